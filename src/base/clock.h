@@ -1,0 +1,43 @@
+/* Monotonic time in nanoseconds, and deadlines. */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+#define NEVER INT64_MAX
+
+static inline int64_t clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline struct timespec clock_timespec(int64_t span)
+{
+    return (struct timespec){span / SECOND, span % SECOND};
+}
+
+static inline void clock_sleep(int64_t span)
+{
+    struct timespec time = clock_timespec(span);
+    nanosleep(&time, NULL);
+}
+
+/* A span of 0 means no limit. */
+static inline int64_t clock_deadline(int64_t span) { return span ? clock_now() + span : NEVER; }
+
+/* The timeout argument of poll() that ends at `deadline`. */
+static inline int clock_poll_timeout(int64_t deadline)
+{
+    if (deadline == NEVER)
+        return -1;
+    int64_t left = (deadline - clock_now() + MILLISECOND - 1) / MILLISECOND;
+    return left < 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
+}
+
+static inline int64_t clock_earlier(int64_t a, int64_t b) { return a < b ? a : b; }

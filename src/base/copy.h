@@ -1,0 +1,39 @@
+/* Copies between mapped memory by one core. */
+#pragma once
+
+#include "base/platform.h"
+
+#include <string.h>
+
+/* Programs wait on words that a put wrote, so an aligned word is never torn. */
+ALWAYS_INLINE void copy_bytes(void *dest, const void *source, size_t bytes)
+{
+    if (bytes == sizeof(uint64_t))
+        __builtin_memmove(dest, source, sizeof(uint64_t));
+    else if (bytes == sizeof(uint32_t))
+        __builtin_memmove(dest, source, sizeof(uint32_t));
+    else
+        memmove(dest, source, bytes);
+}
+
+/* `count` blocks of `bytes`, whose starts lie `dest_step` and `source_step` bytes apart. */
+struct strides {
+    size_t bytes, count;
+    size_t dest_step, source_step;
+};
+
+/* From the first byte to the last; SIZE_MAX on overflow. */
+static inline size_t strides_extent(const struct strides *shape, size_t step)
+{
+    size_t extent;
+    if (!shape->count || !shape->bytes)
+        return 0;
+    return __builtin_add_overflow(size_multiply(shape->count - 1, step), shape->bytes, &extent)
+               ? SIZE_MAX
+               : extent;
+}
+
+void copy_strided(void *dest, const void *source, const struct strides *shape);
+
+/* For a piece of a transfer that is too large for any cache: writes past the caches. */
+void copy_streaming(void *dest, const void *source, size_t bytes);

@@ -1,0 +1,224 @@
+#include "base/settings.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A kind of value: how to read it, and what to tell someone whose text is not one. */
+struct kind {
+    bool (*parse)(const char *text, void *value);
+    const char *expected;
+};
+
+struct setting {
+    const char *name;
+    const char *old_name; /* counts when `name` is unset */
+    const struct kind *kind;
+    size_t offset;
+    const char *fallback;
+    const char *meaning;
+};
+
+static const char *skip_space(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
+
+/* A decimal point is a point whatever locale the program has chosen. */
+static bool parse_real(const char *text, long double *value, const char **rest)
+{
+    text = skip_space(text);
+    text += *text == '+';
+    if (!isdigit((unsigned char)text[*text == '.']))
+        return false;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    char *end;
+    *value = strtold_l(text, &end, plain);
+    freelocale(plain);
+    *rest = skip_space(end);
+    return true;
+}
+
+bool settings_parse_size(const char *text, size_t *size)
+{
+    static const char units[] = "bkmgt";
+    long double value;
+    if (!parse_real(text, &value, &text))
+        return false;
+    if (*text) {
+        const char *unit = strchr(units, tolower((unsigned char)*text));
+        if (!unit)
+            return false;
+        value *= (long double)((size_t)1 << 10 * (unit - units));
+    }
+    if (value >= 0x1p62L)
+        return false;
+    *size = (size_t)value;
+    *size += (long double)*size < value;
+    return true;
+}
+
+bool settings_parse_int(const char *text, int least, int most, int *value)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    if (end == text || *skip_space(end) || number < least || number > most)
+        return false;
+    *value = (int)number;
+    return true;
+}
+
+static bool parse_size(const char *text, void *value) { return settings_parse_size(text, value); }
+
+static bool parse_count(const char *text, void *value)
+{
+    return settings_parse_int(text, 0, JOB_PES_MAX, value);
+}
+
+static bool parse_seconds(const char *text, void *value)
+{
+    long double seconds;
+    if (!parse_real(text, &seconds, &text) || seconds > 1e9L)
+        return false;
+    *(int64_t *)value = (int64_t)(seconds * SECOND);
+    return !*text || !strcasecmp(text, "s");
+}
+
+static bool parse_choice(const char *text, void *value)
+{
+    static const char *const words[] = {"0", "1", "off", "on", "no", "yes", "false", "true"};
+    *(enum choice *)value = CHOICE_AUTO;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (!strcasecmp(text, words[i]))
+            *(enum choice *)value = i % 2 ? CHOICE_ON : CHOICE_OFF;
+    return *(enum choice *)value != CHOICE_AUTO || !strcasecmp(text, "auto");
+}
+
+/* The standard lets any value switch these on. A plain "off" still means off. */
+static bool parse_presence(const char *text, void *value)
+{
+    enum choice choice;
+    *(bool *)value = !parse_choice(text, &choice) || choice != CHOICE_OFF;
+    return true;
+}
+
+static bool parse_text(const char *text, void *value)
+{
+    snprintf(value, SETTING_TEXT_MAX, "%s", text);
+    return true;
+}
+
+static const struct kind SIZE = {parse_size, "a size such as 512M or 1.5G"};
+static const struct kind COUNT = {parse_count, "a whole number from 0 to 1048576"};
+static const struct kind SECONDS = {parse_seconds, "a number of seconds such as 30 or 0.5"};
+static const struct kind CHOICE = {parse_choice, "on, off or auto"};
+static const struct kind PRESENCE = {parse_presence, "any short text"};
+static const struct kind TEXT = {parse_text, "a text of under 320 bytes"};
+static const struct kind SECRET = {parse_text, "a text of under 320 bytes"};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct setting table[] = {
+    {"SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE", &SIZE, FIELD(heap_size), NULL,
+     "Bytes in each PE's heap. Unset, the heap is larger than the machine's memory."},
+    {"SHMEM_VERSION", "SMA_VERSION", &PRESENCE, FIELD(version), "off",
+     "Print the library's version at start."},
+    {"SHMEM_INFO", "SMA_INFO", &PRESENCE, FIELD(info), "off", "Print this list at start."},
+    {"SHMEM_DEBUG", "SMA_DEBUG", &PRESENCE, FIELD(debug), "off",
+     "Each PE prints its heap, neighbours and engine at start."},
+    {"SHMEM_UID_SESSION_ID", NULL, &TEXT, FIELD(session), NULL,
+     "HOST:PORT of PE 0, put into unique ids. Unset, an id serves one machine."},
+    {"ISOMEM_ENGINE_THREAD", NULL, &CHOICE, FIELD(engine_thread), "auto",
+     "Run large non-blocking transfers on a thread. auto: if each PE has a spare core."},
+    {"ISOMEM_ADDRESS", NULL, &TEXT, FIELD(address), NULL,
+     "tcp://HOST:PORT where PEs started by hand meet. PE 0 listens there."},
+    {"ISOMEM_PE", NULL, &COUNT, FIELD(pe), NULL, "This PE's number. oshrun sets it."},
+    {"ISOMEM_NPES", NULL, &COUNT, FIELD(npes), NULL, "The number of PEs. oshrun sets it."},
+    {"ISOMEM_JOB_KEY", NULL, &SECRET, FIELD(job_key), NULL,
+     "A secret that all PEs share. Needed to meet at an address that is not loopback."},
+    {"ISOMEM_INIT_TIMEOUT", NULL, &SECONDS, FIELD(init_timeout), "60",
+     "Seconds that PEs started by hand wait for each other. 0: no limit."},
+    {"ISOMEM_LINK_TIMEOUT", NULL, &SECONDS, FIELD(link_timeout), "30",
+     "Seconds of silence after which another machine counts as lost. 0: no limit."},
+    {"ISOMEM_NODE_SIZE", NULL, &COUNT, FIELD(node_size), "0",
+     "Treat every so many PEs of a machine as a machine of their own. 0: do not."},
+};
+
+/* Finds the setting's text without surrounding space, and the name that it came under.
+ * Blank counts as unset, except where being set at all is the value. */
+static int setting_find(const struct setting *setting, const char **name, const char **text)
+{
+    *name = setting->old_name && !getenv(setting->name) ? setting->old_name : setting->name;
+    const char *found = getenv(*name);
+    *text = found ? skip_space(found) : "";
+    size_t length = strlen(*text);
+    while (length && isspace((unsigned char)(*text)[length - 1]))
+        length--;
+    return length || (found && setting->kind == &PRESENCE) ? (int)length : -1;
+}
+
+static int setting_load(const struct setting *setting, void *value)
+{
+    if (setting->fallback)
+        setting->kind->parse(setting->fallback, value);
+    const char *name, *text;
+    int length = setting_find(setting, &name, &text);
+    if (length < 0)
+        return 0;
+    char trimmed[SETTING_TEXT_MAX];
+    if (snprintf(trimmed, sizeof trimmed, "%.*s", length, text) < SETTING_TEXT_MAX &&
+        setting->kind->parse(trimmed, value))
+        return 0;
+    return error_set(EINVAL, "%s is '%s'; set it to %s", name,
+                     setting->kind == &SECRET ? "..." : trimmed, setting->kind->expected);
+}
+
+int settings_load(struct settings *settings)
+{
+    *settings = (struct settings){.heap_size = SIZE_MAX, .pe = -1, .npes = -1};
+    int status = 0;
+    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++)
+        if (setting_load(setting, (char *)settings + setting->offset))
+            status = -EINVAL;
+    return status;
+}
+
+void settings_print(FILE *out)
+{
+    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+        const char *name, *text;
+        int length = setting_find(setting, &name, &text);
+        if (length >= 0 && setting->kind == &SECRET)
+            fprintf(out, "  %-24s (set)\n", name);
+        else if (length >= 0)
+            fprintf(out, "  %-24s %.*s\n", name, length, text);
+        else if (setting->fallback)
+            fprintf(out, "  %-24s %s (default)\n", setting->name, setting->fallback);
+        else
+            fprintf(out, "  %-24s (unset)\n", setting->name);
+        fprintf(out, "      %s\n", setting->meaning);
+    }
+}
+
+void settings_warn_unknown(const char *call)
+{
+    for (char **entry = environ; *entry; entry++) {
+        if (strncasecmp(*entry, "ISOMEM_", strlen("ISOMEM_")) != 0)
+            continue;
+        size_t length = strcspn(*entry, "=");
+        bool known = false;
+        for (size_t i = 0; i < COUNT_OF(table); i++)
+            known |= strlen(table[i].name) == length && !strncmp(table[i].name, *entry, length);
+        if (!known)
+            error_warn(call, "%.*s is not a setting and has no effect; oshinfo lists them",
+                       (int)length, *entry);
+    }
+}

@@ -1,0 +1,38 @@
+/* Every environment variable that isomem reads, in one table. */
+#pragma once
+
+#include "base/platform.h"
+
+#include <stdio.h>
+
+#define JOB_PES_MAX (1 << 20)
+
+enum choice { CHOICE_OFF, CHOICE_ON, CHOICE_AUTO };
+
+/* Texts are trimmed copies, empty when unset. Spans of time are in nanoseconds. */
+#define SETTING_TEXT_MAX 320
+
+struct settings {
+    size_t heap_size; /* SIZE_MAX when unset */
+    bool version, info, debug;
+    enum choice engine_thread;
+    char address[SETTING_TEXT_MAX];
+    int pe, npes; /* negative when unset */
+    char job_key[SETTING_TEXT_MAX];
+    char session[SETTING_TEXT_MAX];
+    int64_t init_timeout, link_timeout;
+    int node_size;
+};
+
+/* Reads the environment. After an error the other settings are still filled in. */
+int settings_load(struct settings *settings);
+
+/* Lists each setting with its value and meaning. */
+void settings_print(FILE *out);
+
+/* Warns of ISOMEM_ variables that are not in the table. */
+void settings_warn_unknown(const char *call);
+
+/* The table's parsers, for command lines. They return false for bad text. */
+bool settings_parse_size(const char *text, size_t *size);
+bool settings_parse_int(const char *text, int least, int most, int *value);

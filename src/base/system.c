@@ -1,0 +1,202 @@
+#include "base/system.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SMALL_FILE 4096
+
+/* Gives the empty text for a file that cannot be read. */
+static char *file_read(const char *path, char text[SMALL_FILE])
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t bytes = file < 0 ? 0 : read(file, text, SMALL_FILE - 1);
+    text[bytes < 0 ? 0 : bytes] = '\0';
+    if (file >= 0)
+        close(file);
+    return text;
+}
+
+/* Returns the `index`th number in a file of a control group, or 0. */
+static double cgroup_number(const char *folder, const char *file, int index)
+{
+    char path[PATH_MAX + NAME_MAX], text[SMALL_FILE];
+    snprintf(path, sizeof path, "%s/%s", folder, file);
+    char *at = file_read(path, text);
+    long long number = strtoll(at, &at, 10);
+    return (double)(index ? strtoll(at, NULL, 10) : number);
+}
+
+/* The tightest limit that `read` finds from our control group up to the root. Version 1 has a tree
+ * for each controller, version 2 one for all. */
+static double cgroup_tightest(const char *controller, double (*read)(const char *), double limit)
+{
+    char text[SMALL_FILE], *state;
+    for (char *line = strtok_r(file_read("/proc/self/cgroup", text), "\n", &state); line;
+         line = strtok_r(NULL, "\n", &state)) {
+        strsep(&line, ":");
+        const char *names = strsep(&line, ":");
+        if (!line || (*names && (strcspn(names, ",") != strlen(controller) ||
+                                 strncmp(names, controller, strlen(controller)) != 0)))
+            continue;
+        char folder[PATH_MAX];
+        int root = snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s", names);
+        snprintf(folder + root, sizeof folder - (size_t)root, "%s", line[1] ? line : "");
+        for (char *end = strchr(folder, '\0'); end; end = strrchr(folder + root, '/')) {
+            *end = '\0';
+            double found = read(folder);
+            limit = found > 0 && found < limit ? found : limit;
+        }
+    }
+    return limit;
+}
+
+static double cpu_limit(const char *folder)
+{
+    double quota = cgroup_number(folder, "cpu.max", 0);
+    if (quota > 0)
+        return quota / cgroup_number(folder, "cpu.max", 1);
+    quota = cgroup_number(folder, "cpu.cfs_quota_us", 0);
+    return quota > 0 ? quota / cgroup_number(folder, "cpu.cfs_period_us", 0) : 0;
+}
+
+static double memory_headroom(const char *folder)
+{
+    double limit =
+        cgroup_number(folder, "memory.max", 0) + cgroup_number(folder, "memory.limit_in_bytes", 0);
+    if (limit <= 0)
+        return 0;
+    double used = cgroup_number(folder, "memory.current", 0) +
+                  cgroup_number(folder, "memory.usage_in_bytes", 0);
+    return limit > used ? limit - used : 1;
+}
+
+int system_cpu_quota(void)
+{
+    double quota = cgroup_tightest("cpu", cpu_limit, INT_MAX);
+    return (int)quota + ((int)quota < quota);
+}
+
+size_t system_memory_total(void)
+{
+    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+size_t system_memory_available(void)
+{
+    char text[SMALL_FILE];
+    const char *line = strstr(file_read("/proc/meminfo", text), "MemAvailable:");
+    size_t machine = line ? strtoull(strchr(line, ' '), NULL, 10) * KIB : 0;
+    return (size_t)cgroup_tightest("memory", memory_headroom, (double)machine);
+}
+
+uint64_t system_machine_id(void)
+{
+    char text[SMALL_FILE];
+    file_read("/proc/sys/kernel/random/boot_id", text);
+    struct stat network = {0};
+    stat("/proc/self/ns/net", &network);
+    return hash_add(network.st_ino, text, strlen(text));
+}
+
+void system_random(void *out, size_t bytes)
+{
+    if (getentropy(out, bytes))
+        error_fatal("getentropy", "%s", strerror(errno));
+}
+
+int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGPROF};
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int status = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (status)
+        return error_set(status, "cannot start the thread %s: %s; check 'ulimit -u' and '-v'", name,
+                         strerror(status));
+    pthread_setname_np(*thread, name);
+    return 0;
+}
+
+int system_reserve_descriptors(int count)
+{
+    const rlim_t left_to_program = 256;
+    rlim_t wanted = (rlim_t)count + left_to_program;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= wanted)
+        return 0;
+    if (limit.rlim_max < (rlim_t)count)
+        return error_set(EMFILE,
+                         "this job needs %d open files but the limit is %zu; raise "
+                         "'ulimit -n'",
+                         count, (size_t)limit.rlim_max);
+    limit.rlim_cur = size_min(wanted, limit.rlim_max);
+    return setrlimit(RLIMIT_NOFILE, &limit) ? error_set_errno("cannot raise 'ulimit -n'") : 0;
+}
+
+static struct {
+    pthread_mutex_t lock;
+    bool *marked;
+    size_t size;
+} owned = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+int system_descriptor_own(int descriptor)
+{
+    if (descriptor < 0)
+        return descriptor;
+    pthread_mutex_lock(&owned.lock);
+    if ((size_t)descriptor >= owned.size) {
+        size_t size = 2 * (size_t)descriptor + 64;
+        bool *marked = error_calloc(size, sizeof *marked, "isomem");
+        if (owned.marked)
+            memcpy(marked, owned.marked, owned.size * sizeof *marked);
+        free(owned.marked);
+        owned.marked = marked;
+        owned.size = size;
+    }
+    owned.marked[descriptor] = true;
+    pthread_mutex_unlock(&owned.lock);
+    return descriptor;
+}
+
+void system_descriptor_close(int descriptor)
+{
+    if (descriptor < 0)
+        return;
+    pthread_mutex_lock(&owned.lock);
+    if ((size_t)descriptor < owned.size)
+        owned.marked[descriptor] = false;
+    close(descriptor);
+    pthread_mutex_unlock(&owned.lock);
+}
+
+static void owned_lock(void) { pthread_mutex_lock(&owned.lock); }
+static void owned_unlock(void) { pthread_mutex_unlock(&owned.lock); }
+
+static void owned_close_all(void)
+{
+    owned.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    for (size_t descriptor = 0; descriptor < owned.size; descriptor++)
+        if (owned.marked[descriptor])
+            system_descriptor_close((int)descriptor);
+}
+
+__attribute__((constructor)) static void system_watch_forks(void)
+{
+    pthread_atfork(owned_lock, owned_unlock, owned_close_all);
+}

@@ -1,0 +1,32 @@
+/* What we ask of the operating system: limits, identity, threads and descriptors. */
+#pragma once
+
+#include "base/platform.h"
+
+#include <pthread.h>
+
+/* The cores' worth of time that our control group allows, rounded up; INT_MAX if unlimited. */
+int system_cpu_quota(void);
+
+size_t system_memory_total(void);
+
+/* Bytes that can be committed now without pressing the machine or our control group. */
+size_t system_memory_available(void);
+
+/* Equal in processes that can reach each other's local sockets. */
+uint64_t system_machine_id(void);
+
+void system_random(void *out, size_t bytes);
+
+/* Starts a thread that takes none of the program's asynchronous signals. */
+int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* Raises the limit on open files, if it must, to leave room for `count` more. */
+int system_reserve_descriptors(int count);
+
+/* Marks a descriptor for closing in forked children, where a copy of a socket would hide our death
+ * from its other end. Passes a negative one through. */
+int system_descriptor_own(int descriptor);
+
+/* Closes any descriptor, marked or not. Ignores a negative one. */
+void system_descriptor_close(int descriptor);

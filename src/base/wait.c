@@ -1,0 +1,81 @@
+#include "base/wait.h"
+
+#include "base/clock.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* A few microseconds: longer than any exchange between running cores (peerbench: barrier, lock). */
+#define SPIN_STEPS 256
+/* A yield costs a fifth of a sleep and its wake-up, so even a crowded machine tries some first
+ * (peerbench: barrier, with 8 PEs on 2 cores). */
+#define YIELD_STEPS 16
+/* A store that rings no doorbell is seen at most this fraction of the wait late. */
+#define SLEEP_FRACTION 16
+#define SHORTEST_SLEEP (20 * MICROSECOND)
+
+static _Atomic(const char *) sleeping_call;
+
+const char *wait_sleeping_call(void) { return atomic_load(&sleeping_call); }
+
+void wait_leave_sleep(struct wait *wait)
+{
+    if (wait->call)
+        atomic_store(&sleeping_call, NULL);
+}
+
+void doorbell_wake(struct doorbell *doorbell)
+{
+    uint32_t armed = atomic_load(&doorbell->state) | 1;
+    if (atomic_compare_exchange_strong(&doorbell->state, &armed, armed + 1))
+        syscall(SYS_futex, &doorbell->state, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+static void wait_sleep(struct wait *wait, int64_t now)
+{
+    struct wait_host *host = wait->host;
+    if (wait->call)
+        atomic_store(&sleeping_call, wait->call);
+    /* A ring that came before the doorbell was armed is lost, so the caller must look again. */
+    if (!wait->armed || atomic_load(&host->doorbell->state) != wait->armed) {
+        wait->armed = atomic_fetch_or(&host->doorbell->state, 1) | 1;
+        return;
+    }
+    if (host->watch)
+        host->watch(host, wait, now);
+
+    int64_t span = (now - wait->idle_since) / SLEEP_FRACTION + SHORTEST_SLEEP;
+    struct timespec timeout = clock_timespec(
+        host->rung_surely || span > host->longest_sleep ? host->longest_sleep : span);
+    syscall(SYS_futex, &host->doorbell->state, FUTEX_WAIT, wait->armed, &timeout, NULL, 0);
+}
+
+void wait_step(struct wait *wait)
+{
+    struct wait_host *host = wait->host;
+    if (host->help && host->help(host)) {
+        wait->steps = 0;
+        return;
+    }
+    if (wait->steps == 0) {
+        wait->patience = host->patience ? host->patience(host) : 0;
+        wait->steps = wait->patience ? 0 : SPIN_STEPS;
+    }
+    if (wait->steps < SPIN_STEPS) {
+        wait->steps++;
+        cpu_relax();
+        return;
+    }
+
+    int64_t now = clock_now();
+    if (wait->steps == SPIN_STEPS)
+        wait->idle_since = now;
+    bool early = wait->steps < SPIN_STEPS + YIELD_STEPS;
+    wait->steps += early;
+    if ((early && !host->rung_surely) || now - wait->idle_since < wait->patience)
+        sched_yield();
+    else
+        wait_sleep(wait, now);
+}

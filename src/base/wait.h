@@ -1,0 +1,90 @@
+/* The one way to wait: spin, then yield, then sleep on a doorbell.
+ *
+ *     struct wait wait = wait_begin(host, call);
+ *     WAIT_UNTIL(&wait, condition);
+ *
+ * Every sleep has a timeout, because a plain store rings no doorbell. That also lets a ring skip
+ * the fence that would make it exact. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/platform.h"
+
+/* Odd while someone sleeps on it; a ring moves it on to the next even number, so one sleeper
+ * arming it again cannot hide the ring from another. It may lie in shared memory. */
+struct doorbell {
+    _Atomic uint32_t state;
+};
+
+struct wait;
+
+/* Whoever waits belongs to a host, which says how to pass the time. Functions may be NULL. */
+struct wait_host {
+    struct doorbell *doorbell;
+    int64_t longest_sleep;
+    bool rung_surely; /* every change that a waiter looks for uses doorbell_ring_surely() */
+    /* How long to stay awake; 0 if the core is needed by others. NULL means 0. */
+    int64_t (*patience)(struct wait_host *host);
+    /* Does one short piece of someone else's work, if there is any. */
+    bool (*help)(struct wait_host *host);
+    /* Runs before each sleep, and ends the job if the wait is hopeless. */
+    void (*watch)(struct wait_host *host, struct wait *wait, int64_t now);
+};
+
+/* For a thread that has nothing to do until it is rung, and should leave its core at once. */
+static inline struct wait_host wait_host_sleepy(struct doorbell *doorbell)
+{
+    return (struct wait_host){
+        .doorbell = doorbell, .longest_sleep = 60 * SECOND, .rung_surely = true};
+}
+
+struct wait {
+    struct wait_host *host;
+    const char *call; /* NULL for a thread of ours that is merely idle */
+    unsigned steps;   /* since the last useful work */
+    uint32_t armed;   /* the doorbell's state as we armed it; 0 before the first sleep */
+    int64_t patience;
+    int64_t idle_since; /* set when spinning ends */
+};
+
+static inline struct wait wait_begin(struct wait_host *host, const char *call)
+{
+    return (struct wait){.host = host, .call = call};
+}
+
+/* Passes a little time. The caller tests its condition after each step. */
+void wait_step(struct wait *wait);
+
+void wait_leave_sleep(struct wait *wait);
+
+static inline void wait_end(struct wait *wait)
+{
+    if (UNLIKELY(wait->armed))
+        wait_leave_sleep(wait);
+}
+
+#define WAIT_UNTIL(wait, condition)                                                                \
+    do {                                                                                           \
+        while (!(condition))                                                                       \
+            wait_step(wait);                                                                       \
+        wait_end(wait);                                                                            \
+    } while (0)
+
+/* A call that some thread of this process is asleep in, or NULL. */
+const char *wait_sleeping_call(void);
+
+void doorbell_wake(struct doorbell *doorbell);
+
+static inline void doorbell_ring(struct doorbell *doorbell)
+{
+    if (UNLIKELY(atomic_load_explicit(&doorbell->state, memory_order_relaxed) & 1))
+        doorbell_wake(doorbell);
+}
+
+/* Cannot miss a sleeper, so its host may sleep for long. */
+static inline void doorbell_ring_surely(struct doorbell *doorbell)
+{
+    /* Pairs with the update that arms it: we see it armed, or the sleeper sees our stores. */
+    if (atomic_fetch_add(&doorbell->state, 0) & 1)
+        doorbell_wake(doorbell);
+}

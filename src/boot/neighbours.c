@@ -1,0 +1,193 @@
+#include "boot/neighbours.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The kernel counts descriptors in flight against the user's limit on open files, so only one
+ * batch travels at a time, and each is acknowledged. */
+#define BATCH_PES 64
+#define BATCH (BATCH_PES * SEGMENTS_PER_PE)
+
+union control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(BATCH * sizeof(int))];
+};
+
+/* A failure to send shows as the peer's death in the receive that follows. */
+static void parcel_send(int socket, int number, const int *descriptors, int count)
+{
+    union control control = {0};
+    struct msghdr parcel = {.msg_iov = &(struct iovec){&number, sizeof number}, .msg_iovlen = 1};
+    if (count) {
+        size_t bytes = (size_t)count * sizeof(int);
+        control.header = (struct cmsghdr){CMSG_LEN(bytes), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(&control.header), descriptors, bytes);
+        parcel.msg_control = &control;
+        parcel.msg_controllen = CMSG_SPACE(bytes);
+    }
+    if (TEMP_FAILURE_RETRY(sendmsg(socket, &parcel, MSG_NOSIGNAL)) < 0)
+        shutdown(socket, SHUT_RDWR);
+}
+
+static void close_all(const int *descriptors, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (descriptors[i] >= 0)
+            close(descriptors[i]);
+}
+
+/* Returns the parcel's number, or -errno. */
+static int parcel_receive(struct link *link, int socket, int *descriptors, int count)
+{
+    int number = link_await(link, socket);
+    if (number)
+        return number;
+    union control control = {0};
+    struct msghdr parcel = {.msg_iov = &(struct iovec){&number, sizeof number},
+                            .msg_iovlen = 1,
+                            .msg_control = &control,
+                            .msg_controllen = sizeof control};
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &parcel, MSG_CMSG_CLOEXEC));
+    int arrived[BATCH];
+    size_t bytes = control.header.cmsg_len ? control.header.cmsg_len - CMSG_LEN(0) : 0;
+    memcpy(arrived, CMSG_DATA(&control.header), bytes);
+    if (got != sizeof number || number < 0 || bytes != (size_t)count * sizeof(int)) {
+        close_all(arrived, (int)(bytes / sizeof(int)));
+        return error_set(ECONNRESET, "a PE of this machine failed while sharing memory; if none "
+                                     "died, raise 'ulimit -n'");
+    }
+    if (count)
+        memcpy(descriptors, arrived, bytes);
+    return number;
+}
+
+static int batch_size(const struct neighbours *neighbours, int first)
+{
+    return neighbours->count - first < BATCH_PES ? neighbours->count - first : BATCH_PES;
+}
+
+static int take_batch(const struct neighbours *neighbours, int first, int pes, const int *segments)
+{
+    int status = 0;
+    for (int i = 0; i < pes && !status; i++, segments += SEGMENTS_PER_PE)
+        status = neighbours->take(neighbours->user, first + i, segments);
+    return status;
+}
+
+static int admit(struct link *link, const struct neighbours *neighbours, int common, int *sockets,
+                 int (*segments)[SEGMENTS_PER_PE])
+{
+    int socket = -1;
+    while (socket < 0) {
+        int status = link_await(link, neighbours->listener);
+        if (status)
+            return status;
+        socket = socket_accept(neighbours->listener);
+        if (socket == -EMFILE || socket == -ENFILE)
+            return error_set(-socket, "too many open files; raise 'ulimit -n'");
+        if (socket >= 0 && !socket_is_our_user(socket)) {
+            system_descriptor_close(socket);
+            socket = -1;
+        }
+    }
+    int theirs[SEGMENTS_PER_PE];
+    parcel_send(socket, 0, &common, 1);
+    int rank = parcel_receive(link, socket, theirs, SEGMENTS_PER_PE);
+    if (rank > 0 && rank < neighbours->count && sockets[rank] < 0) {
+        sockets[rank] = socket;
+        memcpy(segments[rank], theirs, sizeof theirs);
+        return 0;
+    }
+    system_descriptor_close(socket);
+    if (rank < 0)
+        return rank;
+    close_all(theirs, SEGMENTS_PER_PE);
+    return error_set(EPROTO, "a process that is not one of this machine's PEs offered memory");
+}
+
+static int lead(struct link *link, const struct neighbours *neighbours, const int *mine, int common)
+{
+    int count = neighbours->count;
+    int status = system_reserve_descriptors((SEGMENTS_PER_PE + 1) * count);
+    int *sockets = error_calloc((size_t)count, sizeof *sockets, "init");
+    int(*segments)[SEGMENTS_PER_PE] = error_calloc((size_t)count, sizeof *segments, "init");
+    memset(sockets, -1, (size_t)count * sizeof *sockets);
+    memcpy(segments[0], mine, sizeof *segments);
+
+    for (int joined = 1; joined < count && !status; joined++)
+        status = admit(link, neighbours, common, sockets, segments);
+    for (int first = 0; first < count && !status; first += BATCH_PES) {
+        int pes = batch_size(neighbours, first);
+        for (int rank = 1; rank < count && !status; rank++) {
+            parcel_send(sockets[rank], 0, segments[first], pes * SEGMENTS_PER_PE);
+            status = parcel_receive(link, sockets[rank], NULL, 0);
+        }
+        if (!status)
+            status = take_batch(neighbours, first, pes, segments[first]);
+    }
+
+    for (int rank = 1; rank < count; rank++) {
+        if (sockets[rank] >= 0)
+            close_all(segments[rank], SEGMENTS_PER_PE);
+        system_descriptor_close(sockets[rank]);
+    }
+    free(segments);
+    free(sockets);
+    return status;
+}
+
+static struct endpoint endpoint_of(uint64_t token)
+{
+    struct address address;
+    struct endpoint endpoint;
+    address_from_token(&address, token);
+    address_resolve(&address, &endpoint);
+    return endpoint;
+}
+
+static int follow(struct link *link, const struct neighbours *neighbours, const int *mine,
+                  int *common)
+{
+    struct endpoint first_pe = endpoint_of(neighbours->first);
+    int socket = socket_connect(&first_pe.local, first_pe.local_size, NEVER);
+    if (socket < 0)
+        return error_set(-socket, "cannot reach this machine's first PE: %s", strerror(-socket));
+    int status = socket_is_our_user(socket)
+                     ? parcel_receive(link, socket, common, 1)
+                     : error_set(EPERM, "the PEs of one machine belong to different users");
+    if (!status)
+        parcel_send(socket, neighbours->rank, mine, SEGMENTS_PER_PE);
+    for (int first = 0; first < neighbours->count && !status; first += BATCH_PES) {
+        int segments[BATCH], pes = batch_size(neighbours, first);
+        if ((status = parcel_receive(link, socket, segments, pes * SEGMENTS_PER_PE)))
+            break;
+        parcel_send(socket, 0, NULL, 0);
+        status = take_batch(neighbours, first, pes, segments);
+        close_all(segments, pes * SEGMENTS_PER_PE);
+    }
+    system_descriptor_close(socket);
+    return status;
+}
+
+int neighbours_listen(uint64_t *token)
+{
+    system_random(token, sizeof *token);
+    struct endpoint endpoint = endpoint_of(*token);
+    int listener = socket_listen(&endpoint.local, endpoint.local_size);
+    return listener < 0
+               ? error_set(-listener, "cannot open a local socket: %s", strerror(-listener))
+               : listener;
+}
+
+int neighbours_share(struct link *link, const struct neighbours *neighbours,
+                     const int mine[SEGMENTS_PER_PE], int *common)
+{
+    return neighbours->rank ? follow(link, neighbours, mine, common)
+                            : lead(link, neighbours, mine, *common);
+}

@@ -1,0 +1,45 @@
+/* One PE's own heap: its blocks, and the pages behind them. Nothing here involves other PEs. */
+#pragma once
+
+#include "memory/allocator.h"
+
+#include <pthread.h>
+
+struct heap {
+    char *start;
+    size_t bytes;
+    size_t alignment; /* of `start`, on every PE */
+    int segment;
+    int sharers; /* PEs that commit from the same memory at the same time */
+    pthread_mutex_t lock;
+    struct allocator allocator;
+    uint8_t *committed; /* a flag for each huge page */
+};
+
+struct heap_request {
+    size_t bytes, alignment;
+    long hints;
+    bool zeroed;
+};
+
+/* What the heap's start must be a multiple of. */
+size_t heap_alignment(size_t bytes);
+
+/* The size to use if none is set, with up to `sharers` PEs on this machine. */
+size_t heap_default_size(int sharers);
+
+/* Takes over `segment`, which is mapped at `start`. */
+void heap_init(struct heap *heap, char *start, size_t bytes, int segment, int sharers);
+void heap_destroy(struct heap *heap);
+
+/* These two return NULL, with an error text, if there is no room. */
+void *heap_allocate(struct heap *heap, const struct heap_request *request);
+void *heap_resize(struct heap *heap, void *block, size_t bytes);
+
+void heap_free(struct heap *heap, void *block);
+
+/* The start of the block that holds `address`, and the size that was asked for it; or NULL. */
+void *heap_find(struct heap *heap, const void *address, size_t *bytes);
+
+/* In a forked child: lets it read the heap, and keeps its writes to itself. */
+void heap_make_private(const struct heap *heap);

@@ -1,0 +1,36 @@
+#include "transport/node.h"
+
+#include "base/system.h"
+
+size_t node_board_bytes(int count)
+{
+    return sizeof(struct node_census) + (size_t)count * sizeof(struct node_doorbell);
+}
+
+void node_join(struct node *node, struct space *space)
+{
+    node->census = space_take_board(space, sizeof *node->census);
+    node->doorbells = space_take_board(space, (size_t)space->count * sizeof *node->doorbells);
+    CPU_ZERO(&node->own_set);
+    sched_getaffinity(0, sizeof node->own_set, &node->own_set);
+    node->own_cpus = CPU_COUNT(&node->own_set);
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &node->own_set))
+            atomic_fetch_or(&node->census->cpus[cpu / 64], UINT64_C(1) << cpu % 64);
+    node_add_threads(node, 1);
+}
+
+void node_take_stock(struct node *node)
+{
+    CPU_ZERO(&node->job_set);
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (node->census->cpus[cpu / 64] >> cpu % 64 & 1)
+            CPU_SET(cpu, &node->job_set);
+    node->job_cpus = (int)size_min((size_t)CPU_COUNT(&node->job_set), (size_t)system_cpu_quota());
+}
+
+void node_add_threads(struct node *node, int change)
+{
+    node->own_threads += change;
+    node->census->threads += change;
+}

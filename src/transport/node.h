@@ -1,0 +1,45 @@
+/* What the PEs of one machine know of each other's threads: who sleeps, and whether all fit on the
+ * cores. */
+#pragma once
+
+#include "base/wait.h"
+#include "memory/space.h"
+
+#include <sched.h>
+
+struct node_doorbell {
+    _Alignas(CACHE_PAIR) struct doorbell doorbell;
+};
+
+struct node_census {
+    _Atomic uint64_t cpus[CPU_SETSIZE / 64]; /* on which any PE may run */
+    _Alignas(CACHE_PAIR) _Atomic int threads;
+};
+
+struct node {
+    struct node_census *census;
+    struct node_doorbell *doorbells; /* by rank */
+    cpu_set_t own_set, job_set;
+    int own_cpus, job_cpus;
+    _Atomic int own_threads;
+};
+
+size_t node_board_bytes(int count);
+
+/* Every PE joins; once all have, each takes stock. */
+void node_join(struct node *node, struct space *space);
+void node_take_stock(struct node *node);
+
+/* Counts threads that want a core of their own, besides each PE's first. */
+void node_add_threads(struct node *node, int change);
+
+static inline bool node_is_crowded(const struct node *node)
+{
+    return atomic_load_explicit(&node->census->threads, memory_order_relaxed) > node->job_cpus ||
+           atomic_load_explicit(&node->own_threads, memory_order_relaxed) > node->own_cpus;
+}
+
+static inline struct doorbell *node_doorbell(const struct node *node, int rank)
+{
+    return &node->doorbells[rank].doorbell;
+}

@@ -1,0 +1,47 @@
+/* PEs whose memory we cannot map. Operations towards one PE take effect in the order in which they
+ * were issued, whatever their kind and context, so a fence costs nothing. */
+#pragma once
+
+#include "base/atomic.h"
+#include "base/settings.h"
+#include "base/wait.h"
+#include "memory/space.h"
+
+struct remote;
+
+struct remote_plan {
+    int pe, npes;
+    const struct space *space;
+    struct wait_host *host;
+    const struct settings *settings;
+};
+
+/* Collective over the job. */
+int remote_open(struct remote **remote, struct link *link, const struct remote_plan *plan);
+void remote_close(struct remote *remote);
+
+/* The source may be reused on return if `blocking`, and otherwise after a quiet. */
+void remote_put(struct remote *remote, int pe, uint64_t place, const void *source, size_t bytes,
+                bool blocking, const char *call);
+
+/* The data is there on return if `blocking`, and otherwise after a quiet. */
+void remote_get(struct remote *remote, int pe, uint64_t place, void *dest, size_t bytes,
+                bool blocking, const char *call);
+
+/* The old value goes to `fetched` unless that is NULL, as with remote_get(). */
+void remote_atomic(struct remote *remote, int pe, uint64_t place, const struct atomic_op *op,
+                   void *fetched, bool blocking, const char *call);
+
+#define REMOTE_ALL (-1)
+
+/* Completes all that was issued towards one PE, or REMOTE_ALL. */
+void remote_quiet(struct remote *remote, int pe, const char *call);
+
+/* Sends whatever is being held for coalescing. */
+void remote_flush(struct remote *remote);
+
+/* Flushes, and handles what has arrived. Returns true if anything had. */
+bool remote_progress(struct remote *remote);
+
+/* Says that the caller stops calling remote_progress(), because it is about to sleep. */
+void remote_hand_over(struct remote *remote);

@@ -1,0 +1,129 @@
+#include "transport/share.h"
+
+#include "base/copy.h"
+#include "transport/node.h"
+
+/* A helper returns to its own wait within one chunk. */
+#define CHUNK_LEAST (32 * KIB)
+#define CHUNK_MOST (512 * KIB)
+#define CHUNKS_WANTED 16
+/* Copies this large pass through no cache usefully (peerbench: put_64m). */
+#define STREAM_FROM (16 * MIB)
+
+/* A ticket: the first chunk left, the end of those left, and 1 + the only rank that may help. */
+#define TICKET_BITS 24
+#define TICKET_MASK ((UINT64_C(1) << TICKET_BITS) - 1)
+#define TICKET_FRONT UINT64_C(1)
+#define TICKET_BACK (UINT64_C(1) << TICKET_BITS)
+#define TICKET_ONLY (UINT64_C(1) << 2 * TICKET_BITS)
+
+static size_t ticket_front(uint64_t ticket) { return ticket & TICKET_MASK; }
+static size_t ticket_back(uint64_t ticket) { return ticket / TICKET_BACK & TICKET_MASK; }
+
+static void copy_part(char *dest, const char *source, size_t whole, size_t offset, size_t bytes)
+{
+    bytes = size_min(bytes, whole - offset);
+    if (whole >= STREAM_FROM)
+        copy_streaming(dest + offset, source + offset, bytes);
+    else
+        memcpy(dest + offset, source + offset, bytes);
+}
+
+static bool job_help(const struct share *share, struct share_job *job)
+{
+    uint64_t ticket = atomic_load_explicit(&job->ticket, memory_order_relaxed), only;
+    do {
+        only = ticket / TICKET_ONLY;
+        if (ticket_front(ticket) >= ticket_back(ticket) ||
+            (only && only != (uint64_t)share->space->rank + 1))
+            return false;
+        /* Pairs with the release in share_copy(): the job's fields are those of this ticket. */
+    } while (!atomic_compare_exchange_weak(&job->ticket, &ticket, ticket - TICKET_BACK));
+
+    int issuer = job->issuer;
+    copy_part(only ? (char *)job->dest : space_import(share->space, job->dest),
+              only ? (char *)job->source : space_import(share->space, job->source), job->bytes,
+              (ticket_back(ticket) - 1) * job->chunk, job->chunk);
+    /* Pairs with the acquire in share_copy(). */
+    atomic_fetch_add_explicit(&job->done, 1, memory_order_release);
+    doorbell_ring(node_doorbell(share->node, issuer));
+    return true;
+}
+
+bool share_take_chunk(const struct share *share, uint64_t offered)
+{
+    for (; offered; offered &= offered - 1)
+        if (job_help(share, &share->board->jobs[__builtin_ctzl(offered)]))
+            return true;
+    return false;
+}
+
+static int job_claim(struct share_board *board)
+{
+    uint64_t taken = atomic_load_explicit(&board->taken, memory_order_relaxed);
+    while (~taken)
+        if (atomic_compare_exchange_weak(&board->taken, &taken, taken | (taken + 1)))
+            return __builtin_ctzl(~taken);
+    return -1;
+}
+
+/* Returns how many chunks the issuer took. */
+static size_t job_work(struct share_job *job, char *dest, const char *source, size_t bytes,
+                       size_t chunk)
+{
+    size_t taken = 0;
+    for (;; taken++) {
+        uint64_t ticket = atomic_fetch_add(&job->ticket, TICKET_FRONT);
+        if (ticket_front(ticket) >= ticket_back(ticket))
+            return taken;
+        copy_part(dest, source, bytes, taken * chunk, chunk);
+    }
+}
+
+static bool overlap(const char *a, const char *b, size_t bytes)
+{
+    return (uintptr_t)a - (uintptr_t)b < bytes || (uintptr_t)b - (uintptr_t)a < bytes;
+}
+
+void share_copy(const struct share *share, void *dest, const void *source, size_t bytes,
+                struct doorbell *peer, struct doorbell *engine)
+{
+    if (overlap(dest, source, bytes)) {
+        memmove(dest, source, bytes);
+        return;
+    }
+    const struct space *space = share->space;
+    uint64_t to = space_export(space, dest, bytes), from = space_export(space, source, bytes);
+    bool private = to == PLACE_NONE || from == PLACE_NONE || space->count == 1;
+    size_t chunk =
+        size_round_up(size_max(CHUNK_LEAST, size_min(bytes / CHUNKS_WANTED, CHUNK_MOST)), 4 * KIB);
+    size_t chunks = size_divide_up(bytes, chunk);
+    bool alone = (private && !engine) || chunks >= TICKET_MASK || node_is_crowded(share->node);
+    int slot = alone ? -1 : job_claim(share->board);
+    if (slot < 0) {
+        copy_part(dest, source, bytes, 0, bytes);
+        return;
+    }
+
+    struct share_job *job = &share->board->jobs[slot];
+    job->dest = private ? (uintptr_t)dest : to;
+    job->source = private ? (uintptr_t)source : from;
+    job->bytes = bytes;
+    job->chunk = chunk;
+    job->issuer = space->rank;
+    atomic_store_explicit(&job->done, 0, memory_order_relaxed);
+    uint64_t only = private ? (uint64_t)space->rank + 1 : 0, bit = UINT64_C(1) << slot;
+    atomic_store_explicit(&job->ticket, only * TICKET_ONLY + chunks * TICKET_BACK,
+                          memory_order_release);
+    atomic_fetch_or(&share->board->offered, bit);
+    if (peer && !private)
+        doorbell_ring(peer);
+    if (engine)
+        doorbell_ring(engine);
+
+    size_t helped = chunks - job_work(job, dest, source, bytes, chunk);
+    atomic_fetch_and(&share->board->offered, ~bit);
+    struct wait wait = wait_begin(share->host, NULL);
+    WAIT_UNTIL(&wait, atomic_load_explicit(&job->done, memory_order_acquire) == helped);
+    atomic_fetch_and(&share->board->taken, ~bit);
+}
