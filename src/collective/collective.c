@@ -1,0 +1,87 @@
+#include "collective/collective.h"
+
+#include "collective/local.h"
+#include "collective/span.h"
+#include "core/block.h"
+#include "core/rma.h"
+
+static uint64_t place_of(const struct job *job, const void *address, size_t bytes, const char *role)
+{
+    const struct space *space = &job->team->instance->space;
+    uint64_t place = bytes ? space_place(space, address, bytes) : 0;
+    if (UNLIKELY(place == PLACE_NONE))
+        space_reject(space, address, bytes, role, job->what->call);
+    return place;
+}
+
+static void job_prepare(struct job *job)
+{
+    const struct collective *what = job->what;
+    size_t pes = (size_t)job->team->size, size = what->size;
+    if (what->step >= STEP_REDUCE) {
+        job->reducer = reducer_find(what->type, what->op, what->call);
+        job->signature.values[1] = (uint64_t)what->type * REDUCE_OPS + (uint64_t)what->op;
+        size = job->reducer.bytes;
+    }
+    job->bytes = size_multiply(what->count, size);
+    job->signature.step = what->step;
+    job->signature.values[0] = what->step == STEP_COLLECT ? 0 : job->bytes;
+
+    size_t source_bytes = job->bytes, dest_bytes = job->bytes;
+    if (what->step == STEP_BROADCAST) {
+        if (what->root < 0 || what->root >= job->team->size)
+            error_fatal(what->call, "the root, PE %d, is out of range; the team has PEs 0 to %d",
+                        what->root, job->team->size - 1);
+        job->signature.values[1] = (uint64_t)what->root;
+        dest_bytes = what->skip_root && what->root == job->team->me ? 0 : dest_bytes;
+    } else if (what->step == STEP_FCOLLECT) {
+        dest_bytes = size_multiply(job->bytes, pes);
+    } else if (what->step == STEP_REDUCE_SCATTER) {
+        source_bytes = size_multiply(job->bytes, pes);
+    } else if (what->step == STEP_ALLTOALL) {
+        job->shape = rma_strides(what->dest_stride, what->source_stride, 1,
+                                 size_multiply(what->count, pes), size, what->call);
+        source_bytes = strides_extent(&job->shape, job->shape.source_step);
+        dest_bytes = strides_extent(&job->shape, job->shape.dest_step);
+        job->shape.count = what->count;
+    }
+    if ((what->step == STEP_REDUCE_SCATTER || what->step == STEP_ALLTOALL) && pes > 1 &&
+        dest_bytes && what->dest == what->source)
+        error_fatal(what->call, "dest and source are both %p; this collective needs two buffers",
+                    what->dest);
+    job->dest = place_of(job, what->dest, dest_bytes, "dest");
+    job->source = globals_hold_constant((uintptr_t)what->source, source_bytes)
+                      ? PLACE_NONE
+                      : place_of(job, what->source, source_bytes, "source");
+}
+
+void job_check_dest(const struct job *job, size_t bytes)
+{
+    place_of(job, job->what->dest, bytes, "dest");
+}
+
+void collective_run(struct team *team, const struct collective *collective)
+{
+    struct job job = {.team = team, .what = collective};
+    job_prepare(&job);
+    if (block_lead(collective->call)) {
+        if (UNLIKELY(team->span))
+            span_run(&job);
+        else
+            local_run(&job);
+    }
+    block_rejoin(collective->call);
+}
+
+static void collective_meet(struct team *team, bool complete, const char *call)
+{
+    if (block_lead(call)) {
+        if (complete)
+            context_quiet(&team->instance->context, call);
+        team_meet(team, &(struct signature){.step = STEP_SYNC}, NULL, call);
+    }
+    block_rejoin(call);
+}
+
+void collective_sync(struct team *team, const char *call) { collective_meet(team, false, call); }
+void collective_barrier(struct team *team, const char *call) { collective_meet(team, true, call); }

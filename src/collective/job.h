@@ -1,0 +1,31 @@
+/* A collective whose arguments have been checked. */
+#pragma once
+
+#include "collective/collective.h"
+
+struct job {
+    struct team *team;
+    const struct collective *what;
+    struct signature signature;
+    size_t bytes;          /* `count` elements */
+    uint64_t dest, source; /* places; a constant source has none */
+    struct reducer reducer;
+    struct strides shape; /* alltoall: the part for one PE */
+};
+
+/* A collect learns its total late. */
+void job_check_dest(const struct job *job, size_t bytes);
+
+/* A place in the memory of a member on this machine. */
+static inline char *job_at(const struct job *job, uint64_t place, int member)
+{
+    if (place == PLACE_NONE)
+        return (char *)job->what->source;
+    return space_at(&job->team->instance->space, place, job->team->group.members[member].rank);
+}
+
+static inline void job_copy(const struct job *job, void *dest, const void *source, size_t bytes)
+{
+    if (bytes && dest != source)
+        engine_copy(&job->team->instance->engine, dest, source, bytes, NULL);
+}

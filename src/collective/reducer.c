@@ -1,0 +1,133 @@
+#include "collective/reducer.h"
+
+#include "base/error.h"
+#include "collective/float16.h"
+
+/* The factor 1U keeps small unsigned types from being promoted to an int, which may overflow. */
+#define APPLY_sum(a, b) ((a) + (b))
+#define APPLY_prod(a, b) ((a) * (b))
+#define APPLY_uprod(a, b) (1U * (a) * (b))
+#define APPLY_min(a, b) ((b) < (a) ? (b) : (a))
+#define APPLY_max(a, b) ((b) > (a) ? (b) : (a))
+#define APPLY_and(a, b) ((a) & (b))
+#define APPLY_or(a, b) ((a) | (b))
+#define APPLY_xor(a, b) ((a) ^ (b))
+#define APPLY_half(a, b) ((a) + half_widen(b))
+#define APPLY_bfloat16(a, b) ((a) + bfloat16_widen(b))
+
+#define COMBINE_AT(level, name, op, A, B)                                                          \
+    level##_TARGET static void name##_##level(void *out, const void *a, const void *b, size_t n)   \
+    {                                                                                              \
+        _Pragma("omp simd") for (size_t i = 0; i < n; i++)((A *)out)[i] =                          \
+            (A)APPLY_##op(((const A *)a)[i], ((const B *)b)[i]);                                   \
+    }
+
+#define CONVERT_AT(level, name, function, Out, In)                                                 \
+    level##_TARGET static void name##_##level(void *out, const void *in, size_t n)                 \
+    {                                                                                              \
+        _Pragma("omp simd") for (size_t i = 0; i < n; i++)((Out *)out)[i] =                        \
+            function(((const In *)in)[i]);                                                         \
+    }
+
+#define AT_ALL_LEVELS(AT, ...)                                                                     \
+    AT(VECTOR_BASE, __VA_ARGS__) AT(VECTOR_256, __VA_ARGS__) AT(VECTOR_512, __VA_ARGS__)
+#define COMBINE(op, type, T) AT_ALL_LEVELS(COMBINE_AT, op##_##type, op, T, T)
+#define LEVELS(name)                                                                               \
+    {                                                                                              \
+        name##_VECTOR_BASE, name##_VECTOR_256, name##_VECTOR_512                                   \
+    }
+
+/* Signed integers share the unsigned ones' operators, but for the order. */
+#define INTEGER(bits)                                                                              \
+    COMBINE(sum, u##bits, uint##bits##_t)                                                          \
+    COMBINE(uprod, u##bits, uint##bits##_t) COMBINE(min, u##bits, uint##bits##_t)                  \
+        COMBINE(max, u##bits, uint##bits##_t) COMBINE(min, i##bits, int##bits##_t)                 \
+            COMBINE(max, i##bits, int##bits##_t) COMBINE(and, u##bits, uint##bits##_t)             \
+                COMBINE(or, u##bits, uint##bits##_t) COMBINE(xor, u##bits, uint##bits##_t)
+#define COMPLEX(type, T) COMBINE(sum, type, T) COMBINE(prod, type, T)
+#define REAL(type, T) COMPLEX(type, T) COMBINE(min, type, T) COMBINE(max, type, T)
+#define FLOAT16(type)                                                                              \
+    AT_ALL_LEVELS(COMBINE_AT, sum_##type, type, float, uint16_t)                                   \
+    AT_ALL_LEVELS(CONVERT_AT, widen_##type, type##_widen, float, uint16_t)                         \
+    AT_ALL_LEVELS(CONVERT_AT, narrow_##type, type##_narrow, uint16_t, float)
+
+INTEGER(8)
+INTEGER(16)
+INTEGER(32)
+INTEGER(64)
+REAL(f32, float)
+REAL(f64, double)
+REAL(f80, long double)
+COMPLEX(c32, float _Complex)
+COMPLEX(c64, double _Complex)
+FLOAT16(half)
+FLOAT16(bfloat16)
+
+#define INTEGER_ROW(sign, bits)                                                                    \
+    (bits) / 8,                                                                                    \
+    {                                                                                              \
+        LEVELS(sum_u##bits), LEVELS(uprod_u##bits), LEVELS(min_##sign##bits),                      \
+            LEVELS(max_##sign##bits), LEVELS(and_u##bits), LEVELS(or_u##bits), LEVELS(xor_u##bits) \
+    }
+#define REAL_ROW(type, T)                                                                          \
+    sizeof(T), { LEVELS(sum_##type), LEVELS(prod_##type), LEVELS(min_##type), LEVELS(max_##type) }
+#define COMPLEX_ROW(type, T)                                                                       \
+    sizeof(T), { LEVELS(sum_##type), LEVELS(prod_##type) }
+#define FLOAT16_ROW(type) 2, {LEVELS(sum_##type)}, LEVELS(widen_##type), LEVELS(narrow_##type)
+
+static const struct {
+    const char *name;
+    size_t bytes;
+    combine_function *combine[REDUCE_OPS][VECTOR_LEVELS];
+    convert_function *widen[VECTOR_LEVELS], *narrow[VECTOR_LEVELS];
+} types[REDUCE_TYPES] = {
+    {.name = "int8", INTEGER_ROW(i, 8)},
+    {.name = "int16", INTEGER_ROW(i, 16)},
+    {.name = "int32", INTEGER_ROW(i, 32)},
+    {.name = "int64", INTEGER_ROW(i, 64)},
+    {.name = "uint8", INTEGER_ROW(u, 8)},
+    {.name = "uint16", INTEGER_ROW(u, 16)},
+    {.name = "uint32", INTEGER_ROW(u, 32)},
+    {.name = "uint64", INTEGER_ROW(u, 64)},
+    {.name = "float", REAL_ROW(f32, float)},
+    {.name = "double", REAL_ROW(f64, double)},
+    {.name = "long double", REAL_ROW(f80, long double)},
+    {.name = "complex float", COMPLEX_ROW(c32, float _Complex)},
+    {.name = "complex double", COMPLEX_ROW(c64, double _Complex)},
+    {.name = "half", FLOAT16_ROW(half)},
+    {.name = "bfloat16", FLOAT16_ROW(bfloat16)},
+};
+
+const char *reducer_type_name(size_t type) { return type < REDUCE_TYPES ? types[type].name : "?"; }
+
+const char *reducer_op_name(size_t op)
+{
+    static const char *const names[REDUCE_OPS] = {"sum", "prod", "min", "max", "and", "or", "xor"};
+    return op < REDUCE_OPS ? names[op] : "?";
+}
+
+struct reducer reducer_find(int type, int op, const char *call)
+{
+    enum vector_level level = cpu_vector_level();
+    if ((unsigned)type >= REDUCE_TYPES || (unsigned)op >= REDUCE_OPS ||
+        !types[type].combine[op][level])
+        error_fatal(call, "there is no operator %d (%s) for type %d (%s); see <shmemx.h>", op,
+                    reducer_op_name((size_t)op), type, reducer_type_name((size_t)type));
+    return (struct reducer){types[type].bytes, types[type].combine[op][level],
+                            types[type].widen[level], types[type].narrow[level]};
+}
+
+void reducer_update(const struct reducer *reducer, void *out, const void *in, size_t count)
+{
+    if (!reducer->widen) {
+        reducer->combine(out, out, in, count);
+        return;
+    }
+    float sums[1024];
+    for (size_t at = 0; at < count; at += COUNT_OF(sums)) {
+        size_t n = size_min(count - at, COUNT_OF(sums));
+        reducer->widen(sums, (uint16_t *)out + at, n);
+        reducer->combine(sums, sums, (const uint16_t *)in + at, n);
+        reducer->narrow((uint16_t *)out + at, sums, n);
+    }
+}

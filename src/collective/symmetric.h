@@ -1,0 +1,11 @@
+/* The symmetric heap's collective calls. Each ends the job if the PEs ask for different things. */
+#pragma once
+
+#include "memory/heap.h"
+
+/* An alignment of 0 means the usual one. Returns NULL on all PEs, and says why, if there is no
+ * room. A request for no bytes returns NULL at once. */
+void *symmetric_allocate(const struct heap_request *request, const char *call);
+
+void *symmetric_resize(void *block, size_t bytes, const char *call);
+void symmetric_free(void *block, const char *call);

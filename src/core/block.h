@@ -1,0 +1,51 @@
+/* The blocks of a running kernel, as the calls that they make see them. kernel/ runs them. */
+#pragma once
+
+#include "core/instance.h"
+
+/* The blocks of one launch. All are running at the same time. */
+struct gang {
+    struct instance *instance;
+    int blocks;
+    _Atomic int arrived, returned;
+    _Atomic unsigned round;
+};
+
+struct block {
+    struct gang *gang;
+    int index;
+};
+
+/* NULL in host code. */
+extern THREAD_LOCAL const struct block *block_current;
+
+static inline bool block_has_company(void)
+{
+    return UNLIKELY(block_current) && block_current->gang->blocks > 1;
+}
+
+/* A barrier among the blocks of this launch. It does nothing in host code. */
+void block_sync(const char *call);
+
+/* In a kernel every block calls a collective, and block 0 carries it out:
+ *
+ *     if (block_lead(call))
+ *         ...;
+ *     block_rejoin(call);
+ */
+static inline bool block_lead(const char *call)
+{
+    if (!block_has_company())
+        return true;
+    block_sync(call);
+    return block_current->index == 0;
+}
+
+static inline void block_rejoin(const char *call)
+{
+    if (block_has_company())
+        block_sync(call);
+}
+
+/* Ends the job if the caller is a kernel. */
+void block_refuse(const char *call);

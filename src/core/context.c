@@ -1,0 +1,145 @@
+#include "core/context.h"
+
+#include "core/fast.h"
+
+#include <errno.h>
+#include <isomem/fast.h>
+#include <stdlib.h>
+
+static void context_open(struct context *context, struct instance *instance,
+                         const struct context_plan *plan)
+{
+    *context = (struct context){.instance = instance,
+                                .npes = plan->team ? plan->npes : instance->npes,
+                                .pes = plan->team ? plan->pes : NULL,
+                                .ranks = plan->networked ? instance->no_ranks : instance->ranks,
+                                .queues = instance->engine.enabled && !plan->direct,
+                                .team = plan->team,
+                                .options = plan->options};
+}
+
+void context_open_default(struct instance *instance, const struct context_plan *plan)
+{
+    context_open(&instance->context, instance, plan);
+}
+
+struct context *context_create(struct instance *instance, const struct context_plan *plan)
+{
+    struct context *context = NULL;
+    pthread_mutex_lock(&instance->lock);
+    if (instance->context_count < CONTEXTS_MAX && (context = malloc(sizeof *context))) {
+        context_open(context, instance, plan);
+        LIST_INSERT_HEAD(&instance->contexts, context, entry);
+        instance->context_count++;
+    } else {
+        error_set(ENOSPC, "%d contexts exist, and no more can; destroy some",
+                  instance->context_count);
+    }
+    pthread_mutex_unlock(&instance->lock);
+    return context;
+}
+
+/* The instance's lock is held. */
+static void context_free(struct context *context)
+{
+    LIST_REMOVE(context, entry);
+    context->instance->context_count--;
+    ring_destroy(&context->instance->engine, &context->ring);
+    free(context);
+}
+
+void context_destroy(struct context *context, const char *call)
+{
+    struct instance *instance = context->instance;
+    context_quiet(context, call);
+    pthread_mutex_lock(&instance->lock);
+    context_free(context);
+    pthread_mutex_unlock(&instance->lock);
+}
+
+static void context_destroy_some(struct instance *instance, bool all, const struct team *team,
+                                 const char *call)
+{
+    pthread_mutex_lock(&instance->lock);
+    for (struct context *at = LIST_FIRST(&instance->contexts), *next; at; at = next) {
+        next = LIST_NEXT(at, entry);
+        if (all || at->team == team) {
+            context_quiet(at, call);
+            context_free(at);
+        }
+    }
+    pthread_mutex_unlock(&instance->lock);
+}
+
+void context_destroy_team(struct instance *instance, const struct team *team, const char *call)
+{
+    context_destroy_some(instance, false, team, call);
+}
+
+void context_destroy_all(struct instance *instance, const char *call)
+{
+    context_destroy_some(instance, true, NULL, call);
+    ring_destroy(&instance->engine, &instance->context.ring);
+}
+
+static void context_drain(struct context *context, const char *call)
+{
+    if (UNLIKELY(!ring_is_idle(&context->ring)))
+        ring_drain(&context->instance->engine, &context->ring, call);
+}
+
+void context_fence(struct context *context, const char *call)
+{
+    /* Small operations bypass the ring, so it must be empty before they may follow. */
+    context_drain(context, call);
+    isomem_fence_stores();
+}
+
+static void context_complete(struct context *context, int pe, const char *call)
+{
+    context_drain(context, call);
+    if (UNLIKELY(context->instance->remote))
+        remote_quiet(context->instance->remote, pe, call);
+    isomem_fence_all();
+}
+
+void context_quiet(struct context *context, const char *call)
+{
+    context_complete(context, REMOTE_ALL, call);
+}
+
+void context_quiet_pe(struct context *context, int pe, const char *call)
+{
+    context_complete(context, context_pe(context, pe, call), call);
+}
+
+void context_quiet_all(struct instance *instance, const char *call)
+{
+    pthread_mutex_lock(&instance->lock);
+    struct context *context;
+    LIST_FOREACH (context, &instance->contexts, entry)
+        context_quiet(context, call);
+    pthread_mutex_unlock(&instance->lock);
+    context_quiet(&instance->context, call);
+}
+
+void context_reject_pe(const struct context *context, int pe, const char *call)
+{
+    error_fatal(call, "PE %d is out of range; the %s has PEs 0 to %d", pe,
+                context->team ? "context's team" : "job", context->npes - 1);
+}
+
+void context_queue(struct context *context, const struct work *work, bool wake, const char *call)
+{
+    if (context == &context->instance->context)
+        fast_forbid_quiet();
+    ring_push(&context->instance->engine, &context->ring, work, wake, call);
+}
+
+void *context_pointer(const struct instance *instance, const void *address, int pe)
+{
+    uint64_t place = space_place(&instance->space, address, 1);
+    if ((unsigned)pe >= (unsigned)instance->npes || instance->ranks[pe] < 0 || place == PLACE_NONE)
+        return NULL;
+    return space_at(&instance->space, place, instance->ranks[pe]);
+}

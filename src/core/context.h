@@ -1,0 +1,77 @@
+/* Contexts: making them, finding what their operations aim at, ordering and completing them. */
+#pragma once
+
+#include "core/instance.h"
+
+#define CONTEXTS_MAX 65536
+
+struct context_plan {
+    struct team *team; /* NULL for the world, and then the next two are ignored */
+    const int *pes;
+    int npes;
+    long options;
+    bool networked; /* even between neighbours; the instance must have a network */
+    bool direct;    /* the caller does every copy, even with an engine thread */
+};
+
+void context_open_default(struct instance *instance, const struct context_plan *plan);
+
+/* Returns NULL, with an error text, at the limit. */
+struct context *context_create(struct instance *instance, const struct context_plan *plan);
+
+/* These complete the contexts' work first. */
+void context_destroy(struct context *context, const char *call);
+void context_destroy_team(struct instance *instance, const struct team *team, const char *call);
+void context_destroy_all(struct instance *instance, const char *call);
+
+void context_fence(struct context *context, const char *call);
+void context_quiet(struct context *context, const char *call);
+void context_quiet_pe(struct context *context, int pe, const char *call);
+void context_quiet_all(struct instance *instance, const char *call);
+
+static inline struct context *context_default(const char *call)
+{
+    return &instance_current(call)->context;
+}
+
+_Noreturn void context_reject_pe(const struct context *context, int pe, const char *call)
+    __attribute__((cold));
+
+/* From the context's numbering to the job's. */
+ALWAYS_INLINE int context_pe(const struct context *context, int pe, const char *call)
+{
+    if (UNLIKELY((unsigned)pe >= (unsigned)context->npes))
+        context_reject_pe(context, pe, call);
+    return UNLIKELY(context->pes) ? context->pes[pe] : pe;
+}
+
+/* The other end of an operation. */
+struct target {
+    int pe;
+    uint64_t place;
+    char *mapped;              /* NULL if it is reached through the network */
+    struct doorbell *doorbell; /* likewise */
+};
+
+/* Ends the job unless the PE exists and the range is symmetric. */
+ALWAYS_INLINE struct target context_target(const struct context *context, const void *address,
+                                           size_t bytes, int pe, const char *role, const char *call)
+{
+    const struct instance *instance = context->instance;
+    struct target target = {context_pe(context, pe, call),
+                            space_place(&instance->space, address, bytes), NULL, NULL};
+    if (UNLIKELY(target.place == PLACE_NONE))
+        space_reject(&instance->space, address, bytes, role, call);
+    int rank = context->ranks[target.pe];
+    if (LIKELY(rank >= 0)) {
+        target.mapped = space_at(&instance->space, target.place, rank);
+        target.doorbell = node_doorbell(&instance->node, rank);
+    }
+    return target;
+}
+
+/* Puts work behind the context's earlier work. */
+void context_queue(struct context *context, const struct work *work, bool wake, const char *call);
+
+/* A pointer for loads and stores to a PE's copy of an object, or NULL if there is none. */
+void *context_pointer(const struct instance *instance, const void *address, int pe);

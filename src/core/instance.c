@@ -1,0 +1,137 @@
+#include "core/instance.h"
+
+#include "base/clock.h"
+#include "core/fast.h"
+
+#include <errno.h>
+
+/* With a core to itself, a waiter stays awake long enough that falling asleep costs the program
+ * under a percent. */
+#define PATIENCE (10 * MILLISECOND)
+#define LONGEST_SLEEP (10 * MILLISECOND)
+/* A wait may be for someone else than the PE that left, so it gets this long to end. */
+#define DEPARTURE_GRACE (300 * MILLISECOND)
+
+struct instance instances[INSTANCES_MAX];
+struct instance *_Atomic instance_default;
+THREAD_LOCAL struct instance *instance_chosen;
+
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool ever_started, forked;
+
+void instance_reject(const char *call)
+{
+    if (forked)
+        error_fatal(call, "called in a forked child, which is not a PE; call it in the parent");
+    error_fatal(call, ever_started ? "called after finalize; move it earlier, or call init again"
+                                   : "called before init; call shmem_init or another init first");
+}
+
+struct instance *instance_reserve(void)
+{
+    pthread_mutex_lock(&registry_lock);
+    struct instance *instance = instances;
+    while (instance < instances + INSTANCES_MAX && instance->taken)
+        instance++;
+    if (instance < instances + INSTANCES_MAX) {
+        *instance = (struct instance){.taken = true, .lock = PTHREAD_MUTEX_INITIALIZER};
+    } else {
+        error_set(EMFILE, "a process can hold %d instances; finalize one first", INSTANCES_MAX);
+        instance = NULL;
+    }
+    pthread_mutex_unlock(&registry_lock);
+    return instance;
+}
+
+static void registry_update(struct instance *instance, bool live)
+{
+    pthread_mutex_lock(&registry_lock);
+    instance->live = live;
+    instance_chosen = live ? instance : NULL;
+    ever_started = true;
+    forked = false;
+    struct instance *first = NULL;
+    int count = 0;
+    for (int i = INSTANCES_MAX - 1; i >= 0; i--) {
+        first = instances[i].live ? &instances[i] : first;
+        count += instances[i].live;
+    }
+    if (!instance_default || !instance_default->live)
+        instance_default = first;
+    fast_serve(count == 1 ? first : NULL);
+    pthread_mutex_unlock(&registry_lock);
+}
+
+void instance_publish(struct instance *instance) { registry_update(instance, true); }
+void instance_withdraw(struct instance *instance) { registry_update(instance, false); }
+
+void instance_release(struct instance *instance)
+{
+    pthread_mutex_lock(&registry_lock);
+    instance->taken = false;
+    pthread_mutex_unlock(&registry_lock);
+}
+
+void instance_forget_all(void)
+{
+    registry_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    for (struct instance *instance = instances; instance < instances + INSTANCES_MAX; instance++) {
+        if (instance->live) {
+            heap_make_private(&instance->space.heap);
+            instance->live = false;
+            forked = true;
+        }
+    }
+    instance_default = NULL;
+    fast_serve(NULL);
+}
+
+bool instance_was_forked(void) { return forked; }
+
+static struct instance *instance_of(struct wait_host *host)
+{
+    return CONTAINER_OF(host, struct instance, host);
+}
+
+static int64_t host_patience(struct wait_host *host)
+{
+    return node_is_crowded(&instance_of(host)->node) ? 0 : PATIENCE;
+}
+
+static bool host_help(struct wait_host *host)
+{
+    struct instance *instance = instance_of(host);
+    return share_help(&instance->engine.share) ||
+           (UNLIKELY(instance->remote) && remote_progress(instance->remote));
+}
+
+static void host_watch(struct wait_host *host, struct wait *wait, int64_t now)
+{
+    struct instance *instance = instance_of(host);
+    if (instance->remote)
+        remote_hand_over(instance->remote);
+    const struct departure *departure = instance->link ? link_departure(instance->link) : NULL;
+    if (wait->call && departure && now - departure->heard > DEPARTURE_GRACE &&
+        now - wait->idle_since > DEPARTURE_GRACE)
+        error_fatal(wait->call,
+                    "PE %d exited with status %d before finalize, while others wait; "
+                    "every PE must call finalize",
+                    departure->pe, departure->status);
+}
+
+void instance_open_host(struct instance *instance)
+{
+    instance->host =
+        (struct wait_host){.doorbell = node_doorbell(&instance->node, instance->space.rank),
+                           .longest_sleep = LONGEST_SLEEP,
+                           .patience = host_patience,
+                           .help = host_help,
+                           .watch = host_watch};
+}
+
+void instance_poll(struct instance *instance)
+{
+    if (!(instance->remote && remote_progress(instance->remote)) &&
+        node_is_crowded(&instance->node))
+        sched_yield();
+}

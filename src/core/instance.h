@@ -1,0 +1,103 @@
+/* An instance is one PE's membership of one job. All state hangs off it; a process may hold
+ * several. runtime/ starts and stops them. */
+#pragma once
+
+#include "base/error.h"
+#include "transport/engine.h"
+#include "transport/remote.h"
+
+#define INSTANCES_MAX 64
+
+struct instance;
+struct team;
+
+/* A stream of operations that is ordered and completed by itself: OpenSHMEM's context, and a queue
+ * pair. */
+struct context {
+    struct instance *instance;
+    int npes;
+    const int *pes;   /* from the context's numbers to the job's; NULL if they are the same */
+    const int *ranks; /* from the job's numbers to neighbours' ranks; negative: use the network */
+    bool queues;      /* large non-blocking transfers go to the engine thread */
+    struct ring ring;
+    struct team *team; /* NULL for the world */
+    long options;
+    LIST_ENTRY(context) entry;
+};
+
+struct instance {
+    _Atomic bool live;
+    bool taken; /* from the beginning of its start to the end of its stop */
+    int pe, npes;
+    struct context context; /* the default one */
+    struct space space;
+    struct node node;
+    struct engine engine;
+    struct remote *remote; /* NULL unless the job uses a network */
+    struct wait_host host;
+    struct link *link;
+    int *ranks;    /* by PE: its rank on this machine, or -1 */
+    int *no_ranks; /* all -1, for contexts that use the network even between neighbours */
+    int *machines; /* by PE: the first PE of its machine */
+    pthread_mutex_t lock;
+    LIST_HEAD(, context) contexts;
+    int context_count;
+    struct teams *teams;
+    _Atomic int tasks; /* launched on streams and not finished */
+    int inits;
+    bool hosted; /* by a launcher */
+    bool finalize_at_exit;
+    /* What the front that started it keeps. `front_close` runs in the last finalize, when all
+     * work is complete and before contexts and memory go. */
+    void *front;
+    void (*front_close)(struct instance *instance);
+    struct settings settings;
+};
+
+extern struct instance instances[INSTANCES_MAX];
+extern struct instance *_Atomic instance_default;
+extern THREAD_LOCAL struct instance *instance_chosen;
+
+/* The one that this thread chose, or else the process's oldest, or NULL. */
+static inline struct instance *instance_find(void)
+{
+    struct instance *chosen = instance_chosen;
+    return chosen && atomic_load_explicit(&chosen->live, memory_order_relaxed) ? chosen
+                                                                               : instance_default;
+}
+
+_Noreturn void instance_reject(const char *call) __attribute__((cold));
+
+/* Ends the job if there is none. */
+static inline struct instance *instance_current(const char *call)
+{
+    struct instance *instance = instance_find();
+    if (UNLIKELY(!instance))
+        instance_reject(call);
+    return instance;
+}
+
+/* Returns a zeroed record, or NULL with an error text. */
+struct instance *instance_reserve(void);
+
+/* Makes it this thread's current one. */
+void instance_publish(struct instance *instance);
+
+/* Hides it from calls; the record stays taken until it is released. */
+void instance_withdraw(struct instance *instance);
+void instance_release(struct instance *instance);
+
+/* A forked child is not a PE. */
+void instance_forget_all(void);
+bool instance_was_forked(void);
+
+/* Sets up `host`, once the node is joined. */
+void instance_open_host(struct instance *instance);
+
+/* For a test that failed, and is likely to be repeated: lets others get on. */
+void instance_poll(struct instance *instance);
+
+static inline struct wait instance_wait(struct instance *instance, const char *call)
+{
+    return wait_begin(&instance->host, call);
+}

@@ -1,0 +1,127 @@
+#include "core/watch.h"
+
+/* Signed words are extended, and have their top bit flipped, so that all compare as unsigned. */
+#define SIGN (UINT64_C(1) << 63)
+
+/* The acquires pair with the release in atomic_apply(), and with the writer's fence. */
+ALWAYS_INLINE uint64_t word_load(const struct watch *watch, const char *word)
+{
+    if (LIKELY(watch->bytes == sizeof(uint64_t)))
+        return __atomic_load_n((const uint64_t *)word, __ATOMIC_ACQUIRE) ^
+               (watch->is_signed ? SIGN : 0);
+    if (watch->bytes == sizeof(uint32_t)) {
+        uint32_t value = __atomic_load_n((const uint32_t *)word, __ATOMIC_ACQUIRE);
+        return watch->is_signed ? (uint64_t)(int32_t)value ^ SIGN : value;
+    }
+    uint16_t value = __atomic_load_n((const uint16_t *)word, __ATOMIC_ACQUIRE);
+    return watch->is_signed ? (uint64_t)(int16_t)value ^ SIGN : value;
+}
+
+ALWAYS_INLINE bool compare(int comparison, uint64_t word, uint64_t value)
+{
+    enum { LESS = 1, SAME = 2, MORE = 4 };
+    static const uint8_t accepted[] = {
+        [COMPARE_EQ] = SAME,        [COMPARE_NE] = LESS | MORE, [COMPARE_GT] = MORE,
+        [COMPARE_GE] = MORE | SAME, [COMPARE_LT] = LESS,        [COMPARE_LE] = LESS | SAME};
+    return accepted[comparison] >> ((word >= value) + (word > value)) & 1;
+}
+
+static bool included(const struct watch *watch, size_t i)
+{
+    return !watch->excluded || !watch->excluded[i];
+}
+
+static bool holds(const struct watch *watch, size_t i)
+{
+    return compare(watch->comparison,
+                   word_load(watch, (const char *)watch->words + i * watch->bytes),
+                   word_load(watch, (const char *)watch->values + i * watch->value_step));
+}
+
+static struct instance *watch_check(const struct watch *watch)
+{
+    struct instance *instance = instance_current(watch->call);
+    size_t bytes = size_multiply(watch->count, watch->bytes);
+    if (UNLIKELY(watch->comparison < COMPARE_EQ || watch->comparison > COMPARE_LE))
+        error_fatal(watch->call, "%d is not a comparison; use a SHMEM_CMP_ constant",
+                    watch->comparison);
+    if (UNLIKELY(bytes && space_place(&instance->space, watch->words, bytes) == PLACE_NONE))
+        space_reject(&instance->space, watch->words, bytes, "the awaited variable", watch->call);
+    /* What we hold back may be what the writer is waiting for. */
+    if (UNLIKELY(instance->remote))
+        remote_flush(instance->remote);
+    return instance;
+}
+
+/* After a look that found nothing. Returns true if the caller should look again. */
+static bool watch_again(const struct watch *watch, struct instance *instance, struct wait *wait)
+{
+    if (watch->block)
+        wait_step(wait);
+    else
+        instance_poll(instance);
+    return watch->block;
+}
+
+bool watch_one(const struct watch *watch, uint64_t *seen)
+{
+    struct instance *instance = watch_check(watch);
+    struct wait wait = instance_wait(instance, watch->call);
+    uint64_t word, value = word_load(watch, watch->values);
+    bool met;
+    do
+        met = compare(watch->comparison, word = word_load(watch, watch->words), value);
+    while (!met && watch_again(watch, instance, &wait));
+    wait_end(&wait);
+    if (seen)
+        *seen = word ^ (watch->is_signed ? SIGN : 0);
+    return met;
+}
+
+bool watch_all(const struct watch *watch)
+{
+    struct instance *instance = watch_check(watch);
+    struct wait wait = instance_wait(instance, watch->call);
+    size_t i = 0;
+    do
+        while (i < watch->count && (!included(watch, i) || holds(watch, i)))
+            i++;
+    while (i < watch->count && watch_again(watch, instance, &wait));
+    wait_end(&wait);
+    return i == watch->count;
+}
+
+/* Finds up to `most` words that hold, going round from `start`. */
+static size_t watch_several(const struct watch *watch, size_t start, size_t *indices, size_t most)
+{
+    struct instance *instance = watch_check(watch);
+    struct wait wait = instance_wait(instance, watch->call);
+    size_t found = 0;
+    bool any_included = false;
+    do {
+        for (size_t n = 0, i = start; n < watch->count && found < most; n++) {
+            any_included |= included(watch, i);
+            if (included(watch, i) && holds(watch, i))
+                indices[found++] = i;
+            i = i + 1 < watch->count ? i + 1 : 0;
+        }
+    } while (!found && any_included && watch_again(watch, instance, &wait));
+    wait_end(&wait);
+    return found;
+}
+
+size_t watch_any(const struct watch *watch)
+{
+    /* A start that went round in step with the calls could starve a word when a program
+     * alternates between arrays, so it is drawn at random. */
+    static THREAD_LOCAL uint64_t state;
+    state = state * 6364136223846793005U + 1442695040888963407U;
+    size_t index = SIZE_MAX;
+    watch_several(watch, watch->count ? (state >> 24) % watch->count : 0, &index, 1);
+    return index;
+}
+
+size_t watch_some(const struct watch *watch, size_t *indices)
+{
+    return watch_several(watch, 0, indices, SIZE_MAX);
+}

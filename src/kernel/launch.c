@@ -1,0 +1,108 @@
+#include "kernel/launch.h"
+
+#include "base/system.h"
+
+struct launch {
+    struct gang gang;
+    void (*kernel)(void *);
+    void *arguments;
+    _Atomic int running; /* pooled threads that may still touch this record */
+};
+
+struct worker {
+    struct doorbell doorbell;
+    struct launch *_Atomic launch;
+    int index;
+    struct worker *next_idle;
+};
+
+/* Threads stay for the life of the process, asleep while no kernel needs them. */
+static struct {
+    pthread_mutex_t lock;
+    struct worker *idle;
+    struct doorbell finished;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void block_run(struct launch *launch, int index)
+{
+    struct instance *chosen = instance_chosen;
+    struct block block = {&launch->gang, index};
+    instance_chosen = launch->gang.instance;
+    block_current = &block;
+    launch->kernel(launch->arguments);
+    block_current = NULL;
+    instance_chosen = chosen;
+    launch->gang.returned++;
+}
+
+static void *worker_run(void *argument)
+{
+    struct worker *worker = argument;
+    struct wait_host host = wait_host_sleepy(&worker->doorbell);
+    for (;;) {
+        struct launch *launch;
+        struct wait wait = wait_begin(&host, NULL);
+        WAIT_UNTIL(&wait, launch = worker->launch);
+        block_run(launch, worker->index);
+        worker->launch = NULL;
+        pthread_mutex_lock(&pool.lock);
+        worker->next_idle = pool.idle;
+        pool.idle = worker;
+        pthread_mutex_unlock(&pool.lock);
+        if (--launch->running == 0)
+            doorbell_ring_surely(&pool.finished);
+    }
+    return NULL;
+}
+
+/* A forked child has none of the threads. */
+static void pool_forget(void)
+{
+    pool.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pool.idle = NULL;
+}
+
+static void pool_watch_forks(void) { pthread_atfork(NULL, NULL, pool_forget); }
+
+static struct worker *pool_take(const char *call)
+{
+    pthread_mutex_lock(&pool.lock);
+    struct worker *worker = pool.idle;
+    if (worker)
+        pool.idle = worker->next_idle;
+    pthread_mutex_unlock(&pool.lock);
+    if (worker)
+        return worker;
+
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, pool_watch_forks);
+    worker = error_calloc(1, sizeof *worker, call);
+    pthread_t thread;
+    if (system_thread_start(&thread, "isomem-block", worker_run, worker))
+        error_fatal(call, "%s, or launch fewer blocks", error_text());
+    pthread_detach(thread);
+    return worker;
+}
+
+void launch_run(struct instance *instance, int blocks, void (*kernel)(void *), void *arguments,
+                const char *call)
+{
+    struct launch launch = {
+        {.instance = instance, .blocks = blocks}, kernel, arguments, blocks - 1};
+    if (blocks == 1) {
+        block_run(&launch, 0);
+        return;
+    }
+    node_add_threads(&instance->node, blocks - 1);
+    for (int index = 1; index < blocks; index++) {
+        struct worker *worker = pool_take(call);
+        worker->index = index;
+        worker->launch = &launch;
+        doorbell_ring_surely(&worker->doorbell);
+    }
+    block_run(&launch, 0);
+    struct wait_host host = wait_host_sleepy(&pool.finished);
+    struct wait wait = wait_begin(&host, NULL);
+    WAIT_UNTIL(&wait, !launch.running);
+    node_add_threads(&instance->node, 1 - blocks);
+}

@@ -1,0 +1,68 @@
+#include "kernel/notify.h"
+
+#include <errno.h>
+
+struct notify_wait {
+    struct notify *notify;
+    struct stream *stream;
+    int64_t timeout;
+    const char *call;
+};
+
+void notify_record(struct notify *notify, struct context *context, const char *call)
+{
+    struct instance *instance = context->instance;
+    struct work work = {.word = (void *)&notify->recorded,
+                        .op = {ATOMIC_ADD, sizeof notify->recorded, 1, 0},
+                        .doorbell = instance->host.doorbell};
+    if (instance->remote)
+        remote_flush(instance->remote);
+    if (ring_is_idle(&context->ring)) {
+        atomic_apply(work.word, &work.op);
+        doorbell_ring(work.doorbell);
+    } else {
+        context_queue(context, &work, true, call);
+    }
+}
+
+static bool notify_take(struct notify *notify)
+{
+    uint64_t recorded = notify->recorded;
+    return recorded && atomic_compare_exchange_strong(&notify->recorded, &recorded, recorded - 1);
+}
+
+static int notify_await(const struct notify_wait *what)
+{
+    struct instance *instance = instance_current(what->call);
+    int64_t deadline = clock_deadline(what->timeout);
+    struct wait wait = instance_wait(instance, what->call);
+    bool taken;
+    WAIT_UNTIL(&wait,
+               (taken = notify_take(what->notify)) || (what->timeout && clock_now() >= deadline));
+    if (!taken)
+        return error_report(what->call, error_set(ETIME,
+                                                  "the notify was not recorded within %g s; "
+                                                  "check that a kernel records this one",
+                                                  (double)what->timeout / SECOND));
+    /* The recorder must not block, so the waiter completes what went over the network. */
+    if (instance->remote)
+        remote_quiet(instance->remote, REMOTE_ALL, what->call);
+    return 0;
+}
+
+static void notify_await_on_stream(void *arguments)
+{
+    const struct notify_wait *what = arguments;
+    int status = notify_await(what);
+    if (status)
+        stream_fail(what->stream, status);
+}
+
+int notify_wait(struct notify *notify, struct stream *stream, int64_t timeout, const char *call)
+{
+    struct notify_wait what = {notify, stream, timeout, call};
+    if (!stream)
+        return notify_await(&what);
+    stream_launch(stream, 1, notify_await_on_stream, &what, sizeof what, call);
+    return 0;
+}

@@ -1,0 +1,195 @@
+#include "runtime/assemble.h"
+
+#include "base/system.h"
+#include "collective/team.h"
+#include "core/context.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* What each PE tells all others. */
+struct card {
+    char version[16];
+    uint64_t machine;
+    uint64_t listener;
+    uint64_t heap_asked; /* SIZE_MAX if it leaves that to us */
+    uint64_t heap_room;  /* what it can have by default */
+    uint64_t layout;     /* of its globals; 0 if they cannot be shared */
+    uint64_t node_size;
+    uint64_t agreed[AGREED_MAX];
+};
+
+static struct card card_write(const struct instance *instance, const struct runtime_plan *plan)
+{
+    const struct globals *globals = globals_get();
+    struct card card = {.version = ISOMEM_VERSION,
+                        .machine = system_machine_id(),
+                        .heap_asked =
+                            plan->heap_bytes ? plan->heap_bytes : instance->settings.heap_size,
+                        .layout = globals->segment < 0 ? 0 : globals->layout | 1,
+                        .node_size = (uint64_t)instance->settings.node_size};
+    if (card.heap_asked == SIZE_MAX)
+        card.heap_room = heap_default_size((int)size_min((size_t)instance->npes, NEIGHBOURS_MAX));
+    for (int i = 0; i < AGREED_MAX; i++)
+        card.agreed[i] = plan->agreed[i].value;
+    return card;
+}
+
+static int disagree(const char *what, uint64_t first, int pe, uint64_t other)
+{
+    char values[2][24] = {"unset", "unset"};
+    if (first != SIZE_MAX)
+        snprintf(values[0], sizeof values[0], "%" PRIu64, first);
+    if (other != SIZE_MAX)
+        snprintf(values[1], sizeof values[1], "%" PRIu64, other);
+    return error_set(EINVAL, "%s is %s on PE 0 but %s on PE %d; give all PEs the same", what,
+                     values[0], values[1], pe);
+}
+
+static int card_compare(const struct card *first, const struct card *card, int pe,
+                        const struct runtime_plan *plan)
+{
+    if (memcmp(card->version, first->version, sizeof card->version) != 0)
+        return error_set(EPROTO,
+                         "PE 0 has isomem %.16s but PE %d has %.16s; use one release for all",
+                         first->version, pe, card->version);
+    if (card->heap_asked != first->heap_asked)
+        return disagree("the heap's size in bytes", first->heap_asked, pe, card->heap_asked);
+    if (card->node_size != first->node_size)
+        return disagree("ISOMEM_NODE_SIZE", first->node_size, pe, card->node_size);
+    for (int i = 0; i < AGREED_MAX; i++)
+        if (card->agreed[i] != first->agreed[i])
+            return disagree(plan->agreed[i].name ? plan->agreed[i].name : "an option of init",
+                            first->agreed[i], pe, card->agreed[i]);
+    if (card->layout && first->layout && card->layout != first->layout)
+        return error_set(ENOEXEC,
+                         "PE 0 and PE %d run executables whose global variables lie "
+                         "differently; start the same executable on all",
+                         pe);
+    return 0;
+}
+
+static int by_machine(const void *left, const void *right, void *user)
+{
+    const struct card *cards = user;
+    int a = *(const int *)left, b = *(const int *)right;
+    return cards[a].machine != cards[b].machine ? (cards[a].machine < cards[b].machine ? -1 : 1)
+                                                : a - b;
+}
+
+/* Fills in `machines` and `ranks`, and our place among the neighbours. */
+static void place_pes(struct instance *instance, struct card *cards, struct neighbours *neighbours)
+{
+    size_t npes = (size_t)instance->npes;
+    instance->machines = error_calloc(npes, sizeof(int), "init");
+    instance->ranks = error_calloc(npes, sizeof(int), "init");
+    int *order = instance->ranks;
+    for (int pe = 0; pe < instance->npes; pe++)
+        order[pe] = pe;
+    qsort_r(order, npes, sizeof *order, by_machine, cards);
+    for (size_t i = 0, first = 0; i < npes; i++) {
+        if (cards[order[i]].machine != cards[order[first]].machine || i - first == cards->node_size)
+            first = i;
+        instance->machines[order[i]] = order[first];
+    }
+
+    int machine = instance->machines[instance->pe];
+    for (int pe = 0; pe < instance->npes; pe++)
+        instance->ranks[pe] = instance->machines[pe] == machine ? neighbours->count++ : -1;
+    neighbours->rank = instance->ranks[instance->pe];
+    neighbours->first = cards[machine].listener;
+}
+
+static int plan_space(struct instance *instance, const struct runtime_plan *plan,
+                      struct card *cards, struct space_plan *space)
+{
+    size_t heap_bytes = cards->heap_asked;
+    space->with_globals = true;
+    for (int pe = 0; pe < instance->npes; pe++) {
+        int status = card_compare(cards, &cards[pe], pe, plan);
+        if (status)
+            return status;
+        if (cards->heap_asked == SIZE_MAX)
+            heap_bytes = size_min(heap_bytes, cards[pe].heap_room);
+        space->with_globals &= cards[pe].layout != 0;
+    }
+    if (heap_bytes > SIZE_MAX / 4)
+        return error_set(ENOMEM, "a heap of %zu bytes is more than can be addressed", heap_bytes);
+    /* The same on every machine, whatever its page size. */
+    space->heap_bytes = size_round_up(size_max(heap_bytes, 1), 64 * KIB);
+
+    place_pes(instance, cards, &space->neighbours);
+    int count = space->neighbours.count;
+    if (count > NEIGHBOURS_MAX)
+        return error_set(E2BIG, "%d PEs share a machine, and at most %d can", count,
+                         NEIGHBOURS_MAX);
+    space->board_bytes =
+        node_board_bytes(count) + sizeof(struct share_board) + seating_board_bytes(count);
+    return 0;
+}
+
+static int open_space(struct instance *instance, const struct runtime_plan *plan)
+{
+    struct card card = card_write(instance, plan);
+    struct space_plan space = {.neighbours.listener = neighbours_listen(&card.listener)};
+    if (space.neighbours.listener < 0)
+        return space.neighbours.listener;
+    struct card *cards = error_calloc((size_t)instance->npes, sizeof *cards, "init");
+    int status = link_gather(instance->link, &card, sizeof card, cards);
+    if (!status)
+        status = plan_space(instance, plan, cards, &space);
+    free(cards);
+    if (!status)
+        status = space_open(&instance->space, instance->link, &space);
+    system_descriptor_close(space.neighbours.listener);
+    return status;
+}
+
+static int open_network(struct instance *instance)
+{
+    instance->no_ranks = error_calloc((size_t)instance->npes, sizeof(int), "init");
+    memset(instance->no_ranks, -1, (size_t)instance->npes * sizeof(int));
+    struct remote_plan plan = {instance->pe, instance->npes, &instance->space, &instance->host,
+                               &instance->settings};
+    return remote_open(&instance->remote, instance->link, &plan);
+}
+
+int assemble_instance(struct instance *instance, const struct runtime_plan *plan)
+{
+    int status = open_space(instance, plan);
+    if (status)
+        return status;
+    node_join(&instance->node, &instance->space);
+    instance_open_host(instance);
+    engine_open(&instance->engine, &instance->space, &instance->node, &instance->host);
+    if ((plan->network || instance->space.count < instance->npes) &&
+        (status = open_network(instance)))
+        return status;
+    teams_open(instance);
+
+    /* Nobody returns from init until all are sure to. */
+    char *ready = error_calloc((size_t)instance->npes, 1, "init");
+    status = link_gather(instance->link, "", 1, ready);
+    free(ready);
+    if (status)
+        return status;
+    node_take_stock(&instance->node);
+    engine_enable(&instance->engine, instance->settings.engine_thread);
+    teams_connect(instance);
+    context_open_default(
+        instance, &(struct context_plan){.networked = plan->networked, .direct = plan->direct});
+    return link_watch(instance->link);
+}
+
+void assemble_dismantle(struct instance *instance)
+{
+    engine_close(&instance->engine);
+    if (instance->remote)
+        remote_close(instance->remote);
+    teams_close(instance);
+    space_close(&instance->space);
+    free(instance->ranks);
+    free(instance->no_ranks);
+    free(instance->machines);
+}

@@ -1,0 +1,18 @@
+/* Works out who we are and where the others are, from a plan, the settings or a launcher. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+/* `meeting` points into `texts`. */
+struct rendezvous {
+    struct meeting meeting;
+    struct {
+        char address[ADDRESS_TEXT_MAX], key[SETTING_TEXT_MAX];
+    } texts;
+};
+
+int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *plan,
+                    const struct settings *settings);
+
+/* What the settings alone say. */
+struct meeting rendezvous_from_settings(const struct settings *settings);

@@ -1,0 +1,40 @@
+/* Starting and stopping instances. */
+#pragma once
+
+#include "core/instance.h"
+
+#define UNIQUE_ID_BYTES 512
+#define AGREED_MAX 4
+
+/* A value that all PEs must give alike. Unused entries are zero. */
+struct agreed {
+    const char *name;
+    uint64_t value;
+};
+
+struct runtime_plan {
+    const char *call;
+    /* With neither an address nor an id, the launcher or the settings say who we are. */
+    int pe, npes;
+    const char *address;
+    const void *id;
+    size_t heap_bytes; /* 0: the setting, or else a generous default */
+    int64_t timeout;   /* for meeting the others; 0: the setting */
+    bool network;      /* open the network even if all PEs are neighbours */
+    bool networked;    /* and send the default context through it */
+    bool direct;       /* the default context never queues */
+    struct agreed agreed[AGREED_MAX];
+};
+
+/* Starts a new instance and makes it this thread's current one. Prints the reason of an error. */
+int runtime_start(const struct runtime_plan *plan, struct instance **started);
+
+/* OpenSHMEM's counted init: starts an instance only if there is none. */
+int runtime_enter(const char *call);
+
+/* Ends one init of the current instance. The last one stops it. */
+void runtime_leave(const char *call);
+
+_Noreturn void runtime_exit_all(int status, const char *call);
+
+int runtime_make_id(void *id);
