@@ -1,0 +1,102 @@
+/* oshcc and oshc++: run the compiler with what it needs to find isomem. */
+#include "base/error.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef FOR_CXX
+#define NAME "oshc++"
+#define VARIABLE "OSHCXX"
+#define COMPILER "c++"
+#else
+#define NAME "oshcc"
+#define VARIABLE "OSHCC"
+#define COMPILER "cc"
+#endif
+
+static const char usage[] =
+    "Usage: " NAME " [--show] COMPILER-ARGUMENT...\n"
+    "Compiles and links a program with isomem.\n\n"
+    "  --show   print the compiler's command line instead of running it\n"
+    "  --help   print this text\n\n"
+    "The compiler is " COMPILER ", or the command in the variable " VARIABLE ".\n";
+
+static bool is_one_of(const char *word, const char *const *words)
+{
+    while (*words && strcmp(word, *words) != 0)
+        words++;
+    return *words;
+}
+
+/* Paths are relative to this program, so that an installation can be moved. */
+static char *beside_us(const char *relative)
+{
+    char path[2 * PATH_MAX];
+    char *found = realpath("/proc/self/exe", path);
+    if (found) {
+        snprintf(strrchr(path, '/'), PATH_MAX, "/%s", relative);
+        found = realpath(path, NULL);
+    }
+    if (!found) {
+        fprintf(stderr, NAME ": cannot find %s; install isomem again\n", path);
+        exit(EXIT_FAILURE);
+    }
+    return found;
+}
+
+static void show(const char **command)
+{
+    for (; *command; command++)
+        printf(strpbrk(*command, " \t") ? "'%s'%c" : "%s%c", *command, command[1] ? ' ' : '\n');
+}
+
+int main(int argc, char **argv)
+{
+    static const char *const no_link[] = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", NULL};
+    static const char *const show_words[] = {"--show", "-show", "--showme", NULL};
+    if (argc == 2 && !strcmp(argv[1], "--help"))
+        return fputs(usage, stdout) < 0;
+
+    /* Such as "ccache gcc -m64": split at spaces, and never given to a shell. */
+    static char compiler[PATH_MAX], *include, *library;
+    static const char **command;
+    snprintf(compiler, sizeof compiler, "%s", getenv(VARIABLE) ? getenv(VARIABLE) : "");
+    command = error_calloc(strlen(compiler) + (size_t)argc + 32, sizeof *command, NAME);
+    const char **next = command;
+    for (char *word = strtok(compiler, " \t\r\n"); word; word = strtok(NULL, " \t\r\n"))
+        *next++ = word;
+    if (next == command)
+        *next++ = COMPILER;
+    /* Ahead of the system's folders, where another OpenSHMEM may have its headers. */
+    *next++ = "-I";
+    *next++ = include = beside_us(INCLUDE_FROM_BIN);
+
+    bool showing = false, linking = true, has_input = false;
+    for (int i = 1; i < argc; i++) {
+        if (is_one_of(argv[i], show_words)) {
+            showing = true;
+            continue;
+        }
+        linking &= !is_one_of(argv[i], no_link);
+        has_input |= argv[i][0] != '-' || !argv[i][1];
+        *next++ = argv[i];
+    }
+    if (linking && (has_input || showing)) {
+        library = beside_us(LIB_FROM_BIN);
+        const char *link[] = {"-L",       library, "-Xlinker", "-rpath",
+                              "-Xlinker", library, "-lisomem", "-pthread"};
+        memcpy(next, link, sizeof link);
+    }
+    if (showing) {
+        show(command);
+        return EXIT_SUCCESS;
+    }
+    execvp(command[0], (char **)command);
+    fprintf(stderr, NAME ": cannot run %s: %s; install it, or name a compiler in " VARIABLE "\n",
+            command[0], strerror(errno));
+    return 127;
+}

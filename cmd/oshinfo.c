@@ -1,0 +1,37 @@
+/* oshinfo: what this installation is and does on this machine. */
+#include "base/error.h"
+#include "base/settings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char usage[] = "Usage: oshinfo [--version | --help]\n"
+                            "Prints isomem's version, its engines, and every setting.\n";
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && !strcmp(argv[1], "--help"))
+        return fputs(usage, stdout) < 0;
+    bool brief = argc == 2 && !strcmp(argv[1], "--version");
+    if (argc > 1 && !brief) {
+        fprintf(stderr, "oshinfo: unknown argument '%s'\n%s", argv[argc - 1], usage);
+        return 2;
+    }
+    printf("isomem " ISOMEM_VERSION ", OpenSHMEM 1.6\n");
+    if (brief)
+        return EXIT_SUCCESS;
+
+    static const char *const vectors[] = {"128-bit vectors", "AVX2", "AVX-512"};
+    printf("\nEngines:\n"
+           "  MTE          the caller copies, through shared memory\n"
+           "  SDMA, UDMA   queue pairs, run by an engine thread where a core is spare\n"
+           "  Reductions   %s\n",
+           vectors[cpu_vector_level()]);
+
+    printf("\nSettings:\n");
+    settings_print(stdout);
+    fflush(stdout);
+    settings_warn_unknown("oshinfo");
+    struct settings settings;
+    return error_report("oshinfo", settings_load(&settings)) ? EXIT_FAILURE : EXIT_SUCCESS;
+}

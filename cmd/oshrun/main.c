@@ -1,0 +1,180 @@
+/* oshrun: starts a job's PEs on this machine, is their hub, and sees that all end together. */
+#include "base/clock.h"
+#include "binding.h"
+#include "boot/hub.h"
+#include "relay.h"
+#include "spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Once the job has ended, PEs get this long to flush their output and leave by themselves. */
+#define LEAVE_GRACE (400 * MILLISECOND)
+
+struct job {
+    int npes, running;
+    pid_t *pids; /* 0 when gone */
+    struct hub *hub;
+    int status; /* of the first PE that failed */
+    int64_t kill_at;
+    bool killed;
+};
+
+static void job_signal(const struct job *job, int signal)
+{
+    for (int pe = 0; pe < job->npes; pe++)
+        if (job->pids[pe])
+            kill(job->pids[pe], signal);
+}
+
+static void job_reap(struct job *job)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        for (int pe = 0; pe < job->npes; pe++) {
+            if (job->pids[pe] != pid)
+                continue;
+            job->pids[pe] = 0;
+            job->running--;
+            if (!job->status && !hub_verdict(job->hub))
+                job->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+            hub_note_exit(job->hub, pe, status);
+        }
+    }
+}
+
+static void job_hear_signals(struct job *job, int signals)
+{
+    for (struct signalfd_siginfo signal; read(signals, &signal, sizeof signal) > 0;) {
+        int number = (int)signal.ssi_signo;
+        /* The terminal sends Ctrl-C and the like to the PEs itself. */
+        if (number == SIGCHLD)
+            job_reap(job);
+        else if (number != SIGPIPE && (signal.ssi_code != SI_KERNEL || number == SIGHUP))
+            job_signal(job, number);
+    }
+}
+
+static void job_watch(struct job *job, int signals)
+{
+    for (int64_t deadline = NEVER; job->running;) {
+        struct pollfd sources[] = {{hub_descriptor(job->hub), POLLIN, 0},
+                                   {relay_descriptor(), POLLIN, 0},
+                                   {signals, POLLIN, 0}};
+        poll(sources, COUNT_OF(sources), clock_poll_timeout(deadline));
+        hub_serve(job->hub);
+        deadline = relay_serve();
+        if (sources[2].revents)
+            job_hear_signals(job, signals);
+        if (hub_verdict(job->hub) && job->kill_at == NEVER)
+            job->kill_at = clock_deadline(LEAVE_GRACE);
+        if (!job->killed && clock_now() >= job->kill_at) {
+            job_signal(job, SIGKILL);
+            job->killed = true;
+        }
+        deadline = clock_earlier(deadline, hub_deadline(job->hub));
+        deadline = clock_earlier(deadline, job->killed ? NEVER : job->kill_at);
+    }
+    hub_serve(job->hub);
+}
+
+/* Processes that outlived their PE, such as the program behind a wrapper script, have become our
+ * children. After a failure they go too. */
+static void end_orphans(void)
+{
+    char path[64], word[16];
+    snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
+    for (bool found = true; found;) {
+        FILE *children = fopen(path, "re");
+        found = false;
+        while (children && fscanf(children, "%15s", word) == 1) {
+            pid_t pid = (pid_t)strtol(word, NULL, 10);
+            found |= pid > 0 && !kill(pid, SIGKILL) && waitpid(pid, NULL, 0) > 0;
+        }
+        if (children)
+            fclose(children);
+    }
+}
+
+static int job_conclude(const struct job *job)
+{
+    const struct verdict *verdict = hub_verdict(job->hub);
+    if (verdict)
+        end_orphans();
+    relay_finish();
+    if (!verdict)
+        return job->status;
+    if (*verdict->text)
+        dprintf(STDERR_FILENO, "isomem: %s%s%s\n", verdict->waiting, *verdict->waiting ? ": " : "",
+                verdict->text);
+    return verdict->status;
+}
+
+static int job_start(struct job *job, const struct options *options, const sigset_t *mask)
+{
+    static struct address address;
+    address_random(&address);
+    int status = hub_open(&job->hub, (struct door_options){&address, "", 0}, job->npes, true);
+    if (status)
+        return status;
+    char npes[16];
+    snprintf(npes, sizeof npes, "%d", job->npes);
+    setenv("ISOMEM_NPES", npes, true);
+    setenv("ISOMEM_ADDRESS", address.text, true);
+
+    cpu_set_t *cpus = error_calloc((size_t)job->npes, sizeof *cpus, "oshrun");
+    bool bind = options->bind && binding_plan(cpus, job->npes);
+    for (int pe = 0; pe < job->npes && !status; pe++) {
+        pid_t pid = spawn_pe(options, pe, bind ? &cpus[pe] : NULL, mask);
+        if (pid < 0)
+            status = pid;
+        else
+            job->pids[job->running++] = pid;
+    }
+    free(cpus);
+    return status;
+}
+
+static int catch_signals(sigset_t *before)
+{
+    static const int caught[] = {SIGCHLD, SIGPIPE, SIGHUP,  SIGINT,
+                                 SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(caught); i++)
+        sigaddset(&set, caught[i]);
+    signal(SIGCHLD, SIG_DFL); /* ignored, it would cost us the PEs' statuses */
+    sigprocmask(SIG_BLOCK, &set, before);
+    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int main(int argc, char **argv)
+{
+    struct options options = options_parse(argc, argv);
+    /* A closed standard stream would be taken by one of our own descriptors. */
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    sigset_t mask;
+    int signals = catch_signals(&mask);
+
+    static struct job job = {.kill_at = NEVER};
+    job.npes = options.npes;
+    job.pids = error_calloc((size_t)job.npes, sizeof *job.pids, "oshrun");
+    int status = job_start(&job, &options, &mask);
+    if (status) {
+        end_orphans();
+        fprintf(stderr, "oshrun: %s\n", error_text());
+        return status == -ENOENT ? 127 : 126;
+    }
+    job_watch(&job, signals);
+    return job_conclude(&job);
+}

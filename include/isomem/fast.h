@@ -1,0 +1,74 @@
+/* Not for programs: what the inline calls read. Compiled programs depend on this layout, so a
+ * change needs a record with a new number. */
+#ifndef ISOMEM_FAST_H
+#define ISOMEM_FAST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ISOMEM_HELPER extern __inline __attribute__((__gnu_inline__, __always_inline__))
+
+struct isomem_fast_range {
+    uintptr_t start;
+    size_t bytes;
+    uintptr_t mapped; /* the copy of PE `first_pe` */
+    size_t stride;
+};
+
+struct isomem_fast {
+    unsigned first_pe, pes; /* with no PEs, every call goes into the library */
+    unsigned quiet_is_fence, unused;
+    struct isomem_fast_range heap, globals;
+    uint64_t reserved[22];
+} __attribute__((__aligned__(128)));
+
+extern struct isomem_fast isomem_fast_1 __attribute__((__visibility__("default")));
+
+/* Sets `mapped` to a PE's copy of one element. Returns 0 if the library must decide. */
+ISOMEM_HELPER int isomem_fast_find(const void *address, int pe, uintptr_t *mapped)
+{
+    const struct isomem_fast *fast = &isomem_fast_1;
+    size_t rank = (unsigned)pe - fast->first_pe;
+    size_t offset = (uintptr_t)address - fast->heap.start;
+    if (__builtin_expect(rank >= fast->pes, 0))
+        return 0;
+    if (__builtin_expect(offset < fast->heap.bytes, 1)) {
+        *mapped = fast->heap.mapped + rank * fast->heap.stride + offset;
+        return 1;
+    }
+    offset = (uintptr_t)address - fast->globals.start;
+    *mapped = fast->globals.mapped + rank * fast->globals.stride + offset;
+    return (int)__builtin_expect(offset < fast->globals.bytes, 1);
+}
+
+/* Earlier accesses come before later stores. */
+ISOMEM_HELPER void isomem_fence_stores(void)
+{
+#if defined(__x86_64__)
+    __asm__ __volatile__("" ::: "memory");
+#else
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
+#endif
+}
+
+/* Earlier accesses come before all later ones. Some compilers would choose mfence, which takes
+ * several times as long. */
+ISOMEM_HELPER void isomem_fence_all(void)
+{
+#if defined(__x86_64__)
+    __asm__ __volatile__("{lock addl $0, -132(%%rsp)|lock add DWORD PTR [rsp-132], 0}" ::
+                             : "memory", "cc");
+#else
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,36 @@
+/* Not for programs: the handles and constants that all of isomem's interfaces share. */
+#ifndef ISOMEM_HANDLES_H
+#define ISOMEM_HANDLES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct isomem_ctx *shmem_ctx_t;
+typedef struct isomem_team *shmem_team_t;
+typedef struct isomem_stream *shmemx_stream_t;
+typedef struct isomem_notify *shmemx_notify_t;
+typedef struct isomem_instance *shmemx_instance_t;
+
+typedef struct {
+    int num_contexts;
+} shmem_team_config_t;
+
+#define SHMEM_CTX_INVALID ((shmem_ctx_t)0)
+#define SHMEM_CTX_DEFAULT ((shmem_ctx_t)1)
+
+#define SHMEM_TEAM_INVALID ((shmem_team_t)0)
+#define SHMEM_TEAM_WORLD ((shmem_team_t)1)
+#define SHMEM_TEAM_SHARED ((shmem_team_t)2)
+#define SHMEM_TEAM_NUM_CONTEXTS 1L
+
+#define SHMEM_CMP_EQ 1
+#define SHMEM_CMP_NE 2
+#define SHMEM_CMP_GT 3
+#define SHMEM_CMP_GE 4
+#define SHMEM_CMP_LT 5
+#define SHMEM_CMP_LE 6
+
+#define SHMEM_SIGNAL_SET 0
+#define SHMEM_SIGNAL_ADD 1
+
+#endif

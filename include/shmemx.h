@@ -1,0 +1,136 @@
+/* isomem's extensions to OpenSHMEM. Calls that return int give 0, or print the reason and give a
+ * negative errno. docs/reference.md has the details. */
+#ifndef ISOMEM_SHMEMX_H
+#define ISOMEM_SHMEMX_H
+
+#include <shmem.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* ---- Starting without a launcher, and several instances in one process ---- */
+
+typedef struct {
+    char bytes[512];
+} shmemx_uniqueid_t;
+
+/* Zero it, and then set what you need. */
+typedef struct {
+    int my_pe, n_pes;
+    const char *address;         /* "tcp://HOST:PORT", where PE 0 listens */
+    const shmemx_uniqueid_t *id; /* instead of an address */
+    size_t heap_size;            /* in bytes; 0 for the default */
+    double timeout;              /* seconds to wait for the other PEs; 0 for the default */
+    uint64_t reserved[8];
+} shmemx_init_attr_t;
+
+/* One process makes the id, and the program carries it to the others. */
+int shmemx_get_uniqueid(shmemx_uniqueid_t *id);
+
+/* Starts a new instance and makes it this thread's current one. shmem_finalize() stops it. */
+int shmemx_init_attr(const shmemx_init_attr_t *attr);
+
+/* All calls of a thread go to its current instance. NULL if there is none. */
+shmemx_instance_t shmemx_instance_current(void);
+void shmemx_instance_use(shmemx_instance_t instance);
+
+/* ---- Streams and kernels ---- */
+
+/* What is put on a stream runs in order, beside the host. On the stream NULL it runs at once. */
+int shmemx_stream_create(shmemx_stream_t *stream);
+int shmemx_stream_synchronize(shmemx_stream_t stream);
+int shmemx_stream_destroy(shmemx_stream_t stream);
+
+/* Runs kernel() as 1 to 1024 blocks, all at the same time. They share a copy of `size` bytes of
+ * `args`; with a size of 0 they get the pointer itself. In a kernel every block makes each
+ * collective call, and together they count as their PE. */
+void shmemx_launch(shmemx_stream_t stream, int blocks, void (*kernel)(void *args), const void *args,
+                   size_t size);
+
+/* Host code counts as block 0 of 1. */
+int shmemx_block_index(void);
+int shmemx_block_count(void);
+void shmemx_block_sync(void);
+
+/* ---- Notifies ---- */
+
+int shmemx_notify_create(shmemx_notify_t *notify);
+void shmemx_notify_destroy(shmemx_notify_t notify);
+
+/* Takes effect when the context's earlier operations are complete. Does not block. */
+void shmemx_notify_record(shmemx_notify_t notify, shmem_ctx_t ctx);
+
+/* Holds back the stream until one record, which it uses up. A timeout in seconds, unless 0, gives
+ * -ETIME: from this call on the stream NULL, and otherwise from the next synchronize. */
+int shmemx_notify_wait(shmemx_notify_t notify, double timeout, shmemx_stream_t stream);
+
+/* ---- Reductions with the type and operator as values ---- */
+
+typedef enum {
+    SHMEMX_TYPE_INT8,
+    SHMEMX_TYPE_INT16,
+    SHMEMX_TYPE_INT32,
+    SHMEMX_TYPE_INT64,
+    SHMEMX_TYPE_UINT8,
+    SHMEMX_TYPE_UINT16,
+    SHMEMX_TYPE_UINT32,
+    SHMEMX_TYPE_UINT64,
+    SHMEMX_TYPE_FLOAT,
+    SHMEMX_TYPE_DOUBLE,
+    SHMEMX_TYPE_LONG_DOUBLE,
+    SHMEMX_TYPE_COMPLEX_FLOAT,
+    SHMEMX_TYPE_COMPLEX_DOUBLE,
+    SHMEMX_TYPE_HALF,    /* these two have only the sum, */
+    SHMEMX_TYPE_BFLOAT16 /* which is taken in float and rounded once */
+} shmemx_type_t;
+
+typedef enum {
+    SHMEMX_OP_SUM,
+    SHMEMX_OP_PROD,
+    SHMEMX_OP_MIN,
+    SHMEMX_OP_MAX,
+    SHMEMX_OP_AND,
+    SHMEMX_OP_OR,
+    SHMEMX_OP_XOR
+} shmemx_op_t;
+
+int shmemx_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                  shmemx_type_t type, shmemx_op_t op);
+
+/* `source` holds `nelems` for each PE. PE i gets the reduction of everyone's part i. */
+int shmemx_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                          shmemx_type_t type, shmemx_op_t op);
+
+/* ---- Calls in a stream's order. For any other, launch a kernel of one block that makes it. ----
+ */
+
+void shmemx_putmem_on_stream(void *dest, const void *source, size_t nelems, int pe,
+                             shmemx_stream_t stream);
+void shmemx_getmem_on_stream(void *dest, const void *source, size_t nelems, int pe,
+                             shmemx_stream_t stream);
+void shmemx_putmem_signal_on_stream(void *dest, const void *source, size_t nelems,
+                                    uint64_t *sig_addr, uint64_t signal, int sig_op, int pe,
+                                    shmemx_stream_t stream);
+void shmemx_signal_wait_until_on_stream(uint64_t *sig_addr, int cmp, uint64_t cmp_value,
+                                        shmemx_stream_t stream);
+void shmemx_barrier_all_on_stream(shmemx_stream_t stream);
+void shmemx_team_sync_on_stream(shmem_team_t team, shmemx_stream_t stream);
+void shmemx_broadcastmem_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                                   int PE_root, shmemx_stream_t stream);
+void shmemx_collectmem_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                                 shmemx_stream_t stream);
+void shmemx_fcollectmem_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                                  shmemx_stream_t stream);
+void shmemx_alltoallmem_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                                  shmemx_stream_t stream);
+void shmemx_reduce_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                             shmemx_type_t type, shmemx_op_t op, shmemx_stream_t stream);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,55 @@
+# What code that sees the library's internals is compiled with.
+add_library(isomem_internal INTERFACE)
+target_include_directories(isomem_internal INTERFACE . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(isomem_internal INTERFACE _GNU_SOURCE ISOMEM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(isomem_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
+# A folder includes only those before it. tests/layers.cmake reads this list.
+set(layers base boot memory transport check core collective kernel runtime front/common)
+set(fronts front/openshmem)
+if(ISOMEM_ACLSHMEM)
+  list(APPEND fronts front/aclshmem front/ccu)
+endif()
+
+function(isomem_objects name)
+  list(TRANSFORM ARGN APPEND /*.c)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PUBLIC isomem_internal)
+  target_compile_options(${name} PRIVATE -fopenmp-simd -fno-plt
+                                         $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+endfunction()
+
+isomem_objects(isomem_layers ${layers})
+isomem_objects(isomem_fronts ${fronts})
+set(objects $<TARGET_OBJECTS:isomem_layers> $<TARGET_OBJECTS:isomem_fronts>)
+
+# For the commands and the unit tests, which take only the pieces that they use.
+add_library(isomem_parts STATIC $<TARGET_OBJECTS:isomem_layers>)
+target_link_libraries(isomem_parts PUBLIC isomem_internal)
+set_target_properties(isomem_parts PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# nodelete: the program's variables, exit handler and threads depend on it once it is loaded.
+add_library(isomem SHARED ${objects})
+target_link_options(isomem PRIVATE "LINKER:-z,nodelete"
+                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set_target_properties(isomem PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                        LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# One object with its internal names made local, so that they cannot clash with a program's.
+add_custom_command(OUTPUT isomem_all.o
+  COMMAND ${CMAKE_LINKER} -r -o isomem_all.o ${objects}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden isomem_all.o
+  DEPENDS isomem_layers isomem_fronts ${objects} COMMAND_EXPAND_LISTS VERBATIM)
+add_library(isomem_static STATIC isomem_all.o)
+set_target_properties(isomem_static PROPERTIES OUTPUT_NAME isomem EXPORT_NAME static
+                                               LINKER_LANGUAGE C)
+
+foreach(library isomem isomem_static)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+add_library(isomem::isomem ALIAS isomem)
+add_library(isomem::static ALIAS isomem_static)

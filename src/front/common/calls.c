@@ -1,0 +1,162 @@
+#include "front/common/calls.h"
+
+#include "collective/symmetric.h"
+
+#include <errno.h>
+
+void call_atomic(struct context *context, const void *word, enum atomic_kind kind, size_t bytes,
+                 uint64_t value, uint64_t expected, void *fetched, int pe, unsigned flags,
+                 const char *call)
+{
+    rma_atomic(context, word, &(struct atomic_op){kind, (uint32_t)bytes, value, expected}, fetched,
+               pe, flags, call);
+}
+
+void call_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
+                     uint64_t *sig_addr, uint64_t value, int sig_op, int pe, unsigned flags,
+                     const char *call)
+{
+    struct signal signal = signal_from(sig_addr, value, sig_op, call);
+    rma_put_signal(context, dest, source, bytes, &signal, pe, flags, call);
+}
+
+void call_strided(struct context *context, bool put, void *dest, const void *source,
+                  ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t block, size_t blocks,
+                  size_t size, int pe, const char *call)
+{
+    struct strides shape = rma_strides(dest_stride, source_stride, block, blocks, size, call);
+    (put ? rma_put_strided : rma_get_strided)(context, dest, source, &shape, pe, call);
+}
+
+static uint64_t signal_watch(const uint64_t *sig_addr, int cmp, uint64_t value, bool block,
+                             const char *call)
+{
+    uint64_t seen;
+    watch_one(&(struct watch){sig_addr, 1, NULL, sizeof value, false, cmp, &value, 0, block, call},
+              &seen);
+    return seen;
+}
+
+uint64_t call_signal_fetch(const uint64_t *sig_addr, const char *call)
+{
+    return signal_watch(sig_addr, COMPARE_GE, 0, false, call);
+}
+
+uint64_t call_signal_wait(uint64_t *sig_addr, int cmp, uint64_t value, const char *call)
+{
+    return signal_watch(sig_addr, cmp, value, true, call);
+}
+
+int call_exchange(struct team *team, enum step step, void *dest, const void *source, size_t count,
+                  size_t size, ptrdiff_t dest_stride, ptrdiff_t source_stride, const char *call)
+{
+    collective_run(team, &(struct collective){step, call, dest, source, count, size, dest_stride,
+                                              .source_stride = source_stride});
+    return 0;
+}
+
+int call_reduce(struct team *team, enum step step, void *dest, const void *source, size_t count,
+                int type, int op, const char *call)
+{
+    collective_run(team,
+                   &(struct collective){step, call, dest, source, count, .type = type, .op = op});
+    return 0;
+}
+
+int call_broadcast(struct team *team, void *dest, const void *source, size_t bytes, int root,
+                   bool skip_root, const char *call)
+{
+    collective_run(team, &(struct collective){STEP_BROADCAST, call, dest, source, bytes, 1,
+                                              .root = root, .skip_root = skip_root});
+    return 0;
+}
+
+void call_barrier_all(const char *call)
+{
+    collective_barrier(instance_current(call)->teams->world, call);
+}
+
+void *call_pointer(const void *address, int pe, const char *call)
+{
+    return context_pointer(instance_current(call), address, pe);
+}
+
+void *call_align(size_t alignment, size_t bytes, const char *call)
+{
+    if (alignment && !(alignment & (alignment - 1)))
+        return symmetric_allocate(&(struct heap_request){bytes, .alignment = alignment}, call);
+    if (instance_current(call)->pe == 0 && bytes)
+        error_warn(call, "the alignment %zu is not a power of two", alignment);
+    return NULL;
+}
+
+void *call_calloc(size_t count, size_t size, const char *call)
+{
+    return symmetric_allocate(&(struct heap_request){size_multiply(count, size), .zeroed = true},
+                              call);
+}
+
+int call_team_my_pe(shmem_team_t team, const char *call)
+{
+    return team_or_null(team, call) ? team_from(team, call)->me : -1;
+}
+
+int call_team_n_pes(shmem_team_t team, const char *call)
+{
+    return team_or_null(team, call) ? team_from(team, call)->size : -1;
+}
+
+int call_team_get_config(shmem_team_t team, long mask, shmem_team_config_t *config,
+                         const char *call)
+{
+    if (!team_or_null(team, call) || (mask && !config))
+        return -EINVAL;
+    if (mask & SHMEM_TEAM_NUM_CONTEXTS)
+        config->num_contexts = team_from(team, call)->contexts;
+    return 0;
+}
+
+int call_team_translate(shmem_team_t from, int pe, shmem_team_t to, const char *call)
+{
+    const struct team *source = team_or_null(from, call), *dest = team_or_null(to, call);
+    return source && dest && pe >= 0 && pe < source->size ? team_index(dest, source->pes[pe]) : -1;
+}
+
+void call_team_destroy(shmem_team_t team, const char *call)
+{
+    if (team_or_null(team, call))
+        team_destroy(team_from(team, call), call);
+}
+
+static void new_team_give(struct new_team made, struct team *team)
+{
+    if (team && made.config && made.mask & SHMEM_TEAM_NUM_CONTEXTS)
+        team->contexts = made.config->num_contexts;
+    *made.handle = (shmem_team_t)team;
+}
+
+/* All members fail alike, so one says so. The invalid parent fails quietly, as programs may split
+ * without asking whether they are members. */
+static int split_result(const struct team *parent, int status, const char *call)
+{
+    return parent && parent->me == 0 ? error_report(call, status) : status;
+}
+
+int call_team_split(shmem_team_t parent, struct triple triple, struct new_team made,
+                    const char *call)
+{
+    struct team *from = team_or_null(parent, call), *team = NULL;
+    int status = from ? team_split(from, triple, &team, call) : -EINVAL;
+    new_team_give(made, team);
+    return split_result(from, status, call);
+}
+
+int call_team_split_2d(shmem_team_t parent, int width, struct new_team row, struct new_team column,
+                       const char *call)
+{
+    struct team *from = team_or_null(parent, call), *x = NULL, *y = NULL;
+    int status = from ? team_split_2d(from, width, &x, &y, call) : -EINVAL;
+    new_team_give(row, x);
+    new_team_give(column, y);
+    return split_result(from, status, call);
+}

@@ -1,0 +1,55 @@
+/* OpenSHMEM's meaning of its calls, for the fronts that offer them under one prefix or another.
+ * Each takes the name to blame last. */
+#pragma once
+
+#include "core/watch.h"
+#include "front/common/handles.h"
+
+/* Values travel as the bits of their type, in the low bytes. */
+void call_atomic(struct context *context, const void *word, enum atomic_kind kind, size_t bytes,
+                 uint64_t value, uint64_t expected, void *fetched, int pe, unsigned flags,
+                 const char *call);
+
+void call_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
+                     uint64_t *sig_addr, uint64_t value, int sig_op, int pe, unsigned flags,
+                     const char *call);
+
+/* `size` is the element's. */
+void call_strided(struct context *context, bool put, void *dest, const void *source,
+                  ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t block, size_t blocks,
+                  size_t size, int pe, const char *call);
+
+uint64_t call_signal_fetch(const uint64_t *sig_addr, const char *call);
+uint64_t call_signal_wait(uint64_t *sig_addr, int cmp, uint64_t value, const char *call);
+
+/* These three return 0. */
+int call_exchange(struct team *team, enum step step, void *dest, const void *source, size_t count,
+                  size_t size, ptrdiff_t dest_stride, ptrdiff_t source_stride, const char *call);
+int call_reduce(struct team *team, enum step step, void *dest, const void *source, size_t count,
+                int type, int op, const char *call);
+int call_broadcast(struct team *team, void *dest, const void *source, size_t bytes, int root,
+                   bool skip_root, const char *call);
+
+void call_barrier_all(const char *call);
+void *call_pointer(const void *address, int pe, const char *call);
+void *call_align(size_t alignment, size_t bytes, const char *call);
+void *call_calloc(size_t count, size_t size, const char *call);
+
+int call_team_my_pe(shmem_team_t team, const char *call);
+int call_team_n_pes(shmem_team_t team, const char *call);
+int call_team_get_config(shmem_team_t team, long mask, shmem_team_config_t *config,
+                         const char *call);
+int call_team_translate(shmem_team_t from, int pe, shmem_team_t to, const char *call);
+void call_team_destroy(shmem_team_t team, const char *call);
+
+/* What a split gives back. */
+struct new_team {
+    const shmem_team_config_t *config;
+    long mask;
+    shmem_team_t *handle;
+};
+
+int call_team_split(shmem_team_t parent, struct triple triple, struct new_team made,
+                    const char *call);
+int call_team_split_2d(shmem_team_t parent, int width, struct new_team row, struct new_team column,
+                       const char *call);

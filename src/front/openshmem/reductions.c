@@ -1,0 +1,21 @@
+/* <shmemx.h>: reductions whose type and operator are values. */
+#include "front/common/calls.h"
+
+#include <shmemx.h>
+
+_Static_assert((int)SHMEMX_TYPE_BFLOAT16 == REDUCE_BFLOAT16 && (int)SHMEMX_OP_XOR == REDUCE_XOR,
+               "the core takes the public values as they are");
+
+int shmemx_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                  shmemx_type_t type, shmemx_op_t op)
+{
+    return call_reduce(team_from(team, __func__), STEP_REDUCE, dest, source, nelems, (int)type,
+                       (int)op, __func__);
+}
+
+int shmemx_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                          shmemx_type_t type, shmemx_op_t op)
+{
+    return call_reduce(team_from(team, __func__), STEP_REDUCE_SCATTER, dest, source, nelems,
+                       (int)type, (int)op, __func__);
+}

@@ -1,0 +1,48 @@
+find_path(CMOCKA_INCLUDE cmocka.h)
+find_library(CMOCKA_LIBRARY cmocka)
+if(NOT CMOCKA_INCLUDE OR NOT CMOCKA_LIBRARY)
+  message(STATUS "isomem: no cmocka, so the tests are left out")
+  return()
+endif()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+
+add_library(test_support STATIC support/harness.c)
+target_include_directories(test_support PUBLIC support ${CMOCKA_INCLUDE})
+target_compile_definitions(test_support PUBLIC _GNU_SOURCE BIN_DIR="${PROJECT_BINARY_DIR}/bin")
+target_link_libraries(test_support PUBLIC ${CMOCKA_LIBRARY} Threads::Threads m)
+
+# Status 77 skips. The label "threads" selects a test for ThreadSanitizer.
+function(isomem_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT;LABELS")
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77
+                       ENVIRONMENT "${arg_ENVIRONMENT}" LABELS "${arg_LABELS}")
+endfunction()
+
+# A cmocka program. It links the library, or with INTERNAL its hidden parts.
+function(isomem_cmocka_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "INTERNAL" "" "SOURCES;LABELS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support $<IF:$<BOOL:${arg_INTERNAL}>,isomem_parts,isomem>)
+  isomem_add_test(${name} COMMAND ${name} LABELS ${arg_LABELS})
+endfunction()
+
+# A correct program, which runs under oshrun on each count of PES, and once in each other setup.
+function(isomem_job_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PES;LABELS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support isomem)
+  foreach(pes ${arg_PES})
+    isomem_add_test(${name}.${pes} COMMAND oshrun -np ${pes} $<TARGET_FILE:${name}>
+                    ENVIRONMENT ISOMEM_ENGINE_THREAD=off LABELS ${arg_LABELS})
+  endforeach()
+  isomem_add_test(${name}.engine COMMAND oshrun -np 2 $<TARGET_FILE:${name}>
+                  ENVIRONMENT ISOMEM_ENGINE_THREAD=on LABELS ${arg_LABELS})
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite ${suites})
+  get_filename_component(suite ${suite} DIRECTORY)
+  add_subdirectory(${suite})
+endforeach()

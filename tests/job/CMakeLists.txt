@@ -1,0 +1,1 @@
+isomem_cmocka_test(misuse SOURCES misuse.c)
