@@ -23,6 +23,8 @@ endfunction()
 
 isomem_objects(isomem_layers ${layers})
 isomem_objects(isomem_fronts ${fronts})
+set_source_files_properties(base/plugin.c PROPERTIES COMPILE_DEFINITIONS
+  "INSTALL_PREFIX=\"${CMAKE_INSTALL_PREFIX}\";PLUGIN_FOLDER=\"${CMAKE_INSTALL_LIBDIR}/isomem\"")
 set(objects $<TARGET_OBJECTS:isomem_layers> $<TARGET_OBJECTS:isomem_fronts>)
 
 # For the commands and the unit tests, which take only the pieces that they use.

@@ -1,0 +1,53 @@
+#include "base/plugin.h"
+
+#include "base/error.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+static bool plugin_is_at(char path[2 * PATH_MAX], const char *file, const char *folder,
+                         const char *name)
+{
+    if (!realpath(file, path))
+        return false;
+    snprintf(strrchr(path, '/'), PATH_MAX, "/%s/%s.so", folder, name);
+    return !access(path, F_OK);
+}
+
+/* Plugins lie beside the shared library. A command finds them from its own place, and a program
+ * with the static library where they were meant to be installed. */
+static bool plugin_find(char path[2 * PATH_MAX], const char *name)
+{
+    Dl_info us;
+    if (dladdr((void *)plugin_load, &us) && plugin_is_at(path, us.dli_fname, "isomem", name))
+        return true;
+    if (!getauxval(AT_SECURE) && plugin_is_at(path, "/proc/self/exe", "../" PLUGIN_FOLDER, name))
+        return true;
+    snprintf(path, PATH_MAX, "%s/%s/%s.so", INSTALL_PREFIX, PLUGIN_FOLDER, name);
+    return !access(path, F_OK);
+}
+
+const void *plugin_load(const char *name)
+{
+    char path[2 * PATH_MAX];
+    if (!plugin_find(path, name)) {
+        error_set(ENOENT, "the %s plugin is not installed", name);
+        return NULL;
+    }
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const struct plugin *plugin = library ? dlsym(library, "isomem_plugin") : NULL;
+    if (!plugin)
+        error_set(ELIBACC, "the %s plugin cannot be loaded: %s", name, dlerror());
+    else if (strcmp(plugin->version, ISOMEM_VERSION) != 0)
+        error_set(ELIBBAD, "%s is of isomem %s, and the library of %s", path, plugin->version,
+                  ISOMEM_VERSION);
+    else
+        return plugin->operations;
+    return NULL;
+}
