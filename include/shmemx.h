@@ -36,6 +36,25 @@ int shmemx_init_attr(const shmemx_init_attr_t *attr);
 shmemx_instance_t shmemx_instance_current(void);
 void shmemx_instance_use(shmemx_instance_t instance);
 
+/* ---- Memory that follows need ---- */
+
+/* For shmem_malloc_with_hints(): the object starts as zeros, and on each PE it costs only the pages
+ * that are touched there. */
+#define SHMEMX_MALLOC_SPARSE 0x10000L
+
+/* Zeroes a range of one heap object on this PE alone, and gives its pages back to the system. */
+int shmemx_heap_discard(void *ptr, size_t size);
+
+/* Bytes of this PE's heap. */
+typedef struct {
+    size_t reserved;  /* its size */
+    size_t allocated; /* in objects that are not yet freed */
+    size_t committed; /* in pages that exist, as the kernel counts them */
+    size_t peak;      /* the most that was ever committed */
+} shmemx_heap_usage_t;
+
+shmemx_heap_usage_t shmemx_heap_usage(void);
+
 /* ---- Streams and kernels ---- */
 
 /* What is put on a stream runs in order, beside the host. On the stream NULL it runs at once. */

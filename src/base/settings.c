@@ -102,6 +102,14 @@ static bool parse_choice(const char *text, void *value)
     return *(enum choice *)value != CHOICE_AUTO || !strcasecmp(text, "auto");
 }
 
+static bool parse_switch(const char *text, void *value)
+{
+    enum choice choice;
+    bool known = parse_choice(text, &choice) && choice != CHOICE_AUTO;
+    *(bool *)value = choice == CHOICE_ON;
+    return known;
+}
+
 /* The standard lets any value switch these on. A plain "off" still means off. */
 static bool parse_presence(const char *text, void *value)
 {
@@ -120,6 +128,7 @@ static const struct kind SIZE = {parse_size, "a size such as 512M or 1.5G"};
 static const struct kind COUNT = {parse_count, "a whole number from 0 to 1048576"};
 static const struct kind SECONDS = {parse_seconds, "a number of seconds such as 30 or 0.5"};
 static const struct kind CHOICE = {parse_choice, "on, off or auto"};
+static const struct kind SWITCH = {parse_switch, "on or off"};
 static const struct kind PRESENCE = {parse_presence, "any short text"};
 static const struct kind TEXT = {parse_text, "a text of under 320 bytes"};
 static const struct kind SECRET = {parse_text, "a text of under 320 bytes"};
@@ -131,11 +140,14 @@ static const struct setting table[] = {
      "Bytes in each PE's heap. Unset, the heap is larger than the machine's memory."},
     {"SHMEM_VERSION", "SMA_VERSION", &PRESENCE, FIELD(version), "off",
      "Print the library's version at start."},
-    {"SHMEM_INFO", "SMA_INFO", &PRESENCE, FIELD(info), "off", "Print this list at start."},
+    {"SHMEM_INFO", "SMA_INFO", &PRESENCE, FIELD(info), "off",
+     "Print this list at start, and each PE's use of its heap at the end."},
     {"SHMEM_DEBUG", "SMA_DEBUG", &PRESENCE, FIELD(debug), "off",
      "Each PE prints its heap, neighbours and engine at start."},
     {"SHMEM_UID_SESSION_ID", NULL, &TEXT, FIELD(session), NULL,
      "HOST:PORT of PE 0, put into unique ids. Unset, an id serves one machine."},
+    {"ISOMEM_SPARSE_HEAP", NULL, &SWITCH, FIELD(sparse_heap), "off",
+     "Every heap object costs only the pages that are touched, as with SHMEMX_MALLOC_SPARSE."},
     {"ISOMEM_ENGINE_THREAD", NULL, &CHOICE, FIELD(engine_thread), "auto",
      "Run large non-blocking transfers on a thread. auto: if each PE has a spare core."},
     {"ISOMEM_ADDRESS", NULL, &TEXT, FIELD(address), NULL,

@@ -14,6 +14,7 @@ enum choice { CHOICE_OFF, CHOICE_ON, CHOICE_AUTO };
 
 struct settings {
     size_t heap_size; /* SIZE_MAX when unset */
+    bool sparse_heap;
     bool version, info, debug;
     enum choice engine_thread;
     char address[SETTING_TEXT_MAX];

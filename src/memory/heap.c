@@ -2,12 +2,15 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "memory/globals.h"
 #include "memory/segment.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #ifndef MADV_COLLAPSE
@@ -95,17 +98,44 @@ static void heap_commit(struct heap *heap, size_t offset, size_t bytes)
     }
 }
 
+/* Only we take pages away, so a look before each time finds the exact peak. */
+static size_t heap_count_pages(struct heap *heap)
+{
+    struct stat file;
+    size_t committed = fstat(heap->segment, &file) ? 0 : (size_t)file.st_blocks * S_BLKSIZE;
+    heap->peak = size_max(heap->peak, committed);
+    return committed;
+}
+
+/* Zeroes a range to the byte, and gives back every page that lies wholly in it. */
+static void heap_clear(struct heap *heap, size_t offset, size_t bytes)
+{
+    if (!bytes)
+        return;
+    heap_count_pages(heap);
+    if (fallocate(heap->segment, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+                  (off_t)bytes))
+        memset(heap->start + offset, 0, bytes);
+    size_t first = offset / HUGE_PAGE;
+    memset(heap->committed + first, false, size_divide_up(offset + bytes, HUGE_PAGE) - first);
+}
+
+static bool heap_is_sparse(const struct heap *heap, const struct extent *block)
+{
+    return heap->all_sparse || block->hints & HEAP_SPARSE;
+}
+
 /* Gives back the whole huge pages in a large range, which then read as zeros. Returns their first
  * byte and sets `bytes` to their size. */
 static size_t heap_return(struct heap *heap, size_t offset, size_t *bytes)
 {
     size_t start = size_round_up(offset, HUGE_PAGE),
            end = size_round_down(offset + *bytes, HUGE_PAGE);
-    if (*bytes < RETURN_FROM || madvise(heap->start + start, end - start, MADV_REMOVE)) {
+    if (*bytes < RETURN_FROM) {
         *bytes = 0;
         return offset;
     }
-    memset(heap->committed + start / HUGE_PAGE, false, (end - start) / HUGE_PAGE);
+    heap_clear(heap, start, end - start);
     *bytes = end - start;
     return start;
 }
@@ -128,6 +158,11 @@ static struct extent *heap_take(struct heap *heap, const struct heap_request *re
         return NULL;
     }
     block->hints = request->hints;
+    if (heap_is_sparse(heap, block)) {
+        /* An earlier block may have left pages here. */
+        heap_clear(heap, block->offset, block->bytes);
+        return block;
+    }
     size_t zero_bytes = bytes;
     size_t zero = request->zeroed ? heap_return(heap, block->offset, &zero_bytes) : 0;
     heap_commit(heap, block->offset, bytes);
@@ -138,9 +173,18 @@ static struct extent *heap_take(struct heap *heap, const struct heap_request *re
     return block;
 }
 
+/* For a range that has stopped being part of `block`. */
+static void heap_vacate(struct heap *heap, const struct extent *block, size_t offset, size_t bytes)
+{
+    if (heap_is_sparse(heap, block))
+        heap_clear(heap, offset, bytes);
+    else
+        heap_return(heap, offset, &bytes);
+}
+
 static void heap_give(struct heap *heap, struct extent *block)
 {
-    heap_return(heap, block->offset, &(size_t){block->bytes});
+    heap_vacate(heap, block, block->offset, block->bytes);
     allocator_give(&heap->allocator, block);
 }
 
@@ -157,20 +201,46 @@ void *heap_allocate(struct heap *heap, const struct heap_request *request)
     return block ? heap->start + block->offset : NULL;
 }
 
+/* Copies a block into a zeroed one. It skips the holes, since reading one commits it. */
+static void heap_copy_pages(const struct heap *heap, size_t to, const struct extent *from)
+{
+    off_t end = (off_t)(from->offset + from->asked), at = (off_t)from->offset;
+    while ((at = lseek(heap->segment, at, SEEK_DATA)) >= 0 && at < end) {
+        size_t bytes =
+            size_min((size_t)lseek(heap->segment, at, SEEK_HOLE), (size_t)end) - (size_t)at;
+        memcpy(heap->start + to + ((size_t)at - from->offset), heap->start + at, bytes);
+        at += (off_t)bytes;
+    }
+}
+
+static struct extent *heap_move(struct heap *heap, struct extent *old, size_t bytes)
+{
+    bool holes = heap_is_sparse(heap, old) || old->asked >= RETURN_FROM;
+    struct extent *block =
+        heap_take(heap, &(struct heap_request){bytes, .hints = old->hints, .zeroed = holes});
+    if (!block)
+        return NULL;
+    if (holes)
+        heap_copy_pages(heap, block->offset, old);
+    else
+        memcpy(heap->start + block->offset, heap->start + old->offset, old->asked);
+    heap_give(heap, old);
+    return block;
+}
+
 void *heap_resize(struct heap *heap, void *address, size_t bytes)
 {
     pthread_mutex_lock(&heap->lock);
-    struct extent *old = heap_block(heap, address), *block = old;
-    size_t before = old->bytes;
-    if (allocator_resize(&heap->allocator, block, bytes)) {
-        if (block->bytes < before)
-            heap_return(heap, block->offset + block->bytes, &(size_t){before - block->bytes});
-        else
-            heap_commit(heap, block->offset, bytes);
-    } else if ((block = heap_take(heap, &(struct heap_request){bytes, .hints = old->hints}))) {
-        memcpy(heap->start + block->offset, address, old->asked);
-        heap_give(heap, old);
-    }
+    struct extent *block = heap_block(heap, address);
+    size_t before = block->bytes;
+    if (!allocator_resize(&heap->allocator, block, bytes))
+        block = heap_move(heap, block, bytes);
+    else if (block->bytes < before)
+        heap_vacate(heap, block, block->offset + block->bytes, before - block->bytes);
+    else if (heap_is_sparse(heap, block))
+        heap_clear(heap, block->offset + before, block->bytes - before);
+    else
+        heap_commit(heap, block->offset, bytes);
     pthread_mutex_unlock(&heap->lock);
     return block ? heap->start + block->offset : NULL;
 }
@@ -180,6 +250,40 @@ void heap_free(struct heap *heap, void *block)
     pthread_mutex_lock(&heap->lock);
     heap_give(heap, heap_block(heap, block));
     pthread_mutex_unlock(&heap->lock);
+}
+
+int heap_discard(struct heap *heap, void *address, size_t bytes)
+{
+    if (!bytes)
+        return 0;
+    pthread_mutex_lock(&heap->lock);
+    const struct extent *block = heap_block(heap, address);
+    size_t offset = (uintptr_t)address - (uintptr_t)heap->start;
+    int status = 0;
+    if (!block)
+        status = error_set(EINVAL,
+                           "%p is in no block of this PE's symmetric heap; pass an address in a "
+                           "block that is not yet freed",
+                           address);
+    else if (!range_holds((struct range){block->offset, block->asked}, offset, bytes))
+        status = error_set(
+            EINVAL, "%zu bytes from byte %zu run past the end of a block of %zu; check the size",
+            bytes, offset - block->offset, block->asked);
+    else
+        heap_clear(heap, offset, bytes);
+    pthread_mutex_unlock(&heap->lock);
+    return status;
+}
+
+struct heap_usage heap_usage(struct heap *heap)
+{
+    pthread_mutex_lock(&heap->lock);
+    struct heap_usage usage = {.reserved = heap->bytes,
+                               .allocated = heap->allocator.bytes - heap->allocator.free_bytes,
+                               .committed = heap_count_pages(heap)};
+    usage.peak = heap->peak;
+    pthread_mutex_unlock(&heap->lock);
+    return usage;
 }
 
 void *heap_find(struct heap *heap, const void *address, size_t *bytes)

@@ -10,10 +10,19 @@ struct heap {
     size_t bytes;
     size_t alignment; /* of `start`, on every PE */
     int segment;
-    int sharers; /* PEs that commit from the same memory at the same time */
+    int sharers;     /* PEs that commit from the same memory at the same time */
+    bool all_sparse; /* every block is treated as if it had HEAP_SPARSE */
     pthread_mutex_t lock;
     struct allocator allocator;
     uint8_t *committed; /* a flag for each huge page */
+    size_t peak;        /* the most that was committed before pages were given back */
+};
+
+/* The hint for a block that holds no page until it is touched. */
+#define HEAP_SPARSE 0x10000L
+
+struct heap_usage {
+    size_t reserved, allocated, committed, peak;
 };
 
 struct heap_request {
@@ -37,6 +46,12 @@ void *heap_allocate(struct heap *heap, const struct heap_request *request);
 void *heap_resize(struct heap *heap, void *block, size_t bytes);
 
 void heap_free(struct heap *heap, void *block);
+
+/* Makes a range inside one block read as zeros, and gives back the pages that it covers. */
+int heap_discard(struct heap *heap, void *address, size_t bytes);
+
+/* Committed bytes are the kernel's count, so they include what other PEs touched here. */
+struct heap_usage heap_usage(struct heap *heap);
 
 /* The start of the block that holds `address`, and the size that was asked for it; or NULL. */
 void *heap_find(struct heap *heap, const void *address, size_t *bytes);

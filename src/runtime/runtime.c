@@ -56,12 +56,22 @@ static void leave_link(struct instance *instance, int status)
     instance->link = NULL;
 }
 
+static void report_heap(struct instance *instance)
+{
+    if (!instance->settings.info)
+        return;
+    struct heap_usage usage = heap_usage(&instance->space.heap);
+    printf("isomem: PE %d: heap bytes: %zu reserved, %zu allocated, %zu committed, %zu peak\n",
+           instance->pe, usage.reserved, usage.allocated, usage.committed, usage.peak);
+}
+
 static void stop(struct instance *instance, const char *call)
 {
     struct wait wait = instance_wait(instance, call);
     WAIT_UNTIL(&wait, !instance->tasks);
     context_quiet_all(instance, call);
     team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
+    report_heap(instance);
     if (instance->front_close)
         instance->front_close(instance);
     context_destroy_all(instance, call);
@@ -163,6 +173,7 @@ int runtime_start(const struct runtime_plan *plan, struct instance **started)
         *started = NULL;
         return status;
     }
+    instance->space.heap.all_sparse = instance->settings.sparse_heap;
     instance->inits = 1;
     last_pe = instance->pe;
     instance_publish(instance);

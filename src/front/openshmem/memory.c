@@ -2,6 +2,10 @@
 #include "collective/symmetric.h"
 #include "front/openshmem/define.h"
 
+#include <shmemx.h>
+
+_Static_assert(SHMEMX_MALLOC_SPARSE == HEAP_SPARSE, "the core takes the hints as they are");
+
 ROUTINE(void *, shmem_malloc, (size_t size))
 {
     return symmetric_allocate(&(struct heap_request){.bytes = size}, CALL);
@@ -36,4 +40,15 @@ ROUTINE(int, shmem_addr_accessible, (const void *addr, int pe))
 {
     return space_place(&instance_current(CALL)->space, addr, 1) != PLACE_NONE &&
            pshmem_pe_accessible(pe);
+}
+
+int shmemx_heap_discard(void *ptr, size_t size)
+{
+    return error_report(__func__, heap_discard(&instance_current(__func__)->space.heap, ptr, size));
+}
+
+shmemx_heap_usage_t shmemx_heap_usage(void)
+{
+    struct heap_usage usage = heap_usage(&instance_current(__func__)->space.heap);
+    return (shmemx_heap_usage_t){usage.reserved, usage.allocated, usage.committed, usage.peak};
 }
