@@ -121,9 +121,9 @@ int address_resolve(const struct address *address, struct endpoint *endpoint)
                          gai_strerror(status));
     /* Machines order a name's addresses differently. Preferring IPv4 makes them agree. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
-        chosen = chosen->ai_next;
-    chosen = chosen ? chosen : found;
+    for (const struct addrinfo *other = found->ai_next; other; other = other->ai_next)
+        if (other->ai_family == AF_INET && chosen->ai_family != AF_INET)
+            chosen = other;
     memcpy(&endpoint->tcp, chosen->ai_addr, chosen->ai_addrlen);
     endpoint->tcp_size = chosen->ai_addrlen;
     getnameinfo(chosen->ai_addr, chosen->ai_addrlen, numeric, sizeof numeric, NULL, 0,

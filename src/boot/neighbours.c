@@ -96,7 +96,7 @@ static int admit(struct link *link, const struct neighbours *neighbours, int com
             socket = -1;
         }
     }
-    int theirs[SEGMENTS_PER_PE];
+    int theirs[SEGMENTS_PER_PE] = {0};
     parcel_send(socket, 0, &common, 1);
     int rank = parcel_receive(link, socket, theirs, SEGMENTS_PER_PE);
     if (rank > 0 && rank < neighbours->count && sockets[rank] < 0) {

@@ -38,12 +38,14 @@
     }
 
 /* Signed integers share the unsigned ones' operators, but for the order. */
-#define INTEGER(bits)                                                                              \
-    COMBINE(sum, u##bits, uint##bits##_t)                                                          \
-    COMBINE(uprod, u##bits, uint##bits##_t) COMBINE(min, u##bits, uint##bits##_t)                  \
-        COMBINE(max, u##bits, uint##bits##_t) COMBINE(min, i##bits, int##bits##_t)                 \
-            COMBINE(max, i##bits, int##bits##_t) COMBINE(and, u##bits, uint##bits##_t)             \
-                COMBINE(or, u##bits, uint##bits##_t) COMBINE(xor, u##bits, uint##bits##_t)
+/* clang-format off */
+#define INTEGER(bits) \
+    COMBINE(sum, u##bits, uint##bits##_t) COMBINE(uprod, u##bits, uint##bits##_t) \
+    COMBINE(min, u##bits, uint##bits##_t) COMBINE(max, u##bits, uint##bits##_t) \
+    COMBINE(min, i##bits, int##bits##_t) COMBINE(max, i##bits, int##bits##_t) \
+    COMBINE(and, u##bits, uint##bits##_t) COMBINE(or, u##bits, uint##bits##_t) \
+    COMBINE(xor, u##bits, uint##bits##_t)
+/* clang-format on */
 #define COMPLEX(type, T) COMBINE(sum, type, T) COMBINE(prod, type, T)
 #define REAL(type, T) COMPLEX(type, T) COMBINE(min, type, T) COMBINE(max, type, T)
 #define FLOAT16(type)                                                                              \
