@@ -10,11 +10,11 @@
 
 #ifdef FOR_CXX
 #define NAME "oshc++"
-#define VARIABLE "OSHCXX"
+#define VARIABLE "SHMEM_CXX"
 #define COMPILER "c++"
 #else
 #define NAME "oshcc"
-#define VARIABLE "OSHCC"
+#define VARIABLE "SHMEM_CC"
 #define COMPILER "cc"
 #endif
 
