@@ -17,7 +17,7 @@ CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREF
 COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test lint ci-packages clean
+.PHONY: all install demo test deb lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -38,6 +38,12 @@ test:
 	$(CONFIGURE)
 	$(COMPILE)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+deb:
+	@scripts/need-packages $(DEB_PACKAGES)
+	$(MAKE) all BUILD=$(BUILD)-deb PREFIX=/opt/isomem \
+	    CMAKE_FLAGS="-DISOMEM_TESTS=OFF -DISOMEM_EXAMPLES=OFF $(CMAKE_FLAGS)"
+	cd $(BUILD)-deb && cpack
 
 lint:
 	@scripts/need-packages $(LINT_PACKAGES)

@@ -1,0 +1,11 @@
+# Run by CPack on the staged package: makes it visible from /usr, under names that are only ours.
+# The suffix is how Debian tells mpicc.openmpi from mpicc.mpich.
+set(usr ${CPACK_TEMPORARY_DIRECTORY}/usr)
+file(MAKE_DIRECTORY ${usr}/bin ${usr}/share/man/man1)
+foreach(command oshcc oshc++ oshrun oshinfo)
+  file(CREATE_LINK ${CPACK_PACKAGING_INSTALL_PREFIX}/bin/${command}
+       ${usr}/bin/${command}.isomem SYMBOLIC)
+  file(CREATE_LINK ${CPACK_PACKAGING_INSTALL_PREFIX}/share/man/man1/${command}.1
+       ${usr}/share/man/man1/${command}.isomem.1 SYMBOLIC)
+endforeach()
+file(COPY ${CPACK_ISOMEM_PKG_CONFIG} DESTINATION ${usr}/share/pkgconfig)

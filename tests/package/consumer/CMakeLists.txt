@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.21)
+project(consumer C)
+
+if(ISOMEM_URL)
+  include(FetchContent)
+  FetchContent_Declare(isomem GIT_REPOSITORY ${ISOMEM_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(isomem)
+else()
+  find_package(isomem 0.1 REQUIRED)
+endif()
+
+add_executable(ring_shared ring.c)
+target_link_libraries(ring_shared PRIVATE isomem::isomem)
+add_executable(ring_static ring.c)
+target_link_libraries(ring_static PRIVATE isomem::static)
+file(GENERATE OUTPUT oshrun.txt CONTENT $<TARGET_FILE:isomem::oshrun>)

@@ -1,0 +1,115 @@
+#!/usr/bin/env bash
+# package.sh CASE BUILD LIBDIR: uses isomem as someone does who has no checkout.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+build=$2 libdir=$3 ring=$here/consumer/ring.c
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+unset LD_LIBRARY_PATH
+
+fail() {
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+need() {
+    for command in "$@"; do
+        command -v "$command" >/dev/null || { echo "skipped: needs $command" && exit 77; }
+    done
+}
+
+install_and_move() {
+    prefix=$work/$1
+    cmake --install "$build" --prefix "$work/first" >/dev/null
+    mv "$work/first" "$prefix"
+}
+
+assert_ring() {
+    local got
+    got=$("$1" -np 3 "$2" | sort | xargs)
+    [[ $got == "0<-2 1<-0 2<-1" ]] || fail "$2 printed '$got'"
+}
+
+assert_library_in() {
+    [[ $(ldd "$2") == *"libisomem.so.0 => $1/"* ]] || fail "$2 does not load the library in $1"
+}
+
+build_consumer() {
+    cmake -S "$here/consumer" -B consumer "$@"
+    cmake --build consumer --parallel "$(nproc)"
+    assert_ring "$(<consumer/oshrun.txt)" consumer/ring_shared
+    assert_ring "$(<consumer/oshrun.txt)" consumer/ring_static
+    [[ $(ldd consumer/ring_static) != *libisomem* ]] || fail "isomem::static is not static"
+}
+
+case_wrappers() {
+    need c++
+    install_and_move "moved, with spaces"
+    # Makefiles and shmem4py name the wrapper itself in these.
+    export OSHCC=$prefix/bin/oshcc OSHCXX=$prefix/bin/oshc++
+    "$OSHCC" -O2 -c "$ring"
+    "$OSHCC" ring.o -o ring
+    "$OSHCXX" -x c++ "$ring" -o ring++
+    for program in ./ring ./ring++; do
+        assert_library_in "$prefix" $program
+        assert_ring "$prefix/bin/oshrun" $program
+    done
+    [[ $(SHMEM_CC=" my cc " "$OSHCC" --show) == "my cc -I "* ]] || fail "SHMEM_CC is ignored"
+}
+
+case_pkg_config() {
+    need pkg-config
+    install_and_move moved
+    read -ra flags < <(PKG_CONFIG_PATH=$prefix/$libdir/pkgconfig pkg-config --cflags --libs isomem)
+    cc "$ring" "${flags[@]}" -o ring
+    assert_library_in "$prefix" ring
+    assert_ring "$prefix/bin/oshrun" ./ring
+}
+
+case_cmake_package() {
+    install_and_move moved
+    build_consumer -DCMAKE_PREFIX_PATH="$prefix"
+    assert_library_in "$prefix" consumer/ring_shared
+}
+
+# Also shows that the library needs only a C compiler and CMake.
+case_fetch_content() {
+    need git
+    git init -q -b main origin
+    cp -r "$here"/../../{CMakeLists.txt,cmake,cmd,include,man,plugins,src} origin
+    git -C origin add .
+    git -C origin -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false \
+        commit -qm "The working tree"
+    build_consumer -DISOMEM_URL="file://$work/origin" -DCMAKE_BUILD_TYPE=None \
+        -DISOMEM_ACLSHMEM=OFF -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON
+}
+
+case_manuals() {
+    install_and_move moved
+    for command in oshcc oshc++ oshrun oshinfo; do
+        page=$(sed 's/\\-/-/g' "$prefix/share/man/man1/$command.1")
+        options=$("$prefix/bin/$command" --help | grep -oE -- '[[ ]--?[a-z][a-z-]*' | cut -c2-)
+        for option in $options; do
+            [[ $page == *" $option"* ]] || fail "man/$command.1 does not mention $option"
+        done
+    done
+}
+
+case_deb() {
+    need dpkg-deb dpkg-shlibdeps file pkg-config
+    cpack --config "$build/CPackConfig.cmake" -B .
+    [[ $(dpkg-deb --field isomem_*.deb Depends) == *libc6* ]] || fail "no dependencies"
+    dpkg-deb --extract isomem_*.deb root
+    strays=$(cd root && find . ! -type d ! -path '*isomem*')
+    [[ -z $strays ]] || fail "another package could own these: $strays"
+    for link in $(find root/usr -type l); do
+        [[ -e root$(readlink "$link") ]] || fail "$link leads nowhere"
+    done
+    [[ $(PKG_CONFIG_PATH=root/usr/share/pkgconfig pkg-config --cflags isomem) == -I/opt/isomem/* ]] ||
+        fail "pkg-config does not lead to /opt/isomem"
+    "root$(readlink root/usr/bin/oshcc.isomem)" "$ring" -o ring
+    assert_ring "root$(readlink root/usr/bin/oshrun.isomem)" ./ring
+}
+
+"case_$1"
