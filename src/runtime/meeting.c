@@ -93,6 +93,7 @@ int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *pl
     struct meeting *meeting = &rendezvous->meeting;
     *meeting = rendezvous_from_settings(settings);
     meeting->timeout = plan->timeout ? plan->timeout : meeting->timeout;
+    meeting->link_timeout = plan->link_timeout ? plan->link_timeout : meeting->link_timeout;
     int status = 0;
     if (plan->id || (plan->address && *plan->address)) {
         meeting->pe = plan->pe;

@@ -18,11 +18,12 @@ struct runtime_plan {
     int pe, npes;
     const char *address;
     const void *id;
-    size_t heap_bytes; /* 0: the setting, or else a generous default */
-    int64_t timeout;   /* for meeting the others; 0: the setting */
-    bool network;      /* open the network even if all PEs are neighbours */
-    bool networked;    /* and send the default context through it */
-    bool direct;       /* the default context never queues */
+    size_t heap_bytes;    /* 0: the setting, or else a generous default */
+    int64_t timeout;      /* for meeting the others; 0: the setting */
+    int64_t link_timeout; /* 0: the setting */
+    bool network;         /* open the network even if all PEs are neighbours */
+    bool networked;       /* and send the default context through it */
+    bool direct;          /* the default context never queues */
     struct agreed agreed[AGREED_MAX];
 };
 

@@ -1,0 +1,116 @@
+/* Lets a kernel that only communicates compile as it is written for an accelerator. Only the
+ * launch differs: aclshmemx_launch(kernel, blocks, stream, arguments...). Needs C++17. */
+#ifndef ISOMEM_ACLSHMEM_HPP
+#define ISOMEM_ACLSHMEM_HPP
+
+#include <aclshmem.h>
+
+#include <chrono>
+
+/* A CPU has one kind of code and one kind of memory. */
+#ifndef __global__
+#define __global__
+#endif
+#ifndef __aicore__
+#define __aicore__
+#endif
+#define __gm__
+#define __ubuf__
+#define GM_ADDR __gm__ uint8_t *
+#define ASCEND_IS_AIV (true)
+
+enum pipe_t { PIPE_ALL };
+
+namespace AscendC
+{
+
+enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
+
+inline int64_t GetBlockIdx() { return shmemx_block_index(); }
+inline int64_t GetBlockNum() { return shmemx_block_count(); }
+inline int64_t GetSubBlockNum() { return 1; }
+
+/* Orders this block's own loads and stores. It completes no transfer. */
+template <pipe_t Pipe> inline void PipeBarrier() { isomem_fence_all(); }
+
+/* One cycle is a nanosecond. */
+inline int64_t GetSystemCycle()
+{
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+template <typename T> class GlobalTensor
+{
+public:
+    void SetGlobalBuffer(T *address, uint64_t count = UINT64_MAX)
+    {
+        address_ = address;
+        count_ = count;
+    }
+    T *GetPhyAddr() const { return address_; }
+    uint64_t GetSize() const { return count_; }
+
+private:
+    T *address_ = nullptr;
+    uint64_t count_ = 0;
+};
+
+/* A workspace. `dataLen` is in bytes. */
+template <typename T> struct LocalTensor {
+    struct {
+        uint8_t logicPos;
+        uint64_t bufferAddr;
+        uint32_t dataLen;
+    } address_ = {};
+};
+
+} // namespace AscendC
+
+/* clang-format off */
+#define ISOMEM_ACL_TENSOR_MOVE(name) \
+    template <typename T, typename U, typename... Rest> \
+    ISOMEM_ACL_INLINE void name(const AscendC::GlobalTensor<T> &dst, \
+                                const AscendC::GlobalTensor<T> &src, \
+                                const AscendC::LocalTensor<U> &buf, uint64_t elem_size, \
+                                Rest... rest) \
+    { \
+        uint64_t held = dst.GetSize() < src.GetSize() ? dst.GetSize() : src.GetSize(); \
+        isomem_acl_require(elem_size <= held, ISOMEM_ACL_RULE_TENSOR, elem_size, held, #name); \
+        name(dst.GetPhyAddr(), src.GetPhyAddr(), buf.address_.bufferAddr, buf.address_.dataLen, \
+             elem_size, rest...); \
+    }
+#define ISOMEM_ACL_TENSOR_END(name) \
+    template <typename T, typename... Rest> \
+    ISOMEM_ACL_INLINE void name(const AscendC::LocalTensor<T> &buf, Rest... rest) \
+    { \
+        name(buf.address_.bufferAddr, buf.address_.dataLen, rest...); \
+    }
+
+/* The same arguments as with pointers, less `ub_size`. */
+ISOMEM_ACL_TENSOR_MOVE(aclshmemx_mte_put_nbi)
+ISOMEM_ACL_TENSOR_MOVE(aclshmemx_mte_get_nbi)
+ISOMEM_ACL_TENSOR_MOVE(aclshmemx_sdma_put_nbi)
+ISOMEM_ACL_TENSOR_MOVE(aclshmemx_sdma_get_nbi)
+ISOMEM_ACL_TENSOR_MOVE(aclshmemx_sdma_qp_put_nbi)
+ISOMEM_ACL_TENSOR_MOVE(aclshmemx_sdma_qp_get_nbi)
+ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_quiet)
+ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_quiet)
+ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_notify_record)
+ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_notify_record)
+/* clang-format on */
+
+/* Runs kernel(arguments...) as `blocks` blocks, in the stream's order. */
+template <typename Kernel, typename... Arguments>
+void aclshmemx_launch(Kernel kernel, int blocks, aclrtStream stream, Arguments... arguments)
+{
+    auto bound = [=] { kernel(arguments...); };
+    using Bound = decltype(bound);
+    static_assert(std::is_trivially_copyable<Kernel>::value &&
+                      (std::is_trivially_copyable<Arguments>::value && ...),
+                  "a kernel's arguments are copied as bytes; pass pointers to other objects");
+    shmemx_launch(
+        stream, blocks, [](void *copy) { (*static_cast<const Bound *>(copy))(); }, &bound,
+        sizeof bound);
+}
+
+#endif

@@ -1,0 +1,96 @@
+/* The high-level calls that have no element type: memory, teams and ordering. */
+#include "collective/symmetric.h"
+#include "front/aclshmem/front.h"
+
+void *aclshmem_malloc(size_t size)
+{
+    return symmetric_allocate(&(struct heap_request){.bytes = size}, __func__);
+}
+
+void *aclshmem_calloc(size_t count, size_t size) { return call_calloc(count, size, __func__); }
+void *aclshmem_align(size_t alignment, size_t size)
+{
+    return call_align(alignment, size, __func__);
+}
+void aclshmem_free(void *ptr) { symmetric_free(ptr, __func__); }
+
+int aclshmem_my_pe(void) { return instance_current(__func__)->pe; }
+int aclshmem_n_pes(void) { return instance_current(__func__)->npes; }
+void *aclshmem_ptr(const void *dest, int pe) { return call_pointer(dest, pe, __func__); }
+
+int aclshmem_team_my_pe(aclshmem_team_t team) { return call_team_my_pe(team, __func__); }
+int aclshmem_team_n_pes(aclshmem_team_t team) { return call_team_n_pes(team, __func__); }
+void aclshmem_team_destroy(aclshmem_team_t team) { call_team_destroy(team, __func__); }
+
+int aclshmem_team_get_config(aclshmem_team_t team, long config_mask, aclshmem_team_config_t *config)
+{
+    return call_team_get_config(team, config_mask, config, __func__);
+}
+
+int aclshmem_team_translate_pe(aclshmem_team_t src_team, int src_pe, aclshmem_team_t dest_team)
+{
+    return call_team_translate(src_team, src_pe, dest_team, __func__);
+}
+
+int aclshmem_team_split_strided(aclshmem_team_t parent_team, int start, int stride, int size,
+                                const aclshmem_team_config_t *config, long config_mask,
+                                aclshmem_team_t *new_team)
+{
+    return call_team_split(parent_team, (struct triple){start, stride, size},
+                           (struct new_team){config, config_mask, new_team}, __func__);
+}
+
+int aclshmem_team_split_2d(aclshmem_team_t parent_team, int xrange,
+                           const aclshmem_team_config_t *xaxis_config, long xaxis_mask,
+                           aclshmem_team_t *xaxis_team, const aclshmem_team_config_t *yaxis_config,
+                           long yaxis_mask, aclshmem_team_t *yaxis_team)
+{
+    return call_team_split_2d(parent_team, xrange,
+                              (struct new_team){xaxis_config, xaxis_mask, xaxis_team},
+                              (struct new_team){yaxis_config, yaxis_mask, yaxis_team}, __func__);
+}
+
+int aclshmem_team_sync(aclshmem_team_t team)
+{
+    collective_sync(team_from(team, __func__), __func__);
+    return 0;
+}
+
+void aclshmem_sync_all(void) { collective_sync(team_from(SHMEM_TEAM_WORLD, __func__), __func__); }
+
+/* Beside another engine, MTE has a context of its own. */
+static void mte_quiet(const char *call)
+{
+    const struct instance *instance = instance_current(call);
+    const struct front *front = instance->front;
+    if (front && front->engines[ISOMEM_ACL_MTE].contexts[0] != &instance->context)
+        context_quiet(front->engines[ISOMEM_ACL_MTE].contexts[0], call);
+}
+
+void aclshmem_fence(void)
+{
+    mte_quiet(__func__);
+    context_fence(context_default(__func__), __func__);
+}
+
+void aclshmem_quiet(void)
+{
+    mte_quiet(__func__);
+    context_quiet(context_default(__func__), __func__);
+}
+
+void aclshmem_barrier_all(void)
+{
+    mte_quiet(__func__);
+    call_barrier_all(__func__);
+}
+
+uint64_t aclshmem_signal_fetch(const uint64_t *sig_addr)
+{
+    return call_signal_fetch(sig_addr, __func__);
+}
+
+uint64_t aclshmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value)
+{
+    return call_signal_wait(sig_addr, cmp, cmp_value, __func__);
+}
