@@ -1,0 +1,206 @@
+/* Dispatch and combine for a mixture of experts, from a kernel and with no barrier.
+ *
+ * Block b of each PE talks to block b of every other, through two rings of `window` slots. A token
+ * goes into the next slot of a ring at its experts' PE, and their sum comes back in the same slot
+ * of a ring at home. A signal counts the arrivals in each ring. Both slots are free once the sum
+ * has been used, so the rings need no credits, and their size does not depend on the routing. */
+#include "../workload/job.h"
+#include "layer.h"
+
+#include <shmemx.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A block has these signals for each peer. All counts run from the start, and none is reset. */
+enum { RUNS_BEGUN, TOKENS_ARRIVED, SUMS_ARRIVED, SIGNALS };
+
+/* A block's private records of one peer. */
+struct peer {
+    uint64_t sent, combined; /* our tokens */
+    uint64_t served;         /* its tokens */
+    int next;                /* the first of our tokens that it may still lack */
+};
+
+struct block {
+    const struct layer *layer;
+    /* Symmetric, with a part for each peer: */
+    char *tokens, *sums; /* rings */
+    uint64_t (*signals)[SIGNALS];
+    uint64_t (*promised)[2]; /* by even and odd runs, as a peer can be one run ahead */
+    /* Private: */
+    uint64_t (*seen)[SIGNALS]; /* the signals at the last look */
+    struct peer *peers;
+    const bfloat16 **parts;
+    bfloat16 *scratch;
+    uint64_t run;
+    int next, end; /* our tokens that are not yet combined */
+};
+
+struct moe {
+    struct layer layer;
+    struct block *blocks;
+};
+
+static size_t rings_bytes(const struct layer *layer)
+{
+    return (size_t)layer->work.npes * layer->window * layer_message_bytes(layer);
+}
+
+static void *slot(const struct block *block, char *rings, int pe, uint64_t number)
+{
+    size_t window = block->layer->window;
+    return rings + (pe * window + number % window) * layer_message_bytes(block->layer);
+}
+
+/* Tells a peer how many tokens it will have had by the end of this run, even if none are new. */
+static void promise(struct block *block, int pe)
+{
+    int me = block->layer->work.pe;
+    uint64_t total = block->peers[pe].sent;
+    for (int token = block->next; token < block->end; token++)
+        total += layer_sends(block->layer, token, pe);
+    block->peers[pe].next = block->next;
+    shmem_uint64_put_signal(&block->promised[me][block->run % 2], &total, 1,
+                            &block->signals[me][RUNS_BEGUN], block->run + 1, SHMEM_SIGNAL_SET, pe);
+}
+
+/* Sends a peer as many of its tokens as the ring has room for. */
+static void dispatch(struct block *block, int pe)
+{
+    const struct layer *layer = block->layer;
+    struct peer *peer = &block->peers[pe];
+    int me = layer->work.pe;
+    for (; peer->next < block->end && peer->sent - peer->combined < (uint64_t)layer->window;
+         peer->next++) {
+        if (!layer_sends(layer, peer->next, pe))
+            continue;
+        struct route *message = slot(block, block->tokens, me, peer->sent++);
+        shmem_putmem(message, &layer->routes[peer->next], sizeof *message, pe);
+        shmem_fence(); /* the signal covers the route too, and follows the one before it */
+        shmem_put16_signal(message + 1, layer_token(layer, peer->next), layer->hidden,
+                           &block->signals[me][TOKENS_ARRIVED], peer->sent, SHMEM_SIGNAL_SET, pe);
+    }
+}
+
+/* Runs our experts on what a peer has sent. Returns true if no more will come in this run. */
+static bool serve(struct block *block, int pe)
+{
+    const struct layer *layer = block->layer;
+    struct peer *peer = &block->peers[pe];
+    int me = layer->work.pe;
+    if (block->seen[pe][RUNS_BEGUN] <= block->run)
+        return false;
+    uint64_t promised = block->promised[pe][block->run % 2];
+    while (peer->served < promised && peer->served < block->seen[pe][TOKENS_ARRIVED]) {
+        const struct route *message = slot(block, block->tokens, pe, peer->served);
+        bfloat16 *sum = slot(block, block->sums, me, peer->served++);
+        /* On one machine the experts write straight into the peer's ring. */
+        bfloat16 *direct = shmem_ptr(sum, pe);
+        layer_run_experts(layer, direct ? direct : block->scratch, (const bfloat16 *)(message + 1),
+                          message);
+        shmem_fence();
+        shmem_put16_signal(sum, block->scratch, direct ? 0 : layer->hidden,
+                           &block->signals[me][SUMS_ARRIVED], peer->served, SHMEM_SIGNAL_SET, pe);
+    }
+    return peer->served == promised;
+}
+
+/* Finishes our tokens in order, up to the first that still lacks a sum. */
+static void combine(struct block *block)
+{
+    const struct layer *layer = block->layer;
+    for (; block->next < block->end; block->next++) {
+        int count = 0;
+        for (int pe = 0; pe < layer->work.npes; pe++) {
+            if (!layer_sends(layer, block->next, pe))
+                continue;
+            if (block->peers[pe].combined == block->seen[pe][SUMS_ARRIVED])
+                return;
+            block->parts[count++] = slot(block, block->sums, pe, block->peers[pe].combined);
+        }
+        layer_combine(layer, block->next, block->parts, count);
+        for (int pe = 0; pe < layer->work.npes; pe++)
+            block->peers[pe].combined += layer_sends(layer, block->next, pe);
+    }
+}
+
+/* No step waits by itself, so a PE whose rings are full still serves the others. */
+static void kernel(void *blocks)
+{
+    int index = shmemx_block_index(), me = shmem_my_pe(), npes = shmem_n_pes();
+    struct block *block = (struct block *)blocks + index;
+    block->next = share_start(block->layer->count, index, shmemx_block_count());
+    block->end = share_start(block->layer->count, index + 1, shmemx_block_count());
+    for (int step = 1; step < npes; step++)
+        promise(block, (me + step) % npes);
+    for (;;) {
+        for (int pe = 0; pe < npes; pe++)
+            for (int which = 0; which < SIGNALS; which++)
+                block->seen[pe][which] = shmem_signal_fetch(&block->signals[pe][which]);
+        bool all_served = true;
+        for (int step = 1; step < npes; step++)
+            all_served &= serve(block, (me + step) % npes);
+        combine(block);
+        if (all_served && block->next == block->end)
+            break;
+        for (int step = 1; step < npes; step++)
+            dispatch(block, (me + step) % npes);
+        shmem_uint64_wait_until_any_vector(*block->signals, (size_t)npes * SIGNALS, NULL,
+                                           SHMEM_CMP_NE, *block->seen);
+    }
+    shmem_fence(); /* the next run's signals follow this one's */
+    block->run++;
+}
+
+static void exchange(void *layer)
+{
+    const struct moe *moe = layer;
+    shmemx_launch(NULL, moe->layer.blocks, kernel, moe->blocks, 0);
+}
+
+static struct block block_open(const struct layer *layer)
+{
+    const struct workload *work = &layer->work;
+    struct block block = {.layer = layer};
+    block.tokens = job_need(work, shmem_malloc(rings_bytes(layer)));
+    block.sums = job_need(work, shmem_malloc(rings_bytes(layer)));
+    block.signals = job_need(work, shmem_calloc(work->npes, sizeof *block.signals));
+    block.promised = job_need(work, shmem_calloc(work->npes, sizeof *block.promised));
+    block.seen = workload_allocate(work->npes, sizeof *block.seen);
+    block.peers = workload_allocate(work->npes, sizeof *block.peers);
+    block.parts = workload_allocate(work->npes, sizeof *block.parts);
+    block.scratch = workload_allocate(layer->hidden, sizeof *block.scratch);
+    return block;
+}
+
+static void block_close(struct block *block)
+{
+    shmem_free(block->tokens);
+    shmem_free(block->sums);
+    shmem_free(block->signals);
+    shmem_free(block->promised);
+    free(block->seen);
+    free(block->peers);
+    free(block->parts);
+    free(block->scratch);
+}
+
+int main(int argc, char **argv)
+{
+    struct moe moe = {.layer = {.work = job_start(), .window = 32, .blocks = 1}};
+    layer_open(&moe.layer, argc, argv);
+    moe.blocks = workload_allocate(moe.layer.blocks, sizeof *moe.blocks);
+    for (int i = 0; i < moe.layer.blocks; i++)
+        moe.blocks[i] = block_open(&moe.layer);
+    if (shmem_my_pe() == 0)
+        printf("moe: %zu symmetric bytes on each PE, for any routing and any number of tokens\n",
+               shmemx_heap_usage().allocated);
+
+    layer_measure(&moe.layer, exchange);
+
+    for (int i = 0; i < moe.layer.blocks; i++)
+        block_close(&moe.blocks[i]);
+    free(moe.blocks);
+    layer_close(&moe.layer);
+    shmem_finalize();
+}

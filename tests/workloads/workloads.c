@@ -1,0 +1,136 @@
+/* examples/moe, matmul_allreduce and work_queue, each of which checks itself. */
+#include "harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ONE_MACHINE "ISOMEM_NODE_SIZE=0"
+
+/* `line` is the program's name and its options, with spaces between them. */
+static struct process *start(int npes, const char *line, const char *const *environment)
+{
+    char count[16], words[256], program[4096], *rest;
+    snprintf(count, sizeof count, "%d", npes);
+    snprintf(words, sizeof words, "%s", line);
+    snprintf(program, sizeof program, BIN_DIR "/%s", strtok_r(words, " ", &rest));
+    const char *command[32] = {BIN_DIR "/oshrun", "-np", count, program};
+    for (size_t i = 4; (command[i] = strtok_r(NULL, " ", &rest));)
+        i++;
+    return process_start(npes ? command : command + 3, environment);
+}
+
+static struct process *run(int npes, const char *line, const char *setting)
+{
+    return process_finish(start(npes, line, WORDS(setting)));
+}
+
+static struct process *succeeds(int npes, const char *line, const char *setting)
+{
+    struct process *job = run(npes, line, setting);
+    assert_clean(job);
+    assert_int_equal(count_text(job->out, "[SUCCESS]"), 1);
+    return job;
+}
+
+static const char *const programs[] = {"moe", "matmul_allreduce", "work_queue"};
+
+TEST(the_defaults_work_on_any_number_of_pes)
+{
+    for (int i = 0; i < 3; i++) {
+        char line[64];
+        snprintf(line, sizeof line, "%s --rounds 3", programs[i]);
+        assert_contains(succeeds(2, programs[i], ONE_MACHINE)->out, "10 rounds on 2 PEs", "/s");
+        succeeds(1, line, ONE_MACHINE);
+        succeeds(7, line, ONE_MACHINE);
+    }
+}
+
+/* Each round one PE sends nothing, or one receives nothing, or all are idle, and so on. */
+#define ROTATING "moe --routing rotating --tokens 9 --hidden 40 --window 4 "
+
+TEST(moe_survives_idle_and_overloaded_pes) { succeeds(4, ROTATING "--rounds 1000", ONE_MACHINE); }
+
+TEST(moe_fits_any_load_into_the_same_memory)
+{
+    const char *const loads[] = {"--tokens 0", "--tokens 8", "--tokens 9", "--tokens 500",
+                                 "--tokens 500 --routing SKEWED"};
+    long first = 0;
+    for (int i = 0; i < 5; i++) {
+        char line[128];
+        snprintf(line, sizeof line, "moe --rounds 4 --hidden 33 --window 8 --routing one-expert %s",
+                 loads[i]);
+        long bytes = strtol(succeeds(4, line, ONE_MACHINE)->out + strlen("moe:"), NULL, 10);
+        first = i ? first : bytes;
+        assert_true(bytes > 0 && bytes == first);
+    }
+}
+
+TEST(moe_with_another_window_on_one_pe_is_an_error)
+{
+    char address[128];
+    snprintf(address, sizeof address, "ISOMEM_ADDRESS=%s", free_address());
+    struct process *pes[] = {
+        start(0, "moe --window 8", WORDS(address, "ISOMEM_PE=0", "ISOMEM_NPES=2")),
+        start(0, "moe --window 9", WORDS(address, "ISOMEM_PE=1", "ISOMEM_NPES=2"))};
+    for (int pe = 0; pe < 2; pe++) {
+        assert_int_not_equal(process_finish(pes[pe])->status, 0);
+        assert_contains(pes[pe]->err, "shmem_malloc", "34816", "39168");
+    }
+}
+
+/* Less work than PEs, ragged ends, and runs that follow each other with no pause. */
+static void awkward_shapes(const char *setting)
+{
+    succeeds(5, ROTATING "--rounds 30 --repeat 3 --blocks 2", setting);
+    succeeds(5, ROTATING "--rounds 30 --experts 3 --top 2 --window 1", setting);
+    succeeds(5, "matmul_allreduce --rows 12 --columns 16 --inner 3 --tile 8 --repeat 3", setting);
+    succeeds(3, "matmul_allreduce --rows 164 --columns 272 --inner 7 --tile 8 --repeat 3", setting);
+    succeeds(5, "work_queue --scale 2 --degree 1 --repeat 3", setting);
+    succeeds(3, "work_queue --scale 10 --degree 2 --repeat 3", setting);
+}
+
+TEST(awkward_shapes_work_on_one_machine) { awkward_shapes(ONE_MACHINE); }
+
+TEST(puts_may_go_through_the_engine)
+{
+    succeeds(3, "matmul_allreduce --rows 512 --columns 2048 --inner 4 --tile 32 --rounds 2",
+             "ISOMEM_ENGINE_THREAD=on");
+    succeeds(2, "work_queue --scale 17 --degree 4 --rounds 2", "ISOMEM_ENGINE_THREAD=on");
+}
+
+static void refuses(const char *line, const char *reason)
+{
+    struct process *job = run(2, line, "SHMEM_SYMMETRIC_SIZE=1M");
+    assert_int_equal(job->status, 2);
+    assert_int_equal(count_text(job->err, reason), 1);
+}
+
+TEST(mistakes_in_options_are_named_once)
+{
+    refuses("moe --tokens many", "--tokens is 'many'");
+    refuses("moe --window 0", "from 1 to 65536");
+    refuses("moe --routing sideways", "'sideways' is not a choice of --routing");
+    refuses("moe --experts 4", "--top is 8, but there are only 4");
+    refuses("moe --window 4096", "do not fit the symmetric heap");
+    refuses("matmul_allreduce --columns 100", "a multiple of 16");
+    refuses("matmul_allreduce --rows", "--rows needs a value");
+    refuses("work_queue --size 3", "--size is not an option");
+    refuses("work_queue 12", "12 is not an option");
+    struct process *help = run(2, "work_queue --help", ONE_MACHINE);
+    assert_clean(help);
+    assert_int_equal(count_text(help->out, "--scale"), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_defaults_work_on_any_number_of_pes),
+        cmocka_unit_test(moe_survives_idle_and_overloaded_pes),
+        cmocka_unit_test(moe_fits_any_load_into_the_same_memory),
+        cmocka_unit_test(moe_with_another_window_on_one_pe_is_an_error),
+        cmocka_unit_test(awkward_shapes_work_on_one_machine),
+        cmocka_unit_test(puts_may_go_through_the_engine),
+        cmocka_unit_test(mistakes_in_options_are_named_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
