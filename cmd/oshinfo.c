@@ -1,12 +1,33 @@
 /* oshinfo: what this installation is and does on this machine. */
 #include "base/error.h"
+#include "base/plugin.h"
 #include "base/settings.h"
+#include "transport/wire.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static const char usage[] = "Usage: oshinfo [--version | --help]\n"
                             "Prints isomem's version, its engines, and every setting.\n";
+
+static void print_network(void)
+{
+    const struct wire_operations *operations;
+    struct wire *wire;
+    char text[WIRE_TEXT_MAX];
+    if (wire_open(&(struct wire_plan){0}, &operations, &wire)) {
+        printf("  ROCE         not available: %s\n", error_text());
+    } else {
+        operations->describe(wire, text);
+        operations->close(wire);
+        printf("  ROCE         between machines, on %s\n", text);
+    }
+    printf("\nLaunchers:\n  oshrun, by hand, and a unique id\n");
+    if (plugin_load("pmix"))
+        printf("  mpirun and srun, through PMIx\n");
+    else
+        printf("  not mpirun or srun: %s\n", error_text());
+}
 
 int main(int argc, char **argv)
 {
@@ -27,6 +48,8 @@ int main(int argc, char **argv)
            "  SDMA, UDMA   queue pairs, run by an engine thread where a core is spare\n"
            "  Reductions   %s\n",
            vectors[cpu_vector_level()]);
+
+    print_network();
 
     printf("\nSettings:\n");
     settings_print(stdout);

@@ -39,6 +39,12 @@ function(isomem_job_test name)
   endforeach()
   isomem_add_test(${name}.engine COMMAND oshrun -np 2 $<TARGET_FILE:${name}>
                   ENVIRONMENT ISOMEM_ENGINE_THREAD=on LABELS ${arg_LABELS})
+  if(TARGET plugin_ucx)
+    isomem_add_test(${name}.network COMMAND oshrun -np 3 $<TARGET_FILE:${name}>
+                    ENVIRONMENT ISOMEM_NODE_SIZE=1)
+    isomem_add_test(${name}.machines COMMAND oshrun -np 4 $<TARGET_FILE:${name}>
+                    ENVIRONMENT ISOMEM_NODE_SIZE=2)
+  endif()
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -129,8 +129,12 @@ int address_resolve(const struct address *address, struct endpoint *endpoint)
     getnameinfo(chosen->ai_addr, chosen->ai_addrlen, numeric, sizeof numeric, NULL, 0,
                 NI_NUMERICHOST);
     freeaddrinfo(found);
-    if (is_loopback(&endpoint->tcp))
-        endpoint_set_local(endpoint, numeric, address->port);
+    if (!is_loopback(&endpoint->tcp))
+        return 0;
+    endpoint_set_local(endpoint, numeric, address->port);
+    char name[sizeof address->host] = "";
+    gethostname(name, sizeof name - 1);
+    endpoint->is_own_name = !strcasecmp(address->host, name) && strcasecmp(name, "localhost") != 0;
     return 0;
 }
 

@@ -29,6 +29,9 @@ void address_from_token(struct address *address, uint64_t token);
 struct endpoint {
     struct sockaddr_storage tcp, local;
     socklen_t tcp_size, local_size; /* 0 where there is none */
+    /* The machine's own name, which many systems tie to loopback, while others find it elsewhere.
+     */
+    bool is_own_name;
 };
 
 int address_resolve(const struct address *address, struct endpoint *endpoint);

@@ -4,6 +4,7 @@
 #include "base/system.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -217,6 +218,8 @@ int door_open(struct door **opened, const struct door_options *options,
                           .user = user};
     TAILQ_INIT(&door->live);
     TAILQ_INIT(&door->dropped);
+    if (door->has_key && endpoint.is_own_name && endpoint.tcp.ss_family == AF_INET)
+        ((struct sockaddr_in *)&endpoint.tcp)->sin_addr.s_addr = INADDR_ANY;
     if ((status = door_listen(door, &endpoint.tcp, endpoint.tcp_size)) ||
         (status = door_listen(door, &endpoint.local, endpoint.local_size))) {
         door_close(door);

@@ -103,17 +103,17 @@ static uint64_t stream_identity(void)
 }
 
 /* Each side proves the key to the other. Leaves no error text. */
-static int link_greet(struct link *link, const char *key_text, int64_t deadline)
+static int link_greet(struct link *link, const struct meeting *meeting, int64_t deadline)
 {
     char text[ERROR_TEXT_MAX];
     struct message header;
-    struct secret key = secret_from_text(key_text), theirs;
+    struct secret key = secret_from_text(meeting->key), theirs;
     int status = link_read(link, &header, &theirs, sizeof theirs, text, deadline);
     if (status || header.type != MESSAGE_CHALLENGE)
         return status ? status : header.type == MESSAGE_DENIED ? -EACCES : -EPROTO;
 
     struct hello hello = {.nonce = secret_random(),
-                          .stream = link->hosted ? 0 : stream_identity(),
+                          .stream = meeting->one_stream ? 0 : stream_identity(),
                           .protocol = MESSAGE_PROTOCOL,
                           .pe = link->pe,
                           .npes = link->npes};
@@ -139,7 +139,7 @@ static int link_call(struct link *link, const struct endpoint *endpoint,
         socket_tune(link->socket, meeting->link_timeout);
     int status = local && !socket_is_our_user(link->socket)
                      ? -EPERM
-                     : link_greet(link, meeting->key, link->deadline);
+                     : link_greet(link, meeting, link->deadline);
     if (status)
         link_hang_up(link);
     return status;

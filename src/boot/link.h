@@ -11,6 +11,7 @@ struct meeting {
     const char *address; /* empty for a job of one PE */
     const char *key;     /* empty for none */
     bool hosted;         /* a launcher runs the hub, rather than PE 0 */
+    bool one_stream;     /* a launcher merges the PEs' standard errors */
     int64_t timeout, link_timeout;
 };
 

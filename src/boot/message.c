@@ -6,7 +6,9 @@
 #include "base/system.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -32,6 +34,12 @@ struct secret secret_random(void)
     struct secret secret;
     system_random(&secret, sizeof secret);
     return secret;
+}
+
+void secret_make_text(char text[SECRET_TEXT_MAX])
+{
+    struct secret secret = secret_random();
+    snprintf(text, SECRET_TEXT_MAX, "%016" PRIx64 "%016" PRIx64, secret.words[0], secret.words[1]);
 }
 
 bool secret_equal(struct secret a, struct secret b)

@@ -56,6 +56,11 @@ struct hello {
     int32_t protocol, pe, npes, unused;
 };
 
+#define SECRET_TEXT_MAX 40
+
+/* A random key for a job. */
+void secret_make_text(char text[SECRET_TEXT_MAX]);
+
 struct secret secret_from_text(const char *text);
 struct secret secret_random(void);
 bool secret_equal(struct secret a, struct secret b);

@@ -49,7 +49,11 @@ static void job_prepare(struct job *job)
         dest_bytes && what->dest == what->source)
         error_fatal(what->call, "dest and source are both %p; this collective needs two buffers",
                     what->dest);
-    job->dest = place_of(job, what->dest, dest_bytes, "dest");
+    /* A member of a collect that gives nothing still takes. */
+    job->dest = dest_bytes ? place_of(job, what->dest, dest_bytes, "dest")
+                           : space_place(&job->team->instance->space, what->dest, 1);
+    if (what->skip_root && job->bytes && job->team->span)
+        job_check_dest(job, job->bytes); /* the root puts to the others' */
     job->source = globals_hold_constant((uintptr_t)what->source, source_bytes)
                       ? PLACE_NONE
                       : place_of(job, what->source, source_bytes, "source");
@@ -65,10 +69,12 @@ void collective_run(struct team *team, const struct collective *collective)
     struct job job = {.team = team, .what = collective};
     job_prepare(&job);
     if (block_lead(collective->call)) {
-        if (UNLIKELY(team->span))
-            span_run(&job);
-        else
+        if (LIKELY(!team->span))
             local_run(&job);
+        else if (collective->step >= STEP_REDUCE)
+            span_reduce(&job);
+        else
+            span_move(&job);
     }
     block_rejoin(collective->call);
 }

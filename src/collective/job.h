@@ -13,6 +13,13 @@ struct job {
     struct strides shape; /* alltoall: the part for one PE */
 };
 
+/* What a member of a collect writes in its note. One that gives nothing may pass any source, so
+ * each says where its own is. */
+struct part {
+    uint64_t place;
+    size_t bytes;
+};
+
 /* A collect learns its total late. */
 void job_check_dest(const struct job *job, size_t bytes);
 

@@ -54,11 +54,6 @@ static bool fcollect(const struct job *job)
 
 static bool collect(const struct job *job)
 {
-    /* A member that gives nothing may pass any source, so each says where its own is. */
-    struct part {
-        uint64_t place;
-        size_t bytes;
-    };
     const struct group *group = &job->team->group;
     *(struct part *)group_data(group) = (struct part){job->source, job->bytes};
     meet(job, NULL);
@@ -105,7 +100,7 @@ static void fold(const struct job *job, void *out, size_t offset, size_t bytes)
         reducer->widen(wide, sofar, count);
         sofar = wide;
     }
-    for (int member = 1; member < job->team->size; member++, sofar = into)
+    for (int member = 1; member < job->team->group.count; member++, sofar = into)
         reducer->combine(into, sofar, job_at(job, job->source, member) + offset, count);
     if (reducer->widen)
         reducer->narrow(out, wide, count);
@@ -139,16 +134,31 @@ static void scan_tile(const struct job *job, size_t offset, size_t bytes)
     }
 }
 
+typedef void tile_function(const struct job *job, size_t offset, size_t bytes);
+
 /* Each member computes one slice of the result for all, so working in place is safe. */
-static bool by_slices(const struct job *job, void (*tile)(const struct job *, size_t, size_t))
+static void own_slice(const struct job *job, tile_function *tile)
 {
-    meet(job, NULL);
-    size_t slice = size_round_up(size_divide_up(job->bytes, (size_t)job->team->size), SLICE_LEAST);
-    size_t start = (size_t)job->team->me * slice, end = size_min(start + slice, job->bytes);
+    const struct group *group = &job->team->group;
+    size_t slice = size_round_up(size_divide_up(job->bytes, (size_t)group->count), SLICE_LEAST);
+    size_t start = (size_t)group->me * slice, end = size_min(start + slice, job->bytes);
     for (size_t offset = start; offset < end; offset += TILE)
         tile(job, offset, size_min(TILE, end - offset));
+}
+
+static bool by_slices(const struct job *job, tile_function *tile)
+{
+    meet(job, NULL);
+    own_slice(job, tile);
     return false;
 }
+
+static void reduce_tile_to_first(const struct job *job, size_t offset, size_t bytes)
+{
+    fold(job, job_at(job, job->dest, 0) + offset, offset, bytes);
+}
+
+void local_reduce_to_first(const struct job *job) { own_slice(job, reduce_tile_to_first); }
 
 bool local_reduce_in_note(const struct job *job)
 {

@@ -2,14 +2,202 @@
 
 #include <stdlib.h>
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* Smaller data is exchanged whole at each step; larger is halved, which takes twice the steps and
+ * a fraction of the bytes. */
+#define HALVE_FROM (32 * KIB)
 
-/* No job spans machines without a network, so none of this is reached. */
-struct span *span_open(const struct team *team, const char *call) { abort(); }
-void span_close(struct span *span) {}
+struct span *span_open(const struct team *team, const char *call)
+{
+    size_t size = (size_t)team->size;
+    struct span *span = error_calloc(1, sizeof *span + (3 * size + 2) * sizeof(int), call);
+    span->members = (int *)(span + 1);
+    span->machine = span->members + size;
+    span->first = span->machine + size;
+
+    /* Machines are numbered as they first appear. Their members are then sorted by counting. */
+    int *numbers = error_calloc((size_t)team->instance->npes, sizeof *numbers, call);
+    for (int i = 0; i < team->size; i++) {
+        int *number = &numbers[team->instance->machines[team->pes[i]]];
+        *number = *number ? *number : ++span->machines;
+        span->machine[i] = *number - 1;
+        span->first[*number + 1]++;
+    }
+    free(numbers);
+    for (int machine = 1; machine < span->machines; machine++)
+        span->first[machine + 1] += span->first[machine];
+    for (int i = 0; i < team->size; i++)
+        span->members[span->first[span->machine[i] + 1]++] = i;
+    span->mine = span->machine[team->me];
+    return span;
+}
+
+void span_close(struct span *span) { free(span); }
+
+void mail_send(struct mail *mail, int to, const void *data, size_t bytes)
+{
+    const struct team *team = mail->team;
+    remote_send(team->instance->remote, team->pes[to], team->key, data, bytes, &mail->unsent,
+                mail->call);
+}
+
+void mail_settle(struct mail *mail)
+{
+    remote_await_sent(mail->team->instance->remote, &mail->unsent, mail->call);
+}
+
+static void mail_read(const struct mail *mail, int from, size_t bytes, letter_reader *read,
+                      void *user)
+{
+    const struct team *team = mail->team;
+    remote_receive(team->instance->remote, team->pes[from], team->key, bytes, read, user,
+                   mail->call);
+}
+
+static void read_by_copy(void *user, size_t offset, const void *data, size_t bytes)
+{
+    memcpy((char *)user + offset, data, bytes);
+}
+
+void mail_receive(const struct mail *mail, int from, void *data, size_t bytes)
+{
+    mail_read(mail, from, bytes, read_by_copy, data);
+}
+
+struct combination {
+    char *ours;
+    const struct reducer *reducer;
+    bool theirs_first;
+};
+
+static void read_by_combining(void *user, size_t offset, const void *data, size_t bytes)
+{
+    const struct combination *how = user;
+    char *ours = how->ours + offset;
+    how->reducer->combine(ours, how->theirs_first ? data : ours, how->theirs_first ? ours : data,
+                          bytes / how->reducer->bytes);
+}
+
+void mail_combine(const struct mail *mail, int from, void *data, size_t count,
+                  const struct reducer *reducer, bool theirs_first)
+{
+    mail_read(mail, from, count * reducer->bytes, read_by_combining,
+              &(struct combination){data, reducer, theirs_first});
+}
+
+static int partner(const struct mail *mail, int bit)
+{
+    return span_leader(mail->team, mail->team->span->mine ^ bit);
+}
+
+/* Both partners combine the same operands in the same order, and so get the same bits. */
+static void allreduce_whole(struct mail *mail, int even, void *data, size_t count,
+                            const struct reducer *reducer)
+{
+    for (int bit = 1; bit < even; bit *= 2) {
+        mail_send(mail, partner(mail, bit), data, count * reducer->bytes);
+        mail_settle(mail);
+        mail_combine(mail, partner(mail, bit), data, count, reducer, mail->team->span->mine & bit);
+    }
+}
+
+static void allreduce_by_halves(struct mail *mail, int even, char *data, size_t count,
+                                const struct reducer *reducer)
+{
+    struct half {
+        char *start;
+        size_t count;
+    } kept[32], given[32];
+    size_t size = reducer->bytes;
+    int steps = 0;
+    for (int bit = 1; bit < even; bit *= 2, steps++) {
+        struct half low = {data, count / 2}, high = {data + low.count * size, count - low.count};
+        bool upper = mail->team->span->mine & bit;
+        kept[steps] = upper ? high : low;
+        given[steps] = upper ? low : high;
+        data = kept[steps].start;
+        count = kept[steps].count;
+        mail_send(mail, partner(mail, bit), given[steps].start, given[steps].count * size);
+        mail_combine(mail, partner(mail, bit), data, count, reducer, upper);
+    }
+    mail_settle(mail);
+    while (steps--) {
+        mail_send(mail, partner(mail, 1 << steps), kept[steps].start, kept[steps].count * size);
+        mail_receive(mail, partner(mail, 1 << steps), given[steps].start,
+                     given[steps].count * size);
+    }
+}
+
+void span_allreduce(struct mail *mail, void *data, size_t count, const struct reducer *reducer)
+{
+    /* Machines beyond a power of two hand their data to one within it, and get the result back. */
+    const struct span *span = mail->team->span;
+    int even = 1 << (31 - __builtin_clz((unsigned)span->machines));
+    size_t bytes = count * reducer->bytes;
+    bool has_twin = (span->mine ^ even) < span->machines;
+    if (span->mine >= even) {
+        mail_send(mail, partner(mail, even), data, bytes);
+        mail_settle(mail);
+        mail_receive(mail, partner(mail, even), data, bytes);
+        return;
+    }
+    if (has_twin)
+        mail_combine(mail, partner(mail, even), data, count, reducer, false);
+    if (bytes < HALVE_FROM)
+        allreduce_whole(mail, even, data, count, reducer);
+    else
+        allreduce_by_halves(mail, even, data, count, reducer);
+    if (has_twin)
+        mail_send(mail, partner(mail, even), data, bytes);
+    mail_settle(mail);
+}
+
+/* What leaders exchange in a meeting. It is reduced like any element. */
+struct greeting {
+    _Alignas(16) char data[NOTE_DATA];
+    struct signature signature;
+    int pe;
+    char call[CALL_NAME_MAX];
+};
+
+static THREAD_LOCAL struct {
+    const struct merge *merge;
+    struct claim claim;
+} meeting;
+
+static void greeting_check(const struct greeting *greeting)
+{
+    const struct signature *theirs = &greeting->signature, *ours = &meeting.claim.signature;
+    if (theirs->step != ours->step ||
+        memcmp(theirs->values, ours->values, sizeof ours->values) != 0)
+        signature_reject(meeting.claim, (struct claim){greeting->pe, *theirs, greeting->call});
+}
+
+static void greetings_combine(void *out, const void *a, const void *b, size_t count)
+{
+    (void)count;
+    greeting_check(a);
+    greeting_check(b);
+    if (meeting.merge)
+        meeting.merge->combine(out, a, b, meeting.merge->count);
+}
+
 void span_meet(struct team *team, const struct signature *signature, const struct merge *merge,
                const char *call)
 {
-    abort();
+    struct group *group = &team->group;
+    group_meet(group, signature, merge, call);
+    if (group->me == 0) {
+        struct greeting greeting = {.signature = *signature, .pe = team->instance->pe};
+        strncpy(greeting.call, call, CALL_NAME_MAX - 1);
+        if (merge)
+            memcpy(greeting.data, merge->result, NOTE_DATA);
+        meeting.merge = merge;
+        meeting.claim = (struct claim){greeting.pe, *signature, call};
+        span_allreduce(&(struct mail){team, call, 0}, &greeting, 1,
+                       &(struct reducer){sizeof greeting, .combine = greetings_combine});
+        memcpy(group_data(group), greeting.data, NOTE_DATA);
+    }
+    group_finish(group, call);
+    if (merge)
+        memcpy(merge->result, group_data_of(group, 0), NOTE_DATA);
 }
-void span_run(const struct job *job) { abort(); }

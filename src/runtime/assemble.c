@@ -129,7 +129,7 @@ static int plan_space(struct instance *instance, const struct runtime_plan *plan
     return 0;
 }
 
-static int open_space(struct instance *instance, const struct runtime_plan *plan)
+static int open_space(struct instance *instance, const struct runtime_plan *plan, bool *one_machine)
 {
     struct card card = card_write(instance, plan);
     struct space_plan space = {.neighbours.listener = neighbours_listen(&card.listener)};
@@ -139,6 +139,8 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
     int status = link_gather(instance->link, &card, sizeof card, cards);
     if (!status)
         status = plan_space(instance, plan, cards, &space);
+    for (int pe = 0; pe < instance->npes; pe++)
+        *one_machine &= cards[pe].machine == card.machine;
     free(cards);
     if (!status)
         status = space_open(&instance->space, instance->link, &space);
@@ -146,25 +148,26 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
     return status;
 }
 
-static int open_network(struct instance *instance)
+static int open_network(struct instance *instance, bool one_machine)
 {
     instance->no_ranks = error_calloc((size_t)instance->npes, sizeof(int), "init");
     memset(instance->no_ranks, -1, (size_t)instance->npes * sizeof(int));
     struct remote_plan plan = {instance->pe, instance->npes, &instance->space, &instance->host,
-                               &instance->settings};
+                               one_machine};
     return remote_open(&instance->remote, instance->link, &plan);
 }
 
 int assemble_instance(struct instance *instance, const struct runtime_plan *plan)
 {
-    int status = open_space(instance, plan);
+    bool one_machine = true;
+    int status = open_space(instance, plan, &one_machine);
     if (status)
         return status;
     node_join(&instance->node, &instance->space);
     instance_open_host(instance);
     engine_open(&instance->engine, &instance->space, &instance->node, &instance->host);
     if ((plan->network || instance->space.count < instance->npes) &&
-        (status = open_network(instance)))
+        (status = open_network(instance, one_machine)))
         return status;
     teams_open(instance);
 

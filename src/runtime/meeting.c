@@ -1,17 +1,16 @@
 #include "runtime/meeting.h"
 
 #include "base/system.h"
-#include "boot/message.h"
+#include "boot/cluster.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 #define ID_MAGIC "isomem1"
 
 struct unique_id {
     char magic[8];
     uint64_t machine; /* 0 if the address serves other machines too */
-    char key[40];
+    char key[SECRET_TEXT_MAX];
     char address[ADDRESS_TEXT_MAX];
 };
 
@@ -31,8 +30,7 @@ int runtime_make_id(void *out)
     } else if ((status = address_parse(&address, settings.session))) {
         return error_set(-status, "SHMEM_UID_SESSION_ID: %s", error_text());
     }
-    struct secret key = secret_random();
-    snprintf(id.key, sizeof id.key, "%016" PRIx64 "%016" PRIx64, key.words[0], key.words[1]);
+    secret_make_text(id.key);
     memcpy(id.address, address.text, sizeof id.address);
     memset(out, 0, UNIQUE_ID_BYTES);
     memcpy(out, &id, sizeof id);
@@ -66,6 +64,7 @@ struct meeting rendezvous_from_settings(const struct settings *settings)
                             .address = settings->address,
                             .key = hosted ? "" : settings->job_key,
                             .hosted = hosted,
+                            .one_stream = hosted,
                             .timeout = settings->init_timeout,
                             .link_timeout = settings->link_timeout};
 }
@@ -73,6 +72,9 @@ struct meeting rendezvous_from_settings(const struct settings *settings)
 static int rendezvous_from_environment(struct rendezvous *rendezvous)
 {
     struct meeting *meeting = &rendezvous->meeting;
+    int status = meeting->pe < 0 ? cluster_find(meeting) : 0;
+    if (status)
+        return status;
     if (!*meeting->address && meeting->pe <= 0 && meeting->npes <= 1) {
         meeting->pe = 0;
         meeting->npes = 1;
@@ -100,7 +102,7 @@ int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *pl
         meeting->npes = plan->npes;
         meeting->address = plan->address;
         meeting->key = settings->job_key;
-        meeting->hosted = false;
+        meeting->hosted = meeting->one_stream = false;
         status = plan->id ? rendezvous_from_id(rendezvous, plan->id) : 0;
     } else if (!(status = rendezvous_from_environment(rendezvous)) && plan->npes &&
                (plan->npes != meeting->npes || plan->pe != meeting->pe)) {

@@ -1,35 +1,207 @@
-#include "transport/remote.h"
-
 #include "base/error.h"
+#include "transport/post.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
-/* No network is built in, so a job that needs one is refused and the rest is never reached. */
-int remote_open(struct remote **remote, struct link *link, const struct remote_plan *plan)
+/* Takes the lock, once the backlog leaves room. */
+static struct peer *enter(struct remote *remote, int pe, const char *call)
 {
-    return error_set(ENOTSUP, "this job needs a network, and this build has none");
+    if (UNLIKELY(remote->backlog > BACKLOG_MOST)) {
+        struct wait wait = wait_begin(remote->plan.host, call);
+        WAIT_UNTIL(&wait, remote->backlog <= BACKLOG_MOST);
+    }
+    pthread_mutex_lock(&remote->lock);
+    return post_peer(remote, pe);
 }
 
-void remote_close(struct remote *remote) { abort(); }
+static void leave(struct remote *remote)
+{
+    if (!STAILQ_EMPTY(&remote->outbox))
+        post_dispatch(remote);
+    pthread_mutex_unlock(&remote->lock);
+    if (UNLIKELY(remote->state == THREAD_SLEEPS))
+        progress_remind(remote);
+}
+
+static uint64_t issue(struct remote *remote, struct peer *peer, struct record record,
+                      const void *data, _Atomic int *unsent)
+{
+    post_record(remote, peer, record, data, unsent);
+    if (!peer->is_open)
+        LIST_INSERT_HEAD(&remote->open, peer, open);
+    peer->is_open = true;
+    return ++peer->issued;
+}
+
+static uint64_t ask(struct remote *remote, struct peer *peer, struct record record,
+                    const void *data, void *dest)
+{
+    struct question *question = error_calloc(1, sizeof *question, "network");
+    question->dest = dest;
+    question->bytes = record.size;
+    question->ticket = peer->asked = issue(remote, peer, record, data, NULL);
+    STAILQ_INSERT_TAIL(&peer->questions, question, entry);
+    remote->backlog += QUESTION_COST + record.size;
+    return question->ticket;
+}
+
+static void await_ticket(struct remote *remote, const struct peer *peer, uint64_t ticket,
+                         const char *call)
+{
+    /* Pairs with the release in inbox.c. */
+    struct wait wait = wait_begin(remote->plan.host, call);
+    WAIT_UNTIL(&wait, atomic_load_explicit(&peer->completed, memory_order_acquire) >= ticket);
+}
+
+void remote_await_sent(struct remote *remote, const _Atomic int *unsent, const char *call)
+{
+    struct wait wait = wait_begin(remote->plan.host, call);
+    WAIT_UNTIL(&wait, !*unsent);
+}
+
+/* Pieces are equal, so that none is small, and hold whole elements of any type. */
+static uint32_t piece_of(size_t left)
+{
+    if (LIKELY(left <= WIRE_BODY_MAX))
+        return (uint32_t)left;
+    return (uint32_t)size_round_up(left / size_divide_up(left, WIRE_BODY_MAX), CACHE_LINE);
+}
+
 void remote_put(struct remote *remote, int pe, uint64_t place, const void *source, size_t bytes,
                 bool blocking, const char *call)
 {
-    abort();
+    _Atomic int unsent = 0;
+    for (size_t done = 0; done < bytes;) {
+        struct record record = {place + done, piece_of(bytes - done), RECORD_PUT, 0};
+        issue(remote, enter(remote, pe, call), record, (const char *)source + done,
+              blocking ? &unsent : NULL);
+        leave(remote);
+        done += record.size;
+    }
+    if (unsent)
+        remote_await_sent(remote, &unsent, call);
 }
+
 void remote_get(struct remote *remote, int pe, uint64_t place, void *dest, size_t bytes,
                 bool blocking, const char *call)
 {
-    abort();
+    for (size_t done = 0; done < bytes;) {
+        struct record record = {place + done, piece_of(bytes - done), RECORD_GET, 0};
+        struct peer *peer = enter(remote, pe, call);
+        uint64_t ticket = ask(remote, peer, record, NULL, (char *)dest + done);
+        done += record.size;
+        if (done == bytes && (blocking || bytes > COALESCE_MOST))
+            post_seal_all(remote);
+        leave(remote);
+        if (done == bytes && blocking)
+            await_ticket(remote, peer, ticket, call);
+    }
 }
+
 void remote_atomic(struct remote *remote, int pe, uint64_t place, const struct atomic_op *op,
                    void *fetched, bool blocking, const char *call)
 {
-    abort();
+    if (UNLIKELY(place & (op->bytes - 1)))
+        error_fatal(call, "the word is not aligned to its %u bytes, which PE %d's machine requires",
+                    op->bytes, pe);
+    struct record record = {place, op->bytes, fetched ? RECORD_FETCH : RECORD_ATOMIC,
+                            (uint16_t)op->kind};
+    uint64_t operands[] = {op->value, op->expected};
+    struct peer *peer = enter(remote, pe, call);
+    uint64_t ticket = fetched ? ask(remote, peer, record, operands, fetched)
+                              : issue(remote, peer, record, operands, NULL);
+    if (fetched && blocking)
+        post_seal_all(remote);
+    leave(remote);
+    if (fetched && blocking)
+        await_ticket(remote, peer, ticket, call);
 }
-void remote_quiet(struct remote *remote, int pe, const char *call) { abort(); }
-void remote_flush(struct remote *remote) { abort(); }
-bool remote_progress(struct remote *remote) { abort(); }
-void remote_hand_over(struct remote *remote) { abort(); }
+
+void remote_quiet(struct remote *remote, int pe, const char *call)
+{
+    struct goal {
+        const struct peer *peer;
+        uint64_t ticket;
+    } few[16], *goals = few;
+    size_t count = 0, open = 0;
+    struct peer *peer;
+    pthread_mutex_lock(&remote->lock);
+    LIST_FOREACH (peer, &remote->open, open)
+        open++;
+    if (open > COUNT_OF(few))
+        goals = error_calloc(open, sizeof *goals, call);
+    LIST_FOREACH (peer, &remote->open, open) {
+        if (pe != REMOTE_ALL && pe != peer->pe)
+            continue;
+        if (peer->asked != peer->issued)
+            ask(remote, peer, (struct record){.kind = RECORD_FLUSH}, NULL, NULL);
+        goals[count++] = (struct goal){peer, peer->issued};
+    }
+    post_seal_all(remote);
+    leave(remote);
+    for (size_t i = 0; i < count; i++)
+        await_ticket(remote, goals[i].peer, goals[i].ticket, call);
+    if (goals != few)
+        free(goals);
+}
+
+void remote_flush(struct remote *remote)
+{
+    if (!atomic_load_explicit(&remote->holding, memory_order_relaxed))
+        return;
+    pthread_mutex_lock(&remote->lock);
+    post_seal_all(remote);
+    leave(remote);
+}
+
+void remote_send(struct remote *remote, int pe, uint64_t key, const void *data, size_t bytes,
+                 _Atomic int *unsent, const char *call)
+{
+    size_t done = 0;
+    do {
+        struct record record = {key, piece_of(bytes - done), RECORD_LETTER, 0};
+        struct peer *peer = enter(remote, pe, call);
+        post_record(remote, peer, record, done ? (const char *)data + done : data, unsent);
+        post_seal(remote, peer);
+        leave(remote);
+        done += record.size;
+    } while (done < bytes);
+}
+
+static struct letter *await_letter(struct remote *remote, int pe, uint64_t key, const char *call)
+{
+    for (;;) {
+        struct letter *letter;
+        pthread_mutex_lock(&remote->lock);
+        struct peer *peer = post_peer(remote, pe);
+        uint64_t heard = peer->letters_heard;
+        STAILQ_FOREACH (letter, &peer->letters, entry)
+            if (letter->envelope.record.place == key)
+                break;
+        if (letter)
+            STAILQ_REMOVE(&peer->letters, letter, letter, entry);
+        pthread_mutex_unlock(&remote->lock);
+        if (letter)
+            return letter;
+        struct wait wait = wait_begin(remote->plan.host, call);
+        WAIT_UNTIL(&wait, peer->letters_heard != heard);
+    }
+}
+
+void remote_receive(struct remote *remote, int pe, uint64_t key, size_t bytes, letter_reader *read,
+                    void *user, const char *call)
+{
+    size_t done = 0;
+    do {
+        struct letter *letter = await_letter(remote, pe, key, call);
+        if (letter->bytes != piece_of(bytes - done))
+            error_fatal(call,
+                        "PE %d sent %zu bytes where %u were due; all PEs of a team must make the "
+                        "same collective calls, one at a time",
+                        pe, letter->bytes, piece_of(bytes - done));
+        if (letter->bytes)
+            read(user, done, letter->data, letter->bytes);
+        done += letter->bytes;
+        free(letter);
+    } while (done < bytes);
+}

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "base/atomic.h"
-#include "base/settings.h"
 #include "base/wait.h"
 #include "memory/space.h"
 
@@ -13,12 +12,15 @@ struct remote_plan {
     int pe, npes;
     const struct space *space;
     struct wait_host *host;
-    const struct settings *settings;
+    bool loopback; /* all PEs are on this machine */
 };
 
-/* Collective over the job. */
+/* Collective over the job. After an error the caller still closes. */
 int remote_open(struct remote **remote, struct link *link, const struct remote_plan *plan);
 void remote_close(struct remote *remote);
+
+/* Ends the thread, for a process that exits without closing. */
+void remote_stop(struct remote *remote);
 
 /* The source may be reused on return if `blocking`, and otherwise after a quiet. */
 void remote_put(struct remote *remote, int pe, uint64_t place, const void *source, size_t bytes,
@@ -36,6 +38,17 @@ void remote_atomic(struct remote *remote, int pe, uint64_t place, const struct a
 
 /* Completes all that was issued towards one PE, or REMOTE_ALL. */
 void remote_quiet(struct remote *remote, int pe, const char *call);
+
+/* Letters carry the collectives. Those with one key from one PE are received in the order sent,
+ * each with its exact size. The data must hold still until `unsent` is back to 0. */
+void remote_send(struct remote *remote, int pe, uint64_t key, const void *data, size_t bytes,
+                 _Atomic int *unsent, const char *call);
+void remote_await_sent(struct remote *remote, const _Atomic int *unsent, const char *call);
+
+/* Gets a letter in pieces, which are aligned and hold whole elements. */
+typedef void letter_reader(void *user, size_t offset, const void *data, size_t bytes);
+void remote_receive(struct remote *remote, int pe, uint64_t key, size_t bytes, letter_reader *read,
+                    void *user, const char *call);
 
 /* Sends whatever is being held for coalescing. */
 void remote_flush(struct remote *remote);

@@ -1,0 +1,8 @@
+if(PkgConfig_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(PMIX QUIET IMPORTED_TARGET pmix>=3)
+endif()
+if(PMIX_FOUND)
+  isomem_plugin(pmix SOURCES pmix.c LIBRARIES PkgConfig::PMIX)
+else()
+  message(STATUS "isomem: no PMIx, so mpirun and srun cannot start jobs")
+endif()

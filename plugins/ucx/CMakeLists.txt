@@ -1,0 +1,8 @@
+if(PkgConfig_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.13)
+endif()
+if(UCX_FOUND)
+  isomem_plugin(ucx SOURCES ucx.c LIBRARIES PkgConfig::UCX)
+else()
+  message(STATUS "isomem: no UCX, so jobs cannot span machines")
+endif()

@@ -1,0 +1,57 @@
+/* What the network plugin does for us: it carries messages, reliably, in about the order sent.
+ * One thread at a time calls it, and its callbacks run inside those calls. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The largest body. With its header it fits one TCP segment of UCX. */
+#define WIRE_BODY_MAX ((size_t)255 << 10)
+#define WIRE_TEXT_MAX 400
+
+struct wire;
+
+struct wire_handlers {
+    /* Neither pointer is aligned, and neither outlives the call. */
+    void (*received)(void *user, const void *header, size_t header_bytes, const void *body,
+                     size_t bytes);
+    /* The buffers of this send are free. */
+    void (*sent)(void *user, void *cookie);
+    void (*lost)(void *user, int pe, const char *why);
+};
+
+struct wire_message {
+    int pe;
+    const void *address; /* used to connect, the first time */
+    const void *header, *body;
+    size_t header_bytes, bytes;
+    void *cookie;
+};
+
+struct wire_operations {
+    /* Returns NULL and fills in `why` if it fails. With no PEs it opens no port, and can only
+     * describe itself. */
+    struct wire *(*open)(int npes, const struct wire_handlers *handlers, void *user,
+                         char why[WIRE_TEXT_MAX]);
+    void (*close)(struct wire *wire);
+    const void *(*address)(const struct wire *wire, size_t *bytes);
+    /* Never waits. */
+    void (*send)(struct wire *wire, const struct wire_message *message);
+    /* Returns true if anything happened. */
+    bool (*progress)(struct wire *wire);
+    /* Returns a descriptor that becomes readable when there is work, or -1 if there is some now. */
+    int (*arm)(struct wire *wire);
+    /* The version, and the transports on offer. */
+    void (*describe)(const struct wire *wire, char text[WIRE_TEXT_MAX]);
+};
+
+struct wire_plan {
+    int npes;
+    bool loopback; /* all PEs are on this machine */
+    const struct wire_handlers *handlers;
+    void *user;
+};
+
+/* Loads the plugin, with UCX set up for our use. Returns 0, or -errno with an error text. */
+int wire_open(const struct wire_plan *plan, const struct wire_operations **operations,
+              struct wire **wire);
