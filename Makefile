@@ -8,16 +8,18 @@ TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin iproute2 nftables g
 BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev iproute2 python3 python3-matplotlib
 LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-venv
 DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev file
+ARM_PACKAGES   = cmake g++-aarch64-linux-gnu qemu-user-binfmt
 CI_PACKAGES    = $(LINT_PACKAGES) $(DEB_PACKAGES) libopenmpi-dev clang libclang-rt-dev ninja-build
 
 BUILD ?= build
+MODES ?= node network
 JOBS  ?= $(shell nproc)
 
 CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREFIX)") $(CMAKE_FLAGS)
 COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test deb lint ci-packages clean
+.PHONY: all install demo test test-aarch64 bench deb lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -38,6 +40,21 @@ test:
 	$(CONFIGURE)
 	$(COMPILE)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+test-aarch64:
+	@scripts/need-packages $(ARM_PACKAGES)
+	scripts/test-aarch64 $(BUILD)-aarch64 $(CTEST_FLAGS)
+
+# Status 3 is a missed target, which is printed, and is no reason to stop.
+bench:
+	@scripts/need-packages $(BENCH_PACKAGES)
+	$(CONFIGURE)
+	$(COMPILE) --target isomem oshcc oshrun
+	@for mode in $(MODES); do \
+	    echo "Measuring: $$mode"; \
+	    bench/versus $(BUILD) $$mode --markdown $(BUILD)/$$mode.md --plot $(BUILD)/$$mode.svg \
+	        $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
+	done
 
 deb:
 	@scripts/need-packages $(DEB_PACKAGES)
