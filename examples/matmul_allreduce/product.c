@@ -30,13 +30,6 @@ static int first_k(const struct product *product, int pe)
     return share_start(product->inner, pe, product->work.npes);
 }
 
-static void need_multiple(const struct product *product, const char *name, int value, int unit)
-{
-    if (value % unit)
-        workload_refuse(&product->work, "--%s is %d, and must be a multiple of %d", name, value,
-                        unit);
-}
-
 void product_open(struct product *product, int argc, char **argv)
 {
     product->work.name = "matmul_allreduce";
@@ -50,9 +43,9 @@ void product_open(struct product *product, int argc, char **argv)
         {"tile", &product->tile_rows, PATCH_ROWS, 1 << 20, "rows in a tile, a multiple of 4", NULL},
         {0}};
     workload_parse(&product->work, argc, argv, options);
-    need_multiple(product, "rows", product->rows, PATCH_ROWS);
-    need_multiple(product, "columns", product->columns, PATCH_COLUMNS);
-    need_multiple(product, "tile", product->tile_rows, PATCH_ROWS);
+    workload_need_multiple(&product->work, "rows", product->rows, PATCH_ROWS);
+    workload_need_multiple(&product->work, "columns", product->columns, PATCH_COLUMNS);
+    workload_need_multiple(&product->work, "tile", product->tile_rows, PATCH_ROWS);
     product->tiles = (product->rows + product->tile_rows - 1) / product->tile_rows;
 
     int first = first_k(product, product->work.pe);

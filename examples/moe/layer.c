@@ -10,20 +10,22 @@ enum routing { UNIFORM, SKEWED, IDLE_SENDER, IDLE_RECEIVER, ALL_IDLE, ONE_EXPERT
 static const char *const routings[] = {"uniform",  "skewed",     "idle-sender", "idle-receiver",
                                        "all-idle", "one-expert", "rotating"};
 
-static float widen(bfloat16 value)
-{
-    uint32_t bits = (uint32_t)value << 16;
-    float wide;
-    memcpy(&wide, &bits, sizeof wide);
-    return wide;
-}
+/* Values are worked on in pairs, which vectorises with no shuffles. */
+typedef uint32_t pair __attribute__((may_alias));
 
-/* Rounds to nearest even. The data has no NaN. */
-static bfloat16 narrow(float value)
+union bits {
+    uint32_t whole;
+    float real;
+};
+
+static float low(pair both) { return (union bits){both << 16}.real; }
+static float high(pair both) { return (union bits){both & 0xffff0000}.real; }
+
+/* Rounds to nearest. The data has no NaN. */
+static pair pack(float first, float second)
 {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return (bfloat16)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    return ((union bits){.real = first}.whole + 0x8000) >> 16 |
+           (((union bits){.real = second}.whole + 0x8000) & 0xffff0000);
 }
 
 void layer_open(struct layer *layer, int argc, char **argv)
@@ -33,7 +35,7 @@ void layer_open(struct layer *layer, int argc, char **argv)
     layer->tokens = 128, layer->hidden = 1024, layer->experts = 256, layer->top = 8;
     const struct option_row options[] = {
         {"tokens", &layer->tokens, 0, 1 << 24, "tokens of each PE", NULL},
-        {"hidden", &layer->hidden, 1, 1 << 20, "bfloat16 values in a token", NULL},
+        {"hidden", &layer->hidden, 2, 1 << 20, "bfloat16 values in a token, an even number", NULL},
         {"experts", &layer->experts, 1, 1 << 20, "experts, spread over the PEs", NULL},
         {"top", &layer->top, 1, TOP_MAX, "experts that each token goes to", NULL},
         {"routing", &layer->routing, 0, ROTATING, "who gets the tokens", routings},
@@ -41,6 +43,7 @@ void layer_open(struct layer *layer, int argc, char **argv)
         {layer->blocks ? "blocks" : NULL, &layer->blocks, 1, 1024, "blocks of the kernel", NULL},
         {0}};
     workload_parse(&layer->work, argc, argv, options);
+    workload_need_multiple(&layer->work, "hidden", layer->hidden, 2);
     if (layer->top > layer->experts)
         workload_refuse(&layer->work, "--top is %d, but there are only %d --experts", layer->top,
                         layer->experts);
@@ -128,28 +131,36 @@ void layer_run_experts(const struct layer *layer, bfloat16 *sum, const bfloat16 
                        const struct route *route)
 {
     float factor = own_factor(layer, route);
-    for (int i = 0, hidden = layer->hidden; i < hidden; i++)
-        sum[i] = narrow(factor * widen(token[i]));
+    const pair *in = (const pair *)token;
+    for (int i = 0, pairs = layer->hidden / 2; i < pairs; i++)
+        ((pair *)sum)[i] = pack(factor * low(in[i]), factor * high(in[i]));
 }
 
 void layer_combine(const struct layer *layer, int token, const bfloat16 *const *sums, int count)
 {
-    const bfloat16 *input = layer_token(layer, token);
-    bfloat16 *output = layer->output + (size_t)token * layer->hidden;
-    if (count == 0) {
-        layer_run_experts(layer, output, input, &layer->routes[token]);
+    float factor = own_factor(layer, &layer->routes[token]);
+    const pair *in = (const pair *)layer_token(layer, token);
+    pair *out = (pair *)(layer->output + (size_t)token * layer->hidden);
+    int pairs = layer->hidden / 2;
+    if (count == 1) {
+        const pair *sum = (const pair *)sums[0];
+        for (int i = 0; i < pairs; i++)
+            out[i] = pack(factor * low(in[i]) + low(sum[i]), factor * high(in[i]) + high(sum[i]));
         return;
     }
-    enum { PIECE = 512 };
-    float factor = own_factor(layer, &layer->routes[token]), total[PIECE] = {0};
-    for (int at = 0; at < layer->hidden; at += PIECE) {
-        int length = layer->hidden - at < PIECE ? layer->hidden - at : PIECE;
-        for (int part = 1; part < count; part++)
+    /* Any other number of sums is added up in float, a piece at a time. */
+    enum { PIECE = 256 };
+    for (int at = 0; at < pairs; at += PIECE) {
+        float lows[PIECE] = {0}, highs[PIECE] = {0};
+        int length = pairs - at < PIECE ? pairs - at : PIECE;
+        for (int part = 0; part < count; part++) {
+            const pair *sum = (const pair *)sums[part] + at;
             for (int i = 0; i < length; i++)
-                total[i] = (part > 1 ? total[i] : 0) + widen(sums[part][at + i]);
-        const bfloat16 *first = sums[0] + at;
+                lows[i] += low(sum[i]), highs[i] += high(sum[i]);
+        }
         for (int i = 0; i < length; i++)
-            output[at + i] = narrow(factor * widen(input[at + i]) + widen(first[i]) + total[i]);
+            out[at + i] =
+                pack(factor * low(in[at + i]) + lows[i], factor * high(in[at + i]) + highs[i]);
     }
 }
 
@@ -166,8 +177,8 @@ static bool layer_check(void *state)
         /* The exchange rounds twice, each time by at most 1 part in 256. */
         int wrong = 0;
         for (int i = 0; i < layer->hidden; i++)
-            wrong += !(fabsf(widen(output[i]) - factor * widen(input[i])) <=
-                       fabsf(factor * widen(input[i])) / 127);
+            wrong += !(fabsf(low(output[i]) - factor * low(input[i])) <=
+                       fabsf(factor * low(input[i])) / 127);
         if (wrong) {
             fprintf(stderr, "PE %d, round %llu: %d values of token %d are wrong\n", layer->work.pe,
                     (unsigned long long)layer->round, wrong, token);

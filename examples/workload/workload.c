@@ -32,6 +32,12 @@ void workload_refuse(const struct workload *work, const char *format, ...)
     leave(work, 2);
 }
 
+void workload_need_multiple(const struct workload *work, const char *option, int value, int unit)
+{
+    if (value % unit)
+        workload_refuse(work, "--%s is %d, and must be a multiple of %d", option, value, unit);
+}
+
 static void print_help(const struct workload *work, const struct option_row *rows)
 {
     printf("%s: %s\n\n", work->name, work->summary);

@@ -37,6 +37,8 @@ void workload_parse(struct workload *work, int argc, char **argv, const struct o
 _Noreturn void workload_refuse(const struct workload *work, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+void workload_need_multiple(const struct workload *work, const char *option, int value, int unit);
+
 /* Collective. Returns the mean seconds of a run on the slowest PE, or ends the program if a result
  * is wrong. It adds no meeting of the PEs between the rounds. */
 double workload_measure(const struct workload *work, const struct round_steps *steps, void *state);

@@ -57,8 +57,8 @@ TEST(moe_fits_any_load_into_the_same_memory)
     long first = 0;
     for (int i = 0; i < 5; i++) {
         char line[128];
-        snprintf(line, sizeof line, "moe --rounds 4 --hidden 33 --window 8 --routing one-expert %s",
-                 loads[i]);
+        snprintf(line, sizeof line,
+                 "moe --rounds 4 --hidden 550 --window 8 --routing one-expert %s", loads[i]);
         long bytes = strtol(succeeds(4, line, ONE_MACHINE)->out + strlen("moe:"), NULL, 10);
         first = i ? first : bytes;
         assert_true(bytes > 0 && bytes == first);
