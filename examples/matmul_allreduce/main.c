@@ -7,7 +7,7 @@
 #include "../workload/job.h"
 #include "product.h"
 
-#include <stdlib.h>
+#include <shmemx.h>
 
 /* An owner has room for this many steps' terms. Its sum says that a place is free again. */
 #define PLACES 4
@@ -31,21 +31,18 @@ static void compute(const struct fused *fused, int step, int owner)
     int me = product->work.pe, tile = step * product->work.npes + owner;
     if (tile >= product->tiles)
         return;
-    float *own = product_tile(product, tile);
-    if (owner == me) {
-        product_term(product, tile, own);
+    float *term = product_tile(product, tile);
+    product_term(product, tile, term);
+    if (owner == me)
         return;
-    }
     if (step >= PLACES)
         shmem_signal_wait_until(&fused->sums_arrived[owner], SHMEM_CMP_GT,
                                 fused->before + step - PLACES);
-    /* On one machine the product writes straight into the owner's memory. */
-    float *direct = shmem_ptr(place(fused, me, step), owner);
-    product_term(product, tile, direct ? direct : own);
-    shmem_fence();
-    shmem_float_put_signal_nbi(
-        place(fused, me, step), own, direct ? 0 : product_tile_size(product, tile),
-        &fused->terms_arrived[me], fused->before + step + 1, SHMEM_SIGNAL_SET, owner);
+    /* An owner on this machine reads the term where it lies. */
+    size_t size = shmem_ptr(term, owner) ? 0 : product_tile_size(product, tile);
+    shmem_fence(); /* a signal follows our stores, and the signal before it */
+    shmem_float_put_signal_nbi(place(fused, me, step), term, size, &fused->terms_arrived[me],
+                               fused->before + step + 1, SHMEM_SIGNAL_SET, owner);
 }
 
 static void add_up(const struct fused *fused, int step)
@@ -59,9 +56,10 @@ static void add_up(const struct fused *fused, int step)
     for (int turn = 1; turn < npes; turn++) {
         int pe = (me + turn) % npes;
         shmem_signal_wait_until(&fused->terms_arrived[pe], SHMEM_CMP_GT, fused->before + step);
-        product_add(sum, place(fused, pe, step), size);
+        const float *direct = shmem_ptr(sum, pe);
+        product_add(sum, direct ? direct : place(fused, pe, step), size);
     }
-    shmem_fence(); /* a signal follows the one before it */
+    shmem_fence();
     for (int turn = 1; turn < npes; turn++)
         shmem_float_put_signal_nbi(sum, sum, size, &fused->sums_arrived[me],
                                    fused->before + step + 1, SHMEM_SIGNAL_SET, (me + turn) % npes);
@@ -95,7 +93,8 @@ int main(int argc, char **argv)
     product_open(product, argc, argv);
     size_t tile_bytes = product_tile_size(product, 0) * sizeof(float);
     product->c = job_need(work, shmem_calloc(product->rows, product->columns * sizeof(float)));
-    fused.terms = job_need(work, shmem_calloc(work->npes, PLACES * tile_bytes));
+    fused.terms = job_need(
+        work, shmem_malloc_with_hints(tile_bytes * PLACES * work->npes, SHMEMX_MALLOC_SPARSE));
     fused.terms_arrived = job_need(work, shmem_calloc(work->npes, sizeof(uint64_t)));
     fused.sums_arrived = job_need(work, shmem_calloc(work->npes, sizeof(uint64_t)));
 

@@ -31,7 +31,6 @@ struct block {
     uint64_t (*seen)[SIGNALS]; /* the signals at the last look */
     struct peer *peers;
     const bfloat16 **parts;
-    bfloat16 *scratch;
     uint64_t run;
     int next, end; /* our tokens that are not yet combined */
 };
@@ -92,17 +91,23 @@ static bool serve(struct block *block, int pe)
         return false;
     uint64_t promised = block->promised[pe][block->run % 2];
     while (peer->served < promised && peer->served < block->seen[pe][TOKENS_ARRIVED]) {
-        const struct route *message = slot(block, block->tokens, pe, peer->served);
-        bfloat16 *sum = slot(block, block->sums, me, peer->served++);
-        /* On one machine the experts write straight into the peer's ring. */
-        bfloat16 *direct = shmem_ptr(sum, pe);
-        layer_run_experts(layer, direct ? direct : block->scratch, (const bfloat16 *)(message + 1),
-                          message);
+        struct route *message = slot(block, block->tokens, pe, peer->served);
+        bfloat16 *values = (bfloat16 *)(message + 1);
+        layer_run_experts(layer, values, values, message);
+        /* A peer on this machine reads the sum where it lies. */
+        void *home = slot(block, block->sums, me, peer->served++);
         shmem_fence();
-        shmem_put16_signal(sum, block->scratch, direct ? 0 : layer->hidden,
+        shmem_put16_signal(home, values, shmem_ptr(home, pe) ? 0 : layer->hidden,
                            &block->signals[me][SUMS_ARRIVED], peer->served, SHMEM_SIGNAL_SET, pe);
     }
     return peer->served == promised;
+}
+
+static const bfloat16 *oldest_sum(const struct block *block, int pe)
+{
+    uint64_t number = block->peers[pe].combined;
+    struct route *direct = shmem_ptr(slot(block, block->tokens, block->layer->work.pe, number), pe);
+    return direct ? (bfloat16 *)(direct + 1) : slot(block, block->sums, pe, number);
 }
 
 /* Finishes our tokens in order, up to the first that still lacks a sum. */
@@ -116,7 +121,7 @@ static void combine(struct block *block)
                 continue;
             if (block->peers[pe].combined == block->seen[pe][SUMS_ARRIVED])
                 return;
-            block->parts[count++] = slot(block, block->sums, pe, block->peers[pe].combined);
+            block->parts[count++] = oldest_sum(block, pe);
         }
         layer_combine(layer, block->next, block->parts, count);
         for (int pe = 0; pe < layer->work.npes; pe++)
@@ -163,13 +168,13 @@ static struct block block_open(const struct layer *layer)
     const struct workload *work = &layer->work;
     struct block block = {.layer = layer};
     block.tokens = job_need(work, shmem_malloc(rings_bytes(layer)));
-    block.sums = job_need(work, shmem_malloc(rings_bytes(layer)));
+    /* Only peers on other machines use their part of these. */
+    block.sums = job_need(work, shmem_malloc_with_hints(rings_bytes(layer), SHMEMX_MALLOC_SPARSE));
     block.signals = job_need(work, shmem_calloc(work->npes, sizeof *block.signals));
     block.promised = job_need(work, shmem_calloc(work->npes, sizeof *block.promised));
     block.seen = workload_allocate(work->npes, sizeof *block.seen);
     block.peers = workload_allocate(work->npes, sizeof *block.peers);
     block.parts = workload_allocate(work->npes, sizeof *block.parts);
-    block.scratch = workload_allocate(layer->hidden, sizeof *block.scratch);
     return block;
 }
 
@@ -182,7 +187,6 @@ static void block_close(struct block *block)
     free(block->seen);
     free(block->peers);
     free(block->parts);
-    free(block->scratch);
 }
 
 int main(int argc, char **argv)

@@ -42,9 +42,10 @@ void search_open(struct search *search, int argc, char **argv)
     for (int pe = 0; pe <= npes; pe++)
         search->first[pe] = share_start(vertices, pe, npes);
     make_graph(search);
-    search->seen = workload_allocate(vertices, sizeof *search->seen);
+    search->seen = workload_allocate(vertices + 8, sizeof *search->seen);
+    search->touched = workload_allocate(vertices + 8, sizeof *search->touched);
     search->levels = workload_allocate(vertices, sizeof *search->levels);
-    search->frontier = workload_allocate(2 * (size_t)vertices + 2, sizeof *search->frontier);
+    search->frontier = workload_allocate(vertices + 1, sizeof *search->frontier);
     search->found = workload_allocate(vertices, sizeof *search->found);
     search->found_counts = workload_allocate(npes, sizeof *search->found_counts);
 }
@@ -55,6 +56,7 @@ void search_close(struct search *search)
     free(search->starts);
     free(search->edges);
     free(search->seen);
+    free(search->touched);
     free(search->levels);
     free(search->frontier);
     free(search->found);
@@ -70,38 +72,26 @@ static void search_prepare(void *state, uint64_t round)
         (int)search->edges[mix(~search->work.seed, round) % search->starts[search->vertices]];
 }
 
-static void enter(struct search *search, const uint32_t *vertices, int count)
+/* No branch here can be mispredicted, and so it writes one place beyond the frontier. */
+void search_accept(struct search *search, const uint32_t *vertices, size_t count)
 {
-    for (int i = 0; i < count; i++)
-        search->levels[vertices[i]] = search->level;
-    memmove(search->frontier + search->frontier_count, vertices, count * sizeof *vertices);
-    search->frontier_count += count;
-}
-
-/* Keeps the unseen ones, and returns the new end of the list. It has no branch to mispredict, and
- * so writes one place beyond the end. */
-static uint32_t *keep_unseen(uint8_t *restrict seen, uint32_t *restrict end, const uint32_t *from,
-                             const uint32_t *to)
-{
-    for (; from < to; from++) {
-        uint32_t vertex = *end = *from;
+    uint32_t *start = search->frontier + search->frontier_count, *end = start;
+    uint8_t *seen = search->seen;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t vertex = *end = vertices[i];
         end += !seen[vertex];
         seen[vertex] = true;
     }
-    return end;
-}
-
-void search_accept(struct search *search, const uint32_t *vertices, size_t count)
-{
-    uint32_t *fresh = search->frontier + search->frontier_count;
-    enter(search, fresh,
-          (int)(keep_unseen(search->seen, fresh, vertices, vertices + count) - fresh));
+    for (int level = search->level; start < end; start++)
+        search->levels[*start] = level;
+    search->frontier_count = (int)(end - search->frontier);
 }
 
 void search_begin(struct search *search)
 {
     int first = search->first[search->work.pe], end = search->first[search->work.pe + 1];
     memset(search->seen, false, search->vertices);
+    memset(search->touched, false, search->vertices);
     for (int vertex = first; vertex < end; vertex++)
         search->levels[vertex] = UNREACHED;
     search->level = search->frontier_count = 0;
@@ -109,28 +99,51 @@ void search_begin(struct search *search)
         search_accept(search, &(uint32_t){search->root}, 1);
 }
 
-int search_expand(struct search *search)
+/* A store for each edge, and one sweep afterwards, is several times as fast as a test for each. */
+static void touch_neighbours(const struct search *search)
 {
     const uint32_t *frontier = search->frontier, *starts = search->starts, *edges = search->edges;
-    int count = search->frontier_count, me = search->work.pe, npes = search->work.npes;
-    uint32_t *fresh = search->frontier + count, *end = fresh;
-    for (int i = 0; i < count; i++) {
+    uint8_t *touched = search->touched;
+    for (int i = 0, count = search->frontier_count; i < count; i++) {
         if (i + 8 < count)
             __builtin_prefetch(edges + starts[frontier[i + 8]]);
-        end = keep_unseen(search->seen, end, edges + starts[frontier[i]],
-                          edges + starts[frontier[i] + 1]);
+        for (uint32_t edge = starts[frontier[i]], end = starts[frontier[i] + 1]; edge < end; edge++)
+            touched[edges[edge]] = true;
     }
+}
 
-    int *counts = memset(search->found_counts, 0, npes * sizeof *counts);
-    for (const uint32_t *vertex = fresh; vertex < end; vertex++) {
-        size_t owner = (uint64_t)*vertex * npes >> search->scale;
-        search->found[search->first[owner] + counts[owner]++] = *vertex;
+/* Lists a PE's vertices that are touched and not yet seen, looking at eight at a time. */
+static int sweep(struct search *search, int pe, uint32_t *list)
+{
+    const uint8_t *touched = search->touched;
+    uint8_t *seen = search->seen;
+    int count = 0;
+    for (int vertex = search->first[pe], end = search->first[pe + 1]; vertex < end; vertex += 8) {
+        uint64_t old, fresh;
+        memcpy(&old, seen + vertex, 8);
+        memcpy(&fresh, touched + vertex, 8);
+        fresh &= ~old & (end - vertex < 8 ? (UINT64_C(1) << 8 * (end - vertex)) - 1 : UINT64_MAX);
+        if (!fresh)
+            continue;
+        memcpy(seen + vertex, &(uint64_t){old | fresh}, 8);
+        for (; fresh; fresh &= fresh - 1)
+            list[count++] = vertex + __builtin_ctzll(fresh) / 8;
     }
-    search->level++;
-    search->frontier_count = 0;
-    enter(search, search->found + search->first[me], counts[me]);
-    counts[me] = 0;
-    return (int)(end - fresh);
+    return count;
+}
+
+int search_expand(struct search *search)
+{
+    touch_neighbours(search);
+    int me = search->work.pe, level = ++search->level;
+    int total = search->frontier_count = sweep(search, me, search->frontier);
+    for (int i = 0; i < total; i++)
+        search->levels[search->frontier[i]] = level;
+    for (int pe = 0; pe < search->work.npes; pe++)
+        if (pe != me)
+            total += search->found_counts[pe] =
+                sweep(search, pe, search->found + search->first[pe]);
+    return total;
 }
 
 /* The textbook search of the whole graph. */

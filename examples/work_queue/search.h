@@ -19,6 +19,7 @@ struct search {
     uint64_t round;
 
     uint8_t *seen;      /* by vertex: this PE has found it or been sent it */
+    uint8_t *touched;   /* by vertex: this PE has followed an edge to it */
     int *levels;        /* by vertex of this PE: the result */
     int level;          /* of the frontier */
     uint32_t *frontier; /* this PE's vertices at that level */
