@@ -1,0 +1,1 @@
+isomem_aclshmem_example(sdma sdma.c)

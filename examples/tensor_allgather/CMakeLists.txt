@@ -1,0 +1,3 @@
+if(CMAKE_CXX_COMPILER)
+  isomem_aclshmem_example(tensor_allgather tensor_allgather.cpp)
+endif()

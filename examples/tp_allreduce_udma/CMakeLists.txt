@@ -1,0 +1,1 @@
+isomem_aclshmem_example(tp_allreduce_udma tp_allreduce_udma.c)

@@ -1,0 +1,1 @@
+isomem_aclshmem_example(udma_atomic_add udma_atomic_add.c)

@@ -1,0 +1,1 @@
+isomem_aclshmem_example(udma_demo udma_demo.c)

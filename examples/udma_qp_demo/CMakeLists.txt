@@ -1,0 +1,1 @@
+isomem_aclshmem_example(udma_qp_demo udma_qp_demo.c)
