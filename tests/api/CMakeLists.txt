@@ -1,0 +1,19 @@
+add_library(api_common STATIC cases.c elements.c model_collectives.c model_rma.c model_waits.c named.c)
+target_link_libraries(api_common PUBLIC test_support isomem)
+
+# Thousands of one-line adapters, which compile much faster plain.
+set_source_files_properties(named.c generic.c overloaded.cpp PROPERTIES
+                            COMPILE_OPTIONS "-O0;-g0;-fno-sanitize=all")
+
+isomem_job_test(api_routines SOURCES routines.c inlined.c generic.c PES 1 2 3 8)
+if(CMAKE_CXX_COMPILER)
+  target_sources(api_routines PRIVATE overloaded.cpp)
+  target_compile_definitions(api_routines PRIVATE WITH_CXX)
+endif()
+isomem_job_test(api_collectives SOURCES teams.c collectives.c PES 1 2 3 8)
+isomem_job_test(api_transfers SOURCES transfers.c sync.c memory.c PES 1 2 3 8 LABELS threads)
+isomem_job_test(api_threads SOURCES threads.c kernels.c PES 1 2 3 8 LABELS threads)
+foreach(program api_routines api_collectives api_transfers api_threads)
+  target_link_libraries(${program} PRIVATE api_common)
+endforeach()
+
