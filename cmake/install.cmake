@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS isomem isomem_static EXPORT isomem)
 if(NOT ISOMEM_ACLSHMEM)
-  set(left_out REGEX "/include/(acl|ccu|hcomm)" EXCLUDE)
+  set(left_out REGEX "/include/(isomem/)?(acl|ccu|hcomm)[^/]*$" EXCLUDE)
 endif()
 install(DIRECTORY include/ TYPE INCLUDE ${left_out})
 install(DIRECTORY man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
