@@ -2,3 +2,8 @@
 # each library.
 add_compile_definitions(_GNU_SOURCE)
 add_subdirectory(workloads)
+
+if(ISOMEM_ACLSHMEM)
+  add_executable(ccubench ccubench.c)
+  target_link_libraries(ccubench PRIVATE isomem::isomem)
+endif()

@@ -4,6 +4,7 @@
 #include "collective/team.h"
 #include "core/block.h"
 #include "core/context.h"
+#include "kernel/registry.h"
 #include "runtime/assemble.h"
 #include "runtime/meeting.h"
 
@@ -74,6 +75,7 @@ static void stop(struct instance *instance, const char *call)
     report_heap(instance);
     if (instance->front_close)
         instance->front_close(instance);
+    registry_close(instance);
     context_destroy_all(instance, call);
     instance_withdraw(instance);
     /* Our last messages may be needed until the others have left too. */

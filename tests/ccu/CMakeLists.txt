@@ -1,0 +1,31 @@
+if(NOT ISOMEM_ACLSHMEM)
+  return()
+endif()
+
+isomem_job_test(ccu_job SOURCES job.c PES 1 2 3 LABELS threads)
+isomem_cmocka_test(ccu_errors SOURCES errors.c)
+
+# swapped.c compiles as it is, and must not with any one call's addresses swapped.
+function(ccu_swap_tests language compiler)
+  set(compile ${compiler} -x ${language} -fsyntax-only -I${PROJECT_SOURCE_DIR}/include
+              ${CMAKE_CURRENT_SOURCE_DIR}/swapped.c)
+  isomem_add_test(ccu_swapped.${language}.none COMMAND ${compile} -Wall -Wextra -pedantic -Werror)
+  foreach(call WRITE READ BUFFER)
+    isomem_add_test(ccu_swapped.${language}.${call} COMMAND ${compile} -w -DSWAP_${call})
+    set_tests_properties(ccu_swapped.${language}.${call} PROPERTIES
+                         PASS_REGULAR_EXPRESSION "error.*(Local|Remote)Addr")
+  endforeach()
+endfunction()
+
+ccu_swap_tests(c ${CMAKE_C_COMPILER})
+if(CMAKE_CXX_COMPILER)
+  ccu_swap_tests(c++ ${CMAKE_CXX_COMPILER})
+  isomem_job_test(ccu_cxx SOURCES cxx.cpp PES 2)
+endif()
+
+if(ISOMEM_EXAMPLES AND CMAKE_CXX_COMPILER)
+  foreach(pes 1 2 5)
+    isomem_add_test(ccu_ring_allreduce.${pes}
+                    COMMAND oshrun -np ${pes} $<TARGET_FILE:ccu_ring_allreduce>)
+  endforeach()
+endif()
