@@ -23,3 +23,7 @@ foreach(command oshrun oshcc oshcxx oshinfo)
   add_executable(isomem::${command} ALIAS ${command})
 endforeach()
 install(TARGETS oshrun oshcc oshcxx oshinfo EXPORT isomem)
+
+if(ISOMEM_ACLSHMEM)
+  add_subdirectory(perftest)
+endif()

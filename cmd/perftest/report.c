@@ -1,0 +1,134 @@
+#include "report.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ERASE_LINE "\r\033[K"
+
+struct size_text {
+    char text[24];
+};
+
+static struct size_text size_text(size_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
+    int unit = 0;
+    for (; unit < 3 && bytes >= 1024; unit++)
+        bytes /= 1024;
+    struct size_text size;
+    snprintf(size.text, sizeof size.text, "%zu %s", bytes, units[unit]);
+    return size;
+}
+
+static void name_file(struct report *report, int test, int type, int pe)
+{
+    const struct plan *plan = &report->options->plan;
+    char prefix[16] = "", qps[16] = "";
+    if (plan->engine != ENGINE_MTE) {
+        snprintf(prefix, sizeof prefix, "%s_%s_", engine_names[plan->engine],
+                 metric_names[plan->metric]);
+        if (plan->blocks.first > 1)
+            snprintf(qps, sizeof qps, "_qp%d", plan->blocks.first);
+    }
+    snprintf(report->path, sizeof report->path, OUTPUT_FOLDER "/%s%s_%s%s_%d.csv", prefix,
+             test_names[test], type_names[type], qps, pe);
+}
+
+static void note_failure(struct report *report)
+{
+    if (!report->failed)
+        complain("cannot write %s: %s", report->path, strerror(errno));
+    report->failed = true;
+}
+
+static void print_heading(const struct report *report, int test, int type, int pe)
+{
+    const struct plan *plan = &report->options->plan;
+    printf("\n%s %s of %s from PE %d to PE %d, %d calls, ", engine_names[plan->engine],
+           test_names[test], type_names[type], pe, (pe + 1) % report->options->pes, plan->calls);
+    if (plan->batch)
+        printf("a quiet after every %d", plan->batch);
+    else
+        printf(plan->metric == METRIC_LAT ? "without the quiet" : "one quiet");
+    printf(": %s\n", report->path);
+    if ((size_t)1 << plan->exponents.first < type_widths[type])
+        printf("Sizes below one element, %zu bytes, are left out.\n", type_widths[type]);
+    printf("%9s %7s %10s %10s %14s %14s\n", "size", "blocks", "GB/s", "GiB/s", "slowest us",
+           "mean us");
+}
+
+struct report report_begin(const struct options *options, int test, int type, int pe, bool issues)
+{
+    struct report report = {.options = options};
+    if (!issues)
+        return report;
+    int issuer = options->plan.issuer;
+    bool issuer_is_here =
+        issuer >= options->first_pe && issuer < options->first_pe + options->pes_here;
+    report.prints = pe == (issuer_is_here ? issuer : options->first_pe);
+    name_file(&report, test, type, pe);
+    report.file = fopen(report.path, "we");
+    if (report.file)
+        fputs("DataSize/B,Npus,Blocks,UBsize/KB,Bandwidth/GB/s,CoreMaxTime/us,SingleCoreTime/us,"
+              "Bandwidth/GiB/s(1024)\n",
+              report.file);
+    else
+        note_failure(&report);
+    if (report.prints)
+        print_heading(&report, test, type, pe);
+    return report;
+}
+
+void report_progress(const struct report *report, uint64_t number, uint64_t count,
+                     const struct point *point)
+{
+    if (report->prints && isatty(STDERR_FILENO))
+        fprintf(stderr, "%9s %7d    measuring point %" PRIu64 " of %" PRIu64 "\r",
+                size_text(point->bytes).text, point->blocks, number + 1, count);
+}
+
+void report_point(struct report *report, const struct point *point, const struct window *windows,
+                  bool verified)
+{
+    if (!report->file && !report->prints)
+        return;
+    /* The slowest block's time counts from the first block's start. Blocks that take turns on a
+     * core would otherwise each seem to have had it alone, and add up to a rate that nobody got. */
+    struct window whole = windows[0];
+    double sum = 0;
+    for (int i = 0; i < point->blocks; i++) {
+        whole.start = windows[i].start < whole.start ? windows[i].start : whole.start;
+        whole.end = windows[i].end > whole.end ? windows[i].end : whole.end;
+        sum += (double)(windows[i].end - windows[i].start);
+    }
+    /* A coarse clock may not have moved at all. */
+    double slowest_us =
+        (whole.end > whole.start ? (double)(whole.end - whole.start) : 1) / 1e3 / point->calls;
+    double mean_us = sum / point->blocks / 1e3 / point->calls;
+    double gb = point->issue_only ? 0 : (double)point->bytes * point->blocks / slowest_us / 1e3;
+    double gib = gb * 1e9 / (1 << 30);
+
+    /* Each row is flushed, so an interrupted run keeps what it has measured. */
+    if (report->file &&
+        (fprintf(report->file, "%zu,%d,%d,%d,%.6f,%.6f,%.6f,%.6f\n", point->bytes,
+                 report->options->pes, point->blocks, report->options->plan.workspace_kib, gb,
+                 slowest_us, mean_us, gib) < 0 ||
+         fflush(report->file)))
+        note_failure(report);
+    if (!report->prints)
+        return;
+    if (isatty(STDERR_FILENO))
+        fputs(ERASE_LINE, stderr);
+    printf("%9s %7d %10.3f %10.3f %14.4f %14.4f   [Verification] %s\n",
+           size_text(point->bytes).text, point->blocks, gb, gib, slowest_us, mean_us,
+           verified ? "SUCCESS" : "FAILED");
+}
+
+bool report_end(struct report *report)
+{
+    if (report->file && fclose(report->file))
+        note_failure(report);
+    return !report->failed;
+}
