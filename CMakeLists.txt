@@ -50,6 +50,8 @@ if(ISOMEM_SANITIZE)
   add_link_options(-fsanitize=${ISOMEM_SANITIZE})
 endif()
 
+include(cmake/cuda.cmake)
+
 if(ISOMEM_TESTS)
   enable_testing()
 endif()

@@ -162,6 +162,8 @@ static const struct setting table[] = {
      "Seconds of silence after which another machine counts as lost. 0: no limit."},
     {"ISOMEM_NODE_SIZE", NULL, &COUNT, FIELD(node_size), "0",
      "Treat every so many PEs of a machine as a machine of their own. 0: do not."},
+    {"ISOMEM_CUDA_TIMEOUT", NULL, &SECONDS, FIELD(cuda_timeout), "60",
+     "Seconds after which a wait or barrier on a GPU ends the job. 0: no limit."},
 };
 
 /* Finds the setting's text without surrounding space, and the name that it came under.

@@ -23,6 +23,7 @@ struct settings {
     char session[SETTING_TEXT_MAX];
     int64_t init_timeout, link_timeout;
     int node_size;
+    int64_t cuda_timeout;
 };
 
 /* Reads the environment. After an error the other settings are still filled in. */

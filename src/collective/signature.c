@@ -21,6 +21,7 @@ static const char *claim_describe(const struct claim *claim, char text[CLAIM_TEX
     case STEP_RESIZE:
         snprintf(rest, room, " to %zu bytes of the block at heap offset %zu", first, second);
         break;
+    case STEP_GPU_FREE:
     case STEP_FREE:
         snprintf(rest, room, " of the block of %zu bytes at heap offset %zu", first, second);
         break;
@@ -29,6 +30,9 @@ static const char *claim_describe(const struct claim *claim, char text[CLAIM_TEX
                  (int)second, (int)first);
         break;
     case STEP_BROADCAST: snprintf(rest, room, " of %zu bytes from root %zu", first, second); break;
+    case STEP_GPU_OPEN:
+    case STEP_GPU_ALLOCATE:
+    case STEP_GPU_ALLOCATE_HOST:
     case STEP_FCOLLECT:
     case STEP_ALLTOALL: snprintf(rest, room, " of %zu bytes", first); break;
     case STEP_REDUCE:

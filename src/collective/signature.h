@@ -10,6 +10,10 @@ enum step {
     STEP_ALLOCATE, /* bytes, alignment */
     STEP_RESIZE,   /* bytes, the block's offset */
     STEP_FREE,     /* bytes, the block's offset */
+    STEP_GPU_OPEN, /* bytes; so are the next two */
+    STEP_GPU_ALLOCATE,
+    STEP_GPU_ALLOCATE_HOST,
+    STEP_GPU_FREE, /* as STEP_FREE */
     STEP_SPLIT,    /* size, start and stride */
     STEP_DESTROY,
     STEP_BROADCAST, /* bytes, root */

@@ -39,6 +39,8 @@ void *symmetric_allocate(const struct heap_request *request, const char *call)
 /* Returns the block's size. */
 static size_t symmetric_check(struct instance *instance, const void *block, const char *call)
 {
+    if (instance->gpu && instance->gpu_holds(instance->gpu, block))
+        error_fatal(call, "%p is memory that the GPU uses; free it with shmemx_cuda_free", block);
     size_t bytes;
     const char *start = heap_find(&instance->space.heap, block, &bytes);
     if (start && start != block)

@@ -43,6 +43,8 @@ struct instance {
     LIST_HEAD(, context) contexts;
     int context_count;
     struct teams *teams;
+    struct gpu *gpu; /* NULL until the program asks for one, and so is the next */
+    bool (*gpu_holds)(const struct gpu *gpu, const void *address);
     _Atomic int tasks; /* launched on streams and not finished */
     int inits;
     bool hosted; /* by a launcher */

@@ -20,6 +20,7 @@ struct space {
     struct heap heap;
     struct window board;
     size_t board_used;
+    struct range gpu_range; /* the GPU's heap, which the host must not touch */
 };
 
 struct space_plan {

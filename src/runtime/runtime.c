@@ -4,6 +4,7 @@
 #include "collective/team.h"
 #include "core/block.h"
 #include "core/context.h"
+#include "gpu/gpu.h"
 #include "kernel/registry.h"
 #include "runtime/assemble.h"
 #include "runtime/meeting.h"
@@ -70,6 +71,7 @@ static void stop(struct instance *instance, const char *call)
 {
     struct wait wait = instance_wait(instance, call);
     WAIT_UNTIL(&wait, !instance->tasks);
+    gpu_close(instance, call);
     context_quiet_all(instance, call);
     team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
     report_heap(instance);

@@ -1,0 +1,171 @@
+/* Not for programs: what kernels know of the job, and the translation of addresses, which the host
+ * and the GPU share. Compiled programs depend on these layouts, so a change needs new numbers in
+ * the names of the functions at the end. */
+#ifndef ISOMEM_CUDA_VIEW_H
+#define ISOMEM_CUDA_VIEW_H
+
+#include <shmemx_cuda.h>
+#include <stdbool.h>
+
+#ifdef __CUDACC__
+#define ISOMEM_CUDA_SHARED __host__ __device__ __forceinline__
+#else
+#define ISOMEM_CUDA_SHARED static inline
+#endif
+
+#define ISOMEM_CUDA_PINS 256
+#define ISOMEM_CUDA_ENGINES 4
+#define ISOMEM_CUDA_CALL_MAX 56
+
+/* Where a PE's heaps are mapped. Both are null if it is on another machine. */
+struct isomem_cuda_peer {
+    char *heap, *host_heap;
+    bool atomics, host_atomics; /* the link to that memory carries them */
+};
+
+/* The blocks of the host heap that the GPU reaches. An unused entry has no bytes. */
+struct isomem_cuda_pins {
+    size_t count;
+    struct {
+        size_t offset, bytes;
+    } blocks[ISOMEM_CUDA_PINS];
+};
+
+/* Words that only this PE's kernels touch. */
+struct isomem_cuda_control {
+    unsigned faulted, in_barrier;
+    unsigned blocks_arrived, grid_round;
+    unsigned notifies[SHMEMX_CUDA_NOTIFIES];
+};
+
+enum isomem_cuda_fault_kind {
+    ISOMEM_CUDA_FINE,
+    ISOMEM_CUDA_BAD_PE,         /* pe */
+    ISOMEM_CUDA_OTHER_MACHINE,  /* pe */
+    ISOMEM_CUDA_NOT_SYMMETRIC,  /* address, value: bytes */
+    ISOMEM_CUDA_NOT_PINNED,     /* likewise */
+    ISOMEM_CUDA_MISALIGNED,     /* likewise */
+    ISOMEM_CUDA_NO_ATOMICS,     /* pe, address */
+    ISOMEM_CUDA_BAD_COMPARISON, /* value */
+    ISOMEM_CUDA_BAD_SIGNAL_OP,  /* value */
+    ISOMEM_CUDA_BAD_NOTIFY,     /* value */
+    ISOMEM_CUDA_NOT_MEMBER,
+    ISOMEM_CUDA_TWO_BARRIERS,
+    ISOMEM_CUDA_WAIT_EXPIRED,        /* address, seen, pe: the comparison, value */
+    ISOMEM_CUDA_SIGNED_WAIT_EXPIRED, /* likewise */
+    ISOMEM_CUDA_BARRIER_EXPIRED,     /* pe */
+    ISOMEM_CUDA_GRID_EXPIRED,        /* seen: blocks that came, value: all */
+    ISOMEM_CUDA_NOTIFY_EXPIRED,      /* value */
+    ISOMEM_CUDA_FRONT,               /* the interface that opened the GPU knows the meaning */
+};
+
+/* In host memory, so that it can be read whatever state the GPU is in. `kind` is written last. */
+struct isomem_cuda_fault {
+    int kind, pe;
+    uint64_t address, value, seen;
+    unsigned block, thread;
+    char call[ISOMEM_CUDA_CALL_MAX];
+};
+
+struct isomem_cuda_view {
+    int pe, npes; /* no PEs outside init and finalize */
+    char *heap, *host_heap;
+    size_t heap_bytes, host_bytes;
+    const struct isomem_cuda_peer *peers; /* by PE */
+    const struct isomem_cuda_pins *pins;
+    struct isomem_cuda_control *control;
+    /* By PE: the barriers with it that we have entered, and that it has. The second lies at the
+     * same distance from every PE's heap. */
+    uint64_t *entered, *arrived;
+    struct isomem_cuda_fault *fault;
+    uint64_t timeout;                     /* in nanoseconds; 0 for none */
+    uint32_t queues[ISOMEM_CUDA_ENGINES]; /* aclshmem's QPs, by engine */
+};
+
+/* A symmetric address in a form that all PEs share. */
+struct isomem_cuda_place {
+    size_t offset;
+    bool on_host;
+};
+
+ISOMEM_CUDA_SHARED bool isomem_cuda_within(size_t offset, size_t bytes, size_t room)
+{
+    return offset < room && bytes <= room - offset;
+}
+
+/* These two return the kind of fault. */
+ISOMEM_CUDA_SHARED int isomem_cuda_locate(const struct isomem_cuda_view *view, const void *address,
+                                          size_t bytes, struct isomem_cuda_place *place)
+{
+    place->offset = (uintptr_t)address - (uintptr_t)view->heap;
+    place->on_host = false;
+    if (isomem_cuda_within(place->offset, bytes, view->heap_bytes))
+        return ISOMEM_CUDA_FINE;
+    place->offset = (uintptr_t)address - (uintptr_t)view->host_heap;
+    place->on_host = true;
+    if (place->offset >= view->host_bytes)
+        return ISOMEM_CUDA_NOT_SYMMETRIC;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (size_t i = 0; i < view->pins->count; i++)
+        if (isomem_cuda_within(place->offset - view->pins->blocks[i].offset, bytes,
+                               view->pins->blocks[i].bytes))
+            return ISOMEM_CUDA_FINE;
+    return ISOMEM_CUDA_NOT_PINNED;
+}
+
+ISOMEM_CUDA_SHARED int isomem_cuda_reach(const struct isomem_cuda_view *view, int pe)
+{
+    if ((unsigned)pe >= (unsigned)view->npes)
+        return ISOMEM_CUDA_BAD_PE;
+    return view->peers[pe].heap ? ISOMEM_CUDA_FINE : ISOMEM_CUDA_OTHER_MACHINE;
+}
+
+ISOMEM_CUDA_SHARED char *isomem_cuda_at(const struct isomem_cuda_view *view,
+                                        struct isomem_cuda_place place, int pe)
+{
+    return (place.on_host ? view->peers[pe].host_heap : view->peers[pe].heap) + place.offset;
+}
+
+ISOMEM_CUDA_SHARED bool isomem_cuda_has_atomics(const struct isomem_cuda_view *view,
+                                                struct isomem_cuda_place place, int pe)
+{
+    return place.on_host ? view->peers[pe].host_atomics : view->peers[pe].atomics;
+}
+
+/* A PE's number in the team, or -1. */
+ISOMEM_CUDA_SHARED int isomem_cuda_team_index(shmemx_cuda_team_t team, int pe)
+{
+    int index = team.stride ? (pe - team.start) / team.stride : 0;
+    return index >= 0 && index < team.size && team.start + index * team.stride == pe ? index : -1;
+}
+
+/* One for each .cu file. Without relocatable device code, each has a view of its own. */
+struct isomem_cuda_module {
+    const char *(*bind)(const struct isomem_cuda_view *view); /* gives NULL, or CUDA's complaint */
+    struct isomem_cuda_module *next;
+    bool bound;
+};
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+void isomem_cuda_register_1(struct isomem_cuda_module *module);
+void isomem_cuda_unregister_1(struct isomem_cuda_module *module);
+
+/* Binds the modules that were loaded since init. Ends the job if that fails. */
+void isomem_cuda_prepare_1(const char *call);
+
+/* Prints a message in the library's form, and returns -code. */
+int isomem_cuda_complain_1(const char *call, int code, const char *format, ...)
+    __attribute__((__format__(__printf__, 3, 4)));
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,63 @@
+/* Symmetric memory on NVIDIA GPUs: the calls for host code, which need no CUDA header. Kernels use
+ * <shmemx_cuda.cuh>. docs/gpu.md has the details. */
+#ifndef ISOMEM_SHMEMX_CUDA_H
+#define ISOMEM_SHMEMX_CUDA_H
+
+#include <isomem/handles.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define SHMEMX_CUDA_ANY_DEVICE (-1)
+#define SHMEMX_CUDA_NOTIFIES 128
+
+/* Collective, after any init. Gives this PE a GPU, which becomes the thread's current one, and a
+ * second symmetric heap in its memory, until finalize. A size of 0 means 1 GiB. Returns 0, or
+ * prints the reason and returns a negative errno on all PEs. */
+int shmemx_cuda_init(int device, size_t heap_size);
+
+/* These three are collective. The first gives GPU memory; the second a block of the host heap that
+ * kernels and streams reach too. Freeing waits for all work on every PE's GPU. */
+void *shmemx_cuda_malloc(size_t size);
+void *shmemx_cuda_malloc_host(size_t size);
+void shmemx_cuda_free(void *ptr);
+
+/* A PE's copy of such memory, for kernels and CUDA's own calls; NULL if it cannot be reached. */
+void *shmemx_cuda_ptr(const void *dest, int pe);
+
+/* A team as kernels take it: PEs start, start + stride, and so on. */
+typedef struct {
+    int start, stride, size;
+} shmemx_cuda_team_t;
+
+shmemx_cuda_team_t shmemx_cuda_team(shmem_team_t team);
+
+/* ---- Calls in the order of a cudaStream_t. None waits for the GPU. ---- */
+
+struct CUstream_st;
+
+void shmemx_cuda_putmem(void *dest, const void *source, size_t nelems, int pe,
+                        struct CUstream_st *stream);
+void shmemx_cuda_getmem(void *dest, const void *source, size_t nelems, int pe,
+                        struct CUstream_st *stream);
+
+/* Whoever sees the signal also sees the stream's earlier work. */
+void shmemx_cuda_signal(uint64_t *sig_addr, uint64_t signal, int sig_op, int pe,
+                        struct CUstream_st *stream);
+void shmemx_cuda_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value,
+                                   struct CUstream_st *stream);
+void shmemx_cuda_barrier(shmem_team_t team, struct CUstream_st *stream);
+
+/* Each PE has its own notifies, numbered from 0. A wait uses up one record, which came from a
+ * stream or a kernel. Its timeout is in seconds; 0 means ISOMEM_CUDA_TIMEOUT. */
+void shmemx_cuda_notify_record(int notify, struct CUstream_st *stream);
+void shmemx_cuda_notify_wait(int notify, double timeout, struct CUstream_st *stream);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif
