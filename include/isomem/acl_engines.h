@@ -13,6 +13,7 @@
 
 #define ISOMEM_ACL_WORKSPACE 64 /* its alignment, and its least size */
 #define ISOMEM_ACL_ODR_MOST 7
+#define ISOMEM_ACL_INLINE_MOST 4096 /* bytes; beyond it a call costs nothing beside the copy */
 
 /* `how` is an engine and any of the flags. Compiled programs hold the numbers of these enums. */
 enum {
@@ -118,6 +119,40 @@ struct isomem_acl_request {
     uint32_t qp, sync_id;
 };
 
+/* Copies a small entry of a batch whose first entry has been through the library, which thereby
+ * vouched for the engine and the QP. Returns 0 if the library must do this one too. */
+ISOMEM_ACL_INLINE int isomem_acl_batch_copy(const struct isomem_acl_request *t)
+{
+#if defined(ISOMEM_NO_INLINE) || defined(__CUDA_ARCH__)
+    (void)t;
+    return 0;
+#else
+    int is_get = (t->how & ISOMEM_ACL_GET) != 0;
+    uintptr_t remote = (uintptr_t)(is_get ? t->src : t->dst), first, last;
+    uintptr_t local = (uintptr_t)(is_get ? t->dst : t->src);
+    size_t bytes = t->count * t->size;
+    if (t->count - 1 >= ISOMEM_ACL_INLINE_MOST / t->size || !local ||
+        !isomem_fast_find((const void *)remote, t->pe, &first))
+        return 0;
+    if (bytes > sizeof(uint64_t) &&
+        !(isomem_fast_find((const void *)(remote + bytes - 1), t->pe, &last) &&
+          last - first == bytes - 1))
+        return 0;
+    /* Hides the local object, or compilers warn of the sizes below that it is too small for. */
+    __asm__("" : "+r"(local));
+    void *to = (void *)(is_get ? local : first);
+    const void *from = (const void *)(is_get ? first : local);
+    /* Programs wait on words that a put wrote, so a word is one store. */
+    if (bytes == sizeof(uint64_t))
+        __builtin_memmove(to, from, sizeof(uint64_t));
+    else if (bytes == sizeof(uint32_t))
+        __builtin_memmove(to, from, sizeof(uint32_t));
+    else
+        __builtin_memmove(to, from, bytes);
+    return 1;
+#endif
+}
+
 ISOMEM_ACL_INLINE void isomem_acl_transfer(struct isomem_acl_request t)
 {
     if ((t.how & ISOMEM_ACL_ENGINE) == ISOMEM_ACL_MTE)
@@ -174,6 +209,9 @@ ISOMEM_ACL_INLINE void isomem_acl_udma(struct isomem_acl_request t,
         isomem_acl_batch_add(action.batch, &t);
         if (is_last)
             action.batch->entries = 0;
+        else if (action.batch->entries > 1 && !config.odr && !config.fence &&
+                 isomem_acl_batch_copy(&t))
+            return;
     }
     isomem_acl_transfer(t);
 }
