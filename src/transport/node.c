@@ -32,5 +32,6 @@ void node_take_stock(struct node *node)
 void node_add_threads(struct node *node, int change)
 {
     node->own_threads += change;
+    node->epoch++;
     node->census->threads += change;
 }

@@ -22,6 +22,7 @@ struct node {
     cpu_set_t own_set, job_set;
     int own_cpus, job_cpus;
     _Atomic int own_threads;
+    _Atomic unsigned epoch; /* moves on whenever `own_threads` changes, as with each launch */
 };
 
 size_t node_board_bytes(int count);

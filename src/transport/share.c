@@ -85,6 +85,21 @@ static bool overlap(const char *a, const char *b, size_t bytes)
     return (uintptr_t)a - (uintptr_t)b < bytes || (uintptr_t)b - (uintptr_t)a < bytes;
 }
 
+/* The blocks of a kernel split one large transfer into pieces that each look small. Together they
+ * pass through the caches as the whole would, unless a block is repeating its last copy (the sdma
+ * example; mte_perftest). */
+static bool crowd_floods_caches(const struct node *node, const void *dest, size_t bytes)
+{
+    static THREAD_LOCAL const void *last_dest;
+    static THREAD_LOCAL unsigned last_epoch;
+    unsigned epoch = node->epoch;
+    bool repeated = dest == last_dest && epoch == last_epoch;
+    last_dest = dest;
+    last_epoch = epoch;
+    return !repeated && node->own_threads > 1 &&
+           size_multiply(bytes, (size_t)node->census->threads) >= STREAM_FROM;
+}
+
 void share_copy(const struct share *share, void *dest, const void *source, size_t bytes,
                 struct doorbell *peer, struct doorbell *engine)
 {
@@ -101,7 +116,10 @@ void share_copy(const struct share *share, void *dest, const void *source, size_
     bool alone = (private && !engine) || chunks >= TICKET_MASK || node_is_crowded(share->node);
     int slot = alone ? -1 : job_claim(share->board);
     if (slot < 0) {
-        copy_part(dest, source, bytes, 0, bytes);
+        if (crowd_floods_caches(share->node, dest, bytes))
+            copy_streaming(dest, source, bytes);
+        else
+            copy_part(dest, source, bytes, 0, bytes);
         return;
     }
 
