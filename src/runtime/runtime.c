@@ -56,6 +56,8 @@ static void leave_link(struct instance *instance, int status)
     if (instance->link)
         link_leave(instance->link, status);
     instance->link = NULL;
+    if (instance->remote)
+        remote_stop(instance->remote);
 }
 
 static void report_heap(struct instance *instance)
