@@ -59,11 +59,13 @@ static pmix_status_t share(struct invitation *invitation)
 static const char *cluster_broadcast(struct invitation *invitation)
 {
     pmix_status_t status = share(invitation);
-    /* PMIx counts its users, so this does not disturb an MPI library in the same process. */
-    PMIx_Finalize(NULL, 0);
     return status ? PMIx_Error_string(status) : NULL;
 }
 
-static const struct cluster_operations operations = {cluster_open, cluster_broadcast};
+/* PMIx counts its users, so this does not disturb an MPI library in the same process. */
+static void cluster_close(void) { PMIx_Finalize(NULL, 0); }
+
+static const struct cluster_operations operations = {cluster_open, cluster_broadcast,
+                                                     cluster_close};
 
 PLUGIN_DEFINE(&operations);

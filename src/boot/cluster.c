@@ -15,7 +15,16 @@
 static struct {
     int pe, npes;
     struct invitation invitation;
+    pid_t opener;
+    const struct cluster_operations *_Atomic open;
 } known;
+
+void cluster_leave(void)
+{
+    const struct cluster_operations *pmix = atomic_exchange(&known.open, NULL);
+    if (pmix && known.opener == getpid())
+        pmix->close();
+}
 
 static void invite(struct invitation *invitation, bool one_machine)
 {
@@ -46,6 +55,12 @@ static int ask_launcher(const char *address)
                          error_text());
     int npes, neighbours;
     const char *fault = pmix->open(&known.pe, &npes, &neighbours);
+    if (!fault) {
+        /* It stays open: Open MPI cannot start in a process that has closed it. */
+        known.opener = getpid();
+        known.open = pmix;
+        atexit(cluster_leave);
+    }
     if (!fault && known.pe == 0) {
         invite(&known.invitation, neighbours == npes);
         if (*address)

@@ -14,10 +14,14 @@ struct invitation {
 /* What the PMIx plugin does. Each call returns NULL, or what went wrong. */
 struct cluster_operations {
     const char *(*open)(int *pe, int *npes, int *neighbours);
-    /* Collective: sends PE 0's invitation to all, and closes. */
+    /* Collective: sends PE 0's invitation to all. */
     const char *(*broadcast)(struct invitation *invitation);
+    void (*close)(void);
 };
 
 /* Fills in the numbers, address and key if a cluster launcher started this process, and otherwise
  * leaves them alone. */
 int cluster_find(struct meeting *meeting);
+
+/* Tells the launcher that this process is about to exit on purpose. */
+void cluster_leave(void);

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/system.h"
 #include "base/wait.h"
+#include "boot/cluster.h"
 #include "boot/hub.h"
 
 #include <errno.h>
@@ -290,6 +291,8 @@ static _Noreturn void link_obey_end(struct link *link, struct message header, co
         snprintf(line, sizeof line, "PE %d: %s: %s", link->pe, call ? call : "", text);
         error_print(call ? line : text);
     }
+    if (!header.value)
+        cluster_leave();
     error_exit(header.value);
 }
 
