@@ -56,11 +56,11 @@ ISOMEM_HELPER void isomem_fence_stores(void)
 }
 
 /* Earlier accesses come before all later ones. Some compilers would choose mfence, which takes
- * several times as long. */
+ * several times as long. The word is the far end of the red zone: valgrind objects beyond it. */
 ISOMEM_HELPER void isomem_fence_all(void)
 {
 #if defined(__x86_64__)
-    __asm__ __volatile__("{lock addl $0, -132(%%rsp)|lock add DWORD PTR [rsp-132], 0}" ::
+    __asm__ __volatile__("{lock addl $0, -128(%%rsp)|lock add DWORD PTR [rsp-128], 0}" ::
                              : "memory", "cc");
 #else
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
