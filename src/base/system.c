@@ -155,8 +155,18 @@ static struct {
     size_t size;
 } owned = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+int system_descriptor_lift(int descriptor)
+{
+    if (descriptor < 0 || descriptor > STDERR_FILENO)
+        return descriptor;
+    int lifted = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return lifted;
+}
+
 int system_descriptor_own(int descriptor)
 {
+    descriptor = system_descriptor_lift(descriptor);
     if (descriptor < 0)
         return descriptor;
     pthread_mutex_lock(&owned.lock);

@@ -24,8 +24,12 @@ int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *
 /* Raises the limit on open files, if it must, to leave room for `count` more. */
 int system_reserve_descriptors(int count);
 
-/* Marks a descriptor for closing in forked children, where a copy of a socket would hide our death
- * from its other end. Passes a negative one through. */
+/* Moves a new descriptor off the number of a standard stream: a program that was started with the
+ * stream closed may still write to it. Passes a negative one through. */
+int system_descriptor_lift(int descriptor);
+
+/* The same, and marks it for closing in forked children, where a copy of a socket would hide our
+ * death from its other end. */
 int system_descriptor_own(int descriptor);
 
 /* Closes any descriptor, marked or not. Ignores a negative one. */

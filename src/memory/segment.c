@@ -4,7 +4,6 @@
 #include "base/system.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -25,13 +24,7 @@ int segment_create(const char *name, size_t bytes)
         return error_set(EFBIG,
                          "%s needs %zu bytes but files are limited to %zu; raise 'ulimit -f'", name,
                          bytes, segment_largest());
-    int segment = memfd_create(name, MFD_CLOEXEC);
-    if (segment >= 0 && segment <= STDERR_FILENO) {
-        /* The program was started with that stream closed, and may still write to it. */
-        int low = segment;
-        segment = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-        close(low);
-    }
+    int segment = system_descriptor_lift(memfd_create(name, MFD_CLOEXEC));
     if (segment >= 0 && !fchmod(segment, S_IRUSR | S_IWUSR) && !ftruncate(segment, (off_t)bytes))
         return segment;
     int status = error_set_errno("cannot create %s of %zu bytes", name, bytes);
