@@ -26,6 +26,7 @@ struct member {
 struct hub {
     struct door *door;
     bool for_launcher, done, ended, started, departed;
+    bool awaits_host; /* the PE that runs this hub has not called it yet */
     int npes, gathered, left, told;
     struct member *members;
     char *parts;
@@ -94,7 +95,11 @@ static void hub_mark_told(struct hub *hub, struct member *member)
 /* Fails the start of all who are here. A launcher's hub also tells those who come later. */
 static void hub_refuse(struct hub *hub, const char *text)
 {
-    snprintf(hub->refusal, sizeof hub->refusal, "%s", text);
+    if (text != hub->refusal)
+        snprintf(hub->refusal, sizeof hub->refusal, "%s", text);
+    /* Closing now would leave PE 0 calling its own hub until its time is up. */
+    if (hub->awaits_host)
+        return;
     for (struct member *member = hub->members; member < hub->members + hub->npes; member++)
         if (member->caller)
             hub_mark_told(hub, member);
@@ -165,6 +170,11 @@ static void hub_on_hello(void *user, struct caller *caller, const struct hello *
     if (!status && !hub->told) {
         struct member *member = caller->owner = &hub->members[hello->pe];
         *member = (struct member){.caller = caller, .stream = hello->stream};
+        if (hub->awaits_host && hello->pe == 0) {
+            hub->awaits_host = false;
+            if (*hub->refusal)
+                hub_refuse(hub, hub->refusal);
+        }
         return;
     }
     bool late = hub->told && hello->pe >= 0 && hello->pe < hub->npes;
@@ -309,7 +319,10 @@ int hub_open(struct hub **opened, struct door_options options, int npes, bool fo
     if (status)
         return status;
     struct hub *hub = error_calloc(1, sizeof *hub, "hub");
-    *hub = (struct hub){.for_launcher = for_launcher, .npes = npes, .deadline = NEVER};
+    *hub = (struct hub){.for_launcher = for_launcher,
+                        .awaits_host = !for_launcher,
+                        .npes = npes,
+                        .deadline = NEVER};
     if ((status = door_open(&hub->door, &options, &handlers, hub))) {
         free(hub);
         return status;
