@@ -105,18 +105,29 @@ static bool host_help(struct wait_host *host)
            (UNLIKELY(instance->remote) && remote_progress(instance->remote));
 }
 
+static const struct departure *instance_departure(const struct instance *instance)
+{
+    return instance->link ? link_departure(instance->link) : NULL;
+}
+
+static void departure_judge(const struct departure *departure, int64_t since, int64_t now,
+                            const char *call)
+{
+    if (now - departure->heard > DEPARTURE_GRACE && now - since > DEPARTURE_GRACE)
+        error_fatal(call,
+                    "PE %d exited with status %d before finalize, while others wait; "
+                    "every PE must call finalize",
+                    departure->pe, departure->status);
+}
+
 static void host_watch(struct wait_host *host, struct wait *wait, int64_t now)
 {
     struct instance *instance = instance_of(host);
     if (instance->remote)
         remote_hand_over(instance->remote);
-    const struct departure *departure = instance->link ? link_departure(instance->link) : NULL;
-    if (wait->call && departure && now - departure->heard > DEPARTURE_GRACE &&
-        now - wait->idle_since > DEPARTURE_GRACE)
-        error_fatal(wait->call,
-                    "PE %d exited with status %d before finalize, while others wait; "
-                    "every PE must call finalize",
-                    departure->pe, departure->status);
+    const struct departure *departure = instance_departure(instance);
+    if (wait->call && departure)
+        departure_judge(departure, wait->idle_since, now, wait->call);
 }
 
 void instance_open_host(struct instance *instance)
@@ -129,8 +140,16 @@ void instance_open_host(struct instance *instance)
                            .watch = host_watch};
 }
 
-void instance_poll(struct instance *instance)
+void instance_poll(struct instance *instance, const char *call)
 {
+    const struct departure *departure = instance_departure(instance);
+    if (UNLIKELY(departure)) {
+        static THREAD_LOCAL int64_t since, latest;
+        int64_t now = clock_now();
+        since = now - latest > DEPARTURE_GRACE ? now : since;
+        latest = now;
+        departure_judge(departure, since, now, call);
+    }
     if (!(instance->remote && remote_progress(instance->remote)) &&
         node_is_crowded(&instance->node))
         sched_yield();

@@ -96,8 +96,9 @@ bool instance_was_forked(void);
 /* Sets up `host`, once the node is joined. */
 void instance_open_host(struct instance *instance);
 
-/* For a test that failed, and is likely to be repeated: lets others get on. */
-void instance_poll(struct instance *instance);
+/* For a test that failed, and is likely to be repeated: lets others get on. Repeated for long
+ * enough it is a wait, and ends the job as one does if a PE has left. */
+void instance_poll(struct instance *instance, const char *call);
 
 static inline struct wait instance_wait(struct instance *instance, const char *call)
 {

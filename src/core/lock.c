@@ -97,7 +97,7 @@ bool lock_try(long *word, const char *call)
             return true;
         lock_leave_place(&lock);
     }
-    instance_poll(lock.instance);
+    instance_poll(lock.instance, call);
     return false;
 }
 

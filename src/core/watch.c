@@ -59,7 +59,7 @@ static bool watch_again(const struct watch *watch, struct instance *instance, st
     if (watch->block)
         wait_step(wait);
     else
-        instance_poll(instance);
+        instance_poll(instance, watch->call);
     return watch->block;
 }
 

@@ -50,7 +50,7 @@ CcuResult HcommChannelGetStatus(ChannelHandle channel, CcuChannelStatus *status)
     registry_unlock();
     *status = ready ? CCU_CHANNEL_READY : CCU_CHANNEL_CONNECTING;
     if (instance && !ready)
-        instance_poll(instance);
+        instance_poll(instance, __func__);
     return ccu_report(__func__, instance ? 0 : -ENOENT);
 }
 
