@@ -10,19 +10,52 @@ static void meet(const struct job *job, const struct merge *merge)
     group_meet(&job->team->group, &job->signature, merge, job->what->call);
 }
 
+/* Where a member's arrays are. Sources differ in a gather in place. */
+struct places {
+    uint64_t dest, source;
+};
+
+static void meet_with_places(const struct job *job)
+{
+    *(struct places *)group_data(&job->team->group) = (struct places){job->dest, job->source};
+    meet(job, NULL);
+}
+
+static const struct places *places_of(const struct job *job, int member)
+{
+    return group_data_of(&job->team->group, member);
+}
+
+/* A reduction would otherwise write over whatever lies at our places on the others. */
+static void meet_on_same_arrays(const struct job *job)
+{
+    meet_with_places(job);
+    const struct group *group = &job->team->group;
+    const struct places *first = places_of(job, 0);
+    if (UNLIKELY(job->bytes && (first->dest != job->dest || first->source != job->source)))
+        error_fatal(job->what->call,
+                    "%s is not the one that PE %d gives; all PEs of a reduction "
+                    "must pass the same arrays",
+                    first->dest != job->dest ? "dest" : "source", group->members[0].pe);
+}
+
 /* Meets, and returns true if the sources came along in the notes. */
 static bool meet_with_source(const struct job *job, bool contribute)
 {
-    bool small = job->bytes <= NOTE_DATA;
-    if (small && contribute && job->bytes)
+    if (job->bytes > NOTE_DATA) {
+        meet_with_places(job);
+        return false;
+    }
+    if (contribute && job->bytes)
         copy_bytes(group_data(&job->team->group), job->what->source, job->bytes);
     meet(job, NULL);
-    return small;
+    return true;
 }
 
-static const void *source_of(const struct job *job, int member, bool in_note)
+static const char *source_of(const struct job *job, int member, bool in_note)
 {
-    return in_note ? group_data_of(&job->team->group, member) : job_at(job, job->source, member);
+    return in_note ? group_data_of(&job->team->group, member)
+                   : job_at(job, places_of(job, member)->source, member);
 }
 
 /* Each member starts with itself, so that they do not all read one PE's memory at once. */
@@ -73,11 +106,11 @@ static bool collect(const struct job *job)
 static bool alltoall(const struct job *job)
 {
     const struct strides *shape = &job->shape;
-    meet(job, NULL);
+    meet_with_places(job);
     for (int step = 0; job->bytes && step < job->team->size; step++) {
         int member = in_turn(job, step);
         char *dest = (char *)job->what->dest + (size_t)member * shape->count * shape->dest_step;
-        const char *source = job_at(job, job->source, member) +
+        const char *source = source_of(job, member, false) +
                              (size_t)job->team->me * shape->count * shape->source_step;
         if (shape->dest_step == shape->bytes && shape->source_step == shape->bytes)
             job_copy(job, dest, source, job->bytes);
@@ -148,7 +181,7 @@ static void own_slice(const struct job *job, tile_function *tile)
 
 static bool by_slices(const struct job *job, tile_function *tile)
 {
-    meet(job, NULL);
+    meet_on_same_arrays(job);
     own_slice(job, tile);
     return false;
 }
@@ -174,7 +207,7 @@ bool local_reduce_in_note(const struct job *job)
 
 static bool reduce_scatter(const struct job *job)
 {
-    meet(job, NULL);
+    meet_on_same_arrays(job);
     for (size_t offset = 0; offset < job->bytes; offset += TILE)
         fold(job, (char *)job->what->dest + offset, (size_t)job->team->me * job->bytes + offset,
              size_min(TILE, job->bytes - offset));

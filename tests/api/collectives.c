@@ -201,6 +201,18 @@ CASE(collectives_of_a_mebibyte)
     shmem_free(source);
 }
 
+CASE(a_gather_works_in_place)
+{
+    for (size_t bytes = 8; bytes < MIB; bytes *= 100) {
+        char *all = shmem_calloc((size_t)npes, bytes), *mine = all + (size_t)me * bytes;
+        pattern_fill(mine, bytes, (uint64_t)me);
+        shmem_fcollectmem(SHMEM_TEAM_WORLD, all, mine, bytes);
+        for (int pe = 0; pe < npes; pe++)
+            CHECK(pattern_holds(all + (size_t)pe * bytes, bytes, (uint64_t)pe));
+        shmem_free(all);
+    }
+}
+
 CASE(a_constant_can_be_a_source)
 {
     static const long ones[40] = {[0] = 1, [39] = 1};
