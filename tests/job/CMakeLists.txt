@@ -1,1 +1,16 @@
-isomem_cmocka_test(misuse SOURCES misuse.c)
+add_library(job_common OBJECT jobs.c)
+target_link_libraries(job_common PUBLIC test_listed isomem)
+target_compile_definitions(job_common PUBLIC
+  SANITIZE="$<$<BOOL:${ISOMEM_SANITIZE}>:-fsanitize=${ISOMEM_SANITIZE}>")
+
+foreach(name misuse endings starts limits forks launcher builds)
+  isomem_cmocka_test(job_${name} SOURCES ${name}.c)
+  target_link_libraries(job_${name} PRIVATE job_common)
+  add_dependencies(job_${name} oshrun)
+endforeach()
+
+target_compile_definitions(job_launcher PRIVATE WITH_HWLOC=$<BOOL:${HWLOC_FOUND}>)
+target_compile_definitions(job_builds PRIVATE COMPILER="${CMAKE_C_COMPILER}"
+  PROGRAMS="${CMAKE_CURRENT_SOURCE_DIR}/programs" OUTPUT="${CMAKE_CURRENT_BINARY_DIR}"
+  LIBRARY_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+add_dependencies(job_builds oshcc oshcxx oshinfo isomem_static)

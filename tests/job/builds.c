@@ -1,0 +1,136 @@
+/* oshcc and oshinfo, and the ways in which programs are compiled, linked and loaded. */
+#include "jobs.h"
+
+#define OSHCC (BIN_DIR "/oshcc")
+#define OSHCXX (BIN_DIR "/oshc++")
+#define OSHINFO (BIN_DIR "/oshinfo")
+#define SOURCE(name) (PROGRAMS "/" name)
+
+static void build(const char *const *command)
+{
+    assert_false(chdir(OUTPUT));
+    struct process *compiler =
+        process_run(command, WORDS(text_of("SHMEM_CC=%s %s", COMPILER, SANITIZE)));
+    if (compiler->status)
+        fail_msg("%s", compiler->err);
+}
+
+#define BUILD(...) build(WORDS(OSHCC, "-O2", __VA_ARGS__))
+#define RUN(...) process_run(WORDS(OSHRUN, "-np", "3", __VA_ARGS__), NULL)
+
+LISTED_TEST(every_command_has_help)
+{
+    static const char *const names[] = {"oshrun", "oshcc", "oshc++", "oshinfo"};
+    for (int i = 0; i < 4; i++) {
+        struct process *command =
+            process_run(WORDS(text_of(BIN_DIR "/%s", names[i]), "--help"), NULL);
+        assert_clean(command);
+        assert_contains(command->out, text_of("Usage: %s", names[i]));
+    }
+}
+
+LISTED_TEST(oshinfo_shows_settings_but_no_secret)
+{
+    struct process *info =
+        process_run(WORDS(OSHINFO), WORDS("SHMEM_SYMMETRIC_SIZE=77M", "ISOMEM_JOB_KEY=hidden"));
+    assert_clean(info);
+    assert_contains(info->out, "OpenSHMEM 1.6", "SDMA", "77M", "ISOMEM_JOB_KEY");
+    assert_null(strstr(info->out, "hidden"));
+    assert_reported(process_run(WORDS(OSHINFO), WORDS("SHMEM_SYMMETRIC_SIZE=much")), "'much'");
+    assert_int_equal(process_run(WORDS(OSHINFO, "--all"), NULL)->status, 2);
+}
+
+LISTED_TEST(oshcc_links_only_when_the_compiler_does)
+{
+    const char *const *compiler = WORDS("SHMEM_CC=my-cc  -m64");
+    assert_contains(process_run(WORDS(OSHCC, "--show", "a b.c"), compiler)->out, "my-cc -m64 -I",
+                    "'a b.c'", "-lisomem");
+    assert_null(strstr(process_run(WORDS(OSHCC, "--show", "-c", "a.c"), NULL)->out, "-lisomem"));
+    struct process *missing = process_run(WORDS(OSHCC, "a.c"), WORDS("SHMEM_CC=/absent/cc"));
+    assert_contains(missing->err, "/absent/cc", "SHMEM_CC");
+    assert_int_equal(missing->status, 127);
+    assert_int_not_equal(process_run(WORDS(OSHCC, "/absent.c"), NULL)->status, 0);
+}
+
+LISTED_TEST(globals_work_inline_wherever_the_executable_lies)
+{
+    BUILD("-fPIE", "-pie", SOURCE("globals.c"), "-o", "pie");
+    assert_clean(RUN("./pie"));
+    BUILD("-fno-PIE", "-no-pie", "-Wl,-z,norelro", SOURCE("globals.c"), "-o", "fixed");
+    assert_clean(RUN("./fixed"));
+    BUILD(SOURCE("globals.c"), LIBRARY_DIR "/libisomem.a", "-Wl,--as-needed", "-o", "archive");
+    assert_clean(RUN("./archive", "fork"));
+    assert_reported(RUN("sh", "-c", "[ $ISOMEM_PE = 2 ] && exec ./archive; exec ./pie"), "PE 2",
+                    "same executable");
+}
+
+LISTED_TEST(a_static_executable_works_but_may_not_fork)
+{
+    SKIP_IF(*SANITIZE, "sanitizers cannot be linked statically");
+    BUILD("-static", SOURCE("globals.c"), "-o", "static");
+    assert_clean(RUN("./static"));
+    assert_reported(RUN("./static", "fork"), "fork", "-static");
+}
+
+LISTED_TEST(a_profiler_sees_inlined_calls)
+{
+    BUILD("-c", "-DPROFILED", SOURCE("globals.c"), "-o", "profiled.o");
+    BUILD("-c", "-fPIC", SOURCE("profiler.c"), "-o", "profiler.o");
+    BUILD("profiled.o", "profiler.o", "-o", "profiled");
+    BUILD("profiled.o", "profiler.o", LIBRARY_DIR "/libisomem.a", "-o", "profiled-archive");
+    BUILD("-shared", "profiler.o", "-o", "profiler.so");
+    BUILD("profiled.o", "./profiler.so", "-o", "profiled-shared");
+    static const char *const programs[] = {"./profiled", "./profiled-archive", "./profiled-shared"};
+    for (int i = 0; i < 3; i++) {
+        struct process *job = RUN(programs[i]);
+        assert_clean(job);
+        assert_int_equal(count_text(job->out, "saw 2 puts and 1 quiet"), 3);
+    }
+}
+
+LISTED_TEST(modules_loaded_later_share_one_state)
+{
+    BUILD("-shared", "-fPIC", SOURCE("module.c"), "-o", "first.so");
+    BUILD("-shared", "-fPIC", SOURCE("module.c"), "-o", "second.so");
+    BUILD("-Wl,--as-needed", SOURCE("loader.c"), "-ldl", "-o", "loader");
+    assert_clean(RUN("./loader", "alone", "heap"));
+    assert_clean(RUN("./loader", "threaded", "heap"));
+    assert_reported(RUN("./loader", "alone", "module"), "not symmetric", "executable");
+    assert_reported(RUN("./loader", "threaded", "global"), "after the program had started threads");
+}
+
+static void check_headers(const char *wrapper, const char *compiler, const char *language,
+                          const char *standard)
+{
+    SKIP_IF(process_run(WORDS(compiler, "--version"), NULL)->status, "a compiler is missing");
+    assert_clean(
+        process_run(WORDS(wrapper, "-x", language, standard, "-O1", "-Wall", "-Wextra",
+                          "-Wpedantic", "-Wshadow", "-Wconversion", "-Wundef", "-Wcast-qual",
+                          "-Werror", "-fsyntax-only", SOURCE("hygiene.c")),
+                    WORDS(text_of("SHMEM_CC=%s", compiler), text_of("SHMEM_CXX=%s", compiler))));
+}
+
+LISTED_TEST(the_headers_suit_gcc)
+{
+    BUILD("-std=c99", SOURCE("hygiene.c"), "-o", "hygiene");
+    assert_clean(RUN("./hygiene"));
+    check_headers(OSHCC, "gcc", "c", "-std=c99");
+    check_headers(OSHCC, "gcc", "c", "-std=c11");
+    check_headers(OSHCXX, "g++", "c++", "-std=c++17");
+}
+
+LISTED_TEST(the_headers_suit_clang)
+{
+    check_headers(OSHCC, "clang", "c", "-std=c99");
+    check_headers(OSHCC, "clang", "c", "-std=c11");
+    check_headers(OSHCXX, "clang++", "c++", "-std=c++17");
+}
+
+LISTED_TEST(valgrind_finds_nothing_in_a_small_job)
+{
+    SKIP_IF(*SANITIZE, "valgrind and sanitizers exclude each other");
+    SKIP_IF(process_run(WORDS("valgrind", "--version"), NULL)->status, "valgrind is not installed");
+    assert_clean(process_run(
+        WORDS(OSHRUN, "-np", "2", "valgrind", "-q", "--error-exitcode=9", self_path(), "ring"),
+        NULL));
+}

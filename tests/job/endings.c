@@ -1,0 +1,286 @@
+/* However a job ends, all its PEs do, and nothing stays behind. */
+#include "jobs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+static long flag, lock;
+
+static bool setting_is(const char *name, const char *value)
+{
+    return getenv(name) && !strcmp(getenv(name), value);
+}
+
+static void meet_fate(void)
+{
+    /* The others are to be asleep in their call by then. */
+    usleep(100000);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    signal(SIGSEGV, SIG_DFL);
+    if (setting_is("FATE", "crash"))
+        raise(SIGSEGV);
+    if (setting_is("FATE", "abort"))
+        abort();
+    if (setting_is("FATE", "fork") && !fork())
+        pause();
+    if (setting_is("FATE", "kill") || setting_is("FATE", "fork"))
+        raise(SIGKILL);
+    if (setting_is("FATE", "_exit"))
+        _exit(0);
+    exit(setting_is("FATE", "fail") ? 3 : 0);
+}
+
+SCENARIO(one_leaves)
+{
+    shmem_init();
+    int victim = setting_is("VICTIM", "0") ? 0 : 1;
+    if (shmem_my_pe() == victim)
+        shmem_set_lock(&lock);
+    shmem_barrier_all();
+    if (shmem_my_pe() == victim)
+        meet_fate();
+    if (setting_is("OTHERS", "compute"))
+        compute_for_ever();
+    if (setting_is("OTHERS", "wait"))
+        shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 1);
+    if (setting_is("OTHERS", "lock"))
+        shmem_set_lock(&lock);
+    while (setting_is("OTHERS", "poll") && !shmem_long_test(&flag, SHMEM_CMP_EQ, 1))
+        usleep(100);
+    shmem_barrier_all();
+    shmem_finalize();
+}
+
+static const struct ending {
+    const char *settings[4], *call, *cause;
+    int status;
+} endings[] = {
+    {{"FATE=crash"}, "shmem_barrier_all", "PE 1 was killed by signal 11", 128 + SIGSEGV},
+    {{"FATE=abort", "OTHERS=wait"}, "shmem_long_wait_until", "PE 1 was killed", 128 + SIGABRT},
+    {{"FATE=kill", "OTHERS=compute"}, "", "PE 1 was killed by signal 9", 128 + SIGKILL},
+    {{"FATE=kill", "VICTIM=0"}, "shmem_barrier_all", "PE 0 was killed", 128 + SIGKILL},
+    {{"FATE=_exit", "OTHERS=lock"}, "shmem_set_lock", "PE 1 exited with status 0", 1},
+    {{"FATE=exit"}, "shmem_barrier_all", "PE 1 exited with status 0", 1},
+    {{"FATE=exit", "VICTIM=0", "OTHERS=lock"}, "shmem_set_lock", "PE 0 exited with status 0", 1},
+    {{"FATE=exit", "OTHERS=poll"}, "shmem_long_test", "PE 1 exited with status 0", 1},
+    {{"FATE=fail", "OTHERS=compute"}, "", "PE 1 exited with status 3", 3},
+};
+#define ENDINGS (sizeof endings / sizeof *endings)
+
+/* These mostly sleep, so they run side by side. */
+LISTED_TEST(a_lost_pe_ends_a_launched_job)
+{
+    struct process *jobs[ENDINGS];
+    for (size_t i = 0; i < ENDINGS; i++)
+        jobs[i] = job_start(3, "one_leaves", endings[i].settings);
+    for (size_t i = 0; i < ENDINGS; i++) {
+        assert_reported(process_finish(jobs[i]), endings[i].call, endings[i].cause);
+        assert_int_equal(jobs[i]->status, endings[i].status);
+    }
+}
+
+LISTED_TEST(a_lost_pe_ends_a_job_started_by_hand)
+{
+    struct process *pes[ENDINGS][3];
+    for (size_t i = 0; i < ENDINGS; i++)
+        by_hand_start(pes[i], 3, "one_leaves", endings[i].settings);
+    for (size_t i = 0; i < ENDINGS; i++) {
+        int victim = strstr(endings[i].cause, "PE 0") ? 0 : 1;
+        for (int pe = 0; pe < 3; pe++) {
+            process_finish(pes[i][pe]);
+            if (pe != victim)
+                assert_reported(pes[i][pe], endings[i].call, text_of("PE %d ", victim));
+        }
+    }
+}
+
+/* Orphans become our children, so this returns only when every process of the job is gone. */
+static void assert_all_gone(void)
+{
+    for (int waited = 0; waitpid(-1, NULL, WNOHANG) >= 0; usleep(1000))
+        if (++waited == 60000)
+            fail_msg("a process of the job stayed behind");
+    assert_int_equal(errno, ECHILD);
+}
+
+LISTED_TEST(the_child_of_a_killed_pe_neither_hides_its_death_nor_stays)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    assert_reported(job_run(2, "one_leaves", WORDS("FATE=fork")), "PE 1 was killed");
+    assert_all_gone();
+}
+
+SCENARIO(runs_for_ever)
+{
+    shmem_init();
+    CHECK(shmem_malloc(MIB));
+    if (shmem_my_pe() == 0) {
+        SAY("running\n");
+        compute_for_ever();
+    }
+    shmem_barrier_all();
+}
+
+LISTED_TEST(killing_the_launcher_leaves_no_process)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    /* Behind the script, a PE is not the launcher's child. */
+    const char *const *commands[] = {
+        WORDS(OSHRUN, "-np", "3", self_path(), "runs_for_ever"),
+        WORDS(OSHRUN, "-np", "3", "sh", "-c", "\"$0\" runs_for_ever; exit", self_path())};
+    for (int i = 0; i < 2; i++) {
+        struct process *job = process_start(commands[i], NULL);
+        process_await_output(job, "running");
+        kill(job->pid, SIGKILL);
+        process_finish(job);
+        assert_all_gone();
+    }
+}
+
+LISTED_TEST(the_address_of_a_killed_job_is_free_at_once)
+{
+    const char *address = free_address();
+    struct process *first = hand_start(0, 2, address, "runs_for_ever", NULL);
+    struct process *second = hand_start(1, 2, address, "runs_for_ever", NULL);
+    process_await_output(first, "running");
+    kill(first->pid, SIGKILL);
+    process_finish(first);
+    assert_int_not_equal(process_finish(second)->status, 0);
+    first = hand_start(0, 2, address, "ring", NULL);
+    assert_clean(process_finish(hand_start(1, 2, address, "ring", NULL)));
+    assert_clean(process_finish(first));
+}
+
+/* What has no name in a file system goes with the last process that holds it. */
+static int count_shared_mappings(void)
+{
+    char line[4096];
+    int count = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    CHECK(maps);
+    while (fgets(line, sizeof line, maps)) {
+        if (strstr(line, " rw-s ")) {
+            CHECK(strstr(line, " /memfd:"));
+            count++;
+        }
+    }
+    fclose(maps);
+    return count;
+}
+
+static int count_entries(const char *path)
+{
+    int count = 0;
+    DIR *folder = opendir(path);
+    CHECK(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+SCENARIO(holds_nothing_afterwards)
+{
+    int mappings = count_shared_mappings(), descriptors = count_entries("/proc/self/fd");
+    for (int round = 0; round < 20; round++) {
+        shmem_init();
+        ring_check();
+        CHECK(shmem_malloc(MIB) && count_shared_mappings() > mappings);
+        shmem_finalize();
+        CHECK_EQUAL(count_shared_mappings(), mappings);
+        CHECK_EQUAL(count_entries("/proc/self/fd"), descriptors);
+    }
+}
+
+LISTED_TEST(no_segment_has_a_name_and_finalize_releases_all)
+{
+    assert_works(1, "holds_nothing_afterwards", NULL);
+    assert_works(4, "holds_nothing_afterwards", NULL);
+}
+
+SCENARIO(global_exit)
+{
+    shmem_init();
+    int me = shmem_my_pe();
+    if (me == 0)
+        shmem_set_lock(&lock);
+    printf("[unfinished line of PE %d]", me);
+    shmem_barrier_all();
+    if (me == 0 || setting_is("CALLERS", "all"))
+        shmem_global_exit(setting_is("STATUS", "7") ? 7 : 0);
+    if (me == 1)
+        shmem_barrier_all();
+    if (me == 2)
+        shmem_set_lock(&lock);
+    compute_for_ever();
+}
+
+LISTED_TEST(a_global_exit_stops_all_and_flushes_their_output)
+{
+    const char *const *settings[] = {WORDS("STATUS=0"), WORDS("STATUS=7"),
+                                     WORDS("STATUS=7", "CALLERS=all")};
+    for (int i = 0; i < 3; i++) {
+        struct process *pes[4], *job = job_run(4, "global_exit", settings[i]);
+        assert_int_equal(job->status, i ? 7 : 0);
+        assert_string_equal(job->err, "");
+        assert_int_equal(count_text(job->out, "[unfinished line of PE"), 4);
+        by_hand_run(pes, 4, "global_exit", settings[i]);
+        for (int pe = 0; pe < 4; pe++) {
+            assert_int_equal(pes[pe]->status, i ? 7 : 0);
+            assert_string_equal(pes[pe]->err, "");
+            assert_contains(pes[pe]->out, "[unfinished line of PE");
+        }
+    }
+    assert_int_equal(process_run(WORDS(self_path(), "global_exit"), settings[1])->status, 7);
+}
+
+SCENARIO(start_pes)
+{
+    start_pes(0);
+    ring_check();
+}
+
+SCENARIO(no_finalize)
+{
+    shmem_init();
+    ring_check();
+    /* The memory of a PE that has left is still there. */
+    usleep(shmem_my_pe() ? 20000 : 0);
+    CHECK_EQUAL(shmem_long_atomic_fetch(&flag, 0), 0);
+}
+
+static void check_and_finalize(void)
+{
+    ring_check();
+    shmem_finalize();
+}
+
+SCENARIO(finalize_at_exit)
+{
+    atexit(check_and_finalize);
+    shmem_init();
+}
+
+LISTED_TEST(programs_may_leave_finalize_to_their_exit)
+{
+    for (int npes = 1; npes <= 4; npes += 3) {
+        assert_works(npes, "start_pes", NULL);
+        assert_works(npes, "no_finalize", NULL);
+        assert_works(npes, "finalize_at_exit", NULL);
+    }
+}
+
+SCENARIO(one_never_joins)
+{
+    if (!setting_is("ISOMEM_PE", "1"))
+        shmem_init();
+}
+
+LISTED_TEST(a_pe_that_never_calls_init_is_named)
+{
+    assert_reported(job_run(3, "one_never_joins", NULL), "shmem_init", "PE 1", "without joining");
+}

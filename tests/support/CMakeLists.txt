@@ -1,0 +1,2 @@
+add_library(test_listed STATIC listed.c)
+target_link_libraries(test_listed PUBLIC test_support)
