@@ -82,7 +82,7 @@ case_fetch_content() {
     git -C origin -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false \
         commit -qm "The working tree"
     build_consumer -DISOMEM_URL="file://$work/origin" -DCMAKE_BUILD_TYPE=None \
-        -DISOMEM_ACLSHMEM=OFF -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON
+        -DISOMEM_ACLSHMEM=OFF -DISOMEM_CUDA=OFF -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON
 }
 
 case_manuals() {
