@@ -59,3 +59,12 @@ if(isomem_cuda_headers)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/cuda-stub)
   file(CREATE_LINK ${CUDA_cuda_driver_LIBRARY} ${PROJECT_BINARY_DIR}/cuda-stub/libcuda.so.1 SYMBOLIC)
 endif()
+
+# A test that needs a GPU. Where there is none, the program says so, and that skips it.
+function(isomem_gpu_test name pes program)
+  if(ISOMEM_TESTS)
+    add_test(NAME ${name} COMMAND oshrun -np ${pes} $<TARGET_FILE:${program}> ${ARGN})
+    set_tests_properties(${name} PROPERTIES LABELS gpu TIMEOUT 60 SKIP_REGULAR_EXPRESSION
+                         "install the NVIDIA driver;finds no GPU;no usable GPU")
+  endif()
+endfunction()

@@ -1,15 +1,24 @@
 /* Lets a kernel that only communicates compile as it is written for an accelerator. Only the
- * launch differs: aclshmemx_launch(kernel, blocks, stream, arguments...). Needs C++17. */
+ * launch differs: aclshmemx_launch(kernel, blocks, stream, arguments...). Needs C++17.
+ * Compiled by nvcc, the same program runs on a GPU: see docs/gpu.md. */
 #ifndef ISOMEM_ACLSHMEM_HPP
 #define ISOMEM_ACLSHMEM_HPP
 
+#ifdef __CUDACC__
+#include <isomem/acl_cuda_entries.cuh>
+#define ISOMEM_ACL_ANYWHERE __host__ __device__
+#else
 #include <aclshmem.h>
-
 #include <chrono>
+#define ISOMEM_ACL_ANYWHERE
+#endif
 
 /* A CPU has one kind of code and one kind of memory. */
 #ifndef __global__
 #define __global__
+#endif
+#ifndef __device__
+#define __device__
 #endif
 #ifndef __aicore__
 #define __aicore__
@@ -26,6 +35,7 @@ namespace AscendC
 
 enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
 
+#ifndef __CUDACC__
 inline int64_t GetBlockIdx() { return shmemx_block_index(); }
 inline int64_t GetBlockNum() { return shmemx_block_count(); }
 inline int64_t GetSubBlockNum() { return 1; }
@@ -38,17 +48,18 @@ inline int64_t GetSystemCycle()
 {
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
+#endif
 
 template <typename T> class GlobalTensor
 {
 public:
-    void SetGlobalBuffer(T *address, uint64_t count = UINT64_MAX)
+    ISOMEM_ACL_ANYWHERE void SetGlobalBuffer(T *address, uint64_t count = UINT64_MAX)
     {
         address_ = address;
         count_ = count;
     }
-    T *GetPhyAddr() const { return address_; }
-    uint64_t GetSize() const { return count_; }
+    ISOMEM_ACL_ANYWHERE T *GetPhyAddr() const { return address_; }
+    ISOMEM_ACL_ANYWHERE uint64_t GetSize() const { return count_; }
 
 private:
     T *address_ = nullptr;
@@ -99,6 +110,9 @@ ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_notify_record)
 ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_notify_record)
 /* clang-format on */
 
+#ifdef __CUDACC__
+#include <isomem/acl_cuda_runtime.cuh>
+#else
 /* Runs kernel(arguments...) as `blocks` blocks, in the stream's order. */
 template <typename Kernel, typename... Arguments>
 void aclshmemx_launch(Kernel kernel, int blocks, aclrtStream stream, Arguments... arguments)
@@ -112,5 +126,6 @@ void aclshmemx_launch(Kernel kernel, int blocks, aclrtStream stream, Arguments..
         stream, blocks, [](void *copy) { (*static_cast<const Bound *>(copy))(); }, &bound,
         sizeof bound);
 }
+#endif
 
 #endif

@@ -6,6 +6,12 @@
 #include <isomem/cuda/view.h>
 #include <time.h>
 
+/* What assert() calls. It is the one message that a kernel can give with no help, NDEBUG or not. */
+#ifndef __CUDA_ARCH__
+extern "C" void __assert_fail(const char *, const char *, unsigned, const char *) noexcept
+    __attribute__((__noreturn__));
+#endif
+
 #ifndef ISOMEM_CUDA_VIEW_LINKAGE
 #define ISOMEM_CUDA_VIEW_LINKAGE static
 #endif

@@ -59,6 +59,9 @@ enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_FRONT,               /* the interface that opened the GPU knows the meaning */
 };
 
+/* For ISOMEM_CUDA_FRONT, aclshmem gives one of its rules as the PE, or this. */
+#define ISOMEM_CUDA_RULE_QP (-1)
+
 /* In host memory, so that it can be read whatever state the GPU is in. `kind` is written last. */
 struct isomem_cuda_fault {
     int kind, pe;
@@ -158,6 +161,9 @@ void isomem_cuda_unregister_1(struct isomem_cuda_module *module);
 
 /* Binds the modules that were loaded since init. Ends the job if that fails. */
 void isomem_cuda_prepare_1(const char *call);
+
+/* shmemx_cuda_init() for an instance of aclshmem, whose engines kernels may then use. */
+int isomem_cuda_open_acl_1(int device, size_t heap_bytes);
 
 /* Prints a message in the library's form, and returns -code. */
 int isomem_cuda_complain_1(const char *call, int code, const char *format, ...)

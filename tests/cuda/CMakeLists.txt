@@ -1,0 +1,78 @@
+# What can be tested with no GPU. docs/gpu.md says what that proves.
+if(NOT isomem_cuda_headers OR NOT CMAKE_CXX_COMPILER)
+  return()
+endif()
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/sim)
+set(sim_path LD_LIBRARY_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+add_library(sim_cuda SHARED sim/driver.cpp sim/kernel.cpp)
+set_target_properties(sim_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+target_include_directories(sim_cuda PUBLIC sim ${PROJECT_SOURCE_DIR}/include
+                           PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cuda ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(sim_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_options(sim_cuda PUBLIC -O1 -Wno-unknown-pragmas)
+target_link_libraries(sim_cuda PUBLIC Threads::Threads)
+
+isomem_cmocka_test(cuda_host SOURCES host.c)
+add_dependencies(cuda_host sim_cuda)
+target_compile_definitions(cuda_host PRIVATE SIM_PATH="${sim_path}"
+                           HAVE_NETWORK=$<TARGET_EXISTS:plugin_ucx>)
+
+add_executable(cuda_logic logic.cpp)
+target_link_libraries(cuda_logic PRIVATE sim_cuda)
+isomem_add_test(cuda_logic COMMAND cuda_logic)
+
+# The sanitizers cannot follow the coroutines that stand for a block's threads.
+if(NOT isomem_nvcc)
+  return()
+endif()
+
+# Adds a file, as nvcc would, but for the simulated GPU.
+function(sim_source target source)
+  get_filename_component(source ${source} ABSOLUTE)
+  file(CONFIGURE OUTPUT ${target}.cpp CONTENT "#include <cuda_runtime.h>\n#include \"${source}\"\n")
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
+  target_link_libraries(${target} PRIVATE sim_cuda isomem ${CMAKE_DL_LIBS})
+endfunction()
+
+function(sim_test name pes program)
+  isomem_add_test(${name} COMMAND oshrun -np ${pes} $<TARGET_FILE:${program}> ${ARGN}
+                  ENVIRONMENT ${sim_path} SIM_GPUS=2)
+endfunction()
+
+function(sim_program name source)
+  add_executable(${name})
+  sim_source(${name} ${source})
+  foreach(pes ${ARGN})
+    sim_test(${name}.${pes} ${pes} ${name})
+  endforeach()
+endfunction()
+
+add_library(sim_late MODULE)
+sim_source(sim_late gpu/late.cu)
+sim_program(sim_kernels gpu/kernels.cu 1 2 4)
+target_compile_definitions(sim_kernels PRIVATE LATE_LIBRARY="$<TARGET_FILE:sim_late>")
+add_dependencies(sim_kernels sim_late)
+
+set(examples ${PROJECT_SOURCE_DIR}/examples/cuda)
+sim_program(sim_allgather ${examples}/allgather.cu 3)
+
+if(ISOMEM_ACLSHMEM)
+  sim_program(sim_udma_atomic_add ${examples}/udma_atomic_add.cu 2)
+  sim_program(sim_rma_d2h_demo ${examples}/rma_d2h_demo.cu 3)
+  sim_program(sim_one_source gpu/one_source.cpp 2 4)
+  add_executable(cpu_one_source gpu/one_source.cpp)
+  target_link_libraries(cpu_one_source PRIVATE isomem)
+  isomem_add_test(cpu_one_source COMMAND oshrun -np 3 $<TARGET_FILE:cpu_one_source>)
+
+  sim_program(sim_mistakes gpu/mistakes.cu)
+  include(gpu/mistakes.cmake)
+  add_mistake_tests(sim_test sim_mistakes)
+endif()
+
+find_program(ISOMEM_NVDISASM nvdisasm HINTS ${CUDAToolkit_BIN_DIR})
+foreach(architecture 80 90)
+  isomem_add_test(cuda_instructions.sm_${architecture}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/instructions ${CUDAToolkit_NVCC_EXECUTABLE}
+            ${ISOMEM_NVDISASM} sm_${architecture} ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()

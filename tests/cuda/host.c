@@ -1,0 +1,315 @@
+/* The library's side of a GPU heap, and its messages, against the simulated driver. */
+#include "harness.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <shmemx.h>
+#include <shmemx_cuda.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HEAP (1 << 20)
+#define SIM(...) WORDS(SIM_PATH, __VA_ARGS__)
+#define PLAIN WORDS(SIM_PATH)
+
+static void start(void)
+{
+    shmem_init();
+    CHECK_EQUAL(shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, HEAP), 0);
+}
+
+/* Through GPU memory of the next PE, and from there into the host memory of the one before. */
+static void pass_a_number(void)
+{
+    int me = shmem_my_pe(), npes = shmem_n_pes(), next = (me + 1) % npes;
+    int *on_gpu = shmemx_cuda_malloc(sizeof me), *on_host = shmemx_cuda_malloc_host(sizeof me);
+    CHECK(on_gpu && on_host && shmemx_cuda_ptr(on_gpu, me) == on_gpu);
+    CHECK(shmemx_cuda_ptr(on_host, next) == shmem_ptr(on_host, next));
+    CHECK(!shmemx_cuda_ptr(&me, next) && !shmemx_cuda_ptr(on_gpu, npes) && !shmem_ptr(on_gpu, me));
+    shmemx_cuda_putmem(on_gpu, &me, sizeof me, next, NULL);
+    shmemx_cuda_getmem(NULL, NULL, 0, next, NULL);
+    shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
+    shmemx_cuda_putmem(on_host, on_gpu, sizeof me, (me + npes - 1) % npes, NULL);
+    shmemx_cuda_barrier(SHMEM_TEAM_SHARED, NULL);
+    CHECK_EQUAL(*on_host, me);
+}
+
+SCENARIO(twice)
+{
+    for (int i = 0; i < 2; i++) {
+        start();
+        pass_a_number();
+        shmem_finalize();
+    }
+}
+
+TEST(finalize_returns_everything_and_a_second_start_works)
+{
+    assert_clean(job_run(1, "twice", PLAIN));
+    assert_clean(job_run(3, "twice", SIM("SIM_GPUS=2")));
+    assert_clean(job_run(20, "twice", SIM("SIM_GPUS=8")));
+    assert_clean(job_run(2, "twice", SIM("SIM_LINK=hidden")));
+}
+
+static size_t number_from(const char *name, size_t fallback)
+{
+    return getenv(name) ? strtoul(getenv(name), NULL, 0) : fallback;
+}
+
+/* Every PE gets the same error, and goes on with its host heap. */
+SCENARIO(refused)
+{
+    static int statuses[2];
+    shmem_init();
+    int status = shmemx_cuda_init((int)number_from("DEVICE", (size_t)SHMEMX_CUDA_ANY_DEVICE),
+                                  number_from("BYTES", HEAP));
+    shmem_int_p(&statuses[shmem_my_pe()], status, 0);
+    shmem_barrier_all();
+    CHECK(status < 0 && (shmem_my_pe() || statuses[0] == statuses[1]));
+    if (getenv("SIM_FAIL")) {
+        CHECK_EQUAL(shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, HEAP), 0);
+        pass_a_number();
+    }
+    shmem_finalize();
+}
+
+static void assert_told(const struct process *process, const char *const *words)
+{
+    assert_words(process->err, words);
+    assert_int_equal(count_text(process->err, "\n"), 1);
+    assert_int_equal(process->status, 0);
+}
+
+TEST(no_driver)
+{
+    if (dlopen("libcuda.so.1", RTLD_LAZY)) {
+        print_message("this machine has an NVIDIA driver\n");
+        skip();
+    }
+    assert_told(job_run(2, "refused", NULL),
+                WORDS("shmemx_cuda_init", "libcuda.so.1", "install the NVIDIA driver"));
+}
+
+TEST(no_device_no_memory_and_no_link)
+{
+    assert_told(job_run(2, "refused", SIM("SIM_GPUS=0")),
+                WORDS("finds no GPU", "CUDA_VISIBLE_DEVICES"));
+    assert_told(job_run(2, "refused", SIM("DEVICE=3")), WORDS("GPU 3 is out of range", "0 to 0"));
+    assert_told(job_run(2, "refused", SIM("BYTES=0x100000000")),
+                WORDS("GPU 0 has 2147483648", "lower heap_size"));
+    assert_told(job_run(2, "refused", SIM("BYTES=-1")), WORDS("more than can be addressed"));
+    assert_told(job_run(2, "refused", SIM("SIM_GPUS=2", "SIM_LINK=none")),
+                WORDS("PE 0: shmemx_cuda_init", "cannot reach GPU 1 of PE 1", "nvidia-smi topo"));
+}
+
+TEST(any_step_of_init_may_fail_on_one_pe_and_be_tried_again)
+{
+    for (const char *const *call = WORDS(
+             "cuInit", "cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuCtxSetCurrent", "cuModuleLoad",
+             "cuModuleGetFunction", "cuMemAlloc", "cuMemHostAlloc", "cuMemsetD8",
+             "cuCtxSynchronize", "cuIpcGetMemHandle", "cuDeviceGetUuid", "cuDeviceCanAccessPeer",
+             "cuIpcOpenMemHandle", "cuMemcpyHtoD", "cuStreamSynchronize", "cuModuleGetGlobal");
+         *call; call++) {
+        char setting[64];
+        snprintf(setting, sizeof setting, "SIM_FAIL=%s", *call);
+        assert_told(job_run(2, "refused", SIM("SIM_GPUS=2", setting)),
+                    WORDS("PE 1: shmemx_cuda_init", "a simulated error (CUDA error 999)"));
+    }
+}
+
+SCENARIO(opened_twice)
+{
+    start();
+    CHECK_EQUAL(shmemx_cuda_init(0, HEAP), -EBUSY);
+    pass_a_number();
+    shmem_finalize();
+}
+
+SCENARIO(heap_full)
+{
+    start();
+    char *half = shmemx_cuda_malloc(HEAP / 2 - 1), *rest = shmemx_cuda_malloc(HEAP / 2);
+    CHECK(rest == half + HEAP / 2 && (uintptr_t)half % 256 == 0);
+    CHECK(!shmemx_cuda_malloc(0) && !shmemx_cuda_malloc_host(0) && !shmemx_cuda_malloc(1));
+    shmemx_cuda_free(half);
+    shmemx_cuda_free(rest);
+    shmemx_cuda_free(NULL);
+    CHECK(shmemx_cuda_malloc(HEAP) == half);
+    shmem_finalize();
+}
+
+SCENARIO(pins_full)
+{
+    start();
+    char *last = NULL;
+    for (int i = 0; i < 256; i++)
+        CHECK(last = shmemx_cuda_malloc_host(1));
+    CHECK(!shmemx_cuda_malloc_host(1));
+    shmemx_cuda_free(last);
+    CHECK(!shmemx_cuda_ptr(last, 0) && shmemx_cuda_malloc_host(1) == last);
+    shmem_finalize();
+}
+
+SCENARIO(pin_fails)
+{
+    start();
+    CHECK(!shmemx_cuda_malloc_host(1));
+    pass_a_number();
+    shmem_finalize();
+}
+
+TEST(a_refused_request_leaves_all_usable)
+{
+    assert_told(job_run(2, "opened_twice", PLAIN), WORDS("has a GPU heap already"));
+    assert_told(job_run(2, "heap_full", PLAIN), WORDS("asked for 1 bytes", "GPU heap's 1048576"));
+    assert_told(job_run(2, "pins_full", PLAIN), WORDS("256 such blocks"));
+    assert_told(job_run(2, "pin_fails", SIM("SIM_FAIL=cuMemHostRegister")),
+                WORDS("PE 1: shmemx_cuda_malloc_host", "cannot pin"));
+}
+
+static void make_mistake(size_t number, uint64_t *word, uint64_t *pinned)
+{
+    static uint64_t global;
+    switch (number) {
+    case 0: shmemx_cuda_putmem(word, &global, 8, 2, NULL); break;
+    case 1: shmemx_cuda_putmem(&global, word, 8, 0, NULL); break;
+    case 2: shmemx_cuda_getmem(NULL, word, 8, 0, NULL); break;
+    case 3: shmemx_cuda_getmem(word, pinned, 9, 0, NULL); break;
+    case 4: shmemx_cuda_putmem(word, word, 8, 0, (void *)&global); break;
+    case 5: shmemx_cuda_barrier(SHMEM_TEAM_WORLD, (void *)&global); break;
+    case 6: shmemx_cuda_signal(word, 1, 5, 0, NULL); break;
+    case 7: shmemx_cuda_signal(pinned, 1, SHMEM_SIGNAL_ADD, 0, NULL); break;
+    case 8: shmemx_cuda_signal_wait_until(word, 0, 1, NULL); break;
+    case 9: shmemx_cuda_signal_wait_until((void *)((char *)word + 1), SHMEM_CMP_EQ, 1, NULL); break;
+    case 10: shmemx_cuda_notify_record(-1, NULL); break;
+    case 11: shmemx_cuda_barrier(SHMEM_TEAM_INVALID, NULL); break;
+    case 12: shmem_uint64_p(word, 1, 0); break;
+    case 13: shmem_free(word); break;
+    case 14: shmem_free(pinned); break;
+    case 15: shmemx_cuda_free(word + 1); break;
+    case 16: shmemx_cuda_malloc(24); break;
+    case 17:
+        shmemx_cuda_signal(word, 3, SHMEM_SIGNAL_SET, 1, NULL);
+        shmemx_cuda_signal_wait_until(word, SHMEM_CMP_GE, 4, NULL);
+        break;
+    case 18:
+        shmemx_cuda_notify_record(5, NULL);
+        shmemx_cuda_notify_wait(5, 0, NULL);
+        shmemx_cuda_notify_wait(5, 0.01, NULL);
+        break;
+    case 19: shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL); break;
+    case 20: shmemx_cuda_signal(word, 1, SHMEM_SIGNAL_ADD, 0, NULL); break;
+    default: break;
+    }
+}
+
+SCENARIO(mistake)
+{
+    start();
+    uint64_t *word = shmemx_cuda_malloc(16), *pinned = shmemx_cuda_malloc_host(8);
+    if (shmem_my_pe() == 1)
+        make_mistake(number_from("MISTAKE", 0), word, pinned);
+    shmem_malloc(24);
+    shmem_finalize();
+}
+
+static struct process *mistake(int number, const char *setting)
+{
+    char text[32];
+    snprintf(text, sizeof text, "MISTAKE=%d", number);
+    return job_run(2, "mistake", SIM(text, "SIM_GPUS=2", "ISOMEM_CUDA_TIMEOUT=0.05", setting));
+}
+
+SCENARIO(not_opened)
+{
+    shmem_init();
+    shmemx_cuda_malloc(1);
+}
+
+SCENARIO(sizes_differ)
+{
+    shmem_init();
+    shmemx_cuda_init(0, HEAP << shmem_my_pe());
+}
+
+TEST(mistakes_are_named)
+{
+    assert_reported(job_run(1, "not_opened", PLAIN), "call shmemx_cuda_init first");
+    assert_reported(job_run(2, "sizes_differ", PLAIN), "of 1048576 bytes", "of 2097152 bytes");
+    assert_reported(mistake(0, NULL), "PE 1: shmemx_cuda_putmem: PE 2 is out of range");
+    assert_reported(mistake(1, NULL), "not symmetric memory that the GPU reaches");
+    assert_reported(mistake(2, NULL), "shmemx_cuda_getmem: dest is a null pointer");
+    assert_reported(mistake(3, NULL), "(9 bytes)", "runs past its end");
+    assert_reported(mistake(4, NULL), "CUDA refuses the copy");
+    assert_reported(mistake(5, NULL), "shmemx_cuda_barrier", "the stream belongs");
+    assert_reported(mistake(6, NULL), "5 is not a signal operator");
+    assert_reported(mistake(7, NULL), "no atomics", "SHMEM_SIGNAL_SET");
+    assert_reported(mistake(8, NULL), "0 is not a comparison");
+    assert_reported(mistake(9, NULL), "not aligned");
+    assert_reported(mistake(10, NULL), "notify -1 is out of range");
+    assert_reported(mistake(11, NULL), "the team is the invalid one");
+    assert_reported(mistake(12, NULL), "shmem_uint64_p", "it is GPU memory");
+    assert_reported(mistake(13, NULL), "free it with shmemx_cuda_free");
+    assert_reported(mistake(14, NULL), "free it with shmemx_cuda_free");
+    assert_reported(mistake(15, NULL), "is not the start of a block");
+    assert_reported(mistake(16, NULL), "shmemx_cuda_malloc of 24 bytes",
+                    "shmem_malloc of 24 bytes");
+}
+
+TEST(waits_on_a_stream_time_out)
+{
+    assert_reported(mistake(17, NULL), "PE 1: shmemx_cuda_signal_wait_until", ">= 4; it is 3");
+    assert_reported(mistake(18, NULL), "shmemx_cuda_notify_wait", "a record of notify 5");
+    assert_reported(mistake(19, NULL), "shmemx_cuda_barrier", "waiting for PE 0");
+}
+
+TEST(atomics_need_a_link_that_carries_them)
+{
+    assert_clean(mistake(20, NULL));
+    assert_reported(mistake(20, "SIM_LINK=pcie"), "no atomics", "of PE 0");
+    assert_reported(mistake(20, "SIM_LINK=hidden"), "no atomics", "hidden");
+}
+
+SCENARIO(machines)
+{
+    start();
+    int me = shmem_my_pe(), got = -1, *number = shmemx_cuda_malloc(sizeof me);
+    shmemx_cuda_team_t team = shmemx_cuda_team(SHMEM_TEAM_SHARED);
+    CHECK(team.start == me / 2 * 2 && team.stride == 1 && team.size == 2);
+    CHECK(shmemx_cuda_ptr(number, me ^ 1) && !shmemx_cuda_ptr(number, me ^ 2));
+    shmemx_cuda_putmem(number, &me, sizeof me, me ^ 1, NULL);
+    shmemx_cuda_barrier(SHMEM_TEAM_SHARED, NULL);
+    shmemx_cuda_getmem(&got, number, sizeof got, me, NULL);
+    CHECK_EQUAL(got, me ^ 1);
+    if (me == 3 && getenv("ACROSS"))
+        shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
+    shmem_finalize();
+}
+
+TEST(a_gpu_reaches_only_its_own_machine)
+{
+    if (!HAVE_NETWORK) {
+        print_message("built without UCX\n");
+        skip();
+    }
+    assert_clean(job_run(4, "machines", SIM("ISOMEM_NODE_SIZE=2")));
+    assert_reported(job_run(4, "machines", SIM("ISOMEM_NODE_SIZE=2", "ACROSS=1")),
+                    "PE 3: shmemx_cuda_barrier: PE 0 is on another machine");
+}
+
+int main(int argc, char **argv)
+{
+    scenario_dispatch(argc, argv);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(finalize_returns_everything_and_a_second_start_works),
+        cmocka_unit_test(no_driver),
+        cmocka_unit_test(no_device_no_memory_and_no_link),
+        cmocka_unit_test(any_step_of_init_may_fail_on_one_pe_and_be_tried_again),
+        cmocka_unit_test(a_refused_request_leaves_all_usable),
+        cmocka_unit_test(mistakes_are_named),
+        cmocka_unit_test(waits_on_a_stream_time_out),
+        cmocka_unit_test(atomics_need_a_link_that_carries_them),
+        cmocka_unit_test(a_gpu_reaches_only_its_own_machine),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
