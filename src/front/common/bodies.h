@@ -11,6 +11,9 @@
 #define BYTES(T) size_multiply(nelems, sizeof(T))
 #define IS_SIGNED(T) ((T)-1 < (T)1)
 
+#define TRANSFER(way, T, flags) \
+    ctx == SHMEM_CTX_DEFAULT ? call_##way(dest, source, BYTES(T), pe, flags, call) \
+                             : rma_##way(CONTEXT, dest, source, BYTES(T), pe, flags, call)
 #define PUT_SIGNAL(T, flags) \
     call_put_signal(CONTEXT, dest, source, BYTES(T), sig_addr, signal, sig_op, pe, flags, call)
 #define STRIDED(T, put, block, blocks) \
@@ -43,10 +46,10 @@ static inline uint64_t bits_of(const void *value, size_t bytes)
 #define TEAM_REDUCE(T, step, op) \
     return call_reduce(team_from(team, call), step, dest, source, nelems, REDUCE_TYPE(T), op, call)
 
-#define BODY_put(T) rma_put(CONTEXT, dest, source, BYTES(T), pe, RMA_BLOCKING, call)
-#define BODY_put_nbi(T) rma_put(CONTEXT, dest, source, BYTES(T), pe, RMA_NBI, call)
-#define BODY_get(T) rma_get(CONTEXT, dest, source, BYTES(T), pe, RMA_BLOCKING, call)
-#define BODY_get_nbi(T) rma_get(CONTEXT, dest, source, BYTES(T), pe, RMA_NBI, call)
+#define BODY_put(T) TRANSFER(put, T, RMA_BLOCKING)
+#define BODY_put_nbi(T) TRANSFER(put, T, RMA_NBI)
+#define BODY_get(T) TRANSFER(get, T, RMA_BLOCKING)
+#define BODY_get_nbi(T) TRANSFER(get, T, RMA_NBI)
 #define BODY_put_signal(T) PUT_SIGNAL(T, RMA_BLOCKING)
 #define BODY_put_signal_nbi(T) PUT_SIGNAL(T, RMA_NBI)
 #define BODY_iput(T) STRIDED(T, true, 1, nelems)

@@ -3,6 +3,52 @@
 #include "collective/symmetric.h"
 
 #include <errno.h>
+#include <isomem/fast.h>
+
+/* A small transfer within the heap needs no more than the inline routines' check, and that takes
+ * half the time of the general way (peerbench: put_nbi_64). */
+ALWAYS_INLINE void *find_quickly(const void *remote, const void *local, size_t bytes, int pe)
+{
+    const struct isomem_fast *fast = &isomem_fast_1;
+    size_t rank = (unsigned)pe - fast->first_pe, offset = (uintptr_t)remote - fast->heap.start;
+    if (rank >= fast->pes || offset >= fast->heap.bytes || bytes >= ENGINE_QUEUE_FROM ||
+        offset + bytes > fast->heap.bytes || !local)
+        return NULL;
+    return (void *)(fast->heap.mapped + rank * fast->heap.stride + offset);
+}
+
+/* Apart, so that the quick way needs no stack frame. */
+__attribute__((noinline)) static void put_in_general(void *dest, const void *source, size_t bytes,
+                                                     int pe, unsigned flags, const char *call)
+{
+    rma_put(context_default(call), dest, source, bytes, pe, flags, call);
+}
+
+__attribute__((noinline)) static void get_in_general(void *dest, const void *source, size_t bytes,
+                                                     int pe, unsigned flags, const char *call)
+{
+    rma_get(context_default(call), dest, source, bytes, pe, flags, call);
+}
+
+void call_put(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
+              const char *call)
+{
+    void *mapped = find_quickly(dest, source, bytes, pe);
+    if (LIKELY(mapped))
+        copy_bytes(mapped, source, bytes);
+    else
+        put_in_general(dest, source, bytes, pe, flags, call);
+}
+
+void call_get(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
+              const char *call)
+{
+    const void *mapped = find_quickly(source, dest, bytes, pe);
+    if (LIKELY(mapped))
+        copy_bytes(dest, mapped, bytes);
+    else
+        get_in_general(dest, source, bytes, pe, flags, call);
+}
 
 void call_atomic(struct context *context, const void *word, enum atomic_kind kind, size_t bytes,
                  uint64_t value, uint64_t expected, void *fetched, int pe, unsigned flags,

@@ -5,6 +5,12 @@
 #include "core/watch.h"
 #include "front/common/handles.h"
 
+/* On the default context. */
+void call_put(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
+              const char *call);
+void call_get(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
+              const char *call);
+
 /* Values travel as the bits of their type, in the low bytes. */
 void call_atomic(struct context *context, const void *word, enum atomic_kind kind, size_t bytes,
                  uint64_t value, uint64_t expected, void *fetched, int pe, unsigned flags,
