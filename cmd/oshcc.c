@@ -19,8 +19,9 @@
 #endif
 
 static const char usage[] =
-    "Usage: " NAME " [--show] COMPILER-ARGUMENT...\n"
+    "Usage: " NAME " [--check] [--show] COMPILER-ARGUMENT...\n"
     "Compiles and links a program with isomem.\n\n"
+    "  --check  build a program that checks itself, and reports its data races\n"
     "  --show   print the compiler's command line instead of running it\n"
     "  --help   print this text\n\n"
     "The compiler is " COMPILER ", or the command in the variable " VARIABLE ".\n";
@@ -54,6 +55,26 @@ static void show(const char **command)
         printf(strpbrk(*command, " \t") ? "'%s'%c" : "%s%c", *command, command[1] ? ' ' : '\n');
 }
 
+/* -Wp gets the instrumentation past the driver, which would link the sanitizer's own library. The
+ * rest keeps accesses and calls where the checker can see them, and on their own lines. */
+static const char *const check_compiling[] = {"-Wp,-fsanitize=thread",
+                                              "-g",
+                                              "-fno-builtin",
+                                              "-U_FORTIFY_SOURCE",
+                                              "-fno-tree-vectorize",
+                                              "-fno-tree-slp-vectorize",
+                                              "-fno-optimize-sibling-calls",
+                                              "-DISOMEM_NO_INLINE"};
+
+static const char **add_check_linking(const char **next, const char *library)
+{
+    static char options[PATH_MAX + 32];
+    snprintf(options, sizeof options, "@%s/isomem/race.options", library);
+    *next++ = options;
+    *next++ = "-lisomem_race";
+    return next;
+}
+
 int main(int argc, char **argv)
 {
     static const char *const no_link[] = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", NULL};
@@ -65,7 +86,7 @@ int main(int argc, char **argv)
     static char compiler[PATH_MAX], *include, *library;
     static const char **command;
     snprintf(compiler, sizeof compiler, "%s", getenv(VARIABLE) ? getenv(VARIABLE) : "");
-    command = error_calloc(strlen(compiler) + (size_t)argc + 32, sizeof *command, NAME);
+    command = error_calloc(strlen(compiler) + (size_t)argc + 64, sizeof *command, NAME);
     const char **next = command;
     for (char *word = strtok(compiler, " \t\r\n"); word; word = strtok(NULL, " \t\r\n"))
         *next++ = word;
@@ -75,18 +96,25 @@ int main(int argc, char **argv)
     *next++ = "-I";
     *next++ = include = beside_us(INCLUDE_FROM_BIN);
 
-    bool showing = false, linking = true, has_input = false;
+    bool showing = false, linking = true, has_input = false, checking = false;
     for (int i = 1; i < argc; i++) {
         if (is_one_of(argv[i], show_words)) {
             showing = true;
+            continue;
+        }
+        if (!strcmp(argv[i], "--check")) {
+            checking = true;
             continue;
         }
         linking &= !is_one_of(argv[i], no_link);
         has_input |= argv[i][0] != '-' || !argv[i][1];
         *next++ = argv[i];
     }
+    for (size_t i = 0; checking && i < COUNT_OF(check_compiling); i++)
+        *next++ = check_compiling[i];
     if (linking && (has_input || showing)) {
         library = beside_us(LIB_FROM_BIN);
+        next = checking ? add_check_linking(next, library) : next;
         const char *link[] = {"-L",       library, "-Xlinker", "-rpath",
                               "-Xlinker", library, "-lisomem", "-pthread"};
         memcpy(next, link, sizeof link);

@@ -55,6 +55,15 @@ typedef struct {
 
 shmemx_heap_usage_t shmemx_heap_usage(void);
 
+/* ---- Waits with a deadline ---- */
+
+/* As the waits of the standard, for at most `timeout` seconds unless that is 0. They give -ETIME,
+ * and print nothing, if the time runs out. `seen`, unless NULL, gets the last value either way. */
+int shmemx_int_wait_until_timed(int *ivar, int cmp, int cmp_value, double timeout, int *seen);
+int shmemx_long_wait_until_timed(long *ivar, int cmp, long cmp_value, double timeout, long *seen);
+int shmemx_signal_wait_until_timed(uint64_t *sig_addr, int cmp, uint64_t cmp_value, double timeout,
+                                   uint64_t *seen);
+
 /* ---- Streams and kernels ---- */
 
 /* What is put on a stream runs in order, beside the host. On the stream NULL it runs at once. */

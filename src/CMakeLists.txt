@@ -34,7 +34,8 @@ set_target_properties(isomem_parts PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_C
 
 # nodelete: the program's variables, exit handler and threads depend on it once it is loaded.
 add_library(isomem SHARED ${objects})
-target_link_options(isomem PRIVATE "LINKER:-z,nodelete"
+# The unwinder is copied in, so that the library needs only libc.
+target_link_options(isomem PRIVATE -static-libgcc "LINKER:-z,nodelete"
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(isomem PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                         LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

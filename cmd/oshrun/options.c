@@ -14,6 +14,10 @@ static const char usage[] =
     "  -np N, -n N     the number of PEs, 1 to 1024\n"
     "  --no-bind       do not give each PE cores of its own\n"
     "  -x NAME=VALUE   set an environment variable for the PEs\n"
+    "  --check         report the program's mistakes, and deliver its operations late\n"
+    "  --seed N        check, with another order of delivery; 0 delivers at once\n"
+    "  --chip NAME     check, and report what A2, A3 or Ascend950 would refuse\n"
+    "  --trace FILE    write all operations and waits to FILE, for Perfetto\n"
     "  --version       print the version\n"
     "  --help          print this text\n\n"
     "PE 0 reads standard input. The exit status is that of the first PE to fail.\n"
@@ -30,11 +34,23 @@ static _Noreturn PRINTF_LIKE(1, 2) void refuse(const char *format, ...)
     exit(2);
 }
 
+/* The PEs check the value, as they do when it comes from the environment. */
+static void set(const char *setting, const char *value)
+{
+    if (!*value)
+        refuse("an option's value is empty");
+    setenv(setting, value, true);
+}
+
 struct options options_parse(int argc, char **argv)
 {
     static const struct option known[] = {
         {"np", required_argument, NULL, 'n'},
         {"no-bind", no_argument, NULL, 'b'},
+        {"check", no_argument, NULL, 'c'},
+        {"seed", required_argument, NULL, 's'},
+        {"chip", required_argument, NULL, 'C'},
+        {"trace", required_argument, NULL, 't'},
         {"version", no_argument, NULL, 'V'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -52,6 +68,13 @@ struct options options_parse(int argc, char **argv)
                 putenv(optarg);
             break;
         case 'b': options.bind = false; break;
+        case 'c': set("ISOMEM_CHECK", "on"); break;
+        case 's':
+            set("ISOMEM_CHECK", "on");
+            set("ISOMEM_CHECK_SEED", optarg);
+            break;
+        case 'C': set("ISOMEM_CHECK_CHIP", optarg); break;
+        case 't': set("ISOMEM_TRACE", optarg); break;
         case 'V': exit(puts("oshrun (isomem) " ISOMEM_VERSION) < 0);
         case 'h': exit(fputs(usage, stdout) < 0);
         case ':': refuse("%s needs a value", argv[optind - 1]);

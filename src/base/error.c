@@ -106,8 +106,10 @@ void error_fatal(const char *call, const char *format, ...)
     va_start(values, format);
     message_format(text, call, format, values);
     va_end(values);
-    if (hooks)
+    if (hooks) {
+        hooks->add_line(call, text + strlen(text), sizeof text - strlen(text));
         hooks->end_job(EXIT_FAILURE, text);
+    }
     error_print(text);
     error_exit(EXIT_FAILURE);
 }

@@ -10,6 +10,7 @@
 struct error_hooks {
     int (*pe)(void);                               /* negative if unknown */
     void (*end_job)(int status, const char *text); /* returns if there is no one to tell */
+    void (*add_line)(const char *call, char *text, size_t room); /* where a fatal call was made */
 };
 
 void error_install(const struct error_hooks *hooks);

@@ -118,6 +118,18 @@ static bool parse_presence(const char *text, void *value)
     return true;
 }
 
+static bool parse_chip(const char *text, void *value)
+{
+    static const char *const names[] = {"none", "A2", "A3", "Ascend950"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!strcasecmp(text, names[i])) {
+            *(enum chip *)value = (enum chip)i;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool parse_text(const char *text, void *value)
 {
     snprintf(value, SETTING_TEXT_MAX, "%s", text);
@@ -130,6 +142,7 @@ static const struct kind SECONDS = {parse_seconds, "a number of seconds such as 
 static const struct kind CHOICE = {parse_choice, "on, off or auto"};
 static const struct kind SWITCH = {parse_switch, "on or off"};
 static const struct kind PRESENCE = {parse_presence, "any short text"};
+static const struct kind CHIP = {parse_chip, "A2, A3, Ascend950 or none"};
 static const struct kind TEXT = {parse_text, "a text of under 320 bytes"};
 static const struct kind SECRET = {parse_text, "a text of under 320 bytes"};
 
@@ -162,6 +175,18 @@ static const struct setting table[] = {
      "Seconds of silence after which another machine counts as lost. 0: no limit."},
     {"ISOMEM_NODE_SIZE", NULL, &COUNT, FIELD(node_size), "0",
      "Treat every so many PEs of a machine as a machine of their own. 0: do not."},
+    {"ISOMEM_HANG_TIMEOUT", NULL, &SECONDS, FIELD(hang_timeout), "60",
+     "Seconds after which a wait prints what every PE waits for. 0: never."},
+    {"ISOMEM_HANG_ABORT", NULL, &SWITCH, FIELD(hang_abort), "off",
+     "End the job after printing that."},
+    {"ISOMEM_CHECK", NULL, &SWITCH, FIELD(check), "off",
+     "Report the program's mistakes, and deliver its operations late. oshrun --check sets it."},
+    {"ISOMEM_CHECK_SEED", NULL, &COUNT, FIELD(check_seed), "1",
+     "Chooses the checker's order of delivery. 0: deliver at once."},
+    {"ISOMEM_CHECK_CHIP", NULL, &CHIP, FIELD(chip), "none",
+     "Check, and also report what A2, A3 or Ascend950 would refuse."},
+    {"ISOMEM_TRACE", NULL, &TEXT, FIELD(trace), NULL,
+     "Write operations and waits to this file, for Perfetto. oshrun --trace sets it."},
     {"ISOMEM_CUDA_TIMEOUT", NULL, &SECONDS, FIELD(cuda_timeout), "60",
      "Seconds after which a wait or barrier on a GPU ends the job. 0: no limit."},
 };

@@ -8,6 +8,7 @@
 #define JOB_PES_MAX (1 << 20)
 
 enum choice { CHOICE_OFF, CHOICE_ON, CHOICE_AUTO };
+enum chip { CHIP_NONE, CHIP_A2, CHIP_A3, CHIP_ASCEND950 };
 
 /* Texts are trimmed copies, empty when unset. Spans of time are in nanoseconds. */
 #define SETTING_TEXT_MAX 320
@@ -23,6 +24,11 @@ struct settings {
     char session[SETTING_TEXT_MAX];
     int64_t init_timeout, link_timeout;
     int node_size;
+    int64_t hang_timeout;
+    bool hang_abort, check;
+    int check_seed;
+    enum chip chip;
+    char trace[SETTING_TEXT_MAX];
     int64_t cuda_timeout;
 };
 

@@ -22,6 +22,9 @@ const char *wait_sleeping_call(void) { return atomic_load(&sleeping_call); }
 
 void wait_leave_sleep(struct wait *wait)
 {
+    if (wait->shown)
+        *wait->shown = 0;
+    wait->shown = NULL;
     if (wait->call)
         atomic_store(&sleeping_call, NULL);
 }
@@ -49,7 +52,8 @@ static void wait_sleep(struct wait *wait, int64_t now)
     int64_t span = (now - wait->idle_since) / SLEEP_FRACTION + SHORTEST_SLEEP;
     struct timespec timeout = clock_timespec(
         host->rung_surely || span > host->longest_sleep ? host->longest_sleep : span);
-    syscall(SYS_futex, &host->doorbell->state, FUTEX_WAIT, wait->armed, &timeout, NULL, 0);
+    syscall(SYS_futex, &host->doorbell->state, FUTEX_WAIT, wait->armed, &timeout, NULL,
+            host->rung_surely ? WAIT_TAG_IDLE : 0);
 }
 
 void wait_step(struct wait *wait)

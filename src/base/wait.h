@@ -18,6 +18,9 @@ struct doorbell {
 
 struct wait;
 
+/* An idle thread passes this in an argument that its sleep ignores, where /proc shows it. */
+#define WAIT_TAG_IDLE 0x1d1e5eedU
+
 /* Whoever waits belongs to a host, which says how to pass the time. Functions may be NULL. */
 struct wait_host {
     struct doorbell *doorbell;
@@ -45,11 +48,26 @@ struct wait {
     uint32_t armed;   /* the doorbell's state as we armed it; 0 before the first sleep */
     int64_t patience;
     int64_t idle_since; /* set when spinning ends */
+
+    /* For the table of long waits. `describe` writes what is missing, and returns the object that
+     * this is said of, or NULL. */
+    const void *(*describe)(const void *subject, char *text, size_t room);
+    const void *subject;
+    bool has_deadline;
+    _Atomic int64_t *shown; /* cleared when the wait ends */
 };
 
 static inline struct wait wait_begin(struct wait_host *host, const char *call)
 {
     return (struct wait){.host = host, .call = call};
+}
+
+static inline void wait_describe(struct wait *wait,
+                                 const void *(*describe)(const void *, char *, size_t),
+                                 const void *subject)
+{
+    wait->describe = describe;
+    wait->subject = subject;
 }
 
 /* Passes a little time. The caller tests its condition after each step. */

@@ -1,5 +1,6 @@
 #include "collective/collective.h"
 
+#include "collective/inspect_team.h"
 #include "collective/local.h"
 #include "collective/span.h"
 #include "core/block.h"
@@ -62,6 +63,18 @@ static void job_prepare(struct job *job)
 void job_check_dest(const struct job *job, size_t bytes)
 {
     place_of(job, job->what->dest, bytes, "dest");
+    if (UNLIKELY(inspect_on))
+        inspect_job_dest(bytes);
+}
+
+static inline void job_run(const struct job *job)
+{
+    if (LIKELY(!job->team->span))
+        local_run(job);
+    else if (job->what->step >= STEP_REDUCE)
+        span_reduce(job);
+    else
+        span_move(job);
 }
 
 void collective_run(struct team *team, const struct collective *collective)
@@ -69,12 +82,10 @@ void collective_run(struct team *team, const struct collective *collective)
     struct job job = {.team = team, .what = collective};
     job_prepare(&job);
     if (block_lead(collective->call)) {
-        if (LIKELY(!team->span))
-            local_run(&job);
-        else if (collective->step >= STEP_REDUCE)
-            span_reduce(&job);
+        if (inspecting())
+            inspect_job(&job, job_run);
         else
-            span_move(&job);
+            job_run(&job);
     }
     block_rejoin(collective->call);
 }

@@ -71,10 +71,17 @@ static struct seat *seating_find(const struct seating *seating, int rank, uint64
     return NULL;
 }
 
+static const void *member_describe(const void *subject, char *text, size_t room)
+{
+    snprintf(text, room, "PE %d has not arrived", ((const struct member *)subject)->pe);
+    return NULL;
+}
+
 void group_find_others(struct group *group, const struct seating *seating, const char *call)
 {
     for (struct member *member = group->members; member < group->members + group->count; member++) {
         struct wait wait = instance_wait(group->instance, call);
+        wait_describe(&wait, member_describe, member);
         WAIT_UNTIL(&wait, member->seat = seating_find(seating, member->rank, group->key));
     }
 }
@@ -122,10 +129,25 @@ static _Noreturn void group_reject(const struct group *group)
     signature_reject(member_claim(group, group->me), member_claim(group, other));
 }
 
+static const void *group_describe(const void *subject, char *text, size_t room)
+{
+    enum { NAMED_MOST = 12 };
+    const struct group *group = subject;
+    int absent = 0, used = snprintf(text, room, "not arrived: PE");
+    for (int i = 0; i < group->count; i++)
+        if (member_note(group, i)->round != group->round && absent++ < NAMED_MOST)
+            used += snprintf(text + used, room - (size_t)used, "%s %d", absent > 1 ? "," : "",
+                             group->members[i].pe);
+    if (absent > NAMED_MOST)
+        snprintf(text + used, room - (size_t)used, " and %d more", absent - NAMED_MOST);
+    return NULL;
+}
+
 ALWAYS_INLINE void note_await(const struct group *group, const struct note *note)
 {
     /* Pairs with the release in note_post(). */
     struct wait wait = instance_wait(group->instance, group->call);
+    wait_describe(&wait, group_describe, group);
     WAIT_UNTIL(&wait, atomic_load_explicit(&note->round, memory_order_acquire) == group->round);
 }
 

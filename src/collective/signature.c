@@ -2,10 +2,11 @@
 
 #include "base/error.h"
 #include "collective/reducer.h"
+#include "core/inspect.h"
 
 #include <stdio.h>
 
-#define CLAIM_TEXT_MAX 200
+#define CLAIM_TEXT_MAX 400
 
 static const char *claim_describe(const struct claim *claim, char text[CLAIM_TEXT_MAX])
 {
@@ -44,6 +45,9 @@ static const char *claim_describe(const struct claim *claim, char text[CLAIM_TEX
         break;
     default: break;
     }
+    if (claim->signature.step >= STEP_BUFFERS)
+        inspect_buffers_text(first, second, rest, room);
+    inspect_meeting_line(claim->pe, text + strlen(text), CLAIM_TEXT_MAX - strlen(text));
     return text;
 }
 

@@ -3,6 +3,7 @@
 #include "collective/team.h"
 #include "core/block.h"
 #include "core/context.h"
+#include "core/inspect.h"
 
 static struct instance *symmetric_enter(const char *call)
 {
@@ -31,6 +32,7 @@ void *symmetric_allocate(const struct heap_request *request, const char *call)
         return NULL;
     /* Zeroing comes before the meeting, or it could erase a quick peer's first put. */
     void *block = heap_allocate(&instance->space.heap, request);
+    inspect_heap(instance, NULL, block, request->bytes, call);
     symmetric_meet(instance,
                    (struct signature){STEP_ALLOCATE, {request->bytes, request->alignment}}, call);
     return symmetric_result(instance, block, call);
@@ -72,7 +74,9 @@ void *symmetric_resize(void *block, size_t bytes, const char *call)
     symmetric_meet(instance,
                    (struct signature){STEP_RESIZE, {bytes, symmetric_offset(instance, block)}},
                    call);
-    block = heap_resize(&instance->space.heap, block, bytes);
+    void *old = block;
+    block = heap_resize(&instance->space.heap, old, bytes);
+    inspect_heap(instance, block ? old : NULL, block, bytes, call);
     symmetric_meet(instance, (struct signature){.step = STEP_FINISH}, call);
     return symmetric_result(instance, block, call);
 }
@@ -85,5 +89,6 @@ void symmetric_free(void *block, const char *call)
     size_t bytes = symmetric_check(instance, block, call);
     symmetric_meet(instance,
                    (struct signature){STEP_FREE, {bytes, symmetric_offset(instance, block)}}, call);
+    inspect_heap(instance, block, NULL, 0, call);
     heap_free(&instance->space.heap, block);
 }

@@ -1,6 +1,7 @@
 #include "collective/team.h"
 
 #include "base/hash.h"
+#include "collective/inspect_team.h"
 #include "collective/span.h"
 #include "core/block.h"
 #include "core/context.h"
@@ -24,11 +25,16 @@ int team_index(const struct team *team, int pe)
     return team->pes[low] == pe ? low : -1;
 }
 
-static void team_free(struct team *team)
+static void team_empty(struct team *team)
 {
     span_close(team->span);
     free(team->group.members);
     free(team->pes);
+}
+
+static void team_free(struct team *team)
+{
+    team_empty(team);
     free(team);
 }
 
@@ -94,6 +100,7 @@ void teams_open(struct instance *instance)
         if (instance->ranks[pe] >= 0)
             neighbours[instance->ranks[pe]] = pe;
     teams->shared = team_make(instance, neighbours, instance->space.count, KEY_SHARED, "init");
+    teams->shared->shared_domain = true;
 }
 
 void teams_connect(struct instance *instance)
@@ -125,7 +132,9 @@ void teams_close(struct instance *instance)
 void team_meet(struct team *team, const struct signature *signature, const struct merge *merge,
                const char *call)
 {
-    if (UNLIKELY(team->span))
+    if (inspecting())
+        inspect_meet(team, signature, merge, call);
+    else if (UNLIKELY(team->span))
         span_meet(team, signature, merge, call);
     else
         group_meet(&team->group, signature, merge, call);
@@ -175,6 +184,7 @@ static int team_spawn(struct team *parent, const struct triple *triples, struct 
               call);
     for (int i = 0; i < count; i++) {
         if (made[i] && all_seated[0]) {
+            made[i]->shared_domain = parent->shared_domain;
             team_connect(made[i], false, call);
         } else if (made[i]) {
             group_stand(&made[i]->group);
@@ -226,7 +236,8 @@ void team_destroy(struct team *team, const char *call)
     pthread_mutex_lock(&teams->lock);
     LIST_REMOVE(team, entry);
     pthread_mutex_unlock(&teams->lock);
-    team_free(team);
+    team_empty(team);
+    inspect_retire(team->instance, team, "team", call);
 }
 
 static bool team_is(const struct team *team, struct triple triple)

@@ -9,7 +9,9 @@ struct team {
     int *pes;     /* the job's numbers, ascending or descending */
     uint64_t key; /* the same on all members, and on no other team */
     uint64_t splits;
-    int contexts; /* the number asked for at its creation */
+    int contexts;                  /* the number asked for at its creation */
+    bool shared_domain;            /* it is the shared team, or descends from it */
+    _Atomic unsigned meeting_site; /* for the checker: of the collective under way, plus one */
     struct group group;
     struct span *span; /* NULL if all members share this machine */
     LIST_ENTRY(team) entry;

@@ -1,6 +1,7 @@
 #include "core/context.h"
 
 #include "core/fast.h"
+#include "core/inspect.h"
 
 #include <errno.h>
 #include <isomem/fast.h>
@@ -16,6 +17,8 @@ static void context_open(struct context *context, struct instance *instance,
                                 .queues = instance->engine.enabled && !plan->direct,
                                 .team = plan->team,
                                 .options = plan->options};
+    if (instance->checker->mode)
+        inspect_context_open(context, plan->shared_domain);
 }
 
 void context_open_default(struct instance *instance, const struct context_plan *plan)
@@ -40,12 +43,13 @@ struct context *context_create(struct instance *instance, const struct context_p
 }
 
 /* The instance's lock is held. */
-static void context_free(struct context *context)
+static void context_free(struct context *context, const char *call)
 {
     LIST_REMOVE(context, entry);
     context->instance->context_count--;
     ring_destroy(&context->instance->engine, &context->ring);
-    free(context);
+    inspect_context_close(context);
+    inspect_retire(context->instance, context, "context", call);
 }
 
 void context_destroy(struct context *context, const char *call)
@@ -53,7 +57,7 @@ void context_destroy(struct context *context, const char *call)
     struct instance *instance = context->instance;
     context_quiet(context, call);
     pthread_mutex_lock(&instance->lock);
-    context_free(context);
+    context_free(context, call);
     pthread_mutex_unlock(&instance->lock);
 }
 
@@ -65,7 +69,7 @@ static void context_destroy_some(struct instance *instance, bool all, const stru
         next = LIST_NEXT(at, entry);
         if (all || at->team == team) {
             context_quiet(at, call);
-            context_free(at);
+            context_free(at, call);
         }
     }
     pthread_mutex_unlock(&instance->lock);
@@ -80,6 +84,7 @@ void context_destroy_all(struct instance *instance, const char *call)
 {
     context_destroy_some(instance, true, NULL, call);
     ring_destroy(&instance->engine, &instance->context.ring);
+    inspect_context_close(&instance->context);
 }
 
 static void context_drain(struct context *context, const char *call)
@@ -90,13 +95,21 @@ static void context_drain(struct context *context, const char *call)
 
 void context_fence(struct context *context, const char *call)
 {
+    if (inspecting()) {
+        inspect_fence(context, call);
+        return;
+    }
     /* Small operations bypass the ring, so it must be empty before they may follow. */
     context_drain(context, call);
     isomem_fence_stores();
 }
 
-static void context_complete(struct context *context, int pe, const char *call)
+void context_complete(struct context *context, int pe, const char *call)
 {
+    if (inspecting()) {
+        inspect_quiet(context, pe, call);
+        return;
+    }
     context_drain(context, call);
     if (UNLIKELY(context->instance->remote))
         remote_quiet(context->instance->remote, pe, call);

@@ -10,8 +10,9 @@ struct context_plan {
     const int *pes;
     int npes;
     long options;
-    bool networked; /* even between neighbours; the instance must have a network */
-    bool direct;    /* the caller does every copy, even with an engine thread */
+    bool networked;     /* even between neighbours; the instance must have a network */
+    bool direct;        /* the caller does every copy, even with an engine thread */
+    bool shared_domain; /* the team descends from the shared team */
 };
 
 void context_open_default(struct instance *instance, const struct context_plan *plan);
@@ -27,6 +28,9 @@ void context_destroy_all(struct instance *instance, const char *call);
 void context_fence(struct context *context, const char *call);
 void context_quiet(struct context *context, const char *call);
 void context_quiet_pe(struct context *context, int pe, const char *call);
+
+/* `pe` is the job's number, or REMOTE_ALL. */
+void context_complete(struct context *context, int pe, const char *call);
 void context_quiet_all(struct instance *instance, const char *call);
 
 static inline struct context *context_default(const char *call)

@@ -1,6 +1,8 @@
 #include "core/instance.h"
 
 #include "base/clock.h"
+#include "check/hang.h"
+#include "core/block.h"
 #include "core/fast.h"
 
 #include <errno.h>
@@ -128,6 +130,8 @@ static void host_watch(struct wait_host *host, struct wait *wait, int64_t now)
     const struct departure *departure = instance_departure(instance);
     if (wait->call && departure)
         departure_judge(departure, wait->idle_since, now, wait->call);
+    if (wait->call && instance->checker)
+        hang_watch(instance->checker, wait, block_current ? block_current->index : -1, now);
 }
 
 void instance_open_host(struct instance *instance)

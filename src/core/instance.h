@@ -22,6 +22,7 @@ struct context {
     struct ring ring;
     struct team *team; /* NULL for the world */
     long options;
+    struct queue *queue; /* the checker's view of it; NULL unless the job is checked or traced */
     LIST_ENTRY(context) entry;
 };
 
@@ -43,6 +44,7 @@ struct instance {
     LIST_HEAD(, context) contexts;
     int context_count;
     struct teams *teams;
+    struct checker *checker;
     struct gpu *gpu; /* NULL until the program asks for one, and so is the next */
     bool (*gpu_holds)(const struct gpu *gpu, const void *address);
     _Atomic int tasks; /* launched on streams and not finished */

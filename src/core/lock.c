@@ -4,6 +4,7 @@
  * PEs are stored plus one, so that zero is nobody. */
 #include "core/lock.h"
 
+#include "core/inspect.h"
 #include "core/rma.h"
 
 #define QUEUED (UINT32_C(1) << 31)
@@ -76,21 +77,44 @@ static void lock_leave_place(const struct lock *lock)
     atomic_store_explicit(lock->place, 0, memory_order_release);
 }
 
+struct lock_wait {
+    const long *word;
+    uint32_t predecessor;
+};
+
+static const void *lock_describe(const void *subject, char *text, size_t room)
+{
+    const struct lock_wait *what = subject;
+    if (what->predecessor)
+        snprintf(text, room, "is a lock that PE %u must clear first", what->predecessor - 1);
+    else
+        snprintf(text, room, "is a lock that this PE already holds or waits for");
+    return what->word;
+}
+
 void lock_set(long *word, const char *call)
 {
+    if (inspecting()) {
+        inspect_lock(LOCK_SET, word, call);
+        return;
+    }
     struct lock lock = lock_open(word, call);
     struct wait wait = instance_wait(lock.instance, call);
+    wait_describe(&wait, lock_describe, &(struct lock_wait){word, 0});
     WAIT_UNTIL(&wait, lock_take_place(&lock));
     uint32_t predecessor = lock_change_last(&lock, ATOMIC_SWAP, lock.me, 0);
     if (!predecessor)
         return;
     lock_flip(&lock, predecessor, lock.me);
     wait = instance_wait(lock.instance, call);
+    wait_describe(&wait, lock_describe, &(struct lock_wait){word, predecessor});
     WAIT_UNTIL(&wait, !(*lock.place & WAITING));
 }
 
 bool lock_try(long *word, const char *call)
 {
+    if (inspecting())
+        return inspect_lock(LOCK_TRY, word, call);
     struct lock lock = lock_open(word, call);
     if (lock_take_place(&lock)) {
         if (!lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0))
@@ -103,6 +127,10 @@ bool lock_try(long *word, const char *call)
 
 void lock_clear(long *word, const char *call)
 {
+    if (inspecting()) {
+        inspect_lock(LOCK_CLEAR, word, call);
+        return;
+    }
     struct lock lock = lock_open(word, call);
     context_quiet(&lock.instance->context, call);
     uint32_t place = *lock.place;

@@ -1,5 +1,7 @@
 #include "core/rma.h"
 
+#include "core/inspect.h"
+
 /* True if the transfer should go to the engine thread rather than be copied now. */
 ALWAYS_INLINE bool rma_queues(struct context *context, size_t bytes, unsigned flags,
                               const char *call)
@@ -36,6 +38,10 @@ void rma_put(struct context *context, void *dest, const void *source, size_t byt
 {
     if (UNLIKELY(!bytes))
         return;
+    if (inspecting()) {
+        inspect_transfer(context, false, dest, source, bytes, pe, flags, call);
+        return;
+    }
     struct target target = context_target(context, dest, bytes, pe, "dest", call);
     rma_check_local(source, bytes, "source", call);
     if (LIKELY(target.mapped))
@@ -59,6 +65,10 @@ void rma_get(struct context *context, void *dest, const void *source, size_t byt
 {
     if (UNLIKELY(!bytes))
         return;
+    if (inspecting()) {
+        inspect_transfer(context, true, dest, source, bytes, pe, flags, call);
+        return;
+    }
     struct target target = rma_source(context, source, bytes, pe, call);
     rma_check_local(dest, bytes, "dest", call);
     if (LIKELY(target.mapped))
@@ -96,6 +106,10 @@ void rma_put_strided(struct context *context, void *dest, const void *source,
         rma_put(context, dest, source, extent, pe, RMA_BLOCKING, call);
         return;
     }
+    if (inspecting()) {
+        inspect_strided(context, false, dest, source, shape, pe, call);
+        return;
+    }
     struct target target = context_target(context, dest, extent, pe, "dest", call);
     rma_check_local(source, extent, "source", call);
     if (target.mapped)
@@ -113,6 +127,10 @@ void rma_get_strided(struct context *context, void *dest, const void *source,
         rma_get(context, dest, source, extent, pe, RMA_BLOCKING, call);
         return;
     }
+    if (inspecting()) {
+        inspect_strided(context, true, dest, source, shape, pe, call);
+        return;
+    }
     struct target target = rma_source(context, source, extent, pe, call);
     rma_check_local(dest, extent, "dest", call);
     if (target.mapped)
@@ -126,6 +144,10 @@ void rma_get_strided(struct context *context, void *dest, const void *source,
 void rma_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
                     const struct signal *signal, int pe, unsigned flags, const char *call)
 {
+    if (inspecting()) {
+        inspect_put_signal(context, dest, source, bytes, signal, pe, flags, call);
+        return;
+    }
     struct target word =
         context_target(context, signal->word, sizeof *signal->word, pe, "the signal", call);
     struct atomic_op op = {signal->add ? ATOMIC_ADD : ATOMIC_SET, sizeof *signal->word,
@@ -156,6 +178,10 @@ void rma_put_signal(struct context *context, void *dest, const void *source, siz
 void rma_atomic(struct context *context, const void *word, const struct atomic_op *op,
                 void *fetched, int pe, unsigned flags, const char *call)
 {
+    if (inspecting()) {
+        inspect_atomic(context, word, op, fetched, pe, flags, call);
+        return;
+    }
     struct target target = context_target(context, word, op->bytes, pe,
                                           op->kind == ATOMIC_FETCH ? "source" : "dest", call);
     if (UNLIKELY(!target.mapped)) {

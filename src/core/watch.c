@@ -1,5 +1,9 @@
 #include "core/watch.h"
 
+#include "core/inspect.h"
+
+#include <inttypes.h>
+
 /* Signed words are extended, and have their top bit flipped, so that all compare as unsigned. */
 #define SIGN (UINT64_C(1) << 63)
 
@@ -31,11 +35,65 @@ static bool included(const struct watch *watch, size_t i)
     return !watch->excluded || !watch->excluded[i];
 }
 
+ALWAYS_INLINE uint64_t word_value(const struct watch *watch, uint64_t loaded)
+{
+    return loaded ^ (watch->is_signed ? SIGN : 0);
+}
+
+ALWAYS_INLINE bool meets(const struct watch *watch, const void *at, uint64_t word, uint64_t value)
+{
+    return compare(watch->comparison, word, value) &&
+           (!inspecting() || inspect_watch_met(watch, at, word_value(watch, word)));
+}
+
 static bool holds(const struct watch *watch, size_t i)
 {
-    return compare(watch->comparison,
-                   word_load(watch, (const char *)watch->words + i * watch->bytes),
-                   word_load(watch, (const char *)watch->values + i * watch->value_step));
+    const char *at = (const char *)watch->words + i * watch->bytes;
+    return meets(watch, at, word_load(watch, at),
+                 word_load(watch, (const char *)watch->values + i * watch->value_step));
+}
+
+/* Speaks of the first word that does not hold. */
+static const void *watch_describe(const void *subject, char *text, size_t room)
+{
+    static const char *const operators[] = {"", "==", "!=", ">", ">=", "<", "<="};
+    const struct watch *watch = subject;
+    const char *first = NULL;
+    size_t more = 0;
+    for (size_t i = 0; i < watch->count; i++) {
+        const char *at = (const char *)watch->words + i * watch->bytes;
+        uint64_t word = word_load(watch, at);
+        uint64_t value = word_load(watch, (const char *)watch->values + i * watch->value_step);
+        if (!included(watch, i) || compare(watch->comparison, word, value))
+            continue;
+        if (!first)
+            snprintf(text, room,
+                     watch->is_signed ? "is %" PRId64 ", and must be %s %" PRId64
+                                      : "is %" PRIu64 ", and must be %s %" PRIu64,
+                     word_value(watch, word), operators[watch->comparison],
+                     word_value(watch, value));
+        more += first != NULL;
+        first = first ? first : at;
+    }
+    if (more)
+        snprintf(text + strlen(text), room - strlen(text), "; %zu more of the %zu words fail too",
+                 more, watch->count);
+    return first;
+}
+
+ALWAYS_INLINE struct wait watch_wait(const struct watch *watch, struct instance *instance)
+{
+    struct wait wait = instance_wait(instance, watch->call);
+    wait_describe(&wait, watch_describe, watch);
+    return wait;
+}
+
+ALWAYS_INLINE void watch_end(const struct watch *watch, struct instance *instance,
+                             struct wait *wait)
+{
+    wait_end(wait);
+    if (inspecting())
+        inspect_watch_end(instance, watch);
 }
 
 static struct instance *watch_check(const struct watch *watch)
@@ -50,6 +108,8 @@ static struct instance *watch_check(const struct watch *watch)
     /* What we hold back may be what the writer is waiting for. */
     if (UNLIKELY(instance->remote))
         remote_flush(instance->remote);
+    if (inspecting())
+        inspect_watch_begin(instance, watch);
     return instance;
 }
 
@@ -63,31 +123,40 @@ static bool watch_again(const struct watch *watch, struct instance *instance, st
     return watch->block;
 }
 
-bool watch_one(const struct watch *watch, uint64_t *seen)
+ALWAYS_INLINE bool watch_word(const struct watch *watch, int64_t deadline, uint64_t *seen)
 {
     struct instance *instance = watch_check(watch);
-    struct wait wait = instance_wait(instance, watch->call);
+    struct wait wait = watch_wait(watch, instance);
     uint64_t word, value = word_load(watch, watch->values);
+    wait.has_deadline = deadline != NEVER;
     bool met;
     do
-        met = compare(watch->comparison, word = word_load(watch, watch->words), value);
-    while (!met && watch_again(watch, instance, &wait));
-    wait_end(&wait);
+        met = meets(watch, watch->words, word = word_load(watch, watch->words), value);
+    while (!met && (deadline == NEVER || clock_now() < deadline) &&
+           watch_again(watch, instance, &wait));
+    watch_end(watch, instance, &wait);
     if (seen)
-        *seen = word ^ (watch->is_signed ? SIGN : 0);
+        *seen = word_value(watch, word);
     return met;
+}
+
+bool watch_one(const struct watch *watch, uint64_t *seen) { return watch_word(watch, NEVER, seen); }
+
+bool watch_one_until(const struct watch *watch, int64_t deadline, uint64_t *seen)
+{
+    return watch_word(watch, deadline, seen);
 }
 
 bool watch_all(const struct watch *watch)
 {
     struct instance *instance = watch_check(watch);
-    struct wait wait = instance_wait(instance, watch->call);
+    struct wait wait = watch_wait(watch, instance);
     size_t i = 0;
     do
         while (i < watch->count && (!included(watch, i) || holds(watch, i)))
             i++;
     while (i < watch->count && watch_again(watch, instance, &wait));
-    wait_end(&wait);
+    watch_end(watch, instance, &wait);
     return i == watch->count;
 }
 
@@ -95,7 +164,7 @@ bool watch_all(const struct watch *watch)
 static size_t watch_several(const struct watch *watch, size_t start, size_t *indices, size_t most)
 {
     struct instance *instance = watch_check(watch);
-    struct wait wait = instance_wait(instance, watch->call);
+    struct wait wait = watch_wait(watch, instance);
     size_t found = 0;
     bool any_included = false;
     do {
@@ -106,7 +175,7 @@ static size_t watch_several(const struct watch *watch, size_t start, size_t *ind
             i = i + 1 < watch->count ? i + 1 : 0;
         }
     } while (!found && any_included && watch_again(watch, instance, &wait));
-    wait_end(&wait);
+    watch_end(watch, instance, &wait);
     return found;
 }
 

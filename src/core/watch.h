@@ -22,6 +22,9 @@ struct watch {
 /* For one word. `seen`, unless NULL, gets the value that was compared last. */
 bool watch_one(const struct watch *watch, uint64_t *seen);
 
+/* The same, but a wait gives up at the deadline. */
+bool watch_one_until(const struct watch *watch, int64_t deadline, uint64_t *seen);
+
 bool watch_all(const struct watch *watch);
 
 /* The index of a word that holds, or SIZE_MAX. Successive calls start at different words. */

@@ -1,12 +1,15 @@
 #include "kernel/launch.h"
 
 #include "base/system.h"
+#include "core/inspect.h"
 
 struct launch {
     struct gang gang;
     void (*kernel)(void *);
     void *arguments;
     _Atomic int running; /* pooled threads that may still touch this record */
+    const char *call;
+    struct inspected_kernel inspected; /* its launch is 0 if nothing inspects */
 };
 
 struct worker {
@@ -29,7 +32,10 @@ static void block_run(struct launch *launch, int index)
     struct block block = {&launch->gang, index};
     instance_chosen = launch->gang.instance;
     block_current = &block;
-    launch->kernel(launch->arguments);
+    if (UNLIKELY(launch->inspected.launch))
+        inspect_block(&launch->inspected, launch->kernel, launch->arguments, launch->call);
+    else
+        launch->kernel(launch->arguments);
     block_current = NULL;
     instance_chosen = chosen;
     launch->gang.returned++;
@@ -84,25 +90,39 @@ static struct worker *pool_take(const char *call)
     return worker;
 }
 
-void launch_run(struct instance *instance, int blocks, void (*kernel)(void *), void *arguments,
-                const char *call)
+static void launch_many(struct launch *launch, const char *call)
 {
-    struct launch launch = {
-        {.instance = instance, .blocks = blocks}, kernel, arguments, blocks - 1};
-    if (blocks == 1) {
-        block_run(&launch, 0);
-        return;
-    }
+    struct instance *instance = launch->gang.instance;
+    int blocks = launch->gang.blocks;
     node_add_threads(&instance->node, blocks - 1);
     for (int index = 1; index < blocks; index++) {
         struct worker *worker = pool_take(call);
         worker->index = index;
-        worker->launch = &launch;
+        worker->launch = launch;
         doorbell_ring_surely(&worker->doorbell);
     }
-    block_run(&launch, 0);
+    block_run(launch, 0);
     struct wait_host host = wait_host_sleepy(&pool.finished);
     struct wait wait = wait_begin(&host, NULL);
-    WAIT_UNTIL(&wait, !launch.running);
+    WAIT_UNTIL(&wait, !launch->running);
     node_add_threads(&instance->node, 1 - blocks);
+}
+
+void launch_run(struct instance *instance, int blocks, void (*kernel)(void *), void *arguments,
+                uintptr_t origin, const char *call)
+{
+    struct launch launch = {{.instance = instance, .blocks = blocks},
+                            kernel,
+                            arguments,
+                            blocks - 1,
+                            call,
+                            {.origin = origin}};
+    if (inspecting())
+        inspect_kernel_begin(&launch.inspected);
+    if (blocks == 1)
+        block_run(&launch, 0);
+    else
+        launch_many(&launch, call);
+    if (UNLIKELY(launch.inspected.launch))
+        inspect_kernel_end(instance, &launch.inspected);
 }

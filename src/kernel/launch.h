@@ -5,6 +5,7 @@
 
 #define BLOCKS_MAX 1024
 
-/* Block 0 runs on the caller, the others on pooled threads. Returns when all have returned. */
+/* Block 0 runs on the caller, the others on pooled threads. Returns when all have returned.
+ * `origin` is from inspect_origin(), or 0. */
 void launch_run(struct instance *instance, int blocks, void (*kernel)(void *), void *arguments,
-                const char *call);
+                uintptr_t origin, const char *call);

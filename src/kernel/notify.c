@@ -1,5 +1,7 @@
 #include "kernel/notify.h"
 
+#include "core/inspect.h"
+
 #include <errno.h>
 
 struct notify_wait {
@@ -15,6 +17,8 @@ void notify_record(struct notify *notify, struct context *context, const char *c
     struct work work = {.word = (void *)&notify->recorded,
                         .op = {ATOMIC_ADD, sizeof notify->recorded, 1, 0},
                         .doorbell = instance->host.doorbell};
+    if (inspecting())
+        inspect_notify(context, notify, call);
     if (instance->remote)
         remote_flush(instance->remote);
     if (ring_is_idle(&context->ring)) {
@@ -31,11 +35,20 @@ static bool notify_take(struct notify *notify)
     return recorded && atomic_compare_exchange_strong(&notify->recorded, &recorded, recorded - 1);
 }
 
+static const void *notify_describe(const void *subject, char *text, size_t room)
+{
+    (void)subject;
+    snprintf(text, room, "the notify has not been recorded");
+    return NULL;
+}
+
 static int notify_await(const struct notify_wait *what)
 {
     struct instance *instance = instance_current(what->call);
     int64_t deadline = clock_deadline(what->timeout);
     struct wait wait = instance_wait(instance, what->call);
+    wait.has_deadline = what->timeout;
+    wait_describe(&wait, notify_describe, NULL);
     bool taken;
     WAIT_UNTIL(&wait,
                (taken = notify_take(what->notify)) || (what->timeout && clock_now() >= deadline));
@@ -44,6 +57,8 @@ static int notify_await(const struct notify_wait *what)
                                                   "the notify was not recorded within %g s; "
                                                   "check that a kernel records this one",
                                                   (double)what->timeout / SECOND));
+    if (inspecting())
+        inspect_acquire(what->notify);
     /* The recorder must not block, so the waiter completes what went over the network. */
     if (instance->remote)
         remote_quiet(instance->remote, REMOTE_ALL, what->call);

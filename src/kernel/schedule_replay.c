@@ -3,6 +3,7 @@
 #include "kernel/schedule.h"
 
 #include "core/block.h"
+#include "core/inspect.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -292,6 +293,8 @@ int schedule_launch(uint64_t handle, const uint64_t *arguments, size_t count, st
                     const char *call)
 {
     block_refuse(call);
+    if (inspecting())
+        inspect_ccu(call);
     struct replay *replay = NULL;
     registry_lock();
     struct schedule *schedule = registry_find(handle, REGISTRY_SCHEDULE);

@@ -1,6 +1,7 @@
 #include "kernel/stream.h"
 
 #include "base/system.h"
+#include "core/inspect.h"
 #include "kernel/launch.h"
 
 #include <stdlib.h>
@@ -14,6 +15,7 @@ struct task {
     void (*kernel)(void *);
     void *arguments;
     const char *call;
+    uintptr_t origin;
     max_align_t copy[];
 };
 
@@ -27,10 +29,16 @@ struct stream {
     pthread_t thread;
 };
 
-static void task_run(struct task *task)
+static void task_run(struct task *task, const struct stream *stream)
 {
     struct instance *instance = task->instance;
-    launch_run(instance, task->blocks, task->kernel, task->arguments, task->call);
+    if (inspecting())
+        inspect_acquire(task);
+    launch_run(instance, task->blocks, task->kernel, task->arguments, task->origin, task->call);
+    if (inspecting() && stream) {
+        inspect_release(stream);
+        inspect_release(&instance->tasks);
+    }
     free(task);
     instance->tasks--;
 }
@@ -48,7 +56,7 @@ static void *stream_run(void *argument)
         struct task *task = STAILQ_FIRST(&stream->tasks);
         STAILQ_REMOVE_HEAD(&stream->tasks, entry);
         pthread_mutex_unlock(&stream->lock);
-        task_run(task);
+        task_run(task, stream);
         stream->finished++;
         doorbell_ring_surely(&stream->progress);
     }
@@ -90,9 +98,13 @@ void stream_launch(struct stream *stream, int blocks, void (*kernel)(void *), co
     struct task *task = error_calloc(1, sizeof *task + bytes, call);
     *task = (struct task){.instance = instance, .blocks = blocks, .kernel = kernel, .call = call};
     task->arguments = bytes ? memcpy(task->copy, arguments, bytes) : (void *)arguments;
+    if (inspecting()) {
+        task->origin = inspect_origin();
+        inspect_release(task);
+    }
     instance->tasks++;
     if (!stream) {
-        task_run(task);
+        task_run(task, NULL);
         return;
     }
     uint64_t finished = stream->finished;
@@ -113,6 +125,8 @@ int stream_synchronize(struct stream *stream, const char *call)
         return 0;
     block_refuse(call);
     stream_await(stream, stream->launched, call);
+    if (inspecting())
+        inspect_acquire(stream);
     return atomic_exchange(&stream->status, 0);
 }
 

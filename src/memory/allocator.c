@@ -56,7 +56,7 @@ static void absorb_if_free(struct allocator *allocator, struct extent *extent,
 /* The extent after `block` is in use. */
 static void trim(struct allocator *allocator, struct extent *block, size_t asked)
 {
-    size_t bytes = size_round_up(asked, ALLOCATOR_GRAIN);
+    size_t bytes = size_round_up(asked + allocator->guard, ALLOCATOR_GRAIN);
     block->asked = asked;
     if (block->bytes > bytes)
         list_free(allocator, split(allocator, block, bytes));
@@ -102,7 +102,7 @@ struct extent *allocator_take(struct allocator *allocator, size_t bytes, size_t 
 {
     if (bytes > allocator->free_bytes)
         return NULL;
-    struct extent *block = find_room(allocator, bytes, alignment, QUICK_TRIES);
+    struct extent *block = find_room(allocator, bytes + allocator->guard, alignment, QUICK_TRIES);
     if (!block && !(block = find_room(allocator, bytes, alignment, SIZE_MAX)))
         return NULL;
     unlist_free(allocator, block);

@@ -19,6 +19,7 @@ struct extent {
 
 struct allocator {
     size_t bytes, free_bytes;
+    size_t guard; /* kept free behind each block, where there is room, so that overruns show */
     TAILQ_HEAD(extent_list, extent) extents;
     LIST_HEAD(, extent) free[64]; /* by the highest bit of their size */
     void *used;                   /* a search tree */

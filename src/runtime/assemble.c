@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "collective/team.h"
 #include "core/context.h"
+#include "core/inspect.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -17,6 +18,7 @@ struct card {
     uint64_t heap_room;  /* what it can have by default */
     uint64_t layout;     /* of its globals; 0 if they cannot be shared */
     uint64_t node_size;
+    uint64_t check_mode;
     uint64_t agreed[AGREED_MAX];
 };
 
@@ -28,7 +30,8 @@ static struct card card_write(const struct instance *instance, const struct runt
                         .heap_asked =
                             plan->heap_bytes ? plan->heap_bytes : instance->settings.heap_size,
                         .layout = globals->segment < 0 ? 0 : globals->layout | 1,
-                        .node_size = (uint64_t)instance->settings.node_size};
+                        .node_size = (uint64_t)instance->settings.node_size,
+                        .check_mode = checker_mode(&instance->settings)};
     if (card.heap_asked == SIZE_MAX)
         card.heap_room = heap_default_size((int)size_min((size_t)instance->npes, NEIGHBOURS_MAX));
     for (int i = 0; i < AGREED_MAX; i++)
@@ -58,6 +61,11 @@ static int card_compare(const struct card *first, const struct card *card, int p
         return disagree("the heap's size in bytes", first->heap_asked, pe, card->heap_asked);
     if (card->node_size != first->node_size)
         return disagree("ISOMEM_NODE_SIZE", first->node_size, pe, card->node_size);
+    if (card->check_mode != first->check_mode)
+        return error_set(EINVAL,
+                         "PE 0 and PE %d differ in whether they check or trace; give all PEs the "
+                         "same ISOMEM_CHECK and ISOMEM_TRACE, and the same executable",
+                         pe);
     for (int i = 0; i < AGREED_MAX; i++)
         if (card->agreed[i] != first->agreed[i])
             return disagree(plan->agreed[i].name ? plan->agreed[i].name : "an option of init",
@@ -125,7 +133,8 @@ static int plan_space(struct instance *instance, const struct runtime_plan *plan
         return error_set(E2BIG, "%d PEs share a machine, and at most %d can", count,
                          NEIGHBOURS_MAX);
     space->board_bytes =
-        node_board_bytes(count) + sizeof(struct share_board) + seating_board_bytes(count);
+        node_board_bytes(count) + sizeof(struct share_board) + seating_board_bytes(count) +
+        checker_board_bytes((unsigned)cards->check_mode, instance->npes, count, space->heap_bytes);
     return 0;
 }
 
@@ -157,6 +166,20 @@ static int open_network(struct instance *instance, bool one_machine)
     return remote_open(&instance->remote, instance->link, &plan);
 }
 
+static int open_checker(struct instance *instance, const struct runtime_plan *plan)
+{
+    struct checker_plan checking = {
+        instance->pe,     instance->npes,  checker_mode(&instance->settings),
+        &instance->space, instance->ranks, &instance->settings};
+    if (checking.mode)
+        inspect_enable();
+    /* A program that sizes its heap may need every byte. */
+    if (checking.mode & CHECK_FAULTS && !plan->heap_bytes &&
+        instance->settings.heap_size == SIZE_MAX)
+        instance->space.heap.allocator.guard = ALLOCATOR_GRAIN;
+    return checker_open(&instance->checker, &checking);
+}
+
 int assemble_instance(struct instance *instance, const struct runtime_plan *plan)
 {
     bool one_machine = true;
@@ -170,12 +193,14 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
         (status = open_network(instance, one_machine)))
         return status;
     teams_open(instance);
+    if ((status = open_checker(instance, plan)))
+        return status;
 
     /* Nobody returns from init until all are sure to. */
     char *ready = error_calloc((size_t)instance->npes, 1, "init");
     status = link_gather(instance->link, "", 1, ready);
     free(ready);
-    if (status)
+    if (status || (status = checker_start(instance->checker)))
         return status;
     node_take_stock(&instance->node);
     engine_enable(&instance->engine, instance->settings.engine_thread);
@@ -187,6 +212,8 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
 
 void assemble_dismantle(struct instance *instance)
 {
+    checker_close(instance->checker);
+    instance->checker = NULL;
     engine_close(&instance->engine);
     if (instance->remote)
         remote_close(instance->remote);

@@ -1,9 +1,12 @@
 #include "runtime/runtime.h"
 
 #include "boot/message.h"
+#include "check/report.h"
+#include "check/trace.h"
 #include "collective/team.h"
 #include "core/block.h"
 #include "core/context.h"
+#include "core/inspect.h"
 #include "gpu/gpu.h"
 #include "kernel/registry.h"
 #include "runtime/assemble.h"
@@ -47,7 +50,7 @@ static void end_job(int status, const char *text)
 
 __attribute__((constructor)) static void install_error_hooks(void)
 {
-    static const struct error_hooks hooks = {whoami, end_job};
+    static const struct error_hooks hooks = {whoami, end_job, inspect_add_line};
     error_install(&hooks);
 }
 
@@ -73,6 +76,8 @@ static void stop(struct instance *instance, const char *call)
 {
     struct wait wait = instance_wait(instance, call);
     WAIT_UNTIL(&wait, !instance->tasks);
+    if (inspecting())
+        inspect_acquire(&instance->tasks);
     gpu_close(instance, call);
     context_quiet_all(instance, call);
     team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
@@ -103,6 +108,7 @@ static void on_process_exit(int status, void *unused)
         }
         if (!status)
             context_quiet_all(instance, "exit");
+        trace_end(instance->checker);
         leave_link(instance, status & 0xff);
     }
 }
@@ -218,6 +224,8 @@ void runtime_leave(const char *call)
 void runtime_exit_all(int status, const char *call)
 {
     const struct instance *instance = instance_current(call);
+    trace_end(instance->checker);
+    status = report_status(instance->checker, status);
     if (instance->link)
         link_end_job(instance->link, status, "");
     error_exit(status);

@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "transport/post.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Takes the lock, once the backlog leaves room. */
@@ -168,6 +169,12 @@ void remote_send(struct remote *remote, int pe, uint64_t key, const void *data, 
     } while (done < bytes);
 }
 
+static const void *sender_describe(const void *subject, char *text, size_t room)
+{
+    snprintf(text, room, "nothing has come from PE %d, on another machine", *(const int *)subject);
+    return NULL;
+}
+
 static struct letter *await_letter(struct remote *remote, int pe, uint64_t key, const char *call)
 {
     for (;;) {
@@ -184,6 +191,7 @@ static struct letter *await_letter(struct remote *remote, int pe, uint64_t key, 
         if (letter)
             return letter;
         struct wait wait = wait_begin(remote->plan.host, call);
+        wait_describe(&wait, sender_describe, &pe);
         WAIT_UNTIL(&wait, peer->letters_heard != heard);
     }
 }

@@ -54,6 +54,8 @@ aclError aclrtMemcpy(void *dst, size_t dst_size, const void *src, size_t size, a
                            dst ? "src" : "dst", size);
     else if (size)
         memmove(dst, src, size);
+    if (!status && inspecting())
+        inspect_copy(dst, src, size, __func__);
     return error_report(__func__, status);
 }
 

@@ -166,6 +166,10 @@ static void front_open(struct instance *instance, const struct runtime_plan *pla
     pairs_open(&engines[ISOMEM_ACL_SDMA], sdma, instance, (struct context_plan){0}, plan->call);
     pairs_open(&engines[ISOMEM_ACL_UDMA], udma, instance,
                (struct context_plan){.networked = plan->networked}, plan->call);
+    for (uint32_t i = 0; i < sdma; i++)
+        inspect_qp(engines[ISOMEM_ACL_SDMA].contexts[i], false, (int)i);
+    for (uint32_t i = 0; i < udma; i++)
+        inspect_qp(engines[ISOMEM_ACL_UDMA].contexts[i], true, (int)i);
     instance->front = front;
     instance->front_close = front_close;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collective/collective.h"
+#include "core/inspect.h"
 #include "core/rma.h"
 
 #include <isomem/handles.h>
@@ -13,6 +14,8 @@ static inline struct context *context_from(shmem_ctx_t ctx, const char *call)
     instance_current(call);
     if (UNLIKELY(ctx == SHMEM_CTX_INVALID))
         error_fatal(call, "the context is SHMEM_CTX_INVALID; check that its creation succeeded");
+    if (inspecting())
+        inspect_handle(ctx, call);
     return (struct context *)ctx;
 }
 
@@ -20,6 +23,8 @@ static inline struct context *context_from(shmem_ctx_t ctx, const char *call)
 static inline struct team *team_or_null(shmem_team_t team, const char *call)
 {
     const struct teams *teams = instance_current(call)->teams;
+    if (inspecting())
+        inspect_handle(team, call);
     return team == SHMEM_TEAM_WORLD    ? teams->world
            : team == SHMEM_TEAM_SHARED ? teams->shared
                                        : (struct team *)team;

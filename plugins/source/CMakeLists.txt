@@ -1,0 +1,8 @@
+if(PkgConfig_FOUND)
+  pkg_check_modules(LIBDW QUIET IMPORTED_TARGET GLOBAL libdw libelf)
+endif()
+if(LIBDW_FOUND)
+  isomem_plugin(source SOURCES source.c LIBRARIES PkgConfig::LIBDW)
+else()
+  message(STATUS "isomem: no libdw, so the checker will give addresses instead of lines")
+endif()

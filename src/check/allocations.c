@@ -1,0 +1,165 @@
+#include "check/allocations.h"
+
+#include "base/error.h"
+#include "check/report.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+
+/* A range that starts this near the end of a block was meant for that block. */
+#define NEAR (2 * ALLOCATOR_GRAIN)
+
+struct allocation {
+    uint64_t place;
+    size_t bytes;
+    unsigned made_at, freed_at;
+    bool freed;
+    const char *variable;
+};
+
+/* A freed block stays until a new one overlaps it. */
+struct allocations {
+    pthread_mutex_t lock;
+    void *tree;
+};
+
+/* Moves on whenever an object ceases to be. */
+static _Atomic uint64_t era = 1;
+
+static THREAD_LOCAL struct {
+    const struct checker *checker;
+    uint64_t era;
+    struct range good[4];
+    unsigned next;
+} recent;
+
+static int by_place(const void *left, const void *right)
+{
+    const struct allocation *a = left, *b = right;
+    return a->place + a->bytes <= b->place ? -1 : b->place + b->bytes <= a->place;
+}
+
+static struct allocation *tree_find(struct allocations *all, uint64_t place, size_t bytes)
+{
+    struct allocation **found =
+        tfind(&(struct allocation){.place = place, .bytes = bytes}, &all->tree, by_place);
+    return found ? *found : NULL;
+}
+
+void allocations_open(struct checker *checker)
+{
+    checker->allocations = error_calloc(1, sizeof *checker->allocations, "init");
+    pthread_mutex_init(&checker->allocations->lock, NULL);
+}
+
+void allocations_close(struct checker *checker)
+{
+    era++;
+    if (checker->allocations)
+        tdestroy(checker->allocations->tree, free);
+    free(checker->allocations);
+}
+
+void allocations_add(struct checker *checker, uint64_t place, size_t bytes, unsigned site)
+{
+    struct allocations *all = checker->allocations;
+    struct allocation *block = error_calloc(1, sizeof *block, "check");
+    *block = (struct allocation){place, bytes, .made_at = site};
+    pthread_mutex_lock(&all->lock);
+    for (struct allocation *old; (old = tree_find(all, place, bytes)); free(old))
+        tdelete(old, &all->tree, by_place);
+    tsearch(block, &all->tree, by_place);
+    pthread_mutex_unlock(&all->lock);
+}
+
+void allocations_remove(struct checker *checker, uint64_t place, unsigned site)
+{
+    pthread_mutex_lock(&checker->allocations->lock);
+    struct allocation *block = tree_find(checker->allocations, place, 1);
+    if (block) {
+        block->freed = true;
+        block->freed_at = site;
+    }
+    era++;
+    pthread_mutex_unlock(&checker->allocations->lock);
+}
+
+/* The object at a place, or the block that ends just before it. It has no bytes if there is none.
+ */
+static struct allocation object_at(struct checker *checker, uint64_t place)
+{
+    struct allocation object = {0};
+    if (place & PLACE_GLOBAL) {
+        uintptr_t address = checker->space->globals_range.start + (place - PLACE_GLOBAL);
+        struct variable variable = site_variable(address);
+        return (struct allocation){place - (address - variable.address), variable.bytes,
+                                   .variable = variable.name};
+    }
+    if (!checker->allocations)
+        return object;
+    pthread_mutex_lock(&checker->allocations->lock);
+    for (size_t back = 0; !object.bytes && back <= size_min(place, NEAR); back++) {
+        const struct allocation *block = tree_find(checker->allocations, place - back, 1);
+        object = block ? *block : object;
+    }
+    pthread_mutex_unlock(&checker->allocations->lock);
+    return object;
+}
+
+static struct phrase object_name(struct checker *checker, const struct allocation *object)
+{
+    if (object->variable)
+        return phrase_of("'%s' (%zu bytes)", object->variable, object->bytes);
+    return phrase_of("the %zu bytes allocated at %s", object->bytes,
+                     site_line(checker, object->made_at).text);
+}
+
+struct phrase allocations_name(struct checker *checker, uint64_t place)
+{
+    struct allocation object = object_at(checker, place);
+    if (!object.bytes)
+        return phrase_of("byte %" PRIu64 " of the %s", place & ~PLACE_GLOBAL,
+                         place & PLACE_GLOBAL ? "global variables" : "heap");
+    return phrase_of("byte %" PRIu64 " of %s", place - object.place,
+                     object_name(checker, &object).text);
+}
+
+void allocations_check(struct checker *checker, uint64_t place, size_t bytes, const char *role,
+                       int pe, unsigned site)
+{
+    if (recent.checker != checker || recent.era != era)
+        recent = (__typeof__(recent)){.checker = checker, .era = era};
+    for (size_t i = 0; i < COUNT_OF(recent.good); i++)
+        if (range_holds(recent.good[i], place, bytes))
+            return;
+    struct allocation object = object_at(checker, place);
+    struct range range = {object.place, object.bytes};
+    if (!object.bytes && place & PLACE_GLOBAL)
+        range = (struct range){place, bytes}; /* the executable may be stripped */
+    if (!object.freed && range_holds(range, place, bytes))
+        recent.good[recent.next++ % COUNT_OF(recent.good)] = range;
+    else if (report_has_named(checker, site))
+        return;
+    else if (!object.bytes)
+        report_fault(checker, site, "%s on PE %d is %s, in no allocation; check the index", role,
+                     pe, allocations_name(checker, place).text);
+    else if (object.freed)
+        report_fault(checker, site, "%s on PE %d is %s and freed at %s; free them later", role, pe,
+                     allocations_name(checker, place).text,
+                     site_line(checker, object.freed_at).text);
+    else
+        report_fault(checker, site,
+                     "%s on PE %d is bytes %" PRIu64 " to %" PRIu64
+                     " of %s, so it runs past the end; check the index and the count",
+                     role, pe, place - object.place, place - object.place + bytes - 1,
+                     object_name(checker, &object).text);
+}
+
+void allocations_check_local(struct checker *checker, const void *buffer, size_t bytes,
+                             const char *role, unsigned site)
+{
+    uint64_t place = space_place(checker->space, buffer, bytes);
+    if (bytes && place != PLACE_NONE)
+        allocations_check(checker, place, bytes, role, checker->pe, site);
+}

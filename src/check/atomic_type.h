@@ -1,0 +1,15 @@
+/* Atomics exclude each other only if they have one type and one domain. Signals also need one
+ * operator. These codes say which an access has; 0 is an access that is not atomic. */
+#pragma once
+
+#include "check/queue.h"
+
+/* The element type in a routine's name, as a small number; 0 if it names none. Names of one C type,
+ * such as long and int64, give the same. */
+unsigned atomic_type_named(const char *call);
+
+unsigned atomic_type_of(const struct operation *operation, bool shared_domain);
+bool atomic_types_agree(unsigned a, unsigned b);
+
+/* What two types that do not agree differ in. */
+const char *atomic_types_difference(unsigned a, unsigned b);

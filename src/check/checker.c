@@ -1,0 +1,129 @@
+#include "check/checker.h"
+
+#include "base/error.h"
+#include "base/system.h"
+#include "check/allocations.h"
+#include "check/deadlock.h"
+#include "check/hang.h"
+#include "check/late.h"
+#include "check/race.h"
+#include "check/report.h"
+#include "check/trace.h"
+#include "check/usage.h"
+
+#include <stdlib.h>
+
+#define COURIER_PERIOD (25 * MILLISECOND)
+
+THREAD_LOCAL struct check_thread check_thread;
+
+unsigned check_thread_number(void)
+{
+    static _Atomic unsigned numbered;
+    if (!check_thread.number)
+        check_thread.number = ++numbered;
+    return check_thread.number;
+}
+
+void latch_take(_Atomic bool *latch)
+{
+    while (atomic_exchange_explicit(latch, true, memory_order_acquire))
+        sched_yield();
+}
+
+unsigned checker_mode(const struct settings *settings)
+{
+    unsigned mode = *settings->trace ? CHECK_TRACE : 0;
+    if (race_is_wanted())
+        return mode | CHECK_FAULTS | CHECK_RACES;
+    return settings->check || settings->chip != CHIP_NONE ? mode | CHECK_FAULTS : mode;
+}
+
+size_t checker_board_bytes(unsigned mode, int npes, int count, size_t heap_bytes)
+{
+    size_t bytes = site_board_bytes() + report_board_bytes(count) + hang_board_bytes(count) +
+                   space_board_piece((size_t)count * sizeof(struct doorbell));
+    if (mode & CHECK_FAULTS)
+        bytes += late_board_bytes();
+    if (mode & CHECK_RACES && count == npes)
+        bytes += race_board_bytes(count, heap_bytes);
+    if (mode & CHECK_TRACE)
+        bytes += trace_board_bytes(npes, count);
+    return bytes;
+}
+
+int checker_open(struct checker **opened, const struct checker_plan *plan)
+{
+    struct checker *checker = *opened = error_calloc(1, sizeof *checker, "init");
+    *checker = (struct checker){plan->pe,    plan->npes,  plan->mode,
+                                plan->space, plan->ranks, .settings = plan->settings};
+    pthread_mutex_init(&checker->lock, NULL);
+    size_t count = (size_t)plan->space->count;
+    checker->pes = error_calloc(count, sizeof *checker->pes, "init");
+    for (int pe = 0; pe < plan->npes; pe++)
+        if (plan->ranks[pe] >= 0)
+            checker->pes[plan->ranks[pe]] = pe;
+    checker->courier_bells = space_take_board(plan->space, count * sizeof(struct doorbell));
+    site_open(checker);
+    report_open(checker);
+    hang_open(checker);
+    if (plan->mode & CHECK_FAULTS) {
+        allocations_open(checker);
+        late_open(checker);
+        usage_open(checker);
+    }
+    if (plan->mode & CHECK_RACES)
+        race_open(checker);
+    return plan->mode & CHECK_TRACE ? trace_open(checker) : 0;
+}
+
+/* Does what must happen even while the program stays out of the library. */
+static void *courier_run(void *argument)
+{
+    struct checker *checker = argument;
+    struct wait_host host = wait_host_sleepy(&checker->courier_bells[checker->space->rank]);
+    host.longest_sleep = COURIER_PERIOD;
+    struct wait wait = wait_begin(&host, NULL);
+    struct deadlock_look look = {0};
+    while (!checker->stopping) {
+        if (checker->trace)
+            trace_flush(checker);
+        if (checker->late)
+            deadlock_look(checker, &look, late_deliver_due(checker));
+        wait_step(&wait);
+    }
+    wait_end(&wait);
+    return NULL;
+}
+
+int checker_start(struct checker *checker)
+{
+    if (!checker->mode)
+        return 0;
+    race_start(checker);
+    int status = checker->trace ? trace_start(checker) : 0;
+    if (!status)
+        status = system_thread_start(&checker->courier, "isomem-check", courier_run, checker);
+    checker->has_courier = !status;
+    return status;
+}
+
+void checker_close(struct checker *checker)
+{
+    if (!checker)
+        return;
+    if (checker->has_courier) {
+        checker->stopping = true;
+        doorbell_ring_surely(&checker->courier_bells[checker->space->rank]);
+        pthread_join(checker->courier, NULL);
+    }
+    race_close(checker);
+    trace_close(checker);
+    usage_close(checker);
+    allocations_close(checker);
+    free(checker->late);
+    free(checker->sites);
+    free(checker->pes);
+    pthread_mutex_destroy(&checker->lock);
+    free(checker);
+}

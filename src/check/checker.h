@@ -1,0 +1,83 @@
+/* One PE's checker. It takes events and makes reports. Only the table of long waits (hang.h) is
+ * always on; core/inspect.h feeds the rest when a setting or the compiler asks for it. */
+#pragma once
+
+#include "base/settings.h"
+#include "base/wait.h"
+#include "memory/space.h"
+
+#include <sys/queue.h>
+
+/* What a job does. All PEs must agree, as the board's size depends on it. */
+enum check_mode { CHECK_FAULTS = 1, CHECK_RACES = 2, CHECK_TRACE = 4 };
+
+struct checker {
+    int pe, npes;
+    unsigned mode;
+    struct space *space;
+    const int *ranks; /* by PE; negative on other machines */
+    int *pes;         /* by rank */
+    const struct settings *settings;
+    struct sites *sites;
+    struct report_board *reports;
+    struct hang_board *hangs;
+    struct allocations *allocations; /* these three need CHECK_FAULTS */
+    struct late *late;
+    struct usage *usage;
+    struct trace *trace;
+    pthread_mutex_t lock;
+    LIST_HEAD(, queue) queues;
+    unsigned queues_made;
+    struct doorbell *courier_bells; /* by rank */
+    pthread_t courier;
+    bool has_courier;
+    _Atomic bool stopping;
+};
+
+/* What the checker knows of the calling thread. */
+struct check_thread {
+    unsigned number;   /* from 1, once check_thread_number() has been asked */
+    unsigned launcher; /* in a kernel, the number of the thread that runs block 0 */
+    int block;
+    uint64_t launch;  /* 0 in host code */
+    unsigned round;   /* of block_sync */
+    uintptr_t origin; /* where the program launched the kernel */
+    uint64_t heard;   /* when it last learnt something of other threads; see usage.c */
+    struct queue *qp; /* the last one that this block gave work */
+    int qp_pe;
+    uint64_t polled; /* the place of its last blocking read */
+};
+
+extern THREAD_LOCAL struct check_thread check_thread;
+
+unsigned check_thread_number(void);
+
+struct checker_plan {
+    int pe, npes;
+    unsigned mode;
+    struct space *space;
+    const int *ranks;
+    const struct settings *settings;
+};
+
+unsigned checker_mode(const struct settings *settings);
+size_t checker_board_bytes(unsigned mode, int npes, int count, size_t heap_bytes);
+
+/* Every PE opens; once all have, each starts. After an error the caller still closes. */
+int checker_open(struct checker **checker, const struct checker_plan *plan);
+int checker_start(struct checker *checker);
+
+/* Takes NULL too. */
+void checker_close(struct checker *checker);
+
+static inline bool checker_sees_all(const struct checker *checker)
+{
+    return checker->space->count == checker->npes;
+}
+
+/* A lock for zeroed shared memory, held for a few instructions. */
+void latch_take(_Atomic bool *latch);
+static inline void latch_give(_Atomic bool *latch)
+{
+    atomic_store_explicit(latch, false, memory_order_release);
+}

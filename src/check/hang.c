@@ -1,0 +1,201 @@
+#include "check/hang.h"
+
+#include "base/error.h"
+#include "check/allocations.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SHOWN_AFTER (200 * MILLISECOND)
+#define LINES_MOST 200
+
+static size_t board_bytes(int count)
+{
+    return sizeof(struct hang_board) + (size_t)count * sizeof(struct hang_pe);
+}
+
+size_t hang_board_bytes(int count) { return space_board_piece(board_bytes(count)); }
+
+void hang_open(struct checker *checker)
+{
+    checker->hangs = space_take_board(checker->space, board_bytes(checker->space->count));
+}
+
+bool hang_read(struct hang_row *row, struct hang_facts *facts)
+{
+    latch_take(&row->latch);
+    bool shown = row->since && row->looked >= row->since;
+    *facts = row->facts;
+    latch_give(&row->latch);
+    return shown;
+}
+
+/* Neighbouring PEs, or blocks, that wait for the same. */
+struct line {
+    int pe, last_pe, last_block;
+    bool waits;
+    struct hang_facts facts;
+};
+
+static bool lines_say_the_same(const struct line *a, const struct line *b)
+{
+    return a->waits == b->waits && a->facts.site == b->facts.site &&
+           a->facts.place == b->facts.place && !strcmp(a->facts.text, b->facts.text);
+}
+
+static bool line_absorb(struct line *line, const struct line *next)
+{
+    if (!lines_say_the_same(line, next))
+        return false;
+    if (next->pe == line->pe && line->last_block >= 0 && next->facts.block == line->last_block + 1)
+        line->last_block++;
+    else if (next->pe == line->last_pe + 1 && line->last_block < 0 && next->facts.block < 0)
+        line->last_pe++;
+    else
+        return false;
+    return true;
+}
+
+static struct phrase span_text(const char *noun, int first, int last)
+{
+    return first == last ? phrase_of("%s %d", noun, first)
+                         : phrase_of("%ss %d-%d", noun, first, last);
+}
+
+static void line_print(struct checker *checker, const struct line *line, FILE *out)
+{
+    const struct hang_facts *facts = &line->facts;
+    fprintf(out, "\n    %s", span_text("PE", line->pe, line->last_pe).text);
+    if (facts->block >= 0)
+        fprintf(out, ", %s", span_text("block", facts->block, line->last_block).text);
+    if (!line->waits) {
+        fputs(": not in a long wait", out);
+        return;
+    }
+    fprintf(out, ": %s at %s", site_call(checker, facts->site),
+            site_line(checker, facts->site).text);
+    if (facts->place != PLACE_NONE)
+        fprintf(out, "\n        %s %s", allocations_name(checker, facts->place).text, facts->text);
+    else if (*facts->text)
+        fprintf(out, "\n        %s", facts->text);
+}
+
+static int by_block(const void *left, const void *right)
+{
+    return ((const struct line *)left)->facts.block - ((const struct line *)right)->facts.block;
+}
+
+/* Gives at least one line. */
+static size_t lines_of_pe(struct checker *checker, int rank, struct line *lines)
+{
+    struct hang_pe *table = &checker->hangs->pes[rank];
+    int pe = checker->pes[rank];
+    size_t count = 0;
+    for (int i = 0; i < table->used; i++) {
+        struct hang_facts facts;
+        if (hang_read(&table->rows[i], &facts))
+            lines[count++] = (struct line){pe, pe, facts.block, true, facts};
+    }
+    if (!count)
+        lines[count++] = (struct line){pe, pe, -1, false, {.block = -1}};
+    qsort(lines, count, sizeof *lines, by_block);
+    return count;
+}
+
+void hang_print(struct checker *checker, const char *heading)
+{
+    char *text = NULL;
+    size_t length, printed = 0;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return;
+    fputs(heading, out);
+    struct line *lines = error_calloc(HANG_ROWS_PER_PE, sizeof *lines, "wait"), open = {.pe = -1};
+    for (int rank = 0; rank < checker->space->count; rank++) {
+        size_t count = lines_of_pe(checker, rank, lines);
+        for (size_t i = 0; i < count; i++) {
+            if (open.pe >= 0 && line_absorb(&open, &lines[i]))
+                continue;
+            /* Those that do not wait are the likely cause, so they are never left out. */
+            if (open.pe >= 0 && (!open.waits || printed++ < LINES_MOST))
+                line_print(checker, &open, out);
+            open = lines[i];
+        }
+    }
+    line_print(checker, &open, out);
+    if (printed > LINES_MOST)
+        fprintf(out, "\n    and %zu more waits", printed - LINES_MOST);
+    if (!checker_sees_all(checker))
+        fputs("\n    PEs on other machines have tables of their own.", out);
+    fclose(out);
+    error_print(text);
+    free(text);
+    free(lines);
+}
+
+static struct hang_row *row_take(struct hang_pe *table, int64_t since)
+{
+    for (int i = 0; i < HANG_ROWS_PER_PE; i++) {
+        int64_t none = 0;
+        if (!atomic_compare_exchange_strong(&table->rows[i].since, &none, since))
+            continue;
+        table->rows[i].looked = 0;
+        for (int used = table->used; used <= i;)
+            atomic_compare_exchange_weak(&table->used, &used, i + 1);
+        return &table->rows[i];
+    }
+    return NULL;
+}
+
+static void row_update(struct checker *checker, struct hang_row *row, const struct wait *wait,
+                       int block, int64_t now)
+{
+    struct hang_facts facts = row->facts;
+    if (!row->looked)
+        facts = (struct hang_facts){gettid(), block, wait->has_deadline,
+                                    .site = site_here(checker, wait->call)};
+    const void *object =
+        wait->describe ? wait->describe(wait->subject, facts.text, sizeof facts.text) : NULL;
+    facts.place = object ? space_place(checker->space, object, 1) : PLACE_NONE;
+    latch_take(&row->latch);
+    row->facts = facts;
+    row->looked = now;
+    latch_give(&row->latch);
+}
+
+/* A job that often waits long for good reasons hears of it ever more rarely. */
+static void hang_speak(struct checker *checker, const char *call, int64_t since, int64_t now)
+{
+    struct hang_board *board = checker->hangs;
+    int64_t timeout = checker->settings->hang_timeout, printed_at = board->printed_at;
+    if (!timeout || since <= printed_at || (now - since) >> board->tables < timeout ||
+        !atomic_compare_exchange_strong(&board->printed_at, &printed_at, now))
+        return;
+    board->tables++;
+    bool aborts = checker->settings->hang_abort;
+    hang_print(checker, phrase_of("PE %d has waited for %.3g s%s", checker->pe,
+                                  (double)(now - since) / SECOND,
+                                  aborts ? "" : ", and goes on waiting (ISOMEM_HANG_TIMEOUT)")
+                            .text);
+    if (aborts)
+        error_fatal(call, "the wait is too long, and ISOMEM_HANG_ABORT ends the job");
+}
+
+void hang_watch(struct checker *checker, struct wait *wait, int block, int64_t now)
+{
+    int64_t timeout = checker->settings->hang_timeout;
+    if (!wait->shown) {
+        if (now - wait->idle_since < clock_earlier(SHOWN_AFTER, timeout ? timeout / 4 : NEVER))
+            return;
+        struct hang_row *row =
+            row_take(&checker->hangs->pes[checker->space->rank], wait->idle_since);
+        if (!row)
+            return;
+        wait->shown = &row->since;
+    }
+    struct hang_row *row = CONTAINER_OF(wait->shown, struct hang_row, since);
+    row_update(checker, row, wait, block, now);
+    if (!wait->has_deadline)
+        hang_speak(checker, wait->call, row->since, now);
+}

@@ -1,0 +1,49 @@
+/* The table of long waits. A thread enters it only after it has slept for a while, and from then on
+ * says before each sleep what it is waiting for. There is one table for each machine. */
+#pragma once
+
+#include "check/checker.h"
+
+#include <sys/types.h>
+
+#define HANG_ROWS_PER_PE 1088 /* the largest kernel, and some threads */
+
+struct hang_row {
+    _Atomic int64_t since;  /* 0 if the row is free */
+    _Atomic int64_t looked; /* the wait had not ended by then; 0 until the row is filled in */
+    _Atomic bool latch;     /* guards the rest */
+    struct hang_facts {
+        pid_t thread;
+        int block; /* negative in host code */
+        bool has_deadline;
+        unsigned site;
+        uint64_t place; /* of the awaited object, or PLACE_NONE */
+        char text[208];
+    } facts;
+};
+
+struct hang_pe {
+    _Atomic int used; /* rows that have ever been taken */
+    /* deadlock.c: no thread could move from the first time to the second. */
+    _Atomic int64_t stuck_since, stuck_until;
+    struct hang_row rows[HANG_ROWS_PER_PE];
+};
+
+struct hang_board {
+    _Atomic int tables; /* printed so far */
+    _Atomic int64_t printed_at;
+    _Atomic bool ending;
+    struct hang_pe pes[];
+};
+
+size_t hang_board_bytes(int count);
+void hang_open(struct checker *checker);
+
+/* Runs before each sleep of a program's wait. Prints the table when the wait has lasted too long,
+ * and ends the job then if the settings say so. */
+void hang_watch(struct checker *checker, struct wait *wait, int block, int64_t now);
+
+/* Returns false if the row shows no wait. */
+bool hang_read(struct hang_row *row, struct hang_facts *facts);
+
+void hang_print(struct checker *checker, const char *heading);

@@ -1,0 +1,48 @@
+/* What the hooks that `oshcc --check` links into a program (plugins/race) ask of the library.
+ * Compiled programs depend on it, so a change needs names with a new number. */
+#pragma once
+
+#include "memory/globals.h"
+
+#pragma GCC visibility push(default)
+
+struct isomem_race {
+    struct range symmetric[3]; /* all heaps, our variables, and the other PEs' */
+    struct range unfinished;   /* spans the private buffers of unfinished operations */
+};
+
+extern struct isomem_race isomem_race_1;
+
+/* The bytes that one instruction has gone through since its thread last met another. */
+struct race_run {
+    uintptr_t key, start, end;
+};
+
+#define RACE_RUNS 256
+
+/* Indexed by race_run_index(). NULL before the thread's first access. */
+extern THREAD_LOCAL struct race_run *isomem_race_runs_1;
+
+/* Before init: the program is instrumented. */
+void isomem_race_want_1(void);
+
+/* For an access that no run takes. */
+void isomem_race_access_1(uintptr_t address, size_t bytes, uintptr_t key);
+
+/* What a thread did before a release comes before what another does after a later acquire of the
+ * same object. */
+void isomem_race_release_1(const void *object);
+void isomem_race_acquire_1(const void *object);
+
+/* Around a barrier. The first returns the round, which the second takes. */
+unsigned isomem_race_arrive_1(const void *object);
+void isomem_race_leave_1(const void *object, unsigned round);
+
+#pragma GCC visibility pop
+
+static inline uintptr_t race_run_key(const void *return_address, bool write)
+{
+    return (uintptr_t)return_address * 2 + write;
+}
+
+static inline size_t race_run_index(uintptr_t key) { return (key >> 3 ^ key << 7) % RACE_RUNS; }

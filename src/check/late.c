@@ -1,0 +1,291 @@
+#include "check/late.h"
+
+#include "base/error.h"
+#include "check/report.h"
+
+#include <stdlib.h>
+
+/* Not a number, as a double and as floats. */
+#define POISON UINT64_C(0xfff7deadfff7dead)
+/* Smaller puts may be flags that a program reads with plain loads. */
+#define POISON_FROM 32
+/* Of a larger transfer only so much is copied, compared or poisoned. */
+#define HANDLED_MOST (64 * KIB)
+#define HELD_BYTES_MOST MIB
+#define LONGEST_HOLD (100 * MILLISECOND)
+/* Each site is held this often, and then one time in so many. */
+#define ALWAYS_HELD 64
+/* A site whose operations keep timing out is probably awaited in a way that we cannot see. */
+#define TIMEOUTS_MOST 3
+#define EXPECTED_BITS (UINT64_C(1) << 22)
+#define GRAIN 4
+
+struct late {
+    _Atomic uint64_t *expected; /* on the board: a bit for every GRAIN bytes, wrapping round */
+    _Atomic uint8_t issued[SITES_MAX], timeouts[SITES_MAX];
+};
+
+struct held {
+    struct operation operation;
+    uint64_t fences; /* before it */
+    int64_t due;
+    bool chosen;
+    size_t copied;
+    _Alignas(16) char copy[]; /* of a put's source, or of its beginning and end */
+};
+
+size_t late_board_bytes(void) { return EXPECTED_BITS / 8; }
+
+void late_open(struct checker *checker)
+{
+    checker->late = error_calloc(1, sizeof *checker->late, "init");
+    checker->late->expected = space_take_board(checker->space, late_board_bytes());
+}
+
+static uint64_t expected_bit(uint64_t place)
+{
+    return (place / GRAIN + (place & PLACE_GLOBAL ? EXPECTED_BITS / 2 + 4099 : 0)) % EXPECTED_BITS;
+}
+
+static bool is_expected(const struct late *late, uint64_t place)
+{
+    uint64_t bit = expected_bit(place);
+    return late->expected[bit / 64] >> bit % 64 & 1;
+}
+
+void late_expect(struct checker *checker, uint64_t place, size_t bytes)
+{
+    bool news = false;
+    for (uint64_t at = place; at < place + bytes; at += GRAIN) {
+        if (is_expected(checker->late, at))
+            continue;
+        uint64_t bit = expected_bit(at);
+        checker->late->expected[bit / 64] |= UINT64_C(1) << bit % 64;
+        news = true;
+    }
+    for (int rank = 0; news && rank < checker->space->count; rank++)
+        doorbell_ring_surely(&checker->courier_bells[rank]);
+}
+
+static bool is_awaited(const struct late *late, const struct operation *operation)
+{
+    size_t bytes = operation->is_get ? 0 : operation_extent(operation, true);
+    /* We cannot tell what another machine waits for. */
+    if (!operation->reachable)
+        return operation->word || (bytes && bytes <= sizeof(uint64_t));
+    if (operation->word && is_expected(late, operation->word_place))
+        return true;
+    return bytes &&
+           (is_expected(late, operation->place) || is_expected(late, operation->place + bytes - 1));
+}
+
+static uint64_t draw(struct queue *queue)
+{
+    queue->random = queue->random * 6364136223846793005U + 1442695040888963407U;
+    return queue->random >> 33;
+}
+
+/* Other threads may be waiting for these words, so each changes at once. */
+static void poison(char *start, size_t bytes)
+{
+    char *end = start + size_min(bytes, HANDLED_MOST);
+    for (char *at = start + -(uintptr_t)start % 8; at + 8 <= end; at += 8)
+        __atomic_store_n((uint64_t *)at, POISON, __ATOMIC_RELAXED);
+}
+
+static void poison_local(char *start, size_t bytes)
+{
+    const uint64_t pattern = POISON;
+    for (size_t i = 0; i < bytes; i++) {
+        if (i == 8 && bytes > 16) {
+            poison(start, bytes);
+            i = bytes - 8;
+        }
+        start[i] = ((const char *)&pattern)[(uintptr_t)(start + i) % 8];
+    }
+}
+
+bool late_is_poison(const void *word, size_t bytes, uint64_t seen)
+{
+    size_t offset = (uintptr_t)word % 8;
+    uint64_t mask = bytes == 8 ? UINT64_MAX : (UINT64_C(1) << 8 * bytes) - 1;
+    if ((seen ^ POISON >> 8 * offset) & mask)
+        return false;
+    uint64_t now =
+        __atomic_load_n((const uint64_t *)((const char *)word - offset), __ATOMIC_ACQUIRE);
+    return now == POISON || (seen ^ now >> 8 * offset) & mask;
+}
+
+static bool source_changed(const struct held *held)
+{
+    const char *source = held->operation.source;
+    size_t half = held->copied / 2, rest = held->copied - half;
+    return memcmp(held->copy, source, half) != 0 ||
+           memcmp(held->copy + half, source + held->operation.shape.bytes - rest, rest) != 0;
+}
+
+static void held_perform(struct queue *queue, struct held *held)
+{
+    struct operation *operation = &held->operation;
+    if (held->copied && operation->nonblocking && source_changed(held) &&
+        !report_has_named(queue->checker, operation->site))
+        report_fault(queue->checker, operation->site,
+                     "the source of this transfer to PE %d changed before it was complete; "
+                     "call quiet before reusing the buffer",
+                     operation->pe);
+    operation->nonblocking = operation->more = false;
+    queue->plan.perform(queue->plan.context, operation);
+    queue->held_bytes -= held->copied;
+    free(held);
+}
+
+static void choose_before(struct queue *queue, const struct operation *later, uint64_t fences)
+{
+    for (int i = 0; i < queue->held_count && queue->held[i]->fences < fences; i++) {
+        const struct operation *earlier = &queue->held[i]->operation;
+        queue->held[i]->chosen |= later->ordered || (earlier->pe == later->pe && !earlier->is_get);
+    }
+}
+
+/* Those between two fences go in a random order. */
+static void deliver_chosen(struct queue *queue)
+{
+    struct held *chosen[HELD_MOST];
+    int count = 0, kept = 0, first = 0;
+    for (int i = queue->held_count - 1; i > 0; i--) {
+        if (queue->held[i]->chosen && queue->held[i]->operation.ordered) {
+            choose_before(queue, &queue->held[i]->operation, queue->held[i]->fences);
+            break;
+        }
+    }
+    for (int i = 0; i < queue->held_count; i++) {
+        struct held *held = queue->held[i];
+        if (!held->chosen) {
+            queue->held[kept++] = held;
+            continue;
+        }
+        first = count && chosen[first]->fences == held->fences ? first : count;
+        int other = first + (int)(draw(queue) % (uint64_t)(count - first + 1));
+        chosen[count] = other == count ? held : chosen[other];
+        chosen[other] = held;
+        count++;
+    }
+    queue->held_count = kept;
+    for (int i = 0; i < count; i++)
+        held_perform(queue, chosen[i]);
+}
+
+void late_deliver(struct queue *queue, int pe)
+{
+    for (int i = 0; i < queue->held_count; i++)
+        queue->held[i]->chosen = pe == QUEUE_ALL_PES || queue->held[i]->operation.pe == pe;
+    deliver_chosen(queue);
+}
+
+static bool should_hold(struct queue *queue, const struct operation *operation)
+{
+    struct late *late = queue->checker->late;
+    unsigned site = operation->site;
+    if (!queue->checker->settings->check_seed || operation_returns_complete(operation) ||
+        late->timeouts[site] >= TIMEOUTS_MOST)
+        return false;
+    if (late->issued[site] < ALWAYS_HELD)
+        late->issued[site]++;
+    else if (draw(queue) % ALWAYS_HELD)
+        return false;
+    return (operation->nonblocking || operation_extent(operation, false) <= HANDLED_MOST) &&
+           !is_awaited(late, operation);
+}
+
+static void poison_destination(const struct checker *checker, const struct operation *operation)
+{
+    if (operation->fetched)
+        poison_local(operation->fetched, operation->update.bytes);
+    /* Otherwise the bytes may still be needed: as the source, or by earlier work. */
+    if (operation->shape.count != 1 || operation->pe == checker->pe || operation->ordered)
+        return;
+    if (operation->is_get)
+        poison_local(operation->dest, operation->shape.bytes);
+    else if (operation->mapped && operation->shape.bytes >= POISON_FROM)
+        poison(operation->mapped, operation->shape.bytes);
+}
+
+static void hold(struct queue *queue, const struct operation *operation)
+{
+    size_t bytes = operation->is_get ? 0 : operation_extent(operation, false);
+    size_t copied = size_min(bytes, HANDLED_MOST), half = copied / 2;
+    if (queue->held_count == HELD_MOST || queue->held_bytes + copied > HELD_BYTES_MOST)
+        late_deliver(queue, QUEUE_ALL_PES);
+    struct held *held = error_calloc(1, sizeof *held + copied, operation->call);
+    int64_t span = LONGEST_HOLD >> 2 * queue->checker->late->timeouts[operation->site];
+    *held = (struct held){*operation, queue->fences, clock_now() + span, .copied = copied};
+    if (copied) {
+        memcpy(held->copy, operation->source, half);
+        memcpy(held->copy + half, (const char *)operation->source + bytes - (copied - half),
+               copied - half);
+    }
+    if (copied && !operation->nonblocking)
+        held->operation.source = held->copy;
+    poison_destination(queue->checker, operation);
+    queue->held[queue->held_count++] = held;
+    queue->held_bytes += copied;
+}
+
+/* A second read of one word, with nothing between, is a wait. */
+static void notice_polling(struct checker *checker, const struct operation *operation)
+{
+    uint64_t place = operation->word ? operation->word_place : operation->place;
+    bool reads = operation_returns_complete(operation) && place != PLACE_NONE &&
+                 operation->shape.bytes <= sizeof(uint64_t);
+    if (reads && check_thread.polled == place + 1)
+        late_expect(checker, place, 1);
+    check_thread.polled = reads ? place + 1 : 0;
+}
+
+bool late_take(struct queue *queue, const struct operation *operation, bool may_hold)
+{
+    notice_polling(queue->checker, operation);
+    queue->fences += operation->ordered;
+    if (may_hold && should_hold(queue, operation)) {
+        hold(queue, operation);
+        return true;
+    }
+    if (queue->held_count && queue->held[0]->fences < queue->fences) {
+        choose_before(queue, operation, queue->fences);
+        deliver_chosen(queue);
+    }
+    return false;
+}
+
+static void deliver_due(struct queue *queue, int64_t now)
+{
+    struct late *late = queue->checker->late;
+    unsigned blamed = SITES_MAX;
+    for (int i = 0; i < queue->held_count; i++) {
+        struct held *held = queue->held[i];
+        unsigned site = held->operation.site;
+        if (now < held->due && !is_awaited(late, &held->operation))
+            continue;
+        if (now >= held->due && site != blamed && late->timeouts[site] < TIMEOUTS_MOST)
+            late->timeouts[blamed = site]++;
+        held->chosen = true;
+        choose_before(queue, &held->operation, held->fences);
+    }
+    deliver_chosen(queue);
+}
+
+bool late_deliver_due(struct checker *checker)
+{
+    int64_t now = clock_now();
+    bool remain = false;
+    struct queue *queue;
+    pthread_mutex_lock(&checker->lock);
+    LIST_FOREACH (queue, &checker->queues, entry) {
+        pthread_mutex_lock(&queue->lock);
+        remain |= queue->held_count > 0;
+        deliver_due(queue, now);
+        pthread_mutex_unlock(&queue->lock);
+    }
+    pthread_mutex_unlock(&checker->lock);
+    return remain;
+}

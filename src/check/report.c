@@ -1,0 +1,106 @@
+#include "check/report.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define REPORTS_MAX 1000
+
+struct report_board {
+    _Atomic int count;
+    _Atomic uint64_t made[4 * REPORTS_MAX];
+    _Atomic bool named[SITES_MAX];
+    struct {
+        _Alignas(CACHE_LINE) _Atomic unsigned site;
+    } meetings[];
+};
+
+/* The process that made a report; a forked child has made none. */
+static _Atomic pid_t reporter;
+static _Atomic int exit_status;
+
+static size_t board_bytes(int count)
+{
+    return sizeof(struct report_board) + (size_t)count * CACHE_LINE;
+}
+
+size_t report_board_bytes(int count) { return space_board_piece(board_bytes(count)); }
+
+void report_open(struct checker *checker)
+{
+    checker->reports = space_take_board(checker->space, board_bytes(checker->space->count));
+}
+
+static void note_status(int status, void *unused)
+{
+    (void)unused;
+    exit_status = status;
+}
+
+/* Runs after the program's exit handlers and destructors. */
+__attribute__((destructor)) static void fail_if_reported(void)
+{
+    if (reporter && reporter == getpid() && !exit_status)
+        error_exit(EXIT_FAILURE);
+}
+
+bool report_claim(struct checker *checker, const char *kind, unsigned site, unsigned other)
+{
+    struct report_board *board = checker->reports;
+    uint64_t sites = size_min(site, other) * SITES_MAX + size_max(site, other);
+    uint64_t key = hash_add(hash_add(0, &sites, sizeof sites), kind, strlen(kind)) | 1;
+    if (board->count >= REPORTS_MAX)
+        return false;
+    for (size_t slot = key;; slot++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&board->made[slot % COUNT_OF(board->made)], &found, key))
+            break;
+        if (found == key)
+            return false;
+    }
+    board->named[site] = board->named[other] = true;
+    if (atomic_exchange(&reporter, getpid()) == 0)
+        on_exit(note_status, NULL);
+    if (++board->count == REPORTS_MAX)
+        error_warn("check", "%d places have been reported; the next is the last", REPORTS_MAX - 1);
+    return true;
+}
+
+void report_fault(struct checker *checker, unsigned site, const char *format, ...)
+{
+    if (!report_claim(checker, format, site, site))
+        return;
+    char what[ERROR_TEXT_MAX], text[2 * ERROR_TEXT_MAX];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(what, sizeof what, format, values);
+    va_end(values);
+    snprintf(text, sizeof text, "PE %d: %s: %s\n    at %s", checker->pe, site_call(checker, site),
+             what, site_line(checker, site).text);
+    error_print(text);
+}
+
+bool report_has_named(const struct checker *checker, unsigned site)
+{
+    return checker->reports->named[site];
+}
+
+int report_status(const struct checker *checker, int status)
+{
+    return !status && (reporter || checker->reports->count) ? EXIT_FAILURE : status;
+}
+
+void report_note_meeting(struct checker *checker, unsigned site)
+{
+    atomic_store_explicit(&checker->reports->meetings[checker->space->rank].site, site,
+                          memory_order_release);
+}
+
+unsigned report_meeting_of(const struct checker *checker, int pe)
+{
+    return checker->ranks[pe] < 0 ? 0 : checker->reports->meetings[checker->ranks[pe]].site;
+}

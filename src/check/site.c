@@ -1,0 +1,154 @@
+#include "check/site.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/plugin.h"
+#include "check/caller.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define MODULES_MAX 64
+#define MODULE_PATH_MAX 1024
+#define CACHED 2048
+#define NUMBER_BITS 16
+
+struct site {
+    uint64_t key;
+    uintptr_t offset;
+    int module; /* negative if unknown */
+    char call[60];
+};
+
+struct site_board {
+    _Atomic bool latch;
+    int module_count;
+    unsigned count;
+    uint16_t by_key[2 * SITES_MAX];
+    char modules[MODULES_MAX][MODULE_PATH_MAX];
+    struct site sites[SITES_MAX];
+};
+
+struct sites {
+    struct site_board *board;
+    _Atomic uint64_t cache[CACHED]; /* a hash of this process's addresses, above the number */
+};
+
+static pthread_mutex_t source_lock = PTHREAD_MUTEX_INITIALIZER;
+
+struct phrase phrase_of(const char *format, ...)
+{
+    struct phrase phrase;
+    va_list values;
+    va_start(values, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, values);
+    va_end(values);
+    return phrase;
+}
+
+size_t site_board_bytes(void) { return space_board_piece(sizeof(struct site_board)); }
+
+void site_open(struct checker *checker)
+{
+    checker->sites = error_calloc(1, sizeof *checker->sites, "init");
+    checker->sites->board = space_take_board(checker->space, sizeof(struct site_board));
+}
+
+static int module_number(struct site_board *board, const char *path)
+{
+    for (int i = 0; i < board->module_count; i++)
+        if (!strcmp(board->modules[i], path))
+            return i;
+    if (board->module_count == MODULES_MAX)
+        return -1;
+    memcpy(board->modules[board->module_count], path, MODULE_PATH_MAX);
+    return board->module_count++;
+}
+
+static unsigned site_enter(struct site_board *board, uintptr_t address, const char *call)
+{
+    char path[MODULE_PATH_MAX];
+    uintptr_t bias = 0;
+    bool known = address && caller_module(address, path, sizeof path, &bias);
+    latch_take(&board->latch);
+    struct site site = {.offset = address - bias,
+                        .module = known ? module_number(board, path) : -1};
+    snprintf(site.call, sizeof site.call, "%s", call);
+    site.key = hash_add(hash_add((uint64_t)site.module, &site.offset, sizeof site.offset), call,
+                        strlen(call));
+    size_t slot = site.key % COUNT_OF(board->by_key);
+    while (board->by_key[slot] && board->sites[board->by_key[slot]].key != site.key)
+        slot = (slot + 1) % COUNT_OF(board->by_key);
+    if (!board->by_key[slot] && board->count < SITES_MAX - 1) {
+        board->sites[++board->count] = site;
+        board->by_key[slot] = (uint16_t)board->count;
+    }
+    unsigned number = board->by_key[slot];
+    latch_give(&board->latch);
+    return number;
+}
+
+unsigned site_at(struct checker *checker, uintptr_t address, const char *call)
+{
+    const uint64_t mix = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t key = ((uintptr_t)call * mix + address) * mix >> NUMBER_BITS;
+    _Atomic uint64_t *slot = &checker->sites->cache[(key >> 32) % CACHED];
+    uint64_t cached = *slot;
+    if (cached >> NUMBER_BITS != key)
+        *slot = cached = key << NUMBER_BITS | site_enter(checker->sites->board, address, call);
+    return (uint16_t)cached;
+}
+
+unsigned site_here(struct checker *checker, const char *call)
+{
+    return site_at(checker, caller_find(), call);
+}
+
+const char *site_call(const struct checker *checker, unsigned site)
+{
+    return site ? checker->sites->board->sites[site].call : "a call";
+}
+
+/* The lock is held. NULL if the plugin is not there. */
+static const struct source_operations *source_get(void)
+{
+    static const struct source_operations *source;
+    static bool tried;
+    if (!tried)
+        source = plugin_load("source");
+    tried = true;
+    return source;
+}
+
+struct phrase site_line(const struct checker *checker, unsigned number)
+{
+    const struct site_board *board = checker->sites->board;
+    const struct site *site = &board->sites[number];
+    if (!number || site->module < 0)
+        return phrase_of("an unknown line");
+    const char *path = board->modules[site->module];
+    struct phrase line;
+    pthread_mutex_lock(&source_lock);
+    const struct source_operations *source = source_get();
+    /* A return address may already belong to the next line. */
+    if (!source || !source->line(path, site->offset - 1, line.text, sizeof line.text))
+        line = phrase_of("%s+%#" PRIxPTR " (%s)", basename(path), site->offset - 1,
+                         source ? "compile with -g" : "lines need libdw");
+    pthread_mutex_unlock(&source_lock);
+    return line;
+}
+
+struct variable site_variable(uintptr_t address)
+{
+    static char path[MODULE_PATH_MAX];
+    static uintptr_t bias;
+    const struct variable *found = NULL;
+    pthread_mutex_lock(&source_lock);
+    const struct source_operations *source = source_get();
+    if (source && (*path || caller_module(address, path, sizeof path, &bias)))
+        found = source->variable(path, address - bias);
+    pthread_mutex_unlock(&source_lock);
+    return found ? (struct variable){found->address + bias, found->bytes, found->name}
+                 : (struct variable){0};
+}

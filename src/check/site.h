@@ -1,0 +1,30 @@
+/* Sites: places in the program, with what it does there. All PEs of a machine give a site the same
+ * small number, so each can name another's. 0 is a site that nobody knows. */
+#pragma once
+
+#include "check/checker.h"
+#include "check/source.h"
+
+#define SITES_MAX 16384
+
+/* Returned by value, to be used within the expression: printf("%s", site_line(...).text). */
+struct phrase {
+    char text[320];
+};
+
+struct phrase phrase_of(const char *format, ...) PRINTF_LIKE(1, 2);
+
+size_t site_board_bytes(void);
+void site_open(struct checker *checker);
+
+/* `address` is a return address, and `call` a string that never changes. */
+unsigned site_at(struct checker *checker, uintptr_t address, const char *call);
+unsigned site_here(struct checker *checker, const char *call);
+
+const char *site_call(const struct checker *checker, unsigned site);
+
+/* "file.c:12", or failing that the binary and an address. */
+struct phrase site_line(const struct checker *checker, unsigned site);
+
+/* The executable's variable at one of its addresses in this process; no name if unknown. */
+struct variable site_variable(uintptr_t address);
