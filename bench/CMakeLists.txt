@@ -4,6 +4,8 @@ add_compile_definitions(_GNU_SOURCE)
 add_subdirectory(workloads)
 
 if(ISOMEM_ACLSHMEM)
+  add_executable(udmabench udmabench.c)
+  target_link_libraries(udmabench PRIVATE isomem::isomem)
   add_executable(ccubench ccubench.c)
   target_link_libraries(ccubench PRIVATE isomem::isomem)
   add_executable(copybench copybench.c)

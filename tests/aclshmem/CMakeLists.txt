@@ -1,0 +1,32 @@
+if(NOT ISOMEM_ACLSHMEM)
+  return()
+endif()
+
+isomem_job_test(acl_engines SOURCES engines.c high_level.c udma.c PES 1 3 LABELS threads)
+isomem_job_test(acl_ordering SOURCES ordering.c PES 2)
+isomem_cmocka_test(acl_rules SOURCES rules.c)
+isomem_cmocka_test(acl_setup SOURCES setup.c LABELS threads)
+if(TARGET plugin_ucx)
+  isomem_add_test(acl_engines.roce COMMAND oshrun -np 2 $<TARGET_FILE:acl_engines> roce)
+endif()
+if(CMAKE_CXX_COMPILER)
+  isomem_job_test(acl_cxx SOURCES cxx.cpp PES 2)
+  isomem_add_test(acl_cxx.overrun COMMAND acl_cxx overrun)
+  set_tests_properties(acl_cxx.overrun PROPERTIES PASS_REGULAR_EXPRESSION
+                       "aclshmemx_sdma_get_nbi: elem_size is 12001 elements.* only 12000")
+endif()
+if(ISOMEM_EXAMPLES)
+  isomem_cmocka_test(acl_examples SOURCES examples.c)
+  target_compile_definitions(acl_examples PRIVATE BUILD_DIR="${PROJECT_BINARY_DIR}"
+                             RUN_SH="${PROJECT_SOURCE_DIR}/examples/sdma/run.sh")
+endif()
+
+foreach(mistake "MIXED_TYPES;must point to the same type" "FLOAT_ATOMIC;take 32- and 64-bit integers")
+  list(POP_FRONT mistake name)
+  isomem_add_test(acl_types.${name} COMMAND ${CMAKE_C_COMPILER} -fsyntax-only -D${name}
+                  -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/wrong_types.c)
+  set_tests_properties(acl_types.${name} PROPERTIES PASS_REGULAR_EXPRESSION "error: [^\n]*${mistake}")
+endforeach()
+# Without a mistake it compiles.
+add_library(acl_types OBJECT wrong_types.c)
+target_link_libraries(acl_types PRIVATE isomem)

@@ -1,0 +1,26 @@
+/* What the parts of the engines' test share. Every PE works on the next one. */
+#pragma once
+
+#include "check.h"
+
+#include <aclshmem.h>
+
+#define BUF 1024
+#define UB_SIZE 4096
+#define SDMA_QPS ACLSHMEM_MAX_SDMA_QP_NUM
+#define UDMA_QPS 4
+#define WORDS_MOST (1 << 18)
+
+extern int me, npes, next, previous;
+extern uint32_t *source, *dest; /* symmetric, with WORDS_MOST each */
+
+/* Gives `source` new values on all PEs, and clears `dest`. */
+void refill(void);
+
+/* After a barrier: `dest` begins with `count` values of that PE, and the next is untouched. */
+void expect(int pe, size_t count);
+
+void launch(int blocks, void (*kernel)(void *), size_t count);
+
+void test_udma(void);
+void test_high_level(void);
