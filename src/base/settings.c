@@ -88,7 +88,9 @@ static bool parse_seconds(const char *text, void *value)
     long double seconds;
     if (!parse_real(text, &seconds, &text) || seconds > 1e9L)
         return false;
-    *(int64_t *)value = (int64_t)(seconds * SECOND);
+    /* 0 means no limit, so nothing else may round to it. */
+    int64_t span = (int64_t)(seconds * SECOND);
+    *(int64_t *)value = span ? span : seconds > 0;
     return !*text || !strcasecmp(text, "s");
 }
 
