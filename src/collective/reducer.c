@@ -108,9 +108,8 @@ const char *reducer_op_name(size_t op)
     return op < REDUCE_OPS ? names[op] : "?";
 }
 
-struct reducer reducer_find(int type, int op, const char *call)
+struct reducer reducer_find_at(enum vector_level level, int type, int op, const char *call)
 {
-    enum vector_level level = cpu_vector_level();
     if ((unsigned)type >= REDUCE_TYPES || (unsigned)op >= REDUCE_OPS ||
         !types[type].combine[op][level])
         error_fatal(call, "there is no operator %d (%s) for type %d (%s); see <shmemx.h>", op,

@@ -47,7 +47,12 @@ struct reducer {
 };
 
 /* Ends the job if there is no such operator for the type. */
-struct reducer reducer_find(int type, int op, const char *call);
+struct reducer reducer_find_at(enum vector_level level, int type, int op, const char *call);
+
+static inline struct reducer reducer_find(int type, int op, const char *call)
+{
+    return reducer_find_at(cpu_vector_level(), type, op, call);
+}
 
 /* out[i] = out[i] OP in[i], rounded to the element type. */
 void reducer_update(const struct reducer *reducer, void *out, const void *in, size_t count);
