@@ -32,7 +32,7 @@ install: all
 demo:
 	@scripts/need-packages $(DEMO_PACKAGES)
 	$(CONFIGURE)
-	$(COMPILE)
+	$(COMPILE) --target sdma oshcc oshcxx oshrun oshinfo
 	examples/sdma/run.sh
 
 test:

@@ -110,7 +110,7 @@ CASE(the_library_starts_again_after_finalize)
 {
     static int global;
     int initialized = 1;
-    shmem_ctx_t ctx;
+    shmem_ctx_t ctx = SHMEM_CTX_INVALID;
     CHECK(shmem_malloc(MIB) && !shmem_team_create_ctx(team_reversed(), 0, &ctx));
     shmem_ctx_int_p(ctx, &global, me + 1, npes - 1 - next);
     shmem_finalize();

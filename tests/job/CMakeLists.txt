@@ -1,7 +1,9 @@
 add_library(job_common OBJECT jobs.c)
 target_link_libraries(job_common PUBLIC test_listed isomem)
-target_compile_definitions(job_common PUBLIC
-  SANITIZE="$<$<BOOL:${ISOMEM_SANITIZE}>:-fsanitize=${ISOMEM_SANITIZE}>")
+if(ISOMEM_SANITIZE)
+  set(sanitize -fsanitize=${ISOMEM_SANITIZE})
+endif()
+target_compile_definitions(job_common PUBLIC SANITIZE="${sanitize}")
 
 foreach(name misuse endings starts limits forks launcher builds)
   isomem_cmocka_test(job_${name} SOURCES ${name}.c)
