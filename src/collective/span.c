@@ -63,25 +63,17 @@ void mail_receive(const struct mail *mail, int from, void *data, size_t bytes)
     mail_read(mail, from, bytes, read_by_copy, data);
 }
 
-struct combination {
-    char *ours;
-    const struct reducer *reducer;
-    bool theirs_first;
-};
-
 static void read_by_combining(void *user, size_t offset, const void *data, size_t bytes)
 {
     const struct combination *how = user;
-    char *ours = how->ours + offset;
-    how->reducer->combine(ours, how->theirs_first ? data : ours, how->theirs_first ? ours : data,
-                          bytes / how->reducer->bytes);
+    const char *ours = how->ours + offset;
+    how->reducer->combine(how->out + offset, how->theirs_first ? data : ours,
+                          how->theirs_first ? ours : data, bytes / how->reducer->bytes);
 }
 
-void mail_combine(const struct mail *mail, int from, void *data, size_t count,
-                  const struct reducer *reducer, bool theirs_first)
+void mail_combine(const struct mail *mail, int from, size_t count, struct combination how)
 {
-    mail_read(mail, from, count * reducer->bytes, read_by_combining,
-              &(struct combination){data, reducer, theirs_first});
+    mail_read(mail, from, count * how.reducer->bytes, read_by_combining, &how);
 }
 
 static int partner(const struct mail *mail, int bit)
@@ -96,12 +88,13 @@ static void allreduce_whole(struct mail *mail, int even, void *data, size_t coun
     for (int bit = 1; bit < even; bit *= 2) {
         mail_send(mail, partner(mail, bit), data, count * reducer->bytes);
         mail_settle(mail);
-        mail_combine(mail, partner(mail, bit), data, count, reducer, mail->team->span->mine & bit);
+        mail_combine(mail, partner(mail, bit), count,
+                     (struct combination){data, data, reducer, mail->team->span->mine & bit});
     }
 }
 
-static void allreduce_by_halves(struct mail *mail, int even, char *data, size_t count,
-                                const struct reducer *reducer)
+static void allreduce_by_halves(struct mail *mail, int even, char *data, const char *input,
+                                size_t count, const struct reducer *reducer)
 {
     struct half {
         char *start;
@@ -114,10 +107,14 @@ static void allreduce_by_halves(struct mail *mail, int even, char *data, size_t 
         bool upper = mail->team->span->mine & bit;
         kept[steps] = upper ? high : low;
         given[steps] = upper ? low : high;
+        mail_send(mail, partner(mail, bit), input + (given[steps].start - data),
+                  given[steps].count * size);
+        input += kept[steps].start - data;
         data = kept[steps].start;
         count = kept[steps].count;
-        mail_send(mail, partner(mail, bit), given[steps].start, given[steps].count * size);
-        mail_combine(mail, partner(mail, bit), data, count, reducer, upper);
+        mail_combine(mail, partner(mail, bit), count,
+                     (struct combination){data, input, reducer, upper});
+        input = data;
     }
     mail_settle(mail);
     while (steps--) {
@@ -127,7 +124,8 @@ static void allreduce_by_halves(struct mail *mail, int even, char *data, size_t 
     }
 }
 
-void span_allreduce(struct mail *mail, void *data, size_t count, const struct reducer *reducer)
+void span_allreduce(struct mail *mail, void *data, const void *input, size_t count,
+                    const struct reducer *reducer)
 {
     /* Machines beyond a power of two hand their data to one within it, and get the result back. */
     const struct span *span = mail->team->span;
@@ -135,17 +133,20 @@ void span_allreduce(struct mail *mail, void *data, size_t count, const struct re
     size_t bytes = count * reducer->bytes;
     bool has_twin = (span->mine ^ even) < span->machines;
     if (span->mine >= even) {
-        mail_send(mail, partner(mail, even), data, bytes);
+        mail_send(mail, partner(mail, even), input, bytes);
         mail_settle(mail);
         mail_receive(mail, partner(mail, even), data, bytes);
         return;
     }
     if (has_twin)
-        mail_combine(mail, partner(mail, even), data, count, reducer, false);
+        mail_combine(mail, partner(mail, even), count,
+                     (struct combination){data, input, reducer, false});
+    else if (bytes < HALVE_FROM)
+        memmove(data, input, bytes);
     if (bytes < HALVE_FROM)
         allreduce_whole(mail, even, data, count, reducer);
     else
-        allreduce_by_halves(mail, even, data, count, reducer);
+        allreduce_by_halves(mail, even, data, has_twin ? data : input, count, reducer);
     if (has_twin)
         mail_send(mail, partner(mail, even), data, bytes);
     mail_settle(mail);
@@ -193,7 +194,7 @@ void span_meet(struct team *team, const struct signature *signature, const struc
             memcpy(greeting.data, merge->result, NOTE_DATA);
         meeting.merge = merge;
         meeting.claim = (struct claim){greeting.pe, *signature, call};
-        span_allreduce(&(struct mail){team, call, 0}, &greeting, 1,
+        span_allreduce(&(struct mail){team, call, 0}, &greeting, &greeting, 1,
                        &(struct reducer){sizeof greeting, .combine = greetings_combine});
         memcpy(group_data(group), greeting.data, NOTE_DATA);
     }

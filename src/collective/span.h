@@ -38,9 +38,17 @@ void mail_send(struct mail *mail, int to, const void *data, size_t bytes);
 void mail_settle(struct mail *mail);
 void mail_receive(const struct mail *mail, int from, void *data, size_t bytes);
 
-/* Receives `count` elements and combines them into `data`, theirs on the left if `theirs_first`. */
-void mail_combine(const struct mail *mail, int from, void *data, size_t count,
-                  const struct reducer *reducer, bool theirs_first);
+struct combination {
+    char *out;
+    const char *ours; /* may be `out` */
+    const struct reducer *reducer;
+    bool theirs_first;
+};
 
-/* Among the leaders: all end with the same bits in `data`. The reducer does not widen. */
-void span_allreduce(struct mail *mail, void *data, size_t count, const struct reducer *reducer);
+/* Receives `count` elements and combines them with ours. */
+void mail_combine(const struct mail *mail, int from, size_t count, struct combination how);
+
+/* Among the leaders: all end with the same bits in `data`, which may be `input`. The reducer does
+ * not widen. */
+void span_allreduce(struct mail *mail, void *data, const void *input, size_t count,
+                    const struct reducer *reducer);

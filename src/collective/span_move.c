@@ -79,7 +79,7 @@ static size_t collect_as_leader(const struct job *job, struct mail *mail)
             ((const struct part *)group_data_of(group, i))->bytes;
     if (!fixed) {
         struct reducer sum = reducer_find(REDUCE_UINT64, REDUCE_SUM, mail->call);
-        span_allreduce(mail, offsets + 1, (size_t)team->size, &sum);
+        span_allreduce(mail, offsets + 1, offsets + 1, (size_t)team->size, &sum);
     }
     for (int i = 0; i < team->size; i++)
         offsets[i + 1] = offsets[i] + (fixed ? job->bytes : offsets[i + 1]);

@@ -13,10 +13,14 @@ static void reduce(const struct job *job, struct mail *mail)
 {
     const struct reducer *reducer = &job->reducer;
     char *dest = job->what->dest;
-    local_reduce_to_first(job);
+    bool alone = job->team->group.count == 1;
+    const char *input = alone ? job->what->source : dest;
+    if (!alone)
+        local_reduce_to_first(job);
     finish(job);
     for (size_t at = 0; job->team->group.me == 0 && at < job->bytes; at += CHUNK)
-        span_allreduce(mail, dest + at, size_min(CHUNK, job->bytes - at) / reducer->bytes, reducer);
+        span_allreduce(mail, dest + at, input + at,
+                       size_min(CHUNK, job->bytes - at) / reducer->bytes, reducer);
     finish(job);
     job_copy(job, dest, job_at(job, job->dest, 0), job->bytes);
 }
@@ -51,7 +55,7 @@ static void reduce_as_leader(const struct job *job, struct mail *mail)
             memcpy(sums, job_at(job, job->source, 0) + at, bytes);
         for (int i = 1; i < job->team->group.count; i++)
             reducer->combine(sums, sums, job_at(job, job->source, i) + at, count);
-        span_allreduce(mail, sums, count, &partial);
+        span_allreduce(mail, sums, sums, count, &partial);
         if (reducer->widen)
             reducer->narrow(rounded, sums, count);
         hand_out(job, reducer->widen ? rounded : sums, at, bytes);
@@ -70,8 +74,8 @@ static void scan_chunk(const struct job *job, struct mail *mail, size_t at, size
             mail_send(mail, me + distance, dest, bytes);
         mail_settle(mail);
         if (me >= distance)
-            mail_combine(mail, me - distance, dest, bytes / job->reducer.bytes, &job->reducer,
-                         true);
+            mail_combine(mail, me - distance, bytes / job->reducer.bytes,
+                         (struct combination){dest, dest, &job->reducer, true});
     }
     if (job->what->step == STEP_INSCAN)
         return;

@@ -13,7 +13,7 @@
 #include <sys/eventfd.h>
 
 /* The longest that a small operation is held, and half the longest that nobody listens. */
-#define TICK (500 * MICROSECOND)
+#define TICK MILLISECOND
 /* The hub's word on a lost PE, or on the job's orderly end, comes first if it comes. */
 #define LOSS_GRACE SECOND
 
