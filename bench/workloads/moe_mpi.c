@@ -38,7 +38,7 @@ static void exchange_batch(struct moe *moe, int first, int end)
     for (int pe = 0; pe < npes; pe++)
         for (int i = 0; i < moe->in[pe]; i++) {
             struct route *message = slot(moe, moe->incoming, pe, i);
-            layer_run_experts(layer, (bfloat16 *)(message + 1), (bfloat16 *)(message + 1), message);
+            layer_run_experts(layer, (bfloat16 *)(message + 1), message);
         }
     MPI_Alltoallv(moe->incoming, moe->in, moe->starts, moe->message, moe->outgoing, moe->out,
                   moe->starts, moe->message, MPI_COMM_WORLD);

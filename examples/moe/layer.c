@@ -127,13 +127,12 @@ static float own_factor(const struct layer *layer, const struct route *route)
     return factor;
 }
 
-void layer_run_experts(const struct layer *layer, bfloat16 *sum, const bfloat16 *token,
-                       const struct route *route)
+void layer_run_experts(const struct layer *layer, bfloat16 *token, const struct route *route)
 {
     float factor = own_factor(layer, route);
-    const pair *in = (const pair *)token;
+    pair *values = (pair *)token;
     for (int i = 0, pairs = layer->hidden / 2; i < pairs; i++)
-        ((pair *)sum)[i] = pack(factor * low(in[i]), factor * high(in[i]));
+        values[i] = pack(factor * low(values[i]), factor * high(values[i]));
 }
 
 void layer_combine(const struct layer *layer, int token, const bfloat16 *const *sums, int count)

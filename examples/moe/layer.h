@@ -32,9 +32,8 @@ void layer_close(struct layer *layer);
 /* Runs the rounds and prints the result. `exchange` gets the layer, and makes its `output`. */
 void layer_measure(struct layer *layer, void (*exchange)(void *layer));
 
-/* The weighted sum of the outputs of this PE's experts for one token. `sum` may be `token`. */
-void layer_run_experts(const struct layer *layer, bfloat16 *sum, const bfloat16 *token,
-                       const struct route *route);
+/* Replaces a token by the weighted sum of the outputs of this PE's experts. */
+void layer_run_experts(const struct layer *layer, bfloat16 *token, const struct route *route);
 
 /* Makes a token's output from other PEs' sums, and from the experts that it has on this PE. */
 void layer_combine(const struct layer *layer, int token, const bfloat16 *const *sums, int count);

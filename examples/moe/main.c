@@ -1,15 +1,19 @@
 /* Dispatch and combine for a mixture of experts, from a kernel and with no barrier.
  *
  * Block b of each PE talks to block b of every other, through two rings of `window` slots. A token
- * goes into the next slot of a ring at its experts' PE, and their sum comes back in the same slot
- * of a ring at home. A signal counts the arrivals in each ring. Both slots are free once the sum
- * has been used, so the rings need no credits, and their size does not depend on the routing. */
+ * goes into the next slot of a ring at its experts' PE, where their sum replaces it, and comes
+ * back in the same slot of a ring at home. A signal counts the arrivals in each ring. Both slots
+ * are free once the sum has been used, so the rings need no credits, and their size does not depend
+ * on the routing. */
 #include "../workload/job.h"
 #include "layer.h"
 
 #include <shmemx.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+/* Sums in neighbouring slots go home in one put, which suits a network. */
+#define SUMS_AT_ONCE 16
 
 /* A block has these signals for each peer. All counts run from the start, and none is reset. */
 enum { RUNS_BEGUN, TOKENS_ARRIVED, SUMS_ARRIVED, SIGNALS };
@@ -90,15 +94,21 @@ static bool serve(struct block *block, int pe)
     if (block->seen[pe][RUNS_BEGUN] <= block->run)
         return false;
     uint64_t promised = block->promised[pe][block->run % 2];
-    while (peer->served < promised && peer->served < block->seen[pe][TOKENS_ARRIVED]) {
-        struct route *message = slot(block, block->tokens, pe, peer->served);
-        bfloat16 *values = (bfloat16 *)(message + 1);
-        layer_run_experts(layer, values, values, message);
-        /* A peer on this machine reads the sum where it lies. */
-        void *home = slot(block, block->sums, me, peer->served++);
+    uint64_t arrived = block->seen[pe][TOKENS_ARRIVED],
+             end = arrived < promised ? arrived : promised;
+    while (peer->served < end) {
+        uint64_t first = peer->served;
+        do {
+            struct route *message = slot(block, block->tokens, pe, peer->served++);
+            layer_run_experts(layer, (bfloat16 *)(message + 1), message);
+        } while (peer->served < end && peer->served % layer->window && peer->served % SUMS_AT_ONCE);
+        /* A peer on this machine reads the sums where they lie. */
+        void *home = slot(block, block->sums, me, first);
+        size_t bytes =
+            shmem_ptr(home, pe) ? 0 : (peer->served - first) * layer_message_bytes(layer);
         shmem_fence();
-        shmem_put16_signal(home, values, shmem_ptr(home, pe) ? 0 : layer->hidden,
-                           &block->signals[me][SUMS_ARRIVED], peer->served, SHMEM_SIGNAL_SET, pe);
+        shmem_putmem_signal(home, slot(block, block->tokens, pe, first), bytes,
+                            &block->signals[me][SUMS_ARRIVED], peer->served, SHMEM_SIGNAL_SET, pe);
     }
     return peer->served == promised;
 }
@@ -107,7 +117,8 @@ static const bfloat16 *oldest_sum(const struct block *block, int pe)
 {
     uint64_t number = block->peers[pe].combined;
     struct route *direct = shmem_ptr(slot(block, block->tokens, block->layer->work.pe, number), pe);
-    return direct ? (bfloat16 *)(direct + 1) : slot(block, block->sums, pe, number);
+    struct route *message = direct ? direct : slot(block, block->sums, pe, number);
+    return (bfloat16 *)(message + 1);
 }
 
 /* Finishes our tokens in order, up to the first that still lacks a sum. */

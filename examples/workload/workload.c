@@ -11,6 +11,7 @@
 #include <time.h>
 
 #define OPTIONS_MAX 16
+#define TIMES_KEPT 4096
 #define HUGE_PAGE ((size_t)2 << 20)
 
 static _Noreturn void leave(const struct workload *work, int status)
@@ -74,8 +75,7 @@ void workload_parse(struct workload *work, int argc, char **argv, const struct o
     work->repeat = work->seed = 1;
     struct option_row rows[OPTIONS_MAX] = {
         {"rounds", &work->rounds, 1, INT_MAX, "rounds, each with new data and a check", NULL},
-        {"repeat", &work->repeat, 1, INT_MAX, "runs in a round; of several, the first is not timed",
-         NULL},
+        {"repeat", &work->repeat, 1, INT_MAX, "runs in a round, with no pause between them", NULL},
         {"seconds", &work->seconds, 0, INT_MAX, "start more rounds until this time is up", NULL},
         {"seed", &work->seed, 0, INT_MAX, "selects the data", NULL}};
     struct option known[OPTIONS_MAX + 1] = {{"help", no_argument, NULL, 'h'}};
@@ -108,21 +108,25 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+static int by_value(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
 double workload_measure(const struct workload *work, const struct round_steps *steps, void *state)
 {
-    double started = now(), spent = 0;
-    int timed = work->repeat > 1 ? work->repeat - 1 : 1;
-    uint64_t round = 0;
+    double started = now(), times[TIMES_KEPT];
+    uint64_t round = 0, runs = 0;
     do {
         bool wrong = false;
         for (int i = 0; i < work->rounds; i++) {
             steps->prepare(state, round++);
-            if (work->repeat > 1)
+            for (int run = 0; run < work->repeat; run++) {
+                double start = now();
                 steps->run(state);
-            double start = now();
-            for (int run = 0; run < timed; run++)
-                steps->run(state);
-            spent += now() - start;
+                times[runs++ % TIMES_KEPT] = now() - start;
+            }
             wrong = wrong || !steps->check(state);
         }
         if (work->largest(wrong) > 0) {
@@ -133,7 +137,9 @@ double workload_measure(const struct workload *work, const struct round_steps *s
     } while (work->largest(now() - started) < work->seconds);
     if (work->pe == 0)
         printf("%s: %llu rounds on %d PEs\n", work->name, (unsigned long long)round, work->npes);
-    return work->largest(spent / ((double)round * timed));
+    size_t kept = runs < TIMES_KEPT ? runs : TIMES_KEPT;
+    qsort(times, kept, sizeof *times, by_value);
+    return work->largest(times[kept / 2]);
 }
 
 void workload_report(const struct workload *work, double seconds, const char *format, ...)

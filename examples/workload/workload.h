@@ -39,8 +39,8 @@ _Noreturn void workload_refuse(const struct workload *work, const char *format, 
 
 void workload_need_multiple(const struct workload *work, const char *option, int value, int unit);
 
-/* Collective. Returns the mean seconds of a run on the slowest PE, or ends the program if a result
- * is wrong. It adds no meeting of the PEs between the rounds. */
+/* Collective. Returns the median seconds of a run on the slowest PE, or ends the program if a
+ * result is wrong. It adds no meeting of the PEs between the rounds. */
 double workload_measure(const struct workload *work, const struct round_steps *steps, void *state);
 
 /* PE 0 prints the time, the rates in `format`, and [SUCCESS]. */

@@ -91,6 +91,20 @@ static void awkward_shapes(const char *setting)
 
 TEST(awkward_shapes_work_on_one_machine) { awkward_shapes(ONE_MACHINE); }
 
+TEST(all_work_across_machines)
+{
+#ifdef HAVE_NETWORK
+    awkward_shapes("ISOMEM_NODE_SIZE=2");
+    succeeds(4, ROTATING "--rounds 1000", "ISOMEM_NODE_SIZE=1");
+    succeeds(2, "moe --hidden 7168 --window 24 --rounds 2", "ISOMEM_NODE_SIZE=1");
+    succeeds(3, "matmul_allreduce --columns 2048 --inner 4 --rounds 2", "ISOMEM_NODE_SIZE=1");
+    succeeds(3, "work_queue --scale 16 --rounds 2", "ISOMEM_NODE_SIZE=1");
+#else
+    print_message("this build has no UCX\n");
+    skip();
+#endif
+}
+
 TEST(puts_may_go_through_the_engine)
 {
     succeeds(3, "matmul_allreduce --rows 512 --columns 2048 --inner 4 --tile 32 --rounds 2",
@@ -129,6 +143,7 @@ int main(void)
         cmocka_unit_test(moe_fits_any_load_into_the_same_memory),
         cmocka_unit_test(moe_with_another_window_on_one_pe_is_an_error),
         cmocka_unit_test(awkward_shapes_work_on_one_machine),
+        cmocka_unit_test(all_work_across_machines),
         cmocka_unit_test(puts_may_go_through_the_engine),
         cmocka_unit_test(mistakes_in_options_are_named_once),
     };
