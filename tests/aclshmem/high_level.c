@@ -59,7 +59,7 @@ static void test_teams(void)
                                        ACLSHMEM_TEAM_NUM_CONTEXTS, &even));
     CHECK_EQUAL(aclshmem_team_my_pe(even), me % 2 ? -1 : me / 2);
     if (even != ACLSHMEM_TEAM_INVALID) {
-        CHECK_EQUAL(aclshmem_team_n_pes(even), (npes + 1) / 2);
+        CHECK(aclshmem_team_n_pes(even) == (npes + 1) / 2);
         CHECK_EQUAL(aclshmem_team_translate_pe(even, me / 2, ACLSHMEM_TEAM_WORLD), me);
         config.num_contexts = 0;
         CHECK(!aclshmem_team_get_config(even, ACLSHMEM_TEAM_NUM_CONTEXTS, &config));
@@ -69,7 +69,7 @@ static void test_teams(void)
     }
     CHECK(!aclshmem_team_split_2d(ACLSHMEM_TEAM_WORLD, 2, NULL, 0, &row, NULL, 0, &column));
     CHECK_EQUAL(aclshmem_team_my_pe(row), me % 2);
-    CHECK_EQUAL(aclshmem_team_my_pe(column), me / 2);
+    CHECK(aclshmem_team_my_pe(column) == me / 2);
     aclshmem_team_destroy(row);
     aclshmem_team_destroy(column);
 }
