@@ -101,7 +101,8 @@ def parse_number(cell: str, point: str) -> float | None:
     match = re.fullmatch(rf"\+?({whole})(?:[{point}](\d*))?([eE][-+]?\d{{1,2}})?", cell)
     if not match or not (match[1] or match[2]):
         return None
-    return float(f"{re.sub('[^0-9]', '', match[1])}.{match[2] or 0}{match[3] or ''}")
+    digits = "".join(filter(str.isdigit, match[1]))
+    return float(f"{digits}.{match[2] or 0}{match[3] or ''}")
 
 
 def parse_row(path: Path, row: Row, point: str) -> list[float]:
@@ -244,9 +245,8 @@ def scale_axes(axes: Any, curves: Curves) -> None:
     axes.xaxis.set_minor_formatter("")
     axes.set_yscale("log")
     bottom, top = axes.get_ylim()
-    axes.set_ylim(10 ** math.floor(math.log10(bottom)), top * 1.3)
-    if top / bottom < 10:
-        axes.set_ylim(top=10 ** math.ceil(math.log10(top)))
+    if top / bottom < 100:  # or too few powers of ten would be in sight
+        axes.set_ylim(10 ** math.floor(math.log10(bottom)), 10 ** math.ceil(math.log10(top)))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("")
 
@@ -260,6 +260,8 @@ def draw(curves: Curves, label: str, stem: Path) -> None:
         {
             "font.size": 8,
             "axes.titlesize": 9,
+            "xtick.labelsize": 7,
+            "ytick.labelsize": 7,
             "axes.spines.top": False,
             "axes.spines.right": False,
             "axes.axisbelow": True,
