@@ -13,7 +13,10 @@ import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 ENGINES = ["mte", "sdma", "udma", "rdma"]
 TESTS = ["put", "bi_put", "get", "bi_get", "put_signal"]
@@ -221,7 +224,7 @@ def line_styles(curves: Curves) -> dict[Line, dict[str, Any]]:
 
 
 def draw_panel(
-    axes: Any, panel: dict[Line, dict[int, list[float]]], styles: dict[Line, dict[str, Any]]
+    axes: Axes, panel: dict[Line, dict[int, list[float]]], styles: dict[Line, dict[str, Any]]
 ) -> None:
     for line, points in panel.items():
         sizes, values = list(points), list(points.values())
@@ -233,7 +236,7 @@ def draw_panel(
     axes.grid(color="0.9", linewidth=0.6)
 
 
-def scale_axes(axes: Any, curves: Curves) -> None:
+def scale_axes(axes: Axes, curves: Curves) -> None:
     """All panels share these axes."""
     sizes = [size for panel in curves.values() for points in panel.values() for size in points]
     low, high = int(math.log2(min(sizes))), int(math.log2(max(sizes)))
