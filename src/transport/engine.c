@@ -8,6 +8,9 @@
 
 /* How long the idle thread stays awake: several times what a wake-up costs. */
 #define ENGINE_PATIENCE (200 * MICROSECOND)
+/* Whoever runs a ring keeps it for this much. Changing hands after each copy would carry the data
+ * from one core's cache to the other's (copybench, with the engine thread on). */
+#define TURN_BYTES (4 * MIB)
 
 static void ring_set_ready(struct engine *engine, struct ring *ring, bool ready)
 {
@@ -21,8 +24,19 @@ static void ring_set_ready(struct engine *engine, struct ring *ring, bool ready)
         TAILQ_REMOVE(&engine->ready, ring, entry);
 }
 
-/* Runs the next work of `ring`, or of any ring if that is NULL. */
-static bool ring_run(struct engine *engine, struct ring *ring)
+static void work_run(struct engine *engine, const struct work *work)
+{
+    if (work->bytes)
+        engine_copy(engine, work->dest, work->source, work->bytes, work->doorbell);
+    if (work->word)
+        atomic_apply(work->word, &work->op);
+    if (work->word && work->doorbell)
+        doorbell_ring(work->doorbell);
+}
+
+/* Gives `ring` a turn, or any ring if that is NULL. The turn ends early once `until` works have
+ * finished. */
+static bool ring_run(struct engine *engine, struct ring *ring, uint64_t until)
 {
     if (!atomic_load_explicit(&engine->ready_count, memory_order_relaxed))
         return false;
@@ -34,15 +48,18 @@ static bool ring_run(struct engine *engine, struct ring *ring)
     }
     ring_set_ready(engine, ring, false);
     ring->running = true;
-    struct work work = ring->entries[ring->finished % RING_ENTRIES];
+    uint64_t at = ring->finished, end = size_min(ring->pushed, until);
     pthread_mutex_unlock(&engine->lock);
 
-    if (work.bytes)
-        engine_copy(engine, work.dest, work.source, work.bytes, work.doorbell);
-    if (work.word)
-        atomic_apply(work.word, &work.op);
-    if (work.word && work.doorbell)
-        doorbell_ring(work.doorbell);
+    /* The last work is counted under the lock, as an idle ring may be destroyed. */
+    for (size_t bytes = 0;;) {
+        const struct work *work = &ring->entries[at % RING_ENTRIES];
+        work_run(engine, work);
+        bytes += work->bytes;
+        if (++at >= end || bytes >= TURN_BYTES)
+            break;
+        atomic_fetch_add_explicit(&ring->finished, 1, memory_order_release);
+    }
 
     pthread_mutex_lock(&engine->lock);
     ring->running = false;
@@ -60,7 +77,7 @@ static bool ring_run(struct engine *engine, struct ring *ring)
 static bool engine_help(struct wait_host *idle)
 {
     struct engine *engine = CONTAINER_OF(idle, struct engine, idle);
-    return ring_run(engine, NULL) || share_help(&engine->share);
+    return ring_run(engine, NULL, UINT64_MAX) || share_help(&engine->share);
 }
 
 static int64_t engine_patience(struct wait_host *idle)
@@ -136,7 +153,7 @@ static void ring_await(struct engine *engine, struct ring *ring, uint64_t finish
 {
     struct wait wait = wait_begin(engine->share.host, call);
     while (atomic_load_explicit(&ring->finished, memory_order_acquire) < finished)
-        if (!ring_run(engine, ring))
+        if (!ring_run(engine, ring, finished))
             wait_step(&wait);
     wait_end(&wait);
 }
@@ -147,7 +164,7 @@ void ring_push(struct engine *engine, struct ring *ring, const struct work *work
     engine_start(engine);
     pthread_mutex_lock(&engine->lock);
     while (ring->pushed - ring->finished == RING_ENTRIES) {
-        uint64_t room = ring->finished + 1;
+        uint64_t room = ring->finished + RING_ENTRIES / 2;
         pthread_mutex_unlock(&engine->lock);
         ring_await(engine, ring, room, call);
         pthread_mutex_lock(&engine->lock);
