@@ -170,7 +170,6 @@ static void note_merge(const struct merge *merge, void *into, const struct note 
 static void meet_flat(const struct group *group, const struct merge *merge)
 {
     const struct note *mine = member_note(group, group->me);
-    group_ring_all(group);
     for (int i = 0; i < group->count; i++) {
         const struct note *note = member_note(group, i);
         note_await(group, note);
@@ -217,15 +216,21 @@ static void meet_tree(const struct group *group, const struct signature *signatu
         note_merge(merge, merge->result, top, true);
 }
 
-void group_meet(struct group *group, const struct signature *signature, const struct merge *merge,
-                const char *call)
+void group_arrive(struct group *group, const struct signature *signature, const char *call)
 {
     if (UNLIKELY(call != group->call)) {
         group->call = call;
-        strncpy(group->members[group->me].seat->call, call, CALL_NAME_MAX - 1);
+        memcpy(group->members[group->me].seat->call, call, strnlen(call, CALL_NAME_MAX - 1) + 1);
     }
     group->round++;
     note_post(member_note(group, group->me), group->round, signature);
+    if (group->count <= FLAT_MOST)
+        group_ring_all(group);
+}
+
+void group_await(const struct group *group, const struct signature *signature,
+                 const struct merge *merge)
+{
     if (group->count <= FLAT_MOST)
         meet_flat(group, merge);
     else

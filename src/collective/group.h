@@ -85,10 +85,19 @@ static inline void *group_data(const struct group *group)
     return group->members[group->me].seat->rounds[(group->round + 1) % 2].note.data;
 }
 
+/* The two halves of group_meet(), for a member that has work of its own to do in between. */
+void group_arrive(struct group *group, const struct signature *signature, const char *call);
+void group_await(const struct group *group, const struct signature *signature,
+                 const struct merge *merge);
+
 /* Returns when all members have come, and ends the job if their signatures differ. Stores before
  * it are visible to all after it. `merge` may be NULL. */
-void group_meet(struct group *group, const struct signature *signature, const struct merge *merge,
-                const char *call);
+static inline void group_meet(struct group *group, const struct signature *signature,
+                              const struct merge *merge, const char *call)
+{
+    group_arrive(group, signature, call);
+    group_await(group, signature, merge);
+}
 
 static inline void group_finish(struct group *group, const char *call)
 {

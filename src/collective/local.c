@@ -15,9 +15,14 @@ struct places {
     uint64_t dest, source;
 };
 
-static void meet_with_places(const struct job *job)
+static void note_places(const struct job *job)
 {
     *(struct places *)group_data(&job->team->group) = (struct places){job->dest, job->source};
+}
+
+static void meet_with_places(const struct job *job)
+{
+    note_places(job);
     meet(job, NULL);
 }
 
@@ -74,15 +79,40 @@ static bool broadcast(const struct job *job)
     return in_note;
 }
 
+/* Takes a part from every member, at `offset` in its source. Our own is copied in halves during
+ * the two meetings, which hides them (peerbench: alltoall_64k). */
+static bool gather(const struct job *job, size_t offset)
+{
+    static const struct signature finish = {.step = STEP_FINISH};
+    struct group *group = &job->team->group;
+    char *dest = job->what->dest, *own = dest + (size_t)group->me * job->bytes;
+    const char *source = (const char *)job->what->source + offset;
+    size_t half = size_round_down(job->bytes / 2, CACHE_LINE);
+
+    note_places(job);
+    group_arrive(group, &job->signature, job->what->call);
+    job_copy(job, own, source, half);
+    group_await(group, &job->signature, NULL);
+    for (int step = 1; step < group->count; step++) {
+        int member = in_turn(job, step);
+        job_copy(job, dest + (size_t)member * job->bytes, source_of(job, member, false) + offset,
+                 job->bytes);
+    }
+    group_arrive(group, &finish, job->what->call);
+    job_copy(job, own + half, source + half, job->bytes - half);
+    group_await(group, &finish, NULL);
+    return true;
+}
+
 static bool fcollect(const struct job *job)
 {
-    bool in_note = meet_with_source(job, true);
-    for (int step = 0; job->bytes && step < job->team->size; step++) {
-        int member = in_turn(job, step);
+    if (job->bytes > NOTE_DATA)
+        return gather(job, 0);
+    meet_with_source(job, true);
+    for (int member = 0; job->bytes && member < job->team->size; member++)
         job_copy(job, (char *)job->what->dest + (size_t)member * job->bytes,
-                 source_of(job, member, in_note), job->bytes);
-    }
-    return in_note;
+                 source_of(job, member, true), job->bytes);
+    return true;
 }
 
 static bool collect(const struct job *job)
@@ -106,16 +136,15 @@ static bool collect(const struct job *job)
 static bool alltoall(const struct job *job)
 {
     const struct strides *shape = &job->shape;
+    if (job->bytes && shape->dest_step == shape->bytes && shape->source_step == shape->bytes)
+        return gather(job, (size_t)job->team->me * job->bytes);
     meet_with_places(job);
     for (int step = 0; job->bytes && step < job->team->size; step++) {
         int member = in_turn(job, step);
         char *dest = (char *)job->what->dest + (size_t)member * shape->count * shape->dest_step;
         const char *source = source_of(job, member, false) +
                              (size_t)job->team->me * shape->count * shape->source_step;
-        if (shape->dest_step == shape->bytes && shape->source_step == shape->bytes)
-            job_copy(job, dest, source, job->bytes);
-        else
-            copy_strided(dest, source, shape);
+        copy_strided(dest, source, shape);
     }
     return false;
 }

@@ -66,15 +66,22 @@ void mail_receive(const struct mail *mail, int from, void *data, size_t bytes)
 static void read_by_combining(void *user, size_t offset, const void *data, size_t bytes)
 {
     const struct combination *how = user;
-    const char *ours = how->ours + offset;
-    how->reducer->combine(how->out + offset, how->theirs_first ? data : ours,
-                          how->theirs_first ? ours : data, bytes / how->reducer->bytes);
+    _Alignas(CACHE_LINE) char theirs[8 * KIB];
+    for (size_t at = 0; at < bytes; at += sizeof theirs) {
+        size_t size = size_min(bytes - at, sizeof theirs);
+        const char *ours = how->ours + offset + at;
+        memcpy(theirs, (const char *)data + at, size);
+        how->reducer->combine(how->out + offset + at, how->theirs_first ? theirs : ours,
+                              how->theirs_first ? ours : theirs, size / how->reducer->bytes);
+    }
 }
 
 void mail_combine(const struct mail *mail, int from, size_t count, struct combination how)
 {
     mail_read(mail, from, count * how.reducer->bytes, read_by_combining, &how);
 }
+
+static int power_of_two_within(int count) { return 1 << (31 - __builtin_clz((unsigned)count)); }
 
 static int partner(const struct mail *mail, int bit)
 {
@@ -129,7 +136,7 @@ void span_allreduce(struct mail *mail, void *data, const void *input, size_t cou
 {
     /* Machines beyond a power of two hand their data to one within it, and get the result back. */
     const struct span *span = mail->team->span;
-    int even = 1 << (31 - __builtin_clz((unsigned)span->machines));
+    int even = power_of_two_within(span->machines);
     size_t bytes = count * reducer->bytes;
     bool has_twin = (span->mine ^ even) < span->machines;
     if (span->mine >= even) {
@@ -152,7 +159,7 @@ void span_allreduce(struct mail *mail, void *data, const void *input, size_t cou
     mail_settle(mail);
 }
 
-/* What leaders exchange in a meeting. It is reduced like any element. */
+/* What leaders exchange in a meeting. */
 struct greeting {
     _Alignas(16) char data[NOTE_DATA];
     struct signature signature;
@@ -160,26 +167,42 @@ struct greeting {
     char call[CALL_NAME_MAX];
 };
 
-static THREAD_LOCAL struct {
-    const struct merge *merge;
-    struct claim claim;
-} meeting;
-
-static void greeting_check(const struct greeting *greeting)
+static void greeting_hear(const struct mail *mail, int bit, struct greeting *ours,
+                          const struct merge *merge)
 {
-    const struct signature *theirs = &greeting->signature, *ours = &meeting.claim.signature;
-    if (theirs->step != ours->step ||
-        memcmp(theirs->values, ours->values, sizeof ours->values) != 0)
-        signature_reject(meeting.claim, (struct claim){greeting->pe, *theirs, greeting->call});
+    struct greeting theirs;
+    mail_receive(mail, partner(mail, bit), &theirs, sizeof theirs);
+    const struct signature *a = &ours->signature, *b = &theirs.signature;
+    if (a->step != b->step || memcmp(a->values, b->values, sizeof a->values) != 0)
+        signature_reject((struct claim){ours->pe, *a, mail->call},
+                         (struct claim){theirs.pe, *b, theirs.call});
+    bool theirs_first = mail->team->span->mine & bit;
+    if (merge)
+        merge->combine(ours->data, theirs_first ? theirs.data : ours->data,
+                       theirs_first ? ours->data : theirs.data, merge->count);
+    else
+        memcpy(ours->data, theirs.data, NOTE_DATA);
 }
 
-static void greetings_combine(void *out, const void *a, const void *b, size_t count)
+/* The steps of a small span_allreduce(), with the signatures compared at each. */
+static void greet(struct mail *mail, struct greeting *ours, const struct merge *merge)
 {
-    (void)count;
-    greeting_check(a);
-    greeting_check(b);
-    if (meeting.merge)
-        meeting.merge->combine(out, a, b, meeting.merge->count);
+    const struct span *span = mail->team->span;
+    int even = power_of_two_within(span->machines);
+    bool has_twin = (span->mine ^ even) < span->machines;
+    if (span->mine >= even) {
+        mail_send(mail, partner(mail, even), ours, sizeof *ours);
+        greeting_hear(mail, even, ours, NULL);
+        return;
+    }
+    if (has_twin)
+        greeting_hear(mail, even, ours, merge);
+    for (int bit = 1; bit < even; bit *= 2) {
+        mail_send(mail, partner(mail, bit), ours, sizeof *ours);
+        greeting_hear(mail, bit, ours, merge);
+    }
+    if (has_twin)
+        mail_send(mail, partner(mail, even), ours, sizeof *ours);
 }
 
 void span_meet(struct team *team, const struct signature *signature, const struct merge *merge,
@@ -192,10 +215,7 @@ void span_meet(struct team *team, const struct signature *signature, const struc
         strncpy(greeting.call, call, CALL_NAME_MAX - 1);
         if (merge)
             memcpy(greeting.data, merge->result, NOTE_DATA);
-        meeting.merge = merge;
-        meeting.claim = (struct claim){greeting.pe, *signature, call};
-        span_allreduce(&(struct mail){team, call, 0}, &greeting, &greeting, 1,
-                       &(struct reducer){sizeof greeting, .combine = greetings_combine});
+        greet(&(struct mail){team, call, 0}, &greeting, merge);
         memcpy(group_data(group), greeting.data, NOTE_DATA);
     }
     group_finish(group, call);

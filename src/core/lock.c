@@ -1,7 +1,10 @@
 /* A queue lock. Each PE's word has two halves. On one PE, the lock's home, the first half holds the
  * last PE in the queue. On every PE the second half is its place in the queue: its successor and
  * two flags. Each waiter looks only at its own memory, and a hand-over is one remote update.
- * PEs are stored plus one, so that zero is nobody. */
+ * PEs are stored plus one, so that zero is nobody.
+ *
+ * A few PEs on one machine draw tickets from the home's first half instead. All then watch one
+ * line, which would not scale, but a hand-over moves a third fewer lines (peerbench: lock). */
 #include "core/lock.h"
 
 #include "core/inspect.h"
@@ -11,6 +14,12 @@
 #define WAITING (UINT32_C(1) << 30)
 #define SUCCESSOR (WAITING - 1)
 
+#define TICKET_PES_MOST 8
+
+struct tickets {
+    _Atomic uint16_t serving, next;
+};
+
 struct lock {
     struct instance *instance;
     uint32_t *last;
@@ -18,6 +27,7 @@ struct lock {
     int home;
     uint32_t me;
     const char *call;
+    struct tickets *tickets; /* NULL for a queue */
 };
 
 static struct lock lock_open(long *word, const char *call)
@@ -26,12 +36,23 @@ static struct lock lock_open(long *word, const char *call)
     uint64_t place =
         context_target(&instance->context, word, sizeof *word, instance->pe, "the lock", call)
             .place;
+    int home = (int)((uint32_t)(place / sizeof *word) % (uint32_t)instance->npes);
+    bool few = instance->npes <= TICKET_PES_MOST && !instance->remote;
     return (struct lock){instance,
                          (uint32_t *)word,
                          (_Atomic uint32_t *)word + 1,
-                         (int)((uint32_t)(place / sizeof *word) % (uint32_t)instance->npes),
+                         home,
                          (uint32_t)instance->pe + 1,
-                         call};
+                         call,
+                         few ? (struct tickets *)space_at(&instance->space, place, home) : NULL};
+}
+
+static _Noreturn void lock_reject_start(const struct lock *lock)
+{
+    error_fatal(lock->call,
+                "the lock at %p was not 0 before its first use; set it to 0 on every PE, and then "
+                "leave it alone",
+                (void *)lock->last);
 }
 
 static uint32_t lock_change_last(const struct lock *lock, enum atomic_kind kind, uint32_t value,
@@ -42,10 +63,7 @@ static uint32_t lock_change_last(const struct lock *lock, enum atomic_kind kind,
                &(struct atomic_op){kind, sizeof old, value, expected}, &old, lock->home,
                RMA_BLOCKING, lock->call);
     if (old > (uint32_t)lock->instance->npes)
-        error_fatal(lock->call,
-                    "the lock at %p holds %u on PE %d; set it to 0 on every PE before "
-                    "its first use, and then leave it alone",
-                    (void *)lock->last, old, lock->home);
+        lock_reject_start(lock);
     return old;
 }
 
@@ -65,10 +83,7 @@ static bool lock_take_place(const struct lock *lock)
     if (atomic_compare_exchange_strong(lock->place, &found, QUEUED | WAITING))
         return true;
     if (!(found & QUEUED) || (found & SUCCESSOR) > (uint32_t)lock->instance->npes)
-        error_fatal(lock->call,
-                    "the lock at %p was not 0 before its first use; set it to 0 on "
-                    "every PE",
-                    (void *)lock->last);
+        lock_reject_start(lock);
     return false;
 }
 
@@ -92,6 +107,39 @@ static const void *lock_describe(const void *subject, char *text, size_t room)
     return what->word;
 }
 
+static const void *ticket_describe(const void *subject, char *text, size_t room)
+{
+    const struct lock *lock = subject;
+    snprintf(text, room, "is a lock that another PE must clear first; %d hold it or wait for it",
+             (uint16_t)(lock->tickets->next - lock->tickets->serving));
+    return lock->last;
+}
+
+static void ticket_await(const struct lock *lock)
+{
+    uint16_t ticket = lock->tickets->next++;
+    if ((uint16_t)(ticket - lock->tickets->serving) >= lock->instance->npes)
+        lock_reject_start(lock);
+    struct wait wait = instance_wait(lock->instance, lock->call);
+    wait_describe(&wait, ticket_describe, lock);
+    WAIT_UNTIL(&wait, lock->tickets->serving == ticket);
+}
+
+static bool ticket_try(const struct lock *lock)
+{
+    uint16_t ticket = lock->tickets->serving;
+    return atomic_compare_exchange_strong(&lock->tickets->next, &ticket, ticket + 1);
+}
+
+static void ticket_pass_on(const struct lock *lock)
+{
+    /* Pairs with the load in ticket_await(). */
+    atomic_store_explicit(&lock->tickets->serving, lock->tickets->serving + 1,
+                          memory_order_release);
+    for (int rank = 0; rank < lock->instance->npes; rank++)
+        doorbell_ring(node_doorbell(&lock->instance->node, rank));
+}
+
 void lock_set(long *word, const char *call)
 {
     if (inspecting()) {
@@ -102,6 +150,10 @@ void lock_set(long *word, const char *call)
     struct wait wait = instance_wait(lock.instance, call);
     wait_describe(&wait, lock_describe, &(struct lock_wait){word, 0});
     WAIT_UNTIL(&wait, lock_take_place(&lock));
+    if (lock.tickets) {
+        ticket_await(&lock);
+        return;
+    }
     uint32_t predecessor = lock_change_last(&lock, ATOMIC_SWAP, lock.me, 0);
     if (!predecessor)
         return;
@@ -117,7 +169,8 @@ bool lock_try(long *word, const char *call)
         return inspect_lock(LOCK_TRY, word, call);
     struct lock lock = lock_open(word, call);
     if (lock_take_place(&lock)) {
-        if (!lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0))
+        if (lock.tickets ? ticket_try(&lock)
+                         : !lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0))
             return true;
         lock_leave_place(&lock);
     }
@@ -136,8 +189,10 @@ void lock_clear(long *word, const char *call)
     uint32_t place = *lock.place;
     if (!(place & QUEUED))
         error_fatal(call, "this PE does not hold the lock at %p; set it first", (void *)word);
-    if (!(place & SUCCESSOR) &&
-        lock_change_last(&lock, ATOMIC_COMPARE_SWAP, 0, lock.me) != lock.me) {
+    if (lock.tickets) {
+        ticket_pass_on(&lock);
+    } else if (!(place & SUCCESSOR) &&
+               lock_change_last(&lock, ATOMIC_COMPARE_SWAP, 0, lock.me) != lock.me) {
         struct wait wait = instance_wait(lock.instance, call);
         WAIT_UNTIL(&wait, (place = *lock.place) & SUCCESSOR);
     }

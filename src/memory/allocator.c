@@ -30,12 +30,24 @@ static void unlist_free(struct allocator *allocator, struct extent *extent)
     LIST_REMOVE(extent, by_size);
 }
 
+static _Noreturn void reject_records(void)
+{
+    error_fatal("allocation", "no private memory is left for the heap's records");
+}
+
+static size_t gap_before(const struct extent *extent, size_t alignment)
+{
+    return -extent->offset & (alignment - 1);
+}
+
 /* Cuts an extent after `bytes`, and returns the rest. */
 static struct extent *split(struct allocator *allocator, struct extent *extent, size_t bytes)
 {
-    struct extent *rest = error_calloc(1, sizeof *rest, "allocation");
-    rest->offset = extent->offset + bytes;
-    rest->bytes = extent->bytes - bytes;
+    /* calloc() would pass by the C library's per-thread cache (peerbench: malloc_free). */
+    struct extent *rest = malloc(sizeof *rest);
+    if (!rest)
+        reject_records();
+    *rest = (struct extent){.offset = extent->offset + bytes, .bytes = extent->bytes - bytes};
     extent->bytes = bytes;
     TAILQ_INSERT_AFTER(&allocator->extents, extent, rest, by_offset);
     return rest;
@@ -92,7 +104,7 @@ static struct extent *find_room(const struct allocator *allocator, size_t bytes,
     for (unsigned size = size_class(bytes); size < COUNT_OF(allocator->free); size++) {
         struct extent *extent = LIST_FIRST(&allocator->free[size]);
         for (size_t i = 0; extent && i < tries; i++, extent = LIST_NEXT(extent, by_size))
-            if (-extent->offset % alignment + bytes <= extent->bytes)
+            if (gap_before(extent, alignment) + bytes <= extent->bytes)
                 return extent;
     }
     return NULL;
@@ -106,15 +118,15 @@ struct extent *allocator_take(struct allocator *allocator, size_t bytes, size_t 
     if (!block && !(block = find_room(allocator, bytes, alignment, SIZE_MAX)))
         return NULL;
     unlist_free(allocator, block);
-    if (block->offset % alignment) {
+    if (gap_before(block, alignment)) {
         struct extent *gap = block;
-        block = split(allocator, gap, -gap->offset % alignment);
+        block = split(allocator, gap, gap_before(gap, alignment));
         list_free(allocator, gap);
     }
     trim(allocator, block, bytes);
     block->hints = 0;
     if (!tsearch(block, &allocator->used, extent_compare))
-        error_fatal("allocation", "no private memory is left for the heap's records");
+        reject_records();
     return block;
 }
 

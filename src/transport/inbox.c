@@ -61,16 +61,58 @@ static void apply_atomic(struct delivery *delivery, const struct record *record,
         answer(delivery, &old, record->size);
 }
 
+static bool reader_take(const struct peer *peer, struct reader *reader, const char *data,
+                        size_t bytes)
+{
+    if (bytes > reader->bytes - reader->done || (!bytes && reader->bytes))
+        error_fatal(reader->call,
+                    "PE %d sent %zu bytes where %zu were due; all PEs of a team must make the same "
+                    "collective calls, one at a time",
+                    peer->pe, bytes, reader->bytes - reader->done);
+    if (bytes)
+        reader->read(reader->user, reader->done, data, bytes);
+    reader->done += bytes;
+    if (reader->done < reader->bytes)
+        return false;
+    LIST_REMOVE(reader, entry);
+    reader->finished = true; /* and may be gone at once */
+    return true;
+}
+
+void inbox_add_reader(struct peer *peer, struct reader *reader)
+{
+    LIST_INSERT_HEAD(&peer->readers, reader, entry);
+    bool finished = false;
+    for (struct letter *letter = STAILQ_FIRST(&peer->letters), *next; letter && !finished;
+         letter = next) {
+        next = STAILQ_NEXT(letter, entry);
+        if (letter->envelope.record.place != reader->key)
+            continue;
+        STAILQ_REMOVE(&peer->letters, letter, letter, entry);
+        finished = reader_take(peer, reader, letter->data, letter->bytes);
+        free(letter);
+    }
+}
+
+static void take_letter(struct peer *peer, const struct record *record, const char *data)
+{
+    struct reader *reader;
+    LIST_FOREACH (reader, &peer->readers, entry)
+        if (reader->key == record->place)
+            break;
+    if (reader)
+        reader_take(peer, reader, data, record->size);
+    else
+        keep(&peer->letters, (struct envelope){.record = *record}, data, record->size);
+}
+
 static bool handle_record(void *user, const struct record *record, const char *data)
 {
     struct delivery *delivery = user;
     switch (record->kind) {
     case RECORD_ANSWER: return take_answer(delivery, data, record->size);
     case RECORD_FLUSH: answer(delivery, NULL, 0); return true;
-    case RECORD_LETTER:
-        keep(&delivery->peer->letters, (struct envelope){.record = *record}, data, record->size);
-        delivery->peer->letters_heard++;
-        return true;
+    case RECORD_LETTER: take_letter(delivery->peer, record, data); return true;
     default: break;
     }
     void *at = space_resolve(delivery->remote->plan.space, record->place, record->size);

@@ -43,6 +43,17 @@ struct letter {
 
 STAILQ_HEAD(letters, letter);
 
+/* A receiver that is waiting. It reads its letters as they arrive, which saves a copy. */
+struct reader {
+    LIST_ENTRY(reader) entry;
+    uint64_t key;
+    size_t bytes, done;
+    _Atomic bool finished;
+    letter_reader *read;
+    void *user;
+    const char *call;
+};
+
 /* Made on first use. */
 struct peer {
     int pe;
@@ -53,7 +64,7 @@ struct peer {
     uint32_t next_out, next_in;
     STAILQ_HEAD(, question) questions;
     struct letters letters, early;
-    _Atomic uint64_t letters_heard;
+    LIST_HEAD(, reader) readers;
     bool is_held, is_open;
     SLIST_ENTRY(peer) held;
     LIST_ENTRY(peer) open;
@@ -116,5 +127,11 @@ void inbox_receive(void *user, const void *header, size_t header_bytes, const vo
 bool inbox_handle(struct remote *remote, struct peer *peer, const struct record *first,
                   const char *body, size_t bytes);
 
+/* Gives the reader the letters that have come, and then those that will, until it is finished. */
+void inbox_add_reader(struct peer *peer, struct reader *reader);
+
 /* Tells the thread that something is held. The lock is not. */
 void progress_remind(struct remote *remote);
+
+/* Handles what has arrived, and leaves held what is held. The lock is not. */
+void progress_listen(struct remote *remote);

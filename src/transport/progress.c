@@ -28,9 +28,9 @@ static void note_lost(void *user, int pe, const char *why)
 }
 
 /* The lock is held. */
-static bool turn(struct remote *remote)
+static bool turn(struct remote *remote, bool flush)
 {
-    if (atomic_load_explicit(&remote->holding, memory_order_relaxed))
+    if (flush && atomic_load_explicit(&remote->holding, memory_order_relaxed))
         post_seal_all(remote);
     post_dispatch(remote);
     if (!remote->operations->progress(remote->wire))
@@ -40,18 +40,21 @@ static bool turn(struct remote *remote)
     return true;
 }
 
-bool remote_progress(struct remote *remote)
+static bool take_turn(struct remote *remote, bool flush)
 {
     atomic_store_explicit(&remote->polled, true, memory_order_relaxed);
     if (pthread_mutex_trylock(&remote->lock))
         return false;
-    bool moved = turn(remote);
+    bool moved = turn(remote, flush);
     pthread_mutex_unlock(&remote->lock);
     /* Whatever we left half done, the thread must get to see. */
     if (UNLIKELY(moved && remote->state == THREAD_SLEEPS))
         progress_remind(remote);
     return moved;
 }
+
+bool remote_progress(struct remote *remote) { return take_turn(remote, true); }
+void progress_listen(struct remote *remote) { take_turn(remote, false); }
 
 static void wake_from(struct remote *remote, enum thread_state state)
 {
@@ -75,7 +78,7 @@ void remote_hand_over(struct remote *remote)
 static int attend(struct remote *remote, bool recently_busy)
 {
     pthread_mutex_lock(&remote->lock);
-    int descriptor = turn(remote) ? -1 : remote->operations->arm(remote->wire);
+    int descriptor = turn(remote, true) ? -1 : remote->operations->arm(remote->wire);
     int64_t lost = remote->lost.since;
     /* Set under the lock, so whoever holds something next sees that we must be woken. */
     remote->state =
@@ -95,7 +98,9 @@ static void *progress_run(void *argument)
         struct pollfd sources[] = {{remote->alarm, POLLIN, 0}, {-1, POLLIN, 0}};
         /* A nap is announced first, so that a hand-over either sees it or is seen. */
         remote->state = THREAD_NAPS;
-        if (!atomic_exchange(&remote->polled, false)) {
+        if (atomic_exchange(&remote->polled, false)) {
+            remote_flush(remote);
+        } else {
             remote->state = THREAD_WATCHES;
             if ((sources[1].fd = attend(remote, atomic_exchange(&remote->reminded, false))) < 0)
                 continue;

@@ -72,13 +72,19 @@ void remote_put(struct remote *remote, int pe, uint64_t place, const void *sourc
                 bool blocking, const char *call)
 {
     _Atomic int unsent = 0;
+    bool sent = false;
     for (size_t done = 0; done < bytes;) {
         struct record record = {place + done, piece_of(bytes - done), RECORD_PUT, 0};
         issue(remote, enter(remote, pe, call), record, (const char *)source + done,
               blocking ? &unsent : NULL);
+        sent |= !STAILQ_EMPTY(&remote->outbox);
         leave(remote);
         done += record.size;
     }
+    /* PEs that exchange data in bulk may never wait. Waking the thread for each packet then costs
+     * more than looking ourselves (bench/workloads: matmul_allreduce). */
+    if (sent)
+        progress_listen(remote);
     if (unsent)
         remote_await_sent(remote, &unsent, call);
 }
@@ -175,41 +181,14 @@ static const void *sender_describe(const void *subject, char *text, size_t room)
     return NULL;
 }
 
-static struct letter *await_letter(struct remote *remote, int pe, uint64_t key, const char *call)
-{
-    for (;;) {
-        struct letter *letter;
-        pthread_mutex_lock(&remote->lock);
-        struct peer *peer = post_peer(remote, pe);
-        uint64_t heard = peer->letters_heard;
-        STAILQ_FOREACH (letter, &peer->letters, entry)
-            if (letter->envelope.record.place == key)
-                break;
-        if (letter)
-            STAILQ_REMOVE(&peer->letters, letter, letter, entry);
-        pthread_mutex_unlock(&remote->lock);
-        if (letter)
-            return letter;
-        struct wait wait = wait_begin(remote->plan.host, call);
-        wait_describe(&wait, sender_describe, &pe);
-        WAIT_UNTIL(&wait, peer->letters_heard != heard);
-    }
-}
-
 void remote_receive(struct remote *remote, int pe, uint64_t key, size_t bytes, letter_reader *read,
                     void *user, const char *call)
 {
-    size_t done = 0;
-    do {
-        struct letter *letter = await_letter(remote, pe, key, call);
-        if (letter->bytes != piece_of(bytes - done))
-            error_fatal(call,
-                        "PE %d sent %zu bytes where %u were due; all PEs of a team must make the "
-                        "same collective calls, one at a time",
-                        pe, letter->bytes, piece_of(bytes - done));
-        if (letter->bytes)
-            read(user, done, letter->data, letter->bytes);
-        done += letter->bytes;
-        free(letter);
-    } while (done < bytes);
+    struct reader reader = {.key = key, .bytes = bytes, .read = read, .user = user, .call = call};
+    pthread_mutex_lock(&remote->lock);
+    inbox_add_reader(post_peer(remote, pe), &reader);
+    pthread_mutex_unlock(&remote->lock);
+    struct wait wait = wait_begin(remote->plan.host, call);
+    wait_describe(&wait, sender_describe, &pe);
+    WAIT_UNTIL(&wait, reader.finished);
 }

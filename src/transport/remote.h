@@ -45,7 +45,8 @@ void remote_send(struct remote *remote, int pe, uint64_t key, const void *data, 
                  _Atomic int *unsent, const char *call);
 void remote_await_sent(struct remote *remote, const _Atomic int *unsent, const char *call);
 
-/* Gets a letter in pieces, which are aligned and hold whole elements. */
+/* Gets a letter in pieces, which hold whole elements and are not aligned. It may run on any
+ * thread, and must not use the network. */
 typedef void letter_reader(void *user, size_t offset, const void *data, size_t bytes);
 void remote_receive(struct remote *remote, int pe, uint64_t key, size_t bytes, letter_reader *read,
                     void *user, const char *call);
