@@ -84,6 +84,14 @@ void queue_issue(struct queue *queue, const struct operation *operation)
     usage_leave(queue);
 }
 
+void queue_submit(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    if (queue->batch_thread == check_thread_number())
+        queue->batch_site = 0;
+    pthread_mutex_unlock(&queue->lock);
+}
+
 void queue_fence(struct queue *queue, unsigned site)
 {
     if (!(queue->checker->mode & CHECK_FAULTS))

@@ -102,6 +102,9 @@ void queue_close(struct queue *queue);
 /* Checks the operation, and has it performed now or later. */
 void queue_issue(struct queue *queue, const struct operation *operation);
 
+/* Ends the caller's batch without an operation. */
+void queue_submit(struct queue *queue);
+
 void queue_fence(struct queue *queue, unsigned site);
 
 /* `pe` may be QUEUE_ALL_PES. */

@@ -55,6 +55,7 @@ INSPECTION void inspect_quiet(struct context *context, int pe, const char *call)
 
 /* These only tell the checker, and the caller goes on. */
 INSPECTION void inspect_notify(struct context *context, const void *notify, const char *call);
+INSPECTION void inspect_empty_submit(struct context *context);
 void inspect_context_open(struct context *context, bool shared_domain);
 void inspect_context_close(struct context *context);
 void inspect_qp(struct context *context, bool is_udma, int index);

@@ -186,6 +186,12 @@ void inspect_notify(struct context *context, const void *notify, const char *cal
     inspect_end(&inspection, "order");
 }
 
+void inspect_empty_submit(struct context *context)
+{
+    if (context->queue)
+        queue_submit(context->queue);
+}
+
 void inspect_qp(struct context *context, bool is_udma, int index)
 {
     struct checker *checker = context->instance->checker;

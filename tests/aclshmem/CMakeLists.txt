@@ -6,6 +6,7 @@ isomem_job_test(acl_engines SOURCES engines.c high_level.c udma.c PES 1 3 LABELS
 isomem_job_test(acl_ordering SOURCES ordering.c PES 2)
 isomem_cmocka_test(acl_rules SOURCES rules.c)
 isomem_cmocka_test(acl_setup SOURCES setup.c LABELS threads)
+isomem_add_test(acl_engines.check COMMAND oshrun --check -np 2 $<TARGET_FILE:acl_engines>)
 if(TARGET plugin_ucx)
   isomem_add_test(acl_engines.roce COMMAND oshrun -np 2 $<TARGET_FILE:acl_engines> roce)
 endif()

@@ -43,13 +43,21 @@ ALWAYS_INLINE unsigned qp_prepare(struct context *context, unsigned how, const c
            (how & ISOMEM_ACL_DEFER ? RMA_MORE : 0);
 }
 
+/* A submit of no bytes queues nothing that would wake the engine, so we finish the batch. */
+static void submit_nothing(struct context *context, const char *call)
+{
+    if (inspecting())
+        inspect_empty_submit(context);
+    context_fence(context, call);
+}
+
 void isomem_acl_move(void *dst, const void *src, size_t bytes, int pe, uint32_t qp, unsigned how,
                      const char *call)
 {
     struct context *context = qp_context(qp, how, call);
     unsigned flags = qp_prepare(context, how, call) | RMA_NBI;
     if (UNLIKELY(!bytes) && how & ISOMEM_ACL_SUBMIT)
-        context_fence(context, call);
+        submit_nothing(context, call);
     else if (how & ISOMEM_ACL_GET)
         rma_get(context, dst, src, bytes, pe, flags, call);
     else
