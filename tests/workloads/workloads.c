@@ -112,6 +112,37 @@ TEST(puts_may_go_through_the_engine)
     succeeds(2, "work_queue --scale 17 --degree 4 --rounds 2", "ISOMEM_ENGINE_THREAD=on");
 }
 
+static void passes_the_checker(const char *name, const char *arithmetic, const char *const *options)
+{
+#ifdef CHECKED_PROGRAM
+    char program[4096], model[4096];
+    snprintf(program, sizeof program, EXAMPLES "/%s/main.c", name);
+    snprintf(model, sizeof model, EXAMPLES "/%s/%s.c", name, arithmetic);
+    assert_clean(process_run(WORDS(BIN_DIR "/oshcc", "--check", "-O1", program, model,
+                                   EXAMPLES "/workload/workload.c", "-lm", "-o", CHECKED_PROGRAM),
+                             NULL));
+    struct process *job =
+        process_run(WORDS(BIN_DIR "/oshrun", "-np", "3", CHECKED_PROGRAM, "--rounds=6",
+                          "--repeat=2", options[0], options[1], options[2], options[3]),
+                    NULL);
+    assert_clean(job);
+    assert_contains(job->out, "[SUCCESS]");
+#else
+    (void)name, (void)arithmetic, (void)options;
+    print_message("oshcc --check needs a native build without sanitizers\n");
+    skip();
+#endif
+}
+
+TEST(the_checker_finds_no_race)
+{
+    passes_the_checker("moe", "layer",
+                       WORDS("--routing=rotating", "--blocks=2", "--hidden=16", "--window=4"));
+    passes_the_checker("matmul_allreduce", "product",
+                       WORDS("--rows=100", "--columns=16", "--inner=5", "--tile=4"));
+    passes_the_checker("work_queue", "search", WORDS("--scale=8", "--degree=4", "--seed=2"));
+}
+
 static void refuses(const char *line, const char *reason)
 {
     struct process *job = run(2, line, "SHMEM_SYMMETRIC_SIZE=1M");
@@ -145,6 +176,7 @@ int main(void)
         cmocka_unit_test(awkward_shapes_work_on_one_machine),
         cmocka_unit_test(all_work_across_machines),
         cmocka_unit_test(puts_may_go_through_the_engine),
+        cmocka_unit_test(the_checker_finds_no_race),
         cmocka_unit_test(mistakes_in_options_are_named_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
