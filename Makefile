@@ -1,5 +1,5 @@
-# Shortcuts for CMake. Each target but `all` and `install` first installs the Debian packages
-# that it lacks. docs/install.md lists the variables.
+# Shortcuts for CMake. Each target but `all`, `install` and `test-gpu` first installs the Debian
+# packages that it lacks. docs/install.md lists the variables.
 
 DEMO_PACKAGES  = gcc g++ libc6-dev cmake pkg-config libhwloc-dev
 BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev libdw-dev
@@ -19,7 +19,7 @@ CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREF
 COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test test-aarch64 bench deb lint ci-packages clean
+.PHONY: all install demo test test-aarch64 test-gpu bench deb lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -44,6 +44,11 @@ test:
 test-aarch64:
 	@scripts/need-packages $(ARM_PACKAGES)
 	scripts/test-aarch64 $(BUILD)-aarch64 $(CTEST_FLAGS)
+
+# Installs nothing: a compiler, CMake and CUDA are enough.
+test-gpu:
+	timeout 20 $(CONFIGURE)
+	JOBS=$(JOBS) scripts/test-gpu $(BUILD)
 
 # Status 3 is a missed target, which is printed, and is no reason to stop.
 bench:

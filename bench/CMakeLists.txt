@@ -1,6 +1,7 @@
 # Benchmarks see only the public headers. peerbench.c is left to `compare`, which builds it for
 # each library.
 add_compile_definitions(_GNU_SOURCE)
+add_subdirectory(cuda)
 add_subdirectory(workloads)
 
 if(ISOMEM_ACLSHMEM)

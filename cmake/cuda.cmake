@@ -1,7 +1,7 @@
 # Finds the CUDA toolkit. The few .cu files are built by plain commands, because enabling the
 # language would slow every first configuration by several seconds.
 option(ISOMEM_CUDA "Build for NVIDIA GPUs, if the CUDA toolkit 12 or later is installed" ON)
-set(ISOMEM_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for; later ones use the last")
+set(ISOMEM_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for, the oldest first")
 
 # isomem_cuda_headers: the plugin and the simulated GPU are built. isomem_nvcc: kernels are too.
 set(isomem_cuda_headers OFF)
@@ -18,13 +18,10 @@ if(ISOMEM_CUDA AND NOT CMAKE_CROSSCOMPILING AND NOT ISOMEM_SANITIZE MATCHES thre
   endif()
 endif()
 
-set(isomem_cuda_targets)
-foreach(architecture ${ISOMEM_CUDA_ARCHITECTURES})
-  list(APPEND isomem_cuda_targets -gencode arch=compute_${architecture},code=sm_${architecture})
-  set(last_architecture ${architecture})
-endforeach()
-list(APPEND isomem_cuda_targets
-     -gencode arch=compute_${last_architecture},code=compute_${last_architecture})
+# One source serves all, so it is translated once, and kept for the driver to finish for later GPUs.
+list(GET ISOMEM_CUDA_ARCHITECTURES 0 oldest_gpu)
+list(JOIN ISOMEM_CUDA_ARCHITECTURES ",sm_" gpus)
+set(isomem_cuda_targets -arch=compute_${oldest_gpu} -code=compute_${oldest_gpu},sm_${gpus})
 
 # Makes `output` in the current build folder. The other arguments go to nvcc.
 function(isomem_run_nvcc output source)

@@ -35,7 +35,7 @@ struct registration : isomem_cuda_module {
 
 /* How many blocks of a kernel the current device holds at once. */
 template <class Kernel>
-cudaError_t count_resident(Kernel kernel, dim3 threads, size_t shared_bytes, size_t *blocks)
+static cudaError_t count_resident(Kernel kernel, dim3 threads, size_t shared_bytes, size_t *blocks)
 {
     int device = 0, processors = 0, each = 0;
     cudaError_t error = cudaGetDevice(&device);
@@ -51,10 +51,11 @@ cudaError_t count_resident(Kernel kernel, dim3 threads, size_t shared_bytes, siz
 
 /* As kernel<<<blocks, threads, shared_bytes, stream>>>(arguments...), but all blocks run at the
  * same time, so they may wait for each other. Returns 0, or prints the reason and returns a
- * negative errno: -E2BIG if they do not fit on the GPU together. */
+ * negative errno: -E2BIG if they do not fit on the GPU together. It is static because each shared
+ * object may have its own CUDA runtime, which knows only that object's kernels. */
 template <class... Parameters>
-int launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, size_t shared_bytes,
-           cudaStream_t stream, detail::same<Parameters>... arguments)
+static int launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, size_t shared_bytes,
+                  cudaStream_t stream, detail::same<Parameters>... arguments)
 {
     const char *call = "shmemx::launch";
     isomem_cuda_prepare_1(call);

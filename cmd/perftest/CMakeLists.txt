@@ -2,7 +2,7 @@
 add_library(perftest_objects OBJECT main.c options.c sweep.c verify.c report.c kernels_cpu.c
                                     ../oshrun/binding.c)
 target_compile_definitions(perftest_objects PRIVATE _GNU_SOURCE ISOMEM_VERSION="${PROJECT_VERSION}")
-target_link_libraries(perftest_objects PUBLIC isomem)
+target_link_libraries(perftest_objects PUBLIC isomem ${CMAKE_DL_LIBS})
 if(HWLOC_FOUND)
   target_link_libraries(perftest_objects PUBLIC PkgConfig::HWLOC)
   target_compile_definitions(perftest_objects PRIVATE HAVE_HWLOC)
@@ -11,6 +11,13 @@ endif()
 add_executable(isomem_perftest)
 target_link_libraries(isomem_perftest PRIVATE perftest_objects)
 install(TARGETS isomem_perftest)
+
+if(isomem_nvcc)
+  add_library(isomem_perftest_cuda MODULE)
+  isomem_cuda_source(isomem_perftest_cuda kernels_cuda.cu)
+  add_dependencies(gpu_programs isomem_perftest)
+  install(TARGETS isomem_perftest_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 
 # The name that it is called by chooses the engine.
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
@@ -23,11 +24,14 @@ const size_t type_widths[] = {4, 1, 1, 2, 4, 8, 1, 2, 4, 8};
 const char *const metric_names[] = {"bw", "lat", NULL};
 static const char *const analysis_names[] = {"none", "plot", "md", NULL};
 
+static const char *const device_names[] = {"cpu", "cuda", NULL};
+
 static const char help[] =
     "Measures and verifies one engine's transfers. Starts its own PEs, prints a table,\n"
     "and writes CSV files to output/.\n"
     "\n"
     "  --engine NAME             mte, sdma, udma or rdma [from the program's name, or udma]\n"
+    "  --device KIND             cpu or cuda [cpu]\n"
     "  -t, --test-type TEST      put, bi_put, get, bi_get, put_signal or all [put]\n"
     "  -d, --datatype TYPE       float, char, int8 to int64, uint8 to uint64, or all [float]\n"
     "  -b, --block-size N        1 to 32 blocks, each with its own QP and data [1; mte 32]\n"
@@ -50,6 +54,7 @@ static const char help[] =
 
 enum {
     ENGINE = UCHAR_MAX + 1,
+    DEVICE,
     BLOCK_RANGE,
     EXPONENT_RANGE,
     LOOP_COUNT,
@@ -66,6 +71,7 @@ enum {
 
 static const struct option table[] = {
     {"engine", required_argument, NULL, ENGINE},
+    {"device", required_argument, NULL, DEVICE},
     {"test-type", required_argument, NULL, 't'},
     {"datatype", required_argument, NULL, 'd'},
     {"block-size", required_argument, NULL, 'b'},
@@ -152,6 +158,7 @@ static void take(struct options *options, struct span *block_range, int code, ch
     struct plan *plan = &options->plan;
     switch (code) {
     case ENGINE: plan->engine = choice("--engine", optarg, engine_names); break;
+    case DEVICE: plan->device = choice("--device", optarg, device_names); break;
     case 't': plan->tests = one_or_all(choice("--test-type", optarg, test_names), TESTS); break;
     case 'd': plan->types = one_or_all(choice("--datatype", optarg, type_names), DATATYPES); break;
     case 'b': plan->blocks = only(number("--block-size", optarg, 1, BLOCKS_MOST)); break;
@@ -195,7 +202,7 @@ static void check_sizes(const struct options *options)
                engine_names[plan->engine]);
     size_t needed = 2 * plan_buffer_bytes(plan) * (size_t)options->pes_here;
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    if (needed > memory)
+    if (plan->device == DEVICE_CPU && needed > memory)
         refuse("the PEs here need %.1f GiB, and the machine has %.1f; lower the exponent or the "
                "count of blocks",
                (double)needed / GIB, (double)memory / GIB);
@@ -206,6 +213,9 @@ static void check_sizes(const struct options *options)
 
 static void check_plan(const struct plan *plan)
 {
+    if (plan->device == DEVICE_CUDA && plan->engine == ENGINE_RDMA)
+        refuse(
+            "a GPU does not reach the network; give rdma '--device cpu', or choose another engine");
     if (plan->metric == METRIC_LAT && plan->tests.last != TEST_PUT)
         refuse("--metric lat times only puts; give '-t put'");
     if (plan->engine != ENGINE_MTE && plan->blocks.last > 1 && plan->tests.last == TEST_PUT_SIGNAL)
@@ -239,12 +249,27 @@ static void settle(struct options *options, struct span block_range)
         plan->issuer = number("SHMEM_CYCLE_PROF_PE", issuer, 0, options->pes - 1);
 }
 
+static void *allocate_pages(size_t bytes) { return aclshmem_align(4096, bytes); }
+
+static const struct device *load_device(int kind)
+{
+    static const struct device cpu = {aclrtSetDevice, aclshmemx_init_attr, allocate_pages,
+                                      aclrtMemcpy, cpu_measure};
+    if (kind == DEVICE_CPU)
+        return &cpu;
+    void *library = dlopen(CUDA_DEVICE_LIBRARY, RTLD_NOW);
+    const struct device *cuda = library ? dlsym(library, CUDA_DEVICE_NAME) : NULL;
+    if (!cuda)
+        refuse("%s; for '--device cuda', build isomem where the CUDA toolkit is installed",
+               dlerror());
+    return cuda;
+}
+
 struct options options_parse(int argc, char **argv)
 {
     struct options options = {
         .program = program_invocation_short_name,
         .plan = {.engine = ENGINE_UDMA, .exponents = {3, 17}, .calls = 1000, .workspace_kib = 16},
-        .measure = cpu_measure,
         .pes = 2,
         .pes_here = 2,
         .address = "tcp://127.0.0.1:8768"};
@@ -261,5 +286,6 @@ struct options options_parse(int argc, char **argv)
     settle(&options, block_range);
     check_plan(&options.plan);
     check_sizes(&options);
+    options.device = load_device(options.plan.device);
     return options;
 }

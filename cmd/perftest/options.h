@@ -1,13 +1,14 @@
 /* The command line. */
 #pragma once
 
-#include "point.h"
+#include "device.h"
 
 #define EXIT_USAGE 2
 #define PES_HERE_MOST 1024
 
 enum test { TEST_PUT, TEST_BI_PUT, TEST_GET, TEST_BI_GET, TEST_PUT_SIGNAL, TESTS };
 enum metric { METRIC_BW, METRIC_LAT };
+enum device_kind { DEVICE_CPU, DEVICE_CUDA };
 enum analysis { ANALYSE_NONE, ANALYSE_PLOT, ANALYSE_MD };
 
 #define DATATYPES 10
@@ -24,7 +25,7 @@ struct span {
 
 /* What all PEs of a run must agree on. It has only ints, so it can be compared as bytes. */
 struct plan {
-    int engine, metric;
+    int device, engine, metric;
     struct span tests, types, blocks, exponents;
     int calls, batch, workspace_kib;
     int issuer; /* of one-way tests */
@@ -33,7 +34,7 @@ struct plan {
 struct options {
     const char *program;
     struct plan plan;
-    measure_function *measure;
+    const struct device *device;
     int analysis;
     int pes, pes_here, first_pe, first_device;
     const char *address;

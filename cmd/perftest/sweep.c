@@ -11,9 +11,8 @@
 #define HEAP_SPARE ((size_t)16 << 20)
 #define SIGNALS_PER_POINT 1000000
 
-/* Symmetric. */
+/* Symmetric, in the host's memory. */
 struct control {
-    uint64_t signals[BLOCKS_MOST];
     uint64_t failed_point; /* counted from 1; whoever finds a difference tells all */
     struct plan plan;
 };
@@ -22,7 +21,8 @@ struct sweep {
     const struct options *options;
     int pe;
     aclrtStream stream;
-    char *source, *dest;
+    char *source, *dest; /* on the device, and so are the signals */
+    uint64_t *signals;
     struct control *control;
     uint64_t number, count; /* of points */
     bool failed;
@@ -46,11 +46,11 @@ static int join(const struct options *options, int pe)
                                   .local_mem_size = heap > HEAP_LEAST ? heap : HEAP_LEAST,
                                   .option_attr.data_op_engine_type = engines[plan->engine]};
     snprintf(attr.ip_port, sizeof attr.ip_port, "%s", options->address);
-    if (aclInit(NULL) || aclrtSetDevice(options->first_device + pe - options->first_pe) ||
+    if (aclInit(NULL) || options->device->choose(options->first_device + pe - options->first_pe) ||
         (plan->engine != ENGINE_MTE &&
          aclshmemx_set_qp_num(engines[plan->engine], (uint32_t)plan->blocks.last)))
         return -EINVAL;
-    int status = aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attr);
+    int status = options->device->init(ACLSHMEMX_INIT_WITH_DEFAULT, &attr);
     if (status == -EADDRINUSE)
         complain("the port of %s is busy, perhaps with another run; wait for that, or give a free "
                  "one with -ipport tcp://HOST:PORT",
@@ -98,16 +98,18 @@ static void run_point(struct sweep *sweep, struct report *report, int test,
     int pe = sweep->pe, previous = (pe + sweep->options->pes - 1) % sweep->options->pes;
     bool gets = point->operation == OPERATION_GET;
     int sender = gets ? point->peer : previous;
+    const struct device *device = sweep->options->device;
     struct window windows[BLOCKS_MOST] = {0};
 
     report_progress(report, sweep->number, sweep->count, point);
-    require(!verify_prepare(point, sweep->number, pe, sender));
+    require(!verify_prepare(device, point, sweep->number, pe, sender));
     aclshmem_barrier_all();
     if (issues(sweep, test, pe))
-        require(!sweep->options->measure(point, sweep->stream, windows));
+        require(!device->measure(point, sweep->stream, windows));
     aclshmem_barrier_all();
     bool receives = issues(sweep, test, gets ? pe : previous);
-    bool verified = agree(sweep, !receives || verify_arrival(point, sweep->number, pe, sender));
+    bool verified =
+        agree(sweep, !receives || verify_arrival(device, point, sweep->number, pe, sender));
     report_point(report, point, windows, verified);
     sweep->failed |= !verified;
     sweep->number++;
@@ -140,7 +142,7 @@ static void run_series(struct sweep *sweep, int test, int type)
                           .dest = sweep->dest,
                           .source = sweep->source,
                           .width = type_widths[type],
-                          .signals = sweep->control->signals,
+                          .signals = sweep->signals,
                           .calls = (uint32_t)plan->calls,
                           .batch = (uint32_t)plan->batch,
                           .issue_only = plan->metric == METRIC_LAT,
@@ -166,8 +168,9 @@ int sweep_run(const struct options *options, int pe)
     struct sweep sweep = {.options = options, .pe = pe};
     require((sweep.control = aclshmem_calloc(1, sizeof *sweep.control)));
     compare_plans(&sweep);
-    require((sweep.source = aclshmem_align(4096, plan_buffer_bytes(plan))));
-    require((sweep.dest = aclshmem_align(4096, plan_buffer_bytes(plan))));
+    require((sweep.source = options->device->allocate(plan_buffer_bytes(plan))));
+    require((sweep.dest = options->device->allocate(plan_buffer_bytes(plan))));
+    require((sweep.signals = options->device->allocate(BLOCKS_MOST * sizeof *sweep.signals)));
     require(!aclrtCreateStream(&sweep.stream));
 
     for (int type = plan->types.first; type <= plan->types.last; type++)

@@ -32,29 +32,30 @@ static void chunk_fill(struct chunk *chunk, uint64_t number, int pe, uint64_t fl
     }
 }
 
-static int chunk_store(const struct chunk *chunk, char *buffer)
+static int chunk_store(const struct device *device, const struct chunk *chunk, char *buffer)
 {
-    return aclrtMemcpy(buffer + chunk->offset, chunk->bytes, chunk->words, chunk->bytes,
-                       ACL_MEMCPY_HOST_TO_DEVICE);
+    return device->copy(buffer + chunk->offset, chunk->bytes, chunk->words, chunk->bytes,
+                        ACL_MEMCPY_HOST_TO_DEVICE);
 }
 
-int verify_prepare(const struct point *point, uint64_t number, int pe, int sender)
+int verify_prepare(const struct device *device, const struct point *point, uint64_t number, int pe,
+                   int sender)
 {
     int status = 0;
     for (struct chunk chunk = {0}; !status && chunk_next(&chunk, point);) {
         chunk_fill(&chunk, number, pe, 0);
-        status = chunk_store(&chunk, point->source);
+        status = chunk_store(device, &chunk, point->source);
         chunk_fill(&chunk, number, sender, UINT64_MAX);
-        status = status ? status : chunk_store(&chunk, point->dest);
+        status = status ? status : chunk_store(device, &chunk, point->dest);
     }
     return status;
 }
 
-static bool verify_signals(const struct point *point, int pe)
+static bool verify_signals(const struct device *device, const struct point *point, int pe)
 {
     uint64_t signals[BLOCKS_MOST], last = point->first_signal + WARM_UP_CALLS + point->calls - 1;
-    if (aclrtMemcpy(signals, sizeof signals, point->signals, sizeof signals,
-                    ACL_MEMCPY_DEVICE_TO_HOST))
+    if (device->copy(signals, sizeof signals, point->signals, sizeof signals,
+                     ACL_MEMCPY_DEVICE_TO_HOST))
         return false;
     for (int block = 0; block < point->blocks; block++) {
         if (signals[block] != last) {
@@ -66,12 +67,13 @@ static bool verify_signals(const struct point *point, int pe)
     return true;
 }
 
-bool verify_arrival(const struct point *point, uint64_t number, int pe, int sender)
+bool verify_arrival(const struct device *device, const struct point *point, uint64_t number, int pe,
+                    int sender)
 {
     for (struct chunk chunk = {0}; chunk_next(&chunk, point);) {
         unsigned char found[sizeof chunk.words];
-        if (aclrtMemcpy(found, sizeof found, point->dest + chunk.offset, chunk.bytes,
-                        ACL_MEMCPY_DEVICE_TO_HOST))
+        if (device->copy(found, sizeof found, point->dest + chunk.offset, chunk.bytes,
+                         ACL_MEMCPY_DEVICE_TO_HOST))
             return false;
         chunk_fill(&chunk, number, sender, 0);
         const unsigned char *expected = (const unsigned char *)chunk.words;
@@ -85,5 +87,5 @@ bool verify_arrival(const struct point *point, uint64_t number, int pe, int send
                  chunk.offset / point->stride, sender);
         return false;
     }
-    return point->operation != OPERATION_PUT_SIGNAL || verify_signals(point, pe);
+    return point->operation != OPERATION_PUT_SIGNAL || verify_signals(device, point, pe);
 }

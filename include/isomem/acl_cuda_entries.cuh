@@ -15,8 +15,8 @@
 
 namespace isomem::acl_cuda
 {
-inline __device__ void move(void *dst, const void *src, size_t bytes, int pe, uint32_t qp,
-                            unsigned how, const char *call);
+ISOMEM_DEVICE void move(void *dst, const void *src, size_t bytes, int pe, uint32_t qp, unsigned how,
+                        const char *call);
 ISOMEM_DEVICE void signal(void *dst, const void *src, size_t bytes, uint64_t *sig_addr,
                           uint64_t value, int pe, uint32_t qp, unsigned how, const char *call);
 ISOMEM_DEVICE uint64_t atomic(const void *dst, size_t bytes, int kind, uint64_t value,
@@ -55,16 +55,24 @@ ISOMEM_DEVICE uint64_t share(uint64_t value)
     return slot;
 }
 
-inline __device__ void move(void *dst, const void *src, size_t bytes, int pe, uint32_t qp,
-                            unsigned how, const char *call)
+/* One copy of the loops serves all the calls of a kernel. */
+inline __device__ __attribute__((noinline)) void copy_bytes(char *to, const char *from,
+                                                            size_t bytes)
 {
+    shmemx::detail::move<block>(to, from, bytes);
+}
+
+ISOMEM_DEVICE void move(void *dst, const void *src, size_t bytes, int pe, uint32_t qp, unsigned how,
+                        const char *call)
+{
+    using shmemx::detail::translate;
     prepare(qp, how, call);
-    if (how & ISOMEM_ACL_GET)
-        shmemx::get<block>(static_cast<char *>(dst), static_cast<const char *>(src), bytes, pe,
-                           call);
-    else
-        shmemx::put<block>(static_cast<char *>(dst), static_cast<const char *>(src), bytes, pe,
-                           call);
+    auto *to = static_cast<char *>(dst);
+    const auto *from = static_cast<const char *>(src);
+    if (bytes && how & ISOMEM_ACL_GET)
+        copy_bytes(to, translate(from, bytes, pe, call), bytes);
+    else if (bytes)
+        copy_bytes(translate(to, bytes, pe, call), from, bytes);
 }
 
 ISOMEM_DEVICE void signal(void *dst, const void *src, size_t bytes, uint64_t *sig_addr,

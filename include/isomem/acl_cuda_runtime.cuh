@@ -96,6 +96,16 @@ inline void *allocate_zeroed(size_t count, size_t size)
     return block;
 }
 
+inline void *allocate_aligned(size_t alignment, size_t size)
+{
+    if (alignment && 256 % alignment == 0)
+        return shmemx_cuda_malloc(size);
+    isomem_cuda_complain_1("aclshmem_align", EINVAL,
+                           "the alignment is %zu; on a GPU, give a power of two up to 256",
+                           alignment);
+    return nullptr;
+}
+
 /* clang-format off */
 #define ISOMEM_ACL_BOTH(result, name, parameters, in_kernel, on_host) \
     __host__ __device__ inline result name parameters \
@@ -132,7 +142,7 @@ ISOMEM_DEVICE int64_t GetSystemCycle()
 } // namespace AscendC
 
 template <typename Kernel, typename... Arguments>
-void aclshmemx_launch(Kernel kernel, int blocks, cudaStream_t stream, Arguments... arguments)
+static void aclshmemx_launch(Kernel kernel, int blocks, cudaStream_t stream, Arguments... arguments)
 {
     using namespace isomem::acl_cuda;
     if (shmemx::launch(kernel, unsigned(blocks), threads_per_block, 0, stream, arguments...) ||
@@ -153,6 +163,7 @@ void aclshmemx_launch(Kernel kernel, int blocks, cudaStream_t stream, Arguments.
 #define aclshmemx_init_attr isomem::acl_cuda::init
 #define aclshmem_malloc shmemx_cuda_malloc
 #define aclshmem_calloc isomem::acl_cuda::allocate_zeroed
+#define aclshmem_align isomem::acl_cuda::allocate_aligned
 #define aclshmem_free shmemx_cuda_free
 #define aclshmem_my_pe isomem::acl_cuda::my_pe
 #define aclshmem_n_pes isomem::acl_cuda::n_pes

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert(sizeof(CUipcMemHandle) == sizeof((struct gpu_card *)0)->handle, "a card's handle");
@@ -20,10 +21,15 @@ static struct {
     CUdevice device;
     CUcontext context;
     CUdeviceptr memory;
-    void *fault;
+    bool fault_is_pinned;
     CUmodule module;
     CUfunction step;
 } gpu;
+
+/* Not CUDA's memory, which a reset of the device or the program's exit would take from under the
+ * thread that watches it. No machine has larger pages. */
+#define FAULT_BYTES ((size_t)64 << 10)
+static void *fault_page;
 
 static const char *explain(CUresult result)
 {
@@ -116,16 +122,24 @@ static int allocate(const struct gpu_plan *plan, int number)
     if (status)
         return status;
     gpu.memory = memory;
-    /* With unified addressing, kernels use this memory under the host's address. */
-    void *fault;
-    status = check(cuMemHostAlloc(&fault, sizeof(struct isomem_cuda_fault),
-                                  CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
-                   "cannot allocate pinned memory");
-    if (status)
-        return status;
-    gpu.fault = memset(fault, 0, sizeof(struct isomem_cuda_fault));
     status = check(cuMemsetD8(memory, 0, plan->zeroed_bytes), "cannot write to the heap");
     return status ? status : synchronize();
+}
+
+static int share_fault(struct gpu_device *device)
+{
+    if (!fault_page && !(fault_page = aligned_alloc(FAULT_BYTES, FAULT_BYTES)))
+        return gpu.fail(ENOMEM, "no private memory is left");
+    CUdeviceptr mapped;
+    int status = check(cuMemHostRegister(fault_page, FAULT_BYTES, CU_MEMHOSTREGISTER_DEVICEMAP),
+                       "cannot pin memory");
+    gpu.fault_is_pinned = !status;
+    if (status || (status = check(cuMemHostGetDevicePointer(&mapped, fault_page, 0),
+                                  "the GPU cannot reach the host's memory")))
+        return status;
+    device->fault = memset(fault_page, 0, sizeof *device->fault);
+    device->fault_for_kernels = (void *)(uintptr_t)mapped;
+    return 0;
 }
 
 static int write_card(struct gpu_card *card)
@@ -147,10 +161,9 @@ static int open_gpu(const struct gpu_plan *plan, struct gpu_device *device)
     int status;
     if ((status = choose(plan, &device->card.device)) || (status = join()) ||
         (status = load_step()) || (status = allocate(plan, device->card.device)) ||
-        (status = write_card(&device->card)))
+        (status = share_fault(device)) || (status = write_card(&device->card)))
         return status;
     device->memory = (char *)(uintptr_t)gpu.memory;
-    device->fault = gpu.fault;
     device->host_atomics = has(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED);
     return 0;
 }
@@ -158,8 +171,8 @@ static int open_gpu(const struct gpu_plan *plan, struct gpu_device *device)
 static void close_gpu(void)
 {
     if (gpu.context && !enter()) {
-        if (gpu.fault)
-            cuMemFreeHost(gpu.fault);
+        if (gpu.fault_is_pinned)
+            cuMemHostUnregister(fault_page);
         if (gpu.memory)
             cuMemFree(gpu.memory);
         if (gpu.module)

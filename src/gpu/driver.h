@@ -20,7 +20,7 @@ struct gpu_plan {
 
 struct gpu_device {
     char *memory;
-    struct isomem_cuda_fault *fault; /* zeroed */
+    struct isomem_cuda_fault *fault, *fault_for_kernels; /* one zeroed record */
     struct gpu_card card;
     bool host_atomics;
 };

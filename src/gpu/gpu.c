@@ -77,7 +77,7 @@ static void lay_out(struct gpu *gpu, size_t heap_bytes)
                                           .control = &head->control,
                                           .entered = counts,
                                           .arrived = counts + instance->npes,
-                                          .fault = gpu->device.fault,
+                                          .fault = gpu->device.fault_for_kernels,
                                           .timeout = (uint64_t)instance->settings.cuda_timeout};
     memcpy(gpu->view.queues, gpu->request.queues, sizeof gpu->view.queues);
     gpu->host_view = gpu->view;

@@ -65,6 +65,14 @@ if(ISOMEM_ACLSHMEM)
   target_link_libraries(cpu_one_source PRIVATE isomem)
   isomem_add_test(cpu_one_source COMMAND oshrun -np 3 $<TARGET_FILE:cpu_one_source>)
 
+  add_library(sim_perftest MODULE)
+  set_target_properties(sim_perftest PROPERTIES OUTPUT_NAME isomem_perftest_cuda)
+  sim_source(sim_perftest ${PROJECT_SOURCE_DIR}/cmd/perftest/kernels_cuda.cu)
+  isomem_cmocka_test(cuda_perftest SOURCES perftest.c)
+  target_compile_definitions(cuda_perftest PRIVATE SIM_PATH="${sim_path}"
+                             FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+  add_dependencies(cuda_perftest sim_perftest isomem_perftest)
+
   sim_program(sim_mistakes gpu/mistakes.cu)
   include(gpu/mistakes.cmake)
   add_mistake_tests(sim_test sim_mistakes)

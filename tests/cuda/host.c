@@ -106,9 +106,10 @@ TEST(any_step_of_init_may_fail_on_one_pe_and_be_tried_again)
 {
     for (const char *const *call = WORDS(
              "cuInit", "cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuCtxSetCurrent", "cuModuleLoad",
-             "cuModuleGetFunction", "cuMemAlloc", "cuMemHostAlloc", "cuMemsetD8",
-             "cuCtxSynchronize", "cuIpcGetMemHandle", "cuDeviceGetUuid", "cuDeviceCanAccessPeer",
-             "cuIpcOpenMemHandle", "cuMemcpyHtoD", "cuStreamSynchronize", "cuModuleGetGlobal");
+             "cuModuleGetFunction", "cuMemAlloc", "cuMemHostRegister", "cuMemHostGetDevicePointer",
+             "cuMemsetD8", "cuCtxSynchronize", "cuIpcGetMemHandle", "cuDeviceGetUuid",
+             "cuDeviceCanAccessPeer", "cuIpcOpenMemHandle", "cuMemcpyHtoD", "cuStreamSynchronize",
+             "cuModuleGetGlobal");
          *call; call++) {
         char setting[64];
         snprintf(setting, sizeof setting, "SIM_FAIL=%s", *call);
@@ -163,7 +164,7 @@ TEST(a_refused_request_leaves_all_usable)
     assert_told(job_run(2, "opened_twice", PLAIN), WORDS("has a GPU heap already"));
     assert_told(job_run(2, "heap_full", PLAIN), WORDS("asked for 1 bytes", "GPU heap's 1048576"));
     assert_told(job_run(2, "pins_full", PLAIN), WORDS("256 such blocks"));
-    assert_told(job_run(2, "pin_fails", SIM("SIM_FAIL=cuMemHostRegister")),
+    assert_told(job_run(2, "pin_fails", SIM("SIM_FAIL=cuMemHostRegister", "SIM_SPARE=2")),
                 WORDS("PE 1: shmemx_cuda_malloc_host", "cannot pin"));
 }
 

@@ -102,6 +102,9 @@ int main(int argc, char **argv)
     example_try(aclshmemx_set_qp_num(ACLSHMEM_DATA_OP_UDMA, blocks));
     example_start(&job, ACLSHMEM_DATA_OP_SDMA | ACLSHMEM_DATA_OP_UDMA);
     auto *symmetric = static_cast<table *>(example_calloc(1, sizeof(table)));
+    void *aligned = aclshmem_align(256, 1);
+    CHECK(aligned && uintptr_t(aligned) % 256 == 0);
+    aclshmem_free(aligned);
     static table own;
     for (int i = 0; i < count; i++)
         own.rows[OWN][i] = value(job.pe, i);

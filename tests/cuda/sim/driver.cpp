@@ -3,7 +3,8 @@
  *
  *   SIM_GPUS=N       how many there are (1)
  *   SIM_LINK=WORD    between them: none, pcie (no atomics), or hidden (each process sees its own)
- *   SIM_FAIL=CALL    PE 1's first use of this call fails
+ *   SIM_FAIL=CALL    PE 1's first use of this call fails,
+ *   SIM_SPARE=N      or the one after so many
  */
 #include <cuda_runtime.h>
 
@@ -40,7 +41,7 @@ struct driver {
     std::recursive_mutex lock;
     std::map<char *, mapping> mappings;
     std::map<char *, size_t> pins;
-    std::set<void *> others; /* modules, streams and host allocations */
+    std::set<void *> others; /* modules and streams */
     int accesses = 0;
     bool started = false;
 
@@ -81,11 +82,11 @@ bool fails(const char *call, bool needs_context)
 {
     require(state.started, "cuInit comes first");
     require(!needs_context || !contexts.empty(), "the thread has a context");
-    static bool failed;
+    static int uses;
     const char *wanted = getenv("SIM_FAIL");
-    if (failed || !wanted || strncmp(call, wanted, strlen(wanted)) != 0 || !is("ISOMEM_PE", "1"))
+    if (!wanted || strncmp(call, wanted, strlen(wanted)) != 0 || !is("ISOMEM_PE", "1"))
         return false;
-    return failed = true;
+    return uses++ == number("SIM_SPARE", 0);
 }
 
 #define BEGIN(needs_context)                                                                       \
@@ -119,10 +120,10 @@ void unmap(char *memory)
     state.mappings.erase(memory);
 }
 
-void *make(size_t bytes)
+void *make()
 {
     guard locked(state.lock);
-    return *state.others.insert(memset(malloc(bytes), 0xa5, bytes)).first;
+    return *state.others.insert(malloc(1)).first;
 }
 
 CUresult drop(void *object)
@@ -321,14 +322,14 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned)
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *mapped, void *address, unsigned flags)
 {
     BEGIN(true);
-    *address = make(bytes);
+    guard locked(state.lock);
+    require(!flags && state.pins.count(static_cast<char *>(address)), "the memory is pinned");
+    *mapped = CUdeviceptr(address);
     return CUDA_SUCCESS;
 }
-
-CUresult cuMemFreeHost(void *address) { return drop(address); }
 
 CUresult cuMemHostRegister(void *address, size_t bytes, unsigned flags)
 {
@@ -378,7 +379,7 @@ CUresult cuModuleLoad(CUmodule *module, const char *path)
 {
     BEGIN(true);
     require(strstr(path, "/isomem/cuda.fatbin"), "the kernel lies beside the plugin");
-    *module = static_cast<CUmodule>(make(1));
+    *module = static_cast<CUmodule>(make());
     return CUDA_SUCCESS;
 }
 
@@ -445,7 +446,7 @@ cudaError_t cudaMemset(void *dest, int value, size_t bytes)
 
 cudaError_t cudaStreamCreate(cudaStream_t *stream)
 {
-    *stream = static_cast<cudaStream_t>(make(1));
+    *stream = static_cast<cudaStream_t>(make());
     return cudaSuccess;
 }
 

@@ -1,0 +1,43 @@
+/* The performance test's GPU kernel, on the simulated GPU: its data must arrive. */
+#include "harness.h"
+
+#define RUN(program, setting, ...)                                                                 \
+    process_run(WORDS(BIN_DIR "/" program, "--device", "cuda", "-ipport", free_address(), "-e",    \
+                      "7", "--loop-count", "7", __VA_ARGS__),                                      \
+                WORDS(SIM_PATH, setting))
+
+static void assert_verified(const struct process *process, int points)
+{
+    assert_clean(process);
+    assert_int_equal(count_text(process->out, "[Verification] SUCCESS"), points);
+    assert_int_equal(count_text(process->out, "_perftest done in pe"), 2);
+}
+
+TEST(every_engine_moves_the_data)
+{
+    assert_verified(RUN("mte_perftest", "SIM_GPUS=1", "-b", "2"), 1);
+    assert_verified(RUN("sdma_perftest", "SIM_GPUS=2", "-t", "get", "-b", "2"), 1);
+    assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "--batch", "3"), 1);
+    assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "-t", "put_signal"), 1);
+    assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "--metric", "lat"), 1);
+}
+
+TEST(what_cannot_run_is_refused)
+{
+    const struct process *process = RUN("udma_perftest", "SIM_GPUS=0", "-b", "1");
+    assert_int_equal(process->status, 1);
+    assert_contains(process->err, "finds no GPU");
+    process = RUN("rdma_perftest", "SIM_GPUS=1", "-b", "1");
+    assert_int_equal(process->status, 2);
+    assert_contains(process->err, "rdma", "--device cpu");
+}
+
+int main(void)
+{
+    CHECK_EQUAL(chdir(FOLDER), 0);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_engine_moves_the_data),
+        cmocka_unit_test(what_cannot_run_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
