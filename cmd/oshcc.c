@@ -66,6 +66,10 @@ static const char *const check_compiling[] = {"-Wp,-fsanitize=thread",
                                               "-fno-optimize-sibling-calls",
                                               "-DISOMEM_NO_INLINE"};
 
+/* clang gives no line to code that it has merged from two. */
+static const char check_clang[] =
+    "-Wp,-mllvm,-enable-tail-merge=false,-mllvm,-simplifycfg-sink-common=false";
+
 static const char **add_check_linking(const char **next, const char *library)
 {
     static char options[PATH_MAX + 32];
@@ -86,6 +90,7 @@ int main(int argc, char **argv)
     static char compiler[PATH_MAX], *include, *library;
     static const char **command;
     snprintf(compiler, sizeof compiler, "%s", getenv(VARIABLE) ? getenv(VARIABLE) : "");
+    bool is_clang = strstr(compiler, "clang");
     command = error_calloc(strlen(compiler) + (size_t)argc + 64, sizeof *command, NAME);
     const char **next = command;
     for (char *word = strtok(compiler, " \t\r\n"); word; word = strtok(NULL, " \t\r\n"))
@@ -112,6 +117,8 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; checking && i < COUNT_OF(check_compiling); i++)
         *next++ = check_compiling[i];
+    if (checking && is_clang)
+        *next++ = check_clang;
     if (linking && (has_input || showing)) {
         library = beside_us(LIB_FROM_BIN);
         next = checking ? add_check_linking(next, library) : next;

@@ -149,7 +149,10 @@ static bool find_line(const char *path, uintptr_t address, char *text, size_t ro
     size_t length = folder ? strlen(folder) : 0;
     if (length && !strncmp(position.file, folder, length) && position.file[length] == '/')
         position.file += length + 1;
-    snprintf(text, room, "%s:%lu", position.file, position.line);
+    if (position.line)
+        snprintf(text, room, "%s:%lu", position.file, position.line);
+    else
+        snprintf(text, room, "%s+%#lx (merged lines; compile with -O0)", position.file, address);
     return true;
 }
 

@@ -184,7 +184,6 @@ static void complete(struct queue *queue, struct actor *actor, int only)
             continue;
         order_learn_lane(order, actor, lane->last);
         order_learn_lane(order, actor, lane->last_get);
-        lane->fenced = lane->last;
         detector_finish_lane(lane);
     }
 }

@@ -12,7 +12,8 @@
 
 struct report_board {
     _Atomic int count;
-    _Atomic uint64_t made[4 * REPORTS_MAX];
+    _Atomic size_t keys;
+    _Atomic uint64_t made[32 * REPORTS_MAX];
     _Atomic bool named[SITES_MAX];
     struct {
         _Alignas(CACHE_LINE) _Atomic unsigned site;
@@ -48,21 +49,38 @@ __attribute__((destructor)) static void fail_if_reported(void)
         error_exit(EXIT_FAILURE);
 }
 
+/* False if the key was there already. */
+static bool key_add(struct report_board *board, uint64_t key)
+{
+    if (board->keys >= COUNT_OF(board->made) / 2)
+        return false;
+    for (size_t slot = key;; slot++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&board->made[slot % COUNT_OF(board->made)], &found,
+                                           key | 1))
+            return ++board->keys;
+        if (found == (key | 1))
+            return false;
+    }
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return hash_add(hash, text, strlen(text));
+}
+
 bool report_claim(struct checker *checker, const char *kind, unsigned site, unsigned other)
 {
     struct report_board *board = checker->reports;
     uint64_t sites = size_min(site, other) * SITES_MAX + size_max(site, other);
-    uint64_t key = hash_add(hash_add(0, &sites, sizeof sites), kind, strlen(kind)) | 1;
-    if (board->count >= REPORTS_MAX)
+    if (board->count >= REPORTS_MAX || !key_add(board, hash_text(sites, kind)))
         return false;
-    for (size_t slot = key;; slot++) {
-        uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&board->made[slot % COUNT_OF(board->made)], &found, key))
-            break;
-        if (found == key)
-            return false;
-    }
     board->named[site] = board->named[other] = true;
+    /* The compiler may have made several sites of one line. */
+    uint64_t lines = hash_text(0, site_line(checker, site).text) +
+                     hash_text(0, site_line(checker, other).text);
+    if (!key_add(board, hash_text(lines, kind)))
+        return false;
     if (atomic_exchange(&reporter, getpid()) == 0)
         on_exit(note_status, NULL);
     if (++board->count == REPORTS_MAX)

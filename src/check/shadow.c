@@ -105,11 +105,17 @@ static bool meet(const struct shadow *shadow, int rank, uint64_t place, const st
     bool repeats = old->access.actor == new->access.actor && old->site == new->site;
     if (!(ordered || repeats) || !covers(new, old))
         return false;
-    if (new->access.is_record && old->access.is_record && old->access.is_write) {
-        struct record *record = order_find(&shadow->order, shadow_record_of(shadow, new->access));
-        if (record && !(ordered && record->on_word) && old->access.when != new->access.when)
-            record->on_word = shadow_record_of(shadow, old->access);
-    }
+    if (!old->access.is_record || !old->access.is_write)
+        return true;
+    /* Whoever waits for this word must still find all that the old update had to tell. */
+    const struct record *told = order_find(&shadow->order, shadow_record_of(shadow, old->access));
+    if (told && told->tick > toucher->actor->clock.ticks[told->actor])
+        return false;
+    struct record *record = new->access.is_record
+                                ? order_find(&shadow->order, shadow_record_of(shadow, new->access))
+                                : NULL;
+    if (record && !(ordered && record->on_word) && record != told)
+        record->on_word = shadow_record_of(shadow, old->access);
     return true;
 }
 

@@ -1,0 +1,64 @@
+isomem_cmocka_test(check_waits SOURCES waits.c)
+isomem_cmocka_test(check_late SOURCES late.c)
+isomem_cmocka_test(check_trace SOURCES trace.c)
+target_compile_options(check_waits PRIVATE -g -fno-optimize-sibling-calls)
+
+if(NOT TARGET plugin_source OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+add_executable(run_pairs run_pairs.c)
+target_link_libraries(run_pairs PRIVATE test_support)
+
+# A program of pairs (pair.h), built by oshcc as a user would. A sanitizer of this build is only
+# linked, as the library needs it.
+function(isomem_pairs name compiler)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;FLAGS;RUN")
+  get_filename_component(compiler_name ${compiler} NAME)
+  set(program ${CMAKE_CURRENT_BINARY_DIR}/${name}_${compiler_name})
+  set(oshcc ${CMAKE_COMMAND} -E env SHMEM_CC=${compiler} $<TARGET_FILE:oshcc> ${arg_FLAGS})
+  set(objects)
+  foreach(source pair ${arg_SOURCES})
+    add_custom_command(OUTPUT ${program}.${source}.o
+      COMMAND ${oshcc} -Wall -Wextra -c ${CMAKE_CURRENT_SOURCE_DIR}/${source}.c
+              -o ${program}.${source}.o
+      DEPENDS ${source}.c pair.h oshcc VERBATIM)
+    list(APPEND objects ${program}.${source}.o)
+  endforeach()
+  add_custom_command(OUTPUT ${program}
+    COMMAND ${oshcc} ${objects} $<$<BOOL:${ISOMEM_SANITIZE}>:-fsanitize=${ISOMEM_SANITIZE}>
+            -o ${program}
+    DEPENDS ${objects} isomem isomem_race COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_target(check_${name}_${compiler_name} ALL DEPENDS ${program})
+  isomem_add_test(check_${name}.${compiler_name} COMMAND run_pairs ${program} ${arg_RUN}
+                  ENVIRONMENT "ASAN_OPTIONS=detect_leaks=0")
+endfunction()
+
+set(compilers ${CMAKE_C_COMPILER})
+if(NOT ISOMEM_SANITIZE)
+  find_program(GCC_PROGRAM gcc)
+  find_program(CLANG_PROGRAM clang)
+  set(compilers ${GCC_PROGRAM} ${CLANG_PROGRAM})
+  list(FILTER compilers EXCLUDE REGEX NOTFOUND)
+endif()
+set(plain -g -O0) # an optimiser may merge the calls of two lines
+foreach(compiler ${compilers})
+  if(ISOMEM_SANITIZE MATCHES thread)
+    break() # its hooks and its thread would be in the way
+  endif()
+  isomem_pairs(faults ${compiler} SOURCES faults FLAGS ${plain} RUN --check)
+  if(ISOMEM_ACLSHMEM)
+    isomem_pairs(engines ${compiler} SOURCES faults_engines FLAGS ${plain} RUN --check)
+  endif()
+  isomem_pairs(races ${compiler} SOURCES races_order races_sync FLAGS --check -O2)
+  execute_process(COMMAND ${compiler} -fopenmp -include omp.h -E -x c /dev/null
+                  RESULT_VARIABLE lacks_openmp OUTPUT_QUIET ERROR_QUIET)
+  if(NOT lacks_openmp)
+    isomem_pairs(threads ${compiler} SOURCES races_threads FLAGS --check -O2 -fopenmp)
+  endif()
+endforeach()
+
+# Only for the linters, which need a command for each source.
+add_library(check_pairs OBJECT EXCLUDE_FROM_ALL pair.c faults.c faults_engines.c races_order.c
+                                                races_sync.c races_threads.c)
+target_link_libraries(check_pairs PRIVATE isomem)
+target_compile_options(check_pairs PRIVATE -fopenmp)
