@@ -43,25 +43,32 @@ ALWAYS_INLINE unsigned qp_prepare(struct context *context, unsigned how, const c
            (how & ISOMEM_ACL_DEFER ? RMA_MORE : 0);
 }
 
-/* A submit of no bytes queues nothing that would wake the engine, so we finish the batch. */
-static void submit_nothing(struct context *context, const char *call)
+__attribute__((noinline)) static void move_with_flags(void *dst, const void *src, size_t bytes,
+                                                      int pe, struct context *context, unsigned how,
+                                                      const char *call)
 {
+    unsigned flags = qp_prepare(context, how, call) | RMA_NBI;
+    if (bytes || !(how & ISOMEM_ACL_SUBMIT)) {
+        (how & ISOMEM_ACL_GET ? rma_get : rma_put)(context, dst, src, bytes, pe, flags, call);
+        return;
+    }
+    /* A submit of no bytes queues nothing that would wake the engine, so we finish the batch. */
     if (inspecting())
         inspect_empty_submit(context);
     context_fence(context, call);
 }
 
+/* Each way out is a jump, so a plain transfer saves no registers here (udmabench). */
 void isomem_acl_move(void *dst, const void *src, size_t bytes, int pe, uint32_t qp, unsigned how,
                      const char *call)
 {
     struct context *context = qp_context(qp, how, call);
-    unsigned flags = qp_prepare(context, how, call) | RMA_NBI;
-    if (UNLIKELY(!bytes) && how & ISOMEM_ACL_SUBMIT)
-        submit_nothing(context, call);
+    if (UNLIKELY(how & ~(ISOMEM_ACL_ENGINE | ISOMEM_ACL_GET)))
+        move_with_flags(dst, src, bytes, pe, context, how, call);
     else if (how & ISOMEM_ACL_GET)
-        rma_get(context, dst, src, bytes, pe, flags, call);
+        rma_get(context, dst, src, bytes, pe, RMA_NBI, call);
     else
-        rma_put(context, dst, src, bytes, pe, flags, call);
+        rma_put(context, dst, src, bytes, pe, RMA_NBI, call);
 }
 
 void isomem_acl_signal(void *dst, const void *src, size_t bytes, uint64_t *sig_addr, uint64_t value,
