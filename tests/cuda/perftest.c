@@ -2,7 +2,7 @@
 #include "harness.h"
 
 #define RUN(program, setting, ...)                                                                 \
-    process_run(WORDS(BIN_DIR "/" program, "--device", "cuda", "-ipport", free_address(), "-e",    \
+    process_run(WORDS((BIN_DIR "/" program), "--device", "cuda", "-ipport", free_address(), "-e",  \
                       "7", "--loop-count", "7", __VA_ARGS__),                                      \
                 WORDS(SIM_PATH, setting))
 
@@ -15,11 +15,10 @@ static void assert_verified(const struct process *process, int points)
 
 TEST(every_engine_moves_the_data)
 {
-    assert_verified(RUN("mte_perftest", "SIM_GPUS=1", "-b", "2"), 1);
-    assert_verified(RUN("sdma_perftest", "SIM_GPUS=2", "-t", "get", "-b", "2"), 1);
+    assert_verified(RUN("mte_perftest", "SIM_GPUS=1", "-b", "2", "--metric", "lat"), 1);
+    assert_verified(RUN("sdma_perftest", "SIM_GPUS=2", "-t", "get"), 1);
     assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "--batch", "3"), 1);
     assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "-t", "put_signal"), 1);
-    assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "--metric", "lat"), 1);
 }
 
 TEST(what_cannot_run_is_refused)
