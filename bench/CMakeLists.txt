@@ -4,6 +4,11 @@ add_compile_definitions(_GNU_SOURCE)
 add_subdirectory(cuda)
 add_subdirectory(workloads)
 
+foreach(name corebench clusterbench hello)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE isomem::isomem)
+endforeach()
+
 if(ISOMEM_ACLSHMEM)
   add_executable(udmabench udmabench.c)
   target_link_libraries(udmabench PRIVATE isomem::isomem)

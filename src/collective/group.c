@@ -50,8 +50,8 @@ bool group_sit(struct group *group, const struct seating *seating, uint64_t key)
             !atomic_compare_exchange_strong(slot, &found, KEY_RESERVED))
             continue;
         me->seat = seating_seat(seating, me->rank, seat);
-        me->seat->rounds[0].note.round = me->seat->rounds[1].note.round = me->seat->merged.round =
-            0;
+        me->seat->rounds[0].note.round = me->seat->rounds[1].note.round = 0;
+        memset(me->seat->stamps, 0, sizeof me->seat->stamps);
         group->key_slot = slot;
         *slot = group->key = key | 1;
         return true;
@@ -167,6 +167,48 @@ static void note_merge(const struct merge *merge, void *into, const struct note 
         merge->combine(into, into, note->data, merge->count);
 }
 
+static struct stamp *member_stamp(const struct group *group, int member)
+{
+    return &group->members[0].seat->stamps[member][group->round % 2];
+}
+
+static uint64_t stamp_mark(const struct group *group, const struct signature *signature)
+{
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    uint64_t hash = (signature->step * odd ^ signature->values[0]) * odd;
+    hash = (hash ^ hash >> 32 ^ signature->values[1]) * odd;
+    return (hash & ~(uint64_t)UINT16_MAX) | (uint16_t)group->round;
+}
+
+static void stamp_post(const struct group *group, const struct signature *signature)
+{
+    struct stamp *stamp = member_stamp(group, group->me);
+    memcpy(&stamp->data, member_note(group, group->me)->data, sizeof stamp->data);
+    atomic_store_explicit(&stamp->mark, stamp_mark(group, signature), memory_order_release);
+}
+
+static void meet_pair(const struct group *group, const struct signature *signature,
+                      const struct merge *merge)
+{
+    const struct stamp *theirs = member_stamp(group, 1 - group->me);
+    uint64_t mark, expected = stamp_mark(group, signature);
+    struct wait wait = instance_wait(group->instance, group->call);
+    wait_describe(&wait, group_describe, group);
+    /* Pairs with the release in stamp_post(). */
+    WAIT_UNTIL(&wait, (uint16_t)(mark = atomic_load_explicit(
+                                     &theirs->mark, memory_order_acquire)) == (uint16_t)expected);
+    if (UNLIKELY(mark != expected))
+        group_reject(group);
+    if (!merge)
+        return;
+    _Alignas(16) uint64_t small = theirs->data;
+    const void *data[2];
+    data[group->me] = group_data_of(group, group->me);
+    data[1 - group->me] =
+        merge->bytes <= sizeof small ? &small : group_data_of(group, 1 - group->me);
+    merge->combine(merge->result, data[0], data[1], merge->count);
+}
+
 static void meet_flat(const struct group *group, const struct merge *merge)
 {
     const struct note *mine = member_note(group, group->me);
@@ -224,6 +266,8 @@ void group_arrive(struct group *group, const struct signature *signature, const 
     }
     group->round++;
     note_post(member_note(group, group->me), group->round, signature);
+    if (group->count == 2)
+        stamp_post(group, signature);
     if (group->count <= FLAT_MOST)
         group_ring_all(group);
 }
@@ -231,7 +275,9 @@ void group_arrive(struct group *group, const struct signature *signature, const 
 void group_await(const struct group *group, const struct signature *signature,
                  const struct merge *merge)
 {
-    if (group->count <= FLAT_MOST)
+    if (group->count == 2)
+        meet_pair(group, signature, merge);
+    else if (group->count <= FLAT_MOST)
         meet_flat(group, merge);
     else
         meet_tree(group, signature, merge);

@@ -21,6 +21,13 @@ struct note {
     _Alignas(16) char data[NOTE_DATA];
 };
 
+/* Two members do better on one line, which the later of them finds complete as it writes its part
+ * (peerbench: barrier). A stamp stands for a note, and the note itself is read only if needed. */
+struct stamp {
+    _Atomic uint64_t mark; /* a hash of the signature, and the round in the low 16 bits */
+    uint64_t data;         /* the note's first bytes */
+};
+
 struct seat {
     /* Rounds alternate, so that a note can still be read while its owner enters the next. */
     struct {
@@ -30,7 +37,10 @@ struct seat {
     _Alignas(CACHE_PAIR) _Atomic uint32_t arrived;
     _Atomic uint32_t departed; /* never reset */
     char call[CALL_NAME_MAX];
-    _Alignas(CACHE_PAIR) struct note merged;
+    _Alignas(CACHE_PAIR) union {
+        struct note merged;
+        struct stamp stamps[2][2]; /* by member and round */
+    };
 };
 
 /* All seats of the machine. A member finds another's seat by the key that names their team. */
@@ -75,8 +85,8 @@ void group_disband(struct group *group, const char *call);
 /* How to merge the members' data: `count` elements, in the members' order. */
 struct merge {
     combine_function *combine;
-    size_t count;
-    void *result; /* NOTE_DATA bytes, aligned for any element */
+    size_t count, bytes; /* `bytes` of all elements together */
+    void *result;        /* NOTE_DATA bytes, aligned for any element */
 };
 
 /* Where to put our data for the next meeting. */

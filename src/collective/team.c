@@ -179,9 +179,10 @@ static int team_spawn(struct team *parent, const struct triple *triples, struct 
     }
     _Alignas(16) uint8_t all_seated[NOTE_DATA];
     memcpy(group_data(&parent->group), &seated, 1);
-    team_meet(parent, &(struct signature){.step = STEP_FINISH},
-              &(struct merge){reducer_find(REDUCE_UINT8, REDUCE_AND, call).combine, 1, all_seated},
-              call);
+    team_meet(
+        parent, &(struct signature){.step = STEP_FINISH},
+        &(struct merge){reducer_find(REDUCE_UINT8, REDUCE_AND, call).combine, 1, 1, all_seated},
+        call);
     for (int i = 0; i < count; i++) {
         if (made[i] && all_seated[0]) {
             made[i]->shared_domain = parent->shared_domain;

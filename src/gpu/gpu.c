@@ -37,7 +37,8 @@ int gpu_agree(struct instance *instance, int status, const char *call)
     _Alignas(16) int32_t first[NOTE_DATA / sizeof(int32_t)];
     memcpy(group_data(&world->group), &mine, sizeof mine);
     team_meet(world, &(struct signature){.step = STEP_FINISH},
-              &(struct merge){reducer_find(REDUCE_INT32, REDUCE_MIN, call).combine, 1, first},
+              &(struct merge){reducer_find(REDUCE_INT32, REDUCE_MIN, call).combine, 1,
+                              sizeof *first, first},
               call);
     if (first[0] == INT32_MAX)
         return 0;
