@@ -2,7 +2,13 @@ if(NOT ISOMEM_ACLSHMEM)
   return()
 endif()
 
-isomem_job_test(ccu_job SOURCES job.c PES 1 2 3 LABELS threads)
+isomem_job_test(ccu_job SOURCES job.c PES 2 3)
+# ThreadSanitizer gets one PE. With more, our threads copy chunks for a peer, and it cannot see the
+# order that the peer's process then gives them.
+foreach(engine off on)
+  isomem_add_test(ccu_job.alone.${engine} COMMAND oshrun -np 1 $<TARGET_FILE:ccu_job>
+                  ENVIRONMENT ISOMEM_ENGINE_THREAD=${engine} LABELS threads)
+endforeach()
 isomem_cmocka_test(ccu_errors SOURCES errors.c)
 
 # swapped.c compiles as it is, and must not with any one call's addresses swapped.
