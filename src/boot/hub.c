@@ -20,6 +20,7 @@ struct member {
     bool gathered, left;
     bool told;      /* of the refusal in force */
     bool finalized; /* what its process does now is its own business */
+    bool refused;   /* its last start was, and the reason has been printed */
     bool exited;
 };
 
@@ -84,7 +85,7 @@ static void hub_dismiss(struct hub *hub, uint32_t type, const char *text)
 static void hub_mark_told(struct hub *hub, struct member *member)
 {
     hub->told += !member->told;
-    member->told = true;
+    member->told = member->refused = true;
     if (hub->told < hub->npes)
         return;
     for (int pe = 0; pe < hub->npes; pe++)
@@ -114,14 +115,17 @@ static void hub_end(struct hub *hub, uint32_t flags)
                   hub->verdict.text, !hub->for_launcher);
 }
 
-/* Sets the verdict, to take effect after `grace`, unless one is due sooner. */
+/* Sets the verdict, to take effect after `grace`, unless one is due sooner. With no `fate`,
+ * nothing is said. */
 static void hub_condemn(struct hub *hub, int status, int64_t grace, int pe, const char *fate)
 {
     if (hub->ended || clock_now() + grace >= hub->deadline)
         return;
     hub->deadline = clock_now() + grace;
     hub->verdict.status = status;
-    snprintf(hub->verdict.text, sizeof hub->verdict.text, "PE %d %.900s", pe, fate);
+    *hub->verdict.text = '\0';
+    if (fate)
+        snprintf(hub->verdict.text, sizeof hub->verdict.text, "PE %d %.900s", pe, fate);
 }
 
 static void hub_refuse_missing(struct hub *hub)
@@ -297,7 +301,7 @@ void hub_note_exit(struct hub *hub, int pe, int wait_status)
     } else if (!hub->ended) {
         snprintf(fate, sizeof fate, "exited with status %d", status);
         if (status && !member->finalized)
-            hub_condemn(hub, status, EXIT_GRACE, pe, fate);
+            hub_condemn(hub, status, EXIT_GRACE, pe, member->refused ? NULL : fate);
         error_set(ESRCH, "PE %d %s without joining; every PE must call init", pe, fate);
         if (!hub->told)
             hub_refuse(hub, error_text());

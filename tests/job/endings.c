@@ -15,10 +15,17 @@ static bool setting_is(const char *name, const char *value)
     return getenv(name) && !strcmp(getenv(name), value);
 }
 
+static void await_sleep(int pid)
+{
+    for (char state = 'R'; state != 'S'; usleep(1000)) {
+        FILE *file = fopen(text_of("/proc/%d/stat", pid), "r");
+        CHECK(file && fscanf(file, "%*[^)]) %c", &state) == 1);
+        fclose(file);
+    }
+}
+
 static void meet_fate(void)
 {
-    /* The others are to be asleep in their call by then. */
-    usleep(100000);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(SIGSEGV, SIG_DFL);
     if (setting_is("FATE", "crash"))
@@ -41,6 +48,14 @@ SCENARIO(one_leaves)
     if (shmem_my_pe() == victim)
         shmem_set_lock(&lock);
     shmem_barrier_all();
+    static int pids[3];
+    shmem_int_atomic_set(&pids[shmem_my_pe()], getpid(), victim);
+    /* A message can name the others' call only once they are in it. */
+    for (int pe = 0; shmem_my_pe() == victim && pe < shmem_n_pes(); pe++) {
+        shmem_int_wait_until(&pids[pe], SHMEM_CMP_NE, 0);
+        if (pe != victim)
+            await_sleep(pids[pe]);
+    }
     if (shmem_my_pe() == victim)
         meet_fate();
     if (setting_is("OTHERS", "compute"))
@@ -272,6 +287,22 @@ LISTED_TEST(programs_may_leave_finalize_to_their_exit)
         assert_works(npes, "no_finalize", NULL);
         assert_works(npes, "finalize_at_exit", NULL);
     }
+}
+
+SCENARIO(slow_to_leave)
+{
+    int provided;
+    CHECK(shmem_init_thread(SHMEM_THREAD_SINGLE, &provided));
+    if (setting_is("ISOMEM_PE", "0"))
+        compute_for_ever();
+    exit(4);
+}
+
+LISTED_TEST(a_refused_start_is_the_only_message_even_if_a_pe_lingers)
+{
+    struct process *job = job_run(2, "slow_to_leave", WORDS("SHMEM_SYMMETRIC_SIZE=much"));
+    assert_reported(job, "'much'");
+    assert_int_equal(job->status, 4);
 }
 
 SCENARIO(one_never_joins)

@@ -4,6 +4,9 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+/* LeakSanitizer warns in a child about the threads that it does not have. */
+#define NO_LEAK_CHECK WORDS("LSAN_OPTIONS=detect_leaks=0")
+
 static int global = 1;
 static char zeroed[8 * MIB];
 
@@ -50,7 +53,7 @@ SCENARIO(fork)
     fork_and_scribble(&(int){0});
 }
 
-LISTED_TEST(a_child_shares_no_writes_with_its_parent) { assert_works(2, "fork", NULL); }
+LISTED_TEST(a_child_shares_no_writes_with_its_parent) { assert_works(2, "fork", NO_LEAK_CHECK); }
 
 SCENARIO(child_calls)
 {
@@ -90,5 +93,5 @@ SCENARIO(fork_a_job)
 
 LISTED_TEST(a_program_can_fork_its_own_pes)
 {
-    assert_clean(process_run(WORDS(self_path(), "fork_a_job"), NULL));
+    assert_clean(process_run(WORDS(self_path(), "fork_a_job"), NO_LEAK_CHECK));
 }

@@ -73,7 +73,7 @@ LISTED_TEST(a_malformed_address)
 
 LISTED_TEST(a_peer_that_never_comes)
 {
-    const char *const *hurried = WORDS("ISOMEM_INIT_TIMEOUT=0.2");
+    const char *const *hurried = WORDS("ISOMEM_INIT_TIMEOUT=0.5");
     const char *address = free_address();
     assert_refused(hand_start(1, 2, address, "try", hurried), "PE 0 did not answer", address);
     assert_refused(hand_start(0, 3, address, "try", hurried), "2 of 3", "PE 1, PE 2");

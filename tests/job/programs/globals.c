@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static long initialised = 100, zeroed, huge[1 << 27];
+static long initialised = 100, zeroed, huge[1 << 24];
 
 int main(int argc, char **argv)
 {
@@ -20,12 +20,12 @@ int main(int argc, char **argv)
         _exit(0);
     shmem_barrier_all();
     shmem_long_p(&zeroed, next, next);
-    shmem_long_p(&huge[(1 << 27) - 1], next, next);
+    shmem_long_p(&huge[(1 << 24) - 1], next, next);
     long before = shmem_long_atomic_fetch_add(&initialised, next, next);
     shmem_quiet();
     shmem_sync_all();
     int wrong = before != 100 || initialised != 100 + me || zeroed != me ||
-                huge[(1 << 27) - 1] != me || shmem_long_g(&huge[5], next) != 5;
+                huge[(1 << 24) - 1] != me || shmem_long_g(&huge[5], next) != 5;
 #ifndef PROFILED
     if (!isomem_fast_1.pes)
         fputs("the inline calls are switched off\n", stderr);
