@@ -17,3 +17,5 @@ foreach(program api_routines api_collectives api_transfers api_threads)
   target_link_libraries(${program} PRIVATE api_common)
 endforeach()
 
+isomem_add_test(api_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:isomem>
+                -DPROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} -P ${CMAKE_CURRENT_SOURCE_DIR}/symbols.cmake)
