@@ -1,6 +1,7 @@
 #include "transport/share.h"
 
 #include "base/copy.h"
+#include "base/sanitizer.h"
 #include "transport/node.h"
 
 /* A helper returns to its own wait within one chunk. */
@@ -41,9 +42,14 @@ static bool job_help(const struct share *share, struct share_job *job)
     } while (!atomic_compare_exchange_weak(&job->ticket, &ticket, ticket - TICKET_BACK));
 
     int issuer = job->issuer;
+    bool foreign = issuer != share->space->rank;
+    if (foreign)
+        sanitizer_look_away(true);
     copy_part(only ? (char *)job->dest : space_import(share->space, job->dest),
               only ? (char *)job->source : space_import(share->space, job->source), job->bytes,
               (ticket_back(ticket) - 1) * job->chunk, job->chunk);
+    if (foreign)
+        sanitizer_look_away(false);
     /* Pairs with the acquire in share_copy(). */
     atomic_fetch_add_explicit(&job->done, 1, memory_order_release);
     doorbell_ring(node_doorbell(share->node, issuer));
@@ -124,12 +130,14 @@ void share_copy(const struct share *share, void *dest, const void *source, size_
     }
 
     struct share_job *job = &share->board->jobs[slot];
+    /* Pairs with the release of the slot's last helpers. Their issuer has done so too, but if that
+     * was another process, ThreadSanitizer cannot know. */
+    atomic_exchange_explicit(&job->done, 0, memory_order_acquire);
     job->dest = private ? (uintptr_t)dest : to;
     job->source = private ? (uintptr_t)source : from;
     job->bytes = bytes;
     job->chunk = chunk;
     job->issuer = space->rank;
-    atomic_store_explicit(&job->done, 0, memory_order_relaxed);
     uint64_t only = private ? (uint64_t)space->rank + 1 : 0, bit = UINT64_C(1) << slot;
     atomic_store_explicit(&job->ticket, only * TICKET_ONLY + chunks * TICKET_BACK,
                           memory_order_release);
