@@ -125,8 +125,9 @@ struct extent *allocator_take(struct allocator *allocator, size_t bytes, size_t 
     }
     trim(allocator, block, bytes);
     block->hints = 0;
-    if (!tsearch(block, &allocator->used, extent_compare))
+    if (allocator->newest && !tsearch(allocator->newest, &allocator->used, extent_compare))
         reject_records();
+    allocator->newest = block;
     return block;
 }
 
@@ -142,7 +143,10 @@ bool allocator_resize(struct allocator *allocator, struct extent *block, size_t 
 
 void allocator_give(struct allocator *allocator, struct extent *block)
 {
-    tdelete(block, &allocator->used, extent_compare);
+    if (block == allocator->newest)
+        allocator->newest = NULL;
+    else
+        tdelete(block, &allocator->used, extent_compare);
     absorb_if_free(allocator, block, TAILQ_NEXT(block, by_offset));
     absorb_if_free(allocator, block, TAILQ_PREV(block, extent_list, by_offset));
     list_free(allocator, block);
@@ -152,8 +156,10 @@ struct extent *allocator_find(const struct allocator *allocator, size_t offset)
 {
     if (offset >= allocator->bytes)
         return NULL;
-    struct extent **found =
-        tfind(&(struct extent){.offset = offset, .bytes = 1}, &allocator->used, extent_compare);
+    struct extent byte = {.offset = offset, .bytes = 1};
+    if (allocator->newest && !extent_compare(&byte, allocator->newest))
+        return allocator->newest;
+    struct extent **found = tfind(&byte, &allocator->used, extent_compare);
     return found ? *found : NULL;
 }
 

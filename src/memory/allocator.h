@@ -23,6 +23,8 @@ struct allocator {
     TAILQ_HEAD(extent_list, extent) extents;
     LIST_HEAD(, extent) free[64]; /* by the highest bit of their size */
     void *used;                   /* a search tree */
+    /* The last block enters the tree only when another is taken, as it is often freed before. */
+    struct extent *newest;
 };
 
 void allocator_init(struct allocator *allocator, size_t bytes);
