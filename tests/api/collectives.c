@@ -250,7 +250,7 @@ CASE(collectives_on_different_teams_follow_without_a_barrier)
         if (mix((uint64_t)round * PES_MOST + (uint64_t)me) % 64 == 0)
             usleep(200);
         shmem_long_sum_reduce(team, dest, source, nelems);
-        CHECK_EQUAL(dest[nelems - 1], round * size + size * (size - 1) / 2);
+        CHECK(dest[nelems - 1] == round * size + size * (size - 1) / 2);
     }
     shmem_free(buffers);
     shmem_team_destroy(teams[2]);

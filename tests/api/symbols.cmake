@@ -26,7 +26,8 @@ if(count LESS 1500)
 endif()
 
 foreach(name ${names})
-  if(NOT called_${name})
+  # Programs for the GPU are built only where its toolkit is.
+  if(NOT called_${name} AND NOT name MATCHES "^shmemx_cuda_")
     message(SEND_ERROR "no test calls ${name}")
   endif()
   if(NOT name MATCHES "^shmemx_" AND NOT "${address_p${name}}" STREQUAL "${address_${name}}")

@@ -16,8 +16,8 @@ CASE(each_fetching_atomic_sees_a_different_value)
         guess = found + (found == guess);
     }
     shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &total, &drawn, 1);
-    CHECK_EQUAL(total, npes * ROUNDS * (npes * ROUNDS - 1) / 2);
-    CHECK_EQUAL(shmem_long_atomic_fetch(&swapped, 0), npes * (ROUNDS / 10));
+    CHECK(total == npes * ROUNDS * (npes * ROUNDS - 1) / 2);
+    CHECK(shmem_long_atomic_fetch(&swapped, 0) == npes * (ROUNDS / 10));
 }
 
 CASE(waiting_for_all_outlasts_the_first)
@@ -72,7 +72,7 @@ CASE(a_lock_excludes_and_completes_puts)
         }
         shmem_barrier_all();
     }
-    CHECK_EQUAL(shmem_long_g(&counter, npes / 2), 2 * npes * (ROUNDS / 4));
+    CHECK(shmem_long_g(&counter, npes / 2) == 2 * npes * (ROUNDS / 4));
     shmem_free(locks[1]);
 }
 

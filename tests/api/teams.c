@@ -61,7 +61,7 @@ CASE(splits_are_relative_to_the_parent)
     /* A child outlives its parent. */
     shmem_team_destroy(reversed);
     if (every_other != SHMEM_TEAM_INVALID)
-        CHECK_EQUAL(team_sum(every_other, 1), (npes + 1) / 2);
+        CHECK(team_sum(every_other, 1) == (npes + 1) / 2);
     shmem_team_destroy(every_other);
     shmem_team_destroy(alone);
 }
@@ -95,7 +95,7 @@ CASE(grids_of_every_width)
             column_sum += pe % width == me % width ? pe + 1 : 0;
         }
         CHECK_EQUAL(shmem_team_my_pe(row), me % width);
-        CHECK_EQUAL(shmem_team_my_pe(column), me / width);
+        CHECK(shmem_team_my_pe(column) == me / width);
         CHECK_EQUAL(team_sum(row, me + 1), row_sum);
         CHECK_EQUAL(team_sum(column, me + 1), column_sum);
         CHECK(!shmem_team_get_config(column, SHMEM_TEAM_NUM_CONTEXTS, &config));

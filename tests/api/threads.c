@@ -110,5 +110,5 @@ CASE(threads_take_turns_at_locks)
     in_threads(count_under_lock);
     shmem_barrier_all();
     for (int i = 0; i < 2; i++)
-        CHECK_EQUAL(shmem_long_g(&guarded[i], 0), npes * (THREADS / 2) * (ROUNDS / 10));
+        CHECK(shmem_long_g(&guarded[i], 0) == npes * (THREADS / 2) * (ROUNDS / 10));
 }

@@ -4,6 +4,7 @@
 #define OSHCC (BIN_DIR "/oshcc")
 #define OSHCXX (BIN_DIR "/oshc++")
 #define OSHINFO (BIN_DIR "/oshinfo")
+#define ARCHIVE (LIBRARY_DIR "/libisomem.a")
 #define SOURCE(name) (PROGRAMS "/" name)
 
 static void build(const char *const *command)
@@ -58,7 +59,7 @@ LISTED_TEST(globals_work_inline_wherever_the_executable_lies)
     assert_clean(RUN("./pie"));
     BUILD("-fno-PIE", "-no-pie", "-Wl,-z,norelro", SOURCE("globals.c"), "-o", "fixed");
     assert_clean(RUN("./fixed"));
-    BUILD(SOURCE("globals.c"), LIBRARY_DIR "/libisomem.a", "-Wl,--as-needed", "-o", "archive");
+    BUILD(SOURCE("globals.c"), ARCHIVE, "-Wl,--as-needed", "-o", "archive");
     assert_clean(RUN("./archive", "fork"));
     assert_reported(RUN("sh", "-c", "[ $ISOMEM_PE = 2 ] && exec ./archive; exec ./pie"), "PE 2",
                     "same executable");
@@ -77,7 +78,7 @@ LISTED_TEST(a_profiler_sees_inlined_calls)
     BUILD("-c", "-DPROFILED", SOURCE("globals.c"), "-o", "profiled.o");
     BUILD("-c", "-fPIC", SOURCE("profiler.c"), "-o", "profiler.o");
     BUILD("profiled.o", "profiler.o", "-o", "profiled");
-    BUILD("profiled.o", "profiler.o", LIBRARY_DIR "/libisomem.a", "-o", "profiled-archive");
+    BUILD("profiled.o", "profiler.o", ARCHIVE, "-o", "profiled-archive");
     BUILD("-shared", "profiler.o", "-o", "profiler.so");
     BUILD("profiled.o", "./profiler.so", "-o", "profiled-shared");
     static const char *const programs[] = {"./profiled", "./profiled-archive", "./profiled-shared"};

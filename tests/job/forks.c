@@ -8,7 +8,7 @@
 #define NO_LEAK_CHECK WORDS("LSAN_OPTIONS=detect_leaks=0")
 
 static int global = 1;
-static char zeroed[8 * MIB];
+static unsigned char zeroed[8 * MIB];
 
 static int status_of(pid_t child)
 {
