@@ -2,7 +2,10 @@ if(NOT ISOMEM_ACLSHMEM)
   return()
 endif()
 
-isomem_job_test(acl_engines SOURCES engines.c high_level.c udma.c PES 1 3 LABELS threads)
+isomem_job_test(acl_engines SOURCES engines.c high_level.c udma.c PES 1 3)
+# One PE, since ThreadSanitizer cannot see an order that passes through another process.
+isomem_add_test(acl_engines.threads COMMAND acl_engines ENVIRONMENT ISOMEM_ENGINE_THREAD=on
+                LABELS threads)
 isomem_job_test(acl_ordering SOURCES ordering.c PES 2)
 isomem_cmocka_test(acl_rules SOURCES rules.c)
 isomem_cmocka_test(acl_setup SOURCES setup.c LABELS threads)

@@ -147,7 +147,7 @@ int main(int argc, char **argv)
 {
     int roce = argc > 1 && !strcmp(argv[1], "roce");
     data_op_engine_type_t udma = roce ? ACLSHMEM_DATA_OP_ROCE : ACLSHMEM_DATA_OP_UDMA;
-    aclshmemx_init_attr_t attr = {.option_attr = {ACLSHMEM_DATA_OP_SDMA | udma}};
+    aclshmemx_init_attr_t attr = {.option_attr.data_op_engine_type = ACLSHMEM_DATA_OP_SDMA | udma};
     CHECK(!aclInit(NULL) && !aclrtSetDevice(3) && !aclrtCreateStream(&stream));
     CHECK(!aclshmemx_set_qp_num(ACLSHMEM_DATA_OP_SDMA, SDMA_QPS));
     CHECK(!aclshmemx_set_qp_num(udma, UDMA_QPS));

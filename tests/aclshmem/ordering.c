@@ -51,7 +51,8 @@ static void receive(uint64_t round)
 int main(int argc, char **argv)
 {
     uint64_t rounds = argc > 1 ? strtoull(argv[1], NULL, 10) : 300;
-    aclshmemx_init_attr_t attr = {.option_attr = {ACLSHMEM_DATA_OP_SDMA | ACLSHMEM_DATA_OP_UDMA}};
+    aclshmemx_init_attr_t attr = {.option_attr.data_op_engine_type =
+                                      ACLSHMEM_DATA_OP_SDMA | ACLSHMEM_DATA_OP_UDMA};
     CHECK(!aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attr));
     source = aclshmem_calloc(LONGER, sizeof *source);
     dest = aclshmem_calloc(LONGER, sizeof *dest);

@@ -24,7 +24,8 @@ static struct mistake *mistakes;
 /* PE 1 makes the mistake. */
 static void start(data_op_engine_type_t engines)
 {
-    aclshmemx_init_attr_t attr = {.local_mem_size = 1 << 20, .option_attr = {engines}};
+    aclshmemx_init_attr_t attr = {.local_mem_size = 1 << 20,
+                                  .option_attr.data_op_engine_type = engines};
     CHECK(!aclshmemx_set_qp_num(ACLSHMEM_DATA_OP_UDMA, 2));
     CHECK(!aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attr));
     data = aclshmem_malloc(1024);
@@ -90,7 +91,7 @@ MISTAKE(se, aclshmemx_udma_atomic_inc(data, 0, CONFIG(.cqe = 1, .se = 1)), "se i
 MISTAKE(fence, aclshmemx_udma_get_nbi(data, data, 0, 64, 1, 0, 0, CONFIG(.fence = 2)), "fence is 2")
 MISTAKE(odr, aclshmemx_udma_put_signal_nbi(data, data, 1, &word, 1, 0, CONFIG(.odr = 8)),
         "odr is 8", "0 to 7")
-MISTAKE(atomic_cqe, aclshmemx_udma_atomic_fetch_add(data, 1, 0, NO_CQE),
+MISTAKE(atomic_cqe, (void)aclshmemx_udma_atomic_fetch_add(data, 1, 0, NO_CQE),
         "aclshmemx_udma_atomic_fetch_add", "needs cqe 1")
 
 MISTAKE(defer_cqe, aclshmemx_udma_put_nbi(data, data, 0, 64, 1, 0, 0, CQE, DEFER),

@@ -20,7 +20,8 @@ static int number(const char *name)
 
 static aclshmemx_init_attr_t attr_for(int pe, int npes, const char *address)
 {
-    aclshmemx_init_attr_t attr = {pe, npes, .local_mem_size = 1 << 20, .option_attr = {SDMA}};
+    aclshmemx_init_attr_t attr = {pe, npes, .local_mem_size = 1 << 20,
+                                  .option_attr.data_op_engine_type = SDMA};
     snprintf(attr.ip_port, sizeof attr.ip_port, "%s", address ? address : "");
     return attr;
 }
@@ -101,7 +102,7 @@ TEST(a_peer_that_never_comes_runs_into_the_timeout)
 
 SCENARIO(roce)
 {
-    aclshmemx_init_attr_t attr = {.option_attr = {ACLSHMEM_DATA_OP_ROCE}};
+    aclshmemx_init_attr_t attr = {.option_attr.data_op_engine_type = ACLSHMEM_DATA_OP_ROCE};
     CHECK(aclshmemx_init_attr(DEFAULT, &attr) < 0);
     attr.option_attr.data_op_engine_type = UDMA;
     CHECK(!aclshmemx_init_attr(DEFAULT, &attr) && !aclshmem_finalize());
@@ -219,7 +220,8 @@ SCENARIO(bad_arguments)
     CHECK_EQUAL(aclshmemx_init_attr(DEFAULT, NULL), -EINVAL);
     CHECK_EQUAL(aclshmemx_init_attr((aclshmemx_bootstrap_t)9, &attr), -EINVAL);
     CHECK_EQUAL(aclshmemx_init_attr(UNIQUEID, &attr), -EINVAL);
-    CHECK_EQUAL(init_with((aclshmemx_init_attr_t){.option_attr = {0x12}}), -ENODEV);
+    CHECK_EQUAL(init_with((aclshmemx_init_attr_t){.option_attr.data_op_engine_type = 0x12}),
+                -ENODEV);
     CHECK_EQUAL(init_with((aclshmemx_init_attr_t){.reserved = {1}}), -EINVAL);
     CHECK_EQUAL(init_with(attr_for(2, 2, free_address())), -EINVAL);
     memset(attr.ip_port, 'x', sizeof attr.ip_port);
@@ -249,7 +251,7 @@ TEST(bad_arguments_are_refused_with_their_reasons)
 /* The first wait uses up the one record. */
 SCENARIO(notify_timeout)
 {
-    aclrtStream stream;
+    aclrtStream stream = NULL;
     CHECK(!init_with(attr_for(0, 0, NULL)) && !aclrtCreateStream(&stream));
     aclshmemx_sdma_notify_record(0, 64, EVENT_ID0);
     CHECK(!aclrtWaitAndResetNotify(aclshmemx_sdma_get_notify(0), NULL, 1));
