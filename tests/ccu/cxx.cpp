@@ -40,6 +40,8 @@ int main()
     CHECK_EQUAL(HcommEndpointCreate(0, &endpoint), CCU_SUCCESS);
     CHECK_EQUAL(HcommMemReg(endpoint, source, sizeof source), CCU_SUCCESS);
     CHECK_EQUAL(HcommMemReg(endpoint, dest, sizeof dest), CCU_SUCCESS);
+    for (int pe = 0; pe < shmem_n_pes(); pe++)
+        CHECK_EQUAL(HcommChannelCreate(endpoint, pe, &channel), CCU_SUCCESS);
     CHECK_EQUAL(HcommChannelCreate(endpoint, (shmem_my_pe() + 1) % shmem_n_pes(), &channel),
                 CCU_SUCCESS);
     shmem_barrier_all();

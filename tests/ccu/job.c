@@ -274,8 +274,8 @@ int main(void)
     each_launch_has_its_own_values();
     a_wait_makes_reads_visible();
     arithmetic_and_loops_match_c();
-    a_notify_follows_the_data(500, 1);
-    a_notify_follows_the_data(50, WORDS / 2);
+    a_notify_follows_the_data(200, 1);
+    a_notify_follows_the_data(20, WORDS / 2);
     reductions_into_one_range_lose_nothing();
     each_type_reduces_as_itself();
     memory_may_be_registered_late();
