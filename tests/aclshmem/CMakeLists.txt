@@ -3,7 +3,7 @@ if(NOT ISOMEM_ACLSHMEM)
 endif()
 
 isomem_job_test(acl_engines SOURCES engines.c high_level.c udma.c PES 1 3)
-# One PE, since ThreadSanitizer cannot see an order that passes through another process.
+# With one PE, ThreadSanitizer sees both ends of every transfer.
 isomem_add_test(acl_engines.threads COMMAND acl_engines ENVIRONMENT ISOMEM_ENGINE_THREAD=on
                 LABELS threads)
 isomem_job_test(acl_ordering SOURCES ordering.c PES 2)

@@ -145,8 +145,11 @@ void test_udma(void)
         launch(1, get_batch, counts[i]);
         expect(next, counts[i]);
     }
-    launch(1, batch_without_quiet, WORDS_MOST);
-    expect(previous, WORDS_MOST);
+    /* A put is a plain store, so ThreadSanitizer objects if its own process waits for it. */
+    if (npes > 1) {
+        launch(1, batch_without_quiet, WORDS_MOST);
+        expect(previous, WORDS_MOST);
+    }
     launch(1, longest_batch, ACLSHMEMX_UDMA_MAX_BATCH);
     expect(previous, ACLSHMEMX_UDMA_MAX_BATCH);
 
