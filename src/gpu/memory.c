@@ -100,7 +100,8 @@ void *gpu_allocate_host(size_t bytes, const char *call)
         return NULL;
     }
     size_t whole = bytes > SIZE_MAX / 2 ? bytes : size_round_up(bytes, PIN_UNIT);
-    char *block = symmetric_allocate(&(struct heap_request){whole, .alignment = PIN_UNIT}, call);
+    char *block =
+        symmetric_allocate(&(struct heap_request){whole, PIN_UNIT, .hints = HEAP_PINNED}, call);
     if (!block)
         return NULL;
     gpu_insist(gpu->driver->enter(), call);

@@ -269,6 +269,8 @@ int heap_discard(struct heap *heap, void *address, size_t bytes)
         status = error_set(
             EINVAL, "%zu bytes from byte %zu run past the end of a block of %zu; check the size",
             bytes, offset - block->offset, block->asked);
+    else if (block->hints & HEAP_PINNED)
+        memset(address, 0, bytes);
     else
         heap_clear(heap, offset, bytes);
     pthread_mutex_unlock(&heap->lock);

@@ -20,6 +20,8 @@ struct heap {
 
 /* The hint for a block that holds no page until it is touched. */
 #define HEAP_SPARSE 0x10000L
+/* Our own hint for a block whose pages a device holds: it would not see any that replaced them. */
+#define HEAP_PINNED (1L << 62)
 
 struct heap_usage {
     size_t reserved, allocated, committed, peak;
