@@ -115,15 +115,17 @@ TEST(puts_may_go_through_the_engine)
 static void passes_the_checker(const char *name, const char *arithmetic, const char *const *options)
 {
 #ifdef CHECKED_PROGRAM
+    const char *oshcc = BIN_DIR "/oshcc", *oshrun = BIN_DIR "/oshrun";
+    const char *common = EXAMPLES "/workload/workload.c";
     char program[4096], model[4096];
     snprintf(program, sizeof program, EXAMPLES "/%s/main.c", name);
     snprintf(model, sizeof model, EXAMPLES "/%s/%s.c", name, arithmetic);
-    assert_clean(process_run(WORDS(BIN_DIR "/oshcc", "--check", "-O1", program, model,
-                                   EXAMPLES "/workload/workload.c", "-lm", "-o", CHECKED_PROGRAM),
-                             NULL));
+    assert_clean(process_run(
+        WORDS(oshcc, "--check", "-O1", program, model, common, "-lm", "-o", CHECKED_PROGRAM),
+        NULL));
     struct process *job =
-        process_run(WORDS(BIN_DIR "/oshrun", "-np", "3", CHECKED_PROGRAM, "--rounds=6",
-                          "--repeat=2", options[0], options[1], options[2], options[3]),
+        process_run(WORDS(oshrun, "-np", "3", CHECKED_PROGRAM, "--rounds=6", "--repeat=2",
+                          options[0], options[1], options[2], options[3]),
                     NULL);
     assert_clean(job);
     assert_contains(job->out, "[SUCCESS]");
