@@ -79,7 +79,9 @@ static struct signature buffers_of(const struct job *job)
     struct signature signature = {STEP_BUFFERS + type, {PLACE_NONE, PLACE_NONE}};
     if (job->bytes || what->step == STEP_COLLECT)
         signature.values[0] = space_place(space, what->dest, 1);
-    if (job->bytes && what->step != STEP_COLLECT)
+    bool in_place = what->step == STEP_FCOLLECT &&
+                    what->source == (char *)what->dest + (size_t)job->team->me * job->bytes;
+    if (job->bytes && what->step != STEP_COLLECT && !in_place)
         signature.values[1] = space_place(space, what->source, 1);
     return signature;
 }
