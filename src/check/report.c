@@ -39,7 +39,7 @@ void report_open(struct checker *checker)
 static void note_status(int status, void *unused)
 {
     (void)unused;
-    exit_status = status;
+    exit_status = status & 0xff;
 }
 
 /* Runs after the program's exit handlers and destructors. */
@@ -77,8 +77,8 @@ bool report_claim(struct checker *checker, const char *kind, unsigned site, unsi
         return false;
     board->named[site] = board->named[other] = true;
     /* The compiler may have made several sites of one line. */
-    uint64_t lines = hash_text(0, site_line(checker, site).text) +
-                     hash_text(0, site_line(checker, other).text);
+    uint64_t lines =
+        hash_text(0, site_line(checker, site).text) + hash_text(0, site_line(checker, other).text);
     if (!key_add(board, hash_text(lines, kind)))
         return false;
     if (atomic_exchange(&reporter, getpid()) == 0)
@@ -109,7 +109,7 @@ bool report_has_named(const struct checker *checker, unsigned site)
 
 int report_status(const struct checker *checker, int status)
 {
-    return !status && (reporter || checker->reports->count) ? EXIT_FAILURE : status;
+    return !(status & 0xff) && (reporter || checker->reports->count) ? EXIT_FAILURE : status;
 }
 
 void report_note_meeting(struct checker *checker, unsigned site)

@@ -49,7 +49,7 @@ foreach(compiler ${compilers})
   if(ISOMEM_ACLSHMEM)
     isomem_pairs(engines ${compiler} SOURCES faults_engines FLAGS ${plain} RUN --check)
   endif()
-  isomem_pairs(races ${compiler} SOURCES races_order races_sync FLAGS --check -O2)
+  isomem_pairs(races ${compiler} SOURCES races_order races_sync races_long FLAGS --check -O2)
   execute_process(COMMAND ${compiler} -fopenmp -include omp.h -E -x c /dev/null
                   RESULT_VARIABLE lacks_openmp OUTPUT_QUIET ERROR_QUIET)
   if(NOT lacks_openmp)
@@ -59,6 +59,23 @@ endforeach()
 
 # Only for the linters, which need a command for each source.
 add_library(check_pairs OBJECT EXCLUDE_FROM_ALL pair.c faults.c faults_engines.c races_order.c
-                                                races_sync.c races_threads.c)
+                                                races_sync.c races_long.c races_threads.c)
 target_link_libraries(check_pairs PRIVATE isomem)
 target_compile_options(check_pairs PRIVATE -fopenmp)
+
+# Correct programs must stay clean.
+foreach(program api_routines api_collectives api_transfers api_threads)
+  isomem_add_test(check_clean.${program} COMMAND oshrun -np 3 --check $<TARGET_FILE:${program}>)
+endforeach()
+isomem_add_test(check_clean.threads LABELS threads
+                COMMAND oshrun -np 2 --check --trace /dev/null $<TARGET_FILE:api_threads>)
+if(TARGET plugin_ucx)
+  isomem_add_test(check_clean.machines COMMAND oshrun -np 4 --check $<TARGET_FILE:api_transfers>
+                  ENVIRONMENT ISOMEM_NODE_SIZE=2)
+endif()
+foreach(example moe matmul_allreduce work_queue notifywait tp_allreduce_udma udma_atomic_add
+                udma_demo udma_qp_demo)
+  if(ISOMEM_EXAMPLES AND ISOMEM_ACLSHMEM)
+    isomem_add_test(check_clean.${example} COMMAND oshrun -np 3 --check $<TARGET_FILE:${example}>)
+  endif()
+endforeach()

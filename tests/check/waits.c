@@ -3,7 +3,7 @@
 
 #include <errno.h>
 #include <shmemx.h>
-#include <string.h>
+#include <stdlib.h>
 
 static int flags[3];
 static long counter;
@@ -83,19 +83,33 @@ TEST(a_negative_timeout_is_refused)
     assert_reported(job_run(1, "negative_timeout", NULL), "shmemx_int_wait_until_timed", "-1");
 }
 
-SCENARIO(overrun_and_exit)
+static void overrun(void)
 {
     shmem_init();
     char *block = shmem_malloc(8);
     for (int i = 0; i < 100; i++)
         shmem_char_p(block + 8, 1, 0);
     shmem_barrier_all();
+}
+
+SCENARIO(overrun_and_exit)
+{
+    overrun();
     shmem_global_exit(0);
+}
+
+/* As a program does that returns its count of errors. */
+SCENARIO(overrun_and_return_256)
+{
+    overrun();
+    shmem_finalize();
+    exit(256);
 }
 
 TEST(a_place_is_reported_once_and_fails_the_job)
 {
     assert_reported(job_run(3, "overrun_and_exit", WORDS("ISOMEM_CHECK= On")), "past the end");
+    assert_reported(job_run(1, "overrun_and_return_256", WORDS("ISOMEM_CHECK=1")), "past the end");
     assert_clean(job_run(3, "overrun_and_exit", NULL));
 }
 
