@@ -35,8 +35,8 @@ static struct phrase remedy(const struct shadow *shadow, const struct touch *old
                          call);
     if (record->lane == toucher->lane && new->access.is_write)
         return phrase_of("operations may overtake each other; call fence between them");
-    return phrase_of("%s came first, but need not be complete; call quiet on its context after it",
-                     call);
+    return phrase_of("%s came first, but need not be complete; call quiet after it%s", call,
+                     record->lane ? ", or fence if a flag to that PE follows" : "");
 }
 
 void race_report(const struct shadow *shadow, int rank, uint64_t place, const struct touch *old,

@@ -13,9 +13,8 @@
 struct line {
     uint64_t masks[WAYS]; /* of the bytes; 0 if the way is free */
     struct access accesses[WAYS];
+    uint16_t sites[WAYS], types[WAYS];
     uint32_t next; /* among the spare lines, which come first */
-    uint16_t sites[WAYS];
-    uint8_t types[WAYS];
 };
 _Static_assert(sizeof(struct line) == LINE_BYTES, "the shadow is as large as the memory");
 
@@ -153,8 +152,45 @@ static bool line_touch(const struct shadow *shadow, struct line *line, int rank,
     home->masks[way] |= mask;
     home->accesses[way] = toucher->touch.access;
     home->sites[way] = (uint16_t)toucher->touch.site;
-    home->types[way] = (uint8_t)toucher->touch.type;
+    home->types[way] = (uint16_t)toucher->touch.type;
     return true;
+}
+
+/* A short chain, without its links. */
+struct picture {
+    struct line lines[2];
+    size_t count; /* 0 if the chain is longer */
+};
+
+static struct picture picture_take(const struct shadow *shadow, const struct line *line)
+{
+    struct picture picture = {.count = 0};
+    for (; line && picture.count < COUNT_OF(picture.lines); line = line_next(shadow, line))
+        picture.lines[picture.count++] = *line;
+    picture.count = line ? 0 : picture.count;
+    return picture;
+}
+
+static bool picture_matches(const struct shadow *shadow, const struct picture *picture,
+                            const struct line *line)
+{
+    for (size_t i = 0; i < picture->count; i++, line = line_next(shadow, line))
+        if (!line || __builtin_memcmp(line, &picture->lines[i], offsetof(struct line, next)) != 0)
+            return false;
+    return !line;
+}
+
+/* Neighbouring lines mostly have one history, and so the same fate. Returns the lines done. */
+static size_t repeat_change(const struct shadow *shadow, struct line *first, size_t most,
+                            const struct picture *before, const struct picture *after)
+{
+    size_t done = 0;
+    for (; done < most && picture_matches(shadow, before, first + done); done++) {
+        struct line *line = first + done;
+        for (size_t i = 0; line && i < after->count; i++, line = line_next(shadow, line))
+            __builtin_memcpy(line, &after->lines[i], offsetof(struct line, next));
+    }
+    return done;
 }
 
 bool shadow_touch(const struct shadow *shadow, int rank, uint64_t place, size_t bytes,
@@ -163,8 +199,15 @@ bool shadow_touch(const struct shadow *shadow, int rank, uint64_t place, size_t 
     for (struct line *line; bytes && (line = line_at(shadow, rank, place));) {
         size_t skipped = place % LINE_BYTES, taken = size_min(bytes, LINE_BYTES - skipped);
         uint64_t mask = UINT64_MAX >> (LINE_BYTES - taken) << skipped;
+        size_t more = skipped ? 0 : (bytes - taken) / LINE_BYTES;
+        struct picture before = more ? picture_take(shadow, line) : (struct picture){.count = 0};
         if (!line_touch(shadow, line, rank, place - skipped, mask, toucher))
             return false;
+        if (before.count && line_at(shadow, rank, place + more * LINE_BYTES)) {
+            struct picture after = picture_take(shadow, line);
+            if (after.count == before.count)
+                taken += LINE_BYTES * repeat_change(shadow, line + 1, more, &before, &after);
+        }
         place += taken;
         bytes -= taken;
     }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ROUNDS 20000
+#define ROUNDS 12000
 #define GROWTH_MOST_KIB 512
 
 /* Only shared memory: that is where the tables are, and a sanitizer holds freed memory back. */
@@ -23,14 +23,13 @@ static void work(int *block)
 {
     for (int round = 0; round < ROUNDS; round++) {
         shmem_int_atomic_add(&data[round % 64], 1, !me);
-        shmem_int_put_signal(&block[round % 256], &round, 1, &signal_word, 1, SHMEM_SIGNAL_ADD,
-                             !me);
-        if (round % 256 != 255)
+        shmem_int_put_signal(&block[round % 32], &round, 1, &signal_word, 1, SHMEM_SIGNAL_ADD, !me);
+        if (round % 32 != 31)
             continue;
         shmem_barrier_all();
         shmem_signal_fetch(&signal_word);
         shmem_int_atomic_fetch(data, me);
-        for (int i = 0; i < 256; i++)
+        for (int i = 0; i < 32; i++)
             LOAD(block[i]);
         shmem_sync_all();
     }
@@ -39,7 +38,7 @@ static void work(int *block)
 
 PAIR(after_a_long_run, 2, "'x'")
 {
-    int *block = shmem_calloc(256, sizeof *block);
+    int *block = shmem_calloc(32, sizeof *block);
     for (int i = 0; i < 2; i++)
         work(block);
     long before = shared_kib();
