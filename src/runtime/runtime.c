@@ -177,7 +177,8 @@ int runtime_start(const struct runtime_plan *plan, struct instance **started)
     pthread_once(&once, watch_process);
     struct instance *instance = *started = instance_reserve();
     starting_pe = plan->npes ? plan->pe : -1;
-    int status = error_report(plan->call, instance ? join(instance, plan) : -EMFILE);
+    int status = instance ? join(instance, plan) : -EMFILE;
+    error_report(plan->call, status);
     starting_pe = -1;
     if (status) {
         if (instance)

@@ -35,3 +35,7 @@ if(ISOMEM_EXAMPLES AND CMAKE_CXX_COMPILER)
                     COMMAND oshrun -np ${pes} $<TARGET_FILE:ccu_ring_allreduce>)
   endforeach()
 endif()
+
+# Only makes the file known to the linter.
+add_library(ccu_swapped OBJECT EXCLUDE_FROM_ALL swapped.c)
+target_link_libraries(ccu_swapped PRIVATE isomem)

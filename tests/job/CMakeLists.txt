@@ -16,3 +16,8 @@ target_compile_definitions(job_builds PRIVATE COMPILER="${CMAKE_C_COMPILER}"
   PROGRAMS="${CMAKE_CURRENT_SOURCE_DIR}/programs" OUTPUT="${CMAKE_CURRENT_BINARY_DIR}"
   LIBRARY_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 add_dependencies(job_builds oshcc oshcxx oshinfo isomem_static)
+
+# The tests compile these themselves. This target only makes them known to the linter.
+file(GLOB programs programs/*.c)
+add_library(job_programs OBJECT EXCLUDE_FROM_ALL ${programs})
+target_link_libraries(job_programs PRIVATE test_support isomem)
