@@ -16,6 +16,9 @@ function(isomem_pairs name compiler)
   get_filename_component(compiler_name ${compiler} NAME)
   set(program ${CMAKE_CURRENT_BINARY_DIR}/${name}_${compiler_name})
   set(oshcc ${CMAKE_COMMAND} -E env SHMEM_CC=${compiler} $<TARGET_FILE:oshcc> ${arg_FLAGS})
+  if(ISOMEM_SANITIZE)
+    set(sanitize -fsanitize=${ISOMEM_SANITIZE})
+  endif()
   set(objects)
   foreach(source pair ${arg_SOURCES})
     add_custom_command(OUTPUT ${program}.${source}.o
@@ -25,9 +28,8 @@ function(isomem_pairs name compiler)
     list(APPEND objects ${program}.${source}.o)
   endforeach()
   add_custom_command(OUTPUT ${program}
-    COMMAND ${oshcc} ${objects} $<$<BOOL:${ISOMEM_SANITIZE}>:-fsanitize=${ISOMEM_SANITIZE}>
-            -o ${program}
-    DEPENDS ${objects} isomem isomem_race COMMAND_EXPAND_LISTS VERBATIM)
+    COMMAND ${oshcc} ${objects} ${sanitize} -o ${program}
+    DEPENDS ${objects} isomem isomem_race VERBATIM)
   add_custom_target(check_${name}_${compiler_name} ALL DEPENDS ${program})
   isomem_add_test(check_${name}.${compiler_name} COMMAND run_pairs ${program} ${arg_RUN}
                   ENVIRONMENT "ASAN_OPTIONS=detect_leaks=0")
