@@ -28,21 +28,27 @@ struct isomem_fast {
 
 extern struct isomem_fast isomem_fast_1 __attribute__((__visibility__("default")));
 
+ISOMEM_HELPER int isomem_fast_within(const struct isomem_fast_range *range, const void *address,
+                                     size_t rank, uintptr_t *mapped)
+{
+    size_t offset = (uintptr_t)address - range->start;
+    if (__builtin_expect(offset >= range->bytes, 0))
+        return 0;
+    *mapped = range->mapped + rank * range->stride + offset;
+    return 1;
+}
+
 /* Sets `mapped` to a PE's copy of one element. Returns 0 if the library must decide. */
 ISOMEM_HELPER int isomem_fast_find(const void *address, int pe, uintptr_t *mapped)
 {
     const struct isomem_fast *fast = &isomem_fast_1;
     size_t rank = (unsigned)pe - fast->first_pe;
-    size_t offset = (uintptr_t)address - fast->heap.start;
     if (__builtin_expect(rank >= fast->pes, 0))
         return 0;
-    if (__builtin_expect(offset < fast->heap.bytes, 1)) {
-        *mapped = fast->heap.mapped + rank * fast->heap.stride + offset;
-        return 1;
-    }
-    offset = (uintptr_t)address - fast->globals.start;
-    *mapped = fast->globals.mapped + rank * fast->globals.stride + offset;
-    return (int)__builtin_expect(offset < fast->globals.bytes, 1);
+    /* Linux maps the heap above the executable. Where it does not, globals take the slow way. */
+    if ((uintptr_t)address >= fast->heap.start)
+        return isomem_fast_within(&fast->heap, address, rank, mapped);
+    return isomem_fast_within(&fast->globals, address, rank, mapped);
 }
 
 /* Earlier accesses come before later stores. */
