@@ -202,7 +202,7 @@ PAIR(deadlock_of_a_missing_signal, 3, "'signal_word' (8 bytes) is 0, and must be
         shmem_barrier_all();
 }
 
-PAIR(deadlock_of_two_locks, 2, "is a lock that PE 1 must clear first")
+PAIR(deadlock_of_two_locks, 2, "is a lock that another PE must clear first; 2 hold it")
 {
     long *locks[] = {&lock, &other_lock};
     shmem_set_lock(locks[me]);

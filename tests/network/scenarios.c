@@ -51,8 +51,8 @@ static void exchange_small(void)
     for (int pe = 0; pe < npes; pe++)
         CHECK_EQUAL(dest[pe], value_of(pe, 0));
     shmem_collect(SHMEM_TEAM_WORLD, dest, source, (size_t)me % 2);
-    for (int pe = 1; pe < npes; pe += 2)
-        CHECK_EQUAL(dest[pe / 2], value_of(pe, 0));
+    for (int pe = 1, i = 0; pe < npes; pe += 2, i++)
+        CHECK_EQUAL(dest[i], value_of(pe, 0));
     shmem_sum_inscan(SHMEM_TEAM_WORLD, dest, source, 1);
     CHECK_EQUAL(dest[0], value_of(me * (me + 1) / 2, 0));
     shmem_alltoall(SHMEM_TEAM_WORLD, dest, source, 1);
