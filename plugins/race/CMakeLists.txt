@@ -8,8 +8,9 @@ add_dependencies(isomem isomem_race)
 install(TARGETS isomem_race DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
 # The linker's options: one --wrap for each WRAP() in the sources, and the members that nothing in
-# the program refers to.
+# the program refers to. The linker wants wrappers for a sanitized libisomem's calls too.
 set(options "-Wl,--undefined=isomem_race_threads\n-Wl,--undefined=ompt_start_tool\n")
+string(APPEND options "-Wl,--undefined=__wrap_pthread_mutex_lock\n")
 foreach(source accesses.c locks.c gomp.c)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(STRINGS ${source} lines REGEX "^WRAP[A-Z_]*\\(")
