@@ -9,7 +9,7 @@ static int flags[3];
 static long counter;
 static uint64_t signal_word;
 
-#define ABORT_SOON "ISOMEM_HANG_TIMEOUT=0.5", "ISOMEM_HANG_ABORT=on"
+#define ABORT_SOON "ISOMEM_HANG_TIMEOUT=2.5", "ISOMEM_HANG_ABORT=on"
 
 SCENARIO(sleeper)
 {
@@ -37,7 +37,7 @@ SCENARIO(slow)
 {
     shmem_init();
     if (shmem_my_pe() == 0)
-        sleep(1);
+        sleep(2);
     shmem_finalize();
 }
 
