@@ -33,7 +33,8 @@ static struct phrase remedy(const struct shadow *shadow, const struct touch *old
     if (old->access.is_local)
         return phrase_of("%s has this buffer until it is complete; call quiet on its context first",
                          call);
-    if (record->lane == toucher->lane && new->access.is_write)
+    bool same_pe = order_rank_of(&shadow->order, record->actor) == shadow->order.rank;
+    if (same_pe && record->lane && record->lane == toucher->lane && new->access.is_write)
         return phrase_of("operations may overtake each other; call fence between them");
     return phrase_of("%s came first, but need not be complete; call quiet after it%s", call,
                      record->lane ? ", or fence if a flag to that PE follows" : "");
