@@ -98,6 +98,20 @@ TEST(they_meet_over_ipv6)
     exchange_at("ISOMEM_ADDRESS=tcp://[2001:db8::1]:7000");
 }
 
+TEST(a_unique_id_names_the_place_and_carries_the_key)
+{
+    struct process *pes[PES];
+    const char *session = "SHMEM_UID_SESSION_ID=192.0.2.1:7001";
+    start_job(pes, "ISOMEM_ADDRESS=", "exchange_by_id",
+              process_run(ON(0, self_path(), "make_id"), WORDS(session))->out);
+    for (int pe = 0; pe < PES; pe++)
+        assert_clean(process_finish(pes[pe]));
+
+    const char *local_id = process_run(ON(0, self_path(), "make_id"), NULL)->out;
+    assert_reported(process_finish(start_pe(1, "ISOMEM_ADDRESS=", "exchange_by_id", local_id)),
+                    "SHMEM_UID_SESSION_ID");
+}
+
 TEST(a_network_address_needs_a_key)
 {
     assert_reported(process_finish(start_pe(0, IPV4, "exchange", "ISOMEM_JOB_KEY=")),
@@ -190,10 +204,15 @@ int main(int argc, char **argv)
         return 77;
     }
     const struct CMUnitTest tests[] = {
-        ON_HOSTS(two_hosts_of_two_pes_exchange), ON_HOSTS(they_meet_over_ipv6),
-        ON_HOSTS(a_network_address_needs_a_key), ON_HOSTS(lost_packets_change_nothing),
-        ON_HOSTS(a_killed_pe_ends_the_job),      ON_HOSTS(a_cut_cable_ends_the_job_on_both_sides),
-        ON_HOSTS(mpirun_starts_a_job),           ON_HOSTS(a_program_uses_mpi_too),
+        ON_HOSTS(two_hosts_of_two_pes_exchange),
+        ON_HOSTS(they_meet_over_ipv6),
+        ON_HOSTS(a_unique_id_names_the_place_and_carries_the_key),
+        ON_HOSTS(a_network_address_needs_a_key),
+        ON_HOSTS(lost_packets_change_nothing),
+        ON_HOSTS(a_killed_pe_ends_the_job),
+        ON_HOSTS(a_cut_cable_ends_the_job_on_both_sides),
+        ON_HOSTS(mpirun_starts_a_job),
+        ON_HOSTS(a_program_uses_mpi_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

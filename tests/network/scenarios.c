@@ -1,7 +1,7 @@
 /* The programs that the network tests run. */
 #include "harness.h"
 
-#include <shmem.h>
+#include <shmemx.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,6 +91,28 @@ SCENARIO(twice)
     scenario_exchange();
     counter = 0;
     scenario_exchange();
+}
+
+SCENARIO(make_id)
+{
+    shmemx_uniqueid_t id;
+    CHECK(!shmemx_get_uniqueid(&id));
+    fputs("ID=", stdout);
+    for (size_t i = 0; i < sizeof id.bytes; i++)
+        printf("%02x", (unsigned char)id.bytes[i]);
+}
+
+SCENARIO(exchange_by_id)
+{
+    const char *digits = getenv("ID"), *pe = getenv("ISOMEM_PE");
+    shmemx_uniqueid_t id = {0};
+    for (size_t i = 0; digits && i < sizeof id.bytes; i++)
+        id.bytes[i] = (char)strtol((char[]){digits[2 * i], digits[2 * i + 1], '\0'}, NULL, 16);
+    shmemx_init_attr_t attr = {.my_pe = pe ? (int)strtol(pe, NULL, 10) : 0, .n_pes = 4, .id = &id};
+    if (shmemx_init_attr(&attr))
+        exit(EXIT_FAILURE);
+    scenario_exchange();
+    shmem_finalize();
 }
 
 SCENARIO(wait_for_ever)
