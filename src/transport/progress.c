@@ -14,6 +14,10 @@
 
 /* The longest that a small operation is held, and half the longest that nobody listens. */
 #define TICK MILLISECOND
+/* Each tick takes the core from a caller that is making progress itself, which costs it some
+ * percent (peerbench: g). So a nap grows by one tick for every 16 in a row, up to this many. */
+#define NAP_TICKS_MOST 4
+#define NAPS_PER_TICK 16
 /* The hub's word on a lost PE, or on the job's orderly end, comes first if it comes. */
 #define LOSS_GRACE SECOND
 
@@ -93,18 +97,21 @@ static int attend(struct remote *remote, bool recently_busy)
 static void *progress_run(void *argument)
 {
     struct remote *remote = argument;
-    const struct timespec tick = clock_timespec(TICK);
-    while (!remote->stopping) {
+    for (size_t naps = 0; !remote->stopping;) {
         struct pollfd sources[] = {{remote->alarm, POLLIN, 0}, {-1, POLLIN, 0}};
         /* A nap is announced first, so that a hand-over either sees it or is seen. */
         remote->state = THREAD_NAPS;
         if (atomic_exchange(&remote->polled, false)) {
             remote_flush(remote);
+            naps++;
         } else {
+            naps = 0;
             remote->state = THREAD_WATCHES;
             if ((sources[1].fd = attend(remote, atomic_exchange(&remote->reminded, false))) < 0)
                 continue;
         }
+        struct timespec tick =
+            clock_timespec((int64_t)size_min(1 + naps / NAPS_PER_TICK, NAP_TICKS_MOST) * TICK);
         ppoll(sources, COUNT_OF(sources), remote->state == THREAD_SLEEPS ? NULL : &tick, NULL);
         if (sources[0].revents)
             eventfd_read(remote->alarm, &(eventfd_t){0});
