@@ -36,3 +36,9 @@ static inline void job_copy(const struct job *job, void *dest, const void *sourc
     if (bytes && dest != source)
         engine_copy(&job->team->instance->engine, dest, source, bytes, NULL);
 }
+
+/* A later meeting of this machine's members. */
+static inline void job_finish(const struct job *job)
+{
+    group_finish(&job->team->group, job->what->call);
+}

@@ -5,9 +5,9 @@
 /* A member's share of a reduction is not so small that finding the buffers takes longer. */
 #define SLICE_LEAST 512
 
-static void meet(const struct job *job, const struct merge *merge)
+static void meet(const struct job *job)
 {
-    group_meet(&job->team->group, &job->signature, merge, job->what->call);
+    group_meet(&job->team->group, &job->signature, NULL, job->what->call);
 }
 
 /* Where a member's arrays are. Sources differ in a gather in place. */
@@ -23,7 +23,7 @@ static void note_places(const struct job *job)
 static void meet_with_places(const struct job *job)
 {
     note_places(job);
-    meet(job, NULL);
+    meet(job);
 }
 
 static const struct places *places_of(const struct job *job, int member)
@@ -53,7 +53,7 @@ static bool meet_with_source(const struct job *job, bool contribute)
     }
     if (contribute && job->bytes)
         copy_bytes(group_data(&job->team->group), job->what->source, job->bytes);
-    meet(job, NULL);
+    meet(job);
     return true;
 }
 
@@ -119,7 +119,7 @@ static bool collect(const struct job *job)
 {
     const struct group *group = &job->team->group;
     *(struct part *)group_data(group) = (struct part){job->source, job->bytes};
-    meet(job, NULL);
+    meet(job);
     size_t total = 0;
     for (int member = 0; member < group->count; member++)
         total += ((const struct part *)group_data_of(group, member))->bytes;
@@ -261,5 +261,5 @@ static bool exchange(const struct job *job)
 void local_run(const struct job *job)
 {
     if (!exchange(job))
-        group_finish(&job->team->group, job->what->call);
+        job_finish(job);
 }

@@ -13,8 +13,6 @@ static void put_dest(const struct job *job, int to, size_t offset, const void *d
                job->what->call);
 }
 
-static void finish(const struct job *job) { group_finish(&job->team->group, job->what->call); }
-
 /* A binomial tree, in which the root stands in for its machine's leader. */
 static void broadcast(const struct job *job, struct mail *mail)
 {
@@ -38,7 +36,7 @@ static void broadcast(const struct job *job, struct mail *mail)
         }
     }
     if (distance)
-        finish(job);
+        job_finish(job);
     int holder = 0;
     while (!distance && team->group.members[holder].index != what->root)
         holder++;
@@ -106,12 +104,12 @@ static void collect(const struct job *job, struct mail *mail)
 {
     struct group *group = &job->team->group;
     *(struct part *)group_data(group) = (struct part){job->source, job->bytes};
-    finish(job);
+    job_finish(job);
     if (group->me == 0) {
         size_t total = collect_as_leader(job, mail);
         *(size_t *)group_data(group) = total;
     }
-    finish(job);
+    job_finish(job);
     size_t total = *(const size_t *)group_data_of(group, 0);
     job_check_dest(job, total);
     job_copy(job, job->what->dest, job_at(job, job->dest, 0), total);
@@ -147,5 +145,5 @@ void span_move(const struct job *job)
         alltoall(job);
     else
         collect(job, &mail);
-    finish(job);
+    job_finish(job);
 }

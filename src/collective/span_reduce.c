@@ -6,8 +6,6 @@
 
 #define CHUNK (2 * MIB)
 
-static void finish(const struct job *job) { group_finish(&job->team->group, job->what->call); }
-
 /* The machine's members sum into their leader's dest, and read the result from there. */
 static void reduce(const struct job *job, struct mail *mail)
 {
@@ -17,11 +15,11 @@ static void reduce(const struct job *job, struct mail *mail)
     const char *input = alone ? job->what->source : dest;
     if (!alone)
         local_reduce_to_first(job);
-    finish(job);
+    job_finish(job);
     for (size_t at = 0; job->team->group.me == 0 && at < job->bytes; at += CHUNK)
         span_allreduce(mail, dest + at, input + at,
                        size_min(CHUNK, job->bytes - at) / reducer->bytes, reducer);
-    finish(job);
+    job_finish(job);
     job_copy(job, dest, job_at(job, job->dest, 0), job->bytes);
 }
 
@@ -109,5 +107,5 @@ void span_reduce(const struct job *job)
     } else if (job->team->group.me == 0) {
         reduce_as_leader(job, &mail);
     }
-    finish(job);
+    job_finish(job);
 }
