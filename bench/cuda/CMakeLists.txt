@@ -1,4 +1,20 @@
-if(isomem_nvcc)
-  add_executable(cuda_bench)
-  isomem_cuda_source(cuda_bench bench.cu)
+if(NOT isomem_nvcc)
+  return()
+endif()
+add_executable(cuda_bench)
+isomem_cuda_source(cuda_bench bench.cu)
+target_link_libraries(cuda_bench PRIVATE ${CMAKE_DL_LIBS})
+
+set(ISOMEM_NVSHMEM "" CACHE PATH "An installed NVSHMEM 3, for cuda_bench to run beside")
+if(ISOMEM_NVSHMEM)
+  set(module ${CMAKE_CURRENT_BINARY_DIR}/nvshmem.so)
+  set(flags -rdc=true)
+  foreach(architecture ${ISOMEM_CUDA_ARCHITECTURES})
+    list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
+  endforeach()
+  isomem_run_nvcc(${module} nvshmem.cu -shared ${flags} -isystem ${ISOMEM_NVSHMEM}/include
+                  -L${ISOMEM_NVSHMEM}/lib -lnvshmem_device -l:libnvshmem_host.so.3
+                  -Xlinker=-rpath=${ISOMEM_NVSHMEM}/lib)
+  add_custom_target(cuda_bench_nvshmem DEPENDS ${module})
+  add_dependencies(gpu_programs cuda_bench_nvshmem)
 endif()
