@@ -5,6 +5,7 @@
 #include "gpu/fault.h"
 #include "gpu/memory.h"
 #include "gpu/module.h"
+#include "gpu/near.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -138,6 +139,8 @@ static int attach_peers(struct gpu *gpu, const char *call)
             gpu->device.host_atomics};
     }
     free(cards);
+    if (!status)
+        near_find(&gpu->view, gpu->peers);
     return status;
 }
 

@@ -54,6 +54,9 @@ sim_program(sim_kernels gpu/kernels.cu 1 2 4)
 target_compile_definitions(sim_kernels PRIVATE LATE_LIBRARY="$<TARGET_FILE:sim_late>")
 add_dependencies(sim_kernels sim_late)
 
+sim_program(sim_order gpu/order.cu)
+sim_test(sim_order 2 sim_order 200)
+
 set(examples ${PROJECT_SOURCE_DIR}/examples/cuda)
 sim_program(sim_allgather ${examples}/allgather.cu 3)
 

@@ -1,8 +1,10 @@
 /* The device header's arithmetic, run on the CPU against simple models. */
 #include <cuda_runtime.h>
 
+#include "../../src/gpu/near.h"
 #include "../support/check.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <isomem/cuda/copy.cuh>
@@ -26,7 +28,7 @@ static void check_split(uintptr_t dest, uintptr_t source, size_t bytes)
     CHECK(parts.head - parts.shift + 16 * (parts.vectors + (parts.shift != 0)) <= bytes);
 }
 
-template <class Unit> static void check_copy(size_t to, size_t from, size_t bytes, size_t threads)
+template <class Unit> static void check_copy(size_t to, size_t from, size_t bytes, share team)
 {
     alignas(16) static char source[longest + 16], dest[longest + 48], expected[sizeof dest];
     for (size_t i = 0; i < sizeof source; i++)
@@ -34,20 +36,23 @@ template <class Unit> static void check_copy(size_t to, size_t from, size_t byte
     memset(dest, 0, sizeof dest);
     memset(expected, 0, sizeof expected);
     memcpy(expected + 16 + to, source + from, bytes);
-    for (size_t rank = 0; rank < threads; rank++)
-        copy<Unit>(dest + 16 + to, source + from, bytes, rank, threads);
+    for (team.crew = 0; team.crew < team.crews; team.crew++)
+        for (team.rank = 0; team.rank < team.size; team.rank++)
+            copy<Unit>(dest + 16 + to, source + from, bytes, team);
     CHECK(!memcmp(dest, expected, sizeof dest));
 }
 
 template <class Unit> static void test_copies()
 {
-    constexpr size_t unit = sizeof(Unit), threads[] = {1, 3, 8, 32};
+    constexpr size_t unit = sizeof(Unit);
+    constexpr share teams[] = {
+        {0, 1, 0, 1}, {0, 3, 0, 1}, {0, 32, 0, 1}, {0, 1, 0, 2}, {0, 2, 0, 3}};
     for (size_t to = 0; to < 16; to += unit) {
         for (size_t from = 0; from < 16; from += unit) {
-            for (size_t bytes = 0; bytes < longest; bytes += bytes < 100 ? unit : 13 * unit) {
+            for (size_t bytes = 0; bytes < longest; bytes += bytes < 100 ? unit : 16 + unit) {
                 check_split(4096 + to, 8192 + from, bytes);
-                for (size_t count : threads)
-                    check_copy<Unit>(to, from, bytes, count);
+                for (share team : teams)
+                    check_copy<Unit>(to, from, bytes, team);
             }
             check_split(to, from, size_t{5} << 32);
         }
@@ -87,6 +92,32 @@ static void test_translation()
     CHECK_EQUAL(isomem_cuda_reach(&view, 2), ISOMEM_CUDA_BAD_PE);
 }
 
+/* The machine has PEs `low` to `high`, and also PE 0. */
+static void check_near(int low, int high, int me)
+{
+    constexpr int npes = 100;
+    static char memory[npes][8];
+    isomem_cuda_peer peers[npes] = {};
+    for (int pe = 0; pe < npes; pe++)
+        if (pe == 0 || (pe >= low && pe <= high))
+            peers[pe] = {memory[pe], nullptr, pe != 50, false};
+    isomem_cuda_view view{};
+    view.pe = me, view.npes = npes, view.heap = memory[me], view.heap_bytes = 8;
+    near_find(&view, peers);
+    int count = 0;
+    for (int pe = -1; pe <= npes; pe++) {
+        if (!isomem_cuda_is_near(&view, view.heap + 3, 5, pe))
+            continue;
+        count++;
+        CHECK(pe >= low && pe <= high &&
+              isomem_cuda_near(&view, view.heap + 3, pe) == memory[pe] + 3);
+        CHECK(!isomem_cuda_is_near(&view, view.heap + 3, 6, pe));
+        CHECK(!isomem_cuda_is_near(&view, view.heap + 8, 0, pe));
+    }
+    CHECK_EQUAL(count, std::min(high - low + 1, ISOMEM_CUDA_NEAR));
+    CHECK_EQUAL(view.near_atomics, !isomem_cuda_is_near(&view, view.heap, 1, 50));
+}
+
 static void check_team(shmemx_cuda_team_t team)
 {
     for (int pe = 0; pe < 9; pe++) {
@@ -104,6 +135,10 @@ int main()
     test_copies<uint32_t>();
     test_copies<uint64_t>();
     test_translation();
+    for (int low = 2; low < 100; low += 7)
+        for (int high = 99; high >= low; high -= 5)
+            for (int me = low; me <= high; me += 3)
+                check_near(low, high, me);
     for (int start = 0; start < 9; start++)
         for (int stride = -3; stride <= 3; stride++)
             for (int size = 0; size < 5; size++)

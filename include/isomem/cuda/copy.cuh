@@ -44,38 +44,64 @@ ISOMEM_DEVICE uint4 cut(uint4 low, uint4 high, unsigned shift)
             __funnelshift_r(low.z, low.w, bits), __funnelshift_r(low.w, high.x, bits)};
 }
 
+/* A thread's place among those that copy: `rank` of `size` in its crew, which is one of `crews`. */
+struct share {
+    unsigned rank, size, crew, crews;
+
+    ISOMEM_DEVICE size_t first() const { return size_t{crew} * size + rank; }
+    ISOMEM_DEVICE size_t all() const { return size_t{crews} * size; }
+};
+
 template <class Unit>
-ISOMEM_DEVICE void copy_units(void *dest, const void *source, size_t count, size_t rank,
-                              size_t size)
+ISOMEM_DEVICE void copy_units(void *dest, const void *source, size_t count, share mine)
 {
 #pragma unroll 1
-    for (size_t i = rank; i < count; i += size)
+    for (size_t i = mine.first(); i < count; i += mine.all())
         static_cast<Unit *>(dest)[i] = static_cast<const Unit *>(source)[i];
 }
 
-/* Loads come in fours before their stores, so that a thread has several under way. */
-ISOMEM_DEVICE void copy_aligned(uint4 *dest, const uint4 *source, size_t count, size_t rank,
-                                size_t size)
+/* The loads come before the stores, so that all are under way at once. */
+template <unsigned Count, bool Shifted, class Index>
+ISOMEM_DEVICE void copy_batch(uint4 *dest, const uint4 *source, Index step, unsigned shift)
 {
-    size_t i = rank;
-#pragma unroll 1
-    for (; i + 3 * size < count; i += 4 * size) {
-        uint4 a = source[i], b = source[i + size], c = source[i + 2 * size],
-              d = source[i + 3 * size];
-        dest[i] = a;
-        dest[i + size] = b;
-        dest[i + 2 * size] = c;
-        dest[i + 3 * size] = d;
-    }
-    copy_units<uint4>(dest, source, count, i, size);
+    uint4 vectors[Count];
+#pragma unroll
+    for (unsigned i = 0; i < Count; i++)
+        vectors[i] =
+            Shifted ? cut(source[i * step], source[i * step + 1], shift) : source[i * step];
+#pragma unroll
+    for (unsigned i = 0; i < Count; i++)
+        dest[i * step] = vectors[i];
 }
 
-ISOMEM_DEVICE void copy_shifted(uint4 *dest, const uint4 *source, size_t count, unsigned shift,
-                                size_t rank, size_t size)
+/* The crews take turns at tiles of eight loads a thread, and all share what is left. */
+template <bool Shifted>
+ISOMEM_DEVICE void copy_vectors(uint4 *dest, const uint4 *source, size_t count, unsigned shift,
+                                share mine)
 {
+    constexpr unsigned batch = Shifted ? 4 : 8;
+    size_t i = mine.first(), all = mine.all();
+    if (count > all) {
+        /* Or the addresses would stay in registers all through a loop of the caller's. */
+        asm volatile("" : "+r"(mine.size), "+r"(mine.rank));
+        i = mine.first(), all = mine.all();
+        unsigned tile = batch * mine.size;
+        size_t start = size_t{mine.crew} * tile;
 #pragma unroll 1
-    for (size_t i = rank; i < count; i += size)
-        dest[i] = cut(source[i], source[i + 1], shift);
+        for (; start + tile <= count; start += size_t{mine.crews} * tile)
+            copy_batch<batch, Shifted>(dest + start + mine.rank, source + start + mine.rank,
+                                       mine.size, shift);
+        i += mine.crews > 1 ? count - count % tile : start;
+        if (!Shifted && i + 3 * all < count) {
+            copy_batch<4, Shifted>(dest + i, source + i, all, shift);
+            i += 4 * all;
+        }
+#pragma unroll 1
+        for (; i + all < count; i += 2 * all)
+            copy_batch<2, Shifted>(dest + i, source + i, all, shift);
+    }
+    if (i < count)
+        copy_batch<1, Shifted>(dest + i, source + i, all, shift);
 }
 
 /* The widest word that an array of T is sure to consist of. */
@@ -85,22 +111,26 @@ using unit_of =
                        std::conditional_t<alignof(T) == 4, uint32_t,
                                           std::conditional_t<alignof(T) == 2, uint16_t, uint8_t>>>;
 
-/* The share of thread `rank` of `size`. Both addresses and `bytes` are multiples of a Unit. */
+/* Both addresses and `bytes` are multiples of a Unit. */
 template <class Unit>
-ISOMEM_DEVICE void copy(void *dest, const void *source, size_t bytes, size_t rank, size_t size)
+ISOMEM_DEVICE void copy(void *dest, const void *source, size_t bytes, share mine)
 {
     auto *to = static_cast<char *>(dest);
     const auto *from = static_cast<const char *>(source);
-    split parts = split_copy(uintptr_t(to), uintptr_t(from), bytes);
-    copy_units<Unit>(to, from, parts.head / sizeof(Unit), rank, size);
-    auto *body = reinterpret_cast<uint4 *>(to + parts.head);
-    const auto *aligned = reinterpret_cast<const uint4 *>(from + parts.head - parts.shift);
-    if (parts.shift)
-        copy_shifted(body, aligned, parts.vectors, parts.shift, rank, size);
-    else
-        copy_aligned(body, aligned, parts.vectors, rank, size);
-    size_t done = parts.head + 16 * parts.vectors;
-    copy_units<Unit>(to + done, from + done, (bytes - done) / sizeof(Unit), rank, size);
+    size_t vectors = bytes / 16;
+    if ((uintptr_t(to) | uintptr_t(from) | bytes) % 16) {
+        split parts = split_copy(uintptr_t(to), uintptr_t(from), bytes);
+        size_t done = parts.head + 16 * parts.vectors;
+        copy_units<Unit>(to, from, parts.head / sizeof(Unit), mine);
+        copy_units<Unit>(to + done, from + done, (bytes - done) / sizeof(Unit), mine);
+        to += parts.head, from += parts.head - parts.shift, vectors = parts.vectors;
+        if (parts.shift)
+            return copy_vectors<true>(reinterpret_cast<uint4 *>(to),
+                                      reinterpret_cast<const uint4 *>(from), vectors, parts.shift,
+                                      mine);
+    }
+    copy_vectors<false>(reinterpret_cast<uint4 *>(to), reinterpret_cast<const uint4 *>(from),
+                        vectors, 0, mine);
 }
 } // namespace shmemx::detail
 

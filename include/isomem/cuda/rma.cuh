@@ -13,9 +13,13 @@ namespace detail
 {
 template <class Scope, class T> ISOMEM_DEVICE void move(T *dest, const T *source, size_t count)
 {
-    Scope::crew::sync();
-    copy<unit_of<T>>(dest, source, count * sizeof(T), Scope::rank(), Scope::size());
-    Scope::crew::sync();
+    using crew = typename Scope::crew;
+    share mine{crew::rank(), crew::size(), 0, 1};
+    if constexpr (std::is_same_v<Scope, grid>)
+        mine.crew = grid::block_index(), mine.crews = grid::blocks();
+    crew::sync();
+    copy<unit_of<T>>(dest, source, count * sizeof(T), mine);
+    crew::sync();
 }
 
 /* Runs `action` on one thread, after the accesses of all are visible to the whole system. */
@@ -49,11 +53,7 @@ template <class T> ISOMEM_DEVICE bits_of<T> integer_bits(T value)
 
 template <class T> ISOMEM_DEVICE bits_of<T> *atomic_word(T *word, int pe, const char *call)
 {
-    check_pe(pe, call);
-    isomem_cuda_place place = locate_word(word, call);
-    if (!isomem_cuda_has_atomics(&isomem_cuda_current, place, pe))
-        fail(ISOMEM_CUDA_NO_ATOMICS, call, pe, word);
-    return at<bits_of<T>>(place, pe);
+    return reinterpret_cast<bits_of<T> *>(translate<use::atomic>(word, 1, pe, call));
 }
 
 template <class T> ISOMEM_DEVICE bool compare(T seen, int cmp, T value, const char *call)
@@ -112,12 +112,12 @@ ISOMEM_DEVICE void get(T *dest, const detail::same<T> *source, size_t nelems, in
 template <class T>
 ISOMEM_DEVICE void p(T *dest, detail::same<T> value, int pe, const char *call = "shmemx::p")
 {
-    detail::store(detail::translate_word(dest, pe, call), value);
+    detail::store(detail::translate<detail::use::word>(dest, 1, pe, call), value);
 }
 
 template <class T> ISOMEM_DEVICE T g(const T *source, int pe, const char *call = "shmemx::g")
 {
-    return detail::load(detail::translate_word(source, pe, call));
+    return detail::load(detail::translate<detail::use::word>(source, 1, pe, call));
 }
 
 /* ---- Atomics. All but the set return the old value. ---- */

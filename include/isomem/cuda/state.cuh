@@ -105,25 +105,23 @@ ISOMEM_DEVICE isomem_cuda_place locate(const void *address, size_t bytes, const 
     return place;
 }
 
-template <class T> ISOMEM_DEVICE T *at(isomem_cuda_place place, int pe)
+template <class T> ISOMEM_DEVICE T *in_global_memory(char *mapped)
 {
-    char *mapped = isomem_cuda_at(&isomem_cuda_current, place, pe);
 #ifdef __CUDA_ARCH__
     __builtin_assume(__isGlobal(mapped));
 #endif
     return reinterpret_cast<T *>(mapped);
 }
 
+template <class T> ISOMEM_DEVICE T *at(isomem_cuda_place place, int pe)
+{
+    return in_global_memory<T>(isomem_cuda_at(&isomem_cuda_current, place, pe));
+}
+
 /* Saturates, so that an overflow fails the range check that follows. */
 template <class T> ISOMEM_DEVICE size_t bytes_of(size_t count)
 {
     return count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
-}
-
-template <class T> ISOMEM_DEVICE T *translate(T *address, size_t count, int pe, const char *call)
-{
-    check_pe(pe, call);
-    return at<T>(locate(address, bytes_of<T>(count), call), pe);
 }
 
 template <class T> ISOMEM_DEVICE isomem_cuda_place locate_word(const T *word, const char *call)
@@ -133,10 +131,36 @@ template <class T> ISOMEM_DEVICE isomem_cuda_place locate_word(const T *word, co
     return locate(word, sizeof(T), call);
 }
 
-template <class T> ISOMEM_DEVICE T *translate_word(T *word, int pe, const char *call)
+enum class use { array, word, atomic };
+
+/* Apart from its callers, whose registers and loops it would burden. */
+inline __device__ __attribute__((noinline)) char *
+translate_slowly(const void *address, size_t bytes, int pe, use purpose, const char *call)
 {
     check_pe(pe, call);
-    return at<T>(locate_word(word, call), pe);
+    if (purpose != use::array && uintptr_t(address) & (bytes - 1))
+        fail(ISOMEM_CUDA_MISALIGNED, call, 0, address, bytes);
+    isomem_cuda_place place = locate(address, bytes, call);
+    if (purpose == use::atomic && !isomem_cuda_has_atomics(&isomem_cuda_current, place, pe))
+        fail(ISOMEM_CUDA_NO_ATOMICS, call, pe, address);
+    return at<char>(place, pe);
+}
+
+template <use Purpose = use::array, class T>
+ISOMEM_DEVICE T *translate(T *address, size_t count, int pe, const char *call)
+{
+    const isomem_cuda_view *job = &isomem_cuda_current;
+    size_t bytes = bytes_of<T>(count);
+    /* The heap consists of whole words, so an aligned one that starts in it ends in it. */
+    bool quick = isomem_cuda_is_near(job, address, Purpose == use::array ? bytes : 0, pe);
+    if (Purpose != use::array)
+        quick &= uintptr_t(address) % sizeof(T) == 0;
+    if (Purpose == use::atomic)
+        quick &= job->near_atomics;
+    char *mapped = isomem_cuda_near(job, address, pe);
+    if (__builtin_expect(!quick, 0))
+        mapped = translate_slowly(address, bytes, pe, Purpose, call);
+    return in_global_memory<T>(mapped);
 }
 
 /* Returns false after `timeout` nanoseconds, unless that is 0. What came before the store that made

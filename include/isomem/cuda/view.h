@@ -14,6 +14,7 @@
 #endif
 
 #define ISOMEM_CUDA_PINS 256
+#define ISOMEM_CUDA_NEAR 32
 #define ISOMEM_CUDA_ENGINES 4
 #define ISOMEM_CUDA_CALL_MAX 56
 
@@ -83,6 +84,12 @@ struct isomem_cuda_view {
     struct isomem_cuda_fault *fault;
     uint64_t timeout;                     /* in nanoseconds; 0 for none */
     uint32_t queues[ISOMEM_CUDA_ENGINES]; /* aclshmem's QPs, by engine */
+    /* A run of PEs around this one, and how far their GPU heaps lie from ours, by PE modulo the
+     * table's size. This repeats `peers` in constant memory, which a fence does not empty as it
+     * does the first-level cache. */
+    unsigned near_first, near_count;
+    bool near_atomics; /* all of them have atomics */
+    uintptr_t near_distance[ISOMEM_CUDA_NEAR];
 };
 
 /* A symmetric address in a form that all PEs share. */
@@ -94,6 +101,21 @@ struct isomem_cuda_place {
 ISOMEM_CUDA_SHARED bool isomem_cuda_within(size_t offset, size_t bytes, size_t room)
 {
     return offset < room && bytes <= room - offset;
+}
+
+/* The quick way, for the usual case. The functions after these two serve every case. */
+ISOMEM_CUDA_SHARED bool isomem_cuda_is_near(const struct isomem_cuda_view *view,
+                                            const void *address, size_t bytes, int pe)
+{
+    bool in_run = (unsigned)pe - view->near_first < view->near_count;
+    return in_run &
+           isomem_cuda_within((uintptr_t)address - (uintptr_t)view->heap, bytes, view->heap_bytes);
+}
+
+ISOMEM_CUDA_SHARED char *isomem_cuda_near(const struct isomem_cuda_view *view, const void *address,
+                                          int pe)
+{
+    return (char *)((uintptr_t)address + view->near_distance[(unsigned)pe % ISOMEM_CUDA_NEAR]);
 }
 
 /* These two return the kind of fault. */

@@ -15,6 +15,10 @@ foreach(pes 1 2 4)
   isomem_gpu_test(gpu_kernels.${pes} ${pes} gpu_kernels)
 endforeach()
 
+add_executable(gpu_order)
+isomem_cuda_source(gpu_order order.cu)
+isomem_gpu_test(gpu_order 2 gpu_order 1000000)
+
 if(ISOMEM_ACLSHMEM)
   add_executable(gpu_one_source)
   isomem_cuda_source(gpu_one_source one_source.cpp)
