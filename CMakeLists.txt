@@ -50,6 +50,15 @@ if(ISOMEM_SANITIZE)
   add_link_options(-fsanitize=${ISOMEM_SANITIZE})
 endif()
 
+# Adds each folder below the current one that has a CMakeLists.txt.
+function(isomem_add_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list ${lists})
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
 include(cmake/cuda.cmake)
 
 if(ISOMEM_TESTS)
