@@ -88,17 +88,16 @@ static int partner(const struct mail *mail, int bit)
     return span_leader(mail->team, mail->team->span->mine ^ bit);
 }
 
-/* Both partners combine the same operands in the same order, and so get the same bits. */
-static void allreduce_whole(struct mail *mail, int even, void *data, size_t count,
-                            const struct reducer *reducer)
-{
-    for (int bit = 1; bit < even; bit *= 2) {
-        mail_send(mail, partner(mail, bit), data, count * reducer->bytes);
-        mail_settle(mail);
-        mail_combine(mail, partner(mail, bit), count,
-                     (struct combination){data, data, reducer, mail->team->span->mine & bit});
-    }
-}
+/* What the leaders reduce: an array, or the greeting of a meeting. */
+struct tally {
+    void *data;
+    const void *input; /* our part so far, which is `data` once anything has been heard */
+    size_t bytes;
+    /* Takes what the partner across `bit` sends, and leaves the result in `data`. */
+    void (*hear)(const struct mail *mail, int bit, bool is_result, const struct tally *tally);
+    const struct reducer *reducer; /* of an array */
+    const struct merge *merge;     /* of a greeting, or NULL */
+};
 
 static void allreduce_by_halves(struct mail *mail, int even, char *data, const char *input,
                                 size_t count, const struct reducer *reducer)
@@ -131,32 +130,53 @@ static void allreduce_by_halves(struct mail *mail, int even, char *data, const c
     }
 }
 
-void span_allreduce(struct mail *mail, void *data, const void *input, size_t count,
-                    const struct reducer *reducer)
+/* Both partners combine the same operands in the same order, and so get the same bits. */
+static void allreduce(struct mail *mail, struct tally tally)
 {
     /* Machines beyond a power of two hand their data to one within it, and get the result back. */
     const struct span *span = mail->team->span;
     int even = power_of_two_within(span->machines);
-    size_t bytes = count * reducer->bytes;
     bool has_twin = (span->mine ^ even) < span->machines;
     if (span->mine >= even) {
-        mail_send(mail, partner(mail, even), input, bytes);
+        mail_send(mail, partner(mail, even), tally.input, tally.bytes);
         mail_settle(mail);
-        mail_receive(mail, partner(mail, even), data, bytes);
+        tally.hear(mail, even, true, &tally);
         return;
     }
+    if (has_twin) {
+        tally.hear(mail, even, false, &tally);
+        tally.input = tally.data;
+    }
+    if (tally.reducer && tally.bytes >= HALVE_FROM) {
+        allreduce_by_halves(mail, even, tally.data, tally.input, tally.bytes / tally.reducer->bytes,
+                            tally.reducer);
+    } else {
+        for (int bit = 1; bit < even; bit *= 2, tally.input = tally.data) {
+            mail_send(mail, partner(mail, bit), tally.input, tally.bytes);
+            mail_settle(mail);
+            tally.hear(mail, bit, false, &tally);
+        }
+    }
     if (has_twin)
-        mail_combine(mail, partner(mail, even), count,
-                     (struct combination){data, input, reducer, false});
-    else if (bytes < HALVE_FROM)
-        memmove(data, input, bytes);
-    if (bytes < HALVE_FROM)
-        allreduce_whole(mail, even, data, count, reducer);
-    else
-        allreduce_by_halves(mail, even, data, has_twin ? data : input, count, reducer);
-    if (has_twin)
-        mail_send(mail, partner(mail, even), data, bytes);
+        mail_send(mail, partner(mail, even), tally.data, tally.bytes);
     mail_settle(mail);
+}
+
+static void array_hear(const struct mail *mail, int bit, bool is_result, const struct tally *tally)
+{
+    if (is_result)
+        mail_receive(mail, partner(mail, bit), tally->data, tally->bytes);
+    else
+        mail_combine(mail, partner(mail, bit), tally->bytes / tally->reducer->bytes,
+                     (struct combination){tally->data, tally->input, tally->reducer,
+                                          mail->team->span->mine & bit});
+}
+
+void span_allreduce(struct mail *mail, void *data, const void *input, size_t count,
+                    const struct reducer *reducer)
+{
+    allreduce(mail,
+              (struct tally){data, input, count * reducer->bytes, array_hear, .reducer = reducer});
 }
 
 /* What leaders exchange in a meeting. */
@@ -167,42 +187,22 @@ struct greeting {
     char call[CALL_NAME_MAX];
 };
 
-static void greeting_hear(const struct mail *mail, int bit, struct greeting *ours,
-                          const struct merge *merge)
+static void greeting_hear(const struct mail *mail, int bit, bool is_result,
+                          const struct tally *tally)
 {
-    struct greeting theirs;
+    struct greeting theirs, *ours = tally->data;
+    const struct merge *merge = tally->merge;
     mail_receive(mail, partner(mail, bit), &theirs, sizeof theirs);
     const struct signature *a = &ours->signature, *b = &theirs.signature;
     if (a->step != b->step || memcmp(a->values, b->values, sizeof a->values) != 0)
         signature_reject((struct claim){ours->pe, *a, mail->call},
                          (struct claim){theirs.pe, *b, theirs.call});
     bool theirs_first = mail->team->span->mine & bit;
-    if (merge)
+    if (merge && !is_result)
         merge->combine(ours->data, theirs_first ? theirs.data : ours->data,
                        theirs_first ? ours->data : theirs.data, merge->count);
     else
         memcpy(ours->data, theirs.data, NOTE_DATA);
-}
-
-/* The steps of a small span_allreduce(), with the signatures compared at each. */
-static void greet(struct mail *mail, struct greeting *ours, const struct merge *merge)
-{
-    const struct span *span = mail->team->span;
-    int even = power_of_two_within(span->machines);
-    bool has_twin = (span->mine ^ even) < span->machines;
-    if (span->mine >= even) {
-        mail_send(mail, partner(mail, even), ours, sizeof *ours);
-        greeting_hear(mail, even, ours, NULL);
-        return;
-    }
-    if (has_twin)
-        greeting_hear(mail, even, ours, merge);
-    for (int bit = 1; bit < even; bit *= 2) {
-        mail_send(mail, partner(mail, bit), ours, sizeof *ours);
-        greeting_hear(mail, bit, ours, merge);
-    }
-    if (has_twin)
-        mail_send(mail, partner(mail, even), ours, sizeof *ours);
 }
 
 void span_meet(struct team *team, const struct signature *signature, const struct merge *merge,
@@ -215,7 +215,9 @@ void span_meet(struct team *team, const struct signature *signature, const struc
         strncpy(greeting.call, call, CALL_NAME_MAX - 1);
         if (merge)
             memcpy(greeting.data, merge->result, NOTE_DATA);
-        greet(&(struct mail){team, call, 0}, &greeting, merge);
+        allreduce(
+            &(struct mail){team, call, 0},
+            (struct tally){&greeting, &greeting, sizeof greeting, greeting_hear, .merge = merge});
         memcpy(group_data(group), greeting.data, NOTE_DATA);
     }
     group_finish(group, call);
