@@ -140,15 +140,8 @@ ISOMEM_ACL_INLINE int isomem_acl_batch_copy(const struct isomem_acl_request *t)
         return 0;
     /* Hides the local object, or compilers warn of the sizes below that it is too small for. */
     __asm__("" : "+r"(local));
-    void *to = (void *)(is_get ? local : first);
-    const void *from = (const void *)(is_get ? first : local);
-    /* Programs wait on words that a put wrote, so a word is one store. */
-    if (bytes == sizeof(uint64_t))
-        __builtin_memmove(to, from, sizeof(uint64_t));
-    else if (bytes == sizeof(uint32_t))
-        __builtin_memmove(to, from, sizeof(uint32_t));
-    else
-        __builtin_memmove(to, from, bytes);
+    isomem_copy_bytes((void *)(is_get ? local : first), (const void *)(is_get ? first : local),
+                      bytes);
     return 1;
 #endif
 }

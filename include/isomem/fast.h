@@ -51,6 +51,17 @@ ISOMEM_HELPER int isomem_fast_find(const void *address, int pe, uintptr_t *mappe
     return isomem_fast_within(&fast->globals, address, rank, mapped);
 }
 
+/* Programs wait on words that a put wrote, so an aligned word is never torn. */
+ISOMEM_HELPER void isomem_copy_bytes(void *dest, const void *source, size_t bytes)
+{
+    if (bytes == sizeof(uint64_t))
+        __builtin_memmove(dest, source, sizeof(uint64_t));
+    else if (bytes == sizeof(uint32_t))
+        __builtin_memmove(dest, source, sizeof(uint32_t));
+    else
+        __builtin_memmove(dest, source, bytes);
+}
+
 /* Earlier accesses come before later stores. */
 ISOMEM_HELPER void isomem_fence_stores(void)
 {

@@ -3,17 +3,13 @@
 
 #include "base/platform.h"
 
+#include <isomem/fast.h>
 #include <string.h>
 
-/* Programs wait on words that a put wrote, so an aligned word is never torn. */
+/* Never tears an aligned word. */
 ALWAYS_INLINE void copy_bytes(void *dest, const void *source, size_t bytes)
 {
-    if (bytes == sizeof(uint64_t))
-        __builtin_memmove(dest, source, sizeof(uint64_t));
-    else if (bytes == sizeof(uint32_t))
-        __builtin_memmove(dest, source, sizeof(uint32_t));
-    else
-        memmove(dest, source, bytes);
+    isomem_copy_bytes(dest, source, bytes);
 }
 
 /* `count` blocks of `bytes`, whose starts lie `dest_step` and `source_step` bytes apart. */

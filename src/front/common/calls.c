@@ -10,11 +10,13 @@
 ALWAYS_INLINE void *find_quickly(const void *remote, const void *local, size_t bytes, int pe)
 {
     const struct isomem_fast *fast = &isomem_fast_1;
-    size_t rank = (unsigned)pe - fast->first_pe, offset = (uintptr_t)remote - fast->heap.start;
-    if (rank >= fast->pes || offset >= fast->heap.bytes || bytes >= ENGINE_QUEUE_FROM ||
-        offset + bytes > fast->heap.bytes || !local)
+    size_t rank = (unsigned)pe - fast->first_pe;
+    uintptr_t mapped;
+    if (rank >= fast->pes || !isomem_fast_within(&fast->heap, remote, rank, &mapped) ||
+        bytes >= ENGINE_QUEUE_FROM ||
+        (uintptr_t)remote - fast->heap.start + bytes > fast->heap.bytes || !local)
         return NULL;
-    return (void *)(fast->heap.mapped + rank * fast->heap.stride + offset);
+    return (void *)mapped;
 }
 
 /* Apart, so that the quick way needs no stack frame. */
