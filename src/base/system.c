@@ -17,11 +17,10 @@
 
 #define SMALL_FILE 4096
 
-/* Gives the empty text for a file that cannot be read. */
-static char *file_read(const char *path, char text[SMALL_FILE])
+char *system_read_file(const char *path, char *text, size_t room)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t bytes = file < 0 ? 0 : read(file, text, SMALL_FILE - 1);
+    ssize_t bytes = file < 0 ? 0 : read(file, text, room - 1);
     text[bytes < 0 ? 0 : bytes] = '\0';
     if (file >= 0)
         close(file);
@@ -33,7 +32,7 @@ static double cgroup_number(const char *folder, const char *file, int index)
 {
     char path[PATH_MAX + NAME_MAX], text[SMALL_FILE];
     snprintf(path, sizeof path, "%s/%s", folder, file);
-    char *at = file_read(path, text);
+    char *at = system_read_file(path, text, sizeof text);
     long long number = strtoll(at, &at, 10);
     return (double)(index ? strtoll(at, NULL, 10) : number);
 }
@@ -43,8 +42,9 @@ static double cgroup_number(const char *folder, const char *file, int index)
 static double cgroup_tightest(const char *controller, double (*read)(const char *), double limit)
 {
     char text[SMALL_FILE], *state;
-    for (char *line = strtok_r(file_read("/proc/self/cgroup", text), "\n", &state); line;
-         line = strtok_r(NULL, "\n", &state)) {
+    for (char *line =
+             strtok_r(system_read_file("/proc/self/cgroup", text, sizeof text), "\n", &state);
+         line; line = strtok_r(NULL, "\n", &state)) {
         strsep(&line, ":");
         const char *names = strsep(&line, ":");
         if (!line || (*names && (strcspn(names, ",") != strlen(controller) ||
@@ -96,7 +96,8 @@ size_t system_memory_total(void)
 size_t system_memory_available(void)
 {
     char text[SMALL_FILE];
-    const char *line = strstr(file_read("/proc/meminfo", text), "MemAvailable:");
+    const char *line =
+        strstr(system_read_file("/proc/meminfo", text, sizeof text), "MemAvailable:");
     size_t machine = line ? strtoull(strchr(line, ' '), NULL, 10) * KIB : 0;
     return (size_t)cgroup_tightest("memory", memory_headroom, (double)machine);
 }
@@ -104,7 +105,7 @@ size_t system_memory_available(void)
 uint64_t system_machine_id(void)
 {
     char text[SMALL_FILE];
-    file_read("/proc/sys/kernel/random/boot_id", text);
+    system_read_file("/proc/sys/kernel/random/boot_id", text, sizeof text);
     struct stat network = {0};
     stat("/proc/self/ns/net", &network);
     return hash_add(network.st_ino, text, strlen(text));

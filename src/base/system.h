@@ -5,6 +5,9 @@
 
 #include <pthread.h>
 
+/* Reads the start of a file of /proc or /sys, and returns `text`. That is empty if it cannot. */
+char *system_read_file(const char *path, char *text, size_t room);
+
 /* The cores' worth of time that our control group allows, rounded up; INT_MAX if unlimited. */
 int system_cpu_quota(void);
 

@@ -2,6 +2,7 @@
  * from then on step through those ourselves. */
 #include "check/caller.h"
 
+#include "base/hash.h"
 #include "check/checker.h"
 
 #include <gnu/libc-version.h>
@@ -64,7 +65,7 @@ static void find_code(void)
 
 static _Atomic uint64_t *frame_slot(uintptr_t address)
 {
-    return &frames[(address * UINT64_C(0x9e3779b97f4a7c15) >> 32) % FRAMES];
+    return &frames[(address * HASH_SPREAD >> 32) % FRAMES];
 }
 
 static void frame_note(uintptr_t address, uintptr_t words)

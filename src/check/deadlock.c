@@ -5,10 +5,10 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/system.h"
 #include "check/hang.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -23,11 +23,7 @@ static void thread_read(long thread, const char *file, char *text, size_t room)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%ld/%s", thread, file);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = descriptor < 0 ? 0 : read(descriptor, text, room - 1);
-    text[length < 0 ? 0 : length] = '\0';
-    if (descriptor >= 0)
-        close(descriptor);
+    system_read_file(path, text, room);
 }
 
 /* One of ours that runs no code of the program's. */

@@ -1,6 +1,7 @@
 #include "check/late.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "check/report.h"
 
 #include <stdlib.h>
@@ -79,11 +80,7 @@ static bool is_awaited(const struct late *late, const struct operation *operatio
            (is_expected(late, operation->place) || is_expected(late, operation->place + bytes - 1));
 }
 
-static uint64_t draw(struct queue *queue)
-{
-    queue->random = queue->random * 6364136223846793005U + 1442695040888963407U;
-    return queue->random >> 33;
-}
+static uint64_t draw(struct queue *queue) { return random_next(&queue->random) >> 33; }
 
 /* Other threads may be waiting for these words, so each changes at once. */
 static void poison(char *start, size_t bytes)

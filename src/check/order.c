@@ -1,5 +1,7 @@
 #include "check/order.h"
 
+#include "base/hash.h"
+
 #include <string.h>
 
 #define OBJECTS 4096
@@ -68,7 +70,7 @@ void order_join(const struct order *order, struct actor *actor, const struct clo
  * and is not to `take` one. */
 static size_t object_find(struct order_board *board, uint64_t key, bool take)
 {
-    size_t first = (key * UINT64_C(0x9e3779b97f4a7c15) >> 32) % OBJECTS;
+    size_t first = (key * HASH_SPREAD >> 32) % OBJECTS;
     for (size_t probe = 0; probe < PROBES; probe++) {
         struct object *object = &board->objects[(first + probe) % OBJECTS];
         if (!object->key && !take)

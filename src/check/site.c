@@ -91,8 +91,7 @@ static unsigned site_enter(struct site_board *board, uintptr_t address, const ch
 
 unsigned site_at(struct checker *checker, uintptr_t address, const char *call)
 {
-    const uint64_t mix = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t key = ((uintptr_t)call * mix + address) * mix >> NUMBER_BITS;
+    uint64_t key = ((uintptr_t)call * HASH_SPREAD + address) * HASH_SPREAD >> NUMBER_BITS;
     _Atomic uint64_t *slot = &checker->sites->cache[(key >> 32) % CACHED];
     uint64_t cached = *slot;
     if (cached >> NUMBER_BITS != key)

@@ -1,5 +1,7 @@
 #include "collective/group.h"
 
+#include "base/hash.h"
+
 /* Up to here all read all notes, which takes one transfer's time instead of three. */
 #define FLAT_MOST 6
 #define BRANCHING 8
@@ -174,9 +176,8 @@ static struct stamp *member_stamp(const struct group *group, int member)
 
 static uint64_t stamp_mark(const struct group *group, const struct signature *signature)
 {
-    const uint64_t odd = 0x9e3779b97f4a7c15;
-    uint64_t hash = (signature->step * odd ^ signature->values[0]) * odd;
-    hash = (hash ^ hash >> 32 ^ signature->values[1]) * odd;
+    uint64_t hash = (signature->step * HASH_SPREAD ^ signature->values[0]) * HASH_SPREAD;
+    hash = (hash ^ hash >> 32 ^ signature->values[1]) * HASH_SPREAD;
     return (hash & ~(uint64_t)UINT16_MAX) | (uint16_t)group->round;
 }
 

@@ -1,5 +1,6 @@
 #include "core/watch.h"
 
+#include "base/hash.h"
 #include "core/inspect.h"
 
 #include <inttypes.h>
@@ -184,9 +185,8 @@ size_t watch_any(const struct watch *watch)
     /* A start that went round in step with the calls could starve a word when a program
      * alternates between arrays, so it is drawn at random. */
     static THREAD_LOCAL uint64_t state;
-    state = state * 6364136223846793005U + 1442695040888963407U;
     size_t index = SIZE_MAX;
-    watch_several(watch, watch->count ? (state >> 24) % watch->count : 0, &index, 1);
+    watch_several(watch, watch->count ? (random_next(&state) >> 24) % watch->count : 0, &index, 1);
     return index;
 }
 
