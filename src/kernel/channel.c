@@ -21,8 +21,8 @@ struct endpoint_shared {
         _Alignas(CACHE_LINE) uint64_t held;
     } stripes[STRIPE_LOCKS];
     _Atomic uint64_t region_count;
-    struct region regions[ENDPOINT_REGIONS]; /* places */
-    struct mailbox mailboxes[];              /* by the PE that writes to it */
+    struct range regions[ENDPOINT_REGIONS]; /* places */
+    struct mailbox mailboxes[];             /* by the PE that writes to it */
 };
 
 static void channel_release(void *object)
@@ -55,7 +55,7 @@ int endpoint_create(uint32_t die, uint64_t *handle, const char *call)
         .registered = {.kind = REGISTRY_ENDPOINT, .instance = instance, endpoint_release},
         .die = die,
         .shared = shared,
-        .own.regions = error_calloc(ENDPOINT_REGIONS, sizeof(struct region), call),
+        .own.regions = error_calloc(ENDPOINT_REGIONS, sizeof(struct range), call),
         .channels = error_calloc(npes, sizeof(struct channel *), call)};
     registry_lock();
     registry_add(&endpoint->registered);
@@ -81,17 +81,12 @@ void endpoint_destroy(struct die_endpoint *endpoint, const char *call)
     endpoint_release(endpoint);
 }
 
-static bool region_holds(struct region region, uint64_t start, size_t bytes)
-{
-    return start - region.start < region.bytes && bytes <= region.bytes - (start - region.start);
-}
-
 static bool regions_hold(struct region_list *list, uint64_t start, size_t bytes)
 {
-    if (list->count && region_holds(list->regions[list->recent], start, bytes))
+    if (list->count && range_holds(list->regions[list->recent], start, bytes))
         return true;
     for (size_t i = 0; i < list->count; i++) {
-        if (region_holds(list->regions[i], start, bytes)) {
+        if (range_holds(list->regions[i], start, bytes)) {
             list->recent = i;
             return true;
         }
@@ -115,7 +110,7 @@ int endpoint_register(struct die_endpoint *endpoint, const void *address, size_t
         size_t size = 0;
         const char *block = heap_find(&space->heap, address, &size);
         if (!block ||
-            !region_holds((struct region){(uintptr_t)block, size}, (uintptr_t)address, bytes))
+            !range_holds((struct range){(uintptr_t)block, size}, (uintptr_t)address, bytes))
             return error_set(EFAULT,
                              "%zu bytes at %p are not inside one allocation of the symmetric "
                              "heap; the one there has %zu bytes",
@@ -128,12 +123,12 @@ int endpoint_register(struct die_endpoint *endpoint, const void *address, size_t
                          "the endpoint has %d ranges, and can have no more; register "
                          "fewer and larger ones",
                          ENDPOINT_REGIONS);
-    endpoint->own.regions[endpoint->own.count++] = (struct region){(uintptr_t)address, bytes};
+    endpoint->own.regions[endpoint->own.count++] = (struct range){(uintptr_t)address, bytes};
 
     uint64_t place = space_place(space, address, bytes);
     if (place != PLACE_NONE) {
         struct endpoint_shared *shared = endpoint->shared;
-        shared->regions[shared->region_count] = (struct region){place, bytes};
+        shared->regions[shared->region_count] = (struct range){place, bytes};
         /* Pairs with the fetch in channel_learn(). */
         shared->region_count++;
     }
@@ -198,9 +193,9 @@ static void channel_learn(struct channel *channel, const char *call)
         return;
     free(channel->peers.regions);
     channel->peers =
-        (struct region_list){error_calloc(count, sizeof(struct region), call), count, 0};
-    rma_get(channel->context, channel->peers.regions, shared->regions,
-            count * sizeof(struct region), channel->pe, RMA_BLOCKING, call);
+        (struct region_list){error_calloc(count, sizeof(struct range), call), count, 0};
+    rma_get(channel->context, channel->peers.regions, shared->regions, count * sizeof(struct range),
+            channel->pe, RMA_BLOCKING, call);
 }
 
 bool channel_reaches(struct channel *channel, uint64_t address, size_t bytes, const char *call)

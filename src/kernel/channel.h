@@ -12,13 +12,9 @@
 #define CHANNEL_NOTIFIES 16
 #define ENDPOINT_REGIONS 1024
 
-/* Of addresses, or of places if it is a peer's. */
-struct region {
-    uint64_t start, bytes;
-};
-
+/* Of addresses, or of places if they are a peer's. */
 struct region_list {
-    struct region *regions;
+    struct range *regions;
     size_t count;
     size_t recent; /* the last match, which is tried first */
 };
