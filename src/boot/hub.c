@@ -280,9 +280,7 @@ static void hub_on_lost(void *user, struct caller *caller, int reason)
     member->caller = NULL;
     hub->done |= !hub->for_launcher && member == hub->members;
     hub_condemn(hub, EXIT_FAILURE, hub->for_launcher ? CAUSE_GRACE : 0, hub_pe(hub, member),
-                reason == ECONNRESET
-                    ? "died or exited without finalize"
-                    : "is lost: its machine does not answer (ISOMEM_LINK_TIMEOUT)");
+                message_loss_text(reason));
 }
 
 void hub_note_exit(struct hub *hub, int pe, int wait_status)

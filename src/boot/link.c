@@ -304,10 +304,7 @@ static void *link_listen(void *argument)
         struct message header;
         int status = link_read(link, &header, NULL, 0, text, NEVER);
         if (status) {
-            snprintf(text, sizeof text, "%s %s", link_hub_name(link),
-                     status == -ECONNRESET
-                         ? "died or exited without finalize"
-                         : "is lost: its machine does not answer (ISOMEM_LINK_TIMEOUT)");
+            snprintf(text, sizeof text, "%s %s", link_hub_name(link), message_loss_text(-status));
             uint32_t flags = FLAG_LOST | (link->heir ? FLAG_SPEAK : 0);
             link_obey_end(link, (struct message){MESSAGE_END, EXIT_FAILURE, flags, 0}, text);
         }

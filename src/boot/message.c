@@ -60,6 +60,12 @@ struct secret message_hub_proof(struct secret key, struct secret nonce)
     return secret_derive(key, MESSAGE_WELCOME, &nonce, sizeof nonce);
 }
 
+const char *message_loss_text(int reason)
+{
+    return reason == ECONNRESET ? "died or exited without finalize"
+                                : "is lost: its machine does not answer (ISOMEM_LINK_TIMEOUT)";
+}
+
 int message_send(int socket, struct message header, const void *body)
 {
     struct iovec parts[] = {{&header, sizeof header}, {(void *)body, header.length}};

@@ -69,6 +69,9 @@ struct secret message_member_proof(struct secret key, struct secret challenge,
                                    const struct hello *hello);
 struct secret message_hub_proof(struct secret key, struct secret nonce);
 
+/* What became of a peer whose connection failed with this errno, as in "PE 1 ...". */
+const char *message_loss_text(int reason);
+
 /* These return 0 or -errno, and leave no error text. */
 int message_send(int socket, struct message header, const void *body);
 int message_send_text(int socket, struct message header, const char *text);

@@ -19,6 +19,9 @@ struct block {
 /* NULL in host code. */
 extern THREAD_LOCAL const struct block *block_current;
 
+/* Host code counts as block 0. */
+static inline int block_index(void) { return block_current ? block_current->index : 0; }
+
 static inline bool block_has_company(void)
 {
     return UNLIKELY(block_current) && block_current->gang->blocks > 1;

@@ -140,10 +140,8 @@ void inspect_put_signal(struct context *context, void *dest, const void *source,
                         const struct signal *signal, int pe, unsigned flags, const char *call)
 {
     struct operation operation = operation_begin(context, pe, flags, call);
-    struct atomic_op update = {signal->add ? ATOMIC_ADD : ATOMIC_SET, sizeof *signal->word,
-                               signal->value, 0};
     operation.is_signal = true;
-    operation_add_update(&operation, context, signal->word, update, "the signal");
+    operation_add_update(&operation, context, signal->word, signal_update(signal), "the signal");
     if (bytes)
         operation_add_transfer(&operation, context, false, dest, source,
                                (struct strides){bytes, 1, bytes, bytes});

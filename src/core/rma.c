@@ -150,8 +150,7 @@ void rma_put_signal(struct context *context, void *dest, const void *source, siz
     }
     struct target word =
         context_target(context, signal->word, sizeof *signal->word, pe, "the signal", call);
-    struct atomic_op op = {signal->add ? ATOMIC_ADD : ATOMIC_SET, sizeof *signal->word,
-                           signal->value, 0};
+    struct atomic_op op = signal_update(signal);
     struct target data = {0};
     if (bytes) {
         data = context_target(context, dest, bytes, pe, "dest", call);

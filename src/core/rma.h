@@ -32,6 +32,12 @@ struct signal {
     bool add;
 };
 
+static inline struct atomic_op signal_update(const struct signal *signal)
+{
+    return (struct atomic_op){signal->add ? ATOMIC_ADD : ATOMIC_SET, sizeof *signal->word,
+                              signal->value, 0};
+}
+
 /* The data, and then the signal, which is sent even if there is no data. */
 void rma_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
                     const struct signal *signal, int pe, unsigned flags, const char *call);

@@ -189,7 +189,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     node_join(&instance->node, &instance->space);
     instance_open_host(instance);
     engine_open(&instance->engine, &instance->space, &instance->node, &instance->host);
-    if ((plan->network || instance->space.count < instance->npes) &&
+    if ((plan->networked || instance->space.count < instance->npes) &&
         (status = open_network(instance, one_machine)))
         return status;
     teams_open(instance);

@@ -3,7 +3,7 @@
 #include "boot/message.h"
 #include "check/report.h"
 #include "check/trace.h"
-#include "collective/team.h"
+#include "collective/collective.h"
 #include "core/block.h"
 #include "core/context.h"
 #include "core/inspect.h"
@@ -214,12 +214,10 @@ void runtime_leave(const char *call)
     pthread_mutex_lock(&counting_lock);
     bool last = --instance->inits == 0;
     pthread_mutex_unlock(&counting_lock);
-    if (last) {
+    if (last)
         stop(instance, call);
-        return;
-    }
-    context_quiet(&instance->context, call);
-    team_meet(instance->teams->world, &(struct signature){.step = STEP_SYNC}, NULL, call);
+    else
+        collective_barrier(instance->teams->world, call);
 }
 
 void runtime_exit_all(int status, const char *call)

@@ -21,8 +21,7 @@ struct runtime_plan {
     size_t heap_bytes;    /* 0: the setting, or else a generous default */
     int64_t timeout;      /* for meeting the others; 0: the setting */
     int64_t link_timeout; /* 0: the setting */
-    bool network;         /* open the network even if all PEs are neighbours */
-    bool networked;       /* and send the default context through it */
+    bool networked;       /* the default context uses the network even between neighbours */
     bool direct;          /* the default context never queues */
     struct agreed agreed[AGREED_MAX];
 };

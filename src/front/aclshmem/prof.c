@@ -20,11 +20,9 @@ static struct frame *frame_of(int block, int frame, const char *call)
     return &frames[block][frame];
 }
 
-static int own_block(void) { return block_current ? block_current->index : 0; }
-
 void isomem_acl_prof_start(int frame)
 {
-    struct frame *own = frame_of(own_block(), frame, "SHMEMI_PROF_START");
+    struct frame *own = frame_of(block_index(), frame, "SHMEMI_PROF_START");
     /* The first store may fault the page in, which is no part of the program's time. */
     own->started = 0;
     atomic_store_explicit(&own->started, clock_now(), memory_order_relaxed);
@@ -33,12 +31,12 @@ void isomem_acl_prof_start(int frame)
 void isomem_acl_prof_end(int frame)
 {
     int64_t now = clock_now();
-    struct frame *own = frame_of(own_block(), frame, "SHMEMI_PROF_END");
+    struct frame *own = frame_of(block_index(), frame, "SHMEMI_PROF_END");
     int64_t started = atomic_exchange(&own->started, 0);
     if (!started)
         error_fatal("SHMEMI_PROF_END",
                     "block %d has not started frame %d; put SHMEMI_PROF_START before it",
-                    own_block(), frame);
+                    block_index(), frame);
     own->nanoseconds += (uint64_t)(now - started);
     own->calls++;
 }

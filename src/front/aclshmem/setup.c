@@ -188,7 +188,7 @@ int aclshmemx_init_attr(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *
     struct qp_counts counts = counts_freeze();
     plan.heap_bytes = attr->local_mem_size;
     plan.direct = engines == ACLSHMEM_DATA_OP_MTE;
-    plan.network = plan.networked = engines & ACLSHMEM_DATA_OP_ROCE;
+    plan.networked = engines & ACLSHMEM_DATA_OP_ROCE;
     plan.agreed[0] = (struct agreed){"data_op_engine_type, with MTE's bit,", engines};
     plan.agreed[1] = (struct agreed){"the count of SDMA QPs", counts.sdma};
     plan.agreed[2] = (struct agreed){"the count of UDMA QPs", counts.udma};

@@ -29,7 +29,7 @@ void shmemx_launch(shmemx_stream_t stream, int blocks, void (*kernel)(void *args
     stream_launch((struct stream *)stream, blocks, kernel, args, size, __func__);
 }
 
-int shmemx_block_index(void) { return block_current ? block_current->index : 0; }
+int shmemx_block_index(void) { return block_index(); }
 int shmemx_block_count(void) { return block_current ? block_current->gang->blocks : 1; }
 void shmemx_block_sync(void) { block_sync(__func__); }
 
