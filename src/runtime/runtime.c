@@ -10,7 +10,7 @@
 #include "gpu/gpu.h"
 #include "kernel/registry.h"
 #include "runtime/assemble.h"
-#include "runtime/meeting.h"
+#include "runtime/rendezvous.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "runtime/meeting.h"
+#include "runtime/rendezvous.h"
 
 #include "base/system.h"
 #include "boot/cluster.h"
