@@ -1,6 +1,8 @@
 /* Mistakes in a program end the job with one message, with the launcher and without. */
 #include "jobs.h"
 
+#include <errno.h>
+
 static long global, other;
 static int me;
 
@@ -170,6 +172,22 @@ SCENARIO(one_of_many_differs)
 LISTED_TEST(the_odd_one_of_many_pes_is_named)
 {
     assert_reported(job_run(12, "one_of_many_differs", NULL), "PE 10 is in shmem_malloc of 16");
+}
+
+SCENARIO(null_results)
+{
+    CHECK_EQUAL(shmemx_stream_create(NULL), -EINVAL);
+    CHECK_EQUAL(shmemx_notify_create(NULL), -EINVAL);
+    CHECK_EQUAL(shmemx_get_uniqueid(NULL), -EINVAL);
+}
+
+LISTED_TEST(a_null_place_for_a_result_is_an_error)
+{
+    const struct process *process = process_run(WORDS(self_path(), "null_results"), NULL);
+    assert_int_equal(process->status, 0);
+    assert_contains(process->err, "shmemx_stream_create: stream is a null pointer",
+                    "shmemx_notify_create: notify is a null pointer",
+                    "shmemx_get_uniqueid: id is a null pointer");
 }
 
 SCENARIO(before_init) { shmem_long_p(&global, 1, 0); }

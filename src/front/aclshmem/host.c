@@ -22,15 +22,7 @@ static int device_check(int32_t device, const char *call)
 aclError aclrtSetDevice(int32_t device) { return device_check(device, __func__); }
 aclError aclrtResetDevice(int32_t device) { return device_check(device, __func__); }
 
-aclError aclrtCreateStream(aclrtStream *stream)
-{
-    if (!stream)
-        return error_report(__func__, error_set(EINVAL, "stream is a null pointer"));
-    struct stream *created;
-    int status = stream_create(&created);
-    *stream = (aclrtStream)created;
-    return error_report(__func__, status);
-}
+aclError aclrtCreateStream(aclrtStream *stream) { return call_stream_create(stream, __func__); }
 
 aclError aclrtSynchronizeStream(aclrtStream stream)
 {

@@ -85,11 +85,7 @@ int aclshmemx_set_udma_config(uint64_t offset, uint32_t ub_size, uint32_t sync_i
     return error_report(__func__, status);
 }
 
-int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id)
-{
-    return error_report(__func__,
-                        id ? runtime_make_id(id) : error_set(EINVAL, "id is a null pointer"));
-}
+int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id) { return call_get_uniqueid(id, __func__); }
 
 static int attr_check(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr)
 {
@@ -97,9 +93,8 @@ static int attr_check(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *at
         return error_set(EINVAL, "%d is not ACLSHMEMX_INIT_WITH_DEFAULT or _UNIQUEID", (int)how);
     if (!attr)
         return error_set(EINVAL, "attr is a null pointer");
-    for (size_t i = 0; i < COUNT_OF(attr->reserved); i++)
-        if (attr->reserved[i])
-            return error_set(EINVAL, "attr's reserved fields are not 0; zero it first");
+    if (call_check_reserved(attr->reserved, COUNT_OF(attr->reserved)))
+        return -EINVAL;
     if (!memchr(attr->ip_port, '\0', sizeof attr->ip_port))
         return error_set(EINVAL, "ip_port has no end within its %zu bytes; write tcp://HOST:PORT",
                          sizeof attr->ip_port);

@@ -1,6 +1,8 @@
 #include "front/common/calls.h"
 
 #include "collective/symmetric.h"
+#include "kernel/stream.h"
+#include "runtime/runtime.h"
 
 #include <errno.h>
 #include <isomem/fast.h>
@@ -142,6 +144,29 @@ void *call_calloc(size_t count, size_t size, const char *call)
 {
     return symmetric_allocate(&(struct heap_request){size_multiply(count, size), .zeroed = true},
                               call);
+}
+
+int call_get_uniqueid(void *id, const char *call)
+{
+    return error_report(call, id ? runtime_make_id(id) : error_set(EINVAL, "id is a null pointer"));
+}
+
+int call_stream_create(shmemx_stream_t *stream, const char *call)
+{
+    if (!stream)
+        return error_report(call, error_set(EINVAL, "stream is a null pointer"));
+    struct stream *created;
+    int status = stream_create(&created);
+    *stream = (shmemx_stream_t)created;
+    return error_report(call, status);
+}
+
+int call_check_reserved(const uint64_t *reserved, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (reserved[i])
+            return error_set(EINVAL, "attr's reserved fields are not 0; zero it first");
+    return 0;
 }
 
 int call_team_my_pe(shmem_team_t team, const char *call)

@@ -41,6 +41,13 @@ void *call_pointer(const void *address, int pe, const char *call);
 void *call_align(size_t alignment, size_t bytes, const char *call);
 void *call_calloc(size_t count, size_t size, const char *call);
 
+/* These print the reason of an error. */
+int call_get_uniqueid(void *id, const char *call);
+int call_stream_create(shmemx_stream_t *stream, const char *call);
+
+/* For the reserved fields of an init's attributes. Leaves the printing to the caller. */
+int call_check_reserved(const uint64_t *reserved, size_t count);
+
 int call_team_my_pe(shmem_team_t team, const char *call);
 int call_team_n_pes(shmem_team_t team, const char *call);
 int call_team_get_config(shmem_team_t team, long mask, shmem_team_config_t *config,

@@ -7,20 +7,14 @@
 
 _Static_assert(sizeof(shmemx_uniqueid_t) == UNIQUE_ID_BYTES, "the core fills the whole id");
 
-int shmemx_get_uniqueid(shmemx_uniqueid_t *id)
-{
-    return error_report(__func__,
-                        id ? runtime_make_id(id) : error_set(EINVAL, "id is a null pointer"));
-}
+int shmemx_get_uniqueid(shmemx_uniqueid_t *id) { return call_get_uniqueid(id, __func__); }
 
 int shmemx_init_attr(const shmemx_init_attr_t *attr)
 {
-    if (!attr)
-        return error_report(__func__, error_set(EINVAL, "attr is a null pointer"));
-    for (size_t i = 0; i < COUNT_OF(attr->reserved); i++)
-        if (attr->reserved[i])
-            return error_report(
-                __func__, error_set(EINVAL, "attr's reserved fields are not 0; zero it first"));
+    int status = attr ? call_check_reserved(attr->reserved, COUNT_OF(attr->reserved))
+                      : error_set(EINVAL, "attr is a null pointer");
+    if (status)
+        return error_report(__func__, status);
     struct runtime_plan plan = {__func__,
                                 attr->my_pe,
                                 attr->n_pes,

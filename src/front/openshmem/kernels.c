@@ -3,16 +3,11 @@
 #include "front/common/calls.h"
 #include "kernel/notify.h"
 
+#include <errno.h>
 #include <shmemx.h>
 #include <stdlib.h>
 
-int shmemx_stream_create(shmemx_stream_t *stream)
-{
-    struct stream *created;
-    int status = stream_create(&created);
-    *stream = (shmemx_stream_t)created;
-    return error_report(__func__, status);
-}
+int shmemx_stream_create(shmemx_stream_t *stream) { return call_stream_create(stream, __func__); }
 
 int shmemx_stream_synchronize(shmemx_stream_t stream)
 {
@@ -35,6 +30,8 @@ void shmemx_block_sync(void) { block_sync(__func__); }
 
 int shmemx_notify_create(shmemx_notify_t *notify)
 {
+    if (!notify)
+        return error_report(__func__, error_set(EINVAL, "notify is a null pointer"));
     *notify = error_calloc(1, sizeof(struct notify), __func__);
     return 0;
 }
