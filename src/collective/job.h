@@ -20,6 +20,22 @@ struct part {
     size_t bytes;
 };
 
+/* Where a member's arrays are. Sources differ in a gather in place. */
+struct places {
+    uint64_t dest, source;
+};
+
+/* A reduction would otherwise use whatever lies at our places on the others. `first` are those of
+ * the team's first member. */
+static inline void job_check_arrays(const struct job *job, const struct places *first)
+{
+    if (UNLIKELY(job->bytes && (first->dest != job->dest || first->source != job->source)))
+        error_fatal(job->what->call,
+                    "%s is not the one that PE %d gives; all PEs of a reduction "
+                    "must pass the same arrays",
+                    first->dest != job->dest ? "dest" : "source", job->team->pes[0]);
+}
+
 /* A collect learns its total late. */
 void job_check_dest(const struct job *job, size_t bytes);
 

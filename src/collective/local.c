@@ -10,11 +10,6 @@ static void meet(const struct job *job)
     group_meet(&job->team->group, &job->signature, NULL, job->what->call);
 }
 
-/* Where a member's arrays are. Sources differ in a gather in place. */
-struct places {
-    uint64_t dest, source;
-};
-
 static void note_places(const struct job *job)
 {
     *(struct places *)group_data(&job->team->group) = (struct places){job->dest, job->source};
@@ -31,17 +26,10 @@ static const struct places *places_of(const struct job *job, int member)
     return group_data_of(&job->team->group, member);
 }
 
-/* A reduction would otherwise write over whatever lies at our places on the others. */
 static void meet_on_same_arrays(const struct job *job)
 {
     meet_with_places(job);
-    const struct group *group = &job->team->group;
-    const struct places *first = places_of(job, 0);
-    if (UNLIKELY(job->bytes && (first->dest != job->dest || first->source != job->source)))
-        error_fatal(job->what->call,
-                    "%s is not the one that PE %d gives; all PEs of a reduction "
-                    "must pass the same arrays",
-                    first->dest != job->dest ? "dest" : "source", group->members[0].pe);
+    job_check_arrays(job, places_of(job, 0));
 }
 
 /* Meets, and returns true if the sources came along in the notes. */

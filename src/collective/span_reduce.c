@@ -86,13 +86,29 @@ static void scan_chunk(const struct job *job, struct mail *mail, size_t at, size
         memset(dest, 0, bytes);
 }
 
+static void keep_first(void *out, const void *a, const void *b, size_t count)
+{
+    (void)b;
+    memmove(out, a, count * sizeof(struct places));
+}
+
+/* The first member's places come with the meeting, so the check costs no message. */
+static void meet_on_same_arrays(const struct job *job)
+{
+    _Alignas(16) struct places first[NOTE_DATA / sizeof(struct places)];
+    *(struct places *)group_data(&job->team->group) = (struct places){job->dest, job->source};
+    span_meet(job->team, &job->signature, &(struct merge){keep_first, 1, sizeof *first, first},
+              job->what->call);
+    job_check_arrays(job, first);
+}
+
 void span_reduce(const struct job *job)
 {
     struct mail mail = {job->team, job->what->call, 0};
     enum step step = job->what->step;
     if (step == STEP_REDUCE && local_reduce_in_note(job))
         return;
-    span_meet(job->team, &job->signature, NULL, mail.call);
+    meet_on_same_arrays(job);
     if (!job->bytes)
         return;
     if (step == STEP_INSCAN || step == STEP_EXSCAN) {

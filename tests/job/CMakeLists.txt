@@ -11,6 +11,7 @@ foreach(name misuse endings starts limits forks launcher builds)
   add_dependencies(job_${name} oshrun)
 endforeach()
 
+target_compile_definitions(job_misuse PRIVATE WITH_NETWORK=$<TARGET_EXISTS:plugin_ucx>)
 target_compile_definitions(job_launcher PRIVATE WITH_HWLOC=$<BOOL:${HWLOC_FOUND}>)
 target_compile_definitions(job_builds PRIVATE COMPILER="${CMAKE_C_COMPILER}"
   PROGRAMS="${CMAKE_CURRENT_SOURCE_DIR}/programs" OUTPUT="${CMAKE_CURRENT_BINARY_DIR}"

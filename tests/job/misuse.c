@@ -174,6 +174,43 @@ LISTED_TEST(the_odd_one_of_many_pes_is_named)
     assert_reported(job_run(12, "one_of_many_differs", NULL), "PE 10 is in shmem_malloc of 16");
 }
 
+/* The last PE passes another dest or source to the collective that KIND names. */
+SCENARIO(one_array_differs)
+{
+    static long dests[2][100], sources[2][400];
+    const char *kind = getenv("KIND"), *array = getenv("ARRAY");
+    CHECK(kind && array);
+    shmem_init();
+    bool last = shmem_my_pe() == shmem_n_pes() - 1;
+    long *dest = dests[last && !strcmp(array, "dest")];
+    const long *source = sources[last && !strcmp(array, "source")];
+    if (!strcmp(kind, "scan"))
+        shmem_long_sum_inscan(WORLD, dest, source, 100);
+    else if (!strcmp(kind, "scatter"))
+        shmemx_reduce_scatter(WORLD, dest, source, 100, SHMEMX_TYPE_INT64, SHMEMX_OP_SUM);
+    else
+        shmem_long_sum_reduce(WORLD, dest, source, 100);
+    shmem_finalize();
+}
+
+static void assert_array_named(int npes, int node_size, const char *kind, const char *array)
+{
+    assert_reported(job_run(npes, "one_array_differs",
+                            WORDS(text_of("ISOMEM_NODE_SIZE=%d", node_size),
+                                  text_of("KIND=%s", kind), text_of("ARRAY=%s", array))),
+                    text_of("PE %d: ", npes - 1),
+                    text_of("%s is not the one that PE 0 gives", array));
+}
+
+LISTED_TEST(different_arrays_in_a_reduction_across_machines)
+{
+    SKIP_IF(!WITH_NETWORK, "this build has no UCX");
+    assert_array_named(2, 1, "reduce", "dest");
+    assert_array_named(3, 1, "scan", "source");
+    assert_array_named(4, 2, "reduce", "source");
+    assert_array_named(4, 2, "scatter", "dest");
+}
+
 SCENARIO(null_results)
 {
     CHECK_EQUAL(shmemx_stream_create(NULL), -EINVAL);
