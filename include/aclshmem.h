@@ -51,7 +51,6 @@ typedef uint32_t data_op_engine_type_t;
 #define ACLSHMEM_DATA_OP_ROCE 0x04U /* the UDMA and high-level calls go through the network */
 #define ACLSHMEM_DATA_OP_UDMA 0x08U
 
-#define ACLSHMEM_MAX_SDMA_QP_NUM 72
 #define ACLSHMEM_MAX_QP_NUM 128 /* for UDMA and ROCE */
 #define ACLSHMEM_MAX_IP_PORT_LEN 320
 
@@ -72,7 +71,7 @@ typedef struct {
     uint64_t reserved[8];
 } aclshmemx_init_attr_t;
 
-/* Before init, and alike on all PEs. The last finalize sets every count back to 1. */
+/* Before init, and alike on all PEs. SDMA has up to 72. The last finalize sets all back to 1. */
 int aclshmemx_set_qp_num(data_op_engine_type_t engine, uint32_t qp_num);
 int aclshmemx_set_udma_config(uint64_t offset, uint32_t ub_size, uint32_t sync_id);
 
@@ -141,6 +140,7 @@ uint64_t aclshmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_va
     result aclshmem##name parameters;
 ISOMEM_CONTEXT_ROUTINES(ISOMEM_ACL_DECLARE)
 ISOMEM_WAIT_ROUTINES(ISOMEM_ACL_DECLARE)
+#undef ISOMEM_ACL_DECLARE
 
 /* ---- The engines ----
  *
@@ -150,8 +150,8 @@ ISOMEM_WAIT_ROUTINES(ISOMEM_ACL_DECLARE)
  *   aclshmemx_mte_put_nbi, _get_nbi         (dst, src, buf, ub_size, elem_size, pe, sync_id)
  *
  *   aclshmemx_sdma_put_nbi, _get_nbi        (dst, src, buf, ub_size, elem_size, pe, sync_id)
- *   aclshmemx_sdma_qp_put_nbi, _qp_get_nbi  (dst, src, buf, ub_size, elem_size, pe, qp_idx,
- * sync_id) aclshmemx_sdma_quiet, _notify_record        (buf, ub_size, sync_id)
+ *   aclshmemx_sdma_qp_put_nbi, _qp_get_nbi  (the same, with qp_idx after pe)
+ *   aclshmemx_sdma_quiet, _notify_record        (buf, ub_size, sync_id)
  *   aclshmemx_sdma_qp_quiet, _qp_notify_record  (buf, ub_size, qp_idx, sync_id)
  *
  *   aclshmemx_udma_put_nbi, _get_nbi, _qp_put_nbi, _qp_get_nbi  (as SDMA's)
@@ -192,7 +192,8 @@ static constexpr aclshmemx_udma_op_config_t ACLSHMEMX_UDMA_OP_CONFIG_SO = {1, 0,
 #define ACLSHMEMX_UDMA_MAX_BATCH 32767
 #define ACLSHMEMX_UDMA_ENTRY_SIZE 64 /* bytes of workspace for each call of a batch */
 
-/* One batch. Zero it before its first use; a submit leaves it ready for the next. */
+/* One batch. Zero it before its first use; a submit leaves it ready for the next. Its fields are
+ * not for programs. */
 typedef struct {
     uint32_t entries;
     uint32_t is_get, qp_idx, sync_id;
@@ -210,9 +211,7 @@ typedef struct {
 
 /* ---- Timing parts of a kernel ---- */
 
-#define ACLSHMEMX_PROF_FRAMES 64
-
-/* Each pair adds one call, and the time between them, to the calling block's frame. */
+/* Each pair adds one call, and the time between them, to a frame of the calling block, 0 to 63. */
 #define SHMEMI_PROF_START(frame) ISOMEM_ACL_ENTRY(prof_start)(frame)
 #define SHMEMI_PROF_END(frame) ISOMEM_ACL_ENTRY(prof_end)(frame)
 

@@ -28,11 +28,10 @@
 #define GM_ADDR __gm__ uint8_t *
 #define ASCEND_IS_AIV (true)
 
-enum pipe_t { PIPE_ALL };
-
 namespace AscendC
 {
 
+enum pipe_t { PIPE_ALL };
 enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
 
 #ifndef __CUDACC__
@@ -77,6 +76,8 @@ template <typename T> struct LocalTensor {
 
 } // namespace AscendC
 
+using AscendC::PIPE_ALL;
+
 /* clang-format off */
 #define ISOMEM_ACL_TENSOR_MOVE(name) \
     template <typename T, typename U, typename... Rest> \
@@ -108,6 +109,9 @@ ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_quiet)
 ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_quiet)
 ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_notify_record)
 ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_notify_record)
+#undef ISOMEM_ACL_TENSOR_MOVE
+#undef ISOMEM_ACL_TENSOR_END
+#undef ISOMEM_ACL_ANYWHERE
 /* clang-format on */
 
 #ifdef __CUDACC__

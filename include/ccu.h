@@ -21,8 +21,6 @@ typedef enum {
 } CcuResult;
 
 #define CCU_BUFFER_SIZE 4096
-#define CCU_NOTIFY_COUNT 16
-#define CCU_MAX_ARGUMENTS 1024
 
 /* ---- Endpoints, memory and channels ---- */
 
@@ -84,6 +82,7 @@ typedef struct {
     CcuVariable address;
 } CcuRemoteAddr;
 
+/* A launch has up to 1024 arguments. */
 CcuVariable CcuArgument(uint32_t index);
 CcuVariable CcuConstant(uint64_t value);
 
@@ -144,7 +143,8 @@ CcuResult CcuWriteReduce(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr
 
 CcuResult CcuEventWait(CcuEvent event, uint16_t mask);
 
-/* A notify reaches the peer after the channel's earlier work, and satisfies one wait there. */
+/* A notify reaches the peer after the channel's earlier work, and satisfies one wait there. The
+ * index is 0 to 15. */
 CcuResult CcuNotifyRecord(ChannelHandle channel, uint32_t index);
 CcuResult CcuNotifyWait(ChannelHandle channel, uint32_t index);
 

@@ -131,8 +131,7 @@ int shmemx_reduce(shmem_team_t team, void *dest, const void *source, size_t nele
 int shmemx_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
                           shmemx_type_t type, shmemx_op_t op);
 
-/* ---- Calls in a stream's order. For any other, launch a kernel of one block that makes it. ----
- */
+/* ---- Calls in a stream's order. For any other, launch a kernel of one block. ---- */
 
 void shmemx_putmem_on_stream(void *dest, const void *source, size_t nelems, int pe,
                              shmemx_stream_t stream);

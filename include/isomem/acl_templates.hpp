@@ -2,6 +2,10 @@
 #ifndef ISOMEM_ACL_TEMPLATES_HPP
 #define ISOMEM_ACL_TEMPLATES_HPP
 
+#if __cplusplus < 201703L
+#error "<aclshmem.h> needs C++17; compile with -std=c++17"
+#endif
+
 extern "C++" {
 
 #include <type_traits>

@@ -11,6 +11,7 @@
 #define ISOMEM_DECLARE_CALL(result, name, op, T, parameters, arguments)                            \
     result isomem_call##name parameters;
 ISOMEM_INLINE_ROUTINES(ISOMEM_DECLARE_CALL)
+#undef ISOMEM_DECLARE_CALL
 void isomem_call_fence(void);
 void isomem_call_quiet(void);
 

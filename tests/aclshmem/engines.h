@@ -7,7 +7,7 @@
 
 #define BUF 1024
 #define UB_SIZE 4096
-#define SDMA_QPS ACLSHMEM_MAX_SDMA_QP_NUM
+#define SDMA_QPS 72
 #define UDMA_QPS 4
 #define WORDS_MOST (1 << 18)
 

@@ -19,3 +19,6 @@ endforeach()
 
 isomem_add_test(api_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:isomem>
                 -DPROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} -P ${CMAKE_CURRENT_SOURCE_DIR}/symbols.cmake)
+isomem_add_test(api_macros COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER}
+                -DINCLUDE=${PROJECT_SOURCE_DIR}/include -DWORK=${CMAKE_CURRENT_BINARY_DIR}
+                -P ${CMAKE_CURRENT_SOURCE_DIR}/macros.cmake)

@@ -130,8 +130,8 @@ static CcuResult act(CcuKernelArg argument)
         CHECK_EQUAL(Write(endpoint, remote, local, len, event), CCU_E_NOT_FOUND);
         break;
     case NO_MASK: Write(channel, remote, local, len, event, 0); break;
-    case BAD_NOTIFY: CcuNotifyRecord(channel, CCU_NOTIFY_COUNT); break;
-    case BAD_ARGUMENT: CcuArgument(CCU_MAX_ARGUMENTS); break;
+    case BAD_NOTIFY: CcuNotifyRecord(channel, 16); break;
+    case BAD_ARGUMENT: CcuArgument(1024); break;
     case BAD_OPERATOR: CcuCompute(len, CCU_MAX + 1, len); break;
     case BAD_TYPE: CcuWriteReduce(channel, remote, local, len, 99, CCU_REDUCE_SUM, event, 1); break;
     case HALF_MAX:

@@ -154,8 +154,8 @@ static CcuResult hand_over(__attribute__((unused)) CcuKernelArg argument)
     CcuNotifyWait(previous, 0);
     CcuLocalCopy(CcuLocal(word_of(own, round)), CcuLocal(last), CcuConstant(8), event, 2);
     EventWait(event, 2);
-    CcuNotifyRecord(previous, CCU_NOTIFY_COUNT - 1);
-    CcuNotifyWait(next, CCU_NOTIFY_COUNT - 1);
+    CcuNotifyRecord(previous, 15);
+    CcuNotifyWait(next, 15);
     return CcuLoopEnd();
 }
 

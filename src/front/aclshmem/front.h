@@ -9,6 +9,8 @@
 
 #include <aclshmem.h>
 
+#define SDMA_QPS_MAX 72
+
 struct queue_pairs {
     uint32_t count; /* 0 if the engine was not chosen */
     struct context *contexts[ACLSHMEM_MAX_QP_NUM];
@@ -16,7 +18,7 @@ struct queue_pairs {
 
 struct front {
     struct queue_pairs engines[ISOMEM_ACL_UDMA + 1]; /* MTE has one, which may be the default */
-    struct notify notifies[ACLSHMEM_MAX_SDMA_QP_NUM];
+    struct notify notifies[SDMA_QPS_MAX];
 };
 
 static inline struct front *front_current(const char *call)

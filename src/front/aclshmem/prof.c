@@ -2,21 +2,22 @@
 #include "front/aclshmem/front.h"
 #include "kernel/launch.h"
 
+#define FRAMES 64
+
 struct frame {
     _Atomic int64_t started; /* 0 outside a pair */
     _Atomic uint64_t nanoseconds, calls;
 };
 
 /* Only the pages of blocks that are timed ever get memory. */
-static struct frame frames[BLOCKS_MAX][ACLSHMEMX_PROF_FRAMES];
+static struct frame frames[BLOCKS_MAX][FRAMES];
 
 static struct frame *frame_of(int block, int frame, const char *call)
 {
     if ((unsigned)block >= BLOCKS_MAX)
         error_fatal(call, "block %d is out of range; give 0 to %d", block, BLOCKS_MAX - 1);
-    if ((unsigned)frame >= ACLSHMEMX_PROF_FRAMES)
-        error_fatal(call, "frame %d is out of range; give 0 to %d", frame,
-                    ACLSHMEMX_PROF_FRAMES - 1);
+    if ((unsigned)frame >= FRAMES)
+        error_fatal(call, "frame %d is out of range; give 0 to %d", frame, FRAMES - 1);
     return &frames[block][frame];
 }
 

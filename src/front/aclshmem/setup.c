@@ -46,8 +46,7 @@ static int counts_set(data_op_engine_type_t engine, uint32_t count)
                         : engine == ACLSHMEM_DATA_OP_UDMA ? &process.counts.udma
                         : engine == ACLSHMEM_DATA_OP_ROCE ? &process.counts.roce
                                                           : NULL;
-    uint32_t most =
-        engine == ACLSHMEM_DATA_OP_SDMA ? ACLSHMEM_MAX_SDMA_QP_NUM : ACLSHMEM_MAX_QP_NUM;
+    uint32_t most = engine == ACLSHMEM_DATA_OP_SDMA ? SDMA_QPS_MAX : ACLSHMEM_MAX_QP_NUM;
     if (!setting)
         return error_set(EINVAL,
                          "the engine %#x has no QPs; give one of ACLSHMEM_DATA_OP_SDMA, _UDMA "

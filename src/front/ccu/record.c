@@ -2,9 +2,7 @@
 #include "front/ccu/result.h"
 #include "kernel/schedule.h"
 
-_Static_assert(CCU_BUFFER_SIZE == SCHEDULE_BUFFER_BYTES && CCU_NOTIFY_COUNT == CHANNEL_NOTIFIES &&
-                   CCU_MAX_ARGUMENTS == SCHEDULE_ARGUMENTS_MAX,
-               "the header states the core's limits");
+_Static_assert(CCU_BUFFER_SIZE == SCHEDULE_BUFFER_BYTES, "the header states the core's size");
 _Static_assert((int)CCU_MAX == OP_MAX && (int)CCU_REDUCE_MAX == REDUCE_MAX &&
                    (int)CCU_TYPE_DOUBLE == REDUCE_DOUBLE,
                "the header has the core's values");
