@@ -22,11 +22,12 @@ function(isomem_add_test name)
                        ENVIRONMENT "${arg_ENVIRONMENT}" LABELS "${arg_LABELS}")
 endfunction()
 
-# A cmocka program. It links the library, or with INTERNAL its hidden parts.
+# A cmocka program. It links the library, or with INTERNAL its hidden parts. Unless it has a main(),
+# it gets that of support/listed.c.
 function(isomem_cmocka_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "INTERNAL" "" "SOURCES;LABELS")
   add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE test_support $<IF:$<BOOL:${arg_INTERNAL}>,isomem_parts,isomem>)
+  target_link_libraries(${name} PRIVATE test_listed $<IF:$<BOOL:${arg_INTERNAL}>,isomem_parts,isomem>)
   isomem_add_test(${name} COMMAND ${name} LABELS ${arg_LABELS})
 endfunction()
 

@@ -1,5 +1,5 @@
 /* The aclshmem examples, started in each way that they can be. */
-#include "harness.h"
+#include "listed.h"
 
 static const char oshrun[] = BIN_DIR "/oshrun", atomic_add[] = BIN_DIR "/udma_atomic_add";
 static const char build[] = "BUILD=" BUILD_DIR;
@@ -10,7 +10,7 @@ static void assert_successes(const struct process *process, int count)
     assert_int_equal(count_text(process->out, "[SUCCESS] demo run success in pe "), count);
 }
 
-TEST(the_small_ones_pass_with_and_without_an_engine_thread)
+LISTED_TEST(the_small_ones_pass_with_and_without_an_engine_thread)
 {
     const char *const *programs = WORDS(BIN_DIR "/notifywait", atomic_add, BIN_DIR "/udma_demo",
                                         BIN_DIR "/udma_qp_demo", BIN_DIR "/tp_allreduce_udma");
@@ -23,17 +23,14 @@ TEST(the_small_ones_pass_with_and_without_an_engine_thread)
     }
 }
 
-TEST(the_tensor_allgather_passes)
+LISTED_TEST(the_tensor_allgather_passes)
 {
     const char *program = BIN_DIR "/tensor_allgather";
-    if (access(program, X_OK)) {
-        print_message("it is not built without a C++ compiler\n");
-        skip();
-    }
+    SKIP_IF(access(program, X_OK), "it is not built without a C++ compiler");
     assert_successes(process_run(WORDS(oshrun, "-np", "2", program), NULL), 2);
 }
 
-TEST(udma_atomic_add_starts_by_hand)
+LISTED_TEST(udma_atomic_add_starts_by_hand)
 {
     const char *address = free_address();
     struct process *second =
@@ -43,7 +40,7 @@ TEST(udma_atomic_add_starts_by_hand)
     assert_contains(second->out, "check transport result success, pe=1\n");
 }
 
-TEST(the_demo_prints_its_bandwidth_beside_memcpy)
+LISTED_TEST(the_demo_prints_its_bandwidth_beside_memcpy)
 {
     struct process *demo =
         process_run(WORDS(RUN_SH, "-type", "uint8", "-ipport", free_address()), WORDS(build));
@@ -51,7 +48,7 @@ TEST(the_demo_prints_its_bandwidth_beside_memcpy)
     assert_contains(demo->out, "allgather by put", "allgather by get", "GB/s; memcpy by 2");
 }
 
-TEST(two_scripts_each_start_a_part_of_one_job)
+LISTED_TEST(two_scripts_each_start_a_part_of_one_job)
 {
     const char *address = free_address();
     struct process *halves[2];
@@ -71,7 +68,7 @@ static void assert_refused(const char *option, const char *value, const char *re
     assert_contains(script->err, reason);
 }
 
-TEST(the_script_refuses_bad_options_and_passes_failures_on)
+LISTED_TEST(the_script_refuses_bad_options_and_passes_failures_on)
 {
     assert_refused("-pes", "3", "give 2, 4 or 8");
     assert_refused("-type", "half", "give int, uint8");
@@ -81,17 +78,4 @@ TEST(the_script_refuses_bad_options_and_passes_failures_on)
     assert_refused("-size", "1", "no option '-size'");
     assert_refused("-pe_table", "0", "one for each");
     assert_refused("-ipport", "tcp://127.0.0.1", "port is missing");
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_small_ones_pass_with_and_without_an_engine_thread),
-        cmocka_unit_test(the_tensor_allgather_passes),
-        cmocka_unit_test(udma_atomic_add_starts_by_hand),
-        cmocka_unit_test(the_demo_prints_its_bandwidth_beside_memcpy),
-        cmocka_unit_test(two_scripts_each_start_a_part_of_one_job),
-        cmocka_unit_test(the_script_refuses_bad_options_and_passes_failures_on),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

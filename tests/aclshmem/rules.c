@@ -1,5 +1,5 @@
 /* Each rule of the engines' calls, when broken, ends the job with one message. */
-#include "harness.h"
+#include "listed.h"
 
 #include <aclshmem.h>
 
@@ -127,7 +127,7 @@ MISTAKE(null_notify, aclrtWaitAndResetNotify(NULL, NULL, 0), "aclrtWaitAndResetN
 MISTAKE(free_in_kernel, shmemx_launch(NULL, 1, release, data, 0), "aclshmem_free", "host code")
 /* clang-format on */
 
-TEST(each_broken_rule_is_named)
+LISTED_TEST(each_broken_rule_is_named)
 {
     for (const struct mistake *mistake = mistakes; mistake; mistake = mistake->next) {
         print_message("%s\n", mistake->name);
@@ -151,19 +151,9 @@ SCENARIO(other_init)
     aclshmemx_udma_quiet(0);
 }
 
-TEST(the_engines_need_an_instance_of_theirs)
+LISTED_TEST(the_engines_need_an_instance_of_theirs)
 {
     assert_reported(job_run(1, "before_init", NULL), "aclshmemx_sdma_quiet", "before init");
     assert_reported(job_run(1, "after_finalize", NULL), "aclshmemx_mte_put_nbi", "after finalize");
     assert_reported(job_run(1, "other_init", NULL), "aclshmemx_udma_quiet", "aclshmemx_init_attr");
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_broken_rule_is_named),
-        cmocka_unit_test(the_engines_need_an_instance_of_theirs),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

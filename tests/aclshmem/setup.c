@@ -1,5 +1,5 @@
 /* Starting and stopping, and the calls that return their errors. */
-#include "harness.h"
+#include "listed.h"
 
 #include <aclshmem.h>
 #include <errno.h>
@@ -62,7 +62,7 @@ static struct process *pe_start(const char *pe, const char *variable, const char
     return process_start(WORDS(self_path(), "by_hand"), WORDS(pe, where, extra));
 }
 
-TEST(processes_meet_at_an_address_or_a_session_in_any_order)
+LISTED_TEST(processes_meet_at_an_address_or_a_session_in_any_order)
 {
     for (const char *const *name = WORDS("ADDRESS", "SHMEM_UID_SESSION_ID"); *name; name++) {
         const char *address = free_address() + (**name == 'S' ? strlen("tcp://") : 0);
@@ -84,7 +84,7 @@ static void assert_refused(const char *difference, const char *const *words)
     }
 }
 
-TEST(pes_that_disagree_all_get_an_error)
+LISTED_TEST(pes_that_disagree_all_get_an_error)
 {
     assert_refused("MORE_SDMA=4", WORDS("SDMA QPs is 1 on PE 0 but 5 on PE 1"));
     assert_refused("MORE_UDMA=1", WORDS("UDMA QPs is 1 on PE 0 but 2 on PE 1"));
@@ -92,7 +92,7 @@ TEST(pes_that_disagree_all_get_an_error)
     assert_refused("MORE_HEAP=1", WORDS("1048576", "1048577"));
 }
 
-TEST(a_peer_that_never_comes_runs_into_the_timeout)
+LISTED_TEST(a_peer_that_never_comes_runs_into_the_timeout)
 {
     struct process *alone =
         process_finish(pe_start("PE=0", "ADDRESS", free_address(), "TIMEOUT=1"));
@@ -109,7 +109,7 @@ SCENARIO(roce)
 }
 
 /* Either the plugin is missing, or UCX is left with no transport. */
-TEST(an_engine_that_cannot_be_had_fails_init_and_another_can_be_tried)
+LISTED_TEST(an_engine_that_cannot_be_had_fails_init_and_another_can_be_tried)
 {
     struct process *process = process_run(WORDS(self_path(), "roce"), WORDS("UCX_TLS=missing"));
     assert_contains(process->err, "aclshmemx_init_attr");
@@ -146,7 +146,7 @@ SCENARIO(instances)
     CHECK(!aclshmemx_set_qp_num(SDMA, 2));
 }
 
-TEST(a_process_holds_several_instances_and_each_freezes_the_counts)
+LISTED_TEST(a_process_holds_several_instances_and_each_freezes_the_counts)
 {
     struct process *job = job_run(3, "instances", NULL);
     assert_int_equal(job->status, 0);
@@ -165,7 +165,7 @@ SCENARIO(counts_reset)
     aclshmemx_sdma_qp_quiet(0, 64, 1, EVENT_ID0);
 }
 
-TEST(the_last_finalize_resets_the_counts)
+LISTED_TEST(the_last_finalize_resets_the_counts)
 {
     struct process *process = process_run(WORDS(self_path(), "counts_reset"), NULL);
     assert_int_not_equal(process->status, 0);
@@ -197,7 +197,7 @@ SCENARIO(threads)
     CHECK(!aclshmemx_set_qp_num(SDMA, 2));
 }
 
-TEST(threads_set_counts_start_and_stop_side_by_side)
+LISTED_TEST(threads_set_counts_start_and_stop_side_by_side)
 {
     struct process *process = process_run(WORDS(self_path(), "threads"), NULL);
     if (process->status)
@@ -237,7 +237,7 @@ SCENARIO(bad_arguments)
     CHECK(!aclshmemx_set_qp_num(UDMA, ACLSHMEM_MAX_QP_NUM));
 }
 
-TEST(bad_arguments_are_refused_with_their_reasons)
+LISTED_TEST(bad_arguments_are_refused_with_their_reasons)
 {
     struct process *process = process_run(WORDS(self_path(), "bad_arguments"), NULL);
     assert_contains(process->err, "0 QPs", "73 QPs", "1 to 72", "1 to 128", "0x1 has no QPs",
@@ -261,26 +261,9 @@ SCENARIO(notify_timeout)
     aclshmem_global_exit(7);
 }
 
-TEST(a_wait_for_a_notify_can_time_out)
+LISTED_TEST(a_wait_for_a_notify_can_time_out)
 {
     struct process *job = job_run(1, "notify_timeout", NULL);
     assert_contains(job->err, "aclrtWaitAndResetNotify", "not recorded within 1 s");
     assert_int_equal(job->status, 7);
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(processes_meet_at_an_address_or_a_session_in_any_order),
-        cmocka_unit_test(pes_that_disagree_all_get_an_error),
-        cmocka_unit_test(a_peer_that_never_comes_runs_into_the_timeout),
-        cmocka_unit_test(an_engine_that_cannot_be_had_fails_init_and_another_can_be_tried),
-        cmocka_unit_test(a_process_holds_several_instances_and_each_freezes_the_counts),
-        cmocka_unit_test(the_last_finalize_resets_the_counts),
-        cmocka_unit_test(threads_set_counts_start_and_stop_side_by_side),
-        cmocka_unit_test(bad_arguments_are_refused_with_their_reasons),
-        cmocka_unit_test(a_wait_for_a_notify_can_time_out),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* bench/compare, fed by printf in place of a benchmark. */
-#include "harness.h"
+#include "listed.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,14 +19,14 @@ static struct process *compare_with_targets(const char *targets)
     return run;
 }
 
-TEST(met_targets_give_status_0)
+LISTED_TEST(met_targets_give_status_0)
 {
     struct process *run = compare_with_targets("# note\r\ng peer 0.25\r\ng limit_g 1.3 # why\r\n");
     assert_clean(run);
     assert_contains(run->out, "0.25", "2.00", "all targets met");
 }
 
-TEST(each_miss_is_named)
+LISTED_TEST(each_miss_is_named)
 {
     struct process *run = compare_with_targets("barrier peer 0.5\ng peer 1 0.3\nlock peer 1\n");
     assert_int_equal(run->status, 3);
@@ -34,14 +34,14 @@ TEST(each_miss_is_named)
                     "g 0.25x peer is too fast", "lock not measured");
 }
 
-TEST(a_bad_target_names_its_line)
+LISTED_TEST(a_bad_target_names_its_line)
 {
     struct process *run = compare_with_targets("g peer 1\ng peer\n");
     assert_int_equal(run->status, 1);
     assert_contains(run->err, ":2: expected ROW");
 }
 
-TEST(the_markdown_has_units_and_speedups)
+LISTED_TEST(the_markdown_has_units_and_speedups)
 {
     struct process *run =
         process_run(WORDS(COMPARE, "--markdown", "/dev/stderr", OURS, PEER), NULL);
@@ -49,29 +49,16 @@ TEST(the_markdown_has_units_and_speedups)
     assert_contains(run->err, "| `g` | 10.0 ns | 40.0 ns | 4.00 |", "3.00 µs | 1.50 µs | 0.50 |");
 }
 
-TEST(no_shell_sees_a_command)
+LISTED_TEST(no_shell_sees_a_command)
 {
     struct process *run = process_run(WORDS(COMPARE, "ours=printf %s\\\\t1 $HOME;*"), NULL);
     assert_clean(run);
     assert_contains(run->out, "$HOME;*");
 }
 
-TEST(a_failed_command_is_no_result)
+LISTED_TEST(a_failed_command_is_no_result)
 {
     struct process *run = process_run(WORDS(COMPARE, OURS, "peer=false"), NULL);
     assert_int_equal(run->status, 1);
     assert_contains(run->err, "peer failed with status 1");
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(met_targets_give_status_0),
-        cmocka_unit_test(each_miss_is_named),
-        cmocka_unit_test(a_bad_target_names_its_line),
-        cmocka_unit_test(the_markdown_has_units_and_speedups),
-        cmocka_unit_test(no_shell_sees_a_command),
-        cmocka_unit_test(a_failed_command_is_no_result),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Each rule of <ccu.h> that a caller can break gives its code and its reason. */
-#include "harness.h"
+#include "listed.h"
 
 #include <ccu.h>
 #include <shmemx.h>
@@ -331,31 +331,16 @@ SCENARIO(instances)
 
 SCENARIO(before_init) { HcommEndpointCreate(0, &endpoint); }
 
-TEST(a_mistake_in_the_function_fails_the_registration)
+LISTED_TEST(a_mistake_in_the_function_fails_the_registration)
 {
     assert_clean(job_run(2, "recording", NULL));
 }
-TEST(a_kernel_keeps_to_one_die) { assert_clean(job_run(2, "dies", NULL)); }
-TEST(ranges_lie_in_registered_memory) { assert_clean(job_run(2, "ranges", NULL)); }
-TEST(a_launch_that_cannot_finish_is_refused) { assert_clean(job_run(2, "launches", NULL)); }
-TEST(bad_and_stale_handles_are_refused) { assert_clean(job_run(2, "handles", NULL)); }
-TEST(handles_belong_to_their_instance) { assert_clean(job_run(1, "instances", NULL)); }
-TEST(the_job_must_have_started)
+LISTED_TEST(a_kernel_keeps_to_one_die) { assert_clean(job_run(2, "dies", NULL)); }
+LISTED_TEST(ranges_lie_in_registered_memory) { assert_clean(job_run(2, "ranges", NULL)); }
+LISTED_TEST(a_launch_that_cannot_finish_is_refused) { assert_clean(job_run(2, "launches", NULL)); }
+LISTED_TEST(bad_and_stale_handles_are_refused) { assert_clean(job_run(2, "handles", NULL)); }
+LISTED_TEST(handles_belong_to_their_instance) { assert_clean(job_run(1, "instances", NULL)); }
+LISTED_TEST(the_job_must_have_started)
 {
     assert_reported(job_run(1, "before_init", NULL), "HcommEndpointCreate", "init");
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_mistake_in_the_function_fails_the_registration),
-        cmocka_unit_test(a_kernel_keeps_to_one_die),
-        cmocka_unit_test(ranges_lie_in_registered_memory),
-        cmocka_unit_test(a_launch_that_cannot_finish_is_refused),
-        cmocka_unit_test(bad_and_stale_handles_are_refused),
-        cmocka_unit_test(handles_belong_to_their_instance),
-        cmocka_unit_test(the_job_must_have_started),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Late delivery shows a missing fence or quiet, and lets correct programs finish. */
-#include "harness.h"
+#include "listed.h"
 
 #include <math.h>
 #include <shmem.h>
@@ -72,7 +72,7 @@ static bool goes_wrong(const char *scenario, const char *const *environment, int
     return false;
 }
 
-TEST(mistakes_that_shared_memory_hides_show)
+LISTED_TEST(mistakes_that_shared_memory_hides_show)
 {
     for (const char *const *name = WORDS("missing_fence", "missing_quiet", "early_result"); *name;
          name++) {
@@ -92,7 +92,7 @@ SCENARIO(order)
     shmem_finalize();
 }
 
-TEST(a_seed_gives_one_order)
+LISTED_TEST(a_seed_gives_one_order)
 {
     const char *first = job_run(1, "order", WORDS("ISOMEM_CHECK=on", "ISOMEM_CHECK_SEED=7"))->out;
     assert_string_equal(job_run(1, "order", WORDS("ISOMEM_CHECK=on", "ISOMEM_CHECK_SEED=7"))->out,
@@ -159,21 +159,10 @@ SCENARIO(model)
     shmem_finalize();
 }
 
-TEST(correct_programs_finish)
+LISTED_TEST(correct_programs_finish)
 {
     assert_clean(job_run(2, "unseen_wait", CHECKED));
     assert_clean(job_run(2, "wait_for_the_inside_of_a_put", CHECKED));
     assert_clean(job_run(2, "model", CHECKED));
     assert_clean(job_run(2, "model", WORDS("ISOMEM_CHECK=on", "ISOMEM_CHECK_SEED=2")));
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(mistakes_that_shared_memory_hides_show),
-        cmocka_unit_test(a_seed_gives_one_order),
-        cmocka_unit_test(correct_programs_finish),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

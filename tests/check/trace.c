@@ -1,5 +1,5 @@
 /* oshrun --trace writes every event, as JSON, and counts the bytes. */
-#include "harness.h"
+#include "listed.h"
 
 #include <shmemx.h>
 #include <stdlib.h>
@@ -38,7 +38,7 @@ static struct process *trace_to(const char *path)
     return process_run(WORDS(oshrun, "-np", "2", "--trace", path, self_path(), "traffic"), NULL);
 }
 
-TEST(all_events_are_written)
+LISTED_TEST(all_events_are_written)
 {
     char path[] = "trace-XXXXXX";
     FILE *file = fdopen(mkstemp(path), "r");
@@ -57,23 +57,12 @@ TEST(all_events_are_written)
     assert_int_equal(count_text(text, "\"shmemx_block_sync\""), 3);
     assert_contains(text, "\"PE 1\"", "\"block 2\"",
                     "\"shmem_signal_wait_until\",\"cat\":\"wait\"");
-    if (parser->status == 127)
-        skip(); /* no Python to parse it */
+    SKIP_IF(parser->status == 127, "there is no Python to parse it");
     assert_clean(parser);
 }
 
-TEST(a_file_that_cannot_be_written_is_named)
+LISTED_TEST(a_file_that_cannot_be_written_is_named)
 {
     assert_reported(trace_to("/no/such/folder/t.json"), "/no/such/folder/t.json", "No such file");
     assert_contains(trace_to("/dev/full")->err, "the rest is lost", "No space");
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(all_events_are_written),
-        cmocka_unit_test(a_file_that_cannot_be_written_is_named),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

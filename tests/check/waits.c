@@ -1,5 +1,5 @@
 /* The table of long waits, waits with a deadline, and the status after a report. */
-#include "harness.h"
+#include "listed.h"
 
 #include <errno.h>
 #include <shmemx.h>
@@ -23,7 +23,7 @@ SCENARIO(sleeper)
     shmem_barrier_all();
 }
 
-TEST(one_table_says_who_waits_for_what)
+LISTED_TEST(one_table_says_who_waits_for_what)
 {
     struct process *job = job_run(4, "sleeper", WORDS(ABORT_SOON));
     assert_int_not_equal(job->status, 0);
@@ -41,7 +41,7 @@ SCENARIO(slow)
     shmem_finalize();
 }
 
-TEST(a_slow_job_goes_on_after_the_table)
+LISTED_TEST(a_slow_job_goes_on_after_the_table)
 {
     struct process *job = job_run(3, "slow", WORDS("ISOMEM_HANG_TIMEOUT=0.1", "ISOMEM_CHECK=on"));
     assert_int_equal(job->status, 0);
@@ -70,7 +70,7 @@ SCENARIO(timed)
     shmem_finalize();
 }
 
-TEST(timed_waits_return) { assert_clean(job_run(2, "timed", WORDS("ISOMEM_CHECK=on"))); }
+LISTED_TEST(timed_waits_return) { assert_clean(job_run(2, "timed", WORDS("ISOMEM_CHECK=on"))); }
 
 SCENARIO(negative_timeout)
 {
@@ -78,7 +78,7 @@ SCENARIO(negative_timeout)
     shmemx_int_wait_until_timed(flags, SHMEM_CMP_EQ, 1, -1, NULL);
 }
 
-TEST(a_negative_timeout_is_refused)
+LISTED_TEST(a_negative_timeout_is_refused)
 {
     assert_reported(job_run(1, "negative_timeout", NULL), "shmemx_int_wait_until_timed", "-1");
 }
@@ -106,32 +106,18 @@ SCENARIO(overrun_and_return_256)
     exit(256);
 }
 
-TEST(a_place_is_reported_once_and_fails_the_job)
+LISTED_TEST(a_place_is_reported_once_and_fails_the_job)
 {
     assert_reported(job_run(3, "overrun_and_exit", WORDS("ISOMEM_CHECK= On")), "past the end");
     assert_reported(job_run(1, "overrun_and_return_256", WORDS("ISOMEM_CHECK=1")), "past the end");
     assert_clean(job_run(3, "overrun_and_exit", NULL));
 }
 
-TEST(bad_settings_are_named)
+LISTED_TEST(bad_settings_are_named)
 {
     assert_reported(job_run(2, "slow", WORDS("ISOMEM_CHECK_CHIP=A9")), "'A9'", "Ascend950");
     const char *address = free_address();
     struct process *first = hand_start(0, 2, address, "slow", WORDS("ISOMEM_CHECK=on"));
     process_finish(hand_start(1, 2, address, "slow", NULL));
     assert_reported(process_finish(first), "PE 1", "ISOMEM_CHECK");
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(one_table_says_who_waits_for_what),
-        cmocka_unit_test(a_slow_job_goes_on_after_the_table),
-        cmocka_unit_test(timed_waits_return),
-        cmocka_unit_test(a_negative_timeout_is_refused),
-        cmocka_unit_test(a_place_is_reported_once_and_fails_the_job),
-        cmocka_unit_test(bad_settings_are_named),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Uneven needs, the setting for unchanged programs, the report at the end, and mistakes. */
-#include "harness.h"
+#include "listed.h"
 
 #include <errno.h>
 #include <shmemx.h>
@@ -50,14 +50,14 @@ static double percent_used(const char *scenario, const char *setting)
     return strtod(job->out, NULL);
 }
 
-TEST(uneven_needs_waste_nothing)
+LISTED_TEST(uneven_needs_waste_nothing)
 {
     assert_true(percent_used("uneven_hinted", "ISOMEM_SPARSE_HEAP=off") >= 95);
     assert_true(percent_used("uneven_unchanged", "ISOMEM_SPARSE_HEAP= On") >= 95);
     assert_true(percent_used("uneven_unchanged", "ISOMEM_SPARSE_HEAP=off") < 33);
 }
 
-TEST(a_bad_setting_is_named)
+LISTED_TEST(a_bad_setting_is_named)
 {
     assert_reported(job_run(2, "uneven_hinted", WORDS("ISOMEM_SPARSE_HEAP=auto")),
                     "ISOMEM_SPARSE_HEAP is 'auto'", "on or off");
@@ -72,7 +72,7 @@ SCENARIO(use_and_discard)
     shmem_finalize();
 }
 
-TEST(info_prints_each_heap_at_the_end)
+LISTED_TEST(info_prints_each_heap_at_the_end)
 {
     struct process *job =
         job_run(2, "use_and_discard", WORDS("SHMEM_INFO=1", "SHMEM_SYMMETRIC_SIZE=16M"));
@@ -101,22 +101,10 @@ SCENARIO(bad_discards)
     shmem_finalize();
 }
 
-TEST(a_bad_range_is_refused_and_left_alone)
+LISTED_TEST(a_bad_range_is_refused_and_left_alone)
 {
     struct process *job = job_run(1, "bad_discards", NULL);
     assert_int_equal(job->status, 0);
     assert_int_equal(count_text(job->err, "PE 0: shmemx_heap_discard"), 4);
     assert_contains(job->err, "is in no block", "11 bytes from byte 90", "a block of 100");
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(uneven_needs_waste_nothing),
-        cmocka_unit_test(a_bad_setting_is_named),
-        cmocka_unit_test(info_prints_each_heap_at_the_end),
-        cmocka_unit_test(a_bad_range_is_refused_and_left_alone),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,11 @@
 /* A block that a device holds must keep its pages. */
-#include "harness.h"
+#include "listed.h"
 #include "memory/heap.h"
 #include "memory/segment.h"
 
 #include <string.h>
 
-TEST(discarding_a_pinned_block_only_zeroes_it)
+LISTED_TEST(discarding_a_pinned_block_only_zeroes_it)
 {
     struct window window;
     struct heap heap;
@@ -22,10 +22,4 @@ TEST(discarding_a_pinned_block_only_zeroes_it)
 
     heap_destroy(&heap);
     window_release(&window);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {cmocka_unit_test(discarding_a_pinned_block_only_zeroes_it)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

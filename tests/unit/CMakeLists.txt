@@ -2,8 +2,5 @@ isomem_cmocka_test(unit_allocator INTERNAL SOURCES allocator.c)
 isomem_cmocka_test(unit_parsers INTERNAL SOURCES parsers.c)
 isomem_cmocka_test(unit_reducers INTERNAL SOURCES reducers.c ../api/elements.c)
 isomem_cmocka_test(unit_engine INTERNAL SOURCES engine.c LABELS threads)
-foreach(name allocator parsers reducers engine)
-  target_link_libraries(unit_${name} PRIVATE test_listed)
-endforeach()
 
 isomem_add_test(layers COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/tests/layers.cmake)

@@ -1,5 +1,5 @@
 /* examples/moe, matmul_allreduce and work_queue, each of which checks itself. */
-#include "harness.h"
+#include "listed.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +34,7 @@ static struct process *succeeds(int npes, const char *line, const char *setting)
 
 static const char *const programs[] = {"moe", "matmul_allreduce", "work_queue"};
 
-TEST(the_defaults_work_on_any_number_of_pes)
+LISTED_TEST(the_defaults_work_on_any_number_of_pes)
 {
     for (int i = 0; i < 3; i++) {
         char line[64];
@@ -48,9 +48,12 @@ TEST(the_defaults_work_on_any_number_of_pes)
 /* Each round one PE sends nothing, or one receives nothing, or all are idle, and so on. */
 #define ROTATING "moe --routing rotating --tokens 9 --hidden 40 --window 4 "
 
-TEST(moe_survives_idle_and_overloaded_pes) { succeeds(4, ROTATING "--rounds 1000", ONE_MACHINE); }
+LISTED_TEST(moe_survives_idle_and_overloaded_pes)
+{
+    succeeds(4, ROTATING "--rounds 1000", ONE_MACHINE);
+}
 
-TEST(moe_fits_any_load_into_the_same_memory)
+LISTED_TEST(moe_fits_any_load_into_the_same_memory)
 {
     const char *const loads[] = {"--tokens 0", "--tokens 8", "--tokens 9", "--tokens 500",
                                  "--tokens 500 --routing SKEWED"};
@@ -65,7 +68,7 @@ TEST(moe_fits_any_load_into_the_same_memory)
     }
 }
 
-TEST(moe_with_another_window_on_one_pe_is_an_error)
+LISTED_TEST(moe_with_another_window_on_one_pe_is_an_error)
 {
     char address[128];
     snprintf(address, sizeof address, "ISOMEM_ADDRESS=%s", free_address());
@@ -89,9 +92,9 @@ static void awkward_shapes(const char *setting)
     succeeds(3, "work_queue --scale 10 --degree 2 --repeat 3", setting);
 }
 
-TEST(awkward_shapes_work_on_one_machine) { awkward_shapes(ONE_MACHINE); }
+LISTED_TEST(awkward_shapes_work_on_one_machine) { awkward_shapes(ONE_MACHINE); }
 
-TEST(all_work_across_machines)
+LISTED_TEST(all_work_across_machines)
 {
 #ifdef HAVE_NETWORK
     awkward_shapes("ISOMEM_NODE_SIZE=2");
@@ -105,7 +108,7 @@ TEST(all_work_across_machines)
 #endif
 }
 
-TEST(puts_may_go_through_the_engine)
+LISTED_TEST(puts_may_go_through_the_engine)
 {
     succeeds(3, "matmul_allreduce --rows 512 --columns 2048 --inner 4 --tile 32 --rounds 2",
              "ISOMEM_ENGINE_THREAD=on");
@@ -136,7 +139,7 @@ static void passes_the_checker(const char *name, const char *arithmetic, const c
 #endif
 }
 
-TEST(the_checker_finds_no_race)
+LISTED_TEST(the_checker_finds_no_race)
 {
     passes_the_checker("moe", "layer",
                        WORDS("--routing=rotating", "--blocks=2", "--hidden=16", "--window=4"));
@@ -152,7 +155,7 @@ static void refuses(const char *line, const char *reason)
     assert_int_equal(count_text(job->err, reason), 1);
 }
 
-TEST(mistakes_in_options_are_named_once)
+LISTED_TEST(mistakes_in_options_are_named_once)
 {
     refuses("moe --tokens many", "--tokens is 'many'");
     refuses("moe --window 0", "from 1 to 65536");
@@ -166,20 +169,4 @@ TEST(mistakes_in_options_are_named_once)
     struct process *help = run(2, "work_queue --help", ONE_MACHINE);
     assert_clean(help);
     assert_int_equal(count_text(help->out, "--scale"), 1);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_defaults_work_on_any_number_of_pes),
-        cmocka_unit_test(moe_survives_idle_and_overloaded_pes),
-        cmocka_unit_test(moe_fits_any_load_into_the_same_memory),
-        cmocka_unit_test(moe_with_another_window_on_one_pe_is_an_error),
-        cmocka_unit_test(awkward_shapes_work_on_one_machine),
-        cmocka_unit_test(all_work_across_machines),
-        cmocka_unit_test(puts_may_go_through_the_engine),
-        cmocka_unit_test(the_checker_finds_no_race),
-        cmocka_unit_test(mistakes_in_options_are_named_once),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }
