@@ -15,8 +15,6 @@
     static void name(void)
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
 #define PES_MOST 64
 
 /* This PE, the job's size, and our neighbours in a ring. */

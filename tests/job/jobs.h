@@ -6,7 +6,6 @@
 #include <shmemx.h>
 
 #define OSHRUN (BIN_DIR "/oshrun")
-#define MIB ((size_t)1 << 20)
 #define BY_HAND_MOST 4
 
 /* Starts all PEs of a scenario without the launcher, the last first. */

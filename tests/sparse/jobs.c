@@ -7,8 +7,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define MIB ((size_t)1 << 20)
-
 /* Asks the kernel page by page, so that the library's own count is checked too. */
 static size_t resident_bytes(void *start, size_t bytes)
 {

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MIB ((size_t)1 << 20)
 /* The pages at the edges of a range, and the count's own coarseness. */
 #define SLACK (4 * (size_t)sysconf(_SC_PAGESIZE))
 

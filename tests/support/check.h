@@ -10,6 +10,9 @@
 
 #define CHECK_FAILED 99
 
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
 static inline void check_true(int holds, const char *text, const char *file, int line)
 {
     if (holds)
