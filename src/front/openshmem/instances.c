@@ -11,10 +11,10 @@ int shmemx_get_uniqueid(shmemx_uniqueid_t *id) { return call_get_uniqueid(id, __
 
 int shmemx_init_attr(const shmemx_init_attr_t *attr)
 {
-    int status = attr ? call_check_reserved(attr->reserved, COUNT_OF(attr->reserved))
-                      : error_set(EINVAL, "attr is a null pointer");
-    if (status)
-        return error_report(__func__, status);
+    if (!attr)
+        return error_report(__func__, error_set(EINVAL, "attr is a null pointer"));
+    if (call_check_reserved(attr->reserved, COUNT_OF(attr->reserved)))
+        return error_report(__func__, -EINVAL);
     struct runtime_plan plan = {__func__,
                                 attr->my_pe,
                                 attr->n_pes,
