@@ -11,7 +11,8 @@ static uint32_t generation;
 
 static uint32_t value(int pe, size_t i) { return (generation * 8 + pe) * WORDS_MOST + i; }
 
-void refill(void)
+/* Gives `source` new values on all PEs, and clears `dest`. */
+static void refill(void)
 {
     aclshmem_barrier_all();
     generation++;

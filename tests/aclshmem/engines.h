@@ -14,9 +14,6 @@
 extern int me, npes, next, previous;
 extern uint32_t *source, *dest; /* symmetric, with WORDS_MOST each */
 
-/* Gives `source` new values on all PEs, and clears `dest`. */
-void refill(void);
-
 /* After a barrier: `dest` begins with `count` values of that PE, and the next is untouched. */
 void expect(int pe, size_t count);
 
