@@ -46,8 +46,7 @@ static int counts_set(data_op_engine_type_t engine, uint32_t count)
                         : engine == ACLSHMEM_DATA_OP_UDMA ? &process.counts.udma
                         : engine == ACLSHMEM_DATA_OP_ROCE ? &process.counts.roce
                                                           : NULL;
-    uint32_t most =
-        engine == ACLSHMEM_DATA_OP_SDMA ? ACLSHMEM_MAX_SDMA_QP_NUM : ACLSHMEM_MAX_QP_NUM;
+    uint32_t most = engine == ACLSHMEM_DATA_OP_SDMA ? SDMA_QPS_MAX : ACLSHMEM_MAX_QP_NUM;
     if (!setting)
         return error_set(EINVAL,
                          "the engine %#x has no QPs; give one of ACLSHMEM_DATA_OP_SDMA, _UDMA "
@@ -85,11 +84,7 @@ int aclshmemx_set_udma_config(uint64_t offset, uint32_t ub_size, uint32_t sync_i
     return error_report(__func__, status);
 }
 
-int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id)
-{
-    return error_report(__func__,
-                        id ? runtime_make_id(id) : error_set(EINVAL, "id is a null pointer"));
-}
+int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id) { return call_get_uniqueid(id, __func__); }
 
 static int attr_check(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr)
 {
@@ -97,9 +92,8 @@ static int attr_check(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *at
         return error_set(EINVAL, "%d is not ACLSHMEMX_INIT_WITH_DEFAULT or _UNIQUEID", (int)how);
     if (!attr)
         return error_set(EINVAL, "attr is a null pointer");
-    for (size_t i = 0; i < COUNT_OF(attr->reserved); i++)
-        if (attr->reserved[i])
-            return error_set(EINVAL, "attr's reserved fields are not 0; zero it first");
+    if (call_check_reserved(attr->reserved, COUNT_OF(attr->reserved)))
+        return -EINVAL;
     if (!memchr(attr->ip_port, '\0', sizeof attr->ip_port))
         return error_set(EINVAL, "ip_port has no end within its %zu bytes; write tcp://HOST:PORT",
                          sizeof attr->ip_port);
@@ -188,7 +182,7 @@ int aclshmemx_init_attr(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *
     struct qp_counts counts = counts_freeze();
     plan.heap_bytes = attr->local_mem_size;
     plan.direct = engines == ACLSHMEM_DATA_OP_MTE;
-    plan.network = plan.networked = engines & ACLSHMEM_DATA_OP_ROCE;
+    plan.networked = engines & ACLSHMEM_DATA_OP_ROCE;
     plan.agreed[0] = (struct agreed){"data_op_engine_type, with MTE's bit,", engines};
     plan.agreed[1] = (struct agreed){"the count of SDMA QPs", counts.sdma};
     plan.agreed[2] = (struct agreed){"the count of UDMA QPs", counts.udma};

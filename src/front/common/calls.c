@@ -1,6 +1,8 @@
 #include "front/common/calls.h"
 
 #include "collective/symmetric.h"
+#include "kernel/stream.h"
+#include "runtime/runtime.h"
 
 #include <errno.h>
 #include <isomem/fast.h>
@@ -10,11 +12,13 @@
 ALWAYS_INLINE void *find_quickly(const void *remote, const void *local, size_t bytes, int pe)
 {
     const struct isomem_fast *fast = &isomem_fast_1;
-    size_t rank = (unsigned)pe - fast->first_pe, offset = (uintptr_t)remote - fast->heap.start;
-    if (rank >= fast->pes || offset >= fast->heap.bytes || bytes >= ENGINE_QUEUE_FROM ||
-        offset + bytes > fast->heap.bytes || !local)
+    size_t rank = (unsigned)pe - fast->first_pe;
+    uintptr_t mapped;
+    if (rank >= fast->pes || !isomem_fast_within(&fast->heap, remote, rank, &mapped) ||
+        bytes >= ENGINE_QUEUE_FROM ||
+        (uintptr_t)remote - fast->heap.start + bytes > fast->heap.bytes || !local)
         return NULL;
-    return (void *)(fast->heap.mapped + rank * fast->heap.stride + offset);
+    return (void *)mapped;
 }
 
 /* Apart, so that the quick way needs no stack frame. */
@@ -140,6 +144,29 @@ void *call_calloc(size_t count, size_t size, const char *call)
 {
     return symmetric_allocate(&(struct heap_request){size_multiply(count, size), .zeroed = true},
                               call);
+}
+
+int call_get_uniqueid(void *id, const char *call)
+{
+    return error_report(call, id ? runtime_make_id(id) : error_set(EINVAL, "id is a null pointer"));
+}
+
+int call_stream_create(shmemx_stream_t *stream, const char *call)
+{
+    if (!stream)
+        return error_report(call, error_set(EINVAL, "stream is a null pointer"));
+    struct stream *created;
+    int status = stream_create(&created);
+    *stream = (shmemx_stream_t)created;
+    return error_report(call, status);
+}
+
+int call_check_reserved(const uint64_t *reserved, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (reserved[i])
+            return error_set(EINVAL, "attr's reserved fields are not 0; zero it first");
+    return 0;
 }
 
 int call_team_my_pe(shmem_team_t team, const char *call)
