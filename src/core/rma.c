@@ -158,10 +158,8 @@ void rma_put_signal(struct context *context, void *dest, const void *source, siz
     }
     struct instance *instance = context->instance;
     if (UNLIKELY(!word.mapped)) {
-        if (bytes)
-            remote_put(instance->remote, data.pe, data.place, source, bytes, !(flags & RMA_NBI),
-                       call);
-        remote_atomic(instance->remote, word.pe, word.place, &op, NULL, false, call);
+        remote_put_signal(instance->remote, word.pe, data.place, source, bytes, word.place, &op,
+                          !(flags & RMA_NBI), call);
     } else if (rma_queues(context, bytes, flags, call)) {
         context_queue(context,
                       &(struct work){data.mapped, source, bytes, word.mapped, op, word.doorbell},

@@ -147,7 +147,10 @@ static void deliver(struct remote *remote, struct peer *peer, const struct envel
                     const char *body, size_t bytes)
 {
     peer->next_in++;
-    if (!inbox_handle(remote, peer, &envelope->record, body, bytes))
+    if (!inbox_handle(remote, peer, &envelope->record, body, bytes) ||
+        (envelope->signal.kind &&
+         !inbox_handle(remote, peer, &envelope->signal, (const char *)&envelope->signal_value,
+                       sizeof envelope->signal_value)))
         error_fatal("network",
                     "PE %d sent a request that is malformed, misaligned or outside symmetric "
                     "memory; check the alignment of its atomics",

@@ -26,6 +26,10 @@ struct envelope {
     uint64_t token; /* the receiver's, which only the job's PEs know */
     uint32_t from, sequence;
     struct record record;
+    /* An atomic that follows the body, unless its kind is 0. It saves a large put's signal a
+     * packet. */
+    struct record signal;
+    uint64_t signal_value;
 };
 
 size_t record_data_bytes(const struct record *record);

@@ -5,9 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A batch doubles as it fills, so that many peers with a few records each cost little. */
+/* A batch doubles as it fills, so that many peers with a few records each cost little. One of the
+ * largest size is kept, which spares a stream of puts that growth (bench/workloads: moe). */
 #define BATCH_LEAST 256
-#define BATCH_MOST (64 * KIB)
+#define BATCH_MOST (128 * KIB)
 
 struct peer *post_peer(struct remote *remote, int pe)
 {
@@ -40,6 +41,7 @@ static void parcel_queue(struct remote *remote, struct peer *peer, struct parcel
     parcel->envelope.sequence = peer->next_out++;
     remote->backlog += sizeof *parcel + parcel->bytes;
     STAILQ_INSERT_TAIL(&remote->outbox, parcel, entry);
+    remote->newest = parcel;
 }
 
 void post_seal(struct remote *remote, struct peer *peer)
@@ -70,6 +72,12 @@ static struct parcel *batch_make_room(struct remote *remote, struct peer *peer, 
     if (peer->batch && peer->batch->bytes + length > BATCH_MOST)
         post_seal(remote, peer);
     size_t used = peer->batch ? peer->batch->bytes : 0, room = BATCH_LEAST;
+    if (!peer->batch && remote->spare) {
+        peer->batch = remote->spare;
+        remote->spare = NULL;
+        *peer->batch = (struct parcel){.envelope.record.kind = RECORD_BATCH};
+        room = BATCH_MOST;
+    }
     while (room < used + length)
         room *= 2;
     remote->held_bytes += room - (peer->batch ? peer->batch->room : 0);
@@ -106,6 +114,16 @@ void post_record(struct remote *remote, struct peer *peer, struct record record,
         copy_bytes(at + sizeof record, data, bytes);
 }
 
+void post_signal(struct remote *remote, struct peer *peer, struct record signal, uint64_t value)
+{
+    if (peer->batch) {
+        post_record(remote, peer, signal, &value, NULL);
+        return;
+    }
+    remote->newest->envelope.signal = signal;
+    remote->newest->envelope.signal_value = value;
+}
+
 void post_dispatch(struct remote *remote)
 {
     for (struct parcel *parcel; (parcel = STAILQ_FIRST(&remote->outbox));) {
@@ -126,7 +144,10 @@ void post_sent(void *user, void *cookie)
     remote->backlog -= sizeof *parcel + parcel->bytes;
     if (parcel->unsent)
         --*parcel->unsent;
-    free(parcel);
+    if (parcel->room == BATCH_MOST && !remote->spare)
+        remote->spare = parcel;
+    else
+        free(parcel);
 }
 
 #define FREE_QUEUE(queue)                                                                          \
@@ -147,4 +168,5 @@ void post_free_all(struct remote *remote)
         free(peer);
     }
     free(remote->peers);
+    free(remote->spare);
 }

@@ -87,6 +87,8 @@ struct remote {
     _Atomic bool holding;
     size_t held_bytes;
     STAILQ_HEAD(, parcel) outbox;
+    struct parcel *newest; /* in the outbox, while the lock is held */
+    struct parcel *spare;  /* a batch of the largest size, which has been sent */
     _Atomic size_t backlog;
     struct {
         int pe;
@@ -109,6 +111,9 @@ struct peer *post_peer(struct remote *remote, int pe);
  * batch; its data is not copied, and counts in `unsent` until it is free. */
 void post_record(struct remote *remote, struct peer *peer, struct record record, const void *data,
                  _Atomic int *unsent);
+
+/* Adds an atomic to the record that was just posted, and shares its ticket. */
+void post_signal(struct remote *remote, struct peer *peer, struct record signal, uint64_t value);
 
 /* Moves batches to the outbox. */
 void post_seal(struct remote *remote, struct peer *peer);

@@ -68,18 +68,32 @@ static uint32_t piece_of(size_t left)
     return (uint32_t)size_round_up(left / size_divide_up(left, WIRE_BODY_MAX), CACHE_LINE);
 }
 
-void remote_put(struct remote *remote, int pe, uint64_t place, const void *source, size_t bytes,
-                bool blocking, const char *call)
+static struct record atomic_record(uint64_t place, const struct atomic_op *op, bool fetches, int pe,
+                                   const char *call)
+{
+    if (UNLIKELY(place & (op->bytes - 1)))
+        error_fatal(call, "the word is not aligned to its %u bytes, which PE %d's machine requires",
+                    op->bytes, pe);
+    return (struct record){place, op->bytes, fetches ? RECORD_FETCH : RECORD_ATOMIC,
+                           (uint16_t)op->kind};
+}
+
+/* `signal` follows the last piece, unless its kind is 0. */
+ALWAYS_INLINE void put(struct remote *remote, int pe, uint64_t place, const char *source,
+                       size_t bytes, struct record signal, uint64_t value, bool blocking,
+                       const char *call)
 {
     _Atomic int unsent = 0;
     bool sent = false;
     for (size_t done = 0; done < bytes;) {
         struct record record = {place + done, piece_of(bytes - done), RECORD_PUT, 0};
-        issue(remote, enter(remote, pe, call), record, (const char *)source + done,
-              blocking ? &unsent : NULL);
+        struct peer *peer = enter(remote, pe, call);
+        issue(remote, peer, record, source + done, blocking ? &unsent : NULL);
+        done += record.size;
+        if (signal.kind && done == bytes)
+            post_signal(remote, peer, signal, value);
         sent |= !STAILQ_EMPTY(&remote->outbox);
         leave(remote);
-        done += record.size;
     }
     /* PEs that exchange data in bulk may never wait. Waking the thread for each packet then costs
      * more than looking ourselves (bench/workloads: matmul_allreduce). */
@@ -87,6 +101,23 @@ void remote_put(struct remote *remote, int pe, uint64_t place, const void *sourc
         progress_listen(remote);
     if (unsent)
         remote_await_sent(remote, &unsent, call);
+}
+
+void remote_put(struct remote *remote, int pe, uint64_t place, const void *source, size_t bytes,
+                bool blocking, const char *call)
+{
+    put(remote, pe, place, source, bytes, (struct record){0}, 0, blocking, call);
+}
+
+void remote_put_signal(struct remote *remote, int pe, uint64_t place, const void *source,
+                       size_t bytes, uint64_t word, const struct atomic_op *op, bool blocking,
+                       const char *call)
+{
+    if (bytes)
+        put(remote, pe, place, source, bytes, atomic_record(word, op, false, pe, call), op->value,
+            blocking, call);
+    else
+        remote_atomic(remote, pe, word, op, NULL, false, call);
 }
 
 void remote_get(struct remote *remote, int pe, uint64_t place, void *dest, size_t bytes,
@@ -108,11 +139,7 @@ void remote_get(struct remote *remote, int pe, uint64_t place, void *dest, size_
 void remote_atomic(struct remote *remote, int pe, uint64_t place, const struct atomic_op *op,
                    void *fetched, bool blocking, const char *call)
 {
-    if (UNLIKELY(place & (op->bytes - 1)))
-        error_fatal(call, "the word is not aligned to its %u bytes, which PE %d's machine requires",
-                    op->bytes, pe);
-    struct record record = {place, op->bytes, fetched ? RECORD_FETCH : RECORD_ATOMIC,
-                            (uint16_t)op->kind};
+    struct record record = atomic_record(place, op, fetched, pe, call);
     uint64_t operands[] = {op->value, op->expected};
     struct peer *peer = enter(remote, pe, call);
     uint64_t ticket = fetched ? ask(remote, peer, record, operands, fetched)

@@ -26,6 +26,11 @@ void remote_stop(struct remote *remote);
 void remote_put(struct remote *remote, int pe, uint64_t place, const void *source, size_t bytes,
                 bool blocking, const char *call);
 
+/* A put, which may be empty, and then a set or an add on the word at `word`. */
+void remote_put_signal(struct remote *remote, int pe, uint64_t place, const void *source,
+                       size_t bytes, uint64_t word, const struct atomic_op *op, bool blocking,
+                       const char *call);
+
 /* The data is there on return if `blocking`, and otherwise after a quiet. */
 void remote_get(struct remote *remote, int pe, uint64_t place, void *dest, size_t bytes,
                 bool blocking, const char *call);
