@@ -23,6 +23,8 @@ if(ISOMEM_TESTS OR ISOMEM_EXAMPLES)
   check_language(CXX)
   if(CMAKE_CXX_COMPILER)
     enable_language(CXX)
+  else()
+    unset(CMAKE_CXX_COMPILER CACHE) # so that one installed later is found
   endif()
 endif()
 

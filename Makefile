@@ -1,8 +1,8 @@
 # Shortcuts for CMake. Each target but `all`, `install` and `test-gpu` first installs the Debian
 # packages that it lacks. docs/install.md lists the variables.
 
-DEMO_PACKAGES  = gcc g++ libc6-dev cmake pkg-config libhwloc-dev
-BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev libdw-dev
+DEMO_PACKAGES  = gcc g++ libc6-dev cmake pkg-config libhwloc-dev libdw-dev
+BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev
 TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin iproute2 nftables git python3 \
                  python3-matplotlib
 BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev iproute2 python3 python3-matplotlib

@@ -2,11 +2,12 @@
  *
  *     oshrun -np 2 ccubench
  */
+#include "timing.h"
+
 #include <ccu.h>
 #include <shmemx.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define SLOTS 4 /* writes go round this many places */
 #define LARGEST (1 << 20)
@@ -41,30 +42,12 @@ static CcuResult schedule(CcuKernelArg channel)
     return EventWait(done);
 }
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
-
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values)
-{
-    qsort(values, ROUNDS, sizeof *values, by_value);
-    return values[ROUNDS / 2];
-}
-
 static void compare(CcuKernelHandle kernel, shmemx_stream_t stream, struct load load, int launches)
 {
     double times[2][ROUNDS], ratios[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         for (int replay = 0; replay < 2; replay++) {
-            double start = now();
+            double start = nanoseconds();
             for (int i = 0; i < launches; i++)
                 if (!replay)
                     shmemx_launch(stream, 1, direct, &load, sizeof load);
@@ -72,12 +55,12 @@ static void compare(CcuKernelHandle kernel, shmemx_stream_t stream, struct load 
                                               stream))
                     shmem_global_exit(1);
             shmemx_stream_synchronize(stream);
-            times[replay][round] = (now() - start) / launches / (double)load.writes;
+            times[replay][round] = (nanoseconds() - start) / launches / (double)load.writes;
         }
         ratios[round] = times[1][round] / times[0][round];
     }
-    printf("%9lu %15lu %10.1f %10.1f %7.3f\n", load.bytes, load.writes, median(times[0]),
-           median(times[1]), median(ratios));
+    printf("%9lu %15lu %10.1f %10.1f %7.3f\n", load.bytes, load.writes, median(times[0], ROUNDS),
+           median(times[1], ROUNDS), median(ratios, ROUNDS));
 }
 
 int main(void)

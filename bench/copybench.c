@@ -2,11 +2,12 @@
  *
  *     oshrun -np 2 copybench
  */
+#include "timing.h"
+
 #include <aclshmem.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define SMALLEST ((size_t)64 << 10)
 #define LARGEST ((size_t)64 << 20)
@@ -17,13 +18,6 @@
 enum way { MEMCPY, MTE_PUT, MTE_GET, SDMA_PUT, SDMA_GET, UDMA_PUT, UDMA_GET, WAYS };
 
 static char *source, *dest;
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
 
 static void move(enum way way, size_t bytes)
 {
@@ -41,7 +35,7 @@ static void move(enum way way, size_t bytes)
 /* In GB/s, with the quiet. */
 static double rate(enum way way, size_t bytes, size_t calls)
 {
-    double start = now();
+    double start = nanoseconds();
     for (size_t i = 0; i < calls; i++)
         move(way, bytes);
     if (way >= UDMA_PUT)
@@ -50,18 +44,7 @@ static double rate(enum way way, size_t bytes, size_t calls)
         aclshmemx_sdma_quiet((void *)1024, 64, 0);
     else
         aclshmem_quiet();
-    return (double)(bytes * calls) / (now() - start);
-}
-
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values)
-{
-    qsort(values, ROUNDS, sizeof *values, by_value);
-    return values[ROUNDS / 2];
+    return (double)(bytes * calls) / (nanoseconds() - start);
 }
 
 static void compare(__attribute__((unused)) void *arguments)
@@ -76,9 +59,9 @@ static void compare(__attribute__((unused)) void *arguments)
                 values[way][round] = way == MEMCPY ? found : found / values[MEMCPY][round];
             }
         }
-        printf("%8zu %11.1f", bytes >> 10, median(values[MEMCPY]));
+        printf("%8zu %11.1f", bytes >> 10, median(values[MEMCPY], ROUNDS));
         for (enum way way = MTE_PUT; way < WAYS; way++)
-            printf(" %8.2fx", median(values[way]));
+            printf(" %8.2fx", median(values[way], ROUNDS));
         puts("");
     }
 }

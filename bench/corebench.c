@@ -3,11 +3,12 @@
  *
  *   oshrun -np 2 corebench
  *   ISOMEM_ENGINE_THREAD=on oshrun -np 2 corebench overlap */
+#include "timing.h"
+
 #include <shmem.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define MIB ((size_t)1 << 20)
 #define LARGE (64 * MIB)
@@ -21,11 +22,9 @@ static long work_steps;
 
 static double seconds(void (*run)(void))
 {
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = nanoseconds();
     run();
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+    return (nanoseconds() - start) * 1e-9;
 }
 
 static void put_and_quiet(void)
@@ -93,17 +92,6 @@ static void put_and_compute(void)
     shmem_quiet();
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double values[ROUNDS])
-{
-    qsort(values, ROUNDS, sizeof *values, ascending);
-    return values[ROUNDS / 2];
-}
-
 static void compare(const char *name, void (*ours)(void), void (*bare)(void), double operations)
 {
     double times[2][ROUNDS], ratios[ROUNDS];
@@ -112,8 +100,8 @@ static void compare(const char *name, void (*ours)(void), void (*bare)(void), do
         times[1][i] = seconds(bare);
         ratios[i] = times[0][i] / times[1][i];
     }
-    printf("%-28s %12.2f %12.2f %6.2f\n", name, median(times[0]) / operations * 1e9,
-           median(times[1]) / operations * 1e9, median(ratios));
+    printf("%-28s %12.2f %12.2f %6.2f\n", name, median(times[0], ROUNDS) / operations * 1e9,
+           median(times[1], ROUNDS) / operations * 1e9, median(ratios, ROUNDS));
 }
 
 static void compare_words(const char *put_name, const char *add_name, long *target)
@@ -135,7 +123,7 @@ static void overlap(const char *name, void (*transfer)(void))
         double computing = seconds(compute);
         hidden[i] = 1 - (seconds(put_and_compute) - computing) / alone;
     }
-    printf("hidden behind computation as long as %s: %.0f%%\n", name, 100 * median(hidden));
+    printf("hidden behind computation as long as %s: %.0f%%\n", name, 100 * median(hidden, ROUNDS));
 }
 
 int main(int argc, char **argv)

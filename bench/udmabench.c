@@ -3,11 +3,12 @@
  *     oshrun -np 2 udmabench
  *
  * The cases take turns, and each figure is the median of its rounds. */
+#include "timing.h"
+
 #include <aclshmem.h>
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define BUF 1024
 #define UB_SIZE 16384
@@ -65,19 +66,6 @@ static const struct {
                   {"batch of 16, quiet", batch_then_quiet},
                   {"UDMA put, quiet", quiet_after_each}};
 
-static double nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
-static int by_value(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static void kernel(void *dst)
 {
     static double times[CASES][ROUNDS];
@@ -92,15 +80,14 @@ static void kernel(void *dst)
             aclshmemx_udma_quiet(1);
         }
     }
-    double median[CASES];
+    double medians[CASES];
     for (int i = 0; i < CASES; i++) {
-        qsort(times[i], ROUNDS, sizeof **times, by_value);
-        median[i] = times[i][ROUNDS / 2];
-        printf("%-24s %6.2f ns for each put of 8 bytes\n", cases[i].name, median[i]);
+        medians[i] = median(times[i], ROUNDS);
+        printf("%-24s %6.2f ns for each put of 8 bytes\n", cases[i].name, medians[i]);
     }
-    printf("UDMA put / shmem_putmem_nbi  %.2f\n", median[PLAIN] / median[OPENSHMEM]);
-    printf("batch / 16 plain puts        %.2f\n", median[BATCH_QUIET] / median[PLAIN_QUIET]);
-    printf("batch / a quiet after each   %.2f\n", median[BATCH_QUIET] / median[EACH_QUIET]);
+    printf("UDMA put / shmem_putmem_nbi  %.2f\n", medians[PLAIN] / medians[OPENSHMEM]);
+    printf("batch / 16 plain puts        %.2f\n", medians[BATCH_QUIET] / medians[PLAIN_QUIET]);
+    printf("batch / a quiet after each   %.2f\n", medians[BATCH_QUIET] / medians[EACH_QUIET]);
 }
 
 int main(void)

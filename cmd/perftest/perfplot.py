@@ -390,7 +390,8 @@ def main() -> int:
         warn(f"{error.filename}: {error.strerror}")
     except ImportError as error:
         warn(
-            f"{error}; install matplotlib (on Debian, python3-matplotlib), "
+            f"{error}; install matplotlib for {sys.executable} "
+            "(Debian's python3-matplotlib serves only /usr/bin/python3), "
             f"and run 'isomem_perfplot {options.source}'"
         )
     else:

@@ -37,7 +37,8 @@ const void *plugin_load(const char *name)
 {
     char path[2 * PATH_MAX];
     if (!plugin_find(path, name)) {
-        error_set(ENOENT, "the %s plugin is not installed", name);
+        error_set(ENOENT, "the %s plugin is not installed beside the library, or as %s", name,
+                  path);
         return NULL;
     }
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);

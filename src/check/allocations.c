@@ -3,9 +3,11 @@
 #include "base/error.h"
 #include "check/report.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A range that starts this near the end of a block was meant for that block. */
 #define NEAR (2 * ALLOCATOR_GRAIN)
@@ -109,8 +111,12 @@ static struct allocation object_at(struct checker *checker, uint64_t place)
 
 static struct phrase object_name(struct checker *checker, const struct allocation *object)
 {
-    if (object->variable)
-        return phrase_of("'%s' (%zu bytes)", object->variable, object->bytes);
+    if (object->variable) {
+        /* gcc numbers a function's statics, as in inbox.1. */
+        const char *name = object->variable, *dot = strrchr(name, '.');
+        size_t length = dot && isdigit((unsigned char)dot[1]) ? (size_t)(dot - name) : strlen(name);
+        return phrase_of("'%.*s' (%zu bytes)", (int)length, name, object->bytes);
+    }
     return phrase_of("the %zu bytes allocated at %s", object->bytes,
                      site_line(checker, object->made_at).text);
 }

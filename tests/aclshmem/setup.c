@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #define SDMA ACLSHMEM_DATA_OP_SDMA
 #define UDMA ACLSHMEM_DATA_OP_UDMA
@@ -152,6 +153,20 @@ LISTED_TEST(a_process_holds_several_instances_and_each_freezes_the_counts)
     assert_int_equal(job->status, 0);
     assert_int_equal(count_text(job->err, "frozen"), 9);
 }
+
+SCENARIO(forked)
+{
+    aclshmemx_init_attr_t attr = attr_for(0, 0, NULL);
+    CHECK(!aclshmemx_init_attr(DEFAULT, &attr));
+    pid_t child = fork();
+    if (!child)
+        _exit(aclshmemx_set_qp_num(SDMA, 2) != 0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK(!aclshmem_finalize());
+}
+
+LISTED_TEST(a_forked_child_may_set_the_counts) { assert_clean(job_run(1, "forked", NULL)); }
 
 /* A count outlasts an init that fails, but not the last finalize. */
 SCENARIO(counts_reset)

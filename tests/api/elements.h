@@ -16,7 +16,8 @@ struct type {
 
 uint64_t mix(uint64_t seed);
 
-/* Integers get all their bits. Floating types get values whose sums and products are exact. */
+/* Integers get all their bits. Floating types get values whose sums and products are exact on
+ * up to 10 PEs. */
 void element_make(struct type type, void *element, uint64_t seed);
 void elements_make(struct type type, void *elements, size_t count, uint64_t seed);
 

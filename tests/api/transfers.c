@@ -77,7 +77,7 @@ CASE(a_signal_never_overtakes_its_payload)
     char *inbox = shmem_malloc(most), *outbox = malloc(most);
     CHECK(outbox);
     for (uint64_t round = 1; round <= 120; round++) {
-        size_t bytes = 1 + mix(round) % (round % 10 ? 2 * KIB : most);
+        size_t bytes = 1 + mix(round) % (round % 4 ? 2 * KIB : most);
         pattern_fill(outbox, bytes, round * PES_MOST + (uint64_t)me);
         (round % 3 ? shmem_putmem_signal_nbi : shmem_putmem_signal)(inbox, outbox, bytes, &arrived,
                                                                     1, SHMEM_SIGNAL_ADD, next);

@@ -86,6 +86,7 @@ enum deed {
     OPEN_LOOP,
     STRAY_END,
     MANY_BUFFERS,
+    MANY_OPERATIONS,
     DESTROY,
     GIVE_UP
 };
@@ -143,6 +144,10 @@ static CcuResult act(CcuKernelArg argument)
         for (int i = 0; i < 5000; i++)
             CcuBufferCreate();
         break;
+    case MANY_OPERATIONS:
+        for (int i = 0; i <= 1 << 20; i++)
+            CcuNotifyRecord(channel, 0);
+        break;
     case DESTROY: return HcommEndpointDestroy(endpoint);
     case GIVE_UP: return CCU_E_NOT_READY;
     }
@@ -188,6 +193,7 @@ SCENARIO(recording)
     REFUSED(record(OPEN_LOOP), CCU_E_PARA, "has no end");
     REFUSED(record(STRAY_END), CCU_E_PARA, "no loop has begun");
     REFUSED(record(MANY_BUFFERS), CCU_E_MEMORY, "at most 4096 buffers");
+    REFUSED(record(MANY_OPERATIONS), CCU_E_MEMORY, "at most 1048576 operations");
     REFUSED(record(DESTROY), CCU_E_PARA, "only records");
     REFUSED(record(GIVE_UP), CCU_E_NOT_READY, "returned 4");
     REFUSED(HcommCcuKernelRegister(NULL, NULL, &kernel), CCU_E_PTR, "the function");
@@ -343,4 +349,17 @@ LISTED_TEST(handles_belong_to_their_instance) { assert_clean(job_run(1, "instanc
 LISTED_TEST(the_job_must_have_started)
 {
     assert_reported(job_run(1, "before_init", NULL), "HcommEndpointCreate", "init");
+}
+
+SCENARIO(one_write)
+{
+    set_up();
+    OK(run(WRITE, memory, memory + 1, 1));
+    shmem_finalize();
+}
+
+LISTED_TEST(the_checker_knows_which_chips_have_a_ccu)
+{
+    assert_clean(job_run(1, "one_write", WORDS("ISOMEM_CHECK_CHIP=Ascend950")));
+    assert_reported(job_run(1, "one_write", WORDS("ISOMEM_CHECK_CHIP=A3")), "A3 has no CCU");
 }

@@ -32,6 +32,12 @@ PAIR(get_past_a_variable, 2, "'x' (4 bytes), so it runs past the end")
     AT(shmem_int_get(two, fixed ? data : &x, 2, !me));
 }
 
+PAIR(put_past_a_static_of_a_function, 2, "inbox' (4 bytes), so it runs past the end")
+{
+    static int inbox;
+    AT(shmem_int_put(&inbox, data, fixed ? 1 : 2, !me));
+}
+
 PAIR(local_side_past_the_end, 2, "dest on PE")
 {
     int *block = shmem_malloc(8);

@@ -33,6 +33,13 @@ KERNEL(two_blocks_on_one_qp, 2, "use SDMA QP 0 at once")
     aclshmemx_sdma_qp_quiet(BUF, UB, qp, 0);
 }
 
+KERNEL(two_blocks_on_one_udma_qp, 2, "use UDMA QP 0 at once")
+{
+    uint32_t qp = fixed ? (uint32_t)shmemx_block_index() : 0;
+    AT(aclshmemx_udma_qp_put_nbi(&data[shmemx_block_index()], &x, BUF, UB, 1, !me, qp, 0));
+    aclshmemx_udma_qp_quiet(!me, qp);
+}
+
 KERNEL(blocks_take_no_turns, 2, "use SDMA QP 1 at once")
 {
     for (int turn = 0; turn < 2; turn++) {

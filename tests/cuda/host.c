@@ -200,6 +200,7 @@ static void make_mistake(size_t number, uint64_t *word, uint64_t *pinned)
         break;
     case 19: shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL); break;
     case 20: shmemx_cuda_signal(word, 1, SHMEM_SIGNAL_ADD, 0, NULL); break;
+    case 21: shmem_putmem(&global, word, 8, 0); break;
     default: break;
     }
 }
@@ -250,6 +251,7 @@ TEST(mistakes_are_named)
     assert_reported(mistake(10, NULL), "notify -1 is out of range");
     assert_reported(mistake(11, NULL), "the team is the invalid one");
     assert_reported(mistake(12, NULL), "shmem_uint64_p", "it is GPU memory");
+    assert_reported(mistake(21, "ISOMEM_CHECK=1"), "shmem_putmem: source 0x", "is GPU memory");
     assert_reported(mistake(13, NULL), "free it with shmemx_cuda_free");
     assert_reported(mistake(14, NULL), "free it with shmemx_cuda_free");
     assert_reported(mistake(15, NULL), "is not the start of a block");

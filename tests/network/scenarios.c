@@ -7,8 +7,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#define MIB ((size_t)1 << 20)
-
 static long counter, total, flag;
 
 static void say_ready(void)

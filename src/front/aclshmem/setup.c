@@ -22,6 +22,20 @@ static struct {
     struct qp_counts counts;
 } process = {PTHREAD_MUTEX_INITIALIZER, 0, {1, 1, 1}};
 
+/* A forked child has no instance. */
+static void counts_forget(void)
+{
+    process.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (process.instances)
+        process.counts = (struct qp_counts){1, 1, 1};
+    process.instances = 0;
+}
+
+__attribute__((constructor)) static void counts_watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, counts_forget);
+}
+
 static struct qp_counts counts_freeze(void)
 {
     pthread_mutex_lock(&process.lock);
