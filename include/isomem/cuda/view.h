@@ -1,6 +1,6 @@
 /* Not for programs: what kernels know of the job, and the translation of addresses, which the host
- * and the GPU share. Compiled programs depend on these layouts, so a change needs new numbers in
- * the names of the functions at the end. */
+ * and the GPU share. Compiled programs depend on these layouts, so any change but a new field at
+ * the end of the view needs new numbers in the names of the last functions. */
 #ifndef ISOMEM_CUDA_VIEW_H
 #define ISOMEM_CUDA_VIEW_H
 
