@@ -88,9 +88,8 @@ static void prepare(const contender &library)
 {
     require(cudaMemcpy(library.source, payload.data(), source_bytes, cudaMemcpyDefault));
     for (size_t skew : {0, 3})
-        verify(library, reinterpret_cast<char *>(payload.data()) + skew, largest, [&] {
-            library.put(grids.back(), library.dest, library.source + skew, largest, 1);
-        });
+        verify(library, reinterpret_cast<char *>(payload.data()) + skew, largest,
+               [&] { library.put(grids.back(), library.dest, library.source + skew, largest, 1); });
     const uint64_t numbers[] = {0, 1, 2};
     verify(library, numbers, sizeof numbers,
            [&] { library.put_words(1, reinterpret_cast<uint64_t *>(library.dest), 3); });
