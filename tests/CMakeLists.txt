@@ -18,6 +18,11 @@ target_link_libraries(test_support PUBLIC ${CMOCKA_LIBRARY} Threads::Threads m)
 function(isomem_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT;LABELS")
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  if(ISOMEM_SANITIZE MATCHES address)
+    # gcc 12's leak checker guesses where a plugin's thread-local variables are, and crashes when
+    # they happen to lie 16 bytes into a page.
+    list(APPEND arg_ENVIRONMENT LSAN_OPTIONS=intercept_tls_get_addr=0)
+  endif()
   set_tests_properties(${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77
                        ENVIRONMENT "${arg_ENVIRONMENT}" LABELS "${arg_LABELS}")
 endfunction()
