@@ -172,10 +172,11 @@ void inbox_receive(void *user, const void *header, size_t header_bytes, const vo
                    size_t bytes)
 {
     struct remote *remote = user;
-    struct envelope envelope;
-    if (header_bytes != sizeof envelope || bytes > WIRE_BODY_MAX)
+    struct envelope envelope = {0};
+    if ((header_bytes != ENVELOPE_SHORT && header_bytes != sizeof envelope) ||
+        bytes > WIRE_BODY_MAX)
         return;
-    memcpy(&envelope, header, sizeof envelope);
+    memcpy(&envelope, header, header_bytes);
     if (envelope.token != remote->token || envelope.from >= (uint32_t)remote->plan.npes)
         return;
     struct peer *peer = post_peer(remote, (int)envelope.from);

@@ -27,10 +27,12 @@ struct envelope {
     uint32_t from, sequence;
     struct record record;
     /* An atomic that follows the body, unless its kind is 0. It saves a large put's signal a
-     * packet. */
+     * packet. Other envelopes are sent without it. */
     struct record signal;
     uint64_t signal_value;
 };
+
+#define ENVELOPE_SHORT offsetof(struct envelope, signal)
 
 size_t record_data_bytes(const struct record *record);
 

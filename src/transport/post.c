@@ -130,10 +130,11 @@ void post_dispatch(struct remote *remote)
         STAILQ_REMOVE_HEAD(&remote->outbox, entry);
         const char *card = remote->cards + (size_t)parcel->pe * remote->card_bytes;
         memcpy(&parcel->envelope.token, card, sizeof(uint64_t));
-        remote->operations->send(
-            remote->wire,
-            &(struct wire_message){parcel->pe, card + sizeof(uint64_t), &parcel->envelope,
-                                   parcel->body, sizeof parcel->envelope, parcel->bytes, parcel});
+        size_t header = parcel->envelope.signal.kind ? sizeof parcel->envelope : ENVELOPE_SHORT;
+        remote->operations->send(remote->wire,
+                                 &(struct wire_message){parcel->pe, card + sizeof(uint64_t),
+                                                        &parcel->envelope, parcel->body, header,
+                                                        parcel->bytes, parcel});
     }
 }
 
