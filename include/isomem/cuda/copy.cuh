@@ -74,8 +74,7 @@ ISOMEM_DEVICE void copy_batch(uint4 *dest, const uint4 *source, Index step, unsi
         dest[i * step] = vectors[i];
 }
 
-/* The crews take turns at tiles of eight loads a thread (cuda_bench), and all share what is left.
- */
+/* Crews take turns at tiles of eight loads a thread (cuda_bench), and all share the rest. */
 template <bool Shifted>
 ISOMEM_DEVICE void copy_vectors(uint4 *dest, const uint4 *source, size_t count, unsigned shift,
                                 share mine)
