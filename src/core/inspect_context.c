@@ -83,10 +83,7 @@ static void operation_add_transfer(struct operation *operation, const struct con
     size_t extent = operation_extent(operation, true);
     const void *remote = is_get ? source : dest, *local = is_get ? dest : source;
     if (range_holds(context->instance->space.gpu_range, (uintptr_t)local, 1))
-        error_fatal(
-            operation->call,
-            "%s %p is GPU memory; use a kernel, or a stream's call such as shmemx_cuda_putmem",
-            is_get ? "dest" : "source", local);
+        error_fatal(operation->call, "%s %p " SPACE_ON_GPU, is_get ? "dest" : "source", local);
     operation->place = space_place(&context->instance->space, remote, extent);
     if (operation->place != PLACE_NONE || !is_get ||
         !globals_hold_constant((uintptr_t)remote, extent))

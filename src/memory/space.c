@@ -109,7 +109,7 @@ void space_reject(const struct space *space, const void *address, size_t bytes, 
     else if (window_holds(&space->heaps, address, 1) || window_holds(&space->globals, address, 1))
         why = "it is a direct pointer to another PE's memory; pass this PE's own address";
     else if (range_holds(space->gpu_range, (uintptr_t)address, 1))
-        why = "it is GPU memory; use a kernel, or a stream's call such as shmemx_cuda_putmem";
+        why = "it " SPACE_ON_GPU;
     else if (globals_hold_constant((uintptr_t)address, 1))
         why = "it is a constant; remove the const";
     else if (globals_hold((uintptr_t)address, 1)) {

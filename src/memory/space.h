@@ -12,6 +12,9 @@
 #define PLACE_GLOBAL (UINT64_C(1) << 62)
 #define PLACE_NONE UINT64_MAX
 
+/* What to say of an address in `gpu_range`. */
+#define SPACE_ON_GPU "is GPU memory; use a kernel, or a stream's call such as shmemx_cuda_putmem"
+
 struct space {
     struct range heap_range;
     struct range globals_range; /* empty if they are not symmetric */
