@@ -45,7 +45,7 @@ static void job_reap(struct job *job)
             job->running--;
             if (!job->status && !hub_verdict(job->hub))
                 job->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-            hub_note_exit(job->hub, pe, status);
+            hub_note_exit(job->hub, pe, status, NULL);
         }
     }
 }

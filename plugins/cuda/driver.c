@@ -69,7 +69,7 @@ static int choose(const struct gpu_plan *plan, int *number)
         return gpu.fail(ENODEV,
                         "the NVIDIA driver does not start: %s (CUDA error %d); check nvidia-smi",
                         explain(result), (int)result);
-    *number = plan->device == SHMEMX_CUDA_ANY_DEVICE ? plan->rank % gpu.count : plan->device;
+    *number = plan->device == SHMEMX_CUDA_ANY_DEVICE ? plan->local_rank % gpu.count : plan->device;
     if (*number < 0 || *number >= gpu.count)
         return gpu.fail(EINVAL, "GPU %d is out of range; this process sees GPUs 0 to %d", *number,
                         gpu.count - 1);

@@ -38,33 +38,33 @@ void doorbell_wake(struct doorbell *doorbell)
 
 static void wait_sleep(struct wait *wait, int64_t now)
 {
-    struct wait_host *host = wait->host;
+    struct wait_policy *policy = wait->policy;
     if (wait->call)
         atomic_store(&sleeping_call, wait->call);
     /* A ring that came before the doorbell was armed is lost, so the caller must look again. */
-    if (!wait->armed || atomic_load(&host->doorbell->state) != wait->armed) {
-        wait->armed = atomic_fetch_or(&host->doorbell->state, 1) | 1;
+    if (!wait->armed || atomic_load(&policy->doorbell->state) != wait->armed) {
+        wait->armed = atomic_fetch_or(&policy->doorbell->state, 1) | 1;
         return;
     }
-    if (host->watch)
-        host->watch(host, wait, now);
+    if (policy->before_sleep)
+        policy->before_sleep(policy, wait, now);
 
     int64_t span = (now - wait->idle_since) / SLEEP_FRACTION + SHORTEST_SLEEP;
     struct timespec timeout = clock_timespec(
-        host->rung_surely || span > host->longest_sleep ? host->longest_sleep : span);
-    syscall(SYS_futex, &host->doorbell->state, FUTEX_WAIT, wait->armed, &timeout, NULL,
-            host->rung_surely ? WAIT_TAG_IDLE : 0);
+        policy->rung_surely || span > policy->longest_sleep ? policy->longest_sleep : span);
+    syscall(SYS_futex, &policy->doorbell->state, FUTEX_WAIT, wait->armed, &timeout, NULL,
+            policy->rung_surely ? WAIT_TAG_IDLE : 0);
 }
 
-void wait_step(struct wait *wait)
+static void wait_pass_time(struct wait *wait)
 {
-    struct wait_host *host = wait->host;
-    if (host->help && host->help(host)) {
+    struct wait_policy *policy = wait->policy;
+    if (policy->help && policy->help(policy)) {
         wait->steps = 0;
         return;
     }
     if (wait->steps == 0) {
-        wait->patience = host->patience ? host->patience(host) : 0;
+        wait->patience = policy->patience ? policy->patience(policy) : 0;
         wait->steps = wait->patience ? 0 : SPIN_STEPS;
     }
     if (wait->steps < SPIN_STEPS) {
@@ -78,8 +78,17 @@ void wait_step(struct wait *wait)
         wait->idle_since = now;
     bool early = wait->steps < SPIN_STEPS + YIELD_STEPS;
     wait->steps += early;
-    if ((early && !host->rung_surely) || now - wait->idle_since < wait->patience)
+    if ((early && !policy->rung_surely) || now - wait->idle_since < wait->patience)
         sched_yield();
     else
         wait_sleep(wait, now);
+}
+
+int wait_step(struct wait *wait)
+{
+    int status = atomic_load_explicit(&wait->policy->status, memory_order_relaxed);
+    if (UNLIKELY(status) && !wait->outlasts_failure)
+        return status;
+    wait_pass_time(wait);
+    return 0;
 }

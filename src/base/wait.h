@@ -1,7 +1,7 @@
 /* The one way to wait: spin, then yield, then sleep on a doorbell.
  *
- *     struct wait wait = wait_begin(host, call);
- *     WAIT_UNTIL(&wait, condition);
+ *     struct wait wait = wait_begin(policy, call);
+ *     int status = WAIT_UNTIL(&wait, condition);
  *
  * Every sleep has a timeout, because a plain store rings no doorbell. That also lets a ring skip
  * the fence that would make it exact. */
@@ -21,28 +21,30 @@ struct wait;
 /* An idle thread passes this in an argument that its sleep ignores, where /proc shows it. */
 #define WAIT_TAG_IDLE 0x1d1e5eedU
 
-/* Whoever waits belongs to a host, which says how to pass the time. Functions may be NULL. */
-struct wait_host {
+/* Says how a waiting thread passes the time. Functions may be NULL. */
+struct wait_policy {
     struct doorbell *doorbell;
+    /* 0, or the negative errno with which every wait gives up from now on. */
+    _Atomic int status;
     int64_t longest_sleep;
     bool rung_surely; /* every change that a waiter looks for uses doorbell_ring_surely() */
     /* How long to stay awake; 0 if the core is needed by others. NULL means 0. */
-    int64_t (*patience)(struct wait_host *host);
+    int64_t (*patience)(struct wait_policy *policy);
     /* Does one short piece of someone else's work, if there is any. */
-    bool (*help)(struct wait_host *host);
+    bool (*help)(struct wait_policy *policy);
     /* Runs before each sleep, and ends the job if the wait is hopeless. */
-    void (*watch)(struct wait_host *host, struct wait *wait, int64_t now);
+    void (*before_sleep)(struct wait_policy *policy, struct wait *wait, int64_t now);
 };
 
 /* For a thread that has nothing to do until it is rung, and should leave its core at once. */
-static inline struct wait_host wait_host_sleepy(struct doorbell *doorbell)
+static inline struct wait_policy wait_policy_sleepy(struct doorbell *doorbell)
 {
-    return (struct wait_host){
+    return (struct wait_policy){
         .doorbell = doorbell, .longest_sleep = 60 * SECOND, .rung_surely = true};
 }
 
 struct wait {
-    struct wait_host *host;
+    struct wait_policy *policy;
     const char *call; /* NULL for a thread of ours that is merely idle */
     unsigned steps;   /* since the last useful work */
     uint32_t armed;   /* the doorbell's state as we armed it; 0 before the first sleep */
@@ -54,12 +56,14 @@ struct wait {
     const void *(*describe)(const void *subject, char *text, size_t room);
     const void *subject;
     bool has_deadline;
+    /* The wait is for a thread of this process, so it goes on after the instance has failed. */
+    bool outlasts_failure;
     _Atomic int64_t *shown; /* cleared when the wait ends */
 };
 
-static inline struct wait wait_begin(struct wait_host *host, const char *call)
+static inline struct wait wait_begin(struct wait_policy *policy, const char *call)
 {
-    return (struct wait){.host = host, .call = call};
+    return (struct wait){.policy = policy, .call = call};
 }
 
 static inline void wait_describe(struct wait *wait,
@@ -70,8 +74,9 @@ static inline void wait_describe(struct wait *wait,
     wait->subject = subject;
 }
 
-/* Passes a little time. The caller tests its condition after each step. */
-void wait_step(struct wait *wait);
+/* Passes a little time. Returns 0, and the caller tests its condition again; or the policy's
+ * status, and the caller gives up. */
+int wait_step(struct wait *wait);
 
 void wait_leave_sleep(struct wait *wait);
 
@@ -81,12 +86,14 @@ static inline void wait_end(struct wait *wait)
         wait_leave_sleep(wait);
 }
 
+/* Gives 0 once the condition holds, or the status with which the wait gave up. */
 #define WAIT_UNTIL(wait, condition)                                                                \
-    do {                                                                                           \
-        while (!(condition))                                                                       \
-            wait_step(wait);                                                                       \
+    ({                                                                                             \
+        int status_ = 0;                                                                           \
+        while (!(condition) && LIKELY(!(status_ = wait_step(wait)))) {}                            \
         wait_end(wait);                                                                            \
-    } while (0)
+        status_;                                                                                   \
+    })
 
 /* A call that some thread of this process is asleep in, or NULL. */
 const char *wait_sleeping_call(void);
@@ -99,7 +106,7 @@ static inline void doorbell_ring(struct doorbell *doorbell)
         doorbell_wake(doorbell);
 }
 
-/* Cannot miss a sleeper, so its host may sleep for long. */
+/* Cannot miss a sleeper, so its policy may sleep for long. */
 static inline void doorbell_ring_surely(struct doorbell *doorbell)
 {
     /* Pairs with the update that arms it: we see it armed, or the sleeper sees our stores. */

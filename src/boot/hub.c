@@ -283,15 +283,16 @@ static void hub_on_lost(void *user, struct caller *caller, int reason)
                 message_loss_text(reason));
 }
 
-void hub_note_exit(struct hub *hub, int pe, int wait_status)
+void hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause)
 {
     struct member *member = &hub->members[pe];
-    char fate[128];
+    char fate[400];
     int status = WEXITSTATUS(wait_status);
     member->exited = true;
     if (WIFSIGNALED(wait_status)) {
         int signal = WTERMSIG(wait_status);
-        snprintf(fate, sizeof fate, "was killed by signal %d (%s)", signal, strsignal(signal));
+        snprintf(fate, sizeof fate, "was killed by signal %d (%s)%s%s", signal, strsignal(signal),
+                 cause ? ": " : "", cause ? cause : "");
         hub_condemn(hub, 128 + signal, 0, pe, fate);
     } else if (hub->started) {
         snprintf(fate, sizeof fate, "exited with status %d before finalize", status);

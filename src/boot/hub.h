@@ -29,5 +29,6 @@ bool hub_is_done(const struct hub *hub);
 /* NULL while the job goes on. */
 const struct verdict *hub_verdict(const struct hub *hub);
 
-/* The launcher reports each PE's end, as wait() gave it. */
-void hub_note_exit(struct hub *hub, int pe, int wait_status);
+/* The launcher reports each PE's end, as wait() gave it. `cause`, unless NULL, says why it was
+ * killed. */
+void hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause);

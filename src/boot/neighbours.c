@@ -98,15 +98,15 @@ static int admit(struct link *link, const struct neighbours *neighbours, int com
     }
     int theirs[SEGMENTS_PER_PE] = {0};
     parcel_send(socket, 0, &common, 1);
-    int rank = parcel_receive(link, socket, theirs, SEGMENTS_PER_PE);
-    if (rank > 0 && rank < neighbours->count && sockets[rank] < 0) {
-        sockets[rank] = socket;
-        memcpy(segments[rank], theirs, sizeof theirs);
+    int local_rank = parcel_receive(link, socket, theirs, SEGMENTS_PER_PE);
+    if (local_rank > 0 && local_rank < neighbours->count && sockets[local_rank] < 0) {
+        sockets[local_rank] = socket;
+        memcpy(segments[local_rank], theirs, sizeof theirs);
         return 0;
     }
     system_descriptor_close(socket);
-    if (rank < 0)
-        return rank;
+    if (local_rank < 0)
+        return local_rank;
     close_all(theirs, SEGMENTS_PER_PE);
     return error_set(EPROTO, "a process that is not one of this machine's PEs offered memory");
 }
@@ -124,18 +124,18 @@ static int lead(struct link *link, const struct neighbours *neighbours, const in
         status = admit(link, neighbours, common, sockets, segments);
     for (int first = 0; first < count && !status; first += BATCH_PES) {
         int pes = batch_size(neighbours, first);
-        for (int rank = 1; rank < count && !status; rank++) {
-            parcel_send(sockets[rank], 0, segments[first], pes * SEGMENTS_PER_PE);
-            status = parcel_receive(link, sockets[rank], NULL, 0);
+        for (int local_rank = 1; local_rank < count && !status; local_rank++) {
+            parcel_send(sockets[local_rank], 0, segments[first], pes * SEGMENTS_PER_PE);
+            status = parcel_receive(link, sockets[local_rank], NULL, 0);
         }
         if (!status)
             status = take_batch(neighbours, first, pes, segments[first]);
     }
 
-    for (int rank = 1; rank < count; rank++) {
-        if (sockets[rank] >= 0)
-            close_all(segments[rank], SEGMENTS_PER_PE);
-        system_descriptor_close(sockets[rank]);
+    for (int local_rank = 1; local_rank < count; local_rank++) {
+        if (sockets[local_rank] >= 0)
+            close_all(segments[local_rank], SEGMENTS_PER_PE);
+        system_descriptor_close(sockets[local_rank]);
     }
     free(segments);
     free(sockets);
@@ -162,7 +162,7 @@ static int follow(struct link *link, const struct neighbours *neighbours, const 
                      ? parcel_receive(link, socket, common, 1)
                      : error_set(EPERM, "the PEs of one machine belong to different users");
     if (!status)
-        parcel_send(socket, neighbours->rank, mine, SEGMENTS_PER_PE);
+        parcel_send(socket, neighbours->local_rank, mine, SEGMENTS_PER_PE);
     for (int first = 0; first < neighbours->count && !status; first += BATCH_PES) {
         int segments[BATCH], pes = batch_size(neighbours, first);
         if ((status = parcel_receive(link, socket, segments, pes * SEGMENTS_PER_PE)))
@@ -188,6 +188,6 @@ int neighbours_listen(uint64_t *token)
 int neighbours_share(struct link *link, const struct neighbours *neighbours,
                      const int mine[SEGMENTS_PER_PE], int *common)
 {
-    return neighbours->rank ? follow(link, neighbours, mine, common)
-                            : lead(link, neighbours, mine, *common);
+    return neighbours->local_rank ? follow(link, neighbours, mine, common)
+                                  : lead(link, neighbours, mine, *common);
 }

@@ -8,11 +8,11 @@
 #define SEGMENTS_PER_PE 2
 
 struct neighbours {
-    int rank, count;
+    int local_rank, count;
     int listener;   /* from neighbours_listen() */
     uint64_t first; /* the token of rank 0's listener */
     /* Called once for each rank, ours too. The descriptors are closed afterwards. */
-    int (*take)(void *user, int rank, const int segments[SEGMENTS_PER_PE]);
+    int (*take)(void *user, int local_rank, const int segments[SEGMENTS_PER_PE]);
     void *user;
 };
 

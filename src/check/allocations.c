@@ -13,7 +13,7 @@
 #define NEAR (2 * ALLOCATOR_GRAIN)
 
 struct allocation {
-    uint64_t place;
+    uint64_t symaddr;
     size_t bytes;
     unsigned made_at, freed_at;
     bool freed;
@@ -36,16 +36,16 @@ static THREAD_LOCAL struct {
     unsigned next;
 } recent;
 
-static int by_place(const void *left, const void *right)
+static int by_symaddr(const void *left, const void *right)
 {
     const struct allocation *a = left, *b = right;
-    return a->place + a->bytes <= b->place ? -1 : b->place + b->bytes <= a->place;
+    return a->symaddr + a->bytes <= b->symaddr ? -1 : b->symaddr + b->bytes <= a->symaddr;
 }
 
-static struct allocation *tree_find(struct allocations *all, uint64_t place, size_t bytes)
+static struct allocation *tree_find(struct allocations *all, uint64_t symaddr, size_t bytes)
 {
     struct allocation **found =
-        tfind(&(struct allocation){.place = place, .bytes = bytes}, &all->tree, by_place);
+        tfind(&(struct allocation){.symaddr = symaddr, .bytes = bytes}, &all->tree, by_symaddr);
     return found ? *found : NULL;
 }
 
@@ -63,22 +63,22 @@ void allocations_close(struct checker *checker)
     free(checker->allocations);
 }
 
-void allocations_add(struct checker *checker, uint64_t place, size_t bytes, unsigned site)
+void allocations_add(struct checker *checker, uint64_t symaddr, size_t bytes, unsigned site)
 {
     struct allocations *all = checker->allocations;
     struct allocation *block = error_calloc(1, sizeof *block, "check");
-    *block = (struct allocation){place, bytes, .made_at = site};
+    *block = (struct allocation){symaddr, bytes, .made_at = site};
     pthread_mutex_lock(&all->lock);
-    for (struct allocation *old; (old = tree_find(all, place, bytes)); free(old))
-        tdelete(old, &all->tree, by_place);
-    tsearch(block, &all->tree, by_place);
+    for (struct allocation *old; (old = tree_find(all, symaddr, bytes)); free(old))
+        tdelete(old, &all->tree, by_symaddr);
+    tsearch(block, &all->tree, by_symaddr);
     pthread_mutex_unlock(&all->lock);
 }
 
-void allocations_remove(struct checker *checker, uint64_t place, unsigned site)
+void allocations_remove(struct checker *checker, uint64_t symaddr, unsigned site)
 {
     pthread_mutex_lock(&checker->allocations->lock);
-    struct allocation *block = tree_find(checker->allocations, place, 1);
+    struct allocation *block = tree_find(checker->allocations, symaddr, 1);
     if (block) {
         block->freed = true;
         block->freed_at = site;
@@ -89,20 +89,20 @@ void allocations_remove(struct checker *checker, uint64_t place, unsigned site)
 
 /* The object at a place, or the block that ends just before it. It has no bytes if there is none.
  */
-static struct allocation object_at(struct checker *checker, uint64_t place)
+static struct allocation object_at(struct checker *checker, uint64_t symaddr)
 {
     struct allocation object = {0};
-    if (place & PLACE_GLOBAL) {
-        uintptr_t address = checker->space->globals_range.start + (place - PLACE_GLOBAL);
+    if (symaddr & SYMADDR_GLOBAL) {
+        uintptr_t address = checker->space->globals_range.start + (symaddr - SYMADDR_GLOBAL);
         struct variable variable = site_variable(address);
-        return (struct allocation){place - (address - variable.address), variable.bytes,
+        return (struct allocation){symaddr - (address - variable.address), variable.bytes,
                                    .variable = variable.name};
     }
     if (!checker->allocations)
         return object;
     pthread_mutex_lock(&checker->allocations->lock);
-    for (size_t back = 0; !object.bytes && back <= size_min(place, NEAR); back++) {
-        const struct allocation *block = tree_find(checker->allocations, place - back, 1);
+    for (size_t back = 0; !object.bytes && back <= size_min(symaddr, NEAR); back++) {
+        const struct allocation *block = tree_find(checker->allocations, symaddr - back, 1);
         object = block ? *block : object;
     }
     pthread_mutex_unlock(&checker->allocations->lock);
@@ -121,51 +121,51 @@ static struct phrase object_name(struct checker *checker, const struct allocatio
                      site_line(checker, object->made_at).text);
 }
 
-struct phrase allocations_name(struct checker *checker, uint64_t place)
+struct phrase allocations_name(struct checker *checker, uint64_t symaddr)
 {
-    struct allocation object = object_at(checker, place);
+    struct allocation object = object_at(checker, symaddr);
     if (!object.bytes)
-        return phrase_of("byte %" PRIu64 " of the %s", place & ~PLACE_GLOBAL,
-                         place & PLACE_GLOBAL ? "global variables" : "heap");
-    return phrase_of("byte %" PRIu64 " of %s", place - object.place,
+        return phrase_of("byte %" PRIu64 " of the %s", symaddr & ~SYMADDR_GLOBAL,
+                         symaddr & SYMADDR_GLOBAL ? "global variables" : "heap");
+    return phrase_of("byte %" PRIu64 " of %s", symaddr - object.symaddr,
                      object_name(checker, &object).text);
 }
 
-void allocations_check(struct checker *checker, uint64_t place, size_t bytes, const char *role,
+void allocations_check(struct checker *checker, uint64_t symaddr, size_t bytes, const char *role,
                        int pe, unsigned site)
 {
     if (recent.checker != checker || recent.era != era)
         recent = (__typeof__(recent)){.checker = checker, .era = era};
     for (size_t i = 0; i < COUNT_OF(recent.good); i++)
-        if (range_holds(recent.good[i], place, bytes))
+        if (range_holds(recent.good[i], symaddr, bytes))
             return;
-    struct allocation object = object_at(checker, place);
-    struct range range = {object.place, object.bytes};
-    if (!object.bytes && place & PLACE_GLOBAL)
-        range = (struct range){place, bytes}; /* the executable may be stripped */
-    if (!object.freed && range_holds(range, place, bytes))
+    struct allocation object = object_at(checker, symaddr);
+    struct range range = {object.symaddr, object.bytes};
+    if (!object.bytes && symaddr & SYMADDR_GLOBAL)
+        range = (struct range){symaddr, bytes}; /* the executable may be stripped */
+    if (!object.freed && range_holds(range, symaddr, bytes))
         recent.good[recent.next++ % COUNT_OF(recent.good)] = range;
     else if (report_has_named(checker, site))
         return;
     else if (!object.bytes)
         report_fault(checker, site, "%s on PE %d is %s, in no allocation; check the index", role,
-                     pe, allocations_name(checker, place).text);
+                     pe, allocations_name(checker, symaddr).text);
     else if (object.freed)
         report_fault(checker, site, "%s on PE %d is %s and freed at %s; free them later", role, pe,
-                     allocations_name(checker, place).text,
+                     allocations_name(checker, symaddr).text,
                      site_line(checker, object.freed_at).text);
     else
         report_fault(checker, site,
                      "%s on PE %d is bytes %" PRIu64 " to %" PRIu64
                      " of %s, so it runs past the end; check the index and the count",
-                     role, pe, place - object.place, place - object.place + bytes - 1,
+                     role, pe, symaddr - object.symaddr, symaddr - object.symaddr + bytes - 1,
                      object_name(checker, &object).text);
 }
 
 void allocations_check_local(struct checker *checker, const void *buffer, size_t bytes,
                              const char *role, unsigned site)
 {
-    uint64_t place = space_place(checker->space, buffer, bytes);
-    if (bytes && place != PLACE_NONE)
-        allocations_check(checker, place, bytes, role, checker->pe, site);
+    uint64_t symaddr = space_symaddr(checker->space, buffer, bytes);
+    if (bytes && symaddr != SYMADDR_NONE)
+        allocations_check(checker, symaddr, bytes, role, checker->pe, site);
 }

@@ -6,11 +6,11 @@
 void allocations_open(struct checker *checker);
 void allocations_close(struct checker *checker);
 
-void allocations_add(struct checker *checker, uint64_t place, size_t bytes, unsigned site);
-void allocations_remove(struct checker *checker, uint64_t place, unsigned site);
+void allocations_add(struct checker *checker, uint64_t symaddr, size_t bytes, unsigned site);
+void allocations_remove(struct checker *checker, uint64_t symaddr, unsigned site);
 
 /* Reports a range that does not lie within one live object. `role` is such as "dest". */
-void allocations_check(struct checker *checker, uint64_t place, size_t bytes, const char *role,
+void allocations_check(struct checker *checker, uint64_t symaddr, size_t bytes, const char *role,
                        int pe, unsigned site);
 
 /* The same for a buffer of this PE, which need not be symmetric. */
@@ -18,4 +18,4 @@ void allocations_check_local(struct checker *checker, const void *buffer, size_t
                              const char *role, unsigned site);
 
 /* Such as "byte 8 of the 40 bytes allocated at a.c:3". It works with checking off, too. */
-struct phrase allocations_name(struct checker *checker, uint64_t place);
+struct phrase allocations_name(struct checker *checker, uint64_t symaddr);

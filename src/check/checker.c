@@ -4,8 +4,8 @@
 #include "base/system.h"
 #include "check/allocations.h"
 #include "check/deadlock.h"
+#include "check/delay.h"
 #include "check/hang.h"
-#include "check/late.h"
 #include "check/race.h"
 #include "check/report.h"
 #include "check/trace.h"
@@ -39,37 +39,37 @@ unsigned checker_mode(const struct settings *settings)
     return settings->check || settings->chip != CHIP_NONE ? mode | CHECK_FAULTS : mode;
 }
 
-size_t checker_board_bytes(unsigned mode, int npes, int count, size_t heap_bytes)
+size_t checker_control_bytes(unsigned mode, int npes, int count, size_t heap_bytes)
 {
-    size_t bytes = site_board_bytes() + report_board_bytes(count) + hang_board_bytes(count) +
-                   space_board_piece((size_t)count * sizeof(struct doorbell));
+    size_t bytes = site_control_bytes() + report_control_bytes(count) + hang_control_bytes(count) +
+                   space_control_piece((size_t)count * sizeof(struct doorbell));
     if (mode & CHECK_FAULTS)
-        bytes += late_board_bytes();
+        bytes += delay_control_bytes();
     if (mode & CHECK_RACES && count == npes)
-        bytes += race_board_bytes(count, heap_bytes);
+        bytes += race_control_bytes(count, heap_bytes);
     if (mode & CHECK_TRACE)
-        bytes += trace_board_bytes(npes, count);
+        bytes += trace_control_bytes(npes, count);
     return bytes;
 }
 
 int checker_open(struct checker **opened, const struct checker_plan *plan)
 {
     struct checker *checker = *opened = error_calloc(1, sizeof *checker, "init");
-    *checker = (struct checker){plan->pe,    plan->npes,  plan->mode,
-                                plan->space, plan->ranks, .settings = plan->settings};
+    *checker = (struct checker){plan->pe,    plan->npes,        plan->mode,
+                                plan->space, plan->local_ranks, .settings = plan->settings};
     pthread_mutex_init(&checker->lock, NULL);
     size_t count = (size_t)plan->space->count;
     checker->pes = error_calloc(count, sizeof *checker->pes, "init");
     for (int pe = 0; pe < plan->npes; pe++)
-        if (plan->ranks[pe] >= 0)
-            checker->pes[plan->ranks[pe]] = pe;
-    checker->courier_bells = space_take_board(plan->space, count * sizeof(struct doorbell));
+        if (plan->local_ranks[pe] >= 0)
+            checker->pes[plan->local_ranks[pe]] = pe;
+    checker->courier_bells = space_take_control(plan->space, count * sizeof(struct doorbell));
     site_open(checker);
     report_open(checker);
     hang_open(checker);
     if (plan->mode & CHECK_FAULTS) {
         allocations_open(checker);
-        late_open(checker);
+        delay_open(checker);
         usage_open(checker);
     }
     if (plan->mode & CHECK_RACES)
@@ -81,15 +81,16 @@ int checker_open(struct checker **opened, const struct checker_plan *plan)
 static void *courier_run(void *argument)
 {
     struct checker *checker = argument;
-    struct wait_host host = wait_host_sleepy(&checker->courier_bells[checker->space->rank]);
-    host.longest_sleep = COURIER_PERIOD;
-    struct wait wait = wait_begin(&host, NULL);
+    struct wait_policy policy =
+        wait_policy_sleepy(&checker->courier_bells[checker->space->local_rank]);
+    policy.longest_sleep = COURIER_PERIOD;
+    struct wait wait = wait_begin(&policy, NULL);
     struct deadlock_look look = {0};
     while (!checker->stopping) {
         if (checker->trace)
             trace_flush(checker);
-        if (checker->late)
-            deadlock_look(checker, &look, late_deliver_due(checker));
+        if (checker->delay)
+            deadlock_look(checker, &look, delay_deliver_due(checker));
         wait_step(&wait);
     }
     wait_end(&wait);
@@ -114,14 +115,14 @@ void checker_close(struct checker *checker)
         return;
     if (checker->has_courier) {
         checker->stopping = true;
-        doorbell_ring_surely(&checker->courier_bells[checker->space->rank]);
+        doorbell_ring_surely(&checker->courier_bells[checker->space->local_rank]);
         pthread_join(checker->courier, NULL);
     }
     race_close(checker);
     trace_close(checker);
     usage_close(checker);
     allocations_close(checker);
-    free(checker->late);
+    free(checker->delay);
     free(checker->sites);
     free(checker->pes);
     pthread_mutex_destroy(&checker->lock);

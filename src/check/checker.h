@@ -15,14 +15,14 @@ struct checker {
     int pe, npes;
     unsigned mode;
     struct space *space;
-    const int *ranks; /* by PE; negative on other machines */
-    int *pes;         /* by rank */
+    const int *local_ranks; /* by PE; negative on other machines */
+    int *pes;               /* by rank */
     const struct settings *settings;
     struct sites *sites;
-    struct report_board *reports;
-    struct hang_board *hangs;
+    struct report_control *reports;
+    struct hang_control *hangs;
     struct allocations *allocations; /* these three need CHECK_FAULTS */
-    struct late *late;
+    struct delay *delay;
     struct usage *usage;
     struct trace *trace;
     pthread_mutex_t lock;
@@ -56,12 +56,12 @@ struct checker_plan {
     int pe, npes;
     unsigned mode;
     struct space *space;
-    const int *ranks;
+    const int *local_ranks;
     const struct settings *settings;
 };
 
 unsigned checker_mode(const struct settings *settings);
-size_t checker_board_bytes(unsigned mode, int npes, int count, size_t heap_bytes);
+size_t checker_control_bytes(unsigned mode, int npes, int count, size_t heap_bytes);
 
 /* Every PE opens; once all have, each starts. After an error the caller still closes. */
 int checker_open(struct checker **checker, const struct checker_plan *plan);

@@ -92,9 +92,9 @@ static uint64_t threads_state(struct hang_pe *table, int64_t *until)
 
 static bool anyone_waits(const struct checker *checker)
 {
-    for (int rank = 0; rank < checker->space->count; rank++)
-        for (int i = 0; i < checker->hangs->pes[rank].used; i++)
-            if (checker->hangs->pes[rank].rows[i].since)
+    for (int local_rank = 0; local_rank < checker->space->count; local_rank++)
+        for (int i = 0; i < checker->hangs->pes[local_rank].used; i++)
+            if (checker->hangs->pes[local_rank].rows[i].since)
                 return true;
     return false;
 }
@@ -103,10 +103,10 @@ static bool all_are_stuck(const struct checker *checker)
 {
     /* Ends before beginnings: a PE that moves in between then has a later beginning. */
     int64_t until = NEVER;
-    for (int rank = 0; rank < checker->space->count; rank++)
-        until = clock_earlier(until, checker->hangs->pes[rank].stuck_until);
-    for (int rank = 0; rank < checker->space->count; rank++)
-        if (checker->hangs->pes[rank].stuck_since > until - OVERLAP)
+    for (int local_rank = 0; local_rank < checker->space->count; local_rank++)
+        until = clock_earlier(until, checker->hangs->pes[local_rank].stuck_until);
+    for (int local_rank = 0; local_rank < checker->space->count; local_rank++)
+        if (checker->hangs->pes[local_rank].stuck_since > until - OVERLAP)
             return false;
     return true;
 }
@@ -117,7 +117,7 @@ void deadlock_look(struct checker *checker, struct deadlock_look *look, bool und
     if (!checker_sees_all(checker) || until < look->next)
         return;
     look->next = until + PERIOD;
-    struct hang_pe *table = &checker->hangs->pes[checker->space->rank];
+    struct hang_pe *table = &checker->hangs->pes[checker->space->local_rank];
     uint64_t state = !undelivered && anyone_waits(checker) ? threads_state(table, &until) : 0;
     if (!state || state != look->state)
         table->stuck_since = state ? clock_now() : NEVER;

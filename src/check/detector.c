@@ -12,7 +12,7 @@
 /* From so many on, a new thread takes over an ended one's actor, and with it all that it knew. */
 #define REUSE_FROM 128
 
-struct detector_board {
+struct detector_control {
     pthread_mutex_t lock;
     bool gave_up;
 };
@@ -40,17 +40,18 @@ static THREAD_LOCAL volatile bool inside;
 
 static struct thread *thread_self(void) { return (struct thread *)isomem_race_runs_1; }
 
-size_t detector_board_bytes(int count, size_t heap_bytes)
+size_t detector_control_bytes(int count, size_t heap_bytes)
 {
-    return space_board_piece(sizeof(struct detector_board)) +
-           space_board_piece(order_board_bytes(count)) + shadow_board_bytes(count, heap_bytes);
+    return space_control_piece(sizeof(struct detector_control)) +
+           space_control_piece(order_control_bytes(count)) +
+           shadow_control_bytes(count, heap_bytes);
 }
 
 static void give_up(const char *reason)
 {
-    if (!detector.board->gave_up)
+    if (!detector.control->gave_up)
         error_warn("check", "no more races are looked for, as %s", reason);
-    detector.board->gave_up = true;
+    detector.control->gave_up = true;
 }
 
 static bool enlist(struct actor *actor)
@@ -118,24 +119,25 @@ void detector_open(struct checker *checker)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_threads);
     struct space *space = checker->space;
-    struct detector_board *board = space_take_board(space, sizeof *board);
-    struct order order = {space_take_board(space, order_board_bytes(space->count)), space->rank};
+    struct detector_control *control = space_take_control(space, sizeof *control);
+    struct order order = {space_take_control(space, order_control_bytes(space->count)),
+                          space->local_rank};
     struct shadow shadow;
     shadow_open(&shadow, checker, order);
-    if (space->rank == 0) {
+    if (space->local_rank == 0) {
         pthread_mutexattr_t shared;
         pthread_mutexattr_init(&shared);
         pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-        pthread_mutex_init(&board->lock, &shared);
+        pthread_mutex_init(&control->lock, &shared);
         pthread_mutexattr_destroy(&shared);
     }
     pthread_mutex_lock(&gate);
     if (detector.checker) {
         /* What orders the PEs may now pass through either instance. */
         give_up("the process has started a second instance");
-        board->gave_up = true;
+        control->gave_up = true;
     } else {
-        detector.board = board;
+        detector.control = control;
         detector.shadow = shadow;
         detector.unfinished_count = 0;
         era++;
@@ -167,25 +169,25 @@ void detector_close(const struct checker *checker)
     pthread_mutex_unlock(&gate);
 }
 
-bool detector_locate(uintptr_t address, int *rank, uint64_t *place)
+bool detector_locate(uintptr_t address, int *local_rank, uint64_t *symaddr)
 {
     const struct space *space = detector.shadow.checker->space;
     uint64_t exported = space_export(space, (const void *)address, 1);
-    if (exported == PLACE_NONE)
+    if (exported == SYMADDR_NONE)
         return false;
-    size_t stride = exported & PLACE_GLOBAL ? space->globals.stride : space->heaps.stride;
-    *rank = (int)((exported & ~PLACE_GLOBAL) / stride);
-    *place = exported - (size_t)*rank * stride;
+    size_t stride = exported & SYMADDR_GLOBAL ? space->globals.stride : space->heaps.stride;
+    *local_rank = (int)((exported & ~SYMADDR_GLOBAL) / stride);
+    *symaddr = exported - (size_t)*local_rank * stride;
     return true;
 }
 
 uint64_t detector_key(const void *object)
 {
-    int rank = detector.shadow.order.rank;
-    uint64_t place;
-    if (!detector_locate((uintptr_t)object, &rank, &place))
-        place = (uintptr_t)object | UINT64_C(1) << 61;
-    return (place ^ (uint64_t)rank << 50) + 1;
+    int local_rank = detector.shadow.order.local_rank;
+    uint64_t symaddr;
+    if (!detector_locate((uintptr_t)object, &local_rank, &symaddr))
+        symaddr = (uintptr_t)object | UINT64_C(1) << 61;
+    return (symaddr ^ (uint64_t)local_rank << 50) + 1;
 }
 
 struct toucher detector_toucher(const struct actor *actor, bool write, unsigned site)
@@ -195,9 +197,10 @@ struct toucher detector_toucher(const struct actor *actor, bool write, unsigned 
     return (struct toucher){{access, site, 0}, .actor = actor};
 }
 
-void detector_touch_place(int rank, uint64_t place, size_t bytes, const struct toucher *toucher)
+void detector_touch_symaddr(int local_rank, uint64_t symaddr, size_t bytes,
+                            const struct toucher *toucher)
 {
-    if (!shadow_touch(&detector.shadow, rank, place, bytes, toucher))
+    if (!shadow_touch(&detector.shadow, local_rank, symaddr, bytes, toucher))
         give_up("their records have filled 4 GiB");
 }
 
@@ -237,7 +240,7 @@ static void touch_private(uintptr_t address, size_t bytes, const struct toucher 
         if (clashes(buffer, address, bytes, toucher->touch.access.is_write) &&
             !order_knows(&shadow->order, toucher->actor,
                          shadow_record_of(shadow, buffer->touch.access)))
-            race_report(shadow, shadow->order.rank, PLACE_NONE, &buffer->touch, toucher);
+            race_report(shadow, shadow->order.local_rank, SYMADDR_NONE, &buffer->touch, toucher);
     }
     if (!toucher->touch.access.is_record)
         return;
@@ -251,10 +254,10 @@ static void touch_private(uintptr_t address, size_t bytes, const struct toucher 
 
 void detector_touch(uintptr_t address, size_t bytes, const struct toucher *toucher)
 {
-    int rank;
-    uint64_t place;
-    if (detector_locate(address, &rank, &place))
-        detector_touch_place(rank, place, bytes, toucher);
+    int local_rank;
+    uint64_t symaddr;
+    if (detector_locate(address, &local_rank, &symaddr))
+        detector_touch_symaddr(local_rank, symaddr, bytes, toucher);
     else
         touch_private(address, bytes, toucher);
 }
@@ -286,14 +289,14 @@ struct actor *detector_enter(const struct checker *checker)
     inside = true;
     pthread_mutex_lock(&gate);
     if (detector.checker && (!checker || checker == detector.checker)) {
-        pthread_mutex_lock(&detector.board->lock);
-        struct thread *thread = detector.board->gave_up ? NULL : thread_prepare();
+        pthread_mutex_lock(&detector.control->lock);
+        struct thread *thread = detector.control->gave_up ? NULL : thread_prepare();
         if (thread) {
             thread_flush(thread);
             return &thread->actor;
         }
         isomem_race_1 = (struct isomem_race){0};
-        pthread_mutex_unlock(&detector.board->lock);
+        pthread_mutex_unlock(&detector.control->lock);
     }
     pthread_mutex_unlock(&gate);
     inside = false;
@@ -302,7 +305,7 @@ struct actor *detector_enter(const struct checker *checker)
 
 void detector_leave(void)
 {
-    pthread_mutex_unlock(&detector.board->lock);
+    pthread_mutex_unlock(&detector.control->lock);
     pthread_mutex_unlock(&gate);
     inside = false;
 }

@@ -16,7 +16,7 @@ struct unfinished {
 
 struct detector {
     struct checker *_Atomic checker; /* NULL while it serves none */
-    struct detector_board *board;
+    struct detector_control *control;
     struct shadow shadow;
     struct unfinished unfinished[UNFINISHED_MOST];
     size_t unfinished_count;
@@ -24,7 +24,7 @@ struct detector {
 
 extern struct detector detector;
 
-size_t detector_board_bytes(int count, size_t heap_bytes);
+size_t detector_control_bytes(int count, size_t heap_bytes);
 void detector_open(struct checker *checker);
 void detector_start(struct checker *checker);
 void detector_close(const struct checker *checker);
@@ -39,7 +39,8 @@ struct actor *detector_make_actor(void);
 
 /* An access to memory of this process, symmetric or not. */
 void detector_touch(uintptr_t address, size_t bytes, const struct toucher *toucher);
-void detector_touch_place(int rank, uint64_t place, size_t bytes, const struct toucher *toucher);
+void detector_touch_symaddr(int local_rank, uint64_t symaddr, size_t bytes,
+                            const struct toucher *toucher);
 
 /* An access at the actor's present time. */
 struct toucher detector_toucher(const struct actor *actor, bool write, unsigned site);
@@ -48,7 +49,7 @@ struct toucher detector_toucher(const struct actor *actor, bool write, unsigned 
 void detector_finish_lane(const void *lane);
 
 /* Where an address lies in some PE's symmetric memory. Returns false if it does not. */
-bool detector_locate(uintptr_t address, int *rank, uint64_t *place);
+bool detector_locate(uintptr_t address, int *local_rank, uint64_t *symaddr);
 
 /* The name of a synchronising object, which all PEs that can reach it agree on. */
 uint64_t detector_key(const void *object);

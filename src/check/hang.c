@@ -10,16 +10,16 @@
 #define SHOWN_AFTER (200 * MILLISECOND)
 #define LINES_MOST 200
 
-static size_t board_bytes(int count)
+static size_t control_bytes(int count)
 {
-    return sizeof(struct hang_board) + (size_t)count * sizeof(struct hang_pe);
+    return sizeof(struct hang_control) + (size_t)count * sizeof(struct hang_pe);
 }
 
-size_t hang_board_bytes(int count) { return space_board_piece(board_bytes(count)); }
+size_t hang_control_bytes(int count) { return space_control_piece(control_bytes(count)); }
 
 void hang_open(struct checker *checker)
 {
-    checker->hangs = space_take_board(checker->space, board_bytes(checker->space->count));
+    checker->hangs = space_take_control(checker->space, control_bytes(checker->space->count));
 }
 
 bool hang_read(struct hang_row *row, struct hang_facts *facts)
@@ -41,7 +41,7 @@ struct line {
 static bool lines_say_the_same(const struct line *a, const struct line *b)
 {
     return a->waits == b->waits && a->facts.site == b->facts.site &&
-           a->facts.place == b->facts.place && !strcmp(a->facts.text, b->facts.text);
+           a->facts.symaddr == b->facts.symaddr && !strcmp(a->facts.text, b->facts.text);
 }
 
 static bool line_absorb(struct line *line, const struct line *next)
@@ -75,8 +75,9 @@ static void line_print(struct checker *checker, const struct line *line, FILE *o
     }
     fprintf(out, ": %s at %s", site_call(checker, facts->site),
             site_line(checker, facts->site).text);
-    if (facts->place != PLACE_NONE)
-        fprintf(out, "\n        %s %s", allocations_name(checker, facts->place).text, facts->text);
+    if (facts->symaddr != SYMADDR_NONE)
+        fprintf(out, "\n        %s %s", allocations_name(checker, facts->symaddr).text,
+                facts->text);
     else if (*facts->text)
         fprintf(out, "\n        %s", facts->text);
 }
@@ -87,10 +88,10 @@ static int by_block(const void *left, const void *right)
 }
 
 /* Gives at least one line. */
-static size_t lines_of_pe(struct checker *checker, int rank, struct line *lines)
+static size_t lines_of_pe(struct checker *checker, int local_rank, struct line *lines)
 {
-    struct hang_pe *table = &checker->hangs->pes[rank];
-    int pe = checker->pes[rank];
+    struct hang_pe *table = &checker->hangs->pes[local_rank];
+    int pe = checker->pes[local_rank];
     size_t count = 0;
     for (int i = 0; i < table->used; i++) {
         struct hang_facts facts;
@@ -112,8 +113,8 @@ void hang_print(struct checker *checker, const char *heading)
         return;
     fputs(heading, out);
     struct line *lines = error_calloc(HANG_ROWS_PER_PE, sizeof *lines, "wait"), open = {.pe = -1};
-    for (int rank = 0; rank < checker->space->count; rank++) {
-        size_t count = lines_of_pe(checker, rank, lines);
+    for (int local_rank = 0; local_rank < checker->space->count; local_rank++) {
+        size_t count = lines_of_pe(checker, local_rank, lines);
         for (size_t i = 0; i < count; i++) {
             if (open.pe >= 0 && line_absorb(&open, &lines[i]))
                 continue;
@@ -157,7 +158,7 @@ static void row_update(struct checker *checker, struct hang_row *row, const stru
                                     .site = site_here(checker, wait->call)};
     const void *object =
         wait->describe ? wait->describe(wait->subject, facts.text, sizeof facts.text) : NULL;
-    facts.place = object ? space_place(checker->space, object, 1) : PLACE_NONE;
+    facts.symaddr = object ? space_symaddr(checker->space, object, 1) : SYMADDR_NONE;
     latch_take(&row->latch);
     row->facts = facts;
     row->looked = now;
@@ -167,12 +168,12 @@ static void row_update(struct checker *checker, struct hang_row *row, const stru
 /* A job that often waits long for good reasons hears of it ever more rarely. */
 static void hang_speak(struct checker *checker, const char *call, int64_t since, int64_t now)
 {
-    struct hang_board *board = checker->hangs;
-    int64_t timeout = checker->settings->hang_timeout, printed_at = board->printed_at;
-    if (!timeout || since <= printed_at || (now - since) >> board->tables < timeout ||
-        !atomic_compare_exchange_strong(&board->printed_at, &printed_at, now))
+    struct hang_control *control = checker->hangs;
+    int64_t timeout = checker->settings->hang_timeout, printed_at = control->printed_at;
+    if (!timeout || since <= printed_at || (now - since) >> control->tables < timeout ||
+        !atomic_compare_exchange_strong(&control->printed_at, &printed_at, now))
         return;
-    board->tables++;
+    control->tables++;
     bool aborts = checker->settings->hang_abort;
     hang_print(checker, phrase_of("PE %d has waited for %.3g s%s", checker->pe,
                                   (double)(now - since) / SECOND,
@@ -189,7 +190,7 @@ void hang_watch(struct checker *checker, struct wait *wait, int block, int64_t n
         if (now - wait->idle_since < clock_earlier(SHOWN_AFTER, timeout ? timeout / 4 : NEVER))
             return;
         struct hang_row *row =
-            row_take(&checker->hangs->pes[checker->space->rank], wait->idle_since);
+            row_take(&checker->hangs->pes[checker->space->local_rank], wait->idle_since);
         if (!row)
             return;
         wait->shown = &row->since;

@@ -17,7 +17,7 @@ struct hang_row {
         int block; /* negative in host code */
         bool has_deadline;
         unsigned site;
-        uint64_t place; /* of the awaited object, or PLACE_NONE */
+        uint64_t symaddr; /* of the awaited object, or SYMADDR_NONE */
         char text[208];
     } facts;
 };
@@ -29,14 +29,14 @@ struct hang_pe {
     struct hang_row rows[HANG_ROWS_PER_PE];
 };
 
-struct hang_board {
+struct hang_control {
     _Atomic int tables; /* printed so far */
     _Atomic int64_t printed_at;
     _Atomic bool ending;
     struct hang_pe pes[];
 };
 
-size_t hang_board_bytes(int count);
+size_t hang_control_bytes(int count);
 void hang_open(struct checker *checker);
 
 /* Runs before each sleep of a program's wait. Prints the table when the wait has lasted too long,

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "check/allocations.h"
-#include "check/late.h"
+#include "check/delay.h"
 #include "check/race.h"
 #include "check/report.h"
 #include "check/usage.h"
@@ -39,8 +39,8 @@ static void check_arguments(struct checker *checker, const struct operation *ope
 {
     unsigned site = operation->site;
     if (operation->shape.count) {
-        if (operation->place != PLACE_NONE)
-            allocations_check(checker, operation->place, operation_extent(operation, true),
+        if (operation->symaddr != SYMADDR_NONE)
+            allocations_check(checker, operation->symaddr, operation_extent(operation, true),
                               operation->is_get ? "source" : "dest", operation->pe, site);
         allocations_check_local(checker, operation_local(operation),
                                 operation_extent(operation, false),
@@ -50,11 +50,11 @@ static void check_arguments(struct checker *checker, const struct operation *ope
         return;
     const char *role = operation->is_signal ? "the signal" : "the word";
     uint32_t bytes = operation->update.bytes;
-    allocations_check(checker, operation->word_place, bytes, role, operation->pe, site);
-    if (operation->word_place & (bytes - 1))
+    allocations_check(checker, operation->word_symaddr, bytes, role, operation->pe, site);
+    if (operation->word_symaddr & (bytes - 1))
         report_fault(checker, site,
                      "%s on PE %d is %s, which is misaligned; put it at a multiple of %u bytes",
-                     role, operation->pe, allocations_name(checker, operation->word_place).text,
+                     role, operation->pe, allocations_name(checker, operation->word_symaddr).text,
                      bytes);
 }
 
@@ -73,7 +73,7 @@ void queue_issue(struct queue *queue, const struct operation *operation)
     pthread_mutex_lock(&queue->lock);
     usage_issue(queue, operation);
     /* The race detector must learn at once what a fetch has seen. */
-    bool held = late_take(queue, operation, !(races && operation->fetched));
+    bool held = delay_take(queue, operation, !(races && operation->fetched));
     pthread_mutex_unlock(&queue->lock);
     if (!held)
         queue->plan.perform(queue->plan.context, operation);
@@ -108,7 +108,7 @@ static void queue_complete(struct queue *queue, int pe, unsigned site)
 {
     pthread_mutex_lock(&queue->lock);
     usage_complete(queue, pe, site);
-    late_deliver(queue, pe);
+    delay_deliver(queue, pe);
     pthread_mutex_unlock(&queue->lock);
 }
 

@@ -20,11 +20,11 @@ struct operation {
     struct strides shape; /* no blocks if there is no transfer */
     void *dest;
     const void *source;
-    uint64_t place; /* of the remote side; PLACE_NONE for a constant */
+    uint64_t symaddr; /* of the remote side; SYMADDR_NONE for a constant */
     char *mapped;
 
     const void *word; /* NULL if there is no update */
-    uint64_t word_place;
+    uint64_t word_symaddr;
     struct atomic_op update;
     void *fetched;
 };

@@ -17,9 +17,9 @@ static const struct order *const order = &detector.shadow.order;
 void isomem_race_want_1(void) { wanted = true; }
 bool race_is_wanted(void) { return wanted; }
 
-size_t race_board_bytes(int count, size_t heap_bytes)
+size_t race_control_bytes(int count, size_t heap_bytes)
 {
-    return detector_board_bytes(count, heap_bytes);
+    return detector_control_bytes(count, heap_bytes);
 }
 
 void race_open(struct checker *checker)
@@ -82,7 +82,7 @@ static struct toucher lane_toucher(const struct actor *actor, const struct lane 
 }
 
 /* Returns the record's name, or 0 if it needs none. */
-static uint64_t issue_transfer(struct actor *actor, struct lane *lane, int rank,
+static uint64_t issue_transfer(struct actor *actor, struct lane *lane, int local_rank,
                                const struct operation *operation)
 {
     struct toucher now = lane_toucher(actor, lane, !operation->is_get, operation->site);
@@ -92,9 +92,9 @@ static uint64_t issue_transfer(struct actor *actor, struct lane *lane, int rank,
                         : outlive(&lasting, actor, lane, operation->is_get)->name;
     touch_local(operation_local(operation), &operation->shape, operation_step(operation, false),
                 operation->nonblocking ? lasting : now, operation->is_get);
-    for (size_t i = 0; operation->place != PLACE_NONE && i < operation->shape.count; i++)
-        detector_touch_place(rank, operation->place + i * operation_step(operation, true),
-                             operation->shape.bytes, &lasting);
+    for (size_t i = 0; operation->symaddr != SYMADDR_NONE && i < operation->shape.count; i++)
+        detector_touch_symaddr(local_rank, operation->symaddr + i * operation_step(operation, true),
+                               operation->shape.bytes, &lasting);
     return name;
 }
 
@@ -112,8 +112,8 @@ static void issue_update(struct queue *queue, struct actor *actor, uint64_t payl
         record->sets = update->kind == ATOMIC_SET;
         record->value = update->bytes == sizeof(uint32_t) ? (uint32_t)update->value : update->value;
     }
-    detector_touch_place(queue->checker->ranks[operation->pe], operation->word_place, update->bytes,
-                         &toucher);
+    detector_touch_symaddr(queue->checker->local_ranks[operation->pe], operation->word_symaddr,
+                           update->bytes, &toucher);
     if (operation->fetched && operation->nonblocking) {
         /* A fence orders the update, but not the arrival of its result. */
         outlive(&toucher, actor, lane, true);
@@ -136,17 +136,19 @@ void race_issue(struct queue *queue, const struct operation *operation)
         order_learn_lane(order, actor, lane->fenced);
     uint64_t payload = 0;
     if (operation->shape.count)
-        payload = issue_transfer(actor, lane, queue->checker->ranks[operation->pe], operation);
+        payload =
+            issue_transfer(actor, lane, queue->checker->local_ranks[operation->pe], operation);
     if (operation->word)
         issue_update(queue, actor, payload, operation);
     detector_leave();
 }
 
-static void observe(struct actor *actor, int rank, uint64_t place, const uint64_t *seen)
+static void observe(struct actor *actor, int local_rank, uint64_t symaddr, const uint64_t *seen)
 {
-    shadow_observe(&detector.shadow, actor, rank, place, seen);
+    shadow_observe(&detector.shadow, actor, local_rank, symaddr, seen);
     /* C11 atomics may have written it too. */
-    order_acquire(order, actor, detector_key(space_at(detector.checker->space, place, rank)));
+    order_acquire(order, actor,
+                  detector_key(space_at(detector.checker->space, symaddr, local_rank)));
 }
 
 void race_fetched(struct queue *queue, const struct operation *operation)
@@ -154,7 +156,7 @@ void race_fetched(struct queue *queue, const struct operation *operation)
     struct actor *actor = detector_enter(queue->checker);
     if (!actor)
         return;
-    observe(actor, queue->checker->ranks[operation->pe], operation->word_place, NULL);
+    observe(actor, queue->checker->local_ranks[operation->pe], operation->word_symaddr, NULL);
     detector_leave();
 }
 
@@ -163,7 +165,7 @@ void race_observe(struct checker *checker, const void *word, uint64_t seen)
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return;
-    observe(actor, checker->space->rank, space_place(checker->space, word, 1), &seen);
+    observe(actor, checker->space->local_rank, space_symaddr(checker->space, word, 1), &seen);
     detector_leave();
 }
 
@@ -224,13 +226,13 @@ void race_access(struct checker *checker, const void *start, size_t bytes, size_
     detector_leave();
 }
 
-void race_lock(struct checker *checker, uint64_t place, bool taken)
+void race_lock(struct checker *checker, uint64_t symaddr, bool taken)
 {
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return;
     (taken ? order_acquire : order_release)(order, actor,
-                                            detector_key(space_at(checker->space, place, 0)));
+                                            detector_key(space_at(checker->space, symaddr, 0)));
     detector_leave();
 }
 
@@ -267,10 +269,10 @@ void isomem_race_acquire_1(const void *object)
     struct actor *actor = detector_enter(NULL);
     if (!actor)
         return;
-    int rank;
-    uint64_t place;
-    if (detector_locate((uintptr_t)object, &rank, &place))
-        shadow_observe(&detector.shadow, actor, rank, place, NULL);
+    int local_rank;
+    uint64_t symaddr;
+    if (detector_locate((uintptr_t)object, &local_rank, &symaddr))
+        shadow_observe(&detector.shadow, actor, local_rank, symaddr, NULL);
     order_acquire(order, actor, detector_key(object));
     detector_leave();
 }

@@ -5,7 +5,7 @@
 #include "check/queue.h"
 
 bool race_is_wanted(void);
-size_t race_board_bytes(int count, size_t heap_bytes);
+size_t race_control_bytes(int count, size_t heap_bytes);
 void race_open(struct checker *checker);
 void race_start(struct checker *checker);
 void race_close(struct checker *checker);
@@ -24,7 +24,7 @@ void race_observe(struct checker *checker, const void *word, uint64_t seen);
 void race_access(struct checker *checker, const void *start, size_t bytes, size_t count,
                  size_t step, bool write, unsigned site);
 
-void race_lock(struct checker *checker, uint64_t place, bool taken);
+void race_lock(struct checker *checker, uint64_t symaddr, bool taken);
 
 /* Around a team's meeting. Only those that `tell` are known to the others afterwards. */
 unsigned race_arrive(struct checker *checker, uint64_t team, bool tells);

@@ -33,24 +33,24 @@ static struct phrase remedy(const struct shadow *shadow, const struct touch *old
     if (old->access.is_local)
         return phrase_of("%s has this buffer until it is complete; call quiet on its context first",
                          call);
-    bool same_pe = order_rank_of(&shadow->order, record->actor) == shadow->order.rank;
+    bool same_pe = order_rank_of(&shadow->order, record->actor) == shadow->order.local_rank;
     if (same_pe && record->lane && record->lane == toucher->lane && new->access.is_write)
         return phrase_of("operations may overtake each other; call fence between them");
     return phrase_of("%s came first, but need not be complete; call quiet after it%s", call,
                      record->lane ? ", or fence if a flag to that PE follows" : "");
 }
 
-void race_report(const struct shadow *shadow, int rank, uint64_t place, const struct touch *old,
-                 const struct toucher *toucher)
+void race_report(const struct shadow *shadow, int local_rank, uint64_t symaddr,
+                 const struct touch *old, const struct toucher *toucher)
 {
     struct checker *checker = shadow->checker;
     if (!report_claim(checker, "race", old->site, toucher->touch.site))
         return;
     struct phrase where =
-        place == PLACE_NONE ? phrase_of("a local buffer") : allocations_name(checker, place);
+        symaddr == SYMADDR_NONE ? phrase_of("a local buffer") : allocations_name(checker, symaddr);
     char text[2 * ERROR_TEXT_MAX];
     snprintf(text, sizeof text, "data race on PE %d, in %s\n    %s\n    %s\n    %s",
-             checker->pes[rank], where.text, touch_text(shadow, old).text,
+             checker->pes[local_rank], where.text, touch_text(shadow, old).text,
              touch_text(shadow, &toucher->touch).text, remedy(shadow, old, toucher).text);
     error_print(text);
 }

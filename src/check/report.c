@@ -10,7 +10,7 @@
 
 #define REPORTS_MAX 1000
 
-struct report_board {
+struct report_control {
     _Atomic int count;
     _Atomic size_t keys;
     _Atomic uint64_t made[32 * REPORTS_MAX];
@@ -24,16 +24,16 @@ struct report_board {
 static _Atomic pid_t reporter;
 static _Atomic int exit_status;
 
-static size_t board_bytes(int count)
+static size_t control_bytes(int count)
 {
-    return sizeof(struct report_board) + (size_t)count * CACHE_LINE;
+    return sizeof(struct report_control) + (size_t)count * CACHE_LINE;
 }
 
-size_t report_board_bytes(int count) { return space_board_piece(board_bytes(count)); }
+size_t report_control_bytes(int count) { return space_control_piece(control_bytes(count)); }
 
 void report_open(struct checker *checker)
 {
-    checker->reports = space_take_board(checker->space, board_bytes(checker->space->count));
+    checker->reports = space_take_control(checker->space, control_bytes(checker->space->count));
 }
 
 static void note_status(int status, void *unused)
@@ -50,15 +50,15 @@ __attribute__((destructor)) static void fail_if_reported(void)
 }
 
 /* False if the key was there already. */
-static bool key_add(struct report_board *board, uint64_t key)
+static bool key_add(struct report_control *control, uint64_t key)
 {
-    if (board->keys >= COUNT_OF(board->made) / 2)
+    if (control->keys >= COUNT_OF(control->made) / 2)
         return false;
     for (size_t slot = key;; slot++) {
         uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&board->made[slot % COUNT_OF(board->made)], &found,
+        if (atomic_compare_exchange_strong(&control->made[slot % COUNT_OF(control->made)], &found,
                                            key | 1))
-            return ++board->keys;
+            return ++control->keys;
         if (found == (key | 1))
             return false;
     }
@@ -71,19 +71,19 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 
 bool report_claim(struct checker *checker, const char *kind, unsigned site, unsigned other)
 {
-    struct report_board *board = checker->reports;
+    struct report_control *control = checker->reports;
     uint64_t sites = size_min(site, other) * SITES_MAX + size_max(site, other);
-    if (board->count >= REPORTS_MAX || !key_add(board, hash_text(sites, kind)))
+    if (control->count >= REPORTS_MAX || !key_add(control, hash_text(sites, kind)))
         return false;
-    board->named[site] = board->named[other] = true;
+    control->named[site] = control->named[other] = true;
     /* The compiler may have made several sites of one line. */
     uint64_t lines =
         hash_text(0, site_line(checker, site).text) + hash_text(0, site_line(checker, other).text);
-    if (!key_add(board, hash_text(lines, kind)))
+    if (!key_add(control, hash_text(lines, kind)))
         return false;
     if (atomic_exchange(&reporter, getpid()) == 0)
         on_exit(note_status, NULL);
-    if (++board->count == REPORTS_MAX)
+    if (++control->count == REPORTS_MAX)
         error_warn("check", "%d places have been reported; the next is the last", REPORTS_MAX - 1);
     return true;
 }
@@ -114,11 +114,12 @@ int report_status(const struct checker *checker, int status)
 
 void report_note_meeting(struct checker *checker, unsigned site)
 {
-    atomic_store_explicit(&checker->reports->meetings[checker->space->rank].site, site,
+    atomic_store_explicit(&checker->reports->meetings[checker->space->local_rank].site, site,
                           memory_order_release);
 }
 
 unsigned report_meeting_of(const struct checker *checker, int pe)
 {
-    return checker->ranks[pe] < 0 ? 0 : checker->reports->meetings[checker->ranks[pe]].site;
+    return checker->local_ranks[pe] < 0 ? 0
+                                        : checker->reports->meetings[checker->local_ranks[pe]].site;
 }

@@ -3,7 +3,7 @@
 
 #include "check/site.h"
 
-size_t report_board_bytes(int count);
+size_t report_control_bytes(int count);
 void report_open(struct checker *checker);
 
 /* True for the first on this machine to ask about a kind of fault at these sites, in either order.

@@ -25,17 +25,17 @@ static size_t heap_lines(size_t heap_bytes)
     return lines_for(size_min(heap_bytes, HEAP_WATCHED));
 }
 
-size_t shadow_board_bytes(int count, size_t heap_bytes)
+size_t shadow_control_bytes(int count, size_t heap_bytes)
 {
     size_t each = heap_lines(heap_bytes) + lines_for(globals_get()->span.bytes);
-    return space_board_piece((SPARE_LINES + (size_t)count * each) * sizeof(struct line));
+    return space_control_piece((SPARE_LINES + (size_t)count * each) * sizeof(struct line));
 }
 
 void shadow_open(struct shadow *shadow, struct checker *checker, struct order order)
 {
     struct space *space = checker->space;
     struct line *lines =
-        space_take_board(space, shadow_board_bytes(space->count, space->heap_range.bytes));
+        space_take_control(space, shadow_control_bytes(space->count, space->heap_range.bytes));
     size_t heap = heap_lines(space->heap_range.bytes);
     /* Spare line 0 would read as the end of a chain, so it holds the count. */
     *shadow = (struct shadow){checker,      order, lines,
@@ -43,13 +43,13 @@ void shadow_open(struct shadow *shadow, struct checker *checker, struct order or
 }
 
 /* NULL beyond what is watched. */
-static struct line *line_at(const struct shadow *shadow, int rank, uint64_t place)
+static struct line *line_at(const struct shadow *shadow, int local_rank, uint64_t symaddr)
 {
-    bool global = place & PLACE_GLOBAL;
-    size_t index = (place & ~PLACE_GLOBAL) / LINE_BYTES + (global ? shadow->heap_lines : 0);
+    bool global = symaddr & SYMADDR_GLOBAL;
+    size_t index = (symaddr & ~SYMADDR_GLOBAL) / LINE_BYTES + (global ? shadow->heap_lines : 0);
     if (index >= (global ? shadow->pe_lines : shadow->heap_lines))
         return NULL;
-    return &shadow->lines[SPARE_LINES + (size_t)rank * shadow->pe_lines + index];
+    return &shadow->lines[SPARE_LINES + (size_t)local_rank * shadow->pe_lines + index];
 }
 
 static struct line *line_next(const struct shadow *shadow, const struct line *line)
@@ -93,13 +93,13 @@ static bool covers(const struct touch *new, const struct touch *old)
 }
 
 /* Returns true if `old` need not be kept for these bytes. */
-static bool meet(const struct shadow *shadow, int rank, uint64_t place, const struct touch *old,
-                 const struct toucher *toucher)
+static bool meet(const struct shadow *shadow, int local_rank, uint64_t symaddr,
+                 const struct touch *old, const struct toucher *toucher)
 {
     const struct touch *new = &toucher->touch;
     bool ordered = comes_before(shadow, old->access, toucher);
     if (!ordered && conflict(shadow, old, new))
-        race_report(shadow, rank, place, old, toucher);
+        race_report(shadow, local_rank, symaddr, old, toucher);
     /* A loop's unordered atomics would otherwise pile up. */
     bool repeats = old->access.actor == new->access.actor && old->site == new->site;
     if (!(ordered || repeats) || !covers(new, old))
@@ -124,8 +124,8 @@ static bool is_same(const struct touch *a, const struct touch *b)
            !__builtin_memcmp(&a->access, &b->access, sizeof a->access);
 }
 
-static bool line_touch(const struct shadow *shadow, struct line *line, int rank, uint64_t place,
-                       uint64_t mask, const struct toucher *toucher)
+static bool line_touch(const struct shadow *shadow, struct line *line, int local_rank,
+                       uint64_t symaddr, uint64_t mask, const struct toucher *toucher)
 {
     struct line *home = NULL, *last = line;
     int way = 0;
@@ -136,7 +136,7 @@ static bool line_touch(const struct shadow *shadow, struct line *line, int rank,
             uint64_t both = line->masks[i] & mask;
             bool same = line->masks[i] && is_same(&old, &toucher->touch);
             if (both && !same &&
-                meet(shadow, rank, place + (uint64_t)__builtin_ctzll(both), &old, toucher))
+                meet(shadow, local_rank, symaddr + (uint64_t)__builtin_ctzll(both), &old, toucher))
                 line->masks[i] &= ~mask;
             if (!merges && (same || (!home && !line->masks[i]))) {
                 home = line;
@@ -193,22 +193,22 @@ static size_t repeat_change(const struct shadow *shadow, struct line *first, siz
     return done;
 }
 
-bool shadow_touch(const struct shadow *shadow, int rank, uint64_t place, size_t bytes,
+bool shadow_touch(const struct shadow *shadow, int local_rank, uint64_t symaddr, size_t bytes,
                   const struct toucher *toucher)
 {
-    for (struct line *line; bytes && (line = line_at(shadow, rank, place));) {
-        size_t skipped = place % LINE_BYTES, taken = size_min(bytes, LINE_BYTES - skipped);
+    for (struct line *line; bytes && (line = line_at(shadow, local_rank, symaddr));) {
+        size_t skipped = symaddr % LINE_BYTES, taken = size_min(bytes, LINE_BYTES - skipped);
         uint64_t mask = UINT64_MAX >> (LINE_BYTES - taken) << skipped;
         size_t more = skipped ? 0 : (bytes - taken) / LINE_BYTES;
         struct picture before = more ? picture_take(shadow, line) : (struct picture){.count = 0};
-        if (!line_touch(shadow, line, rank, place - skipped, mask, toucher))
+        if (!line_touch(shadow, line, local_rank, symaddr - skipped, mask, toucher))
             return false;
-        if (before.count && line_at(shadow, rank, place + more * LINE_BYTES)) {
+        if (before.count && line_at(shadow, local_rank, symaddr + more * LINE_BYTES)) {
             struct picture after = picture_take(shadow, line);
             if (after.count == before.count)
                 taken += LINE_BYTES * repeat_change(shadow, line + 1, more, &before, &after);
         }
-        place += taken;
+        symaddr += taken;
         bytes -= taken;
     }
     return true;
@@ -250,10 +250,10 @@ static bool learn_updates(const struct shadow *shadow, struct actor *actor, cons
     return found;
 }
 
-void shadow_observe(const struct shadow *shadow, struct actor *actor, int rank, uint64_t place,
-                    const uint64_t *seen)
+void shadow_observe(const struct shadow *shadow, struct actor *actor, int local_rank,
+                    uint64_t symaddr, const uint64_t *seen)
 {
-    const struct line *line = line_at(shadow, rank, place);
-    if (!learn_updates(shadow, actor, line, place % LINE_BYTES, seen) && seen)
-        learn_updates(shadow, actor, line, place % LINE_BYTES, NULL);
+    const struct line *line = line_at(shadow, local_rank, symaddr);
+    if (!learn_updates(shadow, actor, line, symaddr % LINE_BYTES, seen) && seen)
+        learn_updates(shadow, actor, line, symaddr % LINE_BYTES, NULL);
 }

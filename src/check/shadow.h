@@ -3,7 +3,7 @@
 #pragma once
 
 #include "check/checker.h"
-#include "check/order.h"
+#include "check/vector_clock.h"
 
 struct access {
     uint64_t when : 49; /* the actor's tick, or with `is_record` the number of a record */
@@ -36,15 +36,15 @@ struct toucher {
     uint64_t fenced;
 };
 
-size_t shadow_board_bytes(int count, size_t heap_bytes);
+size_t shadow_control_bytes(int count, size_t heap_bytes);
 void shadow_open(struct shadow *shadow, struct checker *checker, struct order order);
 
 /* Reports the races of an access, and notes it. Returns false if the shadow is full. */
-bool shadow_touch(const struct shadow *shadow, int rank, uint64_t place, size_t bytes,
+bool shadow_touch(const struct shadow *shadow, int local_rank, uint64_t symaddr, size_t bytes,
                   const struct toucher *toucher);
 
 /* The actor has read a word, and learns of the updates that made it so. `seen` may be NULL. */
-void shadow_observe(const struct shadow *shadow, struct actor *actor, int rank, uint64_t place,
-                    const uint64_t *seen);
+void shadow_observe(const struct shadow *shadow, struct actor *actor, int local_rank,
+                    uint64_t symaddr, const uint64_t *seen);
 
 uint64_t shadow_record_of(const struct shadow *shadow, struct access access);

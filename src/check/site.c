@@ -21,7 +21,7 @@ struct site {
     char call[60];
 };
 
-struct site_board {
+struct site_control {
     _Atomic bool latch;
     int module_count;
     unsigned count;
@@ -31,7 +31,7 @@ struct site_board {
 };
 
 struct sites {
-    struct site_board *board;
+    struct site_control *control;
     _Atomic uint64_t cache[CACHED]; /* a hash of this process's addresses, above the number */
 };
 
@@ -47,45 +47,45 @@ struct phrase phrase_of(const char *format, ...)
     return phrase;
 }
 
-size_t site_board_bytes(void) { return space_board_piece(sizeof(struct site_board)); }
+size_t site_control_bytes(void) { return space_control_piece(sizeof(struct site_control)); }
 
 void site_open(struct checker *checker)
 {
     checker->sites = error_calloc(1, sizeof *checker->sites, "init");
-    checker->sites->board = space_take_board(checker->space, sizeof(struct site_board));
+    checker->sites->control = space_take_control(checker->space, sizeof(struct site_control));
 }
 
-static int module_number(struct site_board *board, const char *path)
+static int module_number(struct site_control *control, const char *path)
 {
-    for (int i = 0; i < board->module_count; i++)
-        if (!strcmp(board->modules[i], path))
+    for (int i = 0; i < control->module_count; i++)
+        if (!strcmp(control->modules[i], path))
             return i;
-    if (board->module_count == MODULES_MAX)
+    if (control->module_count == MODULES_MAX)
         return -1;
-    memcpy(board->modules[board->module_count], path, MODULE_PATH_MAX);
-    return board->module_count++;
+    memcpy(control->modules[control->module_count], path, MODULE_PATH_MAX);
+    return control->module_count++;
 }
 
-static unsigned site_enter(struct site_board *board, uintptr_t address, const char *call)
+static unsigned site_enter(struct site_control *control, uintptr_t address, const char *call)
 {
     char path[MODULE_PATH_MAX];
     uintptr_t bias = 0;
     bool known = address && caller_module(address, path, sizeof path, &bias);
-    latch_take(&board->latch);
+    latch_take(&control->latch);
     struct site site = {.offset = address - bias,
-                        .module = known ? module_number(board, path) : -1};
+                        .module = known ? module_number(control, path) : -1};
     snprintf(site.call, sizeof site.call, "%s", call);
     site.key = hash_add(hash_add((uint64_t)site.module, &site.offset, sizeof site.offset), call,
                         strlen(call));
-    size_t slot = site.key % COUNT_OF(board->by_key);
-    while (board->by_key[slot] && board->sites[board->by_key[slot]].key != site.key)
-        slot = (slot + 1) % COUNT_OF(board->by_key);
-    if (!board->by_key[slot] && board->count < SITES_MAX - 1) {
-        board->sites[++board->count] = site;
-        board->by_key[slot] = (uint16_t)board->count;
+    size_t slot = site.key % COUNT_OF(control->by_key);
+    while (control->by_key[slot] && control->sites[control->by_key[slot]].key != site.key)
+        slot = (slot + 1) % COUNT_OF(control->by_key);
+    if (!control->by_key[slot] && control->count < SITES_MAX - 1) {
+        control->sites[++control->count] = site;
+        control->by_key[slot] = (uint16_t)control->count;
     }
-    unsigned number = board->by_key[slot];
-    latch_give(&board->latch);
+    unsigned number = control->by_key[slot];
+    latch_give(&control->latch);
     return number;
 }
 
@@ -95,7 +95,7 @@ unsigned site_at(struct checker *checker, uintptr_t address, const char *call)
     _Atomic uint64_t *slot = &checker->sites->cache[(key >> 32) % CACHED];
     uint64_t cached = *slot;
     if (cached >> NUMBER_BITS != key)
-        *slot = cached = key << NUMBER_BITS | site_enter(checker->sites->board, address, call);
+        *slot = cached = key << NUMBER_BITS | site_enter(checker->sites->control, address, call);
     return (uint16_t)cached;
 }
 
@@ -106,7 +106,7 @@ unsigned site_here(struct checker *checker, const char *call)
 
 const char *site_call(const struct checker *checker, unsigned site)
 {
-    return site ? checker->sites->board->sites[site].call : "a call";
+    return site ? checker->sites->control->sites[site].call : "a call";
 }
 
 /* The lock is held. NULL if the plugin is not there. */
@@ -122,11 +122,11 @@ static const struct source_operations *source_get(void)
 
 struct phrase site_line(const struct checker *checker, unsigned number)
 {
-    const struct site_board *board = checker->sites->board;
-    const struct site *site = &board->sites[number];
+    const struct site_control *control = checker->sites->control;
+    const struct site *site = &control->sites[number];
     if (!number || site->module < 0)
         return phrase_of("an unknown line");
-    const char *path = board->modules[site->module];
+    const char *path = control->modules[site->module];
     struct phrase line;
     pthread_mutex_lock(&source_lock);
     const struct source_operations *source = source_get();

@@ -14,7 +14,7 @@ struct phrase {
 
 struct phrase phrase_of(const char *format, ...) PRINTF_LIKE(1, 2);
 
-size_t site_board_bytes(void);
+size_t site_control_bytes(void);
 void site_open(struct checker *checker);
 
 /* `address` is a return address, and `call` a string that never changes. */

@@ -16,7 +16,7 @@
 /* A launching thread's blocks have the tracks that follow its own. */
 #define TRACKS_PER_THREAD 2048
 
-struct trace_board {
+struct trace_control {
     char path[SETTING_TEXT_MAX + 32];
     int64_t start;
     _Atomic int ended;
@@ -24,7 +24,7 @@ struct trace_board {
 };
 
 struct trace {
-    struct trace_board *board;
+    struct trace_control *control;
     int file;
     bool failed, ended;
     pthread_mutex_t lock;
@@ -32,20 +32,21 @@ struct trace {
     char buffer[BUFFER_BYTES];
 };
 
-static size_t board_bytes(int npes, int count)
+static size_t control_bytes(int npes, int count)
 {
-    return sizeof(struct trace_board) + 2 * (size_t)npes * (size_t)count * sizeof(uint64_t);
+    return sizeof(struct trace_control) + 2 * (size_t)npes * (size_t)count * sizeof(uint64_t);
 }
 
-size_t trace_board_bytes(int npes, int count)
+size_t trace_control_bytes(int npes, int count)
 {
-    return space_board_piece(board_bytes(npes, count));
+    return space_control_piece(control_bytes(npes, count));
 }
 
-static _Atomic uint64_t *counter(const struct checker *checker, int rank, bool inbound, int pe)
+static _Atomic uint64_t *counter(const struct checker *checker, int local_rank, bool inbound,
+                                 int pe)
 {
-    return &checker->trace->board
-                ->bytes[(2 * (size_t)rank + inbound) * (size_t)checker->npes + (size_t)pe];
+    return &checker->trace->control
+                ->bytes[(2 * (size_t)local_rank + inbound) * (size_t)checker->npes + (size_t)pe];
 }
 
 /* Whole events go in one write, so that those of different PEs do not mix. */
@@ -56,7 +57,7 @@ static void buffer_write(struct trace *trace)
         write(trace->file, trace->buffer, trace->used) != (ssize_t)trace->used) {
         trace->failed = true;
         error_report("trace", error_set_errno("the rest is lost, as %s cannot be written",
-                                              trace->board->path));
+                                              trace->control->path));
     }
     trace->used = 0;
 }
@@ -74,7 +75,7 @@ static PRINTF_LIKE(2, 3) void buffer_add(struct trace *trace, const char *format
 
 static int file_open(struct trace *trace, int flags)
 {
-    const char *path = trace->board->path;
+    const char *path = trace->control->path;
     trace->file = system_descriptor_own(open(path, O_WRONLY | O_APPEND | O_CLOEXEC | flags, 0666));
     return trace->file < 0 ? error_set_errno("cannot write the trace to %s", path) : 0;
 }
@@ -85,18 +86,18 @@ int trace_open(struct checker *checker)
     struct trace *trace = checker->trace = error_calloc(1, sizeof *trace, "init");
     pthread_mutex_init(&trace->lock, NULL);
     trace->file = -1;
-    struct trace_board *board = trace->board =
-        space_take_board(checker->space, board_bytes(checker->npes, checker->space->count));
+    struct trace_control *control = trace->control =
+        space_take_control(checker->space, control_bytes(checker->npes, checker->space->count));
     int instance = ++instances;
-    if (checker->space->rank)
+    if (checker->space->local_rank)
         return 0;
     /* Machines may share a file system, and a program may start the library again. */
-    char *end = stpcpy(board->path, checker->settings->trace);
+    char *end = stpcpy(control->path, checker->settings->trace);
     if (checker->pe)
         end += snprintf(end, 16, ".pe%d", checker->pe);
     if (instance > 1)
         snprintf(end, 16, ".%d", instance);
-    board->start = clock_now();
+    control->start = clock_now();
     int status = file_open(trace, O_CREAT | O_TRUNC);
     if (!status) {
         buffer_add(trace, "[\n");
@@ -111,7 +112,7 @@ int trace_start(struct checker *checker)
         checker->trace,
         "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"PE %d\"}},\n",
         checker->pe + 1, checker->pe);
-    return checker->space->rank ? file_open(checker->trace, 0) : 0;
+    return checker->space->local_rank ? file_open(checker->trace, 0) : 0;
 }
 
 static unsigned track_of_thread(struct checker *checker)
@@ -123,25 +124,25 @@ static unsigned track_of_thread(struct checker *checker)
     bool block = check_thread.launch;
     unsigned track = block ? check_thread.launcher * TRACKS_PER_THREAD + 1 + check_thread.block
                            : check_thread_number() * TRACKS_PER_THREAD;
-    if (named.track != track || named.trace != checker->trace->board->start)
+    if (named.track != track || named.trace != checker->trace->control->start)
         buffer_add(checker->trace,
                    "{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%d,\"tid\":%u,"
                    "\"args\":{\"name\":\"%s %d\"}},\n",
                    checker->pe + 1, track, block ? "block" : "thread",
                    block ? check_thread.block : (int)check_thread.number);
     named.track = track;
-    named.trace = checker->trace->board->start;
+    named.trace = checker->trace->control->start;
     return track;
 }
 
 void trace_add(struct checker *checker, const struct trace_event *event)
 {
     struct trace *trace = checker->trace;
-    int64_t start = event->start - trace->board->start, span = clock_now() - event->start;
+    int64_t start = event->start - trace->control->start, span = clock_now() - event->start;
     char arguments[64] = "";
     if (event->pe >= 0) {
         snprintf(arguments, sizeof arguments, "\"pe\":%d,\"bytes\":%zu", event->pe, event->bytes);
-        *counter(checker, checker->space->rank, event->inbound, event->pe) += event->bytes;
+        *counter(checker, checker->space->local_rank, event->inbound, event->pe) += event->bytes;
     }
     pthread_mutex_lock(&trace->lock);
     unsigned track = track_of_thread(checker);
@@ -164,7 +165,7 @@ void trace_flush(struct checker *checker)
 
 static uint64_t bytes_between(const struct checker *checker, int from, int to)
 {
-    int sender = checker->ranks[from], getter = checker->ranks[to];
+    int sender = checker->local_ranks[from], getter = checker->local_ranks[to];
     return (sender < 0 ? 0 : *counter(checker, sender, false, to)) +
            (getter < 0 ? 0 : *counter(checker, getter, true, from));
 }
@@ -177,7 +178,7 @@ static void print_bytes(const struct checker *checker)
     if (!out)
         return;
     fprintf(out, "wrote %s; bytes moved by the puts, gets and atomics of %s:\n%8s%8s%16s",
-            checker->trace->board->path, checker_sees_all(checker) ? "the job" : "this machine",
+            checker->trace->control->path, checker_sees_all(checker) ? "the job" : "this machine",
             "from PE", "to PE", "bytes");
     for (int from = 0; from < checker->npes; from++)
         for (int to = 0; to < checker->npes; to++)
@@ -195,7 +196,7 @@ void trace_end(struct checker *checker)
         return;
     pthread_mutex_lock(&trace->lock);
     buffer_write(trace);
-    if (!trace->ended && ++trace->board->ended == checker->space->count) {
+    if (!trace->ended && ++trace->control->ended == checker->space->count) {
         buffer_add(trace,
                    "{\"ph\":\"M\",\"name\":\"process_sort_index\",\"pid\":%d,"
                    "\"args\":{\"sort_index\":0}}\n]\n",

@@ -12,7 +12,7 @@ struct trace_event {
     bool inbound; /* the bytes came from that PE */
 };
 
-size_t trace_board_bytes(int npes, int count);
+size_t trace_control_bytes(int npes, int count);
 
 /* As checker_open() and checker_start(). */
 int trace_open(struct checker *checker);

@@ -9,7 +9,7 @@
 #define RETIRED 1021
 
 struct held_lock {
-    uint64_t place;
+    uint64_t symaddr;
     unsigned thread, site;
     LIST_ENTRY(held_lock) entry;
 };
@@ -206,42 +206,42 @@ void usage_end_kernel(struct checker *checker, uint64_t launch)
     pthread_mutex_unlock(&checker->lock);
 }
 
-static struct held_lock *lock_find(struct usage *usage, uint64_t place)
+static struct held_lock *lock_find(struct usage *usage, uint64_t symaddr)
 {
     struct held_lock *lock;
     LIST_FOREACH (lock, &usage->locks, entry)
-        if (lock->place == place)
+        if (lock->symaddr == symaddr)
             break;
     return lock;
 }
 
-void usage_want_lock(struct checker *checker, uint64_t place, unsigned site)
+void usage_want_lock(struct checker *checker, uint64_t symaddr, unsigned site)
 {
     pthread_mutex_lock(&checker->usage->lock);
-    const struct held_lock *found = lock_find(checker->usage, place);
+    const struct held_lock *found = lock_find(checker->usage, symaddr);
     struct held_lock lock = found ? *found : (struct held_lock){0};
     pthread_mutex_unlock(&checker->usage->lock);
     if (lock.thread == check_thread_number())
         error_fatal(site_call(checker, site),
                     "this thread has held the lock in %s since %s; locks are not reentrant, so "
                     "clear it first",
-                    allocations_name(checker, place).text, site_line(checker, lock.site).text);
+                    allocations_name(checker, symaddr).text, site_line(checker, lock.site).text);
 }
 
-void usage_take_lock(struct checker *checker, uint64_t place, unsigned site)
+void usage_take_lock(struct checker *checker, uint64_t symaddr, unsigned site)
 {
     struct held_lock *lock = error_calloc(1, sizeof *lock, "check");
-    *lock = (struct held_lock){place, check_thread_number(), .site = site};
+    *lock = (struct held_lock){symaddr, check_thread_number(), .site = site};
     pthread_mutex_lock(&checker->usage->lock);
     LIST_INSERT_HEAD(&checker->usage->locks, lock, entry);
     pthread_mutex_unlock(&checker->usage->lock);
     usage_hear();
 }
 
-void usage_drop_lock(struct checker *checker, uint64_t place)
+void usage_drop_lock(struct checker *checker, uint64_t symaddr)
 {
     pthread_mutex_lock(&checker->usage->lock);
-    struct held_lock *lock = lock_find(checker->usage, place);
+    struct held_lock *lock = lock_find(checker->usage, symaddr);
     if (lock)
         LIST_REMOVE(lock, entry);
     pthread_mutex_unlock(&checker->usage->lock);
@@ -253,7 +253,7 @@ void usage_finalize(struct checker *checker)
     const struct held_lock *lock;
     LIST_FOREACH (lock, &checker->usage->locks, entry)
         report_fault(checker, lock->site, "the lock in %s is still held at finalize; clear it",
-                     allocations_name(checker, lock->place).text);
+                     allocations_name(checker, lock->symaddr).text);
 }
 
 void usage_retire(struct checker *checker, void *record, const char *kind, unsigned site)

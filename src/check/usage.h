@@ -26,9 +26,9 @@ enum feature { FEATURE_UDMA, FEATURE_SDMA_PUT, FEATURE_CCU };
 void usage_need(struct checker *checker, enum feature feature, unsigned site);
 
 /* Ends the job if this thread holds the lock. */
-void usage_want_lock(struct checker *checker, uint64_t place, unsigned site);
-void usage_take_lock(struct checker *checker, uint64_t place, unsigned site);
-void usage_drop_lock(struct checker *checker, uint64_t place);
+void usage_want_lock(struct checker *checker, uint64_t symaddr, unsigned site);
+void usage_take_lock(struct checker *checker, uint64_t symaddr, unsigned site);
+void usage_drop_lock(struct checker *checker, uint64_t symaddr);
 
 /* Reports the locks that are still held. */
 void usage_finalize(struct checker *checker);

@@ -6,13 +6,14 @@
 #include "core/block.h"
 #include "core/rma.h"
 
-static uint64_t place_of(const struct job *job, const void *address, size_t bytes, const char *role)
+static uint64_t symaddr_of(const struct job *job, const void *address, size_t bytes,
+                           const char *role)
 {
     const struct space *space = &job->team->instance->space;
-    uint64_t place = bytes ? space_place(space, address, bytes) : 0;
-    if (UNLIKELY(place == PLACE_NONE))
+    uint64_t symaddr = bytes ? space_symaddr(space, address, bytes) : 0;
+    if (UNLIKELY(symaddr == SYMADDR_NONE))
         space_reject(space, address, bytes, role, job->what->call);
-    return place;
+    return symaddr;
 }
 
 static void job_prepare(struct job *job)
@@ -51,18 +52,18 @@ static void job_prepare(struct job *job)
         error_fatal(what->call, "dest and source are both %p; this collective needs two buffers",
                     what->dest);
     /* A member of a collect that gives nothing still takes. */
-    job->dest = dest_bytes ? place_of(job, what->dest, dest_bytes, "dest")
-                           : space_place(&job->team->instance->space, what->dest, 1);
+    job->dest = dest_bytes ? symaddr_of(job, what->dest, dest_bytes, "dest")
+                           : space_symaddr(&job->team->instance->space, what->dest, 1);
     if (what->skip_root && job->bytes && job->team->span)
         job_check_dest(job, job->bytes); /* the root puts to the others' */
     job->source = globals_hold_constant((uintptr_t)what->source, source_bytes)
-                      ? PLACE_NONE
-                      : place_of(job, what->source, source_bytes, "source");
+                      ? SYMADDR_NONE
+                      : symaddr_of(job, what->source, source_bytes, "source");
 }
 
 void job_check_dest(const struct job *job, size_t bytes)
 {
-    place_of(job, job->what->dest, bytes, "dest");
+    symaddr_of(job, job->what->dest, bytes, "dest");
     if (UNLIKELY(inspect_on))
         inspect_job_dest(bytes);
 }

@@ -6,36 +6,37 @@
 #define FLAT_MOST 6
 #define BRANCHING 8
 
-size_t seating_board_bytes(int ranks)
+size_t seating_control_bytes(int local_ranks)
 {
-    return (size_t)ranks * SEATS_PER_PE * (sizeof(uint64_t) + sizeof(struct seat));
+    return (size_t)local_ranks * SEATS_PER_PE * (sizeof(uint64_t) + sizeof(struct seat));
 }
 
 void seating_open(struct seating *seating, struct space *space)
 {
     size_t seats = (size_t)space->count * SEATS_PER_PE;
-    seating->keys = space_take_board(space, seats * sizeof *seating->keys);
-    seating->seats = space_take_board(space, seats * sizeof *seating->seats);
-    seating->ranks = space->count;
+    seating->keys = space_take_control(space, seats * sizeof *seating->keys);
+    seating->seats = space_take_control(space, seats * sizeof *seating->seats);
+    seating->local_ranks = space->count;
 }
 
 /* Keys lie in blocks of one cache line for each rank, so the first teams touch few pages. */
-static _Atomic uint64_t *seating_key(const struct seating *seating, int rank, size_t seat)
+static _Atomic uint64_t *seating_key(const struct seating *seating, int local_rank, size_t seat)
 {
     const size_t per_line = CACHE_LINE / sizeof(uint64_t);
-    return &seating->keys[(seat / per_line * (size_t)seating->ranks + (size_t)rank) * per_line +
+    return &seating->keys[(seat / per_line * (size_t)seating->local_ranks + (size_t)local_rank) *
+                              per_line +
                           seat % per_line];
 }
 
-static struct seat *seating_seat(const struct seating *seating, int rank, size_t seat)
+static struct seat *seating_seat(const struct seating *seating, int local_rank, size_t seat)
 {
-    return &seating->seats[seat * (size_t)seating->ranks + (size_t)rank];
+    return &seating->seats[seat * (size_t)seating->local_ranks + (size_t)local_rank];
 }
 
 static void group_ring_all(const struct group *group)
 {
     for (int i = 0; i < group->count; i++)
-        doorbell_ring(node_doorbell(&group->instance->node, group->members[i].rank));
+        doorbell_ring(node_doorbell(&group->instance->node, group->members[i].local_rank));
 }
 
 /* Real keys are odd. 0 is a seat that was never used, and ends a search. */
@@ -46,12 +47,12 @@ bool group_sit(struct group *group, const struct seating *seating, uint64_t key)
 {
     struct member *me = &group->members[group->me];
     for (size_t seat = 0; seat < SEATS_PER_PE; seat++) {
-        _Atomic uint64_t *slot = seating_key(seating, me->rank, seat);
+        _Atomic uint64_t *slot = seating_key(seating, me->local_rank, seat);
         uint64_t found = *slot;
         if ((found && found != KEY_VACATED) ||
             !atomic_compare_exchange_strong(slot, &found, KEY_RESERVED))
             continue;
-        me->seat = seating_seat(seating, me->rank, seat);
+        me->seat = seating_seat(seating, me->local_rank, seat);
         me->seat->rounds[0].note.round = me->seat->rounds[1].note.round = 0;
         memset(me->seat->stamps, 0, sizeof me->seat->stamps);
         group->key_slot = slot;
@@ -61,12 +62,12 @@ bool group_sit(struct group *group, const struct seating *seating, uint64_t key)
     return false;
 }
 
-static struct seat *seating_find(const struct seating *seating, int rank, uint64_t key)
+static struct seat *seating_find(const struct seating *seating, int local_rank, uint64_t key)
 {
     for (size_t seat = 0; seat < SEATS_PER_PE; seat++) {
-        uint64_t found = *seating_key(seating, rank, seat);
+        uint64_t found = *seating_key(seating, local_rank, seat);
         if (found == key)
-            return seating_seat(seating, rank, seat);
+            return seating_seat(seating, local_rank, seat);
         if (!found)
             break;
     }
@@ -84,7 +85,7 @@ void group_find_others(struct group *group, const struct seating *seating, const
     for (struct member *member = group->members; member < group->members + group->count; member++) {
         struct wait wait = instance_wait(group->instance, call);
         wait_describe(&wait, member_describe, member);
-        WAIT_UNTIL(&wait, member->seat = seating_find(seating, member->rank, group->key));
+        WAIT_UNTIL(&wait, member->seat = seating_find(seating, member->local_rank, group->key));
     }
 }
 

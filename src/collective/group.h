@@ -47,13 +47,13 @@ struct seat {
 struct seating {
     _Atomic uint64_t *keys;
     struct seat *seats; /* [seat][rank] */
-    int ranks;
+    int local_ranks;
 };
 
 struct member {
-    int pe;    /* in the job */
-    int index; /* in the team */
-    int rank;  /* on this machine */
+    int pe;         /* in the job */
+    int index;      /* in the team */
+    int local_rank; /* on this machine */
     struct seat *seat;
 };
 
@@ -67,7 +67,7 @@ struct group {
     _Atomic uint64_t *key_slot;
 };
 
-size_t seating_board_bytes(int ranks);
+size_t seating_control_bytes(int local_ranks);
 void seating_open(struct seating *seating, struct space *space);
 
 /* Takes a seat under a nonzero key, once all but the seats are filled in. False if none is free. */

@@ -76,13 +76,13 @@ static struct signature buffers_of(const struct job *job)
     const struct collective *what = job->what;
     const struct space *space = &job->team->instance->space;
     uint32_t type = what->step < STEP_REDUCE ? atomic_type_named(what->call) : 0;
-    struct signature signature = {STEP_BUFFERS + type, {PLACE_NONE, PLACE_NONE}};
+    struct signature signature = {STEP_BUFFERS + type, {SYMADDR_NONE, SYMADDR_NONE}};
     if (job->bytes || what->step == STEP_COLLECT)
-        signature.values[0] = space_place(space, what->dest, 1);
+        signature.values[0] = space_symaddr(space, what->dest, 1);
     bool in_place = what->step == STEP_FCOLLECT &&
                     what->source == (char *)what->dest + (size_t)job->team->me * job->bytes;
     if (job->bytes && what->step != STEP_COLLECT && !in_place)
-        signature.values[1] = space_place(space, what->source, 1);
+        signature.values[1] = space_symaddr(space, what->source, 1);
     return signature;
 }
 

@@ -16,7 +16,7 @@ struct job {
 /* What a member of a collect writes in its note. One that gives nothing may pass any source, so
  * each says where its own is. */
 struct part {
-    uint64_t place;
+    uint64_t symaddr;
     size_t bytes;
 };
 
@@ -40,11 +40,12 @@ static inline void job_check_arrays(const struct job *job, const struct places *
 void job_check_dest(const struct job *job, size_t bytes);
 
 /* A place in the memory of a member on this machine. */
-static inline char *job_at(const struct job *job, uint64_t place, int member)
+static inline char *job_at(const struct job *job, uint64_t symaddr, int member)
 {
-    if (place == PLACE_NONE)
+    if (symaddr == SYMADDR_NONE)
         return (char *)job->what->source;
-    return space_at(&job->team->instance->space, place, job->team->group.members[member].rank);
+    return space_at(&job->team->instance->space, symaddr,
+                    job->team->group.members[member].local_rank);
 }
 
 static inline void job_copy(const struct job *job, void *dest, const void *source, size_t bytes)

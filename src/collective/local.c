@@ -115,7 +115,7 @@ static bool collect(const struct job *job)
     char *dest = job->what->dest;
     for (int member = 0; total && member < group->count; member++) {
         const struct part *part = group_data_of(group, member);
-        job_copy(job, dest, job_at(job, part->place, member), part->bytes);
+        job_copy(job, dest, job_at(job, part->symaddr, member), part->bytes);
         dest += part->bytes;
     }
     return false;

@@ -87,7 +87,7 @@ static size_t collect_as_leader(const struct job *job, struct mail *mail)
     for (int i = 0; total && i < group->count; i++) {
         const struct part *part = group_data_of(group, i);
         job_copy(job, (char *)job->what->dest + offsets[group->members[i].index],
-                 job_at(job, part->place, i), part->bytes);
+                 job_at(job, part->symaddr, i), part->bytes);
     }
     int machines = team->span->machines, mine = team->span->mine;
     for (int have = 1; total && have < machines; have *= 2) {

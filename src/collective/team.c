@@ -52,9 +52,9 @@ static struct team *team_make(struct instance *instance, int *pes, int size, uin
     for (int i = 0; i < size; i++) {
         if (i == team->me)
             group->me = group->count;
-        if (instance->ranks[pes[i]] >= 0)
+        if (instance->local_ranks[pes[i]] >= 0)
             group->members[group->count++] =
-                (struct member){pes[i], i, instance->ranks[pes[i]], NULL};
+                (struct member){pes[i], i, instance->local_ranks[pes[i]], NULL};
     }
     if (group->count < size)
         team->span = span_open(team, call);
@@ -97,8 +97,8 @@ void teams_open(struct instance *instance)
         team_make_strided(instance, NULL, (struct triple){0, 1, instance->npes}, KEY_WORLD, "init");
     int *neighbours = error_calloc((size_t)instance->space.count, sizeof *neighbours, "init");
     for (int pe = 0; pe < instance->npes; pe++)
-        if (instance->ranks[pe] >= 0)
-            neighbours[instance->ranks[pe]] = pe;
+        if (instance->local_ranks[pe] >= 0)
+            neighbours[instance->local_ranks[pe]] = pe;
     teams->shared = team_make(instance, neighbours, instance->space.count, KEY_SHARED, "init");
     teams->shared->shared_domain = true;
 }
@@ -159,8 +159,8 @@ static bool triple_holds(struct triple triple, int index)
 static void team_agree(struct team *parent, struct triple triple, const char *call)
 {
     block_refuse(call);
-    uint64_t place = (uint64_t)(uint32_t)triple.start << 32 | (uint32_t)triple.stride;
-    team_meet(parent, &(struct signature){STEP_SPLIT, {(uint32_t)triple.size, place}}, NULL, call);
+    uint64_t range = (uint64_t)(uint32_t)triple.start << 32 | (uint32_t)triple.stride;
+    team_meet(parent, &(struct signature){STEP_SPLIT, {(uint32_t)triple.size, range}}, NULL, call);
 }
 
 /* Each member of the parent names the teams that it wants to be in. */

@@ -24,7 +24,7 @@ void block_sync(const char *call)
     if (++gang->arrived == gang->blocks) {
         gang->arrived = 0;
         gang->round++;
-        doorbell_ring(gang->instance->host.doorbell);
+        doorbell_ring(gang->instance->policy.doorbell);
         return;
     }
     struct wait wait = instance_wait(gang->instance, call);

@@ -13,7 +13,8 @@ static void context_open(struct context *context, struct instance *instance,
     *context = (struct context){.instance = instance,
                                 .npes = plan->team ? plan->npes : instance->npes,
                                 .pes = plan->team ? plan->pes : NULL,
-                                .ranks = plan->networked ? instance->no_ranks : instance->ranks,
+                                .local_ranks = plan->networked ? instance->no_local_ranks
+                                                               : instance->local_ranks,
                                 .queues = instance->engine.enabled && !plan->direct,
                                 .team = plan->team,
                                 .options = plan->options};
@@ -151,8 +152,9 @@ void context_queue(struct context *context, const struct work *work, bool wake, 
 
 void *context_pointer(const struct instance *instance, const void *address, int pe)
 {
-    uint64_t place = space_place(&instance->space, address, 1);
-    if ((unsigned)pe >= (unsigned)instance->npes || instance->ranks[pe] < 0 || place == PLACE_NONE)
+    uint64_t symaddr = space_symaddr(&instance->space, address, 1);
+    if ((unsigned)pe >= (unsigned)instance->npes || instance->local_ranks[pe] < 0 ||
+        symaddr == SYMADDR_NONE)
         return NULL;
-    return space_at(&instance->space, place, instance->ranks[pe]);
+    return space_at(&instance->space, symaddr, instance->local_ranks[pe]);
 }

@@ -52,7 +52,7 @@ ALWAYS_INLINE int context_pe(const struct context *context, int pe, const char *
 /* The other end of an operation. */
 struct target {
     int pe;
-    uint64_t place;
+    uint64_t symaddr;
     char *mapped;              /* NULL if it is reached through the network */
     struct doorbell *doorbell; /* likewise */
 };
@@ -63,13 +63,13 @@ ALWAYS_INLINE struct target context_target(const struct context *context, const 
 {
     const struct instance *instance = context->instance;
     struct target target = {context_pe(context, pe, call),
-                            space_place(&instance->space, address, bytes), NULL, NULL};
-    if (UNLIKELY(target.place == PLACE_NONE))
+                            space_symaddr(&instance->space, address, bytes), NULL, NULL};
+    if (UNLIKELY(target.symaddr == SYMADDR_NONE))
         space_reject(&instance->space, address, bytes, role, call);
-    int rank = context->ranks[target.pe];
-    if (LIKELY(rank >= 0)) {
-        target.mapped = space_at(&instance->space, target.place, rank);
-        target.doorbell = node_doorbell(&instance->node, rank);
+    int local_rank = context->local_ranks[target.pe];
+    if (LIKELY(local_rank >= 0)) {
+        target.mapped = space_at(&instance->space, target.symaddr, local_rank);
+        target.doorbell = node_doorbell(&instance->node, local_rank);
     }
     return target;
 }

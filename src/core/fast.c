@@ -20,24 +20,24 @@ void fast_serve(const struct instance *instance)
     struct isomem_fast *fast = &isomem_fast_1;
     __atomic_store_n(&fast->pes, 0, __ATOMIC_RELAXED);
     fast_forbid_quiet();
-    if (!instance || forbidden || instance->context.ranks != instance->ranks)
+    if (!instance || forbidden || instance->context.local_ranks != instance->local_ranks)
         return;
 
     /* It serves the run of neighbours with consecutive numbers that we belong to. */
     int first = instance->pe, end = instance->pe;
-    while (first > 0 && instance->ranks[first - 1] >= 0)
+    while (first > 0 && instance->local_ranks[first - 1] >= 0)
         first--;
-    while (end < instance->npes && instance->ranks[end] >= 0)
+    while (end < instance->npes && instance->local_ranks[end] >= 0)
         end++;
     const struct space *space = &instance->space;
-    int rank = instance->ranks[first];
+    int local_rank = instance->local_ranks[first];
     fast->first_pe = (unsigned)first;
     fast->heap =
-        fast_range(space->heap_range, window_slot(&space->heaps, rank), space->heaps.stride);
+        fast_range(space->heap_range, window_slot(&space->heaps, local_rank), space->heaps.stride);
     fast->globals = (struct isomem_fast_range){0};
     if (space->globals_range.bytes)
-        fast->globals = fast_range(globals_get()->writable[0], window_slot(&space->globals, rank),
-                                   space->globals.stride);
+        fast->globals = fast_range(globals_get()->writable[0],
+                                   window_slot(&space->globals, local_rank), space->globals.stride);
     __atomic_store_n(&fast->pes, (unsigned)(end - first), __ATOMIC_RELEASE);
     __atomic_store_n(&fast->quiet_is_fence, !instance->remote && !instance->context.ring.pushed,
                      __ATOMIC_RELAXED);

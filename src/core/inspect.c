@@ -2,8 +2,8 @@
 
 #include "check/allocations.h"
 #include "check/caller.h"
+#include "check/delay.h"
 #include "check/hooks.h"
-#include "check/late.h"
 #include "check/race.h"
 #include "check/report.h"
 #include "check/trace.h"
@@ -77,9 +77,9 @@ void inspect_heap(const struct instance *instance, const void *freed, const void
         return;
     unsigned site = site_here(checker, call);
     if (freed)
-        allocations_remove(checker, space_place(&instance->space, freed, 1), site);
+        allocations_remove(checker, space_symaddr(&instance->space, freed, 1), site);
     if (allocated)
-        allocations_add(checker, space_place(&instance->space, allocated, 1), bytes, site);
+        allocations_add(checker, space_symaddr(&instance->space, allocated, 1), bytes, site);
 }
 
 void inspect_copy(void *dest, const void *source, size_t bytes, const char *call)
@@ -94,31 +94,31 @@ void inspect_copy(void *dest, const void *source, size_t bytes, const char *call
     race_access(checker, dest, bytes, 1, 0, true, site);
 }
 
-void inspect_watch_begin(const struct instance *instance, const struct watch *watch)
+void inspect_watch_begin(const struct instance *instance, const struct wait_until *until)
 {
     struct checker *checker = instance->checker;
-    size_t bytes = watch->count * watch->bytes;
-    watch_start = checker->trace && watch->block ? clock_now() : 0;
-    if (!checker->late || !bytes)
+    size_t bytes = until->count * until->bytes;
+    watch_start = checker->trace && until->block ? clock_now() : 0;
+    if (!checker->delay || !bytes)
         return;
-    allocations_check_local(checker, watch->words, bytes, "the awaited variable",
-                            site_here(checker, watch->call));
-    late_expect(checker, space_place(&instance->space, watch->words, bytes), bytes);
+    allocations_check_local(checker, until->words, bytes, "the awaited variable",
+                            site_here(checker, until->call));
+    delay_expect(checker, space_symaddr(&instance->space, until->words, bytes), bytes);
 }
 
-void inspect_watch_end(const struct instance *instance, const struct watch *watch)
+void inspect_watch_end(const struct instance *instance, const struct wait_until *until)
 {
-    if (watch->block)
-        trace_span(instance->checker, watch->call, "wait", watch_start);
+    if (until->block)
+        trace_span(instance->checker, until->call, "wait", watch_start);
 }
 
-bool inspect_watch_met(const struct watch *watch, const void *word, uint64_t value)
+bool inspect_watch_met(const struct wait_until *until, const void *word, uint64_t value)
 {
     struct checker *checker = checker_of_thread();
     if (!checker)
         return true;
-    value &= UINT64_MAX >> (64 - 8 * watch->bytes);
-    if (late_is_poison(word, watch->bytes, value))
+    value &= UINT64_MAX >> (64 - 8 * until->bytes);
+    if (delay_is_poison(word, until->bytes, value))
         return false;
     usage_hear();
     race_observe(checker, word, value);
@@ -128,28 +128,29 @@ bool inspect_watch_met(const struct watch *watch, const void *word, uint64_t val
 bool inspect_lock(enum lock_call what, long *word, const char *call)
 {
     struct instance *instance = instance_current(call);
-    uint64_t place =
+    uint64_t symaddr =
         context_target(&instance->context, word, sizeof *word, instance->pe, "the lock", call)
-            .place;
+            .symaddr;
     if (what == LOCK_CLEAR)
         context_quiet(&instance->context, call);
     struct inspection inspection = inspect_begin(instance, call);
     struct checker *checker = inspection.checker;
     bool checks = checker->mode & CHECK_FAULTS, taken = what == LOCK_SET;
     if (checks && what == LOCK_CLEAR) {
-        usage_drop_lock(checker, place);
-        race_lock(checker, place, false);
+        usage_drop_lock(checker, symaddr);
+        race_lock(checker, symaddr, false);
     } else if (checks) {
-        allocations_check(checker, place, sizeof *word, "the lock", instance->pe, inspection.site);
-        usage_want_lock(checker, place, inspection.site);
+        allocations_check(checker, symaddr, sizeof *word, "the lock", instance->pe,
+                          inspection.site);
+        usage_want_lock(checker, symaddr, inspection.site);
     }
     if (what == LOCK_TRY)
         taken = lock_try(word, call);
     else
         (what == LOCK_SET ? lock_set : lock_clear)(word, call);
     if (checks && taken) {
-        usage_take_lock(checker, place, inspection.site);
-        race_lock(checker, place, true);
+        usage_take_lock(checker, symaddr, inspection.site);
+        race_lock(checker, symaddr, true);
     }
     inspect_end(&inspection, "lock");
     return taken;
@@ -216,10 +217,10 @@ void inspect_meeting_line(int pe, char *text, size_t room)
 void inspect_buffers_text(uint64_t dest, uint64_t source, char *text, size_t room)
 {
     struct checker *checker = checker_of_thread();
-    if (!checker || dest == PLACE_NONE)
+    if (!checker || dest == SYMADDR_NONE)
         return;
     snprintf(text, room, " (dest: %.150s; source: %.150s)", allocations_name(checker, dest).text,
-             source == PLACE_NONE ? "its own" : allocations_name(checker, source).text);
+             source == SYMADDR_NONE ? "its own" : allocations_name(checker, source).text);
 }
 
 void inspect_add_line(const char *call, char *text, size_t room)

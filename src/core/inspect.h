@@ -10,7 +10,7 @@
 #include "check/checker.h"
 #include "core/block.h"
 #include "core/rma.h"
-#include "core/watch.h"
+#include "core/wait_until.h"
 
 /* Set for good once any instance checks or traces. */
 extern _Atomic bool inspect_on __attribute__((visibility("hidden")));
@@ -79,11 +79,12 @@ INSPECTION void inspect_copy(void *dest, const void *source, size_t bytes, const
 
 /* ---- Waits and locks ---- */
 
-INSPECTION void inspect_watch_begin(const struct instance *instance, const struct watch *watch);
-INSPECTION void inspect_watch_end(const struct instance *instance, const struct watch *watch);
+INSPECTION void inspect_watch_begin(const struct instance *instance,
+                                    const struct wait_until *until);
+INSPECTION void inspect_watch_end(const struct instance *instance, const struct wait_until *until);
 
 /* A word with this value meets the watch's condition. Returns false if that does not count. */
-INSPECTION bool inspect_watch_met(const struct watch *watch, const void *word, uint64_t value);
+INSPECTION bool inspect_watch_met(const struct wait_until *until, const void *word, uint64_t value);
 
 enum lock_call { LOCK_SET, LOCK_TRY, LOCK_CLEAR };
 

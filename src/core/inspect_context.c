@@ -69,7 +69,7 @@ static struct operation operation_begin(const struct context *context, int pe, u
                               .nonblocking = flags & RMA_NBI,
                               .ordered = flags & RMA_ORDERED,
                               .more = flags & RMA_MORE,
-                              .reachable = context->ranks[job_pe] >= 0};
+                              .reachable = context->local_ranks[job_pe] >= 0};
 }
 
 static void operation_add_transfer(struct operation *operation, const struct context *context,
@@ -84,8 +84,8 @@ static void operation_add_transfer(struct operation *operation, const struct con
     const void *remote = is_get ? source : dest, *local = is_get ? dest : source;
     if (range_holds(context->instance->space.gpu_range, (uintptr_t)local, 1))
         error_fatal(operation->call, "%s %p " SPACE_ON_GPU, is_get ? "dest" : "source", local);
-    operation->place = space_place(&context->instance->space, remote, extent);
-    if (operation->place != PLACE_NONE || !is_get ||
+    operation->symaddr = space_symaddr(&context->instance->space, remote, extent);
+    if (operation->symaddr != SYMADDR_NONE || !is_get ||
         !globals_hold_constant((uintptr_t)remote, extent))
         operation->mapped = context_target(context, remote, extent, operation->context_pe,
                                            is_get ? "source" : "dest", operation->call)
@@ -97,9 +97,9 @@ static void operation_add_update(struct operation *operation, const struct conte
 {
     operation->word = word;
     operation->update = update;
-    operation->word_place =
+    operation->word_symaddr =
         context_target(context, word, update.bytes, operation->context_pe, role, operation->call)
-            .place;
+            .symaddr;
 }
 
 static void operation_issue(struct context *context, struct operation *operation)

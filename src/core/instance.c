@@ -36,7 +36,9 @@ struct instance *instance_reserve(void)
     while (instance < instances + INSTANCES_MAX && instance->taken)
         instance++;
     if (instance < instances + INSTANCES_MAX) {
-        *instance = (struct instance){.taken = true, .lock = PTHREAD_MUTEX_INITIALIZER};
+        *instance = (struct instance){.taken = true,
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .failure.lock = PTHREAD_MUTEX_INITIALIZER};
     } else {
         error_set(EMFILE, "a process can hold %d instances; finalize one first", INSTANCES_MAX);
         instance = NULL;
@@ -90,19 +92,19 @@ void instance_forget_all(void)
 
 bool instance_was_forked(void) { return forked; }
 
-static struct instance *instance_of(struct wait_host *host)
+static struct instance *instance_of(struct wait_policy *policy)
 {
-    return CONTAINER_OF(host, struct instance, host);
+    return CONTAINER_OF(policy, struct instance, policy);
 }
 
-static int64_t host_patience(struct wait_host *host)
+static int64_t policy_patience(struct wait_policy *policy)
 {
-    return node_is_crowded(&instance_of(host)->node) ? 0 : PATIENCE;
+    return node_is_crowded(&instance_of(policy)->node) ? 0 : PATIENCE;
 }
 
-static bool host_help(struct wait_host *host)
+static bool policy_help(struct wait_policy *policy)
 {
-    struct instance *instance = instance_of(host);
+    struct instance *instance = instance_of(policy);
     return share_help(&instance->engine.share) ||
            (UNLIKELY(instance->remote) && remote_progress(instance->remote));
 }
@@ -122,9 +124,9 @@ static void departure_judge(const struct departure *departure, int64_t since, in
                     departure->pe, departure->status);
 }
 
-static void host_watch(struct wait_host *host, struct wait *wait, int64_t now)
+static void policy_before_sleep(struct wait_policy *policy, struct wait *wait, int64_t now)
 {
-    struct instance *instance = instance_of(host);
+    struct instance *instance = instance_of(policy);
     if (instance->remote)
         remote_hand_over(instance->remote);
     const struct departure *departure = instance_departure(instance);
@@ -134,14 +136,14 @@ static void host_watch(struct wait_host *host, struct wait *wait, int64_t now)
         hang_watch(instance->checker, wait, block_current ? block_current->index : -1, now);
 }
 
-void instance_open_host(struct instance *instance)
+void instance_open_policy(struct instance *instance)
 {
-    instance->host =
-        (struct wait_host){.doorbell = node_doorbell(&instance->node, instance->space.rank),
-                           .longest_sleep = LONGEST_SLEEP,
-                           .patience = host_patience,
-                           .help = host_help,
-                           .watch = host_watch};
+    instance->policy =
+        (struct wait_policy){.doorbell = node_doorbell(&instance->node, instance->space.local_rank),
+                             .longest_sleep = LONGEST_SLEEP,
+                             .patience = policy_patience,
+                             .help = policy_help,
+                             .before_sleep = policy_before_sleep};
 }
 
 void instance_poll(struct instance *instance, const char *call)

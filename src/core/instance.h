@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "transport/engine.h"
+#include "core/failure.h"
+#include "local/engine.h"
 #include "transport/remote.h"
 
 #define INSTANCES_MAX 64
@@ -16,8 +17,9 @@ struct team;
 struct context {
     struct instance *instance;
     int npes;
-    const int *pes;   /* from the context's numbers to the job's; NULL if they are the same */
-    const int *ranks; /* from the job's numbers to neighbours' ranks; negative: use the network */
+    const int *pes; /* from the context's numbers to the job's; NULL if they are the same */
+    const int
+        *local_ranks; /* from the job's numbers to neighbours' ranks; negative: use the network */
     bool queues;      /* large non-blocking transfers go to the engine thread */
     struct ring ring;
     struct team *team; /* NULL for the world */
@@ -35,11 +37,12 @@ struct instance {
     struct node node;
     struct engine engine;
     struct remote *remote; /* NULL unless the job uses a network */
-    struct wait_host host;
+    struct wait_policy policy;
+    struct failure failure;
     struct link *link;
-    int *ranks;    /* by PE: its rank on this machine, or -1 */
-    int *no_ranks; /* all -1, for contexts that use the network even between neighbours */
-    int *machines; /* by PE: the first PE of its machine */
+    int *local_ranks;    /* by PE: its rank on this machine, or -1 */
+    int *no_local_ranks; /* all -1, for contexts that use the network even between neighbours */
+    int *machines;       /* by PE: the first PE of its machine */
     pthread_mutex_t lock;
     LIST_HEAD(, context) contexts;
     int context_count;
@@ -95,8 +98,8 @@ void instance_release(struct instance *instance);
 void instance_forget_all(void);
 bool instance_was_forked(void);
 
-/* Sets up `host`, once the node is joined. */
-void instance_open_host(struct instance *instance);
+/* Sets up `policy`, once the node is joined. */
+void instance_open_policy(struct instance *instance);
 
 /* For a test that failed, and is likely to be repeated: lets others get on. Repeated for long
  * enough it is a wait, and ends the job as one does if a PE has left. */
@@ -104,5 +107,11 @@ void instance_poll(struct instance *instance, const char *call);
 
 static inline struct wait instance_wait(struct instance *instance, const char *call)
 {
-    return wait_begin(&instance->host, call);
+    return wait_begin(&instance->policy, call);
+}
+
+/* 0 until the instance fails, and from then on the negative errno that all its calls give. */
+static inline int instance_status(const struct instance *instance)
+{
+    return atomic_load_explicit(&instance->policy.status, memory_order_relaxed);
 }

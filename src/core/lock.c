@@ -23,7 +23,7 @@ struct tickets {
 struct lock {
     struct instance *instance;
     uint32_t *last;
-    _Atomic uint32_t *place;
+    _Atomic uint32_t *queue_node;
     int home;
     uint32_t me;
     const char *call;
@@ -33,10 +33,10 @@ struct lock {
 static struct lock lock_open(long *word, const char *call)
 {
     struct instance *instance = instance_current(call);
-    uint64_t place =
+    uint64_t symaddr =
         context_target(&instance->context, word, sizeof *word, instance->pe, "the lock", call)
-            .place;
-    int home = (int)((uint32_t)(place / sizeof *word) % (uint32_t)instance->npes);
+            .symaddr;
+    int home = (int)((uint32_t)(symaddr / sizeof *word) % (uint32_t)instance->npes);
     bool few = instance->npes <= TICKET_PES_MOST && !instance->remote;
     return (struct lock){instance,
                          (uint32_t *)word,
@@ -44,7 +44,7 @@ static struct lock lock_open(long *word, const char *call)
                          home,
                          (uint32_t)instance->pe + 1,
                          call,
-                         few ? (struct tickets *)space_at(&instance->space, place, home) : NULL};
+                         few ? (struct tickets *)space_at(&instance->space, symaddr, home) : NULL};
 }
 
 static _Noreturn void lock_reject_start(const struct lock *lock)
@@ -69,7 +69,7 @@ static uint32_t lock_change_last(const struct lock *lock, enum atomic_kind kind,
 
 static void lock_flip(const struct lock *lock, uint32_t whose, uint32_t bits)
 {
-    rma_atomic(&lock->instance->context, (const void *)lock->place,
+    rma_atomic(&lock->instance->context, (const void *)lock->queue_node,
                &(struct atomic_op){ATOMIC_XOR, sizeof bits, bits, 0}, NULL, (int)whose - 1,
                RMA_BLOCKING, lock->call);
     if (lock->instance->remote)
@@ -77,19 +77,19 @@ static void lock_flip(const struct lock *lock, uint32_t whose, uint32_t bits)
 }
 
 /* A PE has one place in the queue, so its threads take turns. */
-static bool lock_take_place(const struct lock *lock)
+static bool lock_take_node(const struct lock *lock)
 {
     uint32_t found = 0;
-    if (atomic_compare_exchange_strong(lock->place, &found, QUEUED | WAITING))
+    if (atomic_compare_exchange_strong(lock->queue_node, &found, QUEUED | WAITING))
         return true;
     if (!(found & QUEUED) || (found & SUCCESSOR) > (uint32_t)lock->instance->npes)
         lock_reject_start(lock);
     return false;
 }
 
-static void lock_leave_place(const struct lock *lock)
+static void lock_leave_node(const struct lock *lock)
 {
-    atomic_store_explicit(lock->place, 0, memory_order_release);
+    atomic_store_explicit(lock->queue_node, 0, memory_order_release);
 }
 
 struct lock_wait {
@@ -136,8 +136,8 @@ static void ticket_pass_on(const struct lock *lock)
     /* Pairs with the load in ticket_await(). */
     atomic_store_explicit(&lock->tickets->serving, lock->tickets->serving + 1,
                           memory_order_release);
-    for (int rank = 0; rank < lock->instance->npes; rank++)
-        doorbell_ring(node_doorbell(&lock->instance->node, rank));
+    for (int local_rank = 0; local_rank < lock->instance->npes; local_rank++)
+        doorbell_ring(node_doorbell(&lock->instance->node, local_rank));
 }
 
 void lock_set(long *word, const char *call)
@@ -149,7 +149,7 @@ void lock_set(long *word, const char *call)
     struct lock lock = lock_open(word, call);
     struct wait wait = instance_wait(lock.instance, call);
     wait_describe(&wait, lock_describe, &(struct lock_wait){word, 0});
-    WAIT_UNTIL(&wait, lock_take_place(&lock));
+    WAIT_UNTIL(&wait, lock_take_node(&lock));
     if (lock.tickets) {
         ticket_await(&lock);
         return;
@@ -160,7 +160,7 @@ void lock_set(long *word, const char *call)
     lock_flip(&lock, predecessor, lock.me);
     wait = instance_wait(lock.instance, call);
     wait_describe(&wait, lock_describe, &(struct lock_wait){word, predecessor});
-    WAIT_UNTIL(&wait, !(*lock.place & WAITING));
+    WAIT_UNTIL(&wait, !(*lock.queue_node & WAITING));
 }
 
 bool lock_try(long *word, const char *call)
@@ -168,11 +168,11 @@ bool lock_try(long *word, const char *call)
     if (inspecting())
         return inspect_lock(LOCK_TRY, word, call);
     struct lock lock = lock_open(word, call);
-    if (lock_take_place(&lock)) {
+    if (lock_take_node(&lock)) {
         if (lock.tickets ? ticket_try(&lock)
                          : !lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0))
             return true;
-        lock_leave_place(&lock);
+        lock_leave_node(&lock);
     }
     instance_poll(lock.instance, call);
     return false;
@@ -186,17 +186,17 @@ void lock_clear(long *word, const char *call)
     }
     struct lock lock = lock_open(word, call);
     context_quiet(&lock.instance->context, call);
-    uint32_t place = *lock.place;
-    if (!(place & QUEUED))
+    uint32_t queue_node = *lock.queue_node;
+    if (!(queue_node & QUEUED))
         error_fatal(call, "this PE does not hold the lock at %p; set it first", (void *)word);
     if (lock.tickets) {
         ticket_pass_on(&lock);
-    } else if (!(place & SUCCESSOR) &&
+    } else if (!(queue_node & SUCCESSOR) &&
                lock_change_last(&lock, ATOMIC_COMPARE_SWAP, 0, lock.me) != lock.me) {
         struct wait wait = instance_wait(lock.instance, call);
-        WAIT_UNTIL(&wait, (place = *lock.place) & SUCCESSOR);
+        WAIT_UNTIL(&wait, (queue_node = *lock.queue_node) & SUCCESSOR);
     }
-    lock_leave_place(&lock);
-    if (place & SUCCESSOR)
-        lock_flip(&lock, place & SUCCESSOR, WAITING);
+    lock_leave_node(&lock);
+    if (queue_node & SUCCESSOR)
+        lock_flip(&lock, queue_node & SUCCESSOR, WAITING);
 }

@@ -47,16 +47,16 @@ void rma_put(struct context *context, void *dest, const void *source, size_t byt
     if (LIKELY(target.mapped))
         rma_copy(context, target.mapped, source, bytes, target.doorbell, flags, call);
     else
-        remote_put(context->instance->remote, target.pe, target.place, source, bytes,
+        remote_put(context->instance->remote, target.pe, target.symaddr, source, bytes,
                    !(flags & RMA_NBI), call);
 }
 
 ALWAYS_INLINE struct target rma_source(const struct context *context, const void *source,
                                        size_t bytes, int pe, const char *call)
 {
-    if (UNLIKELY(space_place(&context->instance->space, source, bytes) == PLACE_NONE) &&
+    if (UNLIKELY(space_symaddr(&context->instance->space, source, bytes) == SYMADDR_NONE) &&
         globals_hold_constant((uintptr_t)source, bytes))
-        return (struct target){context_pe(context, pe, call), PLACE_NONE, (char *)source, NULL};
+        return (struct target){context_pe(context, pe, call), SYMADDR_NONE, (char *)source, NULL};
     return context_target(context, source, bytes, pe, "source", call);
 }
 
@@ -74,7 +74,7 @@ void rma_get(struct context *context, void *dest, const void *source, size_t byt
     if (LIKELY(target.mapped))
         rma_copy(context, dest, target.mapped, bytes, target.doorbell, flags, call);
     else
-        remote_get(context->instance->remote, target.pe, target.place, dest, bytes,
+        remote_get(context->instance->remote, target.pe, target.symaddr, dest, bytes,
                    !(flags & RMA_NBI), call);
 }
 
@@ -115,7 +115,7 @@ void rma_put_strided(struct context *context, void *dest, const void *source,
     if (target.mapped)
         copy_strided(target.mapped, source, shape);
     for (size_t i = 0; !target.mapped && i < shape->count; i++)
-        remote_put(context->instance->remote, target.pe, target.place + i * shape->dest_step,
+        remote_put(context->instance->remote, target.pe, target.symaddr + i * shape->dest_step,
                    (const char *)source + i * shape->source_step, shape->bytes, true, call);
 }
 
@@ -137,7 +137,7 @@ void rma_get_strided(struct context *context, void *dest, const void *source,
         copy_strided(dest, target.mapped, shape);
     /* Answers come in order, so waiting for the last waits for all. */
     for (size_t i = 0; !target.mapped && i < shape->count; i++)
-        remote_get(context->instance->remote, target.pe, target.place + i * shape->source_step,
+        remote_get(context->instance->remote, target.pe, target.symaddr + i * shape->source_step,
                    (char *)dest + i * shape->dest_step, shape->bytes, i == shape->count - 1, call);
 }
 
@@ -158,7 +158,7 @@ void rma_put_signal(struct context *context, void *dest, const void *source, siz
     }
     struct instance *instance = context->instance;
     if (UNLIKELY(!word.mapped)) {
-        remote_put_signal(instance->remote, word.pe, data.place, source, bytes, word.place, &op,
+        remote_put_signal(instance->remote, word.pe, data.symaddr, source, bytes, word.symaddr, &op,
                           !(flags & RMA_NBI), call);
     } else if (rma_queues(context, bytes, flags, call)) {
         context_queue(context,
@@ -182,7 +182,7 @@ void rma_atomic(struct context *context, const void *word, const struct atomic_o
     struct target target = context_target(context, word, op->bytes, pe,
                                           op->kind == ATOMIC_FETCH ? "source" : "dest", call);
     if (UNLIKELY(!target.mapped)) {
-        remote_atomic(context->instance->remote, target.pe, target.place, op, fetched,
+        remote_atomic(context->instance->remote, target.pe, target.symaddr, op, fetched,
                       !(flags & RMA_NBI), call);
     } else if (rma_queues(context, 0, fetched ? flags & ~RMA_NBI : flags | RMA_NBI, call)) {
         context_queue(context, &(struct work){.word = target.mapped, *op, target.doorbell},

@@ -13,8 +13,8 @@ struct gpu_card {
 
 struct gpu_plan {
     int (*fail)(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
-    int device; /* or SHMEMX_CUDA_ANY_DEVICE, and then `rank` chooses */
-    int rank;
+    int device; /* or SHMEMX_CUDA_ANY_DEVICE, and then `local_rank` chooses */
+    int local_rank;
     size_t bytes, zeroed_bytes;
 };
 

@@ -13,12 +13,12 @@ static void describe_range(const struct gpu *gpu, const struct isomem_cuda_fault
 {
     const char *why = "is not symmetric memory that the GPU reaches; use memory from "
                       "shmemx_cuda_malloc or shmemx_cuda_malloc_host";
-    struct isomem_cuda_place place;
+    struct isomem_cuda_place symaddr;
     if (fault->kind == ISOMEM_CUDA_MISALIGNED)
         why = "is not aligned to its size";
     else if (fault->value == SIZE_MAX)
         why = "has a size that overflows; check the count";
-    else if (!isomem_cuda_locate(&gpu->host_view, (void *)(uintptr_t)fault->address, 1, &place))
+    else if (!isomem_cuda_locate(&gpu->host_view, (void *)(uintptr_t)fault->address, 1, &symaddr))
         why = "starts in symmetric memory and runs past its end; check the count";
     else if (fault->kind == ISOMEM_CUDA_NOT_PINNED)
         why = "is host memory that the GPU does not reach; allocate it with "
@@ -115,9 +115,9 @@ static void *watch(void *argument)
 {
     struct gpu *gpu = argument;
     instance_chosen = gpu->instance;
-    struct wait_host host = wait_host_sleepy(&gpu->doorbell);
-    host.longest_sleep = WATCH_PERIOD;
-    struct wait wait = wait_begin(&host, NULL);
+    struct wait_policy policy = wait_policy_sleepy(&gpu->doorbell);
+    policy.longest_sleep = WATCH_PERIOD;
+    struct wait wait = wait_begin(&policy, NULL);
     WAIT_UNTIL(&wait, gpu->closing || has_fault(gpu));
     if (has_fault(gpu)) {
         const struct isomem_cuda_fault *fault = gpu->device.fault;

@@ -98,7 +98,7 @@ static int open_device(struct gpu *gpu, int device, size_t heap_bytes)
                              : "build isomem where the CUDA toolkit is installed");
     heap_bytes = size_round_up(heap_bytes, HEAD_UNIT);
     gpu->head_bytes = head_bytes((size_t)gpu->instance->npes);
-    struct gpu_plan plan = {error_set, device, gpu->instance->space.rank,
+    struct gpu_plan plan = {error_set, device, gpu->instance->space.local_rank,
                             size_round_up(gpu->head_bytes + heap_bytes, SHARING_UNIT),
                             gpu->head_bytes};
     int status = gpu->driver->open(&plan, &gpu->device);
@@ -135,7 +135,7 @@ static int attach_peers(struct gpu *gpu, const char *call)
             (status = gpu->driver->attach(&cards[i], member->pe, &memory, &atomics)))
             break;
         gpu->peers[member->pe] = (struct isomem_cuda_peer){
-            memory + gpu->head_bytes, space_at(&instance->space, 0, member->rank), atomics,
+            memory + gpu->head_bytes, space_at(&instance->space, 0, member->local_rank), atomics,
             gpu->device.host_atomics};
     }
     free(cards);

@@ -18,10 +18,10 @@ bool gpu_holds(const struct gpu *gpu, const void *address)
 void *gpu_pointer(const struct gpu *gpu, const void *address, int pe)
 {
     const struct isomem_cuda_view *view = &gpu->host_view;
-    struct isomem_cuda_place place;
-    if (isomem_cuda_reach(view, pe) || isomem_cuda_locate(view, address, 1, &place))
+    struct isomem_cuda_place symaddr;
+    if (isomem_cuda_reach(view, pe) || isomem_cuda_locate(view, address, 1, &symaddr))
         return NULL;
-    return isomem_cuda_at(view, place, pe);
+    return isomem_cuda_at(view, symaddr, pe);
 }
 
 static void meet(const struct gpu *gpu, struct signature signature, const char *call)
@@ -50,11 +50,11 @@ void *gpu_allocate(size_t bytes, const char *call)
     return NULL;
 }
 
-/* The copies of the first `ranks` neighbours. */
-static void unpin(const struct gpu *gpu, size_t offset, int ranks)
+/* The copies of the first `local_ranks` neighbours. */
+static void unpin(const struct gpu *gpu, size_t offset, int local_ranks)
 {
-    for (int rank = 0; rank < ranks; rank++)
-        gpu->driver->unpin(space_at(&gpu->instance->space, offset, rank));
+    for (int local_rank = 0; local_rank < local_ranks; local_rank++)
+        gpu->driver->unpin(space_at(&gpu->instance->space, offset, local_rank));
 }
 
 static int upload_pins(const struct gpu *gpu)
@@ -65,12 +65,13 @@ static int upload_pins(const struct gpu *gpu)
 static int pin(struct gpu *gpu, size_t slot, size_t offset, size_t bytes, const char *call)
 {
     const struct space *space = &gpu->instance->space;
-    int rank = 0, status = 0;
-    while (rank < space->count && !(status = gpu->driver->pin(space_at(space, offset, rank),
-                                                              size_round_up(bytes, PIN_UNIT))))
-        rank++;
+    int local_rank = 0, status = 0;
+    while (local_rank < space->count &&
+           !(status = gpu->driver->pin(space_at(space, offset, local_rank),
+                                       size_round_up(bytes, PIN_UNIT))))
+        local_rank++;
     if ((status = gpu_agree(gpu->instance, status, call))) {
-        unpin(gpu, offset, rank);
+        unpin(gpu, offset, local_rank);
         return status;
     }
     gpu->pins.blocks[slot].offset = offset;

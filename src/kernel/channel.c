@@ -1,7 +1,7 @@
 #include "kernel/channel.h"
 
 #include "collective/symmetric.h"
-#include "core/watch.h"
+#include "core/wait_until.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -125,10 +125,10 @@ int endpoint_register(struct die_endpoint *endpoint, const void *address, size_t
                          ENDPOINT_REGIONS);
     endpoint->own.regions[endpoint->own.count++] = (struct range){(uintptr_t)address, bytes};
 
-    uint64_t place = space_place(space, address, bytes);
-    if (place != PLACE_NONE) {
+    uint64_t symaddr = space_symaddr(space, address, bytes);
+    if (symaddr != SYMADDR_NONE) {
         struct endpoint_shared *shared = endpoint->shared;
-        shared->regions[shared->region_count] = (struct range){place, bytes};
+        shared->regions[shared->region_count] = (struct range){symaddr, bytes};
         /* Pairs with the fetch in channel_learn(). */
         shared->region_count++;
     }
@@ -160,7 +160,8 @@ int channel_open(struct die_endpoint *endpoint, int pe, uint64_t *handle, const 
         return error_set(EINVAL, "PE %d is out of range; the job has PEs 0 to %d", pe,
                          instance->npes - 1);
     if (!endpoint->channels[pe]) {
-        struct context_plan plan = {.networked = instance->context.ranks == instance->no_ranks};
+        struct context_plan plan = {.networked =
+                                        instance->context.local_ranks == instance->no_local_ranks};
         struct context *context = context_create(instance, &plan);
         if (!context)
             return -ENOSPC;
@@ -200,13 +201,13 @@ static void channel_learn(struct channel *channel, const char *call)
 
 bool channel_reaches(struct channel *channel, uint64_t address, size_t bytes, const char *call)
 {
-    uint64_t place = space_place(&channel->registered.instance->space, (void *)address, bytes);
-    if (place == PLACE_NONE)
+    uint64_t symaddr = space_symaddr(&channel->registered.instance->space, (void *)address, bytes);
+    if (symaddr == SYMADDR_NONE)
         return false;
-    if (regions_hold(&channel->peers, place, bytes))
+    if (regions_hold(&channel->peers, symaddr, bytes))
         return true;
     channel_learn(channel, call);
-    return regions_hold(&channel->peers, place, bytes);
+    return regions_hold(&channel->peers, symaddr, bytes);
 }
 
 void channel_notify(struct channel *channel, unsigned index, const char *call)
@@ -217,14 +218,14 @@ void channel_notify(struct channel *channel, unsigned index, const char *call)
 void channel_await(struct channel *channel, unsigned index, const char *call)
 {
     uint64_t ticket = ++channel->waited[index];
-    watch_one(&(struct watch){.words = &channel_inbox(channel)->notifies[index],
-                              .count = 1,
-                              .bytes = sizeof ticket,
-                              .comparison = COMPARE_GE,
-                              .values = &ticket,
-                              .block = true,
-                              .call = call},
-              NULL);
+    wait_until_one(&(struct wait_until){.words = &channel_inbox(channel)->notifies[index],
+                                        .count = 1,
+                                        .bytes = sizeof ticket,
+                                        .comparison = COMPARE_GE,
+                                        .values = &ticket,
+                                        .block = true,
+                                        .call = call},
+                   NULL);
 }
 
 static bool stripe_take(struct channel *channel, uint64_t *lock, const char *call)
@@ -243,10 +244,10 @@ void channel_reduce(struct channel *channel, char *dest, const char *source, siz
     char *copy = target.mapped ? NULL : error_calloc(size_min(bytes, STRIPE_BYTES), 1, call);
     context_fence(context, call);
     for (size_t done = 0, piece; done < bytes; done += piece) {
-        uint64_t place = target.place + done;
-        piece = size_min(bytes - done, STRIPE_BYTES - place % STRIPE_BYTES);
+        uint64_t symaddr = target.symaddr + done;
+        piece = size_min(bytes - done, STRIPE_BYTES - symaddr % STRIPE_BYTES);
         uint64_t *lock =
-            &channel->endpoint->shared->stripes[place / STRIPE_BYTES % STRIPE_LOCKS].held;
+            &channel->endpoint->shared->stripes[symaddr / STRIPE_BYTES % STRIPE_LOCKS].held;
         struct wait wait = instance_wait(context->instance, call);
         WAIT_UNTIL(&wait, stripe_take(channel, lock, call));
         if (copy)

@@ -44,10 +44,10 @@ static void block_run(struct launch *launch, int index)
 static void *worker_run(void *argument)
 {
     struct worker *worker = argument;
-    struct wait_host host = wait_host_sleepy(&worker->doorbell);
+    struct wait_policy policy = wait_policy_sleepy(&worker->doorbell);
     for (;;) {
         struct launch *launch;
-        struct wait wait = wait_begin(&host, NULL);
+        struct wait wait = wait_begin(&policy, NULL);
         WAIT_UNTIL(&wait, launch = worker->launch);
         block_run(launch, worker->index);
         worker->launch = NULL;
@@ -102,8 +102,8 @@ static void launch_many(struct launch *launch, const char *call)
         doorbell_ring_surely(&worker->doorbell);
     }
     block_run(launch, 0);
-    struct wait_host host = wait_host_sleepy(&pool.finished);
-    struct wait wait = wait_begin(&host, NULL);
+    struct wait_policy policy = wait_policy_sleepy(&pool.finished);
+    struct wait wait = wait_begin(&policy, NULL);
     WAIT_UNTIL(&wait, !launch->running);
     node_add_threads(&instance->node, 1 - blocks);
 }

@@ -16,7 +16,7 @@ void notify_record(struct notify *notify, struct context *context, const char *c
     struct instance *instance = context->instance;
     struct work work = {.word = (void *)&notify->recorded,
                         .op = {ATOMIC_ADD, sizeof notify->recorded, 1, 0},
-                        .doorbell = instance->host.doorbell};
+                        .doorbell = instance->policy.doorbell};
     if (inspecting())
         inspect_notify(context, notify, call);
     if (instance->remote)

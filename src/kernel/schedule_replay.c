@@ -95,7 +95,7 @@ static int check_remote(const struct replay *replay, const struct operation *op,
     if (channel_reaches(channel, address, bytes, op->call))
         return 0;
     bool symmetric =
-        space_place(&channel->registered.instance->space, (void *)address, 1) != PLACE_NONE;
+        space_symaddr(&channel->registered.instance->space, (void *)address, 1) != SYMADDR_NONE;
     return error_set(
         EFAULT,
         "the %s, %" PRIu64 " bytes at %#" PRIx64 ", is not inside one range that PE %d "
@@ -260,7 +260,7 @@ static void replay_run(void *argument)
 {
     struct replay *replay = argument;
     struct schedule *schedule = replay->schedule;
-    struct doorbell *doorbell = schedule->registered.instance->host.doorbell;
+    struct doorbell *doorbell = schedule->registered.instance->policy.doorbell;
     memset(replay->variables, 0, replay->state_bytes);
     replay_pass(replay, run_operation);
     for (size_t i = 0; i < schedule->channel_count; i++)

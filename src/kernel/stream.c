@@ -46,9 +46,9 @@ static void task_run(struct task *task, const struct stream *stream)
 static void *stream_run(void *argument)
 {
     struct stream *stream = argument;
-    struct wait_host host = wait_host_sleepy(&stream->work);
+    struct wait_policy policy = wait_policy_sleepy(&stream->work);
     for (;;) {
-        struct wait wait = wait_begin(&host, NULL);
+        struct wait wait = wait_begin(&policy, NULL);
         WAIT_UNTIL(&wait, stream->launched != stream->finished || stream->stopping);
         if (stream->launched == stream->finished)
             return NULL;
@@ -77,8 +77,8 @@ int stream_create(struct stream **created)
 /* Sleeps, since the stream's thread often shares the caller's core. */
 static void stream_await(struct stream *stream, uint64_t finished, const char *call)
 {
-    struct wait_host host = wait_host_sleepy(&stream->progress);
-    struct wait wait = wait_begin(&host, call);
+    struct wait_policy policy = wait_policy_sleepy(&stream->progress);
+    struct wait wait = wait_begin(&policy, call);
     WAIT_UNTIL(&wait, stream->finished >= finished);
 }
 

@@ -6,12 +6,12 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static int space_take_segments(void *user, int rank, const int segments[SEGMENTS_PER_PE])
+static int space_take_segments(void *user, int local_rank, const int segments[SEGMENTS_PER_PE])
 {
     const struct space *space = user;
-    int status = window_map(&space->heaps, rank, segments[0], space->heap_range.bytes);
+    int status = window_map(&space->heaps, local_rank, segments[0], space->heap_range.bytes);
     if (!status && space->globals_range.bytes)
-        status = window_map(&space->globals, rank, segments[1], space->globals_range.bytes);
+        status = window_map(&space->globals, local_rank, segments[1], space->globals_range.bytes);
     return status;
 }
 
@@ -21,10 +21,10 @@ static int space_reserve(struct space *space, const struct space_plan *plan)
     int status;
     if ((status =
              window_reserve(&space->heaps, space->count, heap_bytes, heap_alignment(heap_bytes))) ||
-        (status = window_reserve(&space->board, 1, plan->board_bytes, page)))
+        (status = window_reserve(&space->control, 1, plan->control_bytes, page)))
         return status;
     space->heap_range =
-        (struct range){(uintptr_t)window_slot(&space->heaps, space->rank), heap_bytes};
+        (struct range){(uintptr_t)window_slot(&space->heaps, space->local_rank), heap_bytes};
     if (!plan->with_globals)
         return 0;
     space->globals_range = globals_get()->span;
@@ -33,61 +33,65 @@ static int space_reserve(struct space *space, const struct space_plan *plan)
 
 int space_open(struct space *space, struct link *link, struct space_plan *plan)
 {
-    *space = (struct space){.rank = plan->neighbours.rank, .count = plan->neighbours.count};
+    *space =
+        (struct space){.local_rank = plan->neighbours.local_rank, .count = plan->neighbours.count};
     int status = space_reserve(space, plan);
     if (status)
         return status;
     int heap = segment_create("isomem-heap", plan->heap_bytes);
     if (heap < 0)
         return heap;
-    heap_init(&space->heap, window_slot(&space->heaps, space->rank), plan->heap_bytes, heap,
+    heap_init(&space->heap, window_slot(&space->heaps, space->local_rank), plan->heap_bytes, heap,
               space->count);
-    int board = -1;
-    if (space->rank == 0 && (board = segment_create("isomem-board", plan->board_bytes)) < 0)
-        return board;
+    int control = -1;
+    if (space->local_rank == 0 &&
+        (control = segment_create("isomem-board", plan->control_bytes)) < 0)
+        return control;
 
     int mine[SEGMENTS_PER_PE] = {heap, plan->with_globals ? globals_get()->segment : heap};
     plan->neighbours.take = space_take_segments;
     plan->neighbours.user = space;
-    status = neighbours_share(link, &plan->neighbours, mine, &board);
+    status = neighbours_share(link, &plan->neighbours, mine, &control);
     if (!status)
-        status = window_map(&space->board, 0, board, plan->board_bytes);
-    system_descriptor_close(board);
+        status = window_map(&space->control, 0, control, plan->control_bytes);
+    system_descriptor_close(control);
     window_seal(&space->heaps);
     window_seal(&space->globals);
-    window_seal(&space->board);
+    window_seal(&space->control);
     return status;
 }
 
 void space_close(struct space *space)
 {
     heap_destroy(&space->heap);
-    window_release(&space->board);
+    window_release(&space->control);
     window_release(&space->globals);
     window_release(&space->heaps);
 }
 
-void *space_take_board(struct space *space, size_t bytes)
+void *space_take_control(struct space *space, size_t bytes)
 {
-    char *piece = space->board.start + space->board_used;
-    space->board_used += space_board_piece(bytes);
-    if (space->board_used > space->board.bytes)
+    char *piece = space->control.start + space->control_used;
+    space->control_used += space_control_piece(bytes);
+    if (space->control_used > space->control.bytes)
         error_fatal("init", "the board has no room for %zu bytes; this is a bug in isomem", bytes);
     return piece;
 }
 
-uint64_t space_place_global(const struct space *space, const void *address, size_t bytes)
+uint64_t space_symaddr_global(const struct space *space, const void *address, size_t bytes)
 {
     return space->globals_range.bytes && globals_hold((uintptr_t)address, bytes)
-               ? PLACE_GLOBAL + ((uintptr_t)address - space->globals_range.start)
-               : PLACE_NONE;
+               ? SYMADDR_GLOBAL + ((uintptr_t)address - space->globals_range.start)
+               : SYMADDR_NONE;
 }
 
-void *space_resolve(const struct space *space, uint64_t place, size_t bytes)
+void *space_resolve(const struct space *space, uint64_t symaddr, size_t bytes)
 {
-    uintptr_t start = place & PLACE_GLOBAL ? space->globals_range.start : space->heap_range.start;
-    void *address = (void *)(start + (place & ~PLACE_GLOBAL));
-    return place != PLACE_NONE && space_place(space, address, bytes) == place ? address : NULL;
+    uintptr_t start =
+        symaddr & SYMADDR_GLOBAL ? space->globals_range.start : space->heap_range.start;
+    void *address = (void *)(start + (symaddr & ~SYMADDR_GLOBAL));
+    return symaddr != SYMADDR_NONE && space_symaddr(space, address, bytes) == symaddr ? address
+                                                                                      : NULL;
 }
 
 static bool window_holds(const struct window *window, const void *address, size_t bytes)
@@ -104,7 +108,7 @@ void space_reject(const struct space *space, const void *address, size_t bytes, 
     const char *detail = "";
     if (bytes == SIZE_MAX)
         why = "the size overflows; check the count";
-    else if (space_place(space, address, 1) != PLACE_NONE)
+    else if (space_symaddr(space, address, 1) != SYMADDR_NONE)
         why = "it starts in symmetric memory and runs past its end; check the count";
     else if (window_holds(&space->heaps, address, 1) || window_holds(&space->globals, address, 1))
         why = "it is a direct pointer to another PE's memory; pass this PE's own address";
@@ -125,13 +129,14 @@ uint64_t space_export(const struct space *space, const void *address, size_t byt
     if (window_holds(&space->heaps, address, bytes))
         return (uint64_t)((const char *)address - space->heaps.start);
     if (window_holds(&space->globals, address, bytes))
-        return PLACE_GLOBAL + (uint64_t)((const char *)address - space->globals.start);
-    uint64_t place = space_place_global(space, address, bytes);
-    return place == PLACE_NONE ? PLACE_NONE : place + (size_t)space->rank * space->globals.stride;
+        return SYMADDR_GLOBAL + (uint64_t)((const char *)address - space->globals.start);
+    uint64_t symaddr = space_symaddr_global(space, address, bytes);
+    return symaddr == SYMADDR_NONE ? SYMADDR_NONE
+                                   : symaddr + (size_t)space->local_rank * space->globals.stride;
 }
 
 char *space_import(const struct space *space, uint64_t exported)
 {
-    return exported & PLACE_GLOBAL ? space->globals.start + (exported - PLACE_GLOBAL)
-                                   : space->heaps.start + exported;
+    return exported & SYMADDR_GLOBAL ? space->globals.start + (exported - SYMADDR_GLOBAL)
+                                     : space->heaps.start + exported;
 }

@@ -9,8 +9,8 @@
 
 /* A symmetric address in a form that all PEs share: an offset into the heap, or with this bit
  * one into the globals. */
-#define PLACE_GLOBAL (UINT64_C(1) << 62)
-#define PLACE_NONE UINT64_MAX
+#define SYMADDR_GLOBAL (UINT64_C(1) << 62)
+#define SYMADDR_NONE UINT64_MAX
 
 /* What to say of an address in `gpu_range`. */
 #define SPACE_ON_GPU "is GPU memory; use a kernel, or a stream's call such as shmemx_cuda_putmem"
@@ -19,10 +19,10 @@ struct space {
     struct range heap_range;
     struct range globals_range; /* empty if they are not symmetric */
     struct window heaps, globals;
-    int rank, count;
+    int local_rank, count;
     struct heap heap;
-    struct window board;
-    size_t board_used;
+    struct window control;
+    size_t control_used;
     struct range gpu_range; /* the GPU's heap, which the host must not touch */
 };
 
@@ -30,7 +30,7 @@ struct space_plan {
     struct neighbours neighbours;
     size_t heap_bytes;
     bool with_globals;
-    size_t board_bytes;
+    size_t control_bytes;
 };
 
 /* Collective over the machine's PEs. After an error the caller still closes. */
@@ -39,37 +39,37 @@ void space_close(struct space *space);
 
 /* The board is zeroed memory that the machine's PEs share, for the library's own records. All take
  * the same pieces in the same order. */
-void *space_take_board(struct space *space, size_t bytes);
+void *space_take_control(struct space *space, size_t bytes);
 
-static inline size_t space_board_piece(size_t bytes) { return size_round_up(bytes, CACHE_PAIR); }
+static inline size_t space_control_piece(size_t bytes) { return size_round_up(bytes, CACHE_PAIR); }
 
-uint64_t space_place_global(const struct space *space, const void *address, size_t bytes);
+uint64_t space_symaddr_global(const struct space *space, const void *address, size_t bytes);
 
-/* PLACE_NONE unless all of the range is symmetric. */
-ALWAYS_INLINE uint64_t space_place(const struct space *space, const void *address, size_t bytes)
+/* SYMADDR_NONE unless all of the range is symmetric. */
+ALWAYS_INLINE uint64_t space_symaddr(const struct space *space, const void *address, size_t bytes)
 {
     return LIKELY(range_holds(space->heap_range, (uintptr_t)address, bytes))
                ? (uintptr_t)address - space->heap_range.start
-               : space_place_global(space, address, bytes);
+               : space_symaddr_global(space, address, bytes);
 }
 
-ALWAYS_INLINE char *space_at(const struct space *space, uint64_t place, int rank)
+ALWAYS_INLINE char *space_at(const struct space *space, uint64_t symaddr, int local_rank)
 {
-    if (LIKELY(!(place & PLACE_GLOBAL)))
-        return window_slot(&space->heaps, rank) + place;
-    char *start = rank == space->rank ? (char *)space->globals_range.start
-                                      : window_slot(&space->globals, rank);
-    return start + (place - PLACE_GLOBAL);
+    if (LIKELY(!(symaddr & SYMADDR_GLOBAL)))
+        return window_slot(&space->heaps, local_rank) + symaddr;
+    char *start = local_rank == space->local_rank ? (char *)space->globals_range.start
+                                                  : window_slot(&space->globals, local_rank);
+    return start + (symaddr - SYMADDR_GLOBAL);
 }
 
 /* Our own copy of a place that someone else named, or NULL if the range is not symmetric. */
-void *space_resolve(const struct space *space, uint64_t place, size_t bytes);
+void *space_resolve(const struct space *space, uint64_t symaddr, size_t bytes);
 
 /* Ends the job, saying why the range is not symmetric. `role` is such as "dest". */
 _Noreturn void space_reject(const struct space *space, const void *address, size_t bytes,
                             const char *role, const char *call) __attribute__((cold));
 
 /* Names any mapped range, ours or a neighbour's, so that every neighbour can find it with
- * space_import(). PLACE_NONE for private memory. */
+ * space_import(). SYMADDR_NONE for private memory. */
 uint64_t space_export(const struct space *space, const void *address, size_t bytes);
 char *space_import(const struct space *space, uint64_t exported);

@@ -86,13 +86,13 @@ static int by_machine(const void *left, const void *right, void *user)
                                                 : a - b;
 }
 
-/* Fills in `machines` and `ranks`, and our place among the neighbours. */
+/* Fills in `machines` and `local_ranks`, and our place among the neighbours. */
 static void place_pes(struct instance *instance, struct card *cards, struct neighbours *neighbours)
 {
     size_t npes = (size_t)instance->npes;
     instance->machines = error_calloc(npes, sizeof(int), "init");
-    instance->ranks = error_calloc(npes, sizeof(int), "init");
-    int *order = instance->ranks;
+    instance->local_ranks = error_calloc(npes, sizeof(int), "init");
+    int *order = instance->local_ranks;
     for (int pe = 0; pe < instance->npes; pe++)
         order[pe] = pe;
     qsort_r(order, npes, sizeof *order, by_machine, cards);
@@ -104,8 +104,8 @@ static void place_pes(struct instance *instance, struct card *cards, struct neig
 
     int machine = instance->machines[instance->pe];
     for (int pe = 0; pe < instance->npes; pe++)
-        instance->ranks[pe] = instance->machines[pe] == machine ? neighbours->count++ : -1;
-    neighbours->rank = instance->ranks[instance->pe];
+        instance->local_ranks[pe] = instance->machines[pe] == machine ? neighbours->count++ : -1;
+    neighbours->local_rank = instance->local_ranks[instance->pe];
     neighbours->first = cards[machine].listener;
 }
 
@@ -132,9 +132,10 @@ static int plan_space(struct instance *instance, const struct runtime_plan *plan
     if (count > NEIGHBOURS_MAX)
         return error_set(E2BIG, "%d PEs share a machine, and at most %d can", count,
                          NEIGHBOURS_MAX);
-    space->board_bytes =
-        node_board_bytes(count) + sizeof(struct share_board) + seating_board_bytes(count) +
-        checker_board_bytes((unsigned)cards->check_mode, instance->npes, count, space->heap_bytes);
+    space->control_bytes = node_control_bytes(count) + sizeof(struct share_control) +
+                           seating_control_bytes(count) +
+                           checker_control_bytes((unsigned)cards->check_mode, instance->npes, count,
+                                                 space->heap_bytes);
     return 0;
 }
 
@@ -159,9 +160,9 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
 
 static int open_network(struct instance *instance, bool one_machine)
 {
-    instance->no_ranks = error_calloc((size_t)instance->npes, sizeof(int), "init");
-    memset(instance->no_ranks, -1, (size_t)instance->npes * sizeof(int));
-    struct remote_plan plan = {instance->pe, instance->npes, &instance->space, &instance->host,
+    instance->no_local_ranks = error_calloc((size_t)instance->npes, sizeof(int), "init");
+    memset(instance->no_local_ranks, -1, (size_t)instance->npes * sizeof(int));
+    struct remote_plan plan = {instance->pe, instance->npes, &instance->space, &instance->policy,
                                one_machine};
     return remote_open(&instance->remote, instance->link, &plan);
 }
@@ -169,8 +170,8 @@ static int open_network(struct instance *instance, bool one_machine)
 static int open_checker(struct instance *instance, const struct runtime_plan *plan)
 {
     struct checker_plan checking = {
-        instance->pe,     instance->npes,  checker_mode(&instance->settings),
-        &instance->space, instance->ranks, &instance->settings};
+        instance->pe,     instance->npes,        checker_mode(&instance->settings),
+        &instance->space, instance->local_ranks, &instance->settings};
     if (checking.mode)
         inspect_enable();
     /* A program that sizes its heap may need every byte. */
@@ -187,8 +188,8 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     if (status)
         return status;
     node_join(&instance->node, &instance->space);
-    instance_open_host(instance);
-    engine_open(&instance->engine, &instance->space, &instance->node, &instance->host);
+    instance_open_policy(instance);
+    engine_open(&instance->engine, &instance->space, &instance->node, &instance->policy);
     if ((plan->networked || instance->space.count < instance->npes) &&
         (status = open_network(instance, one_machine)))
         return status;
@@ -219,7 +220,7 @@ void assemble_dismantle(struct instance *instance)
         remote_close(instance->remote);
     teams_close(instance);
     space_close(&instance->space);
-    free(instance->ranks);
-    free(instance->no_ranks);
+    free(instance->local_ranks);
+    free(instance->no_local_ranks);
     free(instance->machines);
 }

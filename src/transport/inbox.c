@@ -86,7 +86,7 @@ void inbox_add_reader(struct peer *peer, struct reader *reader)
     for (struct letter *letter = STAILQ_FIRST(&peer->letters), *next; letter && !finished;
          letter = next) {
         next = STAILQ_NEXT(letter, entry);
-        if (letter->envelope.record.place != reader->key)
+        if (letter->envelope.record.symaddr != reader->key)
             continue;
         STAILQ_REMOVE(&peer->letters, letter, letter, entry);
         finished = reader_take(peer, reader, letter->data, letter->bytes);
@@ -98,7 +98,7 @@ static void take_letter(struct peer *peer, const struct record *record, const ch
 {
     struct reader *reader;
     LIST_FOREACH (reader, &peer->readers, entry)
-        if (reader->key == record->place)
+        if (reader->key == record->symaddr)
             break;
     if (reader)
         reader_take(peer, reader, data, record->size);
@@ -115,7 +115,7 @@ static bool handle_record(void *user, const struct record *record, const char *d
     case RECORD_LETTER: take_letter(delivery->peer, record, data); return true;
     default: break;
     }
-    void *at = space_resolve(delivery->remote->plan.space, record->place, record->size);
+    void *at = space_resolve(delivery->remote->plan.space, record->symaddr, record->size);
     if (!at)
         return false;
     if (record->kind == RECORD_GET) {

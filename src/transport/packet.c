@@ -20,7 +20,7 @@ static bool record_is_sound(const struct record *record)
 {
     if (record->kind == RECORD_ATOMIC || record->kind == RECORD_FETCH)
         return record->op < ATOMIC_KINDS && (record->size == 4 || record->size == 8) &&
-               record->place % record->size == 0;
+               record->symaddr % record->size == 0;
     return record->kind > RECORD_BATCH && record->kind <= RECORD_LETTER &&
            record->size <= WIRE_BODY_MAX;
 }

@@ -13,11 +13,11 @@ enum record_kind {
     RECORD_FETCH,  /* the same, answered */
     RECORD_FLUSH,  /* answered, with no data */
     RECORD_ANSWER, /* to the oldest open question */
-    RECORD_LETTER, /* `place` is the key of a team */
+    RECORD_LETTER, /* `symaddr` is the key of a team */
 };
 
 struct record {
-    uint64_t place;
+    uint64_t symaddr;
     uint32_t size; /* of the data that follows, unless the kind says otherwise */
     uint16_t kind, op;
 };

@@ -40,7 +40,7 @@ static bool turn(struct remote *remote, bool flush)
     if (!remote->operations->progress(remote->wire))
         return false;
     post_dispatch(remote);
-    doorbell_ring(remote->plan.host->doorbell);
+    doorbell_ring(remote->plan.policy->doorbell);
     return true;
 }
 

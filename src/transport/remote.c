@@ -8,7 +8,7 @@
 static struct peer *enter(struct remote *remote, int pe, const char *call)
 {
     if (UNLIKELY(remote->backlog > BACKLOG_MOST)) {
-        struct wait wait = wait_begin(remote->plan.host, call);
+        struct wait wait = wait_begin(remote->plan.policy, call);
         WAIT_UNTIL(&wait, remote->backlog <= BACKLOG_MOST);
     }
     pthread_mutex_lock(&remote->lock);
@@ -50,13 +50,13 @@ static void await_ticket(struct remote *remote, const struct peer *peer, uint64_
                          const char *call)
 {
     /* Pairs with the release in inbox.c. */
-    struct wait wait = wait_begin(remote->plan.host, call);
+    struct wait wait = wait_begin(remote->plan.policy, call);
     WAIT_UNTIL(&wait, atomic_load_explicit(&peer->completed, memory_order_acquire) >= ticket);
 }
 
 void remote_await_sent(struct remote *remote, const _Atomic int *unsent, const char *call)
 {
-    struct wait wait = wait_begin(remote->plan.host, call);
+    struct wait wait = wait_begin(remote->plan.policy, call);
     WAIT_UNTIL(&wait, !*unsent);
 }
 
@@ -68,25 +68,25 @@ static uint32_t piece_of(size_t left)
     return (uint32_t)size_round_up(left / size_divide_up(left, WIRE_BODY_MAX), CACHE_LINE);
 }
 
-static struct record atomic_record(uint64_t place, const struct atomic_op *op, bool fetches, int pe,
-                                   const char *call)
+static struct record atomic_record(uint64_t symaddr, const struct atomic_op *op, bool fetches,
+                                   int pe, const char *call)
 {
-    if (UNLIKELY(place & (op->bytes - 1)))
+    if (UNLIKELY(symaddr & (op->bytes - 1)))
         error_fatal(call, "the word is not aligned to its %u bytes, which PE %d's machine requires",
                     op->bytes, pe);
-    return (struct record){place, op->bytes, fetches ? RECORD_FETCH : RECORD_ATOMIC,
+    return (struct record){symaddr, op->bytes, fetches ? RECORD_FETCH : RECORD_ATOMIC,
                            (uint16_t)op->kind};
 }
 
 /* `signal` follows the last piece, unless its kind is 0. */
-ALWAYS_INLINE void put(struct remote *remote, int pe, uint64_t place, const char *source,
+ALWAYS_INLINE void put(struct remote *remote, int pe, uint64_t symaddr, const char *source,
                        size_t bytes, struct record signal, uint64_t value, bool blocking,
                        const char *call)
 {
     _Atomic int unsent = 0;
     bool sent = false;
     for (size_t done = 0; done < bytes;) {
-        struct record record = {place + done, piece_of(bytes - done), RECORD_PUT, 0};
+        struct record record = {symaddr + done, piece_of(bytes - done), RECORD_PUT, 0};
         struct peer *peer = enter(remote, pe, call);
         issue(remote, peer, record, source + done, blocking ? &unsent : NULL);
         done += record.size;
@@ -103,28 +103,28 @@ ALWAYS_INLINE void put(struct remote *remote, int pe, uint64_t place, const char
         remote_await_sent(remote, &unsent, call);
 }
 
-void remote_put(struct remote *remote, int pe, uint64_t place, const void *source, size_t bytes,
+void remote_put(struct remote *remote, int pe, uint64_t symaddr, const void *source, size_t bytes,
                 bool blocking, const char *call)
 {
-    put(remote, pe, place, source, bytes, (struct record){0}, 0, blocking, call);
+    put(remote, pe, symaddr, source, bytes, (struct record){0}, 0, blocking, call);
 }
 
-void remote_put_signal(struct remote *remote, int pe, uint64_t place, const void *source,
+void remote_put_signal(struct remote *remote, int pe, uint64_t symaddr, const void *source,
                        size_t bytes, uint64_t word, const struct atomic_op *op, bool blocking,
                        const char *call)
 {
     if (bytes)
-        put(remote, pe, place, source, bytes, atomic_record(word, op, false, pe, call), op->value,
+        put(remote, pe, symaddr, source, bytes, atomic_record(word, op, false, pe, call), op->value,
             blocking, call);
     else
         remote_atomic(remote, pe, word, op, NULL, false, call);
 }
 
-void remote_get(struct remote *remote, int pe, uint64_t place, void *dest, size_t bytes,
+void remote_get(struct remote *remote, int pe, uint64_t symaddr, void *dest, size_t bytes,
                 bool blocking, const char *call)
 {
     for (size_t done = 0; done < bytes;) {
-        struct record record = {place + done, piece_of(bytes - done), RECORD_GET, 0};
+        struct record record = {symaddr + done, piece_of(bytes - done), RECORD_GET, 0};
         struct peer *peer = enter(remote, pe, call);
         uint64_t ticket = ask(remote, peer, record, NULL, (char *)dest + done);
         done += record.size;
@@ -136,10 +136,10 @@ void remote_get(struct remote *remote, int pe, uint64_t place, void *dest, size_
     }
 }
 
-void remote_atomic(struct remote *remote, int pe, uint64_t place, const struct atomic_op *op,
+void remote_atomic(struct remote *remote, int pe, uint64_t symaddr, const struct atomic_op *op,
                    void *fetched, bool blocking, const char *call)
 {
-    struct record record = atomic_record(place, op, fetched, pe, call);
+    struct record record = atomic_record(symaddr, op, fetched, pe, call);
     uint64_t operands[] = {op->value, op->expected};
     struct peer *peer = enter(remote, pe, call);
     uint64_t ticket = fetched ? ask(remote, peer, record, operands, fetched)
@@ -215,7 +215,7 @@ void remote_receive(struct remote *remote, int pe, uint64_t key, size_t bytes, l
     pthread_mutex_lock(&remote->lock);
     inbox_add_reader(post_peer(remote, pe), &reader);
     pthread_mutex_unlock(&remote->lock);
-    struct wait wait = wait_begin(remote->plan.host, call);
+    struct wait wait = wait_begin(remote->plan.policy, call);
     wait_describe(&wait, sender_describe, &pe);
     WAIT_UNTIL(&wait, reader.finished);
 }

@@ -11,7 +11,7 @@ struct remote;
 struct remote_plan {
     int pe, npes;
     const struct space *space;
-    struct wait_host *host;
+    struct wait_policy *policy;
     bool loopback; /* all PEs are on this machine */
 };
 
@@ -23,20 +23,20 @@ void remote_close(struct remote *remote);
 void remote_stop(struct remote *remote);
 
 /* The source may be reused on return if `blocking`, and otherwise after a quiet. */
-void remote_put(struct remote *remote, int pe, uint64_t place, const void *source, size_t bytes,
+void remote_put(struct remote *remote, int pe, uint64_t symaddr, const void *source, size_t bytes,
                 bool blocking, const char *call);
 
 /* A put, which may be empty, and then a set or an add on the word at `word`. */
-void remote_put_signal(struct remote *remote, int pe, uint64_t place, const void *source,
+void remote_put_signal(struct remote *remote, int pe, uint64_t symaddr, const void *source,
                        size_t bytes, uint64_t word, const struct atomic_op *op, bool blocking,
                        const char *call);
 
 /* The data is there on return if `blocking`, and otherwise after a quiet. */
-void remote_get(struct remote *remote, int pe, uint64_t place, void *dest, size_t bytes,
+void remote_get(struct remote *remote, int pe, uint64_t symaddr, void *dest, size_t bytes,
                 bool blocking, const char *call);
 
 /* The old value goes to `fetched` unless that is NULL, as with remote_get(). */
-void remote_atomic(struct remote *remote, int pe, uint64_t place, const struct atomic_op *op,
+void remote_atomic(struct remote *remote, int pe, uint64_t symaddr, const struct atomic_op *op,
                    void *fetched, bool blocking, const char *call);
 
 #define REMOTE_ALL (-1)

@@ -1,6 +1,6 @@
 /* Rings and shared copies against memmove(), on a machine of two PEs made of threads. It claims to
  * have cores to spare, so that copies are offered even where there are none. */
-#include "transport/engine.h"
+#include "local/engine.h"
 
 #include "listed.h"
 
@@ -9,28 +9,29 @@
 
 static struct node_census census;
 static struct node_doorbell doorbells[2];
-static struct share_board board;
+static struct share_control control;
 static _Alignas(CACHE_LINE) char heaps[2][ARENA];
 
 static struct pe {
     struct space space;
     struct node node;
-    struct wait_host host;
+    struct wait_policy policy;
     struct engine engine;
 } pes[2];
 
 static void pes_open(enum choice engine_thread)
 {
-    for (int rank = 0; rank < 2; rank++) {
-        struct pe *pe = &pes[rank];
-        *pe = (struct pe){.space = {.heaps = {*heaps, ARENA, sizeof heaps},
-                                    .rank = rank,
-                                    .count = 2,
-                                    .board = {(char *)&board, sizeof board, sizeof board}},
-                          .node = {&census, doorbells, .own_cpus = 64, .job_cpus = 64},
-                          .host = {&doorbells[rank].doorbell, .longest_sleep = MILLISECOND}};
+    for (int local_rank = 0; local_rank < 2; local_rank++) {
+        struct pe *pe = &pes[local_rank];
+        *pe =
+            (struct pe){.space = {.heaps = {*heaps, ARENA, sizeof heaps},
+                                  .local_rank = local_rank,
+                                  .count = 2,
+                                  .control = {(char *)&control, sizeof control, sizeof control}},
+                        .node = {&census, doorbells, .own_cpus = 64, .job_cpus = 64},
+                        .policy = {&doorbells[local_rank].doorbell, .longest_sleep = MILLISECOND}};
         sched_getaffinity(0, sizeof pe->node.own_set, &pe->node.own_set);
-        engine_open(&pe->engine, &pe->space, &pe->node, &pe->host);
+        engine_open(&pe->engine, &pe->space, &pe->node, &pe->policy);
         engine_enable(&pe->engine, engine_thread);
     }
 }
@@ -65,7 +66,7 @@ static void copy_and_compare(char *model, char *private)
                 bytes, &doorbells[1].doorbell);
     size_t first = size_round_down(to, 64 * KIB), end = size_round_up(to + bytes, 64 * KIB);
     assert_false(memcmp((char *)heaps + first, model + first, end - first));
-    assert_true(!board.taken && !board.offered);
+    assert_true(!control.taken && !control.offered);
 }
 
 LISTED_TEST(a_shared_copy_is_a_memmove_whoever_helps)

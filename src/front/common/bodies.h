@@ -32,10 +32,10 @@ static inline uint64_t bits_of(const void *value, size_t bytes)
 #define FETCH(T, word, kind, value, expected) \
     T old; ATOMIC(T, word, kind, value, expected, &old, RMA_BLOCKING); return old
 
-#define WATCH(T, words, count, excluded, values, step, block) \
-    &(struct watch){words, count, excluded, sizeof(T), IS_SIGNED(T), cmp, values, step, block, call}
-#define WATCH_SAME(T, block) WATCH(T, ivars, nelems, status, &cmp_value, 0, block)
-#define WATCH_EACH(T, block) WATCH(T, ivars, nelems, status, cmp_values, sizeof(T), block)
+#define UNTIL(T, words, count, excluded, values, step, block) \
+    &(struct wait_until){words, count, excluded, sizeof(T), IS_SIGNED(T), cmp, values, step, block, call}
+#define UNTIL_SAME(T, block) UNTIL(T, ivars, nelems, status, &cmp_value, 0, block)
+#define UNTIL_EACH(T, block) UNTIL(T, ivars, nelems, status, cmp_values, sizeof(T), block)
 
 #define EXCHANGE(T, team, step, dst, sst) \
     call_exchange(team, step, dest, source, nelems, sizeof(T), dst, sst, call)
@@ -88,20 +88,20 @@ static inline uint64_t bits_of(const void *value, size_t bytes)
 #define BODY_atomic_or(T) ATOMIC(T, dest, ATOMIC_OR, value, 0, NULL, RMA_BLOCKING)
 #define BODY_atomic_xor(T) ATOMIC(T, dest, ATOMIC_XOR, value, 0, NULL, RMA_BLOCKING)
 
-#define BODY_wait_until(T) watch_one(WATCH(T, ivar, 1, NULL, &cmp_value, 0, true), NULL)
-#define BODY_test(T) return watch_one(WATCH(T, ivar, 1, NULL, &cmp_value, 0, false), NULL)
-#define BODY_wait_until_all(T) watch_all(WATCH_SAME(T, true))
-#define BODY_wait_until_all_vector(T) watch_all(WATCH_EACH(T, true))
-#define BODY_wait_until_any(T) return watch_any(WATCH_SAME(T, true))
-#define BODY_wait_until_any_vector(T) return watch_any(WATCH_EACH(T, true))
-#define BODY_wait_until_some(T) return watch_some(WATCH_SAME(T, true), indices)
-#define BODY_wait_until_some_vector(T) return watch_some(WATCH_EACH(T, true), indices)
-#define BODY_test_all(T) return watch_all(WATCH_SAME(T, false))
-#define BODY_test_all_vector(T) return watch_all(WATCH_EACH(T, false))
-#define BODY_test_any(T) return watch_any(WATCH_SAME(T, false))
-#define BODY_test_any_vector(T) return watch_any(WATCH_EACH(T, false))
-#define BODY_test_some(T) return watch_some(WATCH_SAME(T, false), indices)
-#define BODY_test_some_vector(T) return watch_some(WATCH_EACH(T, false), indices)
+#define BODY_wait_until(T) wait_until_one(UNTIL(T, ivar, 1, NULL, &cmp_value, 0, true), NULL)
+#define BODY_test(T) return wait_until_one(UNTIL(T, ivar, 1, NULL, &cmp_value, 0, false), NULL)
+#define BODY_wait_until_all(T) wait_until_all(UNTIL_SAME(T, true))
+#define BODY_wait_until_all_vector(T) wait_until_all(UNTIL_EACH(T, true))
+#define BODY_wait_until_any(T) return wait_until_any(UNTIL_SAME(T, true))
+#define BODY_wait_until_any_vector(T) return wait_until_any(UNTIL_EACH(T, true))
+#define BODY_wait_until_some(T) return wait_until_some(UNTIL_SAME(T, true), indices)
+#define BODY_wait_until_some_vector(T) return wait_until_some(UNTIL_EACH(T, true), indices)
+#define BODY_test_all(T) return wait_until_all(UNTIL_SAME(T, false))
+#define BODY_test_all_vector(T) return wait_until_all(UNTIL_EACH(T, false))
+#define BODY_test_any(T) return wait_until_any(UNTIL_SAME(T, false))
+#define BODY_test_any_vector(T) return wait_until_any(UNTIL_EACH(T, false))
+#define BODY_test_some(T) return wait_until_some(UNTIL_SAME(T, false), indices)
+#define BODY_test_some_vector(T) return wait_until_some(UNTIL_EACH(T, false), indices)
 
 #define BODY_broadcast(T) \
     return call_broadcast(team_from(team, call), dest, source, BYTES(T), PE_root, false, call)

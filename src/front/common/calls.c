@@ -12,9 +12,9 @@
 ALWAYS_INLINE void *find_quickly(const void *remote, const void *local, size_t bytes, int pe)
 {
     const struct isomem_fast *fast = &isomem_fast_1;
-    size_t rank = (unsigned)pe - fast->first_pe;
+    size_t local_rank = (unsigned)pe - fast->first_pe;
     uintptr_t mapped;
-    if (rank >= fast->pes || !isomem_fast_within(&fast->heap, remote, rank, &mapped) ||
+    if (local_rank >= fast->pes || !isomem_fast_within(&fast->heap, remote, local_rank, &mapped) ||
         bytes >= ENGINE_QUEUE_FROM ||
         (uintptr_t)remote - fast->heap.start + bytes > fast->heap.bytes || !local)
         return NULL;
@@ -78,23 +78,24 @@ void call_strided(struct context *context, bool put, void *dest, const void *sou
     (put ? rma_put_strided : rma_get_strided)(context, dest, source, &shape, pe, call);
 }
 
-static uint64_t signal_watch(const uint64_t *sig_addr, int cmp, uint64_t value, bool block,
-                             const char *call)
+static uint64_t signal_wait(const uint64_t *sig_addr, int cmp, uint64_t value, bool block,
+                            const char *call)
 {
     uint64_t seen;
-    watch_one(&(struct watch){sig_addr, 1, NULL, sizeof value, false, cmp, &value, 0, block, call},
-              &seen);
+    wait_until_one(
+        &(struct wait_until){sig_addr, 1, NULL, sizeof value, false, cmp, &value, 0, block, call},
+        &seen);
     return seen;
 }
 
 uint64_t call_signal_fetch(const uint64_t *sig_addr, const char *call)
 {
-    return signal_watch(sig_addr, COMPARE_GE, 0, false, call);
+    return signal_wait(sig_addr, COMPARE_GE, 0, false, call);
 }
 
 uint64_t call_signal_wait(uint64_t *sig_addr, int cmp, uint64_t value, const char *call)
 {
-    return signal_watch(sig_addr, cmp, value, true, call);
+    return signal_wait(sig_addr, cmp, value, true, call);
 }
 
 int call_exchange(struct team *team, enum step step, void *dest, const void *source, size_t count,

@@ -2,7 +2,7 @@
  * Each takes the name to blame last. */
 #pragma once
 
-#include "core/watch.h"
+#include "core/wait_until.h"
 #include "front/common/handles.h"
 
 /* On the default context. */

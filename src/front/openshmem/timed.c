@@ -8,8 +8,8 @@ static int wait_timed(const void *word, size_t bytes, bool is_signed, int compar
                       const void *value, double timeout, void *seen, const char *call)
 {
     uint64_t last;
-    bool met = watch_one_until(
-        &(struct watch){word, 1, NULL, bytes, is_signed, comparison, value, 0, true, call},
+    bool met = wait_until_deadline(
+        &(struct wait_until){word, 1, NULL, bytes, is_signed, comparison, value, 0, true, call},
         clock_deadline(timeout_from(timeout, call)), &last);
     if (seen)
         memcpy(seen, &last, bytes);

@@ -44,11 +44,11 @@ struct record {
 };
 
 struct order {
-    struct order_board *board;
-    int rank;
+    struct order_control *control;
+    int local_rank;
 };
 
-size_t order_board_bytes(int count);
+size_t order_control_bytes(int count);
 
 /* Returns false if there are too many. */
 bool order_enlist(const struct order *order, struct actor *actor);

@@ -1,4 +1,4 @@
-#include "gpu/order.h"
+#include "gpu/stream_ops.h"
 
 #include "gpu/fault.h"
 
@@ -18,18 +18,18 @@ static void check_pe(const struct gpu *gpu, int pe, const char *call)
 static struct isomem_cuda_place locate(const struct gpu *gpu, const void *address, size_t bytes,
                                        size_t alignment, const char *call)
 {
-    struct isomem_cuda_place place;
-    int kind = isomem_cuda_locate(&gpu->host_view, address, bytes, &place);
+    struct isomem_cuda_place symaddr;
+    int kind = isomem_cuda_locate(&gpu->host_view, address, bytes, &symaddr);
     if (!kind && (uintptr_t)address % alignment)
         kind = ISOMEM_CUDA_MISALIGNED;
     if (kind)
         fault_reject(gpu, (struct isomem_cuda_fault){kind, .address = (uintptr_t)address, bytes},
                      call);
-    return place;
+    return symaddr;
 }
 
-void order_copy(bool put, void *dest, const void *source, size_t bytes, int pe,
-                struct CUstream_st *stream, const char *call)
+void stream_ops_copy(bool put, void *dest, const void *source, size_t bytes, int pe,
+                     struct CUstream_st *stream, const char *call)
 {
     const struct gpu *gpu = gpu_current(call);
     if (!bytes)
@@ -51,9 +51,9 @@ static void check_signal(const struct gpu *gpu, const struct gpu_step *step, con
     require(gpu, adds || step->operation == SHMEM_SIGNAL_SET, ISOMEM_CUDA_BAD_SIGNAL_OP,
             step->operation, call);
     check_pe(gpu, step->pe, call);
-    struct isomem_cuda_place place =
+    struct isomem_cuda_place symaddr =
         locate(gpu, step->word, sizeof *step->word, sizeof *step->word, call);
-    if (adds && !isomem_cuda_has_atomics(&gpu->host_view, place, step->pe))
+    if (adds && !isomem_cuda_has_atomics(&gpu->host_view, symaddr, step->pe))
         fault_reject(gpu,
                      (struct isomem_cuda_fault){ISOMEM_CUDA_NO_ATOMICS, step->pe,
                                                 .address = (uintptr_t)step->word},
@@ -81,7 +81,7 @@ static void check_step(const struct gpu *gpu, const struct gpu_step *step, const
     }
 }
 
-void order_step(struct gpu_step step, struct CUstream_st *stream, const char *call)
+void stream_ops_step(struct gpu_step step, struct CUstream_st *stream, const char *call)
 {
     const struct gpu *gpu = gpu_current(call);
     check_step(gpu, &step, call);
@@ -90,7 +90,7 @@ void order_step(struct gpu_step step, struct CUstream_st *stream, const char *ca
     gpu->driver->leave();
 }
 
-shmemx_cuda_team_t order_team(const struct team *team, const char *call)
+shmemx_cuda_team_t stream_ops_team(const struct team *team, const char *call)
 {
     if (!team)
         return (shmemx_cuda_team_t){0, 1, 0};

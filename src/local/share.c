@@ -1,8 +1,8 @@
-#include "transport/share.h"
+#include "local/share.h"
 
 #include "base/copy.h"
 #include "base/sanitizer.h"
-#include "transport/node.h"
+#include "local/node.h"
 
 /* A helper returns to its own wait within one chunk. */
 #define CHUNK_LEAST (32 * KIB)
@@ -36,13 +36,13 @@ static bool job_help(const struct share *share, struct share_job *job)
     do {
         only = ticket / TICKET_ONLY;
         if (ticket_front(ticket) >= ticket_back(ticket) ||
-            (only && only != (uint64_t)share->space->rank + 1))
+            (only && only != (uint64_t)share->space->local_rank + 1))
             return false;
         /* Pairs with the release in share_copy(): the job's fields are those of this ticket. */
     } while (!atomic_compare_exchange_weak(&job->ticket, &ticket, ticket - TICKET_BACK));
 
     int issuer = job->issuer;
-    bool foreign = issuer != share->space->rank;
+    bool foreign = issuer != share->space->local_rank;
     if (foreign)
         sanitizer_look_away(true);
     copy_part(only ? (char *)job->dest : space_import(share->space, job->dest),
@@ -59,16 +59,16 @@ static bool job_help(const struct share *share, struct share_job *job)
 bool share_take_chunk(const struct share *share, uint64_t offered)
 {
     for (; offered; offered &= offered - 1)
-        if (job_help(share, &share->board->jobs[__builtin_ctzl(offered)]))
+        if (job_help(share, &share->control->jobs[__builtin_ctzl(offered)]))
             return true;
     return false;
 }
 
-static int job_claim(struct share_board *board)
+static int job_claim(struct share_control *control)
 {
-    uint64_t taken = atomic_load_explicit(&board->taken, memory_order_relaxed);
+    uint64_t taken = atomic_load_explicit(&control->taken, memory_order_relaxed);
     while (~taken)
-        if (atomic_compare_exchange_weak(&board->taken, &taken, taken | (taken + 1)))
+        if (atomic_compare_exchange_weak(&control->taken, &taken, taken | (taken + 1)))
             return __builtin_ctzl(~taken);
     return -1;
 }
@@ -115,12 +115,12 @@ void share_copy(const struct share *share, void *dest, const void *source, size_
     }
     const struct space *space = share->space;
     uint64_t to = space_export(space, dest, bytes), from = space_export(space, source, bytes);
-    bool private = to == PLACE_NONE || from == PLACE_NONE || space->count == 1;
+    bool private = to == SYMADDR_NONE || from == SYMADDR_NONE || space->count == 1;
     size_t chunk =
         size_round_up(size_max(CHUNK_LEAST, size_min(bytes / CHUNKS_WANTED, CHUNK_MOST)), 4 * KIB);
     size_t chunks = size_divide_up(bytes, chunk);
     bool alone = (private && !engine) || chunks >= TICKET_MASK || node_is_crowded(share->node);
-    int slot = alone ? -1 : job_claim(share->board);
+    int slot = alone ? -1 : job_claim(share->control);
     if (slot < 0) {
         if (crowd_floods_caches(share->node, dest, bytes))
             copy_streaming(dest, source, bytes);
@@ -129,7 +129,7 @@ void share_copy(const struct share *share, void *dest, const void *source, size_
         return;
     }
 
-    struct share_job *job = &share->board->jobs[slot];
+    struct share_job *job = &share->control->jobs[slot];
     /* Pairs with the release of the slot's last helpers. Their issuer has done so too, but if that
      * was another process, ThreadSanitizer cannot know. */
     atomic_exchange_explicit(&job->done, 0, memory_order_acquire);
@@ -137,19 +137,19 @@ void share_copy(const struct share *share, void *dest, const void *source, size_
     job->source = private ? (uintptr_t)source : from;
     job->bytes = bytes;
     job->chunk = chunk;
-    job->issuer = space->rank;
-    uint64_t only = private ? (uint64_t)space->rank + 1 : 0, bit = UINT64_C(1) << slot;
+    job->issuer = space->local_rank;
+    uint64_t only = private ? (uint64_t)space->local_rank + 1 : 0, bit = UINT64_C(1) << slot;
     atomic_store_explicit(&job->ticket, only * TICKET_ONLY + chunks * TICKET_BACK,
                           memory_order_release);
-    atomic_fetch_or(&share->board->offered, bit);
+    atomic_fetch_or(&share->control->offered, bit);
     if (peer && !private)
         doorbell_ring(peer);
     if (engine)
         doorbell_ring(engine);
 
     size_t helped = chunks - job_work(job, dest, source, bytes, chunk);
-    atomic_fetch_and(&share->board->offered, ~bit);
-    struct wait wait = wait_begin(share->host, NULL);
+    atomic_fetch_and(&share->control->offered, ~bit);
+    struct wait wait = wait_begin(share->policy, NULL);
     WAIT_UNTIL(&wait, atomic_load_explicit(&job->done, memory_order_acquire) == helped);
-    atomic_fetch_and(&share->board->taken, ~bit);
+    atomic_fetch_and(&share->control->taken, ~bit);
 }

@@ -21,17 +21,17 @@ struct share_job {
     size_t bytes, chunk;
 };
 
-struct share_board {
+struct share_control {
     _Alignas(CACHE_PAIR) _Atomic uint64_t offered; /* a bit for each job with chunks left */
     _Alignas(CACHE_PAIR) _Atomic uint64_t taken;
     struct share_job jobs[SHARE_JOBS];
 };
 
 struct share {
-    struct share_board *board;
+    struct share_control *control;
     const struct space *space;
     const struct node *node;
-    struct wait_host *host; /* where an issuer waits for its helpers */
+    struct wait_policy *policy; /* where an issuer waits for its helpers */
 };
 
 /* Copies `bytes`, at least SHARE_FROM. Sleepers on the doorbells, which may be NULL, are woken to
@@ -44,6 +44,6 @@ bool share_take_chunk(const struct share *share, uint64_t offered);
 /* Copies one chunk for someone, if any is on offer. */
 static inline bool share_help(const struct share *share)
 {
-    uint64_t offered = atomic_load_explicit(&share->board->offered, memory_order_relaxed);
+    uint64_t offered = atomic_load_explicit(&share->control->offered, memory_order_relaxed);
     return UNLIKELY(offered) && share_take_chunk(share, offered);
 }

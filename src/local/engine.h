@@ -9,8 +9,8 @@
 #include "base/atomic.h"
 #include "base/copy.h"
 #include "base/settings.h"
-#include "transport/node.h"
-#include "transport/share.h"
+#include "local/node.h"
+#include "local/share.h"
 
 #include <sys/queue.h>
 
@@ -45,12 +45,12 @@ struct engine {
     pthread_t thread;
     _Atomic bool started, stopping;
     struct doorbell doorbell;
-    struct wait_host idle;
+    struct wait_policy idle;
 };
 
-/* `host` is where this PE's threads wait. */
+/* `policy` is where this PE's threads wait. */
 void engine_open(struct engine *engine, struct space *space, const struct node *node,
-                 struct wait_host *host);
+                 struct wait_policy *policy);
 void engine_enable(struct engine *engine, enum choice choice);
 void engine_close(struct engine *engine);
 

@@ -25,7 +25,7 @@ struct node {
     _Atomic unsigned epoch; /* moves on whenever `own_threads` changes, as with each launch */
 };
 
-size_t node_board_bytes(int count);
+size_t node_control_bytes(int count);
 
 /* Every PE joins; once all have, each takes stock. */
 void node_join(struct node *node, struct space *space);
@@ -40,7 +40,7 @@ static inline bool node_is_crowded(const struct node *node)
            atomic_load_explicit(&node->own_threads, memory_order_relaxed) > node->own_cpus;
 }
 
-static inline struct doorbell *node_doorbell(const struct node *node, int rank)
+static inline struct doorbell *node_doorbell(const struct node *node, int local_rank)
 {
-    return &node->doorbells[rank].doorbell;
+    return &node->doorbells[local_rank].doorbell;
 }

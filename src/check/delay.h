@@ -7,19 +7,19 @@
 
 #include "check/queue.h"
 
-size_t late_board_bytes(void);
-void late_open(struct checker *checker);
+size_t delay_control_bytes(void);
+void delay_open(struct checker *checker);
 
 /* The queue's lock is held for these two. The first returns true if it has taken the operation, and
  * otherwise has delivered all that must come before it. */
-bool late_take(struct queue *queue, const struct operation *operation, bool may_hold);
-void late_deliver(struct queue *queue, int pe);
+bool delay_take(struct queue *queue, const struct operation *operation, bool may_hold);
+void delay_deliver(struct queue *queue, int pe);
 
 /* Returns true if operations remain. */
-bool late_deliver_due(struct checker *checker);
+bool delay_deliver_due(struct checker *checker);
 
 /* Some PE waits for these bytes to change. */
-void late_expect(struct checker *checker, uint64_t place, size_t bytes);
+void delay_expect(struct checker *checker, uint64_t symaddr, size_t bytes);
 
 /* True if a word only seemed to hold `seen`, because a put to it is on its way. */
-bool late_is_poison(const void *word, size_t bytes, uint64_t seen);
+bool delay_is_poison(const void *word, size_t bytes, uint64_t seen);

@@ -6,7 +6,7 @@
 /* The values are those of SHMEM_CMP_*. */
 enum comparison { COMPARE_EQ = 1, COMPARE_NE, COMPARE_GT, COMPARE_GE, COMPARE_LT, COMPARE_LE };
 
-struct watch {
+struct wait_until {
     const void *words;
     size_t count;
     const int *excluded; /* a nonzero entry leaves its word out; may be NULL */
@@ -20,14 +20,14 @@ struct watch {
 };
 
 /* For one word. `seen`, unless NULL, gets the value that was compared last. */
-bool watch_one(const struct watch *watch, uint64_t *seen);
+bool wait_until_one(const struct wait_until *until, uint64_t *seen);
 
 /* The same, but a wait gives up at the deadline. */
-bool watch_one_until(const struct watch *watch, int64_t deadline, uint64_t *seen);
+bool wait_until_deadline(const struct wait_until *until, int64_t deadline, uint64_t *seen);
 
-bool watch_all(const struct watch *watch);
+bool wait_until_all(const struct wait_until *until);
 
 /* The index of a word that holds, or SIZE_MAX. Successive calls start at different words. */
-size_t watch_any(const struct watch *watch);
+size_t wait_until_any(const struct wait_until *until);
 
-size_t watch_some(const struct watch *watch, size_t *indices);
+size_t wait_until_some(const struct wait_until *until, size_t *indices);

@@ -1,4 +1,4 @@
-#include "check/order.h"
+#include "check/vector_clock.h"
 
 #include "base/hash.h"
 
@@ -23,35 +23,38 @@ struct order_pe {
     struct record records[RECORDS];
 };
 
-struct order_board {
+struct order_control {
     unsigned actors;
-    uint16_t ranks[ACTORS_MAX];
+    uint16_t local_ranks[ACTORS_MAX];
     struct object objects[OBJECTS];
     struct clock clocks[OBJECTS];
     struct order_pe pes[];
 };
 
-size_t order_board_bytes(int count)
+size_t order_control_bytes(int count)
 {
-    return sizeof(struct order_board) + (size_t)count * sizeof(struct order_pe);
+    return sizeof(struct order_control) + (size_t)count * sizeof(struct order_pe);
 }
 
 bool order_enlist(const struct order *order, struct actor *actor)
 {
-    if (order->board->actors == ACTORS_MAX)
+    if (order->control->actors == ACTORS_MAX)
         return false;
-    *actor = (struct actor){.id = order->board->actors++};
+    *actor = (struct actor){.id = order->control->actors++};
     actor->clock.ticks[actor->id] = 1;
-    order->board->ranks[actor->id] = (uint16_t)order->rank;
+    order->control->local_ranks[actor->id] = (uint16_t)order->local_rank;
     return true;
 }
 
-int order_rank_of(const struct order *order, unsigned actor) { return order->board->ranks[actor]; }
+int order_rank_of(const struct order *order, unsigned actor)
+{
+    return order->control->local_ranks[actor];
+}
 
 static bool clock_join(const struct order *order, struct clock *into, const struct clock *from)
 {
     bool changed = false;
-    for (unsigned i = 0, count = order->board->actors; i < count; i++) {
+    for (unsigned i = 0, count = order->control->actors; i < count; i++) {
         if (from->ticks[i] > into->ticks[i]) {
             into->ticks[i] = from->ticks[i];
             changed = true;
@@ -68,11 +71,11 @@ void order_join(const struct order *order, struct actor *actor, const struct clo
 
 /* When its places are all taken, a key shares the first of them. Returns OBJECTS if it has none
  * and is not to `take` one. */
-static size_t object_find(struct order_board *board, uint64_t key, bool take)
+static size_t object_find(struct order_control *control, uint64_t key, bool take)
 {
     size_t first = (key * HASH_SPREAD >> 32) % OBJECTS;
     for (size_t probe = 0; probe < PROBES; probe++) {
-        struct object *object = &board->objects[(first + probe) % OBJECTS];
+        struct object *object = &control->objects[(first + probe) % OBJECTS];
         if (!object->key && !take)
             return OBJECTS;
         if (!object->key || object->key == key) {
@@ -85,22 +88,23 @@ static size_t object_find(struct order_board *board, uint64_t key, bool take)
 
 void order_release(const struct order *order, struct actor *actor, uint64_t key)
 {
-    clock_join(order, &order->board->clocks[object_find(order->board, key, true)], &actor->clock);
+    clock_join(order, &order->control->clocks[object_find(order->control, key, true)],
+               &actor->clock);
     actor->clock.ticks[actor->id]++;
 }
 
 void order_acquire(const struct order *order, struct actor *actor, uint64_t key)
 {
-    size_t object = object_find(order->board, key, false);
+    size_t object = object_find(order->control, key, false);
     if (object < OBJECTS)
-        order_join(order, actor, &order->board->clocks[object]);
+        order_join(order, actor, &order->control->clocks[object]);
 }
 
 static uint64_t round_key(uint64_t key, unsigned round) { return round % 2 ? ~key : key; }
 
 unsigned order_arrive(const struct order *order, struct actor *actor, uint64_t key, bool tells)
 {
-    unsigned round = order->board->objects[object_find(order->board, key, true)].round;
+    unsigned round = order->control->objects[object_find(order->control, key, true)].round;
     if (tells)
         order_release(order, actor, round_key(key, round));
     return round;
@@ -108,7 +112,7 @@ unsigned order_arrive(const struct order *order, struct actor *actor, uint64_t k
 
 void order_leave(const struct order *order, struct actor *actor, uint64_t key, unsigned round)
 {
-    struct object *object = &order->board->objects[object_find(order->board, key, true)];
+    struct object *object = &order->control->objects[object_find(order->control, key, true)];
     /* A barrier that shares its place cannot count its rounds, and stays in the first. */
     if (object->key == key && object->round == round)
         object->round++;
@@ -119,21 +123,21 @@ void order_leave(const struct order *order, struct actor *actor, uint64_t key, u
 
 static struct order_pe *pe_of(const struct order *order, uint64_t name)
 {
-    return &order->board->pes[name % (1U << RANK_BITS)];
+    return &order->control->pes[name % (1U << RANK_BITS)];
 }
 
 struct record *order_record(const struct order *order, struct actor *actor)
 {
-    struct order_pe *pe = &order->board->pes[order->rank];
+    struct order_pe *pe = &order->control->pes[order->local_rank];
     if (!actor->snapshot || pe->snapshot_count - actor->snapshot >= SNAPSHOTS / 2) {
         actor->snapshot = ++pe->snapshot_count;
         memcpy(&pe->snapshots[actor->snapshot % SNAPSHOTS], &actor->clock,
-               order->board->actors * sizeof *actor->clock.ticks);
+               order->control->actors * sizeof *actor->clock.ticks);
         clock_join(order, &pe->all, &actor->clock);
     }
     uint64_t number = ++pe->record_count;
     struct record *record = &pe->records[number % RECORDS];
-    *record = (struct record){.name = number << RANK_BITS | (uint64_t)order->rank,
+    *record = (struct record){.name = number << RANK_BITS | (uint64_t)order->local_rank,
                               .snapshot = actor->snapshot,
                               .tick = actor->clock.ticks[actor->id]++,
                               .actor = (uint16_t)actor->id};

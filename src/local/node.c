@@ -1,16 +1,16 @@
-#include "transport/node.h"
+#include "local/node.h"
 
 #include "base/system.h"
 
-size_t node_board_bytes(int count)
+size_t node_control_bytes(int count)
 {
     return sizeof(struct node_census) + (size_t)count * sizeof(struct node_doorbell);
 }
 
 void node_join(struct node *node, struct space *space)
 {
-    node->census = space_take_board(space, sizeof *node->census);
-    node->doorbells = space_take_board(space, (size_t)space->count * sizeof *node->doorbells);
+    node->census = space_take_control(space, sizeof *node->census);
+    node->doorbells = space_take_control(space, (size_t)space->count * sizeof *node->doorbells);
     CPU_ZERO(&node->own_set);
     sched_getaffinity(0, sizeof node->own_set, &node->own_set);
     node->own_cpus = CPU_COUNT(&node->own_set);

@@ -1,4 +1,4 @@
-#include "transport/engine.h"
+#include "local/engine.h"
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -68,19 +68,19 @@ static bool ring_run(struct engine *engine, struct ring *ring, uint64_t until)
     bool more = !ring_is_idle(ring);
     ring_set_ready(engine, ring, more);
     pthread_mutex_unlock(&engine->lock);
-    doorbell_ring(engine->share.host->doorbell);
+    doorbell_ring(engine->share.policy->doorbell);
     if (more)
         doorbell_ring_surely(&engine->doorbell);
     return true;
 }
 
-static bool engine_help(struct wait_host *idle)
+static bool engine_help(struct wait_policy *idle)
 {
     struct engine *engine = CONTAINER_OF(idle, struct engine, idle);
     return ring_run(engine, NULL, UINT64_MAX) || share_help(&engine->share);
 }
 
-static int64_t engine_patience(struct wait_host *idle)
+static int64_t engine_patience(struct wait_policy *idle)
 {
     const struct node *node = CONTAINER_OF(idle, struct engine, idle)->share.node;
     return node->census->threads < node->job_cpus ? ENGINE_PATIENCE : 0;
@@ -110,10 +110,10 @@ static void engine_start(struct engine *engine)
 }
 
 void engine_open(struct engine *engine, struct space *space, const struct node *node,
-                 struct wait_host *host)
+                 struct wait_policy *policy)
 {
     *engine = (struct engine){
-        .share = {space_take_board(space, sizeof(struct share_board)), space, node, host},
+        .share = {space_take_control(space, sizeof(struct share_control)), space, node, policy},
         .idle = {.doorbell = &engine->doorbell,
                  .longest_sleep = 10 * SECOND,
                  .rung_surely = true,
@@ -151,7 +151,7 @@ void engine_copy_large(struct engine *engine, void *dest, const void *source, si
 static void ring_await(struct engine *engine, struct ring *ring, uint64_t finished,
                        const char *call)
 {
-    struct wait wait = wait_begin(engine->share.host, call);
+    struct wait wait = wait_begin(engine->share.policy, call);
     while (atomic_load_explicit(&ring->finished, memory_order_acquire) < finished)
         if (!ring_run(engine, ring, finished))
             wait_step(&wait);

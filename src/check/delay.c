@@ -1,4 +1,4 @@
-#include "check/late.h"
+#include "check/delay.h"
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -21,7 +21,7 @@
 #define EXPECTED_BITS (UINT64_C(1) << 22)
 #define GRAIN 4
 
-struct late {
+struct delay {
     _Atomic uint64_t *expected; /* on the board: a bit for every GRAIN bytes, wrapping round */
     _Atomic uint8_t issued[SITES_MAX], timeouts[SITES_MAX];
 };
@@ -35,49 +35,50 @@ struct held {
     _Alignas(16) char copy[]; /* of a put's source, or of its beginning and end */
 };
 
-size_t late_board_bytes(void) { return EXPECTED_BITS / 8; }
+size_t delay_control_bytes(void) { return EXPECTED_BITS / 8; }
 
-void late_open(struct checker *checker)
+void delay_open(struct checker *checker)
 {
-    checker->late = error_calloc(1, sizeof *checker->late, "init");
-    checker->late->expected = space_take_board(checker->space, late_board_bytes());
+    checker->delay = error_calloc(1, sizeof *checker->delay, "init");
+    checker->delay->expected = space_take_control(checker->space, delay_control_bytes());
 }
 
-static uint64_t expected_bit(uint64_t place)
+static uint64_t expected_bit(uint64_t symaddr)
 {
-    return (place / GRAIN + (place & PLACE_GLOBAL ? EXPECTED_BITS / 2 + 4099 : 0)) % EXPECTED_BITS;
+    return (symaddr / GRAIN + (symaddr & SYMADDR_GLOBAL ? EXPECTED_BITS / 2 + 4099 : 0)) %
+           EXPECTED_BITS;
 }
 
-static bool is_expected(const struct late *late, uint64_t place)
+static bool is_expected(const struct delay *delay, uint64_t symaddr)
 {
-    uint64_t bit = expected_bit(place);
-    return late->expected[bit / 64] >> bit % 64 & 1;
+    uint64_t bit = expected_bit(symaddr);
+    return delay->expected[bit / 64] >> bit % 64 & 1;
 }
 
-void late_expect(struct checker *checker, uint64_t place, size_t bytes)
+void delay_expect(struct checker *checker, uint64_t symaddr, size_t bytes)
 {
     bool news = false;
-    for (uint64_t at = place; at < place + bytes; at += GRAIN) {
-        if (is_expected(checker->late, at))
+    for (uint64_t at = symaddr; at < symaddr + bytes; at += GRAIN) {
+        if (is_expected(checker->delay, at))
             continue;
         uint64_t bit = expected_bit(at);
-        checker->late->expected[bit / 64] |= UINT64_C(1) << bit % 64;
+        checker->delay->expected[bit / 64] |= UINT64_C(1) << bit % 64;
         news = true;
     }
-    for (int rank = 0; news && rank < checker->space->count; rank++)
-        doorbell_ring_surely(&checker->courier_bells[rank]);
+    for (int local_rank = 0; news && local_rank < checker->space->count; local_rank++)
+        doorbell_ring_surely(&checker->courier_bells[local_rank]);
 }
 
-static bool is_awaited(const struct late *late, const struct operation *operation)
+static bool is_awaited(const struct delay *delay, const struct operation *operation)
 {
     size_t bytes = operation->is_get ? 0 : operation_extent(operation, true);
     /* We cannot tell what another machine waits for. */
     if (!operation->reachable)
         return operation->word || (bytes && bytes <= sizeof(uint64_t));
-    if (operation->word && is_expected(late, operation->word_place))
+    if (operation->word && is_expected(delay, operation->word_symaddr))
         return true;
-    return bytes &&
-           (is_expected(late, operation->place) || is_expected(late, operation->place + bytes - 1));
+    return bytes && (is_expected(delay, operation->symaddr) ||
+                     is_expected(delay, operation->symaddr + bytes - 1));
 }
 
 static uint64_t draw(struct queue *queue) { return random_next(&queue->random) >> 33; }
@@ -102,7 +103,7 @@ static void poison_local(char *start, size_t bytes)
     }
 }
 
-bool late_is_poison(const void *word, size_t bytes, uint64_t seen)
+bool delay_is_poison(const void *word, size_t bytes, uint64_t seen)
 {
     size_t offset = (uintptr_t)word % 8;
     uint64_t mask = bytes == 8 ? UINT64_MAX : (UINT64_C(1) << 8 * bytes) - 1;
@@ -172,7 +173,7 @@ static void deliver_chosen(struct queue *queue)
         held_perform(queue, chosen[i]);
 }
 
-void late_deliver(struct queue *queue, int pe)
+void delay_deliver(struct queue *queue, int pe)
 {
     for (int i = 0; i < queue->held_count; i++)
         queue->held[i]->chosen = pe == QUEUE_ALL_PES || queue->held[i]->operation.pe == pe;
@@ -181,17 +182,17 @@ void late_deliver(struct queue *queue, int pe)
 
 static bool should_hold(struct queue *queue, const struct operation *operation)
 {
-    struct late *late = queue->checker->late;
+    struct delay *delay = queue->checker->delay;
     unsigned site = operation->site;
     if (!queue->checker->settings->check_seed || operation_returns_complete(operation) ||
-        late->timeouts[site] >= TIMEOUTS_MOST)
+        delay->timeouts[site] >= TIMEOUTS_MOST)
         return false;
-    if (late->issued[site] < ALWAYS_HELD)
-        late->issued[site]++;
+    if (delay->issued[site] < ALWAYS_HELD)
+        delay->issued[site]++;
     else if (draw(queue) % ALWAYS_HELD)
         return false;
     return (operation->nonblocking || operation_extent(operation, false) <= HANDLED_MOST) &&
-           !is_awaited(late, operation);
+           !is_awaited(delay, operation);
 }
 
 static void poison_destination(const struct checker *checker, const struct operation *operation)
@@ -212,9 +213,9 @@ static void hold(struct queue *queue, const struct operation *operation)
     size_t bytes = operation->is_get ? 0 : operation_extent(operation, false);
     size_t copied = size_min(bytes, HANDLED_MOST), half = copied / 2;
     if (queue->held_count == HELD_MOST || queue->held_bytes + copied > HELD_BYTES_MOST)
-        late_deliver(queue, QUEUE_ALL_PES);
+        delay_deliver(queue, QUEUE_ALL_PES);
     struct held *held = error_calloc(1, sizeof *held + copied, operation->call);
-    int64_t span = LONGEST_HOLD >> 2 * queue->checker->late->timeouts[operation->site];
+    int64_t span = LONGEST_HOLD >> 2 * queue->checker->delay->timeouts[operation->site];
     *held = (struct held){*operation, queue->fences, clock_now() + span, .copied = copied};
     if (copied) {
         memcpy(held->copy, operation->source, half);
@@ -231,15 +232,15 @@ static void hold(struct queue *queue, const struct operation *operation)
 /* A second read of one word, with nothing between, is a wait. */
 static void notice_polling(struct checker *checker, const struct operation *operation)
 {
-    uint64_t place = operation->word ? operation->word_place : operation->place;
-    bool reads = operation_returns_complete(operation) && place != PLACE_NONE &&
+    uint64_t symaddr = operation->word ? operation->word_symaddr : operation->symaddr;
+    bool reads = operation_returns_complete(operation) && symaddr != SYMADDR_NONE &&
                  operation->shape.bytes <= sizeof(uint64_t);
-    if (reads && check_thread.polled == place + 1)
-        late_expect(checker, place, 1);
-    check_thread.polled = reads ? place + 1 : 0;
+    if (reads && check_thread.polled == symaddr + 1)
+        delay_expect(checker, symaddr, 1);
+    check_thread.polled = reads ? symaddr + 1 : 0;
 }
 
-bool late_take(struct queue *queue, const struct operation *operation, bool may_hold)
+bool delay_take(struct queue *queue, const struct operation *operation, bool may_hold)
 {
     notice_polling(queue->checker, operation);
     queue->fences += operation->ordered;
@@ -256,22 +257,22 @@ bool late_take(struct queue *queue, const struct operation *operation, bool may_
 
 static void deliver_due(struct queue *queue, int64_t now)
 {
-    struct late *late = queue->checker->late;
+    struct delay *delay = queue->checker->delay;
     unsigned blamed = SITES_MAX;
     for (int i = 0; i < queue->held_count; i++) {
         struct held *held = queue->held[i];
         unsigned site = held->operation.site;
-        if (now < held->due && !is_awaited(late, &held->operation))
+        if (now < held->due && !is_awaited(delay, &held->operation))
             continue;
-        if (now >= held->due && site != blamed && late->timeouts[site] < TIMEOUTS_MOST)
-            late->timeouts[blamed = site]++;
+        if (now >= held->due && site != blamed && delay->timeouts[site] < TIMEOUTS_MOST)
+            delay->timeouts[blamed = site]++;
         held->chosen = true;
         choose_before(queue, &held->operation, held->fences);
     }
     deliver_chosen(queue);
 }
 
-bool late_deliver_due(struct checker *checker)
+bool delay_deliver_due(struct checker *checker)
 {
     int64_t now = clock_now();
     bool remain = false;

@@ -1,0 +1,21 @@
+/* What happens when an instance cannot go on: a PE is lost, PEs disagree in a collective, or a
+ * deadline passes. The job ends, unless the program asked at init that errors be returned. Then the
+ * instance's status is set for good, every wait gives up with it, and its callers pass it up. */
+#pragma once
+
+#include "base/error.h"
+
+#include <pthread.h>
+
+struct instance;
+
+struct failure {
+    bool returns; /* the program asked that errors be returned */
+    pthread_mutex_t lock;
+    char text[ERROR_TEXT_MAX]; /* the first reason; it holds still once the status is set */
+};
+
+/* Ends the job as error_fatal() does, or else fails the instance on every PE with -code. Returns
+ * the instance's status, which is that of its first failure. */
+int failure_raise(struct instance *instance, int code, const char *call, const char *format, ...)
+    PRINTF_LIKE(4, 5) __attribute__((cold));

@@ -1,0 +1,13 @@
+/* Work in the order of a CUDA stream. It is checked here, where the mistake is made. */
+#pragma once
+
+#include "gpu/gpu.h"
+
+/* The symmetric end is `dest` for a put, and `source` otherwise. */
+void stream_ops_copy(bool put, void *dest, const void *source, size_t bytes, int pe,
+                     struct CUstream_st *stream, const char *call);
+
+void stream_ops_step(struct gpu_step step, struct CUstream_st *stream, const char *call);
+
+/* NULL gives a team with no members. */
+shmemx_cuda_team_t stream_ops_team(const struct team *team, const char *call);
