@@ -14,26 +14,39 @@ target_include_directories(test_support PUBLIC support ${CMOCKA_INCLUDE})
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 target_link_libraries(test_support PUBLIC ${CMOCKA_LIBRARY} Threads::Threads m)
 
-# Status 77 skips. The label "threads" selects a test for ThreadSanitizer.
+if(ISOMEM_SANITIZE MATCHES address)
+  # gcc 12's leak checker guesses where a plugin's thread-local variables are, and crashes when
+  # they happen to lie 16 bytes into a page.
+  set(test_environment LSAN_OPTIONS=intercept_tls_get_addr=0)
+endif()
+
+# Status 77 skips, and so does a skip in Python's unittest.
+# The label "threads" selects a test for ThreadSanitizer.
 function(isomem_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT;LABELS")
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
-  if(ISOMEM_SANITIZE MATCHES address)
-    # gcc 12's leak checker guesses where a plugin's thread-local variables are, and crashes when
-    # they happen to lie 16 bytes into a page.
-    list(APPEND arg_ENVIRONMENT LSAN_OPTIONS=intercept_tls_get_addr=0)
-  endif()
+  list(APPEND arg_ENVIRONMENT ${test_environment})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77
+                       SKIP_REGULAR_EXPRESSION "\nOK .skipped="
                        ENVIRONMENT "${arg_ENVIRONMENT}" LABELS "${arg_LABELS}")
 endfunction()
 
 # A cmocka program. It links the library, or with INTERNAL its hidden parts. Unless it has a main(),
-# it gets that of support/listed.c.
+# it gets that of support/listed.c, and each case is the test NAME.CASE.
 function(isomem_cmocka_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "INTERNAL" "" "SOURCES;LABELS")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE test_listed $<IF:$<BOOL:${arg_INTERNAL}>,isomem_parts,isomem>)
-  isomem_add_test(${name} COMMAND ${name} LABELS ${arg_LABELS})
+  list(GET arg_SOURCES 0 first)
+  file(STRINGS ${first} has_main REGEX "^int main")
+  if(has_main)
+    isomem_add_test(${name} COMMAND ${name} LABELS ${arg_LABELS})
+    return()
+  endif()
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}.cmake)
+  file(GENERATE OUTPUT ${script} CONTENT "include(\"${PROJECT_SOURCE_DIR}/tests/support/cases.cmake\")
+isomem_list_cases(${name} \"$<TARGET_FILE:${name}>\" \"${test_environment}\" \"${arg_LABELS}\")\n")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
 # A correct program, which runs under oshrun on each count of PES, and once in each other setup.

@@ -20,6 +20,10 @@ static struct {
 } scenarios[SCENARIOS_MAX];
 static int scenario_count;
 
+int tests_skipped;
+
+int tests_status(int failed) { return failed ? EXIT_FAILURE : tests_skipped ? STATUS_SKIPPED : 0; }
+
 void scenario_register(const char *name, void (*run)(void))
 {
     CHECK(scenario_count < SCENARIOS_MAX);

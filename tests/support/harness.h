@@ -25,6 +25,15 @@
 
 #include <cmocka.h>
 
+/* cmocka gives 0 for skipped tests. These give ctest's status for them, unless one has failed. */
+#define STATUS_SKIPPED 77
+#undef skip
+#define skip() (tests_skipped++, _skip(__FILE__, __LINE__))
+#define _cmocka_run_group_tests(...) tests_status(_cmocka_run_group_tests(__VA_ARGS__))
+
+extern int tests_skipped;
+int tests_status(int failed);
+
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
 #define SCENARIO(name)                                                                             \

@@ -39,6 +39,11 @@ uint64_t draw(uint64_t limit)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && !strcmp(argv[1], "--list")) {
+        for (size_t i = 0; i < test_count; i++)
+            puts(tests[i].name);
+        return 0;
+    }
     scenario_dispatch(argc, argv);
     cmocka_set_test_filter(getenv("TEST_FILTER"));
     return _cmocka_run_group_tests(argv[0], tests, test_count, NULL, NULL);
