@@ -110,8 +110,8 @@ typedef enum {
     SHMEMX_TYPE_LONG_DOUBLE,
     SHMEMX_TYPE_COMPLEX_FLOAT,
     SHMEMX_TYPE_COMPLEX_DOUBLE,
-    SHMEMX_TYPE_HALF,    /* these two have only the sum, */
-    SHMEMX_TYPE_BFLOAT16 /* which is taken in float and rounded once */
+    SHMEMX_TYPE_HALF,    /* these two are reduced in float, */
+    SHMEMX_TYPE_BFLOAT16 /* and rounded once */
 } shmemx_type_t;
 
 typedef enum {

@@ -25,6 +25,9 @@ isomem_objects(isomem_layers ${layers})
 isomem_objects(isomem_fronts ${fronts})
 set_source_files_properties(base/plugin.c PROPERTIES COMPILE_DEFINITIONS
   "INSTALL_PREFIX=\"${CMAKE_INSTALL_PREFIX}\";PLUGIN_FOLDER=\"${CMAKE_INSTALL_LIBDIR}/isomem\"")
+# A reduction must give the same bits on every processor, and its choices must vectorise.
+set_source_files_properties(collective/reducer.c PROPERTIES COMPILE_OPTIONS
+  "-ffp-contract=off;-fno-trapping-math")
 set(objects $<TARGET_OBJECTS:isomem_layers> $<TARGET_OBJECTS:isomem_fronts>)
 
 # For the commands and the unit tests, which take only the pieces that they use.

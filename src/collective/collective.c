@@ -1,5 +1,6 @@
 #include "collective/collective.h"
 
+#include "collective/buffers.h"
 #include "collective/inspect_team.h"
 #include "collective/local.h"
 #include "collective/span.h"
@@ -14,6 +15,27 @@ static uint64_t symaddr_of(const struct job *job, const void *address, size_t by
     if (UNLIKELY(symaddr == SYMADDR_NONE))
         space_reject(space, address, bytes, role, job->what->call);
     return symaddr;
+}
+
+/* For buffers whose ranges overlap. */
+static bool overlap_is_harmless(const struct job *job)
+{
+    const struct collective *what = job->what;
+    const struct team *team = job->team;
+    bool same = what->dest == what->source;
+    struct strides all = job->shape;
+    switch (what->step) {
+    case STEP_BROADCAST: return same || what->root != team->me;
+    case STEP_FCOLLECT:
+        return what->source == (char *)what->dest + (size_t)team->me * job->bytes ||
+               (same && job->bytes <= NOTE_DATA);
+    case STEP_ALLTOALL:
+        all.count *= (size_t)team->size;
+        return (same && team->size == 1 && all.dest_step <= all.source_step) ||
+               buffers_interleave(what->dest, what->source, &all);
+    case STEP_REDUCE_SCATTER: return same && team->size == 1;
+    default: return same;
+    }
 }
 
 static void job_prepare(struct job *job)
@@ -47,23 +69,27 @@ static void job_prepare(struct job *job)
         dest_bytes = strides_extent(&job->shape, job->shape.dest_step);
         job->shape.count = what->count;
     }
-    if ((what->step == STEP_REDUCE_SCATTER || what->step == STEP_ALLTOALL) && pes > 1 &&
-        dest_bytes && what->dest == what->source)
-        error_fatal(what->call, "dest and source are both %p; this collective needs two buffers",
-                    what->dest);
     /* A member of a collect that gives nothing still takes. */
     job->dest = dest_bytes ? symaddr_of(job, what->dest, dest_bytes, "dest")
                            : space_symaddr(&job->team->instance->space, what->dest, 1);
     if (what->skip_root && job->bytes && job->team->span)
-        job_check_dest(job, job->bytes); /* the root puts to the others' */
+        symaddr_of(job, what->dest, job->bytes, "dest"); /* the root puts to the others' */
     job->source = globals_hold_constant((uintptr_t)what->source, source_bytes)
                       ? SYMADDR_NONE
                       : symaddr_of(job, what->source, source_bytes, "source");
+    if (UNLIKELY(what->step != STEP_COLLECT &&
+                 buffers_overlap(what->dest, dest_bytes, what->source, source_bytes)) &&
+        !overlap_is_harmless(job))
+        buffers_reject(what->dest, dest_bytes, what->source, source_bytes, what->call);
 }
 
-void job_check_dest(const struct job *job, size_t bytes)
+void job_check_dest(const struct job *job, size_t bytes, size_t own_offset)
 {
-    symaddr_of(job, job->what->dest, bytes, "dest");
+    const struct collective *what = job->what;
+    symaddr_of(job, what->dest, bytes, "dest");
+    if (what->step == STEP_COLLECT && what->source != (char *)what->dest + own_offset &&
+        buffers_overlap(what->dest, bytes, what->source, job->bytes))
+        buffers_reject(what->dest, bytes, what->source, job->bytes, what->call);
     if (UNLIKELY(inspect_on))
         inspect_job_dest(bytes);
 }

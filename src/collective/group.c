@@ -242,9 +242,10 @@ static void meet_tree(const struct group *group, const struct signature *signatu
                 below < 0 ? member_note(group, i) : &members[below + i].seat->merged;
             if (UNLIKELY(!notes_agree(note, member_note(group, group->me))))
                 group_reject(group);
-            if (merge)
-                note_merge(merge, branch->merged.data, note, i == first);
         }
+        /* Only the top combines, so the order is the team's, as it is for larger arrays. */
+        for (int i = 0; climbing && merge && width <= BRANCHING && i < group->count; i++)
+            note_merge(merge, branch->merged.data, member_note(group, i), i == 0);
         if (climbing) {
             atomic_store_explicit(&branch->arrived, 0, memory_order_relaxed);
             note_post(&branch->merged, group->round, signature);

@@ -17,7 +17,7 @@ struct job {
  * each says where its own is. */
 struct part {
     uint64_t symaddr;
-    size_t bytes;
+    size_t bytes, offset;
 };
 
 /* Where a member's arrays are. Sources differ in a gather in place. */
@@ -36,8 +36,8 @@ static inline void job_check_arrays(const struct job *job, const struct places *
                     first->dest != job->dest ? "dest" : "source", job->team->pes[0]);
 }
 
-/* A collect learns its total late. */
-void job_check_dest(const struct job *job, size_t bytes);
+/* A collect learns its total late, and where its own part goes. */
+void job_check_dest(const struct job *job, size_t bytes, size_t own_offset);
 
 /* A place in the memory of a member on this machine. */
 static inline char *job_at(const struct job *job, uint64_t symaddr, int member)

@@ -106,12 +106,14 @@ static bool fcollect(const struct job *job)
 static bool collect(const struct job *job)
 {
     const struct group *group = &job->team->group;
-    *(struct part *)group_data(group) = (struct part){job->source, job->bytes};
+    *(struct part *)group_data(group) = (struct part){job->source, job->bytes, 0};
     meet(job);
-    size_t total = 0;
-    for (int member = 0; member < group->count; member++)
+    size_t total = 0, own_offset = 0;
+    for (int member = 0; member < group->count; member++) {
+        own_offset = member == group->me ? total : own_offset;
         total += ((const struct part *)group_data_of(group, member))->bytes;
-    job_check_dest(job, total);
+    }
+    job_check_dest(job, total, own_offset);
     char *dest = job->what->dest;
     for (int member = 0; total && member < group->count; member++) {
         const struct part *part = group_data_of(group, member);

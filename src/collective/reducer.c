@@ -3,35 +3,57 @@
 #include "base/error.h"
 #include "collective/float16.h"
 
+#include <math.h>
+
 /* The factor 1U keeps small unsigned types from being promoted to an int, which may overflow. */
 #define APPLY_sum(a, b) ((a) + (b))
-#define APPLY_prod(a, b) ((a) * (b))
-#define APPLY_uprod(a, b) (1U * (a) * (b))
+#define APPLY_prod(a, b) (1U * (a) * (b))
 #define APPLY_min(a, b) ((b) < (a) ? (b) : (a))
 #define APPLY_max(a, b) ((b) > (a) ? (b) : (a))
 #define APPLY_and(a, b) ((a) & (b))
 #define APPLY_or(a, b) ((a) | (b))
 #define APPLY_xor(a, b) ((a) ^ (b))
-#define APPLY_half(a, b) ((a) + half_widen(b))
-#define APPLY_bfloat16(a, b) ((a) + bfloat16_widen(b))
 
-#define COMBINE_AT(level, name, op, A, B)                                                          \
+/* Of two NaNs the processor keeps the first, and a compiler may swap the operands in a loop's tail.
+ * So it is never given two different ones. */
+#define APPLY_fsum(a, b) ((a) + ((a) != (a) ? (a) : (b)))
+#define APPLY_fprod(a, b) ((a) * ((a) != (a) ? (a) : (b)))
+
+/* IEEE 754's minimum and maximum: a NaN wins, and -0 is below +0. */
+#define SIGN_OF(a) _Generic(a, float : copysignf, double : copysign, default : copysignl)(1, a)
+#define APPLY_fmin(a, b)                                                                           \
+    (((a) != (a)) | ((a) < (b)) | (((a) == (b)) & (SIGN_OF(a) < 0)) ? (a) : (b))
+#define APPLY_fmax(a, b)                                                                           \
+    (((a) != (a)) | ((a) > (b)) | (((a) == (b)) & (SIGN_OF(a) > 0)) ? (a) : (b))
+
+/* An array of T that may start at any address. */
+#define UNALIGNED(name, T) typedef __typeof__(T) __attribute__((aligned(1))) name
+
+/* `load` converts an element of `b` to the type A. */
+#define COMBINE_AT(level, name, op, A, B, load)                                                    \
     level##_TARGET static void name##_##level(void *out, const void *a, const void *b, size_t n)   \
     {                                                                                              \
-        _Pragma("omp simd") for (size_t i = 0; i < n; i++)((A *)out)[i] =                          \
-            (A)APPLY_##op(((const A *)a)[i], ((const B *)b)[i]);                                   \
+        UNALIGNED(left, A);                                                                        \
+        UNALIGNED(right, B);                                                                       \
+        _Pragma("omp simd") for (size_t i = 0; i < n; i++)                                         \
+        {                                                                                          \
+            A x = ((const left *)a)[i], y = load(((const right *)b)[i]);                           \
+            ((left *)out)[i] = (A)APPLY_##op(x, y);                                                \
+        }                                                                                          \
     }
 
 #define CONVERT_AT(level, name, function, Out, In)                                                 \
     level##_TARGET static void name##_##level(void *out, const void *in, size_t n)                 \
     {                                                                                              \
-        _Pragma("omp simd") for (size_t i = 0; i < n; i++)((Out *)out)[i] =                        \
-            function(((const In *)in)[i]);                                                         \
+        UNALIGNED(to, Out);                                                                        \
+        UNALIGNED(from, In);                                                                       \
+        _Pragma("omp simd") for (size_t i = 0; i < n; i++)((to *)out)[i] =                         \
+            function(((const from *)in)[i]);                                                       \
     }
 
 #define AT_ALL_LEVELS(AT, ...)                                                                     \
     AT(VECTOR_BASE, __VA_ARGS__) AT(VECTOR_256, __VA_ARGS__) AT(VECTOR_512, __VA_ARGS__)
-#define COMBINE(op, type, T) AT_ALL_LEVELS(COMBINE_AT, op##_##type, op, T, T)
+#define COMBINE(op, type, T) AT_ALL_LEVELS(COMBINE_AT, op##_##type, op, T, T, (T))
 #define LEVELS(name)                                                                               \
     {                                                                                              \
         name##_VECTOR_BASE, name##_VECTOR_256, name##_VECTOR_512                                   \
@@ -40,18 +62,40 @@
 /* Signed integers share the unsigned ones' operators, but for the order. */
 /* clang-format off */
 #define INTEGER(bits) \
-    COMBINE(sum, u##bits, uint##bits##_t) COMBINE(uprod, u##bits, uint##bits##_t) \
+    COMBINE(sum, u##bits, uint##bits##_t) COMBINE(prod, u##bits, uint##bits##_t) \
     COMBINE(min, u##bits, uint##bits##_t) COMBINE(max, u##bits, uint##bits##_t) \
     COMBINE(min, i##bits, int##bits##_t) COMBINE(max, i##bits, int##bits##_t) \
     COMBINE(and, u##bits, uint##bits##_t) COMBINE(or, u##bits, uint##bits##_t) \
     COMBINE(xor, u##bits, uint##bits##_t)
 /* clang-format on */
-#define COMPLEX(type, T) COMBINE(sum, type, T) COMBINE(prod, type, T)
-#define REAL(type, T) COMPLEX(type, T) COMBINE(min, type, T) COMBINE(max, type, T)
-#define FLOAT16(type)                                                                              \
-    AT_ALL_LEVELS(COMBINE_AT, sum_##type, type, float, uint16_t)                                   \
-    AT_ALL_LEVELS(CONVERT_AT, widen_##type, type##_widen, float, uint16_t)                         \
+#define REAL(type, T)                                                                              \
+    COMBINE(fsum, type, T) COMBINE(fprod, type, T) COMBINE(fmin, type, T) COMBINE(fmax, type, T)
+
+#define COMPLEX_SUM_AT(level, type, real)                                                          \
+    static void sum_##type##_##level(void *out, const void *a, const void *b, size_t n)            \
+    {                                                                                              \
+        fsum_##real##_##level(out, a, b, 2 * n);                                                   \
+    }
+
+/* The product has one scalar loop for all processors: vector code would fuse its multiplications
+ * and additions for some elements only. */
+#define COMPLEX(type, real, T)                                                                     \
+    AT_ALL_LEVELS(COMPLEX_SUM_AT, type, real)                                                      \
+    static void prod_##type(void *out, const void *a, const void *b, size_t n)                     \
+    {                                                                                              \
+        UNALIGNED(element, T);                                                                     \
+        for (size_t i = 0; i < n; i++)                                                             \
+            ((element *)out)[i] = ((const element *)a)[i] * ((const element *)b)[i];               \
+    }
+
+#define COMBINE16(op, type)                                                                        \
+    AT_ALL_LEVELS(COMBINE_AT, op##_##type, op, float, uint16_t, type##_widen)
+/* clang-format off */
+#define FLOAT16(type) \
+    COMBINE16(fsum, type) COMBINE16(fprod, type) COMBINE16(fmin, type) COMBINE16(fmax, type) \
+    AT_ALL_LEVELS(CONVERT_AT, widen_##type, type##_widen, float, uint16_t) \
     AT_ALL_LEVELS(CONVERT_AT, narrow_##type, type##_narrow, uint16_t, float)
+/* clang-format on */
 
 INTEGER(8)
 INTEGER(16)
@@ -60,22 +104,28 @@ INTEGER(64)
 REAL(f32, float)
 REAL(f64, double)
 REAL(f80, long double)
-COMPLEX(c32, float _Complex)
-COMPLEX(c64, double _Complex)
+COMPLEX(c32, f32, float _Complex)
+COMPLEX(c64, f64, double _Complex)
 FLOAT16(half)
 FLOAT16(bfloat16)
 
 #define INTEGER_ROW(sign, bits)                                                                    \
     (bits) / 8,                                                                                    \
     {                                                                                              \
-        LEVELS(sum_u##bits), LEVELS(uprod_u##bits), LEVELS(min_##sign##bits),                      \
+        LEVELS(sum_u##bits), LEVELS(prod_u##bits), LEVELS(min_##sign##bits),                       \
             LEVELS(max_##sign##bits), LEVELS(and_u##bits), LEVELS(or_u##bits), LEVELS(xor_u##bits) \
     }
 #define REAL_ROW(type, T)                                                                          \
-    sizeof(T), { LEVELS(sum_##type), LEVELS(prod_##type), LEVELS(min_##type), LEVELS(max_##type) }
+    sizeof(T),                                                                                     \
+    {                                                                                              \
+        LEVELS(fsum_##type), LEVELS(fprod_##type), LEVELS(fmin_##type), LEVELS(fmax_##type)        \
+    }
 #define COMPLEX_ROW(type, T)                                                                       \
-    sizeof(T), { LEVELS(sum_##type), LEVELS(prod_##type) }
-#define FLOAT16_ROW(type) 2, {LEVELS(sum_##type)}, LEVELS(widen_##type), LEVELS(narrow_##type)
+    sizeof(T),                                                                                     \
+    {                                                                                              \
+        LEVELS(sum_##type), { prod_##type, prod_##type, prod_##type }                              \
+    }
+#define FLOAT16_ROW(type) REAL_ROW(type, uint16_t), LEVELS(widen_##type), LEVELS(narrow_##type)
 
 static const struct {
     const char *name;

@@ -65,6 +65,11 @@ static void put_parts(const struct job *job, int to, const size_t *offsets, int 
     put_dest(job, to, start, dest + start, end - start);
 }
 
+static size_t *part_offset(const struct group *group, int member)
+{
+    return &((struct part *)group_data_of(group, member))->offset;
+}
+
 /* Each step doubles the run of machines whose parts a leader has. Returns the total. */
 static size_t collect_as_leader(const struct job *job, struct mail *mail)
 {
@@ -82,7 +87,10 @@ static size_t collect_as_leader(const struct job *job, struct mail *mail)
     for (int i = 0; i < team->size; i++)
         offsets[i + 1] = offsets[i] + (fixed ? job->bytes : offsets[i + 1]);
     size_t total = offsets[team->size];
-    job_check_dest(job, total);
+    job_check_dest(job, total, offsets[team->me]);
+    /* The members wait, so their notes can take the answer. */
+    for (int i = 0; i < group->count; i++)
+        *part_offset(group, i) = offsets[group->members[i].index];
 
     for (int i = 0; total && i < group->count; i++) {
         const struct part *part = group_data_of(group, i);
@@ -103,15 +111,16 @@ static size_t collect_as_leader(const struct job *job, struct mail *mail)
 static void collect(const struct job *job, struct mail *mail)
 {
     struct group *group = &job->team->group;
-    *(struct part *)group_data(group) = (struct part){job->source, job->bytes};
+    *(struct part *)group_data(group) = (struct part){job->source, job->bytes, 0};
     job_finish(job);
+    const size_t *own_offset = part_offset(group, group->me);
     if (group->me == 0) {
         size_t total = collect_as_leader(job, mail);
         *(size_t *)group_data(group) = total;
     }
     job_finish(job);
     size_t total = *(const size_t *)group_data_of(group, 0);
-    job_check_dest(job, total);
+    job_check_dest(job, total, *own_offset);
     job_copy(job, job->what->dest, job_at(job, job->dest, 0), total);
 }
 
@@ -136,6 +145,14 @@ void span_move(const struct job *job)
 {
     struct mail mail = {job->team, job->what->call, 0};
     enum step step = job->what->step;
+    struct job in_place = *job;
+    if (step == STEP_FCOLLECT && job->dest == job->source) {
+        /* The others' parts would overwrite the source. */
+        size_t offset = (size_t)job->team->me * job->bytes;
+        job_copy(job, (char *)job->what->dest + offset, job->what->source, job->bytes);
+        in_place.source += offset;
+        job = &in_place;
+    }
     span_meet(job->team, &job->signature, NULL, mail.call);
     if (!job->bytes && step != STEP_COLLECT)
         return;

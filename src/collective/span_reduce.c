@@ -41,7 +41,7 @@ static void reduce_as_leader(const struct job *job, struct mail *mail)
 {
     const struct reducer *reducer = &job->reducer;
     struct reducer partial =
-        reducer->widen ? reducer_find(REDUCE_FLOAT, REDUCE_SUM, mail->call) : *reducer;
+        reducer->widen ? reducer_find(REDUCE_FLOAT, job->what->op, mail->call) : *reducer;
     size_t total = job->bytes * (job->what->step == STEP_REDUCE ? 1 : (size_t)job->team->size);
     size_t most = size_min(total, CHUNK / 2);
     char *sums = error_calloc(3, most, mail->call), *rounded = sums + 2 * most;

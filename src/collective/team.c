@@ -232,7 +232,7 @@ void team_destroy(struct team *team, const char *call)
     block_refuse(call);
     if (team == teams->world || team == teams->shared)
         error_fatal(call, "a predefined team cannot be destroyed; finalize does that");
-    context_destroy_team(team->instance, team, call);
+    context_destroy_team(&team->live_contexts, call);
     group_disband(&team->group, call);
     pthread_mutex_lock(&teams->lock);
     LIST_REMOVE(team, entry);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collective/group.h"
+#include "core/context.h"
 
 struct team {
     struct instance *instance;
@@ -12,6 +13,7 @@ struct team {
     int contexts;                  /* the number asked for at its creation */
     bool shared_domain;            /* it is the shared team, or descends from it */
     _Atomic unsigned meeting_site; /* for the checker: of the collective under way, plus one */
+    struct context_list live_contexts;
     struct group group;
     struct span *span; /* NULL if all members share this machine */
     LIST_ENTRY(team) entry;

@@ -34,6 +34,8 @@ struct context *context_create(struct instance *instance, const struct context_p
     if (instance->context_count < CONTEXTS_MAX && (context = malloc(sizeof *context))) {
         context_open(context, instance, plan);
         LIST_INSERT_HEAD(&instance->contexts, context, entry);
+        if (plan->team)
+            LIST_INSERT_HEAD(plan->team_contexts, context, team_entry);
         instance->context_count++;
     } else {
         error_set(ENOSPC, "%d contexts exist, and no more can; destroy some",
@@ -47,6 +49,8 @@ struct context *context_create(struct instance *instance, const struct context_p
 static void context_free(struct context *context, const char *call)
 {
     LIST_REMOVE(context, entry);
+    if (context->team)
+        LIST_REMOVE(context, team_entry);
     context->instance->context_count--;
     ring_destroy(&context->instance->engine, &context->ring);
     inspect_context_close(context);
@@ -62,28 +66,16 @@ void context_destroy(struct context *context, const char *call)
     pthread_mutex_unlock(&instance->lock);
 }
 
-static void context_destroy_some(struct instance *instance, bool all, const struct team *team,
-                                 const char *call)
+void context_destroy_team(struct context_list *contexts, const char *call)
 {
-    pthread_mutex_lock(&instance->lock);
-    for (struct context *at = LIST_FIRST(&instance->contexts), *next; at; at = next) {
-        next = LIST_NEXT(at, entry);
-        if (all || at->team == team) {
-            context_quiet(at, call);
-            context_free(at, call);
-        }
-    }
-    pthread_mutex_unlock(&instance->lock);
-}
-
-void context_destroy_team(struct instance *instance, const struct team *team, const char *call)
-{
-    context_destroy_some(instance, false, team, call);
+    while (!LIST_EMPTY(contexts))
+        context_destroy(LIST_FIRST(contexts), call);
 }
 
 void context_destroy_all(struct instance *instance, const char *call)
 {
-    context_destroy_some(instance, true, NULL, call);
+    while (!LIST_EMPTY(&instance->contexts))
+        context_destroy(LIST_FIRST(&instance->contexts), call);
     ring_destroy(&instance->engine, &instance->context.ring);
     inspect_context_close(&instance->context);
 }

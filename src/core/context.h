@@ -5,10 +5,14 @@
 
 #define CONTEXTS_MAX 65536
 
+/* The contexts of one team. The instance's lock guards it. */
+LIST_HEAD(context_list, context);
+
 struct context_plan {
-    struct team *team; /* NULL for the world, and then the next two are ignored */
+    struct team *team; /* NULL for the world, and then the next three are ignored */
     const int *pes;
     int npes;
+    struct context_list *team_contexts;
     long options;
     bool networked;     /* even between neighbours; the instance must have a network */
     bool direct;        /* the caller does every copy, even with an engine thread */
@@ -22,7 +26,7 @@ struct context *context_create(struct instance *instance, const struct context_p
 
 /* These complete the contexts' work first. */
 void context_destroy(struct context *context, const char *call);
-void context_destroy_team(struct instance *instance, const struct team *team, const char *call);
+void context_destroy_team(struct context_list *contexts, const char *call);
 void context_destroy_all(struct instance *instance, const char *call);
 
 void context_fence(struct context *context, const char *call);

@@ -25,7 +25,7 @@ struct context {
     struct team *team; /* NULL for the world */
     long options;
     struct queue *queue; /* the checker's view of it; NULL unless the job is checked or traced */
-    LIST_ENTRY(context) entry;
+    LIST_ENTRY(context) entry, team_entry;
 };
 
 struct instance {

@@ -77,6 +77,10 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
         error_set(EINVAL, "other threads of this PE are in a collective too; call it from one "
                           "block, or from all with the scope grid, and on one stream at a time");
         break;
+    case ISOMEM_CUDA_OVERLAP:
+        error_set(EINVAL, "dest and source overlap, which would spoil the result; use two buffers "
+                          "that lie apart");
+        break;
     case ISOMEM_CUDA_WAIT_EXPIRED:
     case ISOMEM_CUDA_SIGNED_WAIT_EXPIRED: describe_wait(fault); break;
     case ISOMEM_CUDA_BARRIER_EXPIRED:

@@ -52,6 +52,11 @@ void element_make(struct type type, void *element, uint64_t seed)
         memcpy(element, bits, type.bytes);
 }
 
+void element_make_sign(struct type type, void *element, uint64_t seed)
+{
+    number_store(type, element, mix(seed) % 2 ? 1 : -1);
+}
+
 void elements_make(struct type type, void *elements, size_t count, uint64_t seed)
 {
     seed = mix(seed);

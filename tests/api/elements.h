@@ -28,3 +28,6 @@ int element_order(struct type type, const void *a, const void *b);
 
 /* `op` is one of sum, prod, min, max, and, or, xor; what follows it in the text is ignored. */
 void element_combine(struct type type, const char *op, void *into, const void *with);
+
+/* 1 or -1, of a real or complex type. */
+void element_make_sign(struct type type, void *element, uint64_t seed);

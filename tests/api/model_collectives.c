@@ -18,6 +18,9 @@ static void source_element(const struct model *model, void *element, int member,
 {
     int pe = model->party->start + member * model->party->stride;
     element_make(model->routine->type, element, mix((uint64_t)pe + model->nelems) + i);
+    /* A product of more factors would be rounded. */
+    if (member >= 8 && model->routine->type.kind >= KIND_REAL && op_has(model->routine, "prod"))
+        element_make_sign(model->routine->type, element, (uint64_t)pe + i);
 }
 
 /* In a collect the members give different amounts, and some nothing. */

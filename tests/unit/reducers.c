@@ -52,6 +52,28 @@ LISTED_TEST(every_operator_agrees_with_plain_arithmetic)
     }
 }
 
+LISTED_TEST(a_nan_wins_on_either_side_at_every_width)
+{
+    static const int types[] = {REDUCE_FLOAT, REDUCE_HALF, REDUCE_BFLOAT16};
+    for (enum vector_level level = 0; level <= cpu_vector_level(); level++) {
+        for (size_t i = 0; i < 2 * COUNT_OF(types); i++) {
+            struct reducer reducer =
+                reducer_find_at(level, types[i / 2], i % 2 ? REDUCE_MIN : REDUCE_MAX, "test");
+            /* All ones is a NaN in every format, and zeros are a number. */
+            char sides[2][LONGEST * sizeof(float)] = {{0}};
+            for (size_t at = 0; at < LONGEST; at++)
+                memset(sides[draw(2)] + at * reducer.bytes, 0xff, reducer.bytes);
+            reducer_update(&reducer, sides[0], sides[1], LONGEST);
+            float results[LONGEST];
+            memcpy(results, sides[0], sizeof results);
+            if (reducer.widen)
+                reducer.widen(results, sides[0], LONGEST);
+            for (size_t at = 0; at < LONGEST; at++)
+                assert_true(isnan(results[at]));
+        }
+    }
+}
+
 static const struct format {
     int type, fraction_bits, bias;
     uint16_t infinity;

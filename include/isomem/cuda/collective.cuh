@@ -34,6 +34,15 @@ ISOMEM_DEVICE int member_index(team members, const char *call)
     return index;
 }
 
+/* `in_place` is the one source that may lie in `dest`. */
+ISOMEM_DEVICE void check_apart(const void *dest, size_t dest_bytes, const void *source,
+                               size_t source_bytes, const void *in_place, const char *call)
+{
+    auto to = uintptr_t(dest), from = uintptr_t(source);
+    if (source != in_place && (to - from < source_bytes || from - to < dest_bytes))
+        fail(ISOMEM_CUDA_OVERLAP, call);
+}
+
 /* `index` may have gone round once. */
 ISOMEM_DEVICE int member_pe(team members, int index)
 {
@@ -118,6 +127,7 @@ ISOMEM_DEVICE void allgather(team members, T *dest, const detail::same<T> *sourc
     if (nelems) {
         size_t part = detail::bytes_of<T>(nelems), parts = size_t(members.size);
         detail::locate(dest, part > SIZE_MAX / parts ? SIZE_MAX : part * parts, call);
+        detail::check_apart(dest, part * parts, source, part, dest + size_t(me) * nelems, call);
     }
     T *mine = dest + size_t(me) * nelems;
     barrier<Scope>(members, call);
@@ -138,6 +148,7 @@ ISOMEM_DEVICE void sum(team members, T *dest, const detail::same<T> *source, siz
     if (nelems) {
         to = detail::locate(dest, detail::bytes_of<T>(nelems), call);
         from = detail::locate(source, detail::bytes_of<T>(nelems), call);
+        detail::check_apart(dest, nelems * sizeof(T), source, nelems * sizeof(T), dest, call);
     }
     size_t slice = (nelems + size_t(members.size) - 1) / size_t(members.size);
     size_t end = (me + 1) * slice < nelems ? (me + 1) * slice : nelems;

@@ -58,6 +58,7 @@ enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_GRID_EXPIRED,        /* seen: blocks that came, value: all */
     ISOMEM_CUDA_NOTIFY_EXPIRED,      /* value */
     ISOMEM_CUDA_FRONT,               /* the interface that opened the GPU knows the meaning */
+    ISOMEM_CUDA_OVERLAP,
 };
 
 /* For ISOMEM_CUDA_FRONT, aclshmem gives one of its rules as the PE, or this. */

@@ -14,8 +14,12 @@ static int create(shmem_team_t handle, long options, shmem_ctx_t *ctx, const cha
     if (options & ~(SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE))
         return error_report(
             call, error_set(EINVAL, "the options %#lx are not SHMEM_CTX_ flags", options));
-    struct context_plan plan = {handle == SHMEM_TEAM_WORLD ? NULL : team, team->pes, team->size,
-                                .options = options, .shared_domain = team->shared_domain};
+    struct context_plan plan = {handle == SHMEM_TEAM_WORLD ? NULL : team,
+                                team->pes,
+                                team->size,
+                                &team->live_contexts,
+                                .options = options,
+                                .shared_domain = team->shared_domain};
     *ctx = (shmem_ctx_t)context_create(team->instance, &plan);
     return error_report(call, *ctx ? 0 : -ENOSPC);
 }

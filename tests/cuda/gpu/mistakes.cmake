@@ -18,7 +18,9 @@ set(mistakes
   "shmemx::barrier: ${anywhere} timed out with 2 of 3 blocks"
   "aclshmemx_sdma_qp_put_nbi: ${anywhere} QP 5 is out of range"
   "aclshmemx_sdma_put_nbi: ${anywhere} .*align"
-  "aclshmemx_udma_quiet: ${anywhere} UDMA was not chosen at init")
+  "aclshmemx_udma_quiet: ${anywhere} UDMA was not chosen at init"
+  "shmemx::sum: ${anywhere} dest and source overlap"
+  "shmemx::allgather: ${anywhere} dest and source overlap")
 
 # `add` is a function such as isomem_gpu_test.
 function(add_mistake_tests add program)

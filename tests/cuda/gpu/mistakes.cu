@@ -37,7 +37,9 @@ static __global__ void in_blocks(int mistake, uint64_t *words)
         break;
     case 14: aclshmemx_sdma_qp_put_nbi(words, words, 1024, 64, 1, 0, 5, EVENT_ID0); break;
     case 15: aclshmemx_sdma_put_nbi(words, words, 1000, 64, 1, 0, EVENT_ID0); break;
-    default: aclshmemx_udma_quiet(0); break;
+    case 16: aclshmemx_udma_quiet(0); break;
+    case 17: sum(world(), words + 1, words, 2); break;
+    default: allgather(world(), words, words, 1); break;
     }
 }
 
@@ -49,7 +51,7 @@ int main(int, char **argv)
     attr.option_attr.data_op_engine_type = ACLSHMEM_DATA_OP_SDMA;
     if (aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attr))
         return EXIT_FAILURE;
-    gpu_array<uint64_t> words(2);
+    gpu_array<uint64_t> words(3);
     auto *unpinned = static_cast<uint64_t *>(shmem_malloc(8));
     if (shmem_my_pe() == 1 && mistake < 12)
         launch(in_one_thread, 2, 4, 0, nullptr, mistake, words.data, unpinned);
