@@ -2,7 +2,7 @@
 # The suffix is how Debian tells mpicc.openmpi from mpicc.mpich.
 set(usr ${CPACK_TEMPORARY_DIRECTORY}/usr)
 file(MAKE_DIRECTORY ${usr}/bin ${usr}/share/man/man1)
-foreach(command oshcc oshc++ oshrun oshinfo)
+foreach(command oshcc oshc++ oshCC oshcxx oshrun oshinfo)
   file(CREATE_LINK ${CPACK_PACKAGING_INSTALL_PREFIX}/bin/${command}
        ${usr}/bin/${command}.isomem SYMBOLIC)
   file(CREATE_LINK ${CPACK_PACKAGING_INSTALL_PREFIX}/share/man/man1/${command}.1

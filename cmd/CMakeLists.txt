@@ -1,4 +1,5 @@
-add_executable(oshrun oshrun/main.c oshrun/options.c oshrun/binding.c oshrun/relay.c oshrun/spawn.c)
+add_executable(oshrun oshrun/main.c oshrun/options.c oshrun/binding.c oshrun/oom.c
+               oshrun/relay.c oshrun/sink.c oshrun/spawn.c)
 if(PkgConfig_FOUND)
   pkg_check_modules(HWLOC QUIET IMPORTED_TARGET hwloc>=2.5)
 endif()
@@ -15,6 +16,18 @@ set_target_properties(oshcxx PROPERTIES OUTPUT_NAME oshc++)
 target_compile_definitions(oshcxx PRIVATE FOR_CXX)
 set_source_files_properties(oshcc.c PROPERTIES COMPILE_DEFINITIONS
   "INCLUDE_FROM_BIN=\"../include\";LIB_FROM_BIN=\"../${CMAKE_INSTALL_LIBDIR}\"")
+
+# Other names of oshc++. They are installed before oshcc, which so wins where letter case is ignored.
+file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(name oshCC oshcxx)
+  set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
+  if(NOT EXISTS ${link})
+    file(CREATE_LINK oshc++ ${link} SYMBOLIC)
+  endif()
+  file(CREATE_LINK oshc++.1 ${CMAKE_CURRENT_BINARY_DIR}/${name}.1 SYMBOLIC)
+  install(FILES ${link} TYPE BIN)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endforeach()
 
 add_executable(oshinfo oshinfo.c)
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,12 +20,32 @@
 #endif
 
 static const char usage[] =
-    "Usage: " NAME " [--check] [--show] COMPILER-ARGUMENT...\n"
+    "Usage: %s [--check] [--show] COMPILER-ARGUMENT...\n"
     "Compiles and links a program with isomem.\n\n"
-    "  --check  build a program that checks itself, and reports its data races\n"
-    "  --show   print the compiler's command line instead of running it\n"
-    "  --help   print this text\n\n"
+    "  --check           build a program that checks itself, and reports its data races\n"
+    "  --show            print the compiler's command line instead of running it\n"
+    "  --showme:compile  print only the flags for compiling\n"
+    "  --showme:link     print only the flags for linking\n"
+    "  --help            print this text\n\n"
     "The compiler is " COMPILER ", or the command in the variable " VARIABLE ".\n";
+
+/* A command line. It ends in NULL. */
+struct words {
+    char **list;
+    size_t count;
+};
+
+static PRINTF_LIKE(2, 3) void add(struct words *words, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    char **list = reallocarray(words->list, words->count + 2, sizeof *list);
+    if (!list || vasprintf(&list[words->count++], format, values) < 0)
+        error_fatal(NAME, "no memory is left");
+    va_end(values);
+    list[words->count] = NULL;
+    words->list = list;
+}
 
 static bool is_one_of(const char *word, const char *const *words)
 {
@@ -33,14 +54,16 @@ static bool is_one_of(const char *word, const char *const *words)
     return *words;
 }
 
-/* Paths are relative to this program, so that an installation can be moved. */
-static char *beside_us(const char *relative)
+/* Paths are relative to this program, so that an installation can be moved. The result
+ * lasts until the next call. */
+static const char *beside_us(const char *relative)
 {
+    static char resolved[PATH_MAX];
     char path[2 * PATH_MAX];
     char *found = realpath("/proc/self/exe", path);
     if (found) {
         snprintf(strrchr(path, '/'), PATH_MAX, "/%s", relative);
-        found = realpath(path, NULL);
+        found = realpath(path, resolved);
     }
     if (!found) {
         fprintf(stderr, NAME ": cannot find %s; install isomem again\n", path);
@@ -49,10 +72,39 @@ static char *beside_us(const char *relative)
     return found;
 }
 
-static void show(const char **command)
+static int finish_output(void)
 {
-    for (; *command; command++)
-        printf(strpbrk(*command, " \t") ? "'%s'%c" : "%s%c", *command, command[1] ? ' ' : '\n');
+    if (!fflush(stdout) && !ferror(stdout))
+        return EXIT_SUCCESS;
+    fprintf(stderr, NAME ": cannot write to standard output: %s\n", strerror(errno));
+    return EXIT_FAILURE;
+}
+
+/* Prints a word so that a shell reads it back unchanged. */
+static void print_quoted(const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-";
+    const char *at = word;
+    while (*at && (strchr(plain, *at) || (unsigned char)*at > 127))
+        at++;
+    if (*word && !*at) {
+        fputs(word, stdout);
+        return;
+    }
+    putchar('\'');
+    for (; *word; word++)
+        *word == '\'' ? fputs("'\\''", stdout) : putchar(*word);
+    putchar('\'');
+}
+
+static int show(const struct words *words)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        print_quoted(words->list[i]);
+        putchar(i + 1 < words->count ? ' ' : '\n');
+    }
+    return finish_output();
 }
 
 /* -Wp gets the instrumentation past the driver, which would link the sanitizer's own library. The
@@ -70,68 +122,118 @@ static const char *const check_compiling[] = {"-Wp,-fsanitize=thread",
 static const char check_clang[] =
     "-Wp,-mllvm,-enable-tail-merge=false,-mllvm,-simplifycfg-sink-common=false";
 
-static const char **add_check_linking(const char **next, const char *library)
+/* Such as "ccache gcc -m64": split at spaces, and never given to a shell. */
+static void add_compiler(struct words *words)
 {
-    static char options[PATH_MAX + 32];
-    snprintf(options, sizeof options, "@%s/isomem/race.options", library);
-    *next++ = options;
-    *next++ = "-lisomem_race";
-    return next;
+    static const char spaces[] = " \t\r\n";
+    const char *at = getenv(VARIABLE);
+    while (at && *(at += strspn(at, spaces))) {
+        int length = (int)strcspn(at, spaces);
+        add(words, "%.*s", length, at);
+        at += length;
+    }
+    if (!words->count)
+        add(words, COMPILER);
+}
+
+static void add_check_compiling(struct words *words)
+{
+    const char *compiler = getenv(VARIABLE);
+    for (size_t i = 0; i < COUNT_OF(check_compiling); i++)
+        add(words, "%s", check_compiling[i]);
+    if (compiler && strstr(compiler, "clang"))
+        add(words, "%s", check_clang);
+}
+
+static void add_linking(struct words *words, bool checking)
+{
+    const char *library = beside_us(LIB_FROM_BIN);
+    if (checking) {
+        add(words, "@%s/isomem/race.options", library);
+        add(words, "-lisomem_race");
+    }
+    add(words, "-L%s", library);
+    /* Build systems understand -Wl best, but it would split the path at a comma. */
+    if (strchr(library, ',')) {
+        add(words, "-Xlinker");
+        add(words, "-rpath=%s", library);
+    } else {
+        add(words, "-Wl,-rpath,%s", library);
+    }
+    add(words, "-lisomem");
+    add(words, "-pthread");
+}
+
+/* Answers Open MPI's --showme:PART, which build systems ask. */
+static int show_part(const char *part, bool checking)
+{
+    static struct words words;
+    if (!strcmp(part, "compile")) {
+        add(&words, "-I%s", beside_us(INCLUDE_FROM_BIN));
+        if (checking)
+            add_check_compiling(&words);
+    } else if (!strcmp(part, "link")) {
+        add_linking(&words, checking);
+    } else if (!strcmp(part, "command")) {
+        add_compiler(&words);
+    } else if (!strcmp(part, "incdirs")) {
+        add(&words, "%s", beside_us(INCLUDE_FROM_BIN));
+    } else if (!strcmp(part, "libdirs")) {
+        add(&words, "%s", beside_us(LIB_FROM_BIN));
+    } else if (!strcmp(part, "libs")) {
+        add(&words, "isomem");
+    } else if (!strcmp(part, "version")) {
+        puts(NAME ": isomem " ISOMEM_VERSION);
+    } else {
+        fprintf(stderr,
+                NAME ": unknown option --showme:%s; the parts are compile, link, command, "
+                     "incdirs, libdirs, libs and version\n",
+                part);
+        return 2;
+    }
+    return show(&words);
 }
 
 int main(int argc, char **argv)
 {
     static const char *const no_link[] = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", NULL};
-    static const char *const show_words[] = {"--show", "-show", "--showme", NULL};
-    if (argc == 2 && !strcmp(argv[1], "--help"))
-        return fputs(usage, stdout) < 0;
-
-    /* Such as "ccache gcc -m64": split at spaces, and never given to a shell. */
-    static char compiler[PATH_MAX], *include, *library;
-    static const char **command;
-    snprintf(compiler, sizeof compiler, "%s", getenv(VARIABLE) ? getenv(VARIABLE) : "");
-    bool is_clang = strstr(compiler, "clang");
-    command = error_calloc(strlen(compiler) + (size_t)argc + 64, sizeof *command, NAME);
-    const char **next = command;
-    for (char *word = strtok(compiler, " \t\r\n"); word; word = strtok(NULL, " \t\r\n"))
-        *next++ = word;
-    if (next == command)
-        *next++ = COMPILER;
+    static const char *const show_words[] = {"--show", "-show", "--showme", "-showme", NULL};
+    if (argc == 2 && !strcmp(argv[1], "--help")) {
+        printf(usage, program_invocation_short_name);
+        return finish_output();
+    }
+    static struct words command;
+    add_compiler(&command);
     /* Ahead of the system's folders, where another OpenSHMEM may have its headers. */
-    *next++ = "-I";
-    *next++ = include = beside_us(INCLUDE_FROM_BIN);
+    add(&command, "-I");
+    add(&command, "%s", beside_us(INCLUDE_FROM_BIN));
 
     bool showing = false, linking = true, has_input = false, checking = false;
+    const char *part = NULL;
     for (int i = 1; i < argc; i++) {
-        if (is_one_of(argv[i], show_words)) {
+        const char *word = argv[i];
+        if (is_one_of(word, show_words)) {
             showing = true;
-            continue;
-        }
-        if (!strcmp(argv[i], "--check")) {
+        } else if (!strncmp(word + !strncmp(word, "--", 2), "-showme:", strlen("-showme:"))) {
+            part = strchr(word, ':') + 1;
+        } else if (!strcmp(word, "--check")) {
             checking = true;
-            continue;
+        } else {
+            linking &= !is_one_of(word, no_link);
+            has_input |= word[0] != '-' || !word[1];
+            add(&command, "%s", word);
         }
-        linking &= !is_one_of(argv[i], no_link);
-        has_input |= argv[i][0] != '-' || !argv[i][1];
-        *next++ = argv[i];
     }
-    for (size_t i = 0; checking && i < COUNT_OF(check_compiling); i++)
-        *next++ = check_compiling[i];
-    if (checking && is_clang)
-        *next++ = check_clang;
-    if (linking && (has_input || showing)) {
-        library = beside_us(LIB_FROM_BIN);
-        next = checking ? add_check_linking(next, library) : next;
-        const char *link[] = {"-L",       library, "-Xlinker", "-rpath",
-                              "-Xlinker", library, "-lisomem", "-pthread"};
-        memcpy(next, link, sizeof link);
-    }
-    if (showing) {
-        show(command);
-        return EXIT_SUCCESS;
-    }
-    execvp(command[0], (char **)command);
+    if (part)
+        return show_part(part, checking);
+    if (checking)
+        add_check_compiling(&command);
+    if (linking && (has_input || showing))
+        add_linking(&command, checking);
+    if (showing)
+        return show(&command);
+    execvp(command.list[0], command.list);
     fprintf(stderr, NAME ": cannot run %s: %s; install it, or name a compiler in " VARIABLE "\n",
-            command[0], strerror(errno));
+            command.list[0], strerror(errno));
     return 127;
 }

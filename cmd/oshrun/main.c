@@ -2,11 +2,11 @@
 #include "base/clock.h"
 #include "binding.h"
 #include "boot/hub.h"
+#include "oom.h"
 #include "relay.h"
 #include "spawn.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,6 +25,7 @@ struct job {
     int status; /* of the first PE that failed */
     int64_t kill_at;
     bool killed;
+    int stop_signal; /* the last one that asked us to end, or 0 */
 };
 
 static void job_signal(const struct job *job, int signal)
@@ -34,45 +35,58 @@ static void job_signal(const struct job *job, int signal)
             kill(job->pids[pe], signal);
 }
 
+static void job_note_exit(struct job *job, int pe, int wait_status)
+{
+    int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    job->pids[pe] = 0;
+    job->running--;
+    if (!job->status && !hub_verdict(job->hub))
+        job->status = status;
+    /* A script that wraps the program passes its death on as an exit status. */
+    const char *cause = status == 128 + SIGKILL && !job->killed ? oom_cause() : NULL;
+    hub_note_exit(job->hub, pe, cause ? W_EXITCODE(0, SIGKILL) : wait_status, cause);
+}
+
 static void job_reap(struct job *job)
 {
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        for (int pe = 0; pe < job->npes; pe++) {
-            if (job->pids[pe] != pid)
-                continue;
-            job->pids[pe] = 0;
-            job->running--;
-            if (!job->status && !hub_verdict(job->hub))
-                job->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-            hub_note_exit(job->hub, pe, status, NULL);
-        }
-    }
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        for (int pe = 0; pe < job->npes; pe++)
+            if (job->pids[pe] == pid)
+                job_note_exit(job, pe, status);
 }
 
 static void job_hear_signals(struct job *job, int signals)
 {
     for (struct signalfd_siginfo signal; read(signals, &signal, sizeof signal) > 0;) {
         int number = (int)signal.ssi_signo;
-        /* The terminal sends Ctrl-C and the like to the PEs itself. */
-        if (number == SIGCHLD)
+        if (number == SIGCHLD) {
             job_reap(job);
-        else if (number != SIGPIPE && (signal.ssi_code != SI_KERNEL || number == SIGHUP))
+            continue;
+        }
+        /* The terminal sends Ctrl-C and the like to the PEs itself. */
+        if (signal.ssi_code != SI_KERNEL || number == SIGHUP)
             job_signal(job, number);
+        struct sigaction action; /* nohup, for one, has us ignore a signal */
+        sigaction(number, NULL, &action);
+        if (number != SIGUSR1 && number != SIGUSR2 && action.sa_handler != SIG_IGN)
+            job->stop_signal = number;
     }
 }
 
 static void job_watch(struct job *job, int signals)
 {
-    for (int64_t deadline = NEVER; job->running;) {
+    for (int64_t deadline = oom_sample(); job->running;) {
         struct pollfd sources[] = {{hub_descriptor(job->hub), POLLIN, 0},
                                    {relay_descriptor(), POLLIN, 0},
                                    {signals, POLLIN, 0}};
         poll(sources, COUNT_OF(sources), clock_poll_timeout(deadline));
         hub_serve(job->hub);
-        deadline = relay_serve();
         if (sources[2].revents)
             job_hear_signals(job, signals);
+        if (hub_verdict(job->hub) || job->stop_signal)
+            relay_expect_end();
+        deadline = clock_earlier(relay_serve(), oom_sample());
         if (hub_verdict(job->hub) && job->kill_at == NEVER)
             job->kill_at = clock_deadline(LEAVE_GRACE);
         if (!job->killed && clock_now() >= job->kill_at) {
@@ -103,18 +117,26 @@ static void end_orphans(void)
     }
 }
 
-static int job_conclude(const struct job *job)
+/* A job that ended as it meant to waits for its reader, like any program, until a signal comes. */
+static int job_flush(struct job *job, int signals, bool failed, int status)
+{
+    while (!relay_flush(signals, failed || job->stop_signal))
+        job_hear_signals(job, signals);
+    if (status || !relay_status())
+        return status;
+    return job->stop_signal ? 128 + job->stop_signal : relay_status();
+}
+
+static int job_conclude(struct job *job, int signals)
 {
     const struct verdict *verdict = hub_verdict(job->hub);
     if (verdict)
         end_orphans();
-    relay_finish();
-    if (!verdict)
-        return job->status;
-    if (*verdict->text)
-        dprintf(STDERR_FILENO, "isomem: %s%s%s\n", verdict->waiting, *verdict->waiting ? ": " : "",
-                verdict->text);
-    return verdict->status;
+    relay_drain();
+    bool failed = verdict && *verdict->text;
+    if (failed)
+        relay_say("isomem: %s%s%s", verdict->waiting, *verdict->waiting ? ": " : "", verdict->text);
+    return job_flush(job, signals, failed, verdict ? verdict->status : job->status);
 }
 
 static int job_start(struct job *job, const struct options *options, const sigset_t *mask)
@@ -144,24 +166,25 @@ static int job_start(struct job *job, const struct options *options, const sigse
 
 static int catch_signals(sigset_t *before)
 {
-    static const int caught[] = {SIGCHLD, SIGPIPE, SIGHUP,  SIGINT,
-                                 SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    static const int caught[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < COUNT_OF(caught); i++)
         sigaddset(&set, caught[i]);
     signal(SIGCHLD, SIG_DFL); /* ignored, it would cost us the PEs' statuses */
     sigprocmask(SIG_BLOCK, &set, before);
+    sigset_t pipe;
+    sigemptyset(&pipe);
+    sigaddset(&pipe, SIGPIPE);
+    sigprocmask(SIG_BLOCK, &pipe, NULL);
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 int main(int argc, char **argv)
 {
     struct options options = options_parse(argc, argv);
-    /* A closed standard stream would be taken by one of our own descriptors. */
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-        if (fcntl(stream, F_GETFD) < 0)
-            open("/dev/null", O_RDWR);
+    relay_open();
+    oom_sample();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     sigset_t mask;
     int signals = catch_signals(&mask);
@@ -172,9 +195,9 @@ int main(int argc, char **argv)
     int status = job_start(&job, &options, &mask);
     if (status) {
         end_orphans();
-        fprintf(stderr, "oshrun: %s\n", error_text());
-        return status == -ENOENT ? 127 : 126;
+        relay_say("oshrun: %s", error_text());
+        return job_flush(&job, signals, true, status == -ENOENT ? 127 : 126);
     }
     job_watch(&job, signals);
-    return job_conclude(&job);
+    return job_conclude(&job, signals);
 }

@@ -1,10 +1,16 @@
-/* Passes the PEs' output on in whole lines. */
+/* Passes the PEs' output on in whole lines. It never waits for a reader while the job runs: when
+ * one falls behind, the PEs' pipes fill, and it is they who wait. */
 #pragma once
+
+#include "base/platform.h"
 
 #include <stdint.h>
 
-/* Takes over the reading end of a pipe, whose lines go to `sink`. */
-void relay_add(int source, int sink);
+/* Call before any other descriptor is opened: it fills the place of a closed standard stream. */
+void relay_open(void);
+
+/* Takes over the reading end of a PE's pipe, whose lines go to our `stream`. */
+void relay_add(int pe, int source, int stream);
 
 /* Readable when relay_serve() has work. */
 int relay_descriptor(void);
@@ -12,5 +18,18 @@ int relay_descriptor(void);
 /* Returns when it wants to be called again even without input. */
 int64_t relay_serve(void);
 
-/* Passes on all that is left. */
-void relay_finish(void);
+/* Says that the PEs are to end, so that a stalled reader must not keep them from flushing. */
+void relay_expect_end(void);
+
+/* Queues all that the PEs have left. */
+void relay_drain(void);
+
+/* Queues a line of our own for standard error. */
+void relay_say(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Waits until all is written, or `interrupt` is readable, and then returns false. In a `hurry` it
+ * gives up on a reader that has stalled. */
+bool relay_flush(int interrupt, bool hurry);
+
+/* 0, or the exit status for output that was lost. */
+int relay_status(void);

@@ -59,8 +59,8 @@ pid_t spawn_pe(const struct options *options, int pe, const cpu_set_t *cpus, con
     close(out[1]);
     close(err[1]);
     close(failure[1]);
-    relay_add(out[0], STDOUT_FILENO);
-    relay_add(err[0], STDERR_FILENO);
+    relay_add(pe, out[0], STDOUT_FILENO);
+    relay_add(pe, err[0], STDERR_FILENO);
     /* If the first one starts, so will the rest, and we need not wait for each. */
     int code = 0;
     if (pe == 0 && read(failure[0], &code, sizeof code) > 0)

@@ -37,9 +37,10 @@ static double cgroup_number(const char *folder, const char *file, int index)
     return (double)(index ? strtoll(at, NULL, 10) : number);
 }
 
-/* The tightest limit that `read` finds from our control group up to the root. Version 1 has a tree
- * for each controller, version 2 one for all. */
-static double cgroup_tightest(const char *controller, double (*read)(const char *), double limit)
+/* The least positive number that `read` finds from our control group up to the root, or with
+ * `nearest` the first. Version 1 has a tree for each controller, version 2 one for all. */
+static double cgroup_search(const char *controller, double (*read)(const char *), double limit,
+                            bool nearest)
 {
     char text[SMALL_FILE], *state;
     for (char *line =
@@ -56,10 +57,17 @@ static double cgroup_tightest(const char *controller, double (*read)(const char 
         for (char *end = strchr(folder, '\0'); end; end = strrchr(folder + root, '/')) {
             *end = '\0';
             double found = read(folder);
+            if (found > 0 && nearest)
+                return found;
             limit = found > 0 && found < limit ? found : limit;
         }
     }
     return limit;
+}
+
+static double cgroup_tightest(const char *controller, double (*read)(const char *), double limit)
+{
+    return cgroup_search(controller, read, limit, false);
 }
 
 static double cpu_limit(const char *folder)
@@ -71,10 +79,15 @@ static double cpu_limit(const char *folder)
     return quota > 0 ? quota / cgroup_number(folder, "cpu.cfs_period_us", 0) : 0;
 }
 
+static double memory_limit(const char *folder)
+{
+    return cgroup_number(folder, "memory.max", 0) +
+           cgroup_number(folder, "memory.limit_in_bytes", 0);
+}
+
 static double memory_headroom(const char *folder)
 {
-    double limit =
-        cgroup_number(folder, "memory.max", 0) + cgroup_number(folder, "memory.limit_in_bytes", 0);
+    double limit = memory_limit(folder);
     if (limit <= 0)
         return 0;
     double used = cgroup_number(folder, "memory.current", 0) +
@@ -100,6 +113,39 @@ size_t system_memory_available(void)
         strstr(system_read_file("/proc/meminfo", text, sizeof text), "MemAvailable:");
     size_t machine = line ? strtoull(strchr(line, ' '), NULL, 10) * KIB : 0;
     return (size_t)cgroup_tightest("memory", memory_headroom, (double)machine);
+}
+
+size_t system_memory_limit(void)
+{
+    return (size_t)cgroup_tightest("memory", memory_limit, (double)system_memory_total());
+}
+
+/* Returns the file's count of kills, or -1 if it has none. */
+static long oom_kills_in(const char *folder, const char *name)
+{
+    char path[PATH_MAX + NAME_MAX], line[128];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    long kills = -1;
+    while (file && fgets(line, sizeof line, file))
+        if (!strncmp(line, "oom_kill ", strlen("oom_kill ")))
+            kills = strtol(strchr(line, ' '), NULL, 10);
+    if (file)
+        fclose(file);
+    return kills;
+}
+
+/* One more than the count, so that 0 means that this group keeps none. */
+static double oom_kills_plus_one(const char *folder)
+{
+    long kills = oom_kills_in(folder, "memory.events");
+    return (double)(kills < 0 ? oom_kills_in(folder, "memory.oom_control") : kills) + 1;
+}
+
+struct oom_kills system_oom_kills(void)
+{
+    return (struct oom_kills){(long)cgroup_search("memory", oom_kills_plus_one, 0, true) - 1,
+                              oom_kills_in("/proc", "vmstat")};
 }
 
 uint64_t system_machine_id(void)

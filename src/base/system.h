@@ -16,6 +16,15 @@ size_t system_memory_total(void);
 /* Bytes that can be committed now without pressing the machine or our control group. */
 size_t system_memory_available(void);
 
+/* The machine's memory, or our control group's limit if that is lower. */
+size_t system_memory_limit(void);
+
+/* How many processes the kernel has killed for lack of memory so far; -1 if it does not say. */
+struct oom_kills {
+    long in_group, in_machine;
+};
+struct oom_kills system_oom_kills(void);
+
 /* Equal in processes that can reach each other's local sockets. */
 uint64_t system_machine_id(void);
 

@@ -21,8 +21,8 @@ static void build(const char *const *command)
 
 LISTED_TEST(every_command_has_help)
 {
-    static const char *const names[] = {"oshrun", "oshcc", "oshc++", "oshinfo"};
-    for (int i = 0; i < 4; i++) {
+    static const char *const names[] = {"oshrun", "oshcc", "oshc++", "oshCC", "oshcxx", "oshinfo"};
+    for (int i = 0; i < 6; i++) {
         struct process *command =
             process_run(WORDS(text_of(BIN_DIR "/%s", names[i]), "--help"), NULL);
         assert_clean(command);
@@ -51,6 +51,36 @@ LISTED_TEST(oshcc_links_only_when_the_compiler_does)
     assert_contains(missing->err, "/absent/cc", "SHMEM_CC");
     assert_int_equal(missing->status, 127);
     assert_int_not_equal(process_run(WORDS(OSHCC, "/absent.c"), NULL)->status, 0);
+}
+
+LISTED_TEST(a_shell_reads_the_shown_command_back_unchanged)
+{
+    static const char alphabet[] = "a-= \t\n'\"\\$`*?;&|<>(){}[]#~!";
+    const char *script = "eval \"$(\"$0\" --show -c \"$@\")\"";
+    for (int round = 0; round < 20; round++) {
+        char word[8] = "";
+        for (uint64_t i = 0, length = draw(sizeof word); i < length; i++)
+            word[i] = alphabet[draw(sizeof alphabet - 1)];
+        struct process *shell = process_run(WORDS("bash", "-c", script, OSHCC, word, "-DA=\"b\""),
+                                            WORDS("SHMEM_CC=printf <%s>"));
+        assert_contains(shell->out, text_of("<-c><%s><-DA=\"b\">", word));
+    }
+}
+
+LISTED_TEST(showme_gives_the_flags_for_a_plain_compiler)
+{
+    const char *script = "eval \"$SHMEM_CC $(\"$0\" --showme:compile) -c '$1' -o plain.o &&"
+                         "$SHMEM_CC plain.o $(\"$0\" -showme:link) -o plain\"";
+    build(WORDS("sh", "-c", script, OSHCC, SOURCE("globals.c")));
+    assert_clean(RUN("./plain"));
+    assert_null(strstr(process_run(WORDS(OSHCXX, "--showme:compile"), NULL)->out, "-lisomem"));
+    assert_contains(process_run(WORDS(OSHCC, "--showme:link", "--check"), NULL)->out,
+                    "isomem_race");
+    assert_string_equal(
+        process_run(WORDS(BIN_DIR "/oshCC", "--showme:command"), WORDS("SHMEM_CXX=my-c++ -m64"))
+            ->out,
+        "my-c++ -m64\n");
+    assert_int_equal(process_run(WORDS(OSHCC, "--showme:all"), NULL)->status, 2);
 }
 
 LISTED_TEST(globals_work_inline_wherever_the_executable_lies)

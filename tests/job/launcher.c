@@ -199,6 +199,22 @@ LISTED_TEST(arguments_and_variables_arrive_as_given)
     assert_string_equal(job->out, "<a b;><-np><$x *><>");
 }
 
+LISTED_TEST(options_have_their_usual_spellings)
+{
+    static const char *const spellings[] = {
+        "-n2 -xA=b --no-b --se 3 -tr=t", "--np=2 -x=A=b -no-bind -seed=3 --trace t --",
+        "--n 2 --x A=b -xHOME -s 3 -t t", "-np=2 -x A=b -check --che --seed 3 --chi A2 --trace=t"};
+    for (int i = 0; i < 4; i++) {
+        const char *script =
+            text_of("\"$0\" %s sh -c 'echo $ISOMEM_NPES $A $ISOMEM_CHECK_SEED $ISOMEM_TRACE'",
+                    spellings[i]);
+        assert_string_equal(process_run(WORDS("sh", "-c", script, OSHRUN), NULL)->out,
+                            "2 b 3 t\n2 b 3 t\n");
+    }
+    assert_contains(process_run(WORDS(OSHRUN, "-h"), NULL)->out, "Usage");
+    assert_contains(process_run(WORDS(OSHRUN, "--ver"), NULL)->out, "isomem");
+}
+
 LISTED_TEST(mistakes_on_the_command_line)
 {
     const struct {
@@ -211,6 +227,15 @@ LISTED_TEST(mistakes_on_the_command_line)
                     {WORDS(OSHRUN, "-np", "2x", "true"), "'2x'", 2},
                     {WORDS(OSHRUN, "-np", "1025", "true"), "1 to 1024", 2},
                     {WORDS(OSHRUN, "--fast", "-np", "2", "true"), "unknown option --fast", 2},
+                    {WORDS(OSHRUN, "-np", "2", "-hots", "a", "true"), "unknown option -hots", 2},
+                    {WORDS(OSHRUN, "-np", "2", "-h", "a", "true"), "unknown option -h", 2},
+                    {WORDS(OSHRUN, "-v", "-np", "2", "true"), "unknown option -v", 2},
+                    {WORDS(OSHRUN, "-np", "2", "-xml", "true"), "unknown option -xml", 2},
+                    {WORDS(OSHRUN, "-nolocal", "true"), "unknown option -nolocal", 2},
+                    {WORDS(OSHRUN, "-np", "2", "--ch", "true"), "unknown option --ch", 2},
+                    {WORDS(OSHRUN, "-np", "2", "--=", "true"), "unknown option --=", 2},
+                    {WORDS(OSHRUN, "-np", "2", "--check=no", "true"), "takes no value", 2},
+                    {WORDS(OSHRUN, "-x", "-np", "2", "true"), "-x needs NAME=VALUE", 2},
                     {WORDS(OSHRUN, "-np", "4", "./absent"), "cannot run ./absent", 127},
                     {WORDS(OSHRUN, "-np", "4", "/"), "cannot run /", 126}};
     for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++) {

@@ -87,7 +87,7 @@ case_fetch_content() {
 
 case_manuals() {
     install_and_move moved
-    for command in oshcc oshc++ oshrun oshinfo; do
+    for command in oshcc oshc++ oshCC oshcxx oshrun oshinfo; do
         page=$(sed 's/\\-/-/g' "$prefix/share/man/man1/$command.1")
         options=$("$prefix/bin/$command" --help | grep -oE -- '[[ ]--?[a-z][a-z-]*' | cut -c2-)
         for option in $options; do
