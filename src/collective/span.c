@@ -33,39 +33,53 @@ struct span *span_open(const struct team *team, const char *call)
 
 void span_close(struct span *span) { free(span); }
 
+struct mail_send {
+    struct transport_request request;
+    struct mail_send *next;
+};
+
 void mail_send(struct mail *mail, int to, const void *data, size_t bytes)
 {
     const struct team *team = mail->team;
-    remote_send(team->instance->remote, team->pes[to], team->key, data, bytes, &mail->unsent,
-                mail->call);
+    struct mail_send *send = error_calloc(1, sizeof *send, mail->call);
+    send->next = mail->unsent;
+    mail->unsent = send;
+    transport_send(team->instance->transport, team->pes[to], (struct transport_tag){team->key, 0},
+                   NULL, 0, data, bytes, &send->request);
 }
 
 void mail_settle(struct mail *mail)
 {
-    remote_await_sent(mail->team->instance->remote, &mail->unsent, mail->call);
+    for (struct mail_send *send; (send = mail->unsent); free(send)) {
+        mail->unsent = send->next;
+        transport_wait(mail->team->instance->transport, &send->request, mail->call);
+    }
 }
 
-static void mail_read(const struct mail *mail, int from, size_t bytes, letter_reader *read,
-                      void *user)
+static void mail_read(const struct mail *mail, int from, void *data, size_t bytes,
+                      struct transport_request *request)
 {
     const struct team *team = mail->team;
-    remote_receive(team->instance->remote, team->pes[from], team->key, bytes, read, user,
-                   mail->call);
-}
-
-static void read_by_copy(void *user, size_t offset, const void *data, size_t bytes)
-{
-    memcpy((char *)user + offset, data, bytes);
+    struct transport *transport = team->instance->transport;
+    transport_receive(transport, team->pes[from], (struct transport_tag){team->key, 0}, data, bytes,
+                      request);
+    transport_wait(transport, request, mail->call);
+    if (request->bytes != bytes && !instance_status(team->instance))
+        error_fatal(mail->call,
+                    "PE %d sent %zu bytes where %zu were due; all PEs of a team must make the same "
+                    "collective calls, one at a time",
+                    request->pe, request->bytes, bytes);
 }
 
 void mail_receive(const struct mail *mail, int from, void *data, size_t bytes)
 {
-    mail_read(mail, from, bytes, read_by_copy, data);
+    mail_read(mail, from, data, bytes, &(struct transport_request){0});
 }
 
-static void read_by_combining(void *user, size_t offset, const void *data, size_t bytes)
+static void read_by_combining(struct transport_request *request, size_t offset, const void *data,
+                              size_t bytes)
 {
-    const struct combination *how = user;
+    const struct combination *how = request->user;
     _Alignas(CACHE_LINE) char theirs[8 * KIB];
     for (size_t at = 0; at < bytes; at += sizeof theirs) {
         size_t size = size_min(bytes - at, sizeof theirs);
@@ -78,7 +92,8 @@ static void read_by_combining(void *user, size_t offset, const void *data, size_
 
 void mail_combine(const struct mail *mail, int from, size_t count, struct combination how)
 {
-    mail_read(mail, from, count * how.reducer->bytes, read_by_combining, &how);
+    mail_read(mail, from, NULL, count * how.reducer->bytes,
+              &(struct transport_request){.read = read_by_combining, .user = &how});
 }
 
 static int power_of_two_within(int count) { return 1 << (31 - __builtin_clz((unsigned)count)); }

@@ -30,7 +30,7 @@ static inline int span_leader(const struct team *team, int machine)
 struct mail {
     const struct team *team;
     const char *call;
-    _Atomic int unsent;
+    struct mail_send *unsent;
 };
 
 /* The data must hold still until mail_settle(). */

@@ -9,8 +9,15 @@
 static void put_dest(const struct job *job, int to, size_t offset, const void *data, size_t bytes)
 {
     const struct team *team = job->team;
-    remote_put(team->instance->remote, team->pes[to], job->dest + offset, data, bytes, true,
-               job->what->call);
+    transport_put(team->instance->context.network, team->pes[to], job->dest + offset, data, bytes,
+                  TRANSPORT_MORE, job->what->call);
+}
+
+/* Tells a member that what we have put there has arrived. */
+static void announce(struct mail *mail, int to)
+{
+    transport_fence(mail->team->instance->context.network, mail->team->pes[to], mail->call);
+    mail_send(mail, to, NULL, 0);
 }
 
 /* A binomial tree, in which the root stands in for its machine's leader. */
@@ -32,7 +39,7 @@ static void broadcast(const struct job *job, struct mail *mail)
         for (; distance + bit < machines; bit *= 2) {
             int child = span_leader(team, (span->mine + bit) % machines);
             put_dest(job, child, 0, distance ? what->dest : what->source, job->bytes);
-            mail_send(mail, child, NULL, 0);
+            announce(mail, child);
         }
     }
     if (distance)
@@ -101,7 +108,7 @@ static size_t collect_as_leader(const struct job *job, struct mail *mail)
     for (int have = 1; total && have < machines; have *= 2) {
         int to = span_leader(team, (mine - have + machines) % machines);
         put_parts(job, to, offsets, have < machines - have ? have : machines - have);
-        mail_send(mail, to, NULL, 0);
+        announce(mail, to);
         mail_receive(mail, span_leader(team, (mine + have) % machines), NULL, 0);
     }
     free(offsets);
@@ -162,5 +169,6 @@ void span_move(const struct job *job)
         alltoall(job);
     else
         collect(job, &mail);
+    mail_settle(&mail);
     job_finish(job);
 }

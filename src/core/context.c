@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <isomem/fast.h>
+#include <shmem.h>
 #include <stdlib.h>
 
 static void context_open(struct context *context, struct instance *instance,
@@ -18,8 +19,20 @@ static void context_open(struct context *context, struct instance *instance,
                                 .queues = instance->engine.enabled && !plan->direct,
                                 .team = plan->team,
                                 .options = plan->options};
+    if (instance->transport)
+        context->network =
+            transport_context_open(instance->transport, plan->options & SHMEM_CTX_PRIVATE);
     if (instance->checker->mode)
         inspect_context_open(context, plan->shared_domain);
+}
+
+static void context_close(struct context *context)
+{
+    ring_destroy(&context->instance->engine, &context->ring);
+    inspect_context_close(context);
+    if (context->network)
+        transport_context_close(context->network);
+    context->network = NULL;
 }
 
 void context_open_default(struct instance *instance, const struct context_plan *plan)
@@ -52,8 +65,7 @@ static void context_free(struct context *context, const char *call)
     if (context->team)
         LIST_REMOVE(context, team_entry);
     context->instance->context_count--;
-    ring_destroy(&context->instance->engine, &context->ring);
-    inspect_context_close(context);
+    context_close(context);
     inspect_retire(context->instance, context, "context", call);
 }
 
@@ -76,8 +88,7 @@ void context_destroy_all(struct instance *instance, const char *call)
 {
     while (!LIST_EMPTY(&instance->contexts))
         context_destroy(LIST_FIRST(&instance->contexts), call);
-    ring_destroy(&instance->engine, &instance->context.ring);
-    inspect_context_close(&instance->context);
+    context_close(&instance->context);
 }
 
 static void context_drain(struct context *context, const char *call)
@@ -86,37 +97,39 @@ static void context_drain(struct context *context, const char *call)
         ring_drain(&context->instance->engine, &context->ring, call);
 }
 
-void context_fence(struct context *context, const char *call)
+int context_fence(struct context *context, const char *call)
 {
     if (inspecting()) {
         inspect_fence(context, call);
-        return;
+        return instance_status(context->instance);
     }
     /* Small operations bypass the ring, so it must be empty before they may follow. */
     context_drain(context, call);
     isomem_fence_stores();
+    return UNLIKELY(context->network) ? transport_fence(context->network, TRANSPORT_ALL_PES, call)
+                                      : 0;
 }
 
-void context_complete(struct context *context, int pe, const char *call)
+int context_complete(struct context *context, int pe, const char *call)
 {
     if (inspecting()) {
         inspect_quiet(context, pe, call);
-        return;
+        return instance_status(context->instance);
     }
     context_drain(context, call);
-    if (UNLIKELY(context->instance->remote))
-        remote_quiet(context->instance->remote, pe, call);
+    int status = UNLIKELY(context->network) ? transport_flush(context->network, pe, call) : 0;
     isomem_fence_all();
+    return status;
 }
 
-void context_quiet(struct context *context, const char *call)
+int context_quiet(struct context *context, const char *call)
 {
-    context_complete(context, REMOTE_ALL, call);
+    return context_complete(context, TRANSPORT_ALL_PES, call);
 }
 
-void context_quiet_pe(struct context *context, int pe, const char *call)
+int context_quiet_pe(struct context *context, int pe, const char *call)
 {
-    context_complete(context, context_pe(context, pe, call), call);
+    return context_complete(context, context_pe(context, pe, call), call);
 }
 
 void context_quiet_all(struct instance *instance, const char *call)

@@ -29,12 +29,13 @@ void context_destroy(struct context *context, const char *call);
 void context_destroy_team(struct context_list *contexts, const char *call);
 void context_destroy_all(struct instance *instance, const char *call);
 
-void context_fence(struct context *context, const char *call);
-void context_quiet(struct context *context, const char *call);
-void context_quiet_pe(struct context *context, int pe, const char *call);
+/* These give 0, or the status of a failed instance. */
+int context_fence(struct context *context, const char *call);
+int context_quiet(struct context *context, const char *call);
+int context_quiet_pe(struct context *context, int pe, const char *call);
 
-/* `pe` is the job's number, or REMOTE_ALL. */
-void context_complete(struct context *context, int pe, const char *call);
+/* `pe` is the job's number, or TRANSPORT_ALL_PES. */
+int context_complete(struct context *context, int pe, const char *call);
 void context_quiet_all(struct instance *instance, const char *call);
 
 static inline struct context *context_default(const char *call)

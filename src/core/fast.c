@@ -39,7 +39,7 @@ void fast_serve(const struct instance *instance)
         fast->globals = fast_range(globals_get()->writable[0],
                                    window_slot(&space->globals, local_rank), space->globals.stride);
     __atomic_store_n(&fast->pes, (unsigned)(end - first), __ATOMIC_RELEASE);
-    __atomic_store_n(&fast->quiet_is_fence, !instance->remote && !instance->context.ring.pushed,
+    __atomic_store_n(&fast->quiet_is_fence, !instance->transport && !instance->context.ring.pushed,
                      __ATOMIC_RELAXED);
 }
 

@@ -30,6 +30,9 @@ static void perform(void *context, const struct operation *operation)
                      (operation->ordered ? RMA_ORDERED : 0) | (operation->more ? RMA_MORE : 0);
     /* For the fences that it has been held across. */
     isomem_fence_stores();
+    struct transport_context *network = ((struct context *)context)->network;
+    if (network)
+        transport_fence(network, TRANSPORT_ALL_PES, operation->call);
     if (operation->is_signal)
         rma_put_signal(context, operation->dest, operation->source, operation->shape.bytes,
                        &(struct signal){(uint64_t *)operation->word, operation->update.value,
@@ -173,7 +176,7 @@ void inspect_quiet(struct context *context, int pe, const char *call)
 {
     struct inspection inspection = inspect_begin(context->instance, call);
     if (context->queue)
-        queue_quiet(context->queue, pe == REMOTE_ALL ? QUEUE_ALL_PES : pe, inspection.site);
+        queue_quiet(context->queue, pe == TRANSPORT_ALL_PES ? QUEUE_ALL_PES : pe, inspection.site);
     context_complete(context, pe, call);
     inspect_end(&inspection, "order");
 }

@@ -5,9 +5,14 @@
 #include "base/error.h"
 #include "core/failure.h"
 #include "local/engine.h"
-#include "transport/remote.h"
+#include "transport/transport.h"
 
 #define INSTANCES_MAX 64
+
+#define remote_flush transport_push
+#define remote_progress transport_progress
+#define remote_hand_over transport_hand_over
+#define remote_stop transport_stop
 
 struct instance;
 struct team;
@@ -22,7 +27,8 @@ struct context {
         *local_ranks; /* from the job's numbers to neighbours' ranks; negative: use the network */
     bool queues;      /* large non-blocking transfers go to the engine thread */
     struct ring ring;
-    struct team *team; /* NULL for the world */
+    struct transport_context *network; /* NULL unless the job uses a network */
+    struct team *team;                 /* NULL for the world */
     long options;
     struct queue *queue; /* the checker's view of it; NULL unless the job is checked or traced */
     LIST_ENTRY(context) entry, team_entry;
@@ -36,7 +42,10 @@ struct instance {
     struct space space;
     struct node node;
     struct engine engine;
-    struct remote *remote; /* NULL unless the job uses a network */
+    union {
+        struct transport *transport; /* NULL unless the job uses a network */
+        struct transport *remote;
+    };
     struct wait_policy policy;
     struct failure failure;
     struct link *link;

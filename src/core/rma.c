@@ -33,22 +33,33 @@ ALWAYS_INLINE void rma_copy(struct context *context, void *dest, const void *sou
         engine_copy(&context->instance->engine, dest, source, bytes, peer);
 }
 
-void rma_put(struct context *context, void *dest, const void *source, size_t bytes, int pe,
-             unsigned flags, const char *call)
+ALWAYS_INLINE unsigned network_flags(unsigned flags)
+{
+    return (flags & RMA_NBI ? TRANSPORT_NBI : 0) | (flags & RMA_MORE ? TRANSPORT_MORE : 0);
+}
+
+ALWAYS_INLINE int network_order(struct context *context, int pe, unsigned flags, const char *call)
+{
+    return flags & RMA_ORDERED ? transport_fence(context->network, pe, call) : 0;
+}
+
+int rma_put(struct context *context, void *dest, const void *source, size_t bytes, int pe,
+            unsigned flags, const char *call)
 {
     if (UNLIKELY(!bytes))
-        return;
+        return 0;
     if (inspecting()) {
         inspect_transfer(context, false, dest, source, bytes, pe, flags, call);
-        return;
+        return instance_status(context->instance);
     }
     struct target target = context_target(context, dest, bytes, pe, "dest", call);
     rma_check_local(source, bytes, "source", call);
-    if (LIKELY(target.mapped))
-        rma_copy(context, target.mapped, source, bytes, target.doorbell, flags, call);
-    else
-        remote_put(context->instance->remote, target.pe, target.symaddr, source, bytes,
-                   !(flags & RMA_NBI), call);
+    if (UNLIKELY(!target.mapped))
+        return network_order(context, target.pe, flags, call)
+                   ?: transport_put(context->network, target.pe, target.symaddr, source, bytes,
+                                    network_flags(flags), call);
+    rma_copy(context, target.mapped, source, bytes, target.doorbell, flags, call);
+    return 0;
 }
 
 ALWAYS_INLINE struct target rma_source(const struct context *context, const void *source,
@@ -60,22 +71,23 @@ ALWAYS_INLINE struct target rma_source(const struct context *context, const void
     return context_target(context, source, bytes, pe, "source", call);
 }
 
-void rma_get(struct context *context, void *dest, const void *source, size_t bytes, int pe,
-             unsigned flags, const char *call)
+int rma_get(struct context *context, void *dest, const void *source, size_t bytes, int pe,
+            unsigned flags, const char *call)
 {
     if (UNLIKELY(!bytes))
-        return;
+        return 0;
     if (inspecting()) {
         inspect_transfer(context, true, dest, source, bytes, pe, flags, call);
-        return;
+        return instance_status(context->instance);
     }
     struct target target = rma_source(context, source, bytes, pe, call);
     rma_check_local(dest, bytes, "dest", call);
-    if (LIKELY(target.mapped))
-        rma_copy(context, dest, target.mapped, bytes, target.doorbell, flags, call);
-    else
-        remote_get(context->instance->remote, target.pe, target.symaddr, dest, bytes,
-                   !(flags & RMA_NBI), call);
+    if (UNLIKELY(!target.mapped))
+        return network_order(context, target.pe, flags, call)
+                   ?: transport_get(context->network, target.pe, target.symaddr, dest, bytes,
+                                    network_flags(flags), call);
+    rma_copy(context, dest, target.mapped, bytes, target.doorbell, flags, call);
+    return 0;
 }
 
 struct strides rma_strides(ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t block,
@@ -98,55 +110,60 @@ static bool is_contiguous(const struct strides *shape)
            (shape->dest_step == shape->bytes && shape->source_step == shape->bytes);
 }
 
-void rma_put_strided(struct context *context, void *dest, const void *source,
-                     const struct strides *shape, int pe, const char *call)
+int rma_put_strided(struct context *context, void *dest, const void *source,
+                    const struct strides *shape, int pe, const char *call)
 {
     size_t extent = strides_extent(shape, shape->dest_step);
     if (is_contiguous(shape)) {
-        rma_put(context, dest, source, extent, pe, RMA_BLOCKING, call);
-        return;
+        return rma_put(context, dest, source, extent, pe, RMA_BLOCKING, call);
     }
     if (inspecting()) {
         inspect_strided(context, false, dest, source, shape, pe, call);
-        return;
+        return instance_status(context->instance);
     }
     struct target target = context_target(context, dest, extent, pe, "dest", call);
     rma_check_local(source, extent, "source", call);
     if (target.mapped)
         copy_strided(target.mapped, source, shape);
-    for (size_t i = 0; !target.mapped && i < shape->count; i++)
-        remote_put(context->instance->remote, target.pe, target.symaddr + i * shape->dest_step,
-                   (const char *)source + i * shape->source_step, shape->bytes, true, call);
+    int status = 0;
+    for (size_t i = 0; !target.mapped && !status && i < shape->count; i++)
+        status = transport_put(context->network, target.pe, target.symaddr + i * shape->dest_step,
+                               (const char *)source + i * shape->source_step, shape->bytes,
+                               i + 1 < shape->count ? TRANSPORT_MORE : 0, call);
+    return status;
 }
 
-void rma_get_strided(struct context *context, void *dest, const void *source,
-                     const struct strides *shape, int pe, const char *call)
+int rma_get_strided(struct context *context, void *dest, const void *source,
+                    const struct strides *shape, int pe, const char *call)
 {
     size_t extent = strides_extent(shape, shape->source_step);
     if (is_contiguous(shape)) {
-        rma_get(context, dest, source, extent, pe, RMA_BLOCKING, call);
-        return;
+        return rma_get(context, dest, source, extent, pe, RMA_BLOCKING, call);
     }
     if (inspecting()) {
         inspect_strided(context, true, dest, source, shape, pe, call);
-        return;
+        return instance_status(context->instance);
     }
     struct target target = rma_source(context, source, extent, pe, call);
     rma_check_local(dest, extent, "dest", call);
-    if (target.mapped)
+    if (target.mapped) {
         copy_strided(dest, target.mapped, shape);
-    /* Answers come in order, so waiting for the last waits for all. */
-    for (size_t i = 0; !target.mapped && i < shape->count; i++)
-        remote_get(context->instance->remote, target.pe, target.symaddr + i * shape->source_step,
-                   (char *)dest + i * shape->dest_step, shape->bytes, i == shape->count - 1, call);
+        return 0;
+    }
+    int status = 0;
+    for (size_t i = 0; !status && i < shape->count; i++)
+        status = transport_get(context->network, target.pe, target.symaddr + i * shape->source_step,
+                               (char *)dest + i * shape->dest_step, shape->bytes,
+                               TRANSPORT_NBI | TRANSPORT_MORE, call);
+    return status ?: transport_flush(context->network, target.pe, call);
 }
 
-void rma_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
-                    const struct signal *signal, int pe, unsigned flags, const char *call)
+int rma_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
+                   const struct signal *signal, int pe, unsigned flags, const char *call)
 {
     if (inspecting()) {
         inspect_put_signal(context, dest, source, bytes, signal, pe, flags, call);
-        return;
+        return instance_status(context->instance);
     }
     struct target word =
         context_target(context, signal->word, sizeof *signal->word, pe, "the signal", call);
@@ -157,10 +174,12 @@ void rma_put_signal(struct context *context, void *dest, const void *source, siz
         rma_check_local(source, bytes, "source", call);
     }
     struct instance *instance = context->instance;
-    if (UNLIKELY(!word.mapped)) {
-        remote_put_signal(instance->remote, word.pe, data.symaddr, source, bytes, word.symaddr, &op,
-                          !(flags & RMA_NBI), call);
-    } else if (rma_queues(context, bytes, flags, call)) {
+    if (UNLIKELY(!word.mapped))
+        return network_order(context, word.pe, flags, call)
+                   ?: transport_put_signal(context->network, word.pe, data.symaddr, source, bytes,
+                                           &(struct transport_signal){word.symaddr, op},
+                                           network_flags(flags), call);
+    if (rma_queues(context, bytes, flags, call)) {
         context_queue(context,
                       &(struct work){data.mapped, source, bytes, word.mapped, op, word.doorbell},
                       !(flags & RMA_MORE), call);
@@ -170,21 +189,25 @@ void rma_put_signal(struct context *context, void *dest, const void *source, siz
         atomic_apply(word.mapped, &op);
         doorbell_ring(word.doorbell);
     }
+    return 0;
 }
 
-void rma_atomic(struct context *context, const void *word, const struct atomic_op *op,
-                void *fetched, int pe, unsigned flags, const char *call)
+int rma_atomic(struct context *context, const void *word, const struct atomic_op *op, void *fetched,
+               int pe, unsigned flags, const char *call)
 {
     if (inspecting()) {
         inspect_atomic(context, word, op, fetched, pe, flags, call);
-        return;
+        return instance_status(context->instance);
     }
     struct target target = context_target(context, word, op->bytes, pe,
                                           op->kind == ATOMIC_FETCH ? "source" : "dest", call);
     if (UNLIKELY(!target.mapped)) {
-        remote_atomic(context->instance->remote, target.pe, target.symaddr, op, fetched,
-                      !(flags & RMA_NBI), call);
-    } else if (rma_queues(context, 0, fetched ? flags & ~RMA_NBI : flags | RMA_NBI, call)) {
+        /* If the fence fails then so does the atomic, which also clears `fetched`. */
+        network_order(context, target.pe, flags, call);
+        return transport_atomic(context->network, target.pe, target.symaddr, op, fetched,
+                                network_flags(flags), call);
+    }
+    if (rma_queues(context, 0, fetched ? flags & ~RMA_NBI : flags | RMA_NBI, call)) {
         context_queue(context, &(struct work){.word = target.mapped, *op, target.doorbell},
                       !(flags & RMA_MORE), call);
     } else {
@@ -194,4 +217,5 @@ void rma_atomic(struct context *context, const void *word, const struct atomic_o
         if (op->kind != ATOMIC_FETCH)
             doorbell_ring(target.doorbell);
     }
+    return 0;
 }

@@ -1,5 +1,6 @@
 /* One-sided operations on bytes. PE numbers are the context's. Each call ends the job if the PE is
- * out of range or the remote range is not symmetric, and names `call` in doing so. */
+ * out of range or the remote range is not symmetric, and names `call` in doing so. They give 0, or
+ * the status of a failed instance. */
 #pragma once
 
 #include "core/context.h"
@@ -7,20 +8,20 @@
 enum rma_flags {
     RMA_BLOCKING = 0,
     RMA_NBI = 1,     /* the local buffer is in use until a quiet */
-    RMA_ORDERED = 2, /* takes effect after the context's earlier work, without waiting for it */
+    RMA_ORDERED = 2, /* takes effect after the context's earlier work towards that PE */
     RMA_MORE = 4,    /* more of a batch follows, and this may be held until then */
 };
 
-void rma_put(struct context *context, void *dest, const void *source, size_t bytes, int pe,
-             unsigned flags, const char *call);
-void rma_get(struct context *context, void *dest, const void *source, size_t bytes, int pe,
-             unsigned flags, const char *call);
+int rma_put(struct context *context, void *dest, const void *source, size_t bytes, int pe,
+            unsigned flags, const char *call);
+int rma_get(struct context *context, void *dest, const void *source, size_t bytes, int pe,
+            unsigned flags, const char *call);
 
 /* These block. Steps are at least a block long. */
-void rma_put_strided(struct context *context, void *dest, const void *source,
-                     const struct strides *shape, int pe, const char *call);
-void rma_get_strided(struct context *context, void *dest, const void *source,
-                     const struct strides *shape, int pe, const char *call);
+int rma_put_strided(struct context *context, void *dest, const void *source,
+                    const struct strides *shape, int pe, const char *call);
+int rma_get_strided(struct context *context, void *dest, const void *source,
+                    const struct strides *shape, int pe, const char *call);
 
 /* Makes a shape from counts of elements of `size` bytes, and checks the strides. */
 struct strides rma_strides(ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t block,
@@ -39,10 +40,10 @@ static inline struct atomic_op signal_update(const struct signal *signal)
 }
 
 /* The data, and then the signal, which is sent even if there is no data. */
-void rma_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
-                    const struct signal *signal, int pe, unsigned flags, const char *call);
+int rma_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
+                   const struct signal *signal, int pe, unsigned flags, const char *call);
 
 /* Unless `fetched` is NULL it gets the word's old value: on return, or with RMA_NBI after a quiet.
  * An update that fetches nothing is complete only after a quiet. */
-void rma_atomic(struct context *context, const void *word, const struct atomic_op *op,
-                void *fetched, int pe, unsigned flags, const char *call);
+int rma_atomic(struct context *context, const void *word, const struct atomic_op *op, void *fetched,
+               int pe, unsigned flags, const char *call);

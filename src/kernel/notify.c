@@ -19,8 +19,9 @@ void notify_record(struct notify *notify, struct context *context, const char *c
                         .doorbell = instance->policy.doorbell};
     if (inspecting())
         inspect_notify(context, notify, call);
-    if (instance->remote)
-        remote_flush(instance->remote);
+    notify->context = context;
+    if (instance->transport)
+        transport_push(instance->transport);
     if (ring_is_idle(&context->ring)) {
         atomic_apply(work.word, &work.op);
         doorbell_ring(work.doorbell);
@@ -60,9 +61,8 @@ static int notify_await(const struct notify_wait *what)
     if (inspecting())
         inspect_acquire(what->notify);
     /* The recorder must not block, so the waiter completes what went over the network. */
-    if (instance->remote)
-        remote_quiet(instance->remote, REMOTE_ALL, what->call);
-    return 0;
+    struct transport_context *network = what->notify->context->network;
+    return network ? transport_flush(network, TRANSPORT_ALL_PES, what->call) : 0;
 }
 
 static void notify_await_on_stream(void *arguments)

@@ -8,6 +8,7 @@
 /* Starts zeroed. */
 struct notify {
     _Atomic uint64_t recorded;
+    struct context *_Atomic context; /* that of its records, which is always the same */
 };
 
 /* Does not block. */

@@ -158,13 +158,25 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
     return status;
 }
 
+static void on_unreachable(void *instance, int pe, const char *why)
+{
+    failure_raise(instance, ESRCH, "network",
+                  "PE %d is lost: %s; check the network, and UCX_NET_DEVICES", pe, why);
+}
+
 static int open_network(struct instance *instance, bool one_machine)
 {
     instance->no_local_ranks = error_calloc((size_t)instance->npes, sizeof(int), "init");
     memset(instance->no_local_ranks, -1, (size_t)instance->npes * sizeof(int));
-    struct remote_plan plan = {instance->pe, instance->npes, &instance->space, &instance->policy,
-                               one_machine};
-    return remote_open(&instance->remote, instance->link, &plan);
+    struct transport_plan plan = {.pe = instance->pe,
+                                  .npes = instance->npes,
+                                  .space = &instance->space,
+                                  .policy = &instance->policy,
+                                  .link = instance->link,
+                                  .loopback = one_machine,
+                                  .lost = on_unreachable,
+                                  .user = instance};
+    return transport_open(&instance->transport, &plan);
 }
 
 static int open_checker(struct instance *instance, const struct runtime_plan *plan)
@@ -216,8 +228,8 @@ void assemble_dismantle(struct instance *instance)
     checker_close(instance->checker);
     instance->checker = NULL;
     engine_close(&instance->engine);
-    if (instance->remote)
-        remote_close(instance->remote);
+    if (instance->transport)
+        transport_close(instance->transport);
     teams_close(instance);
     space_close(&instance->space);
     free(instance->local_ranks);

@@ -1,47 +1,72 @@
-/* What PEs send each other over the network. A packet is an envelope and a body. The body is the
- * data of the envelope's own record, or else a batch of records, each followed by its data and
- * padded to 8 bytes. */
+/* The format of what PEs send each other. A packet is a header and a body. The body is the data of
+ * the header's own record, or else a batch of records, each followed by its data and padded to 8
+ * bytes. */
 #pragma once
 
-#include "base/platform.h"
+#include "transport/transport.h"
 
-enum record_kind {
-    RECORD_BATCH = 1, /* only in an envelope */
-    RECORD_PUT,
-    RECORD_GET,    /* of `size` bytes; answered */
-    RECORD_ATOMIC, /* on `size` bytes; data: the value, and for a compare-swap the expected one */
-    RECORD_FETCH,  /* the same, answered */
-    RECORD_FLUSH,  /* answered, with no data */
-    RECORD_ANSWER, /* to the oldest open question */
-    RECORD_LETTER, /* `symaddr` is the key of a team */
+enum packet_kind {
+    PACKET_BATCH = 1, /* only in a header */
+    PACKET_PUT,
+    PACKET_GET,    /* of `size` bytes; gets a reply */
+    PACKET_ATOMIC, /* on `size` bytes; data: the value, and for a compare-swap the expected one */
+    PACKET_FETCH,  /* the same, with a reply */
+    PACKET_FLUSH,  /* gets an empty reply */
+    PACKET_REPLY,  /* to the oldest record that still awaits one */
+    PACKET_CLEAR_TO_SEND, /* answers the offer numbered `symaddr`; `op` is 0 if it is refused */
+    PACKET_DATA,          /* the next piece of the oldest message that was cleared */
+    PACKET_CREDIT,        /* `symaddr` more bytes of eager messages may be sent */
+    /* These two are only in a header, with its `message` part. */
+    PACKET_EAGER, /* a message with its data */
+    PACKET_OFFER, /* a message whose data waits at the sender; `symaddr` numbers it */
 };
 
-struct record {
+struct packet_record {
     uint64_t symaddr;
     uint32_t size; /* of the data that follows, unless the kind says otherwise */
     uint16_t kind, op;
 };
 
-struct envelope {
+struct packet_header {
     uint64_t token; /* the receiver's, which only the job's PEs know */
     uint32_t from, sequence;
-    struct record record;
-    /* An atomic that follows the body, unless its kind is 0. It saves a large put's signal a
-     * packet. Other envelopes are sent without it. */
-    struct record signal;
-    uint64_t signal_value;
+    struct packet_record record;
+    /* Sent only as far as it is used. */
+    union {
+        /* An atomic that follows the body, which saves a large put's signal a packet. */
+        struct {
+            struct packet_record record;
+            uint64_t value;
+        } signal;
+        struct {
+            struct transport_tag tag;
+            uint64_t bytes;
+            char header[TRANSPORT_HEADER_MAX];
+        } message;
+    };
 };
 
-#define ENVELOPE_SHORT offsetof(struct envelope, signal)
+#define PACKET_HEADER_SHORT offsetof(struct packet_header, signal)
+#define PACKET_HEADER_SIGNAL (offsetof(struct packet_header, signal.value) + sizeof(uint64_t))
+#define PACKET_HEADER_MESSAGE offsetof(struct packet_header, message.header)
 
-size_t record_data_bytes(const struct record *record);
+static inline size_t packet_data_bytes(const struct packet_record *record)
+{
+    switch (record->kind) {
+    case PACKET_GET:
+    case PACKET_FLUSH: return 0;
+    case PACKET_ATOMIC:
+    case PACKET_FETCH: return (record->op == ATOMIC_COMPARE_SWAP ? 2 : 1) * sizeof(uint64_t);
+    default: return record->size;
+    }
+}
 
-static inline size_t record_padded(size_t bytes) { return (bytes + 7) & ~(size_t)7; }
+static inline size_t packet_padded(size_t bytes) { return (bytes + 7) & ~(size_t)7; }
 
 /* Returns false to reject a record. */
-typedef bool record_handler(void *user, const struct record *record, const char *data);
+typedef bool packet_handler(void *user, const struct packet_record *record, const char *data);
 
-/* Hands over each record in turn. Returns false at the first that is malformed or rejected. A
- * record's data lies within the body; its place is the handler's to check. */
-bool packet_parse(const struct record *first, const char *body, size_t bytes,
-                  record_handler *handle, void *user);
+/* Hands over each record in turn, of any packet but a message. Returns false at the first that is
+ * malformed or rejected. A record's data lies within the body; the handler checks its address. */
+bool packet_parse(const struct packet_record *first, const char *body, size_t bytes,
+                  packet_handler *handle, void *user);

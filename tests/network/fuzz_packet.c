@@ -1,7 +1,7 @@
 /* Packets from a peer, carried out on a small heap with guards on both sides. The input is a series
- * of packets, each a length, a record and a body. */
+ * of packets, each two lengths, a header from its record on, and a body. */
 #include "fuzz.h"
-#include "transport/post.h"
+#include "transport/packets.h"
 
 #include <stdlib.h>
 
@@ -11,82 +11,110 @@
 long fuzz_accepted, fuzz_rejected;
 
 static _Alignas(16) char memory[GUARD + HEAP + GUARD];
-static char answer[8 + GUARD];
+static char fetched[8 + GUARD], received[8 + GUARD];
 
 static bool is_zero(const char *bytes, size_t count)
 {
     return !bytes[0] && !memcmp(bytes, bytes + 1, count - 1);
 }
 
-/* Answers come from the heap, or from the batch that they were copied to. */
+static struct packets *packets;
+
+/* Replies come from the heap, or from the batch that they were copied to. */
 static void send_nowhere(struct wire *wire, const struct wire_message *message)
 {
-    const struct parcel *parcel = message->cookie;
-    CHECK(message->body == parcel->records ||
+    (void)wire;
+    const struct outgoing *packet = message->cookie;
+    CHECK(!message->bytes || message->body == packet->records ||
           range_holds((struct range){(uintptr_t)memory + GUARD, HEAP}, (uintptr_t)message->body,
                       message->bytes));
-    post_sent(wire, message->cookie);
+    packets_on_sent(packets, message->cookie);
+}
+
+static void close_nothing(struct wire *wire) { (void)wire; }
+
+#define HEADER_START offsetof(struct packet_header, record)
+
+static void handle_next(struct input *input)
+{
+    struct packet_header header = {.from = 1};
+    size_t header_bytes = size_min(PACKET_HEADER_SHORT + input_byte(input), sizeof header);
+    size_t bytes = input_byte(input);
+    char *body = malloc(bytes + !bytes); /* exact, so that a sanitizer sees a read past it */
+    input_take(input, &header.record, header_bytes - HEADER_START);
+    input_take(input, body, bytes);
+    struct arrival packet = {&header, body, header_bytes, bytes};
+    ++*(packets_handle(packets, packets_peer(packets, 1), &packet) ? &fuzz_accepted
+                                                                   : &fuzz_rejected);
+    packets_dispatch(packets);
+    free(body);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct wire_operations operations = {.send = send_nowhere};
-    static char cards[2 * sizeof(uint64_t)];
+    static const struct wire_operations operations = {.send = send_nowhere, .close = close_nothing};
     struct space space = {.heap_range = {(uintptr_t)memory + GUARD, HEAP}};
-    struct remote remote = {.plan = {.npes = 2, .space = &space},
-                            .operations = &operations,
-                            .cards = cards,
-                            .card_bytes = sizeof(uint64_t)};
-    remote.wire = (struct wire *)&remote;
-    remote.peers = calloc(2, sizeof(void *));
-    STAILQ_INIT(&remote.outbox);
-    struct peer *peer = post_peer(&remote, 1);
-    struct question *question = malloc(sizeof *question);
-    *question = (struct question){.dest = answer, .bytes = 8, .ticket = 1};
-    STAILQ_INSERT_TAIL(&peer->questions, question, entry);
+    struct wait_policy policy = {0};
+    packets =
+        packets_create(&(struct transport_plan){.npes = 2, .space = &space, .policy = &policy});
+    packets->operations = &operations;
+    packets->wire = (struct wire *)packets;
+    packets->address_bytes = sizeof(uint64_t);
+    packets->addresses = calloc(2, packets->address_bytes);
+    transport_get(&packets->context, 1, 0, fetched, 8, TRANSPORT_NBI, "test");
+    struct transport_request requests[2] = {0};
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        transport_receive(&packets->base, 1, (struct transport_tag){0}, received, 8, &requests[i]);
 
-    for (struct input input = {data, size}; input.left;) {
-        struct record record;
-        size_t bytes = input_byte(&input);
-        char *body = malloc(bytes + !bytes); /* exact, so that a sanitizer sees a read past it */
-        input_take(&input, &record, sizeof record);
-        input_take(&input, body, bytes);
-        ++*(inbox_handle(&remote, peer, &record, body, bytes) ? &fuzz_accepted : &fuzz_rejected);
-        post_dispatch(&remote);
-        free(body);
-    }
-    post_free_all(&remote);
+    for (struct input input = {data, size}; input.left;)
+        handle_next(&input);
+    transport_close(&packets->base);
     CHECK(is_zero(memory, GUARD) && is_zero(memory + GUARD + HEAP, GUARD) &&
-          is_zero(answer + 8, GUARD));
+          is_zero(fetched + 8, GUARD) && is_zero(received + 8, GUARD));
     return 0;
 }
 
-static struct record example_record(unsigned *seed)
+static const char filler[] = "thirty-two bytes of data, and more";
+
+static uint8_t *add_packet(uint8_t *at, const struct packet_header *header, size_t header_bytes,
+                           const void *body, size_t bytes)
 {
-    static const uint16_t kinds[] = {RECORD_PUT,   RECORD_GET,   RECORD_ATOMIC,
-                                     RECORD_FETCH, RECORD_FLUSH, RECORD_LETTER};
-    uint16_t kind = kinds[(size_t)rand_r(seed) % COUNT_OF(kinds)];
-    uint32_t size =
-        kind == RECORD_ATOMIC || kind == RECORD_FETCH ? 8 : 8 * (1 + (uint32_t)rand_r(seed) % 4);
-    return (struct record){rand_r(seed) % 2 ? HEAP - size : 0, size, kind,
-                           (uint16_t)(rand_r(seed) % ATOMIC_KINDS)};
+    *at++ = (uint8_t)(header_bytes - PACKET_HEADER_SHORT);
+    *at++ = (uint8_t)bytes;
+    return output_add(output_add(at, &header->record, header_bytes - HEADER_START), body, bytes);
+}
+
+static uint8_t *add_batch(uint8_t *at, int count, unsigned *seed)
+{
+    static const uint16_t kinds[] = {PACKET_PUT, PACKET_GET, PACKET_ATOMIC, PACKET_FETCH,
+                                     PACKET_FLUSH};
+    uint8_t body[UINT8_MAX], *end = body;
+    for (int i = 0; i < count; i++) {
+        uint16_t kind = kinds[(size_t)rand_r(seed) % COUNT_OF(kinds)];
+        uint32_t size = kind == PACKET_ATOMIC || kind == PACKET_FETCH
+                            ? 8
+                            : 8 * (1 + (uint32_t)rand_r(seed) % 4);
+        struct packet_record record = {rand_r(seed) % 2 ? HEAP - size : 0, size, kind,
+                                       (uint16_t)(rand_r(seed) % ATOMIC_KINDS)};
+        end =
+            output_add(output_add(end, &record, sizeof record), filler, packet_data_bytes(&record));
+    }
+    return add_packet(at, &(struct packet_header){.record.kind = PACKET_BATCH}, PACKET_HEADER_SHORT,
+                      body, (size_t)(end - body));
 }
 
 size_t fuzz_example(uint8_t *out, unsigned *seed)
 {
-    static const char filler[] = "thirty-two bytes of data, and more";
     uint8_t *at = out;
-    for (int packet = 0; packet < 4; packet++) {
-        uint8_t *length = at++;
-        if (packet)
-            at = output_add(at, &(struct record){.kind = RECORD_BATCH}, sizeof(struct record));
-        for (int i = 0; i < packet + !packet; i++) {
-            struct record record =
-                packet ? example_record(seed) : (struct record){0, 8, RECORD_ANSWER, 0};
-            at = output_add(output_add(at, &record, sizeof record), filler,
-                            record_data_bytes(&record));
-        }
-        *length = (uint8_t)((size_t)(at - length) - 1 - sizeof(struct record));
-    }
+    struct packet_header header = {.record = {0, 8, PACKET_REPLY, 0}, .message.bytes = 8};
+    at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);
+    header.record.kind = PACKET_EAGER;
+    at = add_packet(at, &header, PACKET_HEADER_MESSAGE + 4, filler, 8);
+    header.record.kind = PACKET_OFFER;
+    at = add_packet(at, &header, PACKET_HEADER_MESSAGE, filler, 0);
+    header.record.kind = PACKET_DATA;
+    at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);
+    for (int count = 1; count < 4; count++)
+        at = add_batch(at, count, seed);
     return (size_t)(at - out);
 }

@@ -63,9 +63,9 @@ ROUTINE(void, shmem_ctx_session_start,
 ROUTINE(void, shmem_ctx_session_stop, (shmem_ctx_t ctx))
 {
     (void)ctx;
-    struct remote *remote = instance_current(CALL)->remote;
-    if (remote)
-        remote_flush(remote);
+    struct transport *transport = instance_current(CALL)->transport;
+    if (transport)
+        transport_push(transport);
 }
 
 ROUTINE(void, shmem_fence, (void)) { context_fence(context_default(CALL), CALL); }

@@ -1,0 +1,188 @@
+#include "transport/packets.h"
+
+#include "base/error.h"
+#include "base/system.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+/* A PE holds at most this much of unexpected messages, shared evenly among its senders, though each
+ * has a window between these two sizes. */
+#define EAGER_TOTAL (64 * MIB)
+#define EAGER_WINDOW_LEAST (8 * KIB)
+#define EAGER_WINDOW_MOST (4 * MIB)
+
+struct peer *packets_add_peer(struct packets *packets, int pe)
+{
+    struct peer *peer = packets->peers[pe] = error_calloc(1, sizeof *peer, "network");
+    peer->pe = pe;
+    STAILQ_INIT(&peer->replies);
+    TAILQ_INIT(&peer->early);
+    TAILQ_INIT(&peer->eager);
+    TAILQ_INIT(&peer->offered);
+    TAILQ_INIT(&peer->sending);
+    TAILQ_INIT(&peer->receiving);
+    return peer;
+}
+
+#define FREE_ALL(list, KIND)                                                                       \
+    do {                                                                                           \
+        for (__typeof__(KIND##_FIRST(list)) at = KIND##_FIRST(list), next; at; at = next) {        \
+            next = KIND##_NEXT(at, entry);                                                         \
+            free(at);                                                                              \
+        }                                                                                          \
+        KIND##_INIT(list);                                                                         \
+    } while (0)
+
+/* Closes the wire, and frees every packet. Requests are left as they are. */
+static void drop_traffic(struct packets *packets)
+{
+    struct wire *wire = packets->wire;
+    packets->wire = NULL; /* which makes the wire's handlers do nothing */
+    if (wire)
+        packets->operations->close(wire);
+    packets_seal_all(packets);
+    FREE_ALL(&packets->ready, TAILQ);
+    FREE_ALL(&packets->in_flight, TAILQ);
+    for (size_t i = 0; i < MATCH_BUCKETS; i++)
+        FREE_ALL(&packets->buckets[i].unexpected, TAILQ);
+    for (int pe = 0; pe < packets->base.plan.npes; pe++) {
+        struct peer *peer = packets->peers[pe];
+        if (peer) {
+            FREE_ALL(&peer->replies, STAILQ);
+            FREE_ALL(&peer->early, TAILQ);
+        }
+    }
+    packets->backlog = 0;
+}
+
+int packets_halt(struct packets *packets)
+{
+    int status = packets_status(packets);
+    pthread_mutex_lock(&packets->lock);
+    if (packets->wire) {
+        drop_traffic(packets);
+        message_fail_all(packets, status);
+        eventfd_write(packets->alarm, 1); /* for the callbacks */
+    }
+    pthread_mutex_unlock(&packets->lock);
+    return status;
+}
+
+static void packets_stop(struct transport *transport)
+{
+    struct packets *packets = packets_of(transport);
+    if (!packets->running)
+        return;
+    packets->running = false;
+    packets->stopping = true;
+    eventfd_write(packets->alarm, 1);
+    pthread_join(packets->thread, NULL);
+}
+
+static void packets_close(struct transport *transport)
+{
+    struct packets *packets = packets_of(transport);
+    packets_stop(transport);
+    drop_traffic(packets);
+    for (int pe = 0; pe < transport->plan.npes; pe++)
+        free(packets->peers[pe]);
+    system_descriptor_close(packets->alarm);
+    pthread_mutex_destroy(&packets->lock);
+    free(packets->peers);
+    free(packets->spare);
+    free(packets->addresses);
+    free(packets);
+}
+
+static struct transport_context *packets_context_open(struct transport *transport, bool is_private)
+{
+    (void)is_private;
+    return &packets_of(transport)->context;
+}
+
+static void packets_context_close(struct transport_context *context) { (void)context; }
+
+static const struct transport_ops packets_ops = {
+    .put = packets_put,
+    .put_signal = packets_put_signal,
+    .get = packets_get,
+    .atomic = packets_atomic,
+    .fence = packets_fence,
+    .flush = packets_flush,
+    .send = packets_send,
+    .receive = packets_receive,
+    .cancel = packets_cancel,
+    .push = packets_push,
+    .progress = packets_progress,
+    .hand_over = packets_hand_over,
+    .context_open = packets_context_open,
+    .context_close = packets_context_close,
+    .stop = packets_stop,
+    .close = packets_close,
+};
+
+struct packets *packets_create(const struct transport_plan *plan)
+{
+    struct packets *packets = error_calloc(1, sizeof *packets, "init");
+    packets->base = (struct transport){&packets_ops, *plan};
+    packets->context = (struct transport_context){&packets_ops, &packets->base};
+    packets->peers = error_calloc((size_t)plan->npes, sizeof(void *), "init");
+    packets->eager_window =
+        size_max(size_min(EAGER_TOTAL / (size_t)plan->npes, EAGER_WINDOW_MOST), EAGER_WINDOW_LEAST);
+    packets->alarm = -1;
+    pthread_mutex_init(&packets->lock, NULL);
+    TAILQ_INIT(&packets->ready);
+    TAILQ_INIT(&packets->in_flight);
+    TAILQ_INIT(&packets->finished);
+    for (size_t i = 0; i < MATCH_BUCKETS; i++) {
+        TAILQ_INIT(&packets->buckets[i].posted);
+        TAILQ_INIT(&packets->buckets[i].unexpected);
+    }
+    return packets;
+}
+
+/* Addresses differ in length, so the PEs first agree on the longest. */
+static int exchange_addresses(struct packets *packets)
+{
+    struct link *link = packets->base.plan.link;
+    size_t npes = (size_t)packets->base.plan.npes, bytes;
+    const void *address = packets->operations->address(packets->wire, &bytes);
+    uint32_t length = (uint32_t)bytes, *lengths = error_calloc(npes, sizeof length, "init");
+    int status = link_gather(link, &length, sizeof length, lengths);
+    for (size_t pe = 0; pe < npes; pe++)
+        length = lengths[pe] > length ? lengths[pe] : length;
+    free(lengths);
+    if (status)
+        return status;
+
+    packets->address_bytes = sizeof packets->token + length;
+    packets->addresses = error_calloc(npes + 1, packets->address_bytes, "init");
+    char *mine = packets->addresses + npes * packets->address_bytes;
+    memcpy(mine, &packets->token, sizeof packets->token);
+    memcpy(mine + sizeof packets->token, address, bytes);
+    return link_gather(link, mine, packets->address_bytes, packets->addresses);
+}
+
+int packets_open(struct transport **transport, const struct transport_plan *plan)
+{
+    static const struct wire_handlers handlers = {packets_on_received, packets_on_sent,
+                                                  packets_on_lost};
+    struct packets *packets = packets_create(plan);
+    *transport = &packets->base;
+    system_random(&packets->token, sizeof packets->token);
+    if ((packets->alarm = system_descriptor_own(eventfd(0, EFD_CLOEXEC))) < 0)
+        return error_set_errno("cannot create an event descriptor");
+
+    /* Connections are made on first use, so a low limit may never be met. */
+    system_reserve_descriptors(2 * plan->npes);
+    struct wire_plan wire = {plan->npes, plan->loopback, &handlers, packets};
+    int status = wire_open(&wire, &packets->operations, &packets->wire);
+    if (!status)
+        status = exchange_addresses(packets);
+    if (!status)
+        status =
+            system_thread_start(&packets->thread, "isomem-network", packets_run_thread, packets);
+    packets->running = !status;
+    return status;
+}

@@ -1,0 +1,250 @@
+/* The transport in which every operation is a packet that the target's process carries out. Packets
+ * towards one PE take effect in the order sent. All contexts are one, and one lock guards all.
+ *
+ *   packets.c           opens, halts and closes
+ *   packets_rma.c       issues one-sided operations
+ *   packets_message.c   matches messages, at both ends
+ *   packets_send.c      batches records, and hands packets to the wire
+ *   packets_receive.c   carries out what arrives
+ *   packets_progress.c  keeps it all moving
+ *
+ * Another transport that leaves some operations to this one needs only packets_open(). */
+#pragma once
+
+#include "base/copy.h"
+#include "transport/packet.h"
+#include "transport/wire.h"
+
+int packets_open(struct transport **transport, const struct transport_plan *plan);
+
+/* Larger data is sent from where it lies, in packets of its own (peerbench: put_nbi_4k). */
+#define COALESCE_MOST (16 * KIB)
+/* An issuer waits while this much is unsent, or asked for and not received. That also bounds what
+ * its targets hold in replies. */
+#define BACKLOG_MOST (8 * MIB)
+/* What the bookkeeping of a reply or a message counts for in a limit, besides its data. */
+#define OVERHEAD_BYTES 256
+#define MATCH_BUCKETS 256
+
+TAILQ_HEAD(requests, transport_request);
+
+/* A packet on its way out. */
+struct outgoing {
+    TAILQ_ENTRY(outgoing) entry;
+    int pe;
+    const void *body;
+    size_t header_bytes, bytes, room; /* `room` is that of `records` */
+    /* Who waits for the body to be free. Both may be NULL. */
+    _Atomic int *unsent;
+    struct transport_request *request;
+    struct packet_header header;
+    char records[];
+};
+
+/* A packet that is kept: it overtook another, or is a message that nobody has asked for yet. */
+struct incoming {
+    TAILQ_ENTRY(incoming) entry;
+    size_t header_bytes, bytes;
+    struct packet_header header;
+    _Alignas(16) char body[];
+};
+
+TAILQ_HEAD(incomings, incoming);
+
+/* A packet as it is handled. */
+struct arrival {
+    const struct packet_header *header;
+    const char *body;
+    size_t header_bytes, bytes;
+};
+
+/* A reply does not say where it goes, so a peer cannot make us write anywhere. */
+struct pending_reply {
+    STAILQ_ENTRY(pending_reply) entry;
+    void *dest;
+    size_t bytes;
+    uint64_t number;
+};
+
+/* Made on first use. */
+struct peer {
+    int pe;
+    struct outgoing *batch;
+    uint32_t next_out, next_in;
+    struct incomings early;
+
+    /* Operations are numbered, and a reply completes all up to the one that asked for it. */
+    uint64_t issued, asked;
+    _Atomic uint64_t completed;
+    /* The last non-blocking get or fetch, the last large get, and the last that a fence follows. */
+    uint64_t last_read, last_large_read, fenced_read;
+    STAILQ_HEAD(, pending_reply) replies;
+
+    /* Sends that are leaving with their data, waiting to be cleared, and cleared; and receives
+     * whose data is on its way. */
+    struct requests eager, offered, sending, receiving;
+    uint64_t offers;
+    /* Bytes of eager messages: those that we sent and it may still hold, those of its own that it
+     * counts so, and the part of those that we have consumed. */
+    size_t eager_sent, eager_held, eager_consumed;
+
+    bool is_held, is_open;
+    SLIST_ENTRY(peer) held;
+    LIST_ENTRY(peer) open;
+};
+
+enum thread_state { THREAD_NAPS, THREAD_WATCHES, THREAD_SLEEPS };
+
+struct packets {
+    struct transport base;
+    struct transport_context context;
+    pthread_mutex_t lock;
+    const struct wire_operations *operations;
+    struct wire *wire; /* NULL once halted */
+    uint64_t token;
+    char *addresses; /* each PE's token, followed by its address on the wire */
+    size_t address_bytes;
+    struct peer **peers;
+
+    SLIST_HEAD(, peer) held; /* may have a batch */
+    LIST_HEAD(, peer) open;  /* have operations that are not known to be complete */
+    _Atomic bool holding;
+    _Atomic bool reading; /* some peer may have a `last_read` that no fence follows yet */
+    size_t held_bytes;
+    TAILQ_HEAD(outgoings, outgoing) ready, in_flight;
+    struct outgoing *spare; /* a batch of the largest size, which has been sent */
+    _Atomic size_t backlog;
+
+    struct bucket {
+        struct requests posted;
+        struct incomings unexpected;
+    } buckets[MATCH_BUCKETS];
+    struct requests finished; /* their callbacks have yet to run */
+    size_t eager_window;
+
+    struct {
+        int pe;
+        int64_t since; /* 0 while nobody is lost */
+        char why[64];
+    } lost;
+
+    pthread_t thread;
+    int alarm; /* wakes the thread */
+    bool running;
+    _Atomic bool stopping;
+    _Atomic bool polled;   /* a caller has been making progress itself */
+    _Atomic bool reminded; /* a caller had to wake the thread, and may soon again */
+    _Atomic enum thread_state state;
+};
+
+static inline struct packets *packets_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct packets, base);
+}
+
+static inline int packets_status(const struct packets *packets)
+{
+    return atomic_load_explicit(&packets->base.plan.policy->status, memory_order_relaxed);
+}
+
+/* Large data is cut into equal pieces, so that none is small. Each holds whole elements. */
+static inline uint32_t packets_piece(size_t left)
+{
+    if (LIKELY(left <= WIRE_BODY_MAX))
+        return (uint32_t)left;
+    return (uint32_t)size_round_up(left / size_divide_up(left, WIRE_BODY_MAX), CACHE_LINE);
+}
+
+/* ---- Functions that take the lock themselves ---- */
+
+/* Takes the lock and returns 0; or, if the instance has failed, halts and returns its status. */
+int packets_lock(struct packets *packets);
+
+/* Sends what is ready, and lets go of the lock. */
+void packets_unlock(struct packets *packets);
+
+/* For a failed instance: closes the wire, and drops all that is under way. Returns the status. */
+int packets_halt(struct packets *packets) __attribute__((cold));
+
+/* Handles what has arrived, and leaves held what is held. */
+void packets_listen(struct packets *packets);
+
+/* Wakes the thread if it sleeps, because there is work that it must see to. */
+void packets_remind(struct packets *packets);
+
+void *packets_run_thread(void *packets);
+
+int packets_put(struct transport_context *context, int pe, uint64_t symaddr, const void *source,
+                size_t bytes, unsigned flags, const char *call);
+int packets_put_signal(struct transport_context *context, int pe, uint64_t symaddr,
+                       const void *source, size_t bytes, const struct transport_signal *signal,
+                       unsigned flags, const char *call);
+int packets_get(struct transport_context *context, int pe, uint64_t symaddr, void *dest,
+                size_t bytes, unsigned flags, const char *call);
+int packets_atomic(struct transport_context *context, int pe, uint64_t symaddr,
+                   const struct atomic_op *op, void *fetched, unsigned flags, const char *call);
+int packets_fence(struct transport_context *context, int pe, const char *call);
+int packets_flush(struct transport_context *context, int pe, const char *call);
+int packets_send(struct transport *transport, int pe, struct transport_tag tag, const void *header,
+                 size_t header_bytes, const void *data, size_t bytes,
+                 struct transport_request *request);
+int packets_receive(struct transport *transport, int pe, struct transport_tag tag, void *buffer,
+                    size_t bytes, struct transport_request *request);
+bool packets_cancel(struct transport *transport, struct transport_request *request);
+void packets_push(struct transport *transport);
+bool packets_progress(struct transport *transport);
+void packets_hand_over(struct transport *transport);
+
+/* ---- Functions for which the lock is held ---- */
+
+/* Returns a transport that has no wire and no thread yet. */
+struct packets *packets_create(const struct transport_plan *plan);
+
+struct peer *packets_add_peer(struct packets *packets, int pe);
+
+static inline struct peer *packets_peer(struct packets *packets, int pe)
+{
+    return LIKELY(packets->peers[pe]) ? packets->peers[pe] : packets_add_peer(packets, pe);
+}
+
+/* Copies a record and its data into the peer's batch. */
+void packets_batch(struct packets *packets, struct peer *peer, struct packet_record record,
+                   const void *data);
+
+/* Makes a packet of one record ready, behind the peer's batch. Its data is not copied. The caller
+ * may still add to its header. */
+struct outgoing *packets_single(struct packets *packets, struct peer *peer,
+                                struct packet_record record, const void *data);
+
+/* Makes batches ready. */
+void packets_seal(struct packets *packets, struct peer *peer);
+void packets_seal_all(struct packets *packets);
+
+/* Hands all that is ready to the wire. Not to be called from the wire's handlers. */
+void packets_dispatch(struct packets *packets);
+
+/* The wire's handlers. */
+void packets_on_sent(void *user, void *cookie);
+void packets_on_received(void *user, const void *header, size_t header_bytes, const void *body,
+                         size_t bytes);
+void packets_on_lost(void *user, int pe, const char *why);
+
+/* Returns false if the packet asks for anything that no PE of ours would. */
+bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet);
+
+/* Adds a copy of the packet to the list. */
+void packets_keep(struct incomings *list, const struct arrival *packet);
+
+static inline struct arrival incoming_arrival(const struct incoming *kept)
+{
+    return (struct arrival){&kept->header, kept->body, kept->header_bytes, kept->bytes};
+}
+
+/* The parts of packets_handle() and packets_on_sent() that concern messages. */
+bool message_handle(struct packets *packets, struct peer *peer, const struct arrival *packet);
+bool message_handle_record(struct packets *packets, struct peer *peer,
+                           const struct packet_record *record, const char *data);
+void message_on_sent(struct packets *packets, const struct outgoing *packet);
+
+/* Ends every request with this status. */
+void message_fail_all(struct packets *packets, int status);

@@ -1,0 +1,312 @@
+/* Matched messages. A small one is sent eagerly, with its data, as long as the sender has credit.
+ * Any other is offered, and its data follows once the receiver has matched it and cleared it to be
+ * sent. So what a PE holds of one sender's unexpected messages is at most a window of data, and a
+ * header for each send that is still waiting there. */
+#include "transport/packets.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Of one message's data. Other packets for the same PE wait behind no more than this. */
+#define IN_FLIGHT_MOST (2 * MIB)
+
+static struct bucket *bucket_of(struct packets *packets, struct transport_tag tag)
+{
+    uint64_t mixed = (tag.key * 31 + tag.number) * UINT64_C(0x9e3779b97f4a7c15);
+    return &packets->buckets[(mixed >> 32) % MATCH_BUCKETS];
+}
+
+static bool matches(const struct transport_request *request, const struct packet_header *header)
+{
+    return request->state.tag.key == header->message.tag.key &&
+           request->state.tag.number == header->message.tag.number &&
+           (request->state.peer == TRANSPORT_ANY_PE || request->state.peer == (int)header->from);
+}
+
+/* The request is in no list. Unless it has a callback, it may be gone on return. */
+static void finish(struct packets *packets, struct transport_request *request, int status)
+{
+    request->status = status;
+    if (request->callback)
+        TAILQ_INSERT_TAIL(&packets->finished, request, state.entry);
+    else
+        atomic_store_explicit(&request->done, true, memory_order_release);
+}
+
+/* Takes the lock, unless the instance has failed. */
+static int start(struct packets *packets, struct transport_request *request, int pe,
+                 struct transport_tag tag, const void *buffer, size_t bytes)
+{
+    request->state = (__typeof__(request->state)){
+        .tag = tag, .buffer = (char *)buffer, .room = bytes, .peer = pe};
+    request->pe = pe;
+    request->bytes = request->header_bytes = 0;
+    int status = request->status = packets_lock(packets);
+    atomic_store_explicit(&request->done, status != 0, memory_order_relaxed);
+    return status;
+}
+
+static void send_control(struct packets *packets, struct peer *peer, enum packet_kind kind,
+                         uint64_t value, bool yes)
+{
+    packets_single(packets, peer, (struct packet_record){value, 0, (uint16_t)kind, yes}, NULL);
+}
+
+/* ---- Sending ---- */
+
+/* Data goes out for one message after the other, in the order in which they were cleared. */
+static void send_data(struct packets *packets, struct peer *peer)
+{
+    struct transport_request *request;
+    TAILQ_FOREACH (request, &peer->sending, state.entry) {
+        while (request->state.moved < request->bytes) {
+            if (request->state.in_flight >= IN_FLIGHT_MOST)
+                return;
+            uint32_t piece = packets_piece(request->bytes - request->state.moved);
+            packets_single(packets, peer, (struct packet_record){0, piece, PACKET_DATA, 0},
+                           request->state.buffer + request->state.moved)
+                ->request = request;
+            request->state.moved += piece;
+            request->state.in_flight += piece;
+        }
+    }
+}
+
+void message_on_sent(struct packets *packets, const struct outgoing *packet)
+{
+    struct transport_request *request = packet->request;
+    struct peer *peer = packets->peers[packet->pe];
+    request->state.in_flight -= packet->bytes;
+    if (!request->state.in_flight && request->state.moved == request->bytes) {
+        TAILQ_REMOVE(packet->header.record.kind == PACKET_DATA ? &peer->sending : &peer->eager,
+                     request, state.entry);
+        finish(packets, request, 0);
+    }
+    if (packet->header.record.kind == PACKET_DATA)
+        send_data(packets, peer);
+}
+
+int packets_send(struct transport *transport, int pe, struct transport_tag tag, const void *header,
+                 size_t header_bytes, const void *data, size_t bytes,
+                 struct transport_request *request)
+{
+    struct packets *packets = packets_of(transport);
+    int status = start(packets, request, pe, tag, data, bytes);
+    if (status)
+        return status;
+    request->bytes = bytes;
+    request->state.is_send = true;
+    struct peer *peer = packets_peer(packets, pe);
+    struct outgoing *packet;
+    if (bytes <= WIRE_BODY_MAX &&
+        peer->eager_sent + OVERHEAD_BYTES + bytes <= packets->eager_window) {
+        peer->eager_sent += OVERHEAD_BYTES + bytes;
+        packet = packets_single(packets, peer,
+                                (struct packet_record){0, (uint32_t)bytes, PACKET_EAGER, 0}, data);
+        packet->request = request;
+        request->state.moved = request->state.in_flight = bytes;
+        TAILQ_INSERT_TAIL(&peer->eager, request, state.entry);
+    } else {
+        request->state.id = peer->offers++;
+        packet = packets_single(
+            packets, peer, (struct packet_record){request->state.id, 0, PACKET_OFFER, 0}, NULL);
+        TAILQ_INSERT_TAIL(&peer->offered, request, state.entry);
+    }
+    packet->header.message.tag = tag;
+    packet->header.message.bytes = bytes;
+    if (header_bytes)
+        memcpy(packet->header.message.header, header, header_bytes);
+    packet->header_bytes = PACKET_HEADER_MESSAGE + header_bytes;
+    packets_unlock(packets);
+    return 0;
+}
+
+static bool take_clearance(struct packets *packets, struct peer *peer, uint64_t id, bool wanted)
+{
+    struct transport_request *request;
+    TAILQ_FOREACH (request, &peer->offered, state.entry)
+        if (request->state.id == id)
+            break;
+    if (!request)
+        return false;
+    TAILQ_REMOVE(&peer->offered, request, state.entry);
+    if (wanted && request->bytes) {
+        TAILQ_INSERT_TAIL(&peer->sending, request, state.entry);
+        send_data(packets, peer);
+    } else {
+        finish(packets, request, 0);
+    }
+    return true;
+}
+
+/* ---- Receiving ---- */
+
+static void store(struct transport_request *request, const char *data, size_t bytes)
+{
+    if (request->read)
+        request->read(request, request->state.moved, data, bytes);
+    else
+        memcpy(request->state.buffer + request->state.moved, data, bytes);
+    request->state.moved += bytes;
+}
+
+static void return_credit(struct packets *packets, struct peer *peer, size_t bytes)
+{
+    peer->eager_consumed += OVERHEAD_BYTES + bytes;
+    if (peer->eager_consumed < packets->eager_window / 2)
+        return;
+    send_control(packets, peer, PACKET_CREDIT, peer->eager_consumed, false);
+    peer->eager_held -= peer->eager_consumed;
+    peer->eager_consumed = 0;
+}
+
+static void match(struct packets *packets, struct transport_request *request,
+                  const struct arrival *packet)
+{
+    const struct packet_header *header = packet->header;
+    struct peer *peer = packets->peers[header->from];
+    request->pe = peer->pe;
+    request->bytes = header->message.bytes;
+    request->header_bytes = packet->header_bytes - PACKET_HEADER_MESSAGE;
+    memcpy(request->header, header->message.header, request->header_bytes);
+    int status = request->accept && !request->accept(request) ? -EPROTO
+                 : request->bytes > request->state.room       ? -EMSGSIZE
+                                                              : 0;
+    bool wanted = !status && request->bytes;
+    if (header->record.kind == PACKET_EAGER) {
+        if (wanted)
+            store(request, packet->body, packet->bytes);
+        return_credit(packets, peer, packet->bytes);
+    } else {
+        send_control(packets, peer, PACKET_CLEAR_TO_SEND, header->record.symaddr, wanted);
+        if (wanted) {
+            TAILQ_INSERT_TAIL(&peer->receiving, request, state.entry);
+            return;
+        }
+    }
+    finish(packets, request, status);
+}
+
+int packets_receive(struct transport *transport, int pe, struct transport_tag tag, void *buffer,
+                    size_t bytes, struct transport_request *request)
+{
+    struct packets *packets = packets_of(transport);
+    int status = start(packets, request, pe, tag, buffer, bytes);
+    if (status)
+        return status;
+    struct bucket *bucket = bucket_of(packets, tag);
+    struct incoming *kept;
+    TAILQ_FOREACH (kept, &bucket->unexpected, entry)
+        if (matches(request, &kept->header))
+            break;
+    if (kept) {
+        TAILQ_REMOVE(&bucket->unexpected, kept, entry);
+        struct arrival packet = incoming_arrival(kept);
+        match(packets, request, &packet);
+        free(kept);
+    } else {
+        request->state.is_posted = true;
+        TAILQ_INSERT_TAIL(&bucket->posted, request, state.entry);
+    }
+    packets_unlock(packets);
+    return 0;
+}
+
+static void unpost(struct packets *packets, struct transport_request *request)
+{
+    TAILQ_REMOVE(&bucket_of(packets, request->state.tag)->posted, request, state.entry);
+    request->state.is_posted = false;
+}
+
+bool message_handle(struct packets *packets, struct peer *peer, const struct arrival *packet)
+{
+    const struct packet_header *header = packet->header;
+    bool eager = header->record.kind == PACKET_EAGER;
+    if (packet->header_bytes < PACKET_HEADER_MESSAGE ||
+        packet->bytes != (eager ? header->message.bytes : 0))
+        return false;
+    if (eager && (peer->eager_held += OVERHEAD_BYTES + packet->bytes) > packets->eager_window)
+        return false;
+    struct bucket *bucket = bucket_of(packets, header->message.tag);
+    struct transport_request *request;
+    TAILQ_FOREACH (request, &bucket->posted, state.entry)
+        if (matches(request, header))
+            break;
+    if (request) {
+        unpost(packets, request);
+        match(packets, request, packet);
+    } else {
+        packets_keep(&bucket->unexpected, packet);
+    }
+    return true;
+}
+
+static bool take_data(struct packets *packets, struct peer *peer, const char *data, size_t bytes)
+{
+    struct transport_request *request = TAILQ_FIRST(&peer->receiving);
+    if (!request || !bytes || bytes > request->bytes - request->state.moved)
+        return false;
+    store(request, data, bytes);
+    if (request->state.moved == request->bytes) {
+        TAILQ_REMOVE(&peer->receiving, request, state.entry);
+        finish(packets, request, 0);
+    }
+    return true;
+}
+
+bool message_handle_record(struct packets *packets, struct peer *peer,
+                           const struct packet_record *record, const char *data)
+{
+    if (record->kind == PACKET_DATA)
+        return take_data(packets, peer, data, record->size);
+    if (record->kind == PACKET_CLEAR_TO_SEND)
+        return take_clearance(packets, peer, record->symaddr, record->op);
+    if (record->symaddr > peer->eager_sent)
+        return false;
+    peer->eager_sent -= record->symaddr;
+    return true;
+}
+
+/* ---- Giving up ---- */
+
+bool packets_cancel(struct transport *transport, struct transport_request *request)
+{
+    struct packets *packets = packets_of(transport);
+    bool failed = packets_status(packets) && packets_halt(packets), withdrawn = false;
+    pthread_mutex_lock(&packets->lock);
+    if (request->state.is_posted) {
+        unpost(packets, request);
+        request->status = -ECANCELED;
+        request->done = withdrawn = true;
+    } else if (failed && !request->done) {
+        /* The halt has finished it, and it waits for its callback. */
+        TAILQ_REMOVE(&packets->finished, request, state.entry);
+        request->done = withdrawn = true;
+    }
+    pthread_mutex_unlock(&packets->lock);
+    return withdrawn;
+}
+
+static void fail_list(struct packets *packets, struct requests *list, int status)
+{
+    for (struct transport_request *request; (request = TAILQ_FIRST(list));) {
+        TAILQ_REMOVE(list, request, state.entry);
+        request->state.is_posted = false;
+        finish(packets, request, status);
+    }
+}
+
+void message_fail_all(struct packets *packets, int status)
+{
+    for (size_t i = 0; i < MATCH_BUCKETS; i++)
+        fail_list(packets, &packets->buckets[i].posted, status);
+    for (int pe = 0; pe < packets->base.plan.npes; pe++) {
+        struct peer *peer = packets->peers[pe];
+        if (!peer)
+            continue;
+        fail_list(packets, &peer->eager, status);
+        fail_list(packets, &peer->offered, status);
+        fail_list(packets, &peer->sending, status);
+        fail_list(packets, &peer->receiving, status);
+    }
+}

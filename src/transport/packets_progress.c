@@ -1,0 +1,178 @@
+/* Keeps packets moving, whether or not the program calls us.
+ *
+ * A caller that waits makes progress itself, which is much quicker than waking a thread. So the
+ * thread naps while callers do that, watches the wire while they do not, and sleeps for good once
+ * nothing is held either. */
+#include "transport/packets.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+/* The longest that a small operation is held, and half the longest that nobody listens. */
+#define TICK MILLISECOND
+/* Each tick takes the core from a caller that is making progress itself, which costs it some
+ * percent (peerbench: g). So a nap grows by one tick for every 16 in a row, up to this many. */
+#define NAP_TICKS_MOST 4
+#define NAPS_PER_TICK 16
+/* A broken connection is reported only after this long. If the PE has died or the job is ending,
+ * the start-up service says so sooner, and more exactly. */
+#define LOSS_GRACE SECOND
+
+int packets_lock(struct packets *packets)
+{
+    pthread_mutex_lock(&packets->lock);
+    if (LIKELY(!packets_status(packets)))
+        return 0;
+    pthread_mutex_unlock(&packets->lock);
+    return packets_halt(packets);
+}
+
+void packets_unlock(struct packets *packets)
+{
+    if (!TAILQ_EMPTY(&packets->ready))
+        packets_dispatch(packets);
+    pthread_mutex_unlock(&packets->lock);
+    if (UNLIKELY(packets->state == THREAD_SLEEPS))
+        packets_remind(packets);
+}
+
+void packets_on_lost(void *user, int pe, const char *why)
+{
+    struct packets *packets = user;
+    if (packets->lost.since)
+        return;
+    packets->lost.pe = pe;
+    packets->lost.since = clock_now();
+    snprintf(packets->lost.why, sizeof packets->lost.why, "%s", why);
+}
+
+/* The lock is held. Returns true if anything happened. */
+static bool turn(struct packets *packets, bool push)
+{
+    if (UNLIKELY(packets_status(packets)))
+        return false;
+    if (push && atomic_load_explicit(&packets->holding, memory_order_relaxed))
+        packets_seal_all(packets);
+    packets_dispatch(packets);
+    if (!packets->operations->progress(packets->wire))
+        return false;
+    packets_dispatch(packets);
+    doorbell_ring(packets->base.plan.policy->doorbell);
+    return true;
+}
+
+/* The lock is held, except during each callback. Returns true if there was one. */
+static bool run_callbacks(struct packets *packets)
+{
+    bool any = false;
+    for (struct transport_request *request; (request = TAILQ_FIRST(&packets->finished));) {
+        TAILQ_REMOVE(&packets->finished, request, state.entry);
+        void (*callback)(struct transport_request *) = request->callback;
+        request->done = any = true;
+        pthread_mutex_unlock(&packets->lock);
+        callback(request);
+        doorbell_ring(packets->base.plan.policy->doorbell);
+        pthread_mutex_lock(&packets->lock);
+    }
+    return any;
+}
+
+static bool take_turn(struct packets *packets, bool is_waiting)
+{
+    atomic_store_explicit(&packets->polled, true, memory_order_relaxed);
+    if (pthread_mutex_trylock(&packets->lock))
+        return false;
+    bool moved = turn(packets, is_waiting);
+    if (is_waiting)
+        moved |= run_callbacks(packets);
+    pthread_mutex_unlock(&packets->lock);
+    /* Whatever we left half done, the thread must get to see. */
+    if (UNLIKELY(moved && packets->state == THREAD_SLEEPS))
+        packets_remind(packets);
+    return moved;
+}
+
+bool packets_progress(struct transport *transport)
+{
+    struct packets *packets = packets_of(transport);
+    if (UNLIKELY(packets_status(packets)))
+        packets_halt(packets);
+    return take_turn(packets, true);
+}
+
+void packets_listen(struct packets *packets) { take_turn(packets, false); }
+
+void packets_push(struct transport *transport)
+{
+    struct packets *packets = packets_of(transport);
+    if (!atomic_load_explicit(&packets->holding, memory_order_relaxed) || packets_lock(packets))
+        return;
+    packets_seal_all(packets);
+    packets_unlock(packets);
+}
+
+static void wake_from(struct packets *packets, enum thread_state state)
+{
+    if (atomic_compare_exchange_strong(&packets->state, &state, THREAD_WATCHES))
+        eventfd_write(packets->alarm, 1);
+}
+
+void packets_remind(struct packets *packets)
+{
+    packets->reminded = true;
+    wake_from(packets, THREAD_SLEEPS);
+}
+
+void packets_hand_over(struct transport *transport)
+{
+    struct packets *packets = packets_of(transport);
+    packets->polled = false;
+    wake_from(packets, THREAD_NAPS);
+}
+
+/* Returns false if there is more to do at once. Otherwise gives the descriptor to watch. */
+static bool attend(struct packets *packets, bool recently_busy, int *descriptor)
+{
+    const struct transport_plan *plan = &packets->base.plan;
+    if (packets_status(packets))
+        packets_halt(packets);
+    pthread_mutex_lock(&packets->lock);
+    bool busy = turn(packets, true);
+    busy |= run_callbacks(packets);
+    if (!busy && packets->wire)
+        busy = (*descriptor = packets->operations->arm(packets->wire)) < 0;
+    int64_t lost = packets->wire ? packets->lost.since : 0;
+    /* Set under the lock, so whoever holds something next sees that we must be woken. */
+    packets->state =
+        busy || recently_busy || lost || packets->backlog ? THREAD_WATCHES : THREAD_SLEEPS;
+    pthread_mutex_unlock(&packets->lock);
+    if (lost && clock_now() - lost > LOSS_GRACE)
+        plan->lost(plan->user, packets->lost.pe, packets->lost.why);
+    return !busy;
+}
+
+void *packets_run_thread(void *argument)
+{
+    struct packets *packets = argument;
+    for (size_t naps = 0; !packets->stopping;) {
+        struct pollfd sources[] = {{packets->alarm, POLLIN, 0}, {-1, POLLIN, 0}};
+        /* A nap is announced first, so that a hand-over either sees it or is seen. */
+        packets->state = THREAD_NAPS;
+        if (atomic_exchange(&packets->polled, false)) {
+            packets_push(&packets->base);
+            naps++;
+        } else {
+            naps = 0;
+            packets->state = THREAD_WATCHES;
+            if (!attend(packets, atomic_exchange(&packets->reminded, false), &sources[1].fd))
+                continue;
+        }
+        struct timespec tick =
+            clock_timespec((int64_t)size_min(1 + naps / NAPS_PER_TICK, NAP_TICKS_MOST) * TICK);
+        ppoll(sources, COUNT_OF(sources), packets->state == THREAD_SLEEPS ? NULL : &tick, NULL);
+        if (sources[0].revents)
+            eventfd_read(packets->alarm, &(eventfd_t){0});
+    }
+    return NULL;
+}

@@ -1,0 +1,159 @@
+/* Carries out what other PEs send. Every address and length is checked before it is used. */
+#include "base/error.h"
+#include "transport/packets.h"
+
+#include <isomem/fast.h>
+#include <stdlib.h>
+
+struct delivery {
+    struct packets *packets;
+    struct peer *peer;
+    bool replied;
+};
+
+/* Large data is read as it leaves, which may be after later records have taken effect. An issuer
+ * that wants order holds those back: see packets_fence(). */
+static void reply(struct delivery *delivery, const void *data, uint32_t bytes)
+{
+    struct packet_record record = {0, bytes, PACKET_REPLY, 0};
+    if (bytes > COALESCE_MOST)
+        packets_single(delivery->packets, delivery->peer, record, data);
+    else
+        packets_batch(delivery->packets, delivery->peer, record, data);
+    delivery->replied = true;
+}
+
+static bool take_reply(const struct delivery *delivery, const char *data, size_t bytes)
+{
+    struct peer *peer = delivery->peer;
+    struct pending_reply *pending = STAILQ_FIRST(&peer->replies);
+    if (!pending || pending->bytes != bytes)
+        return false;
+    STAILQ_REMOVE_HEAD(&peer->replies, entry);
+    if (bytes)
+        copy_bytes(pending->dest, data, bytes);
+    delivery->packets->backlog -= OVERHEAD_BYTES + bytes;
+    if (pending->number == peer->issued) {
+        LIST_REMOVE(peer, open);
+        peer->is_open = false;
+    }
+    /* Pairs with the acquire in await_completion(): the data is there before that returns. */
+    atomic_store_explicit(&peer->completed, pending->number, memory_order_release);
+    free(pending);
+    return true;
+}
+
+static void apply_atomic(struct delivery *delivery, const struct packet_record *record, void *word,
+                         const char *data)
+{
+    struct atomic_op op = {record->op, record->size, 0, 0};
+    memcpy(&op.value, data, sizeof op.value);
+    if (op.kind == ATOMIC_COMPARE_SWAP)
+        memcpy(&op.expected, data + sizeof op.value, sizeof op.expected);
+    uint64_t old = atomic_apply(word, &op);
+    if (record->kind == PACKET_FETCH)
+        reply(delivery, &old, record->size);
+}
+
+static bool handle_record(void *user, const struct packet_record *record, const char *data)
+{
+    struct delivery *delivery = user;
+    switch (record->kind) {
+    case PACKET_REPLY: return take_reply(delivery, data, record->size);
+    case PACKET_FLUSH: reply(delivery, NULL, 0); return true;
+    case PACKET_CLEAR_TO_SEND:
+    case PACKET_DATA:
+    case PACKET_CREDIT:
+        return message_handle_record(delivery->packets, delivery->peer, record, data);
+    default: break;
+    }
+    void *at = space_resolve(delivery->packets->base.plan.space, record->symaddr, record->size);
+    if (!at)
+        return false;
+    if (record->kind == PACKET_GET) {
+        reply(delivery, at, record->size);
+    } else if (record->kind == PACKET_PUT) {
+        /* A fence between two puts sends nothing, so each put is ordered behind the last. */
+        isomem_fence_stores();
+        copy_bytes(at, data, record->size);
+    } else {
+        apply_atomic(delivery, record, at, data);
+    }
+    return true;
+}
+
+bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet)
+{
+    const struct packet_header *header = packet->header;
+    if (header->record.kind == PACKET_EAGER || header->record.kind == PACKET_OFFER)
+        return message_handle(packets, peer, packet);
+    struct delivery delivery = {packets, peer, false};
+    bool sound =
+        packet_parse(&header->record, packet->body, packet->bytes, handle_record, &delivery);
+    if (sound && packet->header_bytes != PACKET_HEADER_SHORT)
+        sound = packet->header_bytes == PACKET_HEADER_SIGNAL &&
+                packet_parse(&header->signal.record, (const char *)&header->signal.value,
+                             sizeof header->signal.value, handle_record, &delivery);
+    if (delivery.replied) {
+        /* Whoever is told that its puts are complete may tell our neighbours. */
+        isomem_fence_all();
+        packets_seal(packets, peer);
+    }
+    return sound;
+}
+
+void packets_keep(struct incomings *list, const struct arrival *packet)
+{
+    struct incoming *kept = malloc(sizeof *kept + packet->bytes);
+    if (!kept)
+        error_fatal("network", "no private memory is left for %zu bytes", packet->bytes);
+    kept->header_bytes = packet->header_bytes;
+    kept->bytes = packet->bytes;
+    memcpy(&kept->header, packet->header, packet->header_bytes);
+    if (packet->bytes)
+        memcpy(kept->body, packet->body, packet->bytes);
+    TAILQ_INSERT_TAIL(list, kept, entry);
+}
+
+static void deliver(struct packets *packets, struct peer *peer, struct arrival packet)
+{
+    peer->next_in++;
+    if (!packets_handle(packets, peer, &packet))
+        error_fatal("network",
+                    "PE %d sent a request that is malformed, misaligned or outside symmetric "
+                    "memory; check the alignment of its atomics",
+                    peer->pe);
+}
+
+static struct incoming *take_next_early(struct peer *peer)
+{
+    struct incoming *kept;
+    TAILQ_FOREACH (kept, &peer->early, entry)
+        if (kept->header.sequence == peer->next_in)
+            break;
+    if (kept)
+        TAILQ_REMOVE(&peer->early, kept, entry);
+    return kept;
+}
+
+void packets_on_received(void *user, const void *unaligned, size_t header_bytes, const void *body,
+                         size_t bytes)
+{
+    struct packets *packets = user;
+    struct packet_header header;
+    if (!packets->wire || header_bytes < PACKET_HEADER_SHORT || header_bytes > sizeof header ||
+        bytes > WIRE_BODY_MAX)
+        return;
+    memcpy(&header, unaligned, header_bytes);
+    if (header.token != packets->token || header.from >= (uint32_t)packets->base.plan.npes)
+        return;
+    struct peer *peer = packets_peer(packets, (int)header.from);
+    struct arrival packet = {&header, body, header_bytes, bytes};
+    if (header.sequence != peer->next_in) {
+        packets_keep(&peer->early, &packet);
+        return;
+    }
+    deliver(packets, peer, packet);
+    for (struct incoming *kept; (kept = take_next_early(peer)); free(kept))
+        deliver(packets, peer, incoming_arrival(kept));
+}

@@ -1,0 +1,144 @@
+#include "base/error.h"
+#include "transport/packets.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A batch doubles as it fills, so that many peers with a few records each cost little. One of the
+ * largest size is kept, which spares a stream of puts that growth (bench/workloads: moe). */
+#define BATCH_LEAST 256
+#define BATCH_MOST (128 * KIB)
+
+static struct outgoing *outgoing_resize(struct outgoing *packet, size_t room)
+{
+    packet = realloc(packet, sizeof *packet + room);
+    if (!packet)
+        error_fatal("network", "no private memory is left for %zu bytes", room);
+    packet->room = room;
+    return packet;
+}
+
+static void outgoing_start(struct outgoing *packet, struct packet_record record)
+{
+    packet->header.record = record;
+    packet->header_bytes = PACKET_HEADER_SHORT;
+    packet->bytes = 0;
+    packet->unsent = NULL;
+    packet->request = NULL;
+}
+
+static void make_ready(struct packets *packets, struct peer *peer, struct outgoing *packet)
+{
+    packet->pe = peer->pe;
+    packet->header.from = (uint32_t)packets->base.plan.pe;
+    packet->header.sequence = peer->next_out++;
+    packets->backlog += sizeof *packet + packet->bytes;
+    TAILQ_INSERT_TAIL(&packets->ready, packet, entry);
+}
+
+void packets_seal(struct packets *packets, struct peer *peer)
+{
+    struct outgoing *batch = peer->batch;
+    if (!batch)
+        return;
+    peer->batch = NULL;
+    packets->held_bytes -= batch->room;
+    batch->body = batch->records;
+    make_ready(packets, peer, batch);
+}
+
+void packets_seal_all(struct packets *packets)
+{
+    for (struct peer *peer; (peer = SLIST_FIRST(&packets->held));) {
+        SLIST_REMOVE_HEAD(&packets->held, held);
+        peer->is_held = false;
+        packets_seal(packets, peer);
+    }
+    atomic_store_explicit(&packets->holding, false, memory_order_relaxed);
+}
+
+static struct outgoing *batch_make_room(struct packets *packets, struct peer *peer, size_t length)
+{
+    if (packets->held_bytes > BACKLOG_MOST)
+        packets_seal_all(packets);
+    if (peer->batch && peer->batch->bytes + length > BATCH_MOST)
+        packets_seal(packets, peer);
+    struct outgoing *old = peer->batch;
+    size_t used = old ? old->bytes : 0, room = BATCH_LEAST;
+    packets->held_bytes -= old ? old->room : 0;
+    if (!old && packets->spare) {
+        peer->batch = packets->spare;
+        packets->spare = NULL;
+    } else {
+        while (room < used + length)
+            room *= 2;
+        peer->batch = outgoing_resize(old, room);
+    }
+    if (!used)
+        outgoing_start(peer->batch, (struct packet_record){.kind = PACKET_BATCH});
+    packets->held_bytes += peer->batch->room;
+    if (!peer->is_held)
+        SLIST_INSERT_HEAD(&packets->held, peer, held);
+    peer->is_held = true;
+    packets->holding = true;
+    return peer->batch;
+}
+
+void packets_batch(struct packets *packets, struct peer *peer, struct packet_record record,
+                   const void *data)
+{
+    size_t bytes = packet_data_bytes(&record), length = sizeof record + packet_padded(bytes);
+    struct outgoing *batch = peer->batch;
+    if (UNLIKELY(!batch || batch->bytes + length > batch->room))
+        batch = batch_make_room(packets, peer, length);
+    char *at = batch->records + batch->bytes;
+    batch->bytes += length;
+    memset(at + length - sizeof(uint64_t), 0, sizeof(uint64_t)); /* the padding */
+    memcpy(at, &record, sizeof record);
+    if (data)
+        copy_bytes(at + sizeof record, data, bytes);
+}
+
+struct outgoing *packets_single(struct packets *packets, struct peer *peer,
+                                struct packet_record record, const void *data)
+{
+    packets_seal(packets, peer);
+    struct outgoing *packet = outgoing_resize(NULL, 0);
+    outgoing_start(packet, record);
+    packet->body = data;
+    packet->bytes = record.size;
+    make_ready(packets, peer, packet);
+    return packet;
+}
+
+void packets_dispatch(struct packets *packets)
+{
+    for (struct outgoing *packet; (packet = TAILQ_FIRST(&packets->ready));) {
+        TAILQ_REMOVE(&packets->ready, packet, entry);
+        TAILQ_INSERT_TAIL(&packets->in_flight, packet, entry);
+        const char *address = packets->addresses + (size_t)packet->pe * packets->address_bytes;
+        memcpy(&packet->header.token, address, sizeof(uint64_t));
+        packets->operations->send(
+            packets->wire,
+            &(struct wire_message){packet->pe, address + sizeof(uint64_t), &packet->header,
+                                   packet->body, packet->header_bytes, packet->bytes, packet});
+    }
+}
+
+void packets_on_sent(void *user, void *cookie)
+{
+    struct packets *packets = user;
+    struct outgoing *packet = cookie;
+    if (UNLIKELY(!packets->wire))
+        return; /* The wire is closing, and the halt frees what was in flight. */
+    TAILQ_REMOVE(&packets->in_flight, packet, entry);
+    packets->backlog -= sizeof *packet + packet->bytes;
+    if (packet->unsent)
+        --*packet->unsent;
+    if (packet->request)
+        message_on_sent(packets, packet);
+    if (packet->room == BATCH_MOST && !packets->spare)
+        packets->spare = packet;
+    else
+        free(packet);
+}

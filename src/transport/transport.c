@@ -1,0 +1,32 @@
+#include "transport/transport.h"
+
+#include "transport/packets.h"
+
+#include <stdio.h>
+
+int transport_open(struct transport **transport, const struct transport_plan *plan)
+{
+    return packets_open(transport, plan);
+}
+
+static const void *describe_request(const void *subject, char *text, size_t room)
+{
+    const struct transport_request *request = subject;
+    int pe = request->state.peer;
+    if (request->state.is_send)
+        snprintf(text, room, "PE %d, on another machine, has not taken the message", pe);
+    else if (pe == TRANSPORT_ANY_PE)
+        snprintf(text, room, "nothing has come from any PE");
+    else
+        snprintf(text, room, "nothing has come from PE %d, on another machine", pe);
+    return NULL;
+}
+
+int transport_wait(struct transport *transport, struct transport_request *request, const char *call)
+{
+    struct wait wait = wait_begin(transport->plan.policy, call);
+    wait_describe(&wait, describe_request, request);
+    if (WAIT_UNTIL(&wait, request->done))
+        transport_cancel(transport, request);
+    return request->status;
+}
