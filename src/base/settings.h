@@ -24,6 +24,8 @@ struct settings {
     char session[SETTING_TEXT_MAX];
     int64_t init_timeout, link_timeout;
     int node_size;
+    bool run_alone;
+    char launcher[SETTING_TEXT_MAX];
     int64_t hang_timeout;
     bool hang_abort, check;
     int check_seed;

@@ -2,8 +2,10 @@
 
 #include "base/system.h"
 #include "boot/cluster.h"
+#include "boot/launcher_env.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #define ID_MAGIC "isomem1"
 
@@ -69,10 +71,12 @@ struct meeting rendezvous_from_settings(const struct settings *settings)
                             .link_timeout = settings->link_timeout};
 }
 
-static int rendezvous_from_environment(struct rendezvous *rendezvous)
+static int rendezvous_from_environment(struct rendezvous *rendezvous, bool run_alone)
 {
     struct meeting *meeting = &rendezvous->meeting;
-    int status = meeting->pe < 0 ? cluster_find(meeting) : 0;
+    int status = 0;
+    if (meeting->pe < 0 && !run_alone)
+        status = getenv("PMIX_RANK") ? cluster_find(meeting) : launcher_env_check();
     if (status)
         return status;
     if (!*meeting->address && meeting->pe <= 0 && meeting->npes <= 1) {
@@ -104,8 +108,8 @@ int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *pl
         meeting->key = settings->job_key;
         meeting->hosted = meeting->one_stream = false;
         status = plan->id ? rendezvous_from_id(rendezvous, plan->id) : 0;
-    } else if (!(status = rendezvous_from_environment(rendezvous)) && plan->npes &&
-               (plan->npes != meeting->npes || plan->pe != meeting->pe)) {
+    } else if (!(status = rendezvous_from_environment(rendezvous, settings->run_alone)) &&
+               plan->npes && (plan->npes != meeting->npes || plan->pe != meeting->pe)) {
         return error_set(EINVAL,
                          "no address is given for PE %d of %d, and this process was started "
                          "as PE %d of %d; give tcp://HOST:PORT",
