@@ -51,15 +51,48 @@ ISOMEM_HELPER int isomem_fast_find(const void *address, int pe, uintptr_t *mappe
     return isomem_fast_within(&fast->globals, address, rank, mapped);
 }
 
-/* Programs wait on words that a put wrote, so an aligned word is never torn. */
+#define ISOMEM_COPY_ONCE_MOST 63
+
+/* One load and one store, at any alignment and with any compiler flags. */
+#define ISOMEM_COPY_AS(T, dest, source)                                                            \
+    do {                                                                                           \
+        typedef T __attribute__((__may_alias__, __aligned__(1))) isomem_unit;                      \
+        *(volatile isomem_unit *)(dest) = *(const isomem_unit *)(source);                          \
+    } while (0)
+
+typedef uint64_t isomem_word_pair __attribute__((__vector_size__(16)));
+
+/* Programs wait on words that a put wrote, and then reset them. memmove() covers a short range with
+ * stores that overlap, which can show half of a word, or write it again after the reset. So up to
+ * ISOMEM_COPY_ONCE_MOST bytes, each element is written by exactly one store. */
 ISOMEM_HELPER void isomem_copy_bytes(void *dest, const void *source, size_t bytes)
 {
-    if (bytes == sizeof(uint64_t))
-        __builtin_memmove(dest, source, sizeof(uint64_t));
-    else if (bytes == sizeof(uint32_t))
-        __builtin_memmove(dest, source, sizeof(uint32_t));
-    else
+    char *to = (char *)dest;
+    const char *from = (const char *)source;
+    size_t at;
+    if (bytes == 8) {
+        ISOMEM_COPY_AS(uint64_t, to, from);
+        return;
+    }
+    if (bytes == 4) {
+        ISOMEM_COPY_AS(uint32_t, to, from);
+        return;
+    }
+    /* A copy from the front would spoil a source that the destination starts within. */
+    if (bytes > ISOMEM_COPY_ONCE_MOST || (uintptr_t)to - (uintptr_t)from - 1 < bytes - 1) {
         __builtin_memmove(dest, source, bytes);
+        return;
+    }
+    for (at = 0; at + 16 <= bytes; at += 16)
+        ISOMEM_COPY_AS(isomem_word_pair, to + at, from + at);
+    if (bytes & 8)
+        ISOMEM_COPY_AS(uint64_t, to + at, from + at);
+    if (bytes & 4)
+        ISOMEM_COPY_AS(uint32_t, to + (bytes & ~7UL), from + (bytes & ~7UL));
+    if (bytes & 2)
+        ISOMEM_COPY_AS(uint16_t, to + (bytes & ~3UL), from + (bytes & ~3UL));
+    if (bytes & 1)
+        to[bytes - 1] = from[bytes - 1];
 }
 
 /* Earlier accesses come before later stores. */

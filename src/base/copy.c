@@ -4,10 +4,15 @@
 #include <immintrin.h>
 #endif
 
+void copy_short(void *dest, const void *source, size_t bytes)
+{
+    isomem_copy_bytes(dest, source, bytes);
+}
+
 ALWAYS_INLINE void copy_blocks(char *dest, const char *source, struct strides shape, size_t bytes)
 {
     for (size_t i = 0; i < shape.count; i++)
-        __builtin_memmove(dest + i * shape.dest_step, source + i * shape.source_step, bytes);
+        copy_bytes(dest + i * shape.dest_step, source + i * shape.source_step, bytes);
 }
 
 void copy_strided(void *dest, const void *source, const struct strides *shape)

@@ -6,10 +6,20 @@
 #include <isomem/fast.h>
 #include <string.h>
 
-/* Never tears an aligned word. */
+void copy_short(void *dest, const void *source, size_t bytes);
+
+/* Allows overlap. A short copy writes each element once, and whole. */
 ALWAYS_INLINE void copy_bytes(void *dest, const void *source, size_t bytes)
 {
-    isomem_copy_bytes(dest, source, bytes);
+    /* Hides the objects, or compilers warn of the sizes below that they are too small for. */
+    if (!__builtin_constant_p(bytes))
+        __asm__("" : "+r"(dest), "+r"(source));
+    if (__builtin_constant_p(bytes) || bytes == sizeof(uint64_t))
+        isomem_copy_bytes(dest, source, bytes);
+    else if (bytes > ISOMEM_COPY_ONCE_MOST)
+        memmove(dest, source, bytes);
+    else /* A call, so that the caller needs no registers for it (peerbench: put_nbi_64). */
+        copy_short(dest, source, bytes);
 }
 
 /* `count` blocks of `bytes`, whose starts lie `dest_step` and `source_step` bytes apart. */

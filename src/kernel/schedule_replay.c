@@ -152,7 +152,7 @@ static void copy_locally(struct instance *instance, char *dest, const char *sour
 {
     /* The engine splits a copy among cores, which overlapping ranges cannot bear. */
     if ((uintptr_t)dest - (uintptr_t)source < bytes || (uintptr_t)source - (uintptr_t)dest < bytes)
-        memmove(dest, source, bytes);
+        copy_bytes(dest, source, bytes);
     else
         engine_copy(&instance->engine, dest, source, bytes, NULL);
 }

@@ -1,4 +1,5 @@
 isomem_cmocka_test(unit_allocator INTERNAL SOURCES allocator.c)
+isomem_cmocka_test(unit_copy INTERNAL SOURCES copy.c)
 isomem_cmocka_test(unit_parsers INTERNAL SOURCES parsers.c)
 isomem_cmocka_test(unit_reducers INTERNAL SOURCES reducers.c ../api/elements.c)
 isomem_cmocka_test(unit_engine INTERNAL SOURCES engine.c LABELS threads)
