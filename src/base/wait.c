@@ -1,9 +1,6 @@
 #include "base/wait.h"
 
-#include "base/clock.h"
-
 #include <linux/futex.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +12,10 @@
 /* A store that rings no doorbell is seen at most this fraction of the wait late. */
 #define SLEEP_FRACTION 16
 #define SHORTEST_SLEEP (20 * MICROSECOND)
+/* Tests this close together have no work between them, so the program is waiting. */
+#define POLL_GAP_MOST (5 * MICROSECOND)
+/* A program that tests many words in turn gets through some hundreds between two sleeps. */
+#define POLL_AWAKE_LEAST (10 * MICROSECOND)
 
 static _Atomic(const char *) sleeping_call;
 
@@ -65,7 +66,7 @@ static void wait_pass_time(struct wait *wait)
     }
     if (wait->steps == 0) {
         wait->patience = policy->patience ? policy->patience(policy) : 0;
-        wait->steps = wait->patience ? 0 : SPIN_STEPS;
+        wait->steps = wait->patience && !scheduler_core_is_shared ? 0 : SPIN_STEPS;
     }
     if (wait->steps < SPIN_STEPS) {
         wait->steps++;
@@ -74,12 +75,19 @@ static void wait_pass_time(struct wait *wait)
     }
 
     int64_t now = clock_now();
-    if (wait->steps == SPIN_STEPS)
+    if (wait->steps == SPIN_STEPS) {
         wait->idle_since = now;
+        scheduler_waits++;
+    }
     bool early = wait->steps < SPIN_STEPS + YIELD_STEPS;
     wait->steps += early;
-    if ((early && !policy->rung_surely) || now - wait->idle_since < wait->patience)
-        sched_yield();
+    int64_t idle = now - wait->idle_since;
+    bool patient = idle < wait->patience;
+    if ((patient || (early && !policy->rung_surely)) &&
+        scheduler_yield(now, policy->crowd ? policy->crowd(policy) : 1))
+        return;
+    if (patient && scheduler_may_spin(idle))
+        cpu_relax();
     else
         wait_sleep(wait, now);
 }
@@ -91,4 +99,24 @@ int wait_step(struct wait *wait)
         return status;
     wait_pass_time(wait);
     return 0;
+}
+
+void wait_poll(struct wait_policy *policy)
+{
+    static THREAD_LOCAL struct wait wait;
+    static THREAD_LOCAL unsigned polls, waits;
+    static THREAD_LOCAL int64_t latest;
+    bool crowded = !policy->patience(policy);
+    if (!crowded && !scheduler_core_is_shared && ++polls % SPIN_STEPS)
+        return;
+    int64_t now = clock_now();
+    if (scheduler_yield(now, policy->crowd(policy)))
+        return;
+    if (wait.policy != policy || waits != scheduler_waits || now - latest > POLL_GAP_MOST)
+        wait = (struct wait){.policy = policy, .idle_since = now};
+    waits = scheduler_waits;
+    latest = now;
+    int64_t idle = now - wait.idle_since;
+    if ((crowded || !scheduler_may_spin(idle)) && idle > POLL_AWAKE_LEAST)
+        wait_sleep(&wait, now);
 }

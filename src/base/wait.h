@@ -1,4 +1,5 @@
-/* The one way to wait: spin, then yield, then sleep on a doorbell.
+/* The one way to wait: spin, then yield, then sleep on a doorbell. A thread whose core is wanted
+ * does not spin, and one whose yields are slow does not yield (scheduler.h).
  *
  *     struct wait wait = wait_begin(policy, call);
  *     int status = WAIT_UNTIL(&wait, condition);
@@ -7,8 +8,7 @@
  * the fence that would make it exact. */
 #pragma once
 
-#include "base/clock.h"
-#include "base/platform.h"
+#include "base/scheduler.h"
 
 /* Odd while someone sleeps on it; a ring moves it on to the next even number, so one sleeper
  * arming it again cannot hide the ring from another. It may lie in shared memory. */
@@ -30,6 +30,8 @@ struct wait_policy {
     bool rung_surely; /* every change that a waiter looks for uses doorbell_ring_surely() */
     /* How long to stay awake; 0 if the core is needed by others. NULL means 0. */
     int64_t (*patience)(struct wait_policy *policy);
+    /* How many of the job's threads there are for each core, rounded up. NULL means 1. */
+    int (*crowd)(struct wait_policy *policy);
     /* Does one short piece of someone else's work, if there is any. */
     bool (*help)(struct wait_policy *policy);
     /* Runs before each sleep, and ends the job if the wait is hopeless. */
@@ -77,6 +79,13 @@ static inline void wait_describe(struct wait *wait,
 /* Passes a little time. Returns 0, and the caller tests its condition again; or the policy's
  * status, and the caller gives up. */
 int wait_step(struct wait *wait);
+
+/* For a test that failed and may be repeated: lets other threads on this core run, if any want to.
+ * It sleeps only between tests that follow each other at once, and then briefly. */
+void wait_poll(struct wait_policy *policy);
+
+/* For a test that succeeded: the next one that fails begins a new wait. */
+static inline void wait_poll_end(void) { scheduler_waits++; }
 
 void wait_leave_sleep(struct wait *wait);
 

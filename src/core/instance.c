@@ -102,6 +102,11 @@ static int64_t policy_patience(struct wait_policy *policy)
     return node_is_crowded(&instance_of(policy)->node) ? 0 : PATIENCE;
 }
 
+static int policy_crowd(struct wait_policy *policy)
+{
+    return node_crowd(&instance_of(policy)->node);
+}
+
 static bool policy_help(struct wait_policy *policy)
 {
     struct instance *instance = instance_of(policy);
@@ -142,6 +147,7 @@ void instance_open_policy(struct instance *instance)
         (struct wait_policy){.doorbell = node_doorbell(&instance->node, instance->space.local_rank),
                              .longest_sleep = LONGEST_SLEEP,
                              .patience = policy_patience,
+                             .crowd = policy_crowd,
                              .help = policy_help,
                              .before_sleep = policy_before_sleep};
 }
@@ -156,7 +162,6 @@ void instance_poll(struct instance *instance, const char *call)
         latest = now;
         departure_judge(departure, since, now, call);
     }
-    if (!(instance->remote && remote_progress(instance->remote)) &&
-        node_is_crowded(&instance->node))
-        sched_yield();
+    if (!(instance->remote && remote_progress(instance->remote)))
+        wait_poll(&instance->policy);
 }

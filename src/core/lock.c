@@ -170,8 +170,10 @@ bool lock_try(long *word, const char *call)
     struct lock lock = lock_open(word, call);
     if (lock_take_node(&lock)) {
         if (lock.tickets ? ticket_try(&lock)
-                         : !lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0))
+                         : !lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0)) {
+            wait_poll_end();
             return true;
+        }
         lock_leave_node(&lock);
     }
     instance_poll(lock.instance, call);

@@ -91,9 +91,11 @@ ALWAYS_INLINE struct wait wait_until_wait(const struct wait_until *until, struct
 }
 
 ALWAYS_INLINE void wait_until_end(const struct wait_until *until, struct instance *instance,
-                                  struct wait *wait)
+                                  struct wait *wait, bool met)
 {
     wait_end(wait);
+    if (met && !until->block)
+        wait_poll_end();
     if (inspecting())
         inspect_watch_end(instance, until);
 }
@@ -137,7 +139,7 @@ ALWAYS_INLINE bool wait_until_word(const struct wait_until *until, int64_t deadl
         met = meets(until, until->words, word = word_load(until, until->words), value);
     while (!met && (deadline == NEVER || clock_now() < deadline) &&
            wait_until_again(until, instance, &wait));
-    wait_until_end(until, instance, &wait);
+    wait_until_end(until, instance, &wait, met);
     if (seen)
         *seen = word_value(until, word);
     return met;
@@ -162,7 +164,7 @@ bool wait_until_all(const struct wait_until *until)
         while (i < until->count && (!included(until, i) || holds(until, i)))
             i++;
     while (i < until->count && wait_until_again(until, instance, &wait));
-    wait_until_end(until, instance, &wait);
+    wait_until_end(until, instance, &wait, i == until->count);
     return i == until->count;
 }
 
@@ -182,7 +184,7 @@ static size_t wait_until_several(const struct wait_until *until, size_t start, s
             i = i + 1 < until->count ? i + 1 : 0;
         }
     } while (!found && any_included && wait_until_again(until, instance, &wait));
-    wait_until_end(until, instance, &wait);
+    wait_until_end(until, instance, &wait, found);
     return found;
 }
 

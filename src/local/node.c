@@ -35,3 +35,11 @@ void node_add_threads(struct node *node, int change)
     node->epoch++;
     node->census->threads += change;
 }
+
+int node_crowd(const struct node *node)
+{
+    /* A wait during init comes before the job's cores have been counted. */
+    size_t job_cpus = size_max((size_t)node->job_cpus, 1);
+    return (int)size_max(size_divide_up((size_t)node->census->threads, job_cpus),
+                         size_divide_up((size_t)node->own_threads, (size_t)node->own_cpus));
+}

@@ -34,6 +34,9 @@ void node_take_stock(struct node *node);
 /* Counts threads that want a core of their own, besides each PE's first. */
 void node_add_threads(struct node *node, int change);
 
+/* How many threads there are for each core, rounded up. */
+int node_crowd(const struct node *node);
+
 static inline bool node_is_crowded(const struct node *node)
 {
     return atomic_load_explicit(&node->census->threads, memory_order_relaxed) > node->job_cpus ||
