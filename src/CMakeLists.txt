@@ -36,9 +36,11 @@ target_link_libraries(isomem_parts PUBLIC isomem_internal)
 set_target_properties(isomem_parts PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # nodelete: the program's variables, exit handler and threads depend on it once it is loaded.
+# initfirst and _Fork: see base/process.c. No constructor can read the environment.
 add_library(isomem SHARED ${objects})
 # The unwinder is copied in, so that the library needs only libc.
-target_link_options(isomem PRIVATE -static-libgcc "LINKER:-z,nodelete"
+target_link_options(isomem PRIVATE -static-libgcc "LINKER:-z,nodelete" "LINKER:-z,initfirst"
+                    "LINKER:--defsym=_Fork=process_bare_fork"
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(isomem PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                         LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -101,10 +100,8 @@ int system_cpu_quota(void)
     return (int)quota + ((int)quota < quota);
 }
 
-size_t system_memory_total(void)
-{
-    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-}
+size_t system_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+size_t system_memory_total(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * system_page_size(); }
 
 size_t system_memory_available(void)
 {
@@ -178,82 +175,4 @@ int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *
                          strerror(status));
     pthread_setname_np(*thread, name);
     return 0;
-}
-
-int system_reserve_descriptors(int count)
-{
-    const rlim_t left_to_program = 256;
-    rlim_t wanted = (rlim_t)count + left_to_program;
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= wanted)
-        return 0;
-    if (limit.rlim_max < (rlim_t)count)
-        return error_set(EMFILE,
-                         "this job needs %d open files but the limit is %zu; raise "
-                         "'ulimit -n'",
-                         count, (size_t)limit.rlim_max);
-    limit.rlim_cur = size_min(wanted, limit.rlim_max);
-    return setrlimit(RLIMIT_NOFILE, &limit) ? error_set_errno("cannot raise 'ulimit -n'") : 0;
-}
-
-static struct {
-    pthread_mutex_t lock;
-    bool *marked;
-    size_t size;
-} owned = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-int system_descriptor_lift(int descriptor)
-{
-    if (descriptor < 0 || descriptor > STDERR_FILENO)
-        return descriptor;
-    int lifted = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(descriptor);
-    return lifted;
-}
-
-int system_descriptor_own(int descriptor)
-{
-    descriptor = system_descriptor_lift(descriptor);
-    if (descriptor < 0)
-        return descriptor;
-    pthread_mutex_lock(&owned.lock);
-    if ((size_t)descriptor >= owned.size) {
-        size_t size = 2 * (size_t)descriptor + 64;
-        bool *marked = error_calloc(size, sizeof *marked, "isomem");
-        if (owned.marked)
-            memcpy(marked, owned.marked, owned.size * sizeof *marked);
-        free(owned.marked);
-        owned.marked = marked;
-        owned.size = size;
-    }
-    owned.marked[descriptor] = true;
-    pthread_mutex_unlock(&owned.lock);
-    return descriptor;
-}
-
-void system_descriptor_close(int descriptor)
-{
-    if (descriptor < 0)
-        return;
-    pthread_mutex_lock(&owned.lock);
-    if ((size_t)descriptor < owned.size)
-        owned.marked[descriptor] = false;
-    close(descriptor);
-    pthread_mutex_unlock(&owned.lock);
-}
-
-static void owned_lock(void) { pthread_mutex_lock(&owned.lock); }
-static void owned_unlock(void) { pthread_mutex_unlock(&owned.lock); }
-
-static void owned_close_all(void)
-{
-    owned.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    for (size_t descriptor = 0; descriptor < owned.size; descriptor++)
-        if (owned.marked[descriptor])
-            system_descriptor_close((int)descriptor);
-}
-
-__attribute__((constructor)) static void system_watch_forks(void)
-{
-    pthread_atfork(owned_lock, owned_unlock, owned_close_all);
 }

@@ -11,6 +11,7 @@ char *system_read_file(const char *path, char *text, size_t room);
 /* The cores' worth of time that our control group allows, rounded up; INT_MAX if unlimited. */
 int system_cpu_quota(void);
 
+size_t system_page_size(void);
 size_t system_memory_total(void);
 
 /* Bytes that can be committed now without pressing the machine or our control group. */
@@ -36,13 +37,22 @@ int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *
 /* Raises the limit on open files, if it must, to leave room for `count` more. */
 int system_reserve_descriptors(int count);
 
-/* Moves a new descriptor off the number of a standard stream: a program that was started with the
- * stream closed may still write to it. Passes a negative one through. */
-int system_descriptor_lift(int descriptor);
-
-/* The same, and marks it for closing in forked children, where a copy of a socket would hide our
- * death from its other end. */
+/* Takes over a new descriptor that the library will keep, and returns its new number; passes a
+ * negative one through. The number lies far above those that a program gets, so one that closes it
+ * is unlikely to reuse it. Forked children close it. Release it only by system_descriptor_close().
+ */
 int system_descriptor_own(int descriptor);
 
-/* Closes any descriptor, marked or not. Ignores a negative one. */
+/* The same, for a descriptor that stays open in forked children. */
+int system_descriptor_own_inherited(int descriptor);
+
+/* False if the program has closed the descriptor, whatever has its number now. Ask before using one
+ * that was kept while the program ran. It takes two system calls. */
+bool system_descriptor_is_ours(int descriptor);
+
+/* The same as 0 or -EBADF, with an error text. `what` is such as "connection to the launcher". */
+int system_descriptor_check(int descriptor, const char *what);
+
+/* Closes any descriptor, except one that we owned and the program closed. Ignores a negative one.
+ */
 void system_descriptor_close(int descriptor);

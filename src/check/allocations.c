@@ -92,8 +92,9 @@ void allocations_remove(struct checker *checker, uint64_t symaddr, unsigned site
 static struct allocation object_at(struct checker *checker, uint64_t symaddr)
 {
     struct allocation object = {0};
-    if (symaddr & SYMADDR_GLOBAL) {
-        uintptr_t address = checker->space->globals_range.start + (symaddr - SYMADDR_GLOBAL);
+    if (symaddr_segment(symaddr) == SEGMENT_GLOBALS) {
+        uintptr_t address =
+            checker->space->segments[SEGMENT_GLOBALS].range.start + symaddr_offset(symaddr);
         struct variable variable = site_variable(address);
         return (struct allocation){symaddr - (address - variable.address), variable.bytes,
                                    .variable = variable.name};
@@ -125,8 +126,8 @@ struct phrase allocations_name(struct checker *checker, uint64_t symaddr)
 {
     struct allocation object = object_at(checker, symaddr);
     if (!object.bytes)
-        return phrase_of("byte %" PRIu64 " of the %s", symaddr & ~SYMADDR_GLOBAL,
-                         symaddr & SYMADDR_GLOBAL ? "global variables" : "heap");
+        return phrase_of("byte %" PRIu64 " of the %s", symaddr_offset(symaddr),
+                         symaddr_segment(symaddr) == SEGMENT_GLOBALS ? "global variables" : "heap");
     return phrase_of("byte %" PRIu64 " of %s", symaddr - object.symaddr,
                      object_name(checker, &object).text);
 }
@@ -141,7 +142,7 @@ void allocations_check(struct checker *checker, uint64_t symaddr, size_t bytes, 
             return;
     struct allocation object = object_at(checker, symaddr);
     struct range range = {object.symaddr, object.bytes};
-    if (!object.bytes && symaddr & SYMADDR_GLOBAL)
+    if (!object.bytes && symaddr_segment(symaddr) == SEGMENT_GLOBALS)
         range = (struct range){symaddr, bytes}; /* the executable may be stripped */
     if (!object.freed && range_holds(range, symaddr, bytes))
         recent.good[recent.next++ % COUNT_OF(recent.good)] = range;

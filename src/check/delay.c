@@ -45,7 +45,8 @@ void delay_open(struct checker *checker)
 
 static uint64_t expected_bit(uint64_t symaddr)
 {
-    return (symaddr / GRAIN + (symaddr & SYMADDR_GLOBAL ? EXPECTED_BITS / 2 + 4099 : 0)) %
+    return (symaddr / GRAIN +
+            (symaddr_segment(symaddr) == SEGMENT_GLOBALS ? EXPECTED_BITS / 2 + 4099 : 0)) %
            EXPECTED_BITS;
 }
 

@@ -3,6 +3,7 @@
 #include "check/detector.h"
 
 #include "base/error.h"
+#include "base/process.h"
 #include "check/race_report.h"
 #include "check/site.h"
 
@@ -111,7 +112,7 @@ static void forget_in_child(void)
 static void watch_threads(void)
 {
     pthread_key_create(&thread_key, thread_end);
-    pthread_atfork(NULL, NULL, forget_in_child);
+    process_on_fork(FORK_STATE, forget_in_child);
 }
 
 void detector_open(struct checker *checker)
@@ -151,10 +152,12 @@ void detector_start(struct checker *checker)
     pthread_mutex_lock(&gate);
     if (detector.shadow.checker == checker) {
         detector.checker = checker;
+        const struct segment *heap = &space->segments[SEGMENT_HEAP];
+        const struct segment *globals = &space->segments[SEGMENT_GLOBALS];
         isomem_race_1 = (struct isomem_race){
-            .symmetric = {{(uintptr_t)space->heaps.start, space->heaps.bytes},
-                          space->globals_range,
-                          {(uintptr_t)space->globals.start, space->globals.bytes}}};
+            .symmetric = {{(uintptr_t)heap->window.start, heap->window.bytes},
+                          globals->range,
+                          {(uintptr_t)globals->window.start, globals->window.bytes}}};
     }
     pthread_mutex_unlock(&gate);
 }
@@ -175,8 +178,8 @@ bool detector_locate(uintptr_t address, int *local_rank, uint64_t *symaddr)
     uint64_t exported = space_export(space, (const void *)address, 1);
     if (exported == SYMADDR_NONE)
         return false;
-    size_t stride = exported & SYMADDR_GLOBAL ? space->globals.stride : space->heaps.stride;
-    *local_rank = (int)((exported & ~SYMADDR_GLOBAL) / stride);
+    size_t stride = space->segments[symaddr_segment(exported)].window.stride;
+    *local_rank = (int)(symaddr_offset(exported) / stride);
     *symaddr = exported - (size_t)*local_rank * stride;
     return true;
 }

@@ -34,9 +34,9 @@ size_t shadow_control_bytes(int count, size_t heap_bytes)
 void shadow_open(struct shadow *shadow, struct checker *checker, struct order order)
 {
     struct space *space = checker->space;
-    struct line *lines =
-        space_take_control(space, shadow_control_bytes(space->count, space->heap_range.bytes));
-    size_t heap = heap_lines(space->heap_range.bytes);
+    struct line *lines = space_take_control(
+        space, shadow_control_bytes(space->count, space->segments[SEGMENT_HEAP].range.bytes));
+    size_t heap = heap_lines(space->segments[SEGMENT_HEAP].range.bytes);
     /* Spare line 0 would read as the end of a chain, so it holds the count. */
     *shadow = (struct shadow){checker,      order, lines,
                               &lines->next, heap,  heap + lines_for(globals_get()->span.bytes)};
@@ -45,8 +45,8 @@ void shadow_open(struct shadow *shadow, struct checker *checker, struct order or
 /* NULL beyond what is watched. */
 static struct line *line_at(const struct shadow *shadow, int local_rank, uint64_t symaddr)
 {
-    bool global = symaddr & SYMADDR_GLOBAL;
-    size_t index = (symaddr & ~SYMADDR_GLOBAL) / LINE_BYTES + (global ? shadow->heap_lines : 0);
+    bool global = symaddr_segment(symaddr) == SEGMENT_GLOBALS;
+    size_t index = symaddr_offset(symaddr) / LINE_BYTES + (global ? shadow->heap_lines : 0);
     if (index >= (global ? shadow->pe_lines : shadow->heap_lines))
         return NULL;
     return &shadow->lines[SPARE_LINES + (size_t)local_rank * shadow->pe_lines + index];

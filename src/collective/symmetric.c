@@ -50,7 +50,7 @@ static size_t symmetric_check(struct instance *instance, const void *block, cons
                     block, (const char *)block - start, bytes);
     if (!start)
         error_fatal(call, "%p is not a block of the symmetric heap; %s", block,
-                    range_holds(instance->space.heap_range, (uintptr_t)block, 1)
+                    range_holds(instance->space.segments[SEGMENT_HEAP].range, (uintptr_t)block, 1)
                         ? "it may have been freed already"
                         : "pass an address that a symmetric allocation returned");
     return bytes;
@@ -58,7 +58,7 @@ static size_t symmetric_check(struct instance *instance, const void *block, cons
 
 static uint64_t symmetric_offset(const struct instance *instance, const void *block)
 {
-    return (uintptr_t)block - instance->space.heap_range.start;
+    return (uintptr_t)block - instance->space.segments[SEGMENT_HEAP].range.start;
 }
 
 void *symmetric_resize(void *block, size_t bytes, const char *call)

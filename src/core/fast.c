@@ -32,12 +32,15 @@ void fast_serve(const struct instance *instance)
     const struct space *space = &instance->space;
     int local_rank = instance->local_ranks[first];
     fast->first_pe = (unsigned)first;
-    fast->heap =
-        fast_range(space->heap_range, window_slot(&space->heaps, local_rank), space->heaps.stride);
+    fast->heap = fast_range(space->segments[SEGMENT_HEAP].range,
+                            window_slot(&space->segments[SEGMENT_HEAP].window, local_rank),
+                            space->segments[SEGMENT_HEAP].window.stride);
     fast->globals = (struct isomem_fast_range){0};
-    if (space->globals_range.bytes)
-        fast->globals = fast_range(globals_get()->writable[0],
-                                   window_slot(&space->globals, local_rank), space->globals.stride);
+    if (space->segments[SEGMENT_GLOBALS].range.bytes)
+        fast->globals =
+            fast_range(globals_get()->writable[0],
+                       window_slot(&space->segments[SEGMENT_GLOBALS].window, local_rank),
+                       space->segments[SEGMENT_GLOBALS].window.stride);
     __atomic_store_n(&fast->pes, (unsigned)(end - first), __ATOMIC_RELEASE);
     __atomic_store_n(&fast->quiet_is_fence, !instance->transport && !instance->context.ring.pushed,
                      __ATOMIC_RELAXED);

@@ -85,7 +85,7 @@ static void operation_add_transfer(struct operation *operation, const struct con
     operation->shape = shape;
     size_t extent = operation_extent(operation, true);
     const void *remote = is_get ? source : dest, *local = is_get ? dest : source;
-    if (range_holds(context->instance->space.gpu_range, (uintptr_t)local, 1))
+    if (range_holds(context->instance->space.segments[SEGMENT_GPU].range, (uintptr_t)local, 1))
         error_fatal(operation->call, "%s %p " SPACE_ON_GPU, is_get ? "dest" : "source", local);
     operation->symaddr = space_symaddr(&context->instance->space, remote, extent);
     if (operation->symaddr != SYMADDR_NONE || !is_get ||

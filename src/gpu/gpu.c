@@ -198,7 +198,8 @@ int gpu_open(const struct gpu_request *request, const char *call)
         return status;
     }
     allocator_init(&gpu->allocator, gpu->view.heap_bytes);
-    instance->space.gpu_range = (struct range){(uintptr_t)gpu->view.heap, gpu->view.heap_bytes};
+    instance->space.segments[SEGMENT_GPU].range =
+        (struct range){(uintptr_t)gpu->view.heap, gpu->view.heap_bytes};
     instance->gpu = gpu;
     instance->gpu_holds = gpu_holds;
     if (instance->settings.debug)
@@ -220,6 +221,9 @@ void gpu_close(struct instance *instance, const char *call)
     team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
     instance->gpu = NULL;
     instance->gpu_holds = NULL;
+    struct segment *segment = &instance->space.segments[SEGMENT_GPU];
+    segment_release(segment, 0, segment->range.bytes);
+    segment->range = (struct range){0};
     allocator_destroy(&gpu->allocator);
     dismantle(gpu, true, call);
 }

@@ -37,6 +37,9 @@ void *gpu_allocate(size_t bytes, const char *call)
         return NULL;
     struct allocator *allocator = &gpu->allocator;
     const struct extent *block = allocator_take(allocator, bytes, GPU_ALIGNMENT);
+    if (block)
+        segment_commit(&gpu->instance->space.segments[SEGMENT_GPU], block->offset, block->bytes,
+                       false);
     meet(gpu, (struct signature){STEP_GPU_ALLOCATE, {bytes}}, call);
     if (block)
         return gpu->view.heap + block->offset;
@@ -133,6 +136,7 @@ void gpu_free(void *block, const char *call)
     if (extent && extent->offset == offset) {
         retire(gpu, extent->asked, offset, call);
         gpu->driver->leave();
+        segment_release(&gpu->instance->space.segments[SEGMENT_GPU], offset, extent->bytes);
         allocator_give(&gpu->allocator, extent);
         return;
     }

@@ -106,7 +106,7 @@ int endpoint_register(struct die_endpoint *endpoint, const void *address, size_t
         return error_set(EFAULT, "the address is a null pointer");
     if (!bytes || bytes > UINTPTR_MAX - (uintptr_t)address)
         return error_set(EINVAL, "%zu bytes at %p is no range of memory", bytes, address);
-    if (range_holds(space->heap_range, (uintptr_t)address, 1)) {
+    if (range_holds(space->segments[SEGMENT_HEAP].range, (uintptr_t)address, 1)) {
         size_t size = 0;
         const char *block = heap_find(&space->heap, address, &size);
         if (!block ||

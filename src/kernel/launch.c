@@ -1,5 +1,6 @@
 #include "kernel/launch.h"
 
+#include "base/process.h"
 #include "base/system.h"
 #include "core/inspect.h"
 
@@ -68,7 +69,7 @@ static void pool_forget(void)
     pool.idle = NULL;
 }
 
-static void pool_watch_forks(void) { pthread_atfork(NULL, NULL, pool_forget); }
+static void pool_watch_forks(void) { process_on_fork(FORK_STATE, pool_forget); }
 
 static struct worker *pool_take(const char *call)
 {

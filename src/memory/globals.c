@@ -1,12 +1,14 @@
 #include "memory/globals.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "memory/segment.h"
+#include "base/process.h"
+#include "base/system.h"
 
 #include <fcntl.h>
 #include <link.h>
-#include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
 #include <sys/syscall.h>
@@ -17,15 +19,14 @@
 
 #define PAGE_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
 
-static struct globals globals = {.segment = -1};
+static struct globals globals = {.memfd.descriptor = -1};
 static uintptr_t initialised_end[GLOBALS_RANGES_MAX]; /* beyond it, untouched pages are zero */
-static bool holds_libc;
-
-static size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+static const char *why_not_moved;
+static _Atomic int instance_count;
 
 static void add_writable(const ElfW(Phdr) * header, uintptr_t base, struct range relro)
 {
-    size_t page = page_size();
+    size_t page = system_page_size();
     uintptr_t start = size_round_down(base + header->p_vaddr, page);
     uintptr_t end = size_round_up(base + header->p_vaddr + header->p_memsz, page);
     if (relro.bytes && range_holds((struct range){start, end - start}, relro.start, 1))
@@ -45,11 +46,11 @@ static int find_ranges(struct dl_phdr_info *program, size_t size, void *unused)
     (void)size, (void)unused;
     const ElfW(Phdr) *first = program->dlpi_phdr, *end = first + program->dlpi_phnum;
     struct range relro = {0};
-    holds_libc = true;
+    globals.holds_libc = true;
     for (const ElfW(Phdr) *header = first; header < end; header++) {
         if (header->p_type == PT_GNU_RELRO)
             relro = (struct range){program->dlpi_addr + header->p_vaddr, header->p_memsz};
-        holds_libc &= header->p_type != PT_INTERP;
+        globals.holds_libc &= header->p_type != PT_INTERP;
     }
     for (const ElfW(Phdr) *header = first; header < end; header++) {
         if (header->p_type != PT_LOAD)
@@ -63,10 +64,10 @@ static int find_ranges(struct dl_phdr_info *program, size_t size, void *unused)
     return 1;
 }
 
-static bool save(int segment, uintptr_t start, uintptr_t end)
+static bool save(int memfd, uintptr_t start, uintptr_t end)
 {
     while (start < end) {
-        long saved = syscall(SYS_pwrite64, segment, start, end - start, start - globals.span.start);
+        long saved = syscall(SYS_pwrite64, memfd, start, end - start, start - globals.span.start);
         if (saved <= 0)
             return false;
         start += (uintptr_t)saved;
@@ -75,9 +76,9 @@ static bool save(int segment, uintptr_t start, uintptr_t end)
 }
 
 /* Saves the pages of zeroed variables that were ever touched, so a huge array costs nothing. */
-static bool save_touched(int segment, int pagemap, uintptr_t start, uintptr_t end)
+static bool save_touched(int memfd, int pagemap, uintptr_t start, uintptr_t end)
 {
-    size_t page = page_size();
+    size_t page = system_page_size();
     uint64_t entries[512];
     while (start < end) {
         size_t count = size_min((end - start) / page, COUNT_OF(entries));
@@ -86,93 +87,129 @@ static bool save_touched(int segment, int pagemap, uintptr_t start, uintptr_t en
                              start / page * sizeof *entries) == (long)bytes;
         for (size_t i = 0; i < count; i++, start += page)
             if ((!known || entries[i] & PAGE_PRESENT_OR_SWAPPED) &&
-                !save(segment, start, start + page))
+                !save(memfd, start, start + page))
                 return false;
     }
     return true;
 }
 
-static bool save_from_executable(int segment)
+static bool save_from_executable(int memfd)
 {
     int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     bool saved = true;
     for (int i = 0; i < globals.count && saved; i++) {
         struct range range = globals.writable[i];
-        uintptr_t zeroed = size_max(size_round_up(initialised_end[i], page_size()), range.start);
-        saved = save(segment, range.start, zeroed) &&
-                save_touched(segment, pagemap, zeroed, range.start + range.bytes);
+        uintptr_t zeroed =
+            size_max(size_round_up(initialised_end[i], system_page_size()), range.start);
+        saved = save(memfd, range.start, zeroed) &&
+                save_touched(memfd, pagemap, zeroed, range.start + range.bytes);
     }
     if (pagemap >= 0)
         close(pagemap);
     return saved;
 }
 
-static bool save_from_segment(int segment)
+static bool save_from_memfd(int memfd)
 {
-    off_t end = 0;
-    for (off_t start; (start = lseek(globals.segment, end, SEEK_DATA)) >= 0;) {
-        end = lseek(globals.segment, start, SEEK_HOLE);
-        if (!save(segment, globals.span.start + (size_t)start, globals.span.start + (size_t)end))
-            return false;
+    for (int i = 0; i < globals.count; i++) {
+        size_t start = globals.writable[i].start - globals.span.start;
+        size_t end = start + globals.writable[i].bytes;
+        struct run data = {.end = start};
+        while (memfd_find_data(&globals.memfd, (struct run){data.end, end}, &data))
+            if (!save(memfd, globals.span.start + data.start, globals.span.start + data.end))
+                return false;
     }
     return true;
 }
 
-static void move_onto(int segment)
+int globals_copy(void)
+{
+    int memfd = memfd_open("isomem-globals", globals.span.bytes);
+    if (memfd < 0)
+        return -1;
+    if (globals.memfd.descriptor < 0 ? save_from_executable(memfd) : save_from_memfd(memfd))
+        return memfd;
+    system_descriptor_close(memfd);
+    return -1;
+}
+
+/* Null unless the program has a sanitizer. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__attribute__((weak)) void __sanitizer_set_report_path(const char *path);
+
+void globals_set_inherited(bool inherited)
+{
+    /* A sanitizer starts its symbolizer by a raw fork, in which it needs its own variables. */
+    int advice = inherited || __sanitizer_set_report_path ? MADV_DOFORK : MADV_DONTFORK;
+    for (int i = 0; i < globals.count; i++)
+        syscall(SYS_madvise, globals.writable[i].start, globals.writable[i].bytes, advice);
+}
+
+void globals_adopt(int memfd)
 {
     for (int i = 0; i < globals.count; i++) {
         struct range range = globals.writable[i];
         if (syscall(SYS_mmap, range.start, range.bytes, PROT_READ | PROT_WRITE,
-                    MAP_SHARED | MAP_FIXED, segment, range.start - globals.span.start) == -1)
+                    MAP_SHARED | MAP_FIXED, memfd, range.start - globals.span.start) == -1)
             error_fatal("load", "cannot map the program's %zu bytes of variables", range.bytes);
     }
-    globals.segment = segment;
+    globals_set_inherited(false);
+    system_descriptor_close(globals.memfd.descriptor);
+    globals.memfd = (struct memfd){memfd, (char *)globals.span.start};
+    instance_count = 0;
 }
 
-/* A child would share its parent's variables. It gets a copy that is taken just before the fork,
- * since afterwards the parent runs on. */
-static THREAD_LOCAL int child_segment;
-
-static void copy_for_child(void)
+/* A write between the copy and the new mapping would be lost, so the caller is the only thread. */
+static bool globals_move(void)
 {
-    if (holds_libc)
-        error_fatal("fork", "a program linked with -static would share the C library's variables "
-                            "with its child; use posix_spawn() or system(), or link dynamically");
-    child_segment = segment_create("isomem-globals", globals.span.bytes);
-    if (child_segment < 0 || !save_from_segment(child_segment))
-        error_fatal("fork", "cannot copy %zu bytes of variables for the child", globals.span.bytes);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int memfd = globals_copy();
+    if (memfd >= 0)
+        globals_adopt(memfd);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return memfd >= 0;
 }
 
-static void drop_copy(void) { close(child_segment); }
-
-static void adopt_copy(void)
-{
-    int inherited = globals.segment;
-    move_onto(child_segment);
-    close(inherited);
-}
-
-/* Runs before other constructors, which may start threads: a write between the copy and the move
- * would be lost. That also makes its handler the first in a child, before any other writes. */
-__attribute__((constructor(101))) static void globals_move(void)
+/* Runs after process.c's constructor and before all others, which may start threads. */
+__attribute__((constructor(102))) static void globals_load(void)
 {
     dl_iterate_phdr(find_ranges, NULL);
-    globals.why_not = "isomem was loaded after the program had started threads";
     if (!__libc_single_threaded)
-        return;
-    globals.why_not = "they could not be shared; check 'ulimit -f' and '-n'";
-    int segment = segment_create("isomem-globals", globals.span.bytes);
-    if (segment < 0)
-        return;
-    if (!save_from_executable(segment)) {
-        close(segment);
-        return;
-    }
-    move_onto(segment);
-    pthread_atfork(copy_for_child, drop_copy, adopt_copy);
+        why_not_moved = "isomem was loaded after the program had started threads";
+    else if (process_has_earlier_fork_handlers())
+        /* They would lock their data only after we had copied it for the child. */
+        why_not_moved = "isomem was loaded by dlopen() into an executable with fork handlers, "
+                        "which would make fork() unsafe; link the executable with isomem";
+    else if (globals_move())
+        globals_watch_forks();
+    else
+        why_not_moved = "they could not be shared; check 'ulimit -f' and '-n'";
 }
 
 const struct globals *globals_get(void) { return &globals; }
+
+void globals_prepare(void)
+{
+    if (why_not_moved || instance_count || system_descriptor_is_ours(globals.memfd.descriptor))
+        return;
+    /* The kernel counts a thread for a moment after it was joined. */
+    for (int i = 0; i < 20 && process_thread_count() > 1; i++)
+        clock_sleep(MILLISECOND);
+    if (process_thread_count() == 1)
+        globals_move();
+}
+
+const char *globals_why_private(void)
+{
+    if (why_not_moved || system_descriptor_is_ours(globals.memfd.descriptor))
+        return why_not_moved;
+    return "the program closed their descriptor, and at init had other threads or another "
+           "instance; close descriptors before starting either";
+}
+
+void globals_count_instance(int change) { instance_count += change; }
 
 static bool any_holds(const struct range *ranges, int count, uintptr_t address, size_t bytes)
 {

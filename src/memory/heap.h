@@ -2,23 +2,21 @@
 #pragma once
 
 #include "memory/allocator.h"
-
-#include <pthread.h>
+#include "memory/pager.h"
+#include "memory/segment.h"
 
 struct heap {
     char *start;
     size_t bytes;
     size_t alignment; /* of `start`, on every PE */
-    int segment;
-    int sharers;     /* PEs that commit from the same memory at the same time */
-    bool all_sparse; /* every block is treated as if it had HEAP_SPARSE */
+    bool all_sparse;  /* every block is treated as if it had HEAP_SPARSE */
+    const struct segment *segment;
     pthread_mutex_t lock;
     struct allocator allocator;
-    uint8_t *committed; /* a flag for each huge page */
-    size_t peak;        /* the most that was committed before pages were given back */
+    struct pager pager;
 };
 
-/* The hint for a block that holds no page until it is touched. */
+/* The hint for a block that starts as zeros, and holds exactly the pages that are touched. */
 #define HEAP_SPARSE 0x10000L
 /* Our own hint for a block whose pages a device holds: it would not see any that replaced them. */
 #define HEAP_PINNED (1L << 62)
@@ -39,8 +37,8 @@ size_t heap_alignment(size_t bytes);
 /* The size to use if none is set, with up to `sharers` PEs on this machine. */
 size_t heap_default_size(int sharers);
 
-/* Takes over `segment`, which is mapped at `start`. */
-void heap_init(struct heap *heap, char *start, size_t bytes, int segment, int sharers);
+/* Takes over `memfd`, which is mapped at the segment's range. */
+void heap_init(struct heap *heap, const struct segment *segment, int memfd, int sharers);
 void heap_destroy(struct heap *heap);
 
 /* These two return NULL, with an error text, if there is no room. */

@@ -1,36 +1,65 @@
-/* Shareable memory that no file system names, and the windows through which PEs see it. */
+/* A segment is a range of symmetric memory: the heap, the globals, or the GPU's heap. A symaddr
+ * names a byte of one in a form that all PEs share: the segment's number and an offset. */
 #pragma once
 
-#include "base/platform.h"
+#include "memory/range.h"
+#include "memory/window.h"
 
-#define HUGE_PAGE (2 * MIB)
+enum segment_number { SEGMENT_HEAP, SEGMENT_GLOBALS, SEGMENT_GPU, SEGMENT_COUNT };
 
-/* Returns the descriptor of `bytes` of zeros that cost nothing until touched, or -errno. */
-int segment_create(const char *name, size_t bytes);
+enum memory_kind { MEMORY_HOST, MEMORY_CUDA };
 
-/* The largest segment that the limit on file sizes allows. */
-size_t segment_largest(void);
-
-/* One equal slot of address space for each PE of the machine, so that finding a neighbour's copy
- * of an object takes a multiplication and no table. */
-struct window {
-    char *start;
-    size_t stride, bytes;
+/* How a transport follows the blocks of a heap; the globals have none. The hooks run in the thread
+ * that allocates or frees, under the heap's lock, and either may be NULL.
+ *
+ * Pages are freed only where `release` has been called and `commit` has not been since, perhaps
+ * seconds later. So register no page that lies outside every committed range. */
+struct segment_hooks {
+    /* The range has become part of a block. Its pages need not exist; pinning would create them,
+     * which a sparse block asks us not to do. */
+    void (*commit)(void *user, size_t offset, size_t bytes, bool sparse);
+    /* The range has left its block, or is being discarded. Its pages are still there. A discard is
+     * not collective, and commits the range again once the pages are gone. */
+    void (*release)(void *user, size_t offset, size_t bytes);
+    void *user;
 };
 
-/* True if `bytes` of address space can be had. valgrind and sanitizers allow less than Linux. */
-bool window_fits(size_t bytes);
+struct segment {
+    struct range range;   /* this PE's own copy; empty if the job has no such segment */
+    struct window window; /* the copies of this machine's PEs, by local rank; empty for a GPU's */
+    enum memory_kind kind;
+    void *remote_keys; /* the transport's, to use as it likes */
+    struct segment_hooks hooks;
+};
 
-/* Each slot starts at a multiple of `alignment`. */
-int window_reserve(struct window *window, int slots, size_t slot_bytes, size_t alignment);
-int window_map(const struct window *window, int slot, int segment, size_t bytes);
-
-/* Keeps what is mapped out of core dumps, which would commit every hole, and out of children. */
-void window_seal(const struct window *window);
-
-void window_release(struct window *window);
-
-static inline char *window_slot(const struct window *window, int slot)
+static inline void segment_commit(const struct segment *segment, size_t offset, size_t bytes,
+                                  bool sparse)
 {
-    return window->start + (size_t)slot * window->stride;
+    if (segment->hooks.commit && bytes)
+        segment->hooks.commit(segment->hooks.user, offset, bytes, sparse);
+}
+
+static inline void segment_release(const struct segment *segment, size_t offset, size_t bytes)
+{
+    if (segment->hooks.release && bytes)
+        segment->hooks.release(segment->hooks.user, offset, bytes);
+}
+
+#define SYMADDR_OFFSET_BITS 62
+/* Its segment is SEGMENT_COUNT or more. */
+#define SYMADDR_NONE UINT64_MAX
+
+static inline uint64_t symaddr_make(enum segment_number segment, size_t offset)
+{
+    return (uint64_t)segment << SYMADDR_OFFSET_BITS | offset;
+}
+
+static inline enum segment_number symaddr_segment(uint64_t symaddr)
+{
+    return (enum segment_number)(symaddr >> SYMADDR_OFFSET_BITS);
+}
+
+static inline size_t symaddr_offset(uint64_t symaddr)
+{
+    return symaddr & ((UINT64_C(1) << SYMADDR_OFFSET_BITS) - 1);
 }

@@ -4,60 +4,61 @@
 #include "base/system.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
-static int space_take_segments(void *user, int local_rank, const int segments[SEGMENTS_PER_PE])
+static int space_map_neighbour(void *user, int local_rank, const int memfds[SEGMENTS_PER_PE])
 {
     const struct space *space = user;
-    int status = window_map(&space->heaps, local_rank, segments[0], space->heap_range.bytes);
-    if (!status && space->globals_range.bytes)
-        status = window_map(&space->globals, local_rank, segments[1], space->globals_range.bytes);
+    int status = 0;
+    for (int i = 0; i < SEGMENTS_PER_PE && !status; i++) {
+        const struct segment *segment = &space->segments[i];
+        if (segment->range.bytes)
+            status = window_map(&segment->window, local_rank, memfds[i], segment->range.bytes);
+    }
     return status;
 }
 
 static int space_reserve(struct space *space, const struct space_plan *plan)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), heap_bytes = plan->heap_bytes;
+    struct segment *heap = &space->segments[SEGMENT_HEAP];
+    struct segment *globals = &space->segments[SEGMENT_GLOBALS];
+    size_t page = system_page_size(), heap_bytes = plan->heap_bytes;
     int status;
     if ((status =
-             window_reserve(&space->heaps, space->count, heap_bytes, heap_alignment(heap_bytes))) ||
+             window_reserve(&heap->window, space->count, heap_bytes, heap_alignment(heap_bytes))) ||
         (status = window_reserve(&space->control, 1, plan->control_bytes, page)))
         return status;
-    space->heap_range =
-        (struct range){(uintptr_t)window_slot(&space->heaps, space->local_rank), heap_bytes};
+    heap->range =
+        (struct range){(uintptr_t)window_slot(&heap->window, space->local_rank), heap_bytes};
     if (!plan->with_globals)
         return 0;
-    space->globals_range = globals_get()->span;
-    return window_reserve(&space->globals, space->count, space->globals_range.bytes, page);
+    globals->range = globals_get()->span;
+    globals_count_instance(1);
+    return window_reserve(&globals->window, space->count, globals->range.bytes, page);
 }
 
 int space_open(struct space *space, struct link *link, struct space_plan *plan)
 {
-    *space =
-        (struct space){.local_rank = plan->neighbours.local_rank, .count = plan->neighbours.count};
+    *space = (struct space){.segments[SEGMENT_GPU].kind = MEMORY_CUDA,
+                            .local_rank = plan->neighbours.local_rank,
+                            .count = plan->neighbours.count};
     int status = space_reserve(space, plan);
     if (status)
         return status;
-    int heap = segment_create("isomem-heap", plan->heap_bytes);
+    int heap = memfd_open("isomem-heap", plan->heap_bytes);
     if (heap < 0)
         return heap;
-    heap_init(&space->heap, window_slot(&space->heaps, space->local_rank), plan->heap_bytes, heap,
-              space->count);
+    heap_init(&space->heap, &space->segments[SEGMENT_HEAP], heap, space->count);
     int control = -1;
-    if (space->local_rank == 0 &&
-        (control = segment_create("isomem-board", plan->control_bytes)) < 0)
+    if (space->local_rank == 0 && (control = memfd_open("isomem-control", plan->control_bytes)) < 0)
         return control;
 
-    int mine[SEGMENTS_PER_PE] = {heap, plan->with_globals ? globals_get()->segment : heap};
-    plan->neighbours.take = space_take_segments;
+    int mine[SEGMENTS_PER_PE] = {heap, plan->with_globals ? globals_get()->memfd.descriptor : heap};
+    plan->neighbours.take = space_map_neighbour;
     plan->neighbours.user = space;
     status = neighbours_share(link, &plan->neighbours, mine, &control);
     if (!status)
         status = window_map(&space->control, 0, control, plan->control_bytes);
     system_descriptor_close(control);
-    window_seal(&space->heaps);
-    window_seal(&space->globals);
-    window_seal(&space->control);
     return status;
 }
 
@@ -65,8 +66,12 @@ void space_close(struct space *space)
 {
     heap_destroy(&space->heap);
     window_release(&space->control);
-    window_release(&space->globals);
-    window_release(&space->heaps);
+    if (space->segments[SEGMENT_GLOBALS].range.bytes)
+        globals_count_instance(-1);
+    for (int i = 0; i < SEGMENT_COUNT; i++) {
+        window_release(&space->segments[i].window);
+        space->segments[i] = (struct segment){0};
+    }
 }
 
 void *space_take_control(struct space *space, size_t bytes)
@@ -74,30 +79,46 @@ void *space_take_control(struct space *space, size_t bytes)
     char *piece = space->control.start + space->control_used;
     space->control_used += space_control_piece(bytes);
     if (space->control_used > space->control.bytes)
-        error_fatal("init", "the board has no room for %zu bytes; this is a bug in isomem", bytes);
+        error_fatal("init",
+                    "the control segment has no room for %zu bytes; this is a bug in isomem",
+                    bytes);
     return piece;
 }
 
 uint64_t space_symaddr_global(const struct space *space, const void *address, size_t bytes)
 {
-    return space->globals_range.bytes && globals_hold((uintptr_t)address, bytes)
-               ? SYMADDR_GLOBAL + ((uintptr_t)address - space->globals_range.start)
+    struct range globals = space->segments[SEGMENT_GLOBALS].range;
+    return globals.bytes && globals_hold((uintptr_t)address, bytes)
+               ? symaddr_make(SEGMENT_GLOBALS, (uintptr_t)address - globals.start)
                : SYMADDR_NONE;
+}
+
+uint64_t space_symaddr_any(const struct space *space, const void *address, size_t bytes)
+{
+    struct range gpu = space->segments[SEGMENT_GPU].range;
+    return range_holds(gpu, (uintptr_t)address, bytes)
+               ? symaddr_make(SEGMENT_GPU, (uintptr_t)address - gpu.start)
+               : space_symaddr(space, address, bytes);
 }
 
 void *space_resolve(const struct space *space, uint64_t symaddr, size_t bytes)
 {
-    uintptr_t start =
-        symaddr & SYMADDR_GLOBAL ? space->globals_range.start : space->heap_range.start;
-    void *address = (void *)(start + (symaddr & ~SYMADDR_GLOBAL));
-    return symaddr != SYMADDR_NONE && space_symaddr(space, address, bytes) == symaddr ? address
-                                                                                      : NULL;
+    enum segment_number number = symaddr_segment(symaddr);
+    if (number >= SEGMENT_COUNT)
+        return NULL;
+    void *address = (void *)(space->segments[number].range.start + symaddr_offset(symaddr));
+    return space_symaddr(space, address, bytes) == symaddr ? address : NULL;
 }
 
-static bool window_holds(const struct window *window, const void *address, size_t bytes)
+/* Like space_export(), for a range that lies in a window. */
+static uint64_t find_in_windows(const struct space *space, const void *address, size_t bytes)
 {
-    return range_holds((struct range){(uintptr_t)window->start, window->bytes}, (uintptr_t)address,
-                       bytes);
+    for (enum segment_number i = 0; i < SEGMENT_COUNT; i++) {
+        const struct window *window = &space->segments[i].window;
+        if (window_holds(window, address, bytes))
+            return symaddr_make(i, (size_t)((const char *)address - window->start));
+    }
+    return SYMADDR_NONE;
 }
 
 void space_reject(const struct space *space, const void *address, size_t bytes, const char *role,
@@ -110,15 +131,15 @@ void space_reject(const struct space *space, const void *address, size_t bytes, 
         why = "the size overflows; check the count";
     else if (space_symaddr(space, address, 1) != SYMADDR_NONE)
         why = "it starts in symmetric memory and runs past its end; check the count";
-    else if (window_holds(&space->heaps, address, 1) || window_holds(&space->globals, address, 1))
+    else if (find_in_windows(space, address, 1) != SYMADDR_NONE)
         why = "it is a direct pointer to another PE's memory; pass this PE's own address";
-    else if (range_holds(space->gpu_range, (uintptr_t)address, 1))
+    else if (range_holds(space->segments[SEGMENT_GPU].range, (uintptr_t)address, 1))
         why = "it " SPACE_ON_GPU;
     else if (globals_hold_constant((uintptr_t)address, 1))
         why = "it is a constant; remove the const";
     else if (globals_hold((uintptr_t)address, 1)) {
         why = "use the symmetric heap, as this job's globals are private: ";
-        detail = globals_get()->segment < 0 ? globals_get()->why_not : "another PE's are";
+        detail = globals_why_private() ? globals_why_private() : "another PE's are";
     }
     error_fatal(call, "%s 0x%" PRIxPTR " (%zu bytes) is not symmetric; %s%s", role,
                 (uintptr_t)address, bytes, why, detail);
@@ -126,17 +147,13 @@ void space_reject(const struct space *space, const void *address, size_t bytes, 
 
 uint64_t space_export(const struct space *space, const void *address, size_t bytes)
 {
-    if (window_holds(&space->heaps, address, bytes))
-        return (uint64_t)((const char *)address - space->heaps.start);
-    if (window_holds(&space->globals, address, bytes))
-        return SYMADDR_GLOBAL + (uint64_t)((const char *)address - space->globals.start);
     uint64_t symaddr = space_symaddr_global(space, address, bytes);
-    return symaddr == SYMADDR_NONE ? SYMADDR_NONE
-                                   : symaddr + (size_t)space->local_rank * space->globals.stride;
+    return symaddr == SYMADDR_NONE ? find_in_windows(space, address, bytes)
+                                   : symaddr + (size_t)space->local_rank *
+                                                   space->segments[SEGMENT_GLOBALS].window.stride;
 }
 
 char *space_import(const struct space *space, uint64_t exported)
 {
-    return exported & SYMADDR_GLOBAL ? space->globals.start + (exported - SYMADDR_GLOBAL)
-                                     : space->heaps.start + exported;
+    return space->segments[symaddr_segment(exported)].window.start + symaddr_offset(exported);
 }

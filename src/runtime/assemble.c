@@ -29,7 +29,7 @@ static struct card card_write(const struct instance *instance, const struct runt
                         .machine = system_machine_id(),
                         .heap_asked =
                             plan->heap_bytes ? plan->heap_bytes : instance->settings.heap_size,
-                        .layout = globals->segment < 0 ? 0 : globals->layout | 1,
+                        .layout = globals_why_private() ? 0 : globals->layout | 1,
                         .node_size = (uint64_t)instance->settings.node_size,
                         .check_mode = checker_mode(&instance->settings)};
     if (card.heap_asked == SIZE_MAX)

@@ -1,5 +1,6 @@
 #include "runtime/runtime.h"
 
+#include "base/process.h"
 #include "boot/message.h"
 #include "check/report.h"
 #include "check/trace.h"
@@ -122,7 +123,7 @@ static void in_forked_child(void)
 static void watch_process(void)
 {
     on_exit(on_process_exit, NULL);
-    pthread_atfork(NULL, NULL, in_forked_child);
+    process_on_fork(FORK_INSTANCES, in_forked_child);
 }
 
 static void announce(const struct instance *instance, const char *call)
@@ -140,8 +141,8 @@ static void announce(const struct instance *instance, const char *call)
                    "a heap of %zu bytes at %p; %zu bytes of globals; %d of %d PEs in shared "
                    "memory on %d CPUs; network %s; engine thread %s",
                    instance->space.heap.bytes, (void *)instance->space.heap.start,
-                   instance->space.globals_range.bytes, instance->space.count, instance->npes,
-                   instance->node.job_cpus, instance->remote ? "on" : "off",
+                   instance->space.segments[SEGMENT_GLOBALS].range.bytes, instance->space.count,
+                   instance->npes, instance->node.job_cpus, instance->remote ? "on" : "off",
                    instance->engine.enabled ? "on" : "off");
 }
 
@@ -175,6 +176,7 @@ int runtime_start(const struct runtime_plan *plan, struct instance **started)
     block_refuse(plan->call);
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_process);
+    globals_prepare();
     struct instance *instance = *started = instance_reserve();
     starting_pe = plan->npes ? plan->pe : -1;
     int status = instance ? join(instance, plan) : -EMFILE;

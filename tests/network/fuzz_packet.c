@@ -53,7 +53,7 @@ static void handle_next(struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct wire_operations operations = {.send = send_nowhere, .close = close_nothing};
-    struct space space = {.heap_range = {(uintptr_t)memory + GUARD, HEAP}};
+    struct space space = {.segments[SEGMENT_HEAP].range = {(uintptr_t)memory + GUARD, HEAP}};
     struct wait_policy policy = {0};
     packets =
         packets_create(&(struct transport_plan){.npes = 2, .space = &space, .policy = &policy});

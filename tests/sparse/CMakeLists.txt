@@ -1,3 +1,5 @@
 isomem_job_test(sparse_objects SOURCES objects.c PES 1 3)
 isomem_cmocka_test(sparse_jobs SOURCES jobs.c)
-isomem_cmocka_test(sparse_pinned INTERNAL SOURCES pinned.c)
+isomem_cmocka_test(sparse_heap INTERNAL SOURCES heap.c LABELS threads)
+isomem_cmocka_test(sparse_on_demand SOURCES on_demand.c)
+add_dependencies(sparse_on_demand oshrun)

@@ -24,7 +24,7 @@ static void pes_open(enum choice engine_thread)
     for (int local_rank = 0; local_rank < 2; local_rank++) {
         struct pe *pe = &pes[local_rank];
         *pe =
-            (struct pe){.space = {.heaps = {*heaps, ARENA, sizeof heaps},
+            (struct pe){.space = {.segments[SEGMENT_HEAP].window = {*heaps, ARENA, sizeof heaps},
                                   .local_rank = local_rank,
                                   .count = 2,
                                   .control = {(char *)&control, sizeof control, sizeof control}},

@@ -1,4 +1,5 @@
 /* Starting and stopping, and the counts of queue pairs that all instances of a process share. */
+#include "base/process.h"
 #include "front/aclshmem/front.h"
 #include "runtime/runtime.h"
 
@@ -33,7 +34,7 @@ static void counts_forget(void)
 
 __attribute__((constructor)) static void counts_watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, counts_forget);
+    process_on_fork(FORK_STATE, counts_forget);
 }
 
 static struct qp_counts counts_freeze(void)

@@ -1,0 +1,156 @@
+#include "base/process.h"
+
+#include "base/error.h"
+#include "base/system.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STAGES (FORK_STATE + 1)
+#define HANDLERS_PER_STAGE 16
+
+typedef void (*handler_fn)(void);
+
+static _Atomic handler_fn child_handlers[STAGES][HANDLERS_PER_STAGE];
+static const struct fork_handlers no_handlers;
+static const struct fork_handlers *_Atomic globals_handlers = &no_handlers;
+static const struct link_map *executable; /* NULL unless we were loaded late */
+
+/* Set from the beginning of a fork until its handlers have run, in the parent or the child. */
+static THREAD_LOCAL const struct fork_handlers *forking;
+
+void process_on_fork(enum fork_stage stage, void (*handler)(void))
+{
+    for (int i = 0; i < HANDLERS_PER_STAGE; i++) {
+        handler_fn found = NULL;
+        if (atomic_compare_exchange_strong(&child_handlers[stage][i], &found, handler) ||
+            found == handler)
+            return;
+    }
+    error_fatal("init", "more than %d fork handlers; this is a bug in isomem", HANDLERS_PER_STAGE);
+}
+
+void process_around_fork(const struct fork_handlers *handlers) { globals_handlers = handlers; }
+
+static void process_prepare_fork(void)
+{
+    forking = globals_handlers;
+    if (forking->prepare)
+        forking->prepare();
+}
+
+static void process_resume_parent(void)
+{
+    const struct fork_handlers *handlers = forking;
+    forking = NULL;
+    if (handlers && handlers->parent)
+        handlers->parent();
+}
+
+void process_enter_child(void)
+{
+    const struct fork_handlers *handlers = forking;
+    if (!handlers)
+        return;
+    forking = NULL;
+    if (handlers->child)
+        handlers->child();
+    for (int stage = 0; stage < STAGES; stage++)
+        for (int i = 0; i < HANDLERS_PER_STAGE && child_handlers[stage][i]; i++)
+            child_handlers[stage][i]();
+}
+
+/* What glibc's pthread_atfork() is made of. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __register_atfork(handler_fn prepare, handler_fn parent, handler_fn child, void *object);
+extern void *__dso_handle;
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void process_register(void)
+{
+    static atomic_flag registered = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&registered))
+        __register_atfork(process_prepare_fork, process_resume_parent, process_enter_child,
+                          __dso_handle);
+}
+
+/* libisomem.so is first because the loader initialises it first (-z initfirst). libisomem.a is
+ * first because the executable's calls arrive here, even one from an allocator that starts before
+ * any constructor. The shared library does not export this. */
+__attribute__((weak, visibility("default"))) int pthread_atfork(handler_fn prepare,
+                                                                handler_fn parent, handler_fn child)
+{
+    process_register();
+    return __register_atfork(prepare, parent, child, __dso_handle);
+}
+
+static pid_t (*next_bare_fork)(void);
+
+/* The shared library exports this as _Fork(), which runs no handlers by itself. */
+__attribute__((visibility("default"))) pid_t process_bare_fork(void);
+
+pid_t process_bare_fork(void)
+{
+    if (!next_bare_fork) {
+        errno = ENOSYS;
+        return -1;
+    }
+    process_prepare_fork();
+    pid_t child = next_bare_fork();
+    int reason = errno;
+    if (child)
+        process_resume_parent();
+    else
+        process_enter_child();
+    errno = reason;
+    return child;
+}
+
+__attribute__((constructor(101))) static void process_load(void)
+{
+    process_register();
+    struct link_map *object = NULL;
+    bool is_shared_library =
+        dladdr1(&no_handlers, &(Dl_info){0}, (void **)&object, RTLD_DL_LINKMAP) && object->l_prev;
+    if (!is_shared_library)
+        return;
+    next_bare_fork = (pid_t(*)(void))dlsym(RTLD_NEXT, "_Fork");
+    /* The C library sets this in its own constructor, which -z initfirst puts after ours. */
+    if (!environ)
+        return;
+    while (object->l_prev)
+        object = object->l_prev;
+    executable = object;
+}
+
+bool process_was_loaded_late(void) { return executable; }
+
+/* Every dynamic executable that calls pthread_atfork() names one of these among its symbols. */
+static bool executable_names_atfork(void)
+{
+    const char *names = NULL;
+    size_t bytes = 0;
+    for (const ElfW(Dyn) *entry = executable->l_ld; entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag == DT_STRSZ)
+            bytes = entry->d_un.d_val;
+        /* The loader relocates the entry, unless the linker made it read-only. */
+        if (entry->d_tag == DT_STRTAB)
+            names = (const char *)entry->d_un.d_ptr +
+                    (entry->d_un.d_ptr < executable->l_addr ? executable->l_addr : 0);
+    }
+    return names && (memmem(names, bytes, "__register_atfork", sizeof "__register_atfork") ||
+                     memmem(names, bytes, "pthread_atfork", sizeof "pthread_atfork"));
+}
+
+bool process_has_earlier_fork_handlers(void) { return executable && executable_names_atfork(); }
+
+int process_thread_count(void)
+{
+    char text[4096];
+    const char *line = strstr(system_read_file("/proc/self/status", text, sizeof text), "Threads:");
+    return line ? (int)strtol(line + strlen("Threads:"), NULL, 10) : 0;
+}

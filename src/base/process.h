@@ -1,0 +1,36 @@
+/* What happens to the library's process-wide state when the program forks. The library registers
+ * one set of handlers with the C library, before any other code can, so that it prepares last and
+ * runs first in the child. At both moments the program's allocator may be locked: no handler here
+ * may call malloc() or free(), or wait for a thread that might. */
+#pragma once
+
+#include "base/platform.h"
+
+/* The order in which a child forgets its parent's state, after it has its own globals. */
+enum fork_stage {
+    FORK_INSTANCES,   /* a child is not a PE; this stage still needs the heaps' descriptors */
+    FORK_DESCRIPTORS, /* a child's copy of a socket would hide our death from its other end */
+    FORK_STATE,       /* locks, counters and pools of threads, which depend on nothing */
+};
+
+/* Runs `handler` in every forked child from now on. Naming one twice is harmless. */
+void process_on_fork(enum fork_stage stage, void (*handler)(void));
+
+/* For the executable's globals, which need work on both sides. `child` runs before all stages. */
+struct fork_handlers {
+    void (*prepare)(void), (*parent)(void), (*child)(void);
+};
+
+void process_around_fork(const struct fork_handlers *handlers);
+
+/* Runs the child's handlers now, unless they have run since the fork. */
+void process_enter_child(void);
+
+/* True after dlopen(): other code has run before us, so its handlers may come before ours. */
+bool process_was_loaded_late(void);
+
+/* True if the executable itself may have registered handlers before ours. */
+bool process_has_earlier_fork_handlers(void);
+
+/* 0 if unknown. */
+int process_thread_count(void);

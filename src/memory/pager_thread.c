@@ -1,0 +1,231 @@
+/* The pager's background thread. The kernel announces no page faults, so the thread polls the
+ * heap's count of pages: often while that grows, ever more rarely while it does not, and not at all
+ * once every allocated frame is a huge page. */
+#include "memory/pager_thread.h"
+
+#include "base/clock.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+/* The time between looks. A program that computes may begin to fill an array at any moment; one
+ * that sleeps should not be woken (habitbench: scratch_filled). */
+#define INTERVAL_LEAST (500 * MICROSECOND)
+#define INTERVAL_MOST_BUSY (64 * MILLISECOND)
+#define INTERVAL_MOST_IDLE (16 * SECOND)
+/* The thread rests at least this many times as long as it searched. */
+#define REST_RATIO 16
+/* A freed block loses its pages in the second sweep that finds it. */
+#define SWEEP_INTERVAL SECOND
+
+/* Ahead of a program that writes an array in order we create huge pages, which saves 512 faults and
+ * a copy for each: a quarter as many as it has filled, and at most this many. */
+#define AHEAD_MOST ((size_t)8)
+/* A frame whose pages begin with a run this long is taken to be filled in order. */
+#define IN_ORDER_FROM (64 * KIB)
+#define FAILURES_MOST 3
+
+/* What the thread remembers from one look to the next. */
+struct poller {
+    int64_t interval, due;
+    int64_t cpu_time;    /* of the process */
+    size_t committed[2]; /* before and after the last scan */
+    int64_t collapse_time;
+    bool ever_collapsed, unsupported;
+};
+
+struct frame_use {
+    size_t resident, leading; /* bytes in all, and in the run that begins the frame */
+};
+
+static struct frame_use frame_use_of(const struct pager *pager, size_t index)
+{
+    unsigned char resident[HUGE_PAGE / (4 * KIB)];
+    struct frame_use use = {0};
+    size_t page = system_page_size();
+    if (mincore(pager->memfd.start + index * HUGE_PAGE, HUGE_PAGE, resident))
+        return use;
+    for (size_t i = 0; i < HUGE_PAGE / page; i++) {
+        use.resident += (resident[i] & 1) * page;
+        use.leading = use.resident == (i + 1) * page ? use.resident : use.leading;
+    }
+    return use;
+}
+
+static bool frame_is_candidate(const struct heap_frame *frame)
+{
+    return frame->state == FRAME_WATCHED && !frame->freed && !frame->sparse_blocks;
+}
+
+/* Lets go of the lock meanwhile. Returns true if the frame is now a huge page. */
+static bool frame_collapse(struct pager *pager, struct poller *poller, size_t index)
+{
+    int64_t start = clock_now();
+    while (pager->pausing) {
+        pthread_mutex_unlock(&pager->lock);
+        clock_sleep(INTERVAL_LEAST);
+        pthread_mutex_lock(&pager->lock);
+    }
+    struct heap_frame *frame = &pager->frames[index];
+    if (!frame_is_candidate(frame) || pager->stopping)
+        return false;
+    pager->collapsing = true;
+    pthread_mutex_unlock(&pager->lock);
+    int failure = pager_collapse(pager, index);
+    pthread_mutex_lock(&pager->lock);
+    pager->collapsing = false;
+    pthread_cond_broadcast(&pager->changed);
+    poller->collapse_time += clock_now() - start;
+
+    /* The kernel refuses for now while a page is locked or pinned, or it has no huge page. */
+    poller->unsupported = failure == EINVAL && !poller->ever_collapsed;
+    poller->ever_collapsed |= !failure;
+    if (!failure)
+        frame->state = FRAME_HUGE;
+    else if (++frame->failures == FAILURES_MOST)
+        frame->state = FRAME_SMALL;
+    else
+        pager->rescan = true;
+    return !failure;
+}
+
+/* How many huge pages of the same block lie just before a frame, counting to `most`. */
+static size_t huge_frames_before(const struct pager *pager, size_t index, size_t most)
+{
+    size_t count = 0;
+    for (; count < most && index > 0 && !pager->frames[index].starts_block; count++)
+        if (pager->frames[--index].state != FRAME_HUGE)
+            break;
+    return count;
+}
+
+static void frame_examine(struct pager *pager, struct poller *poller, size_t index, bool growing)
+{
+    struct frame_use use = frame_use_of(pager, index);
+    if (use.resident >= COLLAPSE_FROM) {
+        frame_collapse(pager, poller, index);
+        return;
+    }
+    size_t filled = huge_frames_before(pager, index, 4 * AHEAD_MOST);
+    if (!growing || !filled || use.leading < IN_ORDER_FROM ||
+        pager_allowance(pager) < AHEAD_MOST * HUGE_PAGE)
+        return;
+    size_t last = index + filled / 4;
+    while (frame_collapse(pager, poller, index) && index < last &&
+           !pager->frames[index + 1].starts_block)
+        index++;
+}
+
+/* Returns false if no frame is left to watch. */
+static bool pager_scan(struct pager *pager, struct poller *poller, bool growing)
+{
+    bool watching = false;
+    size_t data = 0; /* no page lies between the current frame and this offset */
+    for (size_t i = 0; i * HUGE_PAGE < pager->end && !pager->stopping && !poller->unsupported;
+         i++) {
+        const struct heap_frame *frame = &pager->frames[i];
+        if (frame_is_candidate(frame) && data <= i * HUGE_PAGE)
+            data = memfd_skip_hole(&pager->memfd, i * HUGE_PAGE);
+        if (frame_is_candidate(frame) && data / HUGE_PAGE == i) {
+            frame_examine(pager, poller, i, growing);
+            /* A long scan must not hold up an allocation. */
+            pthread_mutex_unlock(&pager->lock);
+            pthread_mutex_lock(&pager->lock);
+        }
+        watching |= frame->state == FRAME_WATCHED;
+    }
+    return watching && !poller->unsupported;
+}
+
+static int64_t process_cpu_time(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return used.tv_sec * SECOND + used.tv_nsec;
+}
+
+static void pager_look(struct pager *pager, struct poller *poller)
+{
+    int64_t start = clock_now(), cpu_time = process_cpu_time();
+    size_t committed = memfd_committed(&pager->memfd, pager->end);
+    bool changed = committed != poller->committed[0], watching = true;
+    poller->collapse_time = 0;
+    if (changed || pager->rescan) {
+        pager->rescan = false;
+        watching = pager_scan(pager, poller, committed > poller->committed[1]);
+        poller->committed[0] = committed;
+        poller->committed[1] = memfd_committed(&pager->memfd, pager->end);
+    }
+
+    bool busy = cpu_time - poller->cpu_time > poller->interval / 16;
+    poller->cpu_time = cpu_time;
+    poller->interval = changed ? INTERVAL_LEAST
+                               : clock_earlier(2 * poller->interval,
+                                               busy ? INTERVAL_MOST_BUSY : INTERVAL_MOST_IDLE);
+    int64_t now = clock_now(), rest = (now - start - poller->collapse_time) * REST_RATIO;
+    poller->due = watching ? now + (rest > poller->interval ? rest : poller->interval) : NEVER;
+}
+
+static void pager_sweep(struct pager *pager)
+{
+    for (size_t i = 0; i * HUGE_PAGE < pager->end; i++) {
+        size_t first = i;
+        while (pager->frames[i].freed > 1)
+            i++;
+        if (i > first)
+            pager_remove_locked(pager, first * HUGE_PAGE, (i - first) * HUGE_PAGE);
+        if (pager->frames[i].freed)
+            pager->frames[i].freed++;
+    }
+    pager->sweep_due = pager->freed_frames ? clock_now() + SWEEP_INTERVAL : NEVER;
+}
+
+static void *pager_run(void *argument)
+{
+    struct pager *pager = argument;
+    struct poller poller = {.due = NEVER};
+    pthread_mutex_lock(&pager->lock);
+    while (!pager->stopping) {
+        int64_t now = clock_now();
+        if (pager->woken && !poller.unsupported) {
+            pager->rescan = true;
+            poller.interval = INTERVAL_LEAST;
+            poller.due = clock_earlier(poller.due, now + INTERVAL_LEAST);
+        }
+        pager->woken = false;
+        int64_t due = clock_earlier(poller.due, pager->sweep_due);
+        struct timespec deadline = clock_timespec(due);
+        if (now >= pager->sweep_due)
+            pager_sweep(pager);
+        else if (now >= poller.due)
+            pager_look(pager, &poller);
+        else
+            pthread_cond_timedwait(&pager->changed, &pager->lock, &deadline);
+    }
+    pthread_mutex_unlock(&pager->lock);
+    return NULL;
+}
+
+static bool pager_start(struct pager *pager)
+{
+    if (!pager->started)
+        pager->started = !system_thread_start(&pager->thread, "isomem-pager", pager_run, pager);
+    return pager->started;
+}
+
+void pager_watch_more(struct pager *pager)
+{
+    pager->woken = true;
+    pthread_cond_broadcast(&pager->changed);
+    pager_start(pager);
+}
+
+bool pager_schedule_sweep(struct pager *pager)
+{
+    if (pager->sweep_due == NEVER) {
+        pager->sweep_due = clock_now() + SWEEP_INTERVAL;
+        pthread_cond_broadcast(&pager->changed);
+    }
+    return pager_start(pager);
+}
