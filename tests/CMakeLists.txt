@@ -65,6 +65,8 @@ function(isomem_job_test name)
                     ENVIRONMENT ISOMEM_NODE_SIZE=1)
     isomem_add_test(${name}.machines COMMAND oshrun -np 4 $<TARGET_FILE:${name}>
                     ENVIRONMENT ISOMEM_NODE_SIZE=2)
+    isomem_add_test(${name}.shuffled COMMAND oshrun -np 3 $<TARGET_FILE:${name}>
+                    ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1)
   endif()
 endfunction()
 

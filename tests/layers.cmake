@@ -43,6 +43,17 @@ foreach(folder ${folders})
   endif()
 endforeach()
 
+# The rest of the library knows the network only through transport.h.
+file(GLOB_RECURSE files ${root}/src/*.[ch])
+list(FILTER files EXCLUDE REGEX "/src/transport/")
+foreach(file ${files})
+  file(STRINGS ${file} lines REGEX "include \"transport/|packets?_|PACKET_|struct (packets|peer|wire)[ ;]")
+  list(FILTER lines EXCLUDE REGEX "transport/transport.h")
+  if(lines)
+    message(SEND_ERROR "${file} reaches past the transport's interface: ${lines}")
+  endif()
+endforeach()
+
 foreach(folder include examples bench)
   check(${folder})
 endforeach()

@@ -22,7 +22,7 @@ struct setting {
     const struct kind *kind;
     size_t offset;
     const char *fallback;
-    const char *meaning;
+    const char *meaning; /* NULL for one that only our tests use, which is not listed */
 };
 
 static const char *skip_space(const char *text)
@@ -195,6 +195,8 @@ static const struct setting table[] = {
      "Write operations and waits to this file, for Perfetto. oshrun --trace sets it."},
     {"ISOMEM_CUDA_TIMEOUT", NULL, &SECONDS, FIELD(cuda_timeout), "60",
      "Seconds after which a wait or barrier on a GPU ends the job. 0: no limit."},
+    {"ISOMEM_TEST_SHUFFLE", NULL, &COUNT, FIELD(shuffle_seed), "0", NULL},
+    {"ISOMEM_TEST_IGNORE_FENCES", NULL, &SWITCH, FIELD(shuffle_ignores_fences), "off", NULL},
 };
 
 /* Finds the setting's text without surrounding space, and the name that it came under.
@@ -239,6 +241,8 @@ int settings_load(struct settings *settings)
 void settings_print(FILE *out)
 {
     for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+        if (!setting->meaning)
+            continue;
         const char *name, *text;
         int length = setting_find(setting, &name, &text);
         if (length >= 0 && setting->kind == &SECRET)

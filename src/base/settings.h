@@ -32,6 +32,8 @@ struct settings {
     enum chip chip;
     char trace[SETTING_TEXT_MAX];
     int64_t cuda_timeout;
+    int shuffle_seed;
+    bool shuffle_ignores_fences;
 };
 
 /* Reads the environment. After an error the other settings are still filled in. */

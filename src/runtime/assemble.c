@@ -173,6 +173,7 @@ static int open_network(struct instance *instance, bool one_machine)
                                   .space = &instance->space,
                                   .policy = &instance->policy,
                                   .link = instance->link,
+                                  .settings = &instance->settings,
                                   .loopback = one_machine,
                                   .lost = on_unreachable,
                                   .user = instance};

@@ -1,12 +1,18 @@
 #include "transport/transport.h"
 
 #include "transport/packets.h"
+#include "transport/shuffle.h"
 
 #include <stdio.h>
 
 int transport_open(struct transport **transport, const struct transport_plan *plan)
 {
-    return packets_open(transport, plan);
+    const struct settings *settings = plan->settings;
+    int status = packets_open(transport, plan);
+    if (!status && settings->shuffle_seed)
+        status = shuffle_open(transport, (unsigned)settings->shuffle_seed,
+                              settings->shuffle_ignores_fences);
+    return status;
 }
 
 static const void *describe_request(const void *subject, char *text, size_t room)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/atomic.h"
+#include "base/settings.h"
 #include "base/wait.h"
 #include "memory/space.h"
 
@@ -30,6 +31,7 @@ struct transport_plan {
     struct space *space;
     struct wait_policy *policy;
     struct link *link;
+    const struct settings *settings;
     bool loopback; /* all PEs are on this machine */
     /* Called with no lock held when a PE cannot be reached. It ends the job, or sets the policy's
      * status. */

@@ -7,6 +7,7 @@ isomem_job_test(acl_engines SOURCES engines.c high_level.c udma.c PES 1 3)
 isomem_add_test(acl_engines.threads COMMAND acl_engines ENVIRONMENT ISOMEM_ENGINE_THREAD=on
                 LABELS threads)
 isomem_job_test(acl_ordering SOURCES ordering.c PES 2)
+isomem_job_test(acl_gets_first SOURCES gets_first.c PES 2)
 isomem_cmocka_test(acl_rules SOURCES rules.c)
 isomem_cmocka_test(acl_setup SOURCES setup.c LABELS threads)
 isomem_add_test(acl_engines.check COMMAND oshrun --check -np 2 $<TARGET_FILE:acl_engines>)

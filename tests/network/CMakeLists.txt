@@ -12,6 +12,7 @@ foreach(parser packet hub)
 endforeach()
 target_compile_definitions(fuzz_packet PRIVATE ROUNDS=20000)
 target_compile_definitions(fuzz_hub PRIVATE ROUNDS=500)
+isomem_cmocka_test(network_messages INTERNAL SOURCES messages.c)
 
 if(NOT TARGET plugin_ucx)
   isomem_add_test(network COMMAND sh -c "echo 'skipped: built without UCX' && exit 77")
@@ -22,6 +23,14 @@ add_library(network_scenarios OBJECT scenarios.c)
 target_link_libraries(network_scenarios PRIVATE test_support isomem)
 isomem_cmocka_test(network_loopback SOURCES loopback.c $<TARGET_OBJECTS:network_scenarios>)
 isomem_cmocka_test(network_hosts SOURCES hosts.c $<TARGET_OBJECTS:network_scenarios>)
+isomem_cmocka_test(network_waits SOURCES waits.c)
+
+# Without its fences, a correct test fails on the shuffled transport.
+isomem_add_test(network.a_missing_fence_is_noticed COMMAND oshrun -np 2 $<TARGET_FILE:api_transfers>
+                a_fence_keeps_a_flag_behind_a_large_put
+                ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1 ISOMEM_TEST_IGNORE_FENCES=on)
+set_tests_properties(network.a_missing_fence_is_noticed PROPERTIES
+                     PASS_REGULAR_EXPRESSION "failed: pattern_holds")
 
 set(mpirun "")
 set(with_mpi "")
