@@ -107,7 +107,7 @@ static void frame_reclaim(struct pager *pager, struct heap_frame *frame)
         return;
     frame->freed = 0;
     pager->freed_frames--;
-    pager->rescan |= frame->state == FRAME_WATCHED;
+    pager->rescan |= frame->state == FRAME_WATCHED || frame->state == FRAME_DENSE;
 }
 
 static bool reaches_into(const struct pager *pager, size_t end, size_t frame)

@@ -15,6 +15,7 @@
 enum frame_state {
     FRAME_UNUSED,  /* too little of it was allocated to be worth watching */
     FRAME_WATCHED, /* it has small pages or none */
+    FRAME_DENSE,   /* it has enough small pages, and waits to be collapsed */
     FRAME_HUGE,
     FRAME_SMALL, /* it stays as it is until it is allocated again */
 };

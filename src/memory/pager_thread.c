@@ -20,10 +20,13 @@
 #define SWEEP_INTERVAL SECOND
 
 /* Ahead of a program that writes an array in order we create huge pages, which saves 512 faults and
- * a copy for each: a quarter as many as it has filled, and at most this many. */
+ * a copy for each: half as many as it has filled, and at most this many. */
+#define AHEAD_SHARE 2
 #define AHEAD_MOST ((size_t)8)
 /* A frame whose pages begin with a run this long is taken to be filled in order. */
 #define IN_ORDER_FROM (64 * KIB)
+/* While the heap grows, the thread looks again after collapsing for this long. */
+#define CATCH_UP_SPAN (2 * MILLISECOND)
 #define FAILURES_MOST 3
 
 /* What the thread remembers from one look to the next. */
@@ -38,6 +41,13 @@ struct poller {
 struct frame_use {
     size_t resident, leading; /* bytes in all, and in the run that begins the frame */
 };
+
+static int64_t cpu_time(clockid_t clock)
+{
+    struct timespec used;
+    clock_gettime(clock, &used);
+    return used.tv_sec * SECOND + used.tv_nsec;
+}
 
 static struct frame_use frame_use_of(const struct pager *pager, size_t index)
 {
@@ -55,13 +65,14 @@ static struct frame_use frame_use_of(const struct pager *pager, size_t index)
 
 static bool frame_is_candidate(const struct heap_frame *frame)
 {
-    return frame->state == FRAME_WATCHED && !frame->freed && !frame->sparse_blocks;
+    return (frame->state == FRAME_WATCHED || frame->state == FRAME_DENSE) && !frame->freed &&
+           !frame->sparse_blocks;
 }
 
 /* Lets go of the lock meanwhile. Returns true if the frame is now a huge page. */
 static bool frame_collapse(struct pager *pager, struct poller *poller, size_t index)
 {
-    int64_t start = clock_now();
+    int64_t start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
     while (pager->pausing) {
         pthread_mutex_unlock(&pager->lock);
         clock_sleep(INTERVAL_LEAST);
@@ -76,7 +87,7 @@ static bool frame_collapse(struct pager *pager, struct poller *poller, size_t in
     pthread_mutex_lock(&pager->lock);
     pager->collapsing = false;
     pthread_cond_broadcast(&pager->changed);
-    poller->collapse_time += clock_now() - start;
+    poller->collapse_time += cpu_time(CLOCK_THREAD_CPUTIME_ID) - start;
 
     /* The kernel refuses for now while a page is locked or pinned, or it has no huge page. */
     poller->unsupported = failure == EINVAL && !poller->ever_collapsed;
@@ -90,81 +101,103 @@ static bool frame_collapse(struct pager *pager, struct poller *poller, size_t in
     return !failure;
 }
 
-/* How many huge pages of the same block lie just before a frame, counting to `most`. */
-static size_t huge_frames_before(const struct pager *pager, size_t index, size_t most)
+/* How many frames of the same block are in use just before a frame, counting to `most`. */
+static size_t frames_filled_before(const struct pager *pager, size_t index, size_t most)
 {
     size_t count = 0;
-    for (; count < most && index > 0 && !pager->frames[index].starts_block; count++)
-        if (pager->frames[--index].state != FRAME_HUGE)
+    for (; count < most && index > 0 && !pager->frames[index].starts_block; count++) {
+        enum frame_state state = pager->frames[--index].state;
+        if (state != FRAME_HUGE && state != FRAME_DENSE)
             break;
+    }
     return count;
 }
 
-static void frame_examine(struct pager *pager, struct poller *poller, size_t index, bool growing)
+/* Returns true if the program is filling the frame in order, and we went ahead of it. */
+static bool frame_examine(struct pager *pager, struct poller *poller, size_t index, bool growing)
 {
     struct frame_use use = frame_use_of(pager, index);
-    if (use.resident >= COLLAPSE_FROM) {
-        frame_collapse(pager, poller, index);
-        return;
+    if (use.resident >= COLLAPSE_FROM)
+        pager->frames[index].state = FRAME_DENSE;
+    size_t filled = frames_filled_before(pager, index, AHEAD_SHARE * AHEAD_MOST);
+    if (!growing || filled < AHEAD_SHARE || use.leading < IN_ORDER_FROM ||
+        use.leading == HUGE_PAGE || pager_allowance(pager) < AHEAD_MOST * HUGE_PAGE)
+        return false;
+    /* This frame itself would not collapse while the program is faulting its pages in. */
+    size_t count = 0;
+    for (size_t i = index + 1; i <= index + filled / AHEAD_SHARE; i++) {
+        if (pager->frames[i].state != FRAME_WATCHED || pager->frames[i].starts_block)
+            break;
+        count += frame_collapse(pager, poller, i);
     }
-    size_t filled = huge_frames_before(pager, index, 4 * AHEAD_MOST);
-    if (!growing || !filled || use.leading < IN_ORDER_FROM ||
-        pager_allowance(pager) < AHEAD_MOST * HUGE_PAGE)
-        return;
-    size_t last = index + filled / 4;
-    while (frame_collapse(pager, poller, index) && index < last &&
-           !pager->frames[index + 1].starts_block)
-        index++;
+    return count;
 }
 
-/* Returns false if no frame is left to watch. */
+/* Finds the frames that have become dense. Returns true if it went ahead of the program. */
 static bool pager_scan(struct pager *pager, struct poller *poller, bool growing)
 {
-    bool watching = false;
+    bool went_ahead = false;
     size_t data = 0; /* no page lies between the current frame and this offset */
-    for (size_t i = 0; i * HUGE_PAGE < pager->end && !pager->stopping && !poller->unsupported;
-         i++) {
-        const struct heap_frame *frame = &pager->frames[i];
-        if (frame_is_candidate(frame) && data <= i * HUGE_PAGE)
+    for (size_t i = 0; i * HUGE_PAGE < pager->end && !pager->stopping; i++) {
+        if (pager->frames[i].state != FRAME_WATCHED || !frame_is_candidate(&pager->frames[i]))
+            continue;
+        if (data <= i * HUGE_PAGE)
             data = memfd_skip_hole(&pager->memfd, i * HUGE_PAGE);
-        if (frame_is_candidate(frame) && data / HUGE_PAGE == i) {
-            frame_examine(pager, poller, i, growing);
-            /* A long scan must not hold up an allocation. */
-            pthread_mutex_unlock(&pager->lock);
-            pthread_mutex_lock(&pager->lock);
+        if (data / HUGE_PAGE != i)
+            continue;
+        if (frame_examine(pager, poller, i, growing)) {
+            went_ahead = true;
+            /* The program may have filled this frame meanwhile, and gone beyond the new ones. */
+            frame_examine(pager, poller, i, false);
         }
-        watching |= frame->state == FRAME_WATCHED;
+        /* A long scan must not hold up an allocation. */
+        pthread_mutex_unlock(&pager->lock);
+        pthread_mutex_lock(&pager->lock);
+    }
+    return went_ahead;
+}
+
+/* Collapses dense frames until `deadline`. Returns false if no frame is left to watch. */
+static bool pager_collapse_dense(struct pager *pager, struct poller *poller, int64_t deadline)
+{
+    bool watching = false;
+    for (size_t i = 0; i * HUGE_PAGE < pager->end && !poller->unsupported; i++) {
+        const struct heap_frame *frame = &pager->frames[i];
+        if (frame->state == FRAME_DENSE && frame_is_candidate(frame)) {
+            if (clock_now() >= deadline)
+                return pager->rescan = true;
+            frame_collapse(pager, poller, i);
+        }
+        watching |= frame->state == FRAME_WATCHED || frame->state == FRAME_DENSE;
     }
     return watching && !poller->unsupported;
 }
 
-static int64_t process_cpu_time(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return used.tv_sec * SECOND + used.tv_nsec;
-}
-
 static void pager_look(struct pager *pager, struct poller *poller)
 {
-    int64_t start = clock_now(), cpu_time = process_cpu_time();
+    int64_t start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
     size_t committed = memfd_committed(&pager->memfd, pager->end);
-    bool changed = committed != poller->committed[0], watching = true;
+    bool changed = committed != poller->committed[0] || pager->rescan, watching = true;
     poller->collapse_time = 0;
-    if (changed || pager->rescan) {
+    if (changed) {
         pager->rescan = false;
-        watching = pager_scan(pager, poller, committed > poller->committed[1]);
+        bool growing = committed > poller->committed[1];
+        /* Staying ahead of the program saves more than catching up behind it. */
+        bool went_ahead = pager_scan(pager, poller, growing);
+        int64_t deadline = went_ahead ? 0 : growing ? clock_now() + CATCH_UP_SPAN : NEVER;
+        watching = pager_collapse_dense(pager, poller, deadline);
         poller->committed[0] = committed;
         poller->committed[1] = memfd_committed(&pager->memfd, pager->end);
     }
 
-    bool busy = cpu_time - poller->cpu_time > poller->interval / 16;
-    poller->cpu_time = cpu_time;
-    poller->interval = changed ? INTERVAL_LEAST
-                               : clock_earlier(2 * poller->interval,
-                                               busy ? INTERVAL_MOST_BUSY : INTERVAL_MOST_IDLE);
-    int64_t now = clock_now(), rest = (now - start - poller->collapse_time) * REST_RATIO;
-    poller->due = watching ? now + (rest > poller->interval ? rest : poller->interval) : NEVER;
+    int64_t used = cpu_time(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t most =
+        used - poller->cpu_time > poller->interval / 16 ? INTERVAL_MOST_BUSY : INTERVAL_MOST_IDLE;
+    poller->cpu_time = used;
+    poller->interval = changed ? INTERVAL_LEAST : clock_earlier(2 * poller->interval, most);
+    int64_t rest = (cpu_time(CLOCK_THREAD_CPUTIME_ID) - start - poller->collapse_time) * REST_RATIO;
+    poller->due =
+        watching ? clock_deadline(rest > poller->interval ? rest : poller->interval) : NEVER;
 }
 
 static void pager_sweep(struct pager *pager)

@@ -101,7 +101,7 @@ SCENARIO(use_part)
     shmem_barrier_all();
     for (size_t i = 0; shmem_my_pe() == 0 && i < used / sizeof *table; i += step)
         CHECK_EQUAL(table[i], total);
-    CHECK(committed() <= (shmem_my_pe() == 0 ? used + used / 4 + 2 * MIB : 2 * MIB));
+    CHECK(committed() <= (shmem_my_pe() == 0 ? used + used / 2 + 2 * MIB : 2 * MIB));
     shmem_finalize();
 }
 
