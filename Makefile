@@ -8,6 +8,7 @@ TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin iproute2 nftables g
 BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev iproute2 python3 python3-matplotlib
 LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-venv
 DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev file
+RDMA_PACKAGES  = $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod ibverbs-providers
 ARM_PACKAGES   = cmake g++-aarch64-linux-gnu qemu-user-binfmt
 CI_PACKAGES    = $(LINT_PACKAGES) $(DEB_PACKAGES) libopenmpi-dev clang libclang-rt-dev ninja-build
 
@@ -19,7 +20,7 @@ CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREF
 COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test test-aarch64 test-gpu bench deb lint ci-packages clean
+.PHONY: all install demo test test-aarch64 test-gpu test-rdma bench deb lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -44,6 +45,13 @@ test:
 test-aarch64:
 	@scripts/need-packages $(ARM_PACKAGES)
 	scripts/test-aarch64 $(BUILD)-aarch64 $(CTEST_FLAGS)
+
+test-rdma:
+	@scripts/need-packages $(RDMA_PACKAGES)
+	$(CONFIGURE)
+	$(COMPILE) --target rdma_tests
+	scripts/guest ctest --test-dir $(BUILD)/tests/rdma --output-on-failure --no-tests=error \
+	    $(CTEST_FLAGS)
 
 # Installs nothing: a compiler, CMake and CUDA are enough.
 test-gpu:

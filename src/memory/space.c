@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "memory/numa.h"
 
 #include <inttypes.h>
 
@@ -36,6 +37,14 @@ static int space_reserve(struct space *space, const struct space_plan *plan)
     return window_reserve(&globals->window, space->count, globals->range.bytes, page);
 }
 
+/* No PE touches another's memory until init has returned. */
+static void space_place_pages(const struct space *space)
+{
+    numa_place(space->segments[SEGMENT_HEAP].range);
+    for (int i = 0; space->segments[SEGMENT_GLOBALS].range.bytes && i < globals_get()->count; i++)
+        numa_place(globals_get()->writable[i]);
+}
+
 int space_open(struct space *space, struct link *link, struct space_plan *plan)
 {
     *space = (struct space){.segments[SEGMENT_GPU].kind = MEMORY_CUDA,
@@ -59,6 +68,8 @@ int space_open(struct space *space, struct link *link, struct space_plan *plan)
     if (!status)
         status = window_map(&space->control, 0, control, plan->control_bytes);
     system_descriptor_close(control);
+    if (!status)
+        space_place_pages(space);
     return status;
 }
 
