@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include "base/error.h"
+#include "base/sanitizer.h"
 #include "base/system.h"
 
 #include <dlfcn.h>
@@ -80,13 +81,16 @@ static void process_register(void)
 
 /* libisomem.so is first because the loader initialises it first (-z initfirst). libisomem.a is
  * first because the executable's calls arrive here, even one from an allocator that starts before
- * any constructor. The shared library does not export this. */
+ * any constructor. The shared library does not export this. ThreadSanitizer would call it before
+ * it can run instrumented code. */
+#ifndef WITH_THREAD_SANITIZER
 __attribute__((weak, visibility("default"))) int pthread_atfork(handler_fn prepare,
                                                                 handler_fn parent, handler_fn child)
 {
     process_register();
     return __register_atfork(prepare, parent, child, __dso_handle);
 }
+#endif
 
 static pid_t (*next_bare_fork)(void);
 
