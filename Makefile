@@ -10,6 +10,7 @@ LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-ven
 DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev file
 RDMA_PACKAGES  = $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod ibverbs-providers
 ARM_PACKAGES   = cmake g++-aarch64-linux-gnu qemu-user-binfmt
+SLURM_PACKAGES = $(TEST_PACKAGES) slurmctld slurmd slurm-client slurm-wlm-plugins munge mpich
 CI_PACKAGES    = $(LINT_PACKAGES) $(DEB_PACKAGES) libopenmpi-dev clang libclang-rt-dev ninja-build
 
 BUILD ?= build
@@ -20,7 +21,8 @@ CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREF
 COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test test-aarch64 test-gpu test-rdma bench deb lint ci-packages clean
+.PHONY: all install demo test test-aarch64 test-gpu test-rdma test-slurm \
+        bench deb lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +54,13 @@ test-rdma:
 	$(COMPILE) --target rdma_tests
 	scripts/guest ctest --test-dir $(BUILD)/tests/rdma --output-on-failure --no-tests=error \
 	    $(CTEST_FLAGS)
+
+# Status 77 is a skip, whose reason is printed.
+test-slurm:
+	@scripts/need-packages $(SLURM_PACKAGES)
+	$(CONFIGURE)
+	$(COMPILE) --target slurm_jobs
+	TEST_FILTER='$(or $(CASES),*)' tests/slurm/cluster $(BUILD)/tests/bin/slurm_jobs || [ $$? = 77 ]
 
 # Installs nothing: a compiler, CMake and CUDA are enough.
 test-gpu:

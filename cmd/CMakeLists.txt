@@ -1,5 +1,9 @@
-add_executable(oshrun oshrun/main.c oshrun/options.c oshrun/binding.c oshrun/oom.c
-               oshrun/relay.c oshrun/sink.c oshrun/spawn.c)
+add_library(command_words OBJECT words.c)
+target_include_directories(command_words PUBLIC .)
+target_link_libraries(command_words PRIVATE isomem_parts)
+
+file(GLOB oshrun_sources CONFIGURE_DEPENDS oshrun/*.c)
+add_executable(oshrun ${oshrun_sources})
 if(PkgConfig_FOUND)
   pkg_check_modules(HWLOC QUIET IMPORTED_TARGET hwloc>=2.5)
 endif()
@@ -32,7 +36,7 @@ endforeach()
 add_executable(oshinfo oshinfo.c)
 
 foreach(command oshrun oshcc oshcxx oshinfo)
-  target_link_libraries(${command} PRIVATE isomem_parts)
+  target_link_libraries(${command} PRIVATE command_words isomem_parts)
   add_executable(isomem::${command} ALIAS ${command})
 endforeach()
 install(TARGETS oshrun oshcc oshcxx oshinfo EXPORT isomem)

@@ -1,9 +1,8 @@
 /* oshcc and oshc++: run the compiler with what it needs to find isomem. */
-#include "base/error.h"
+#include "words.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,24 +27,6 @@ static const char usage[] =
     "  --showme:link     print only the flags for linking\n"
     "  --help            print this text\n\n"
     "The compiler is " COMPILER ", or the command in the variable " VARIABLE ".\n";
-
-/* A command line. It ends in NULL. */
-struct words {
-    char **list;
-    size_t count;
-};
-
-static PRINTF_LIKE(2, 3) void add(struct words *words, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    char **list = reallocarray(words->list, words->count + 2, sizeof *list);
-    if (!list || vasprintf(&list[words->count++], format, values) < 0)
-        error_fatal(NAME, "no memory is left");
-    va_end(values);
-    list[words->count] = NULL;
-    words->list = list;
-}
 
 static bool is_one_of(const char *word, const char *const *words)
 {
@@ -80,30 +61,9 @@ static int finish_output(void)
     return EXIT_FAILURE;
 }
 
-/* Prints a word so that a shell reads it back unchanged. */
-static void print_quoted(const char *word)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-";
-    const char *at = word;
-    while (*at && (strchr(plain, *at) || (unsigned char)*at > 127))
-        at++;
-    if (*word && !*at) {
-        fputs(word, stdout);
-        return;
-    }
-    putchar('\'');
-    for (; *word; word++)
-        *word == '\'' ? fputs("'\\''", stdout) : putchar(*word);
-    putchar('\'');
-}
-
 static int show(const struct words *words)
 {
-    for (size_t i = 0; i < words->count; i++) {
-        print_quoted(words->list[i]);
-        putchar(i + 1 < words->count ? ' ' : '\n');
-    }
+    words_print(words, stdout);
     return finish_output();
 }
 
@@ -129,39 +89,39 @@ static void add_compiler(struct words *words)
     const char *at = getenv(VARIABLE);
     while (at && *(at += strspn(at, spaces))) {
         int length = (int)strcspn(at, spaces);
-        add(words, "%.*s", length, at);
+        words_add(words, "%.*s", length, at);
         at += length;
     }
     if (!words->count)
-        add(words, COMPILER);
+        words_add(words, COMPILER);
 }
 
 static void add_check_compiling(struct words *words)
 {
     const char *compiler = getenv(VARIABLE);
     for (size_t i = 0; i < COUNT_OF(check_compiling); i++)
-        add(words, "%s", check_compiling[i]);
+        words_add(words, "%s", check_compiling[i]);
     if (compiler && strstr(compiler, "clang"))
-        add(words, "%s", check_clang);
+        words_add(words, "%s", check_clang);
 }
 
 static void add_linking(struct words *words, bool checking)
 {
     const char *library = beside_us(LIB_FROM_BIN);
     if (checking) {
-        add(words, "@%s/isomem/race.options", library);
-        add(words, "-lisomem_race");
+        words_add(words, "@%s/isomem/race.options", library);
+        words_add(words, "-lisomem_race");
     }
-    add(words, "-L%s", library);
+    words_add(words, "-L%s", library);
     /* Build systems understand -Wl best, but it would split the path at a comma. */
     if (strchr(library, ',')) {
-        add(words, "-Xlinker");
-        add(words, "-rpath=%s", library);
+        words_add(words, "-Xlinker");
+        words_add(words, "-rpath=%s", library);
     } else {
-        add(words, "-Wl,-rpath,%s", library);
+        words_add(words, "-Wl,-rpath,%s", library);
     }
-    add(words, "-lisomem");
-    add(words, "-pthread");
+    words_add(words, "-lisomem");
+    words_add(words, "-pthread");
 }
 
 /* Answers Open MPI's --showme:PART, which build systems ask. */
@@ -169,7 +129,7 @@ static int show_part(const char *part, bool checking)
 {
     static struct words words;
     if (!strcmp(part, "compile")) {
-        add(&words, "-I%s", beside_us(INCLUDE_FROM_BIN));
+        words_add(&words, "-I%s", beside_us(INCLUDE_FROM_BIN));
         if (checking)
             add_check_compiling(&words);
     } else if (!strcmp(part, "link")) {
@@ -177,11 +137,11 @@ static int show_part(const char *part, bool checking)
     } else if (!strcmp(part, "command")) {
         add_compiler(&words);
     } else if (!strcmp(part, "incdirs")) {
-        add(&words, "%s", beside_us(INCLUDE_FROM_BIN));
+        words_add(&words, "%s", beside_us(INCLUDE_FROM_BIN));
     } else if (!strcmp(part, "libdirs")) {
-        add(&words, "%s", beside_us(LIB_FROM_BIN));
+        words_add(&words, "%s", beside_us(LIB_FROM_BIN));
     } else if (!strcmp(part, "libs")) {
-        add(&words, "isomem");
+        words_add(&words, "isomem");
     } else if (!strcmp(part, "version")) {
         puts(NAME ": isomem " ISOMEM_VERSION);
     } else {
@@ -205,8 +165,8 @@ int main(int argc, char **argv)
     static struct words command;
     add_compiler(&command);
     /* Ahead of the system's folders, where another OpenSHMEM may have its headers. */
-    add(&command, "-I");
-    add(&command, "%s", beside_us(INCLUDE_FROM_BIN));
+    words_add(&command, "-I");
+    words_add(&command, "%s", beside_us(INCLUDE_FROM_BIN));
 
     bool showing = false, linking = true, has_input = false, checking = false;
     const char *part = NULL;
@@ -221,7 +181,7 @@ int main(int argc, char **argv)
         } else {
             linking &= !is_one_of(word, no_link);
             has_input |= word[0] != '-' || !word[1];
-            add(&command, "%s", word);
+            words_add(&command, "%s", word);
         }
     }
     if (part)

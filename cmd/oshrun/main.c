@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "binding.h"
 #include "boot/hub.h"
+#include "handover.h"
 #include "oom.h"
 #include "relay.h"
 #include "spawn.h"
@@ -122,7 +123,8 @@ static int job_flush(struct job *job, int signals, bool failed, int status)
 {
     while (!relay_flush(signals, failed || job->stop_signal))
         job_hear_signals(job, signals);
-    if (status || !relay_status())
+    /* A PE's SIGPIPE then came of the write that failed. */
+    if ((status && status != 128 + SIGPIPE) || !relay_status())
         return status;
     return job->stop_signal ? 128 + job->stop_signal : relay_status();
 }
@@ -152,7 +154,7 @@ static int job_start(struct job *job, const struct options *options, const sigse
     setenv("ISOMEM_ADDRESS", address.text, true);
 
     cpu_set_t *cpus = error_calloc((size_t)job->npes, sizeof *cpus, "oshrun");
-    bool bind = options->bind && binding_plan(cpus, job->npes);
+    bool bind = binding_plan(cpus, job->npes, options->binding);
     for (int pe = 0; pe < job->npes && !status; pe++) {
         pid_t pid = spawn_pe(options, pe, bind ? &cpus[pe] : NULL, mask);
         if (pid < 0)
@@ -182,7 +184,9 @@ static int catch_signals(sigset_t *before)
 
 int main(int argc, char **argv)
 {
-    struct options options = options_parse(argc, argv);
+    static struct options options;
+    options_parse(&options, argc, argv);
+    handover(&options);
     relay_open();
     oom_sample();
     prctl(PR_SET_CHILD_SUBREAPER, 1);

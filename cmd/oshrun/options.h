@@ -1,13 +1,25 @@
 /* The launcher's command line. */
 #pragma once
 
-#include <stdbool.h>
+#include "binding.h"
+#include "hosts.h"
+#include "words.h"
 
 struct options {
-    int npes;
-    bool bind;
+    int npes;           /* 0 if only a Slurm allocation can tell */
+    struct hosts hosts; /* those that get PEs; none if none were named */
+    int per_host;       /* 0 if not given */
+    bool in_turn;       /* consecutive PEs go to different hosts */
+    const char *map_by; /* as given, if it says more than the fields above; else NULL */
+    struct binding binding;
+    bool as_root;
+    struct words exported; /* the names given to -x */
+    struct words mca;      /* flags for mpirun, with their values */
     char **command;
 };
 
 /* Exits after --help or a mistake. Options that are settings go into the environment. */
-struct options options_parse(int argc, char **argv);
+void options_parse(struct options *options, int argc, char **argv);
+
+/* As --bind-to spells it. */
+const char *bind_name(enum bind bind);

@@ -68,7 +68,7 @@ static int run_pes(const struct options *options)
     /* Several blocks should have the cores of PEs that are idle. With other PEs elsewhere, another
      * copy of this program may be on the same cores. */
     bool bound = options->plan.blocks.last == 1 && options->pes_here == options->pes &&
-                 binding_plan(cpus, options->pes_here);
+                 binding_plan(cpus, options->pes_here, (struct binding){0});
     int count = 0;
     signal(SIGCHLD, SIG_DFL);
     while (count < options->pes_here &&

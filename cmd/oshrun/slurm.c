@@ -1,0 +1,131 @@
+#include "slurm.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "boot/launcher_env.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int count_in(const char *variable, int fallback)
+{
+    const char *text = getenv(variable);
+    if (text)
+        settings_parse_int(text, 1, JOB_PES_MAX, &fallback);
+    return fallback;
+}
+
+/* Slurm writes counts for the nodes as "72(x2),36". Returns their sum. */
+static int counts_sum(const char *variable, int *least)
+{
+    long sum = 0;
+    for (char *at = getenv(variable); at && *at; at += strcspn(at, ","), at += *at == ',') {
+        long count = strtol(at, &at, 10),
+             nodes = *at == '(' && at[1] ? strtol(at + 2, NULL, 10) : 1;
+        if (count < 1 || count > JOB_PES_MAX || nodes < 1 || nodes > JOB_PES_MAX)
+            return 0;
+        sum += count * nodes;
+        *least = *least && *least < count ? *least : (int)count;
+    }
+    return sum < INT32_MAX ? (int)sum : INT32_MAX;
+}
+
+struct allocation slurm_allocation(void)
+{
+    struct allocation allocation = {0};
+    /* Where srun has started an oshrun on each node, each runs a job of its own. */
+    if (!getenv("SLURM_JOB_ID") || launcher_env_is_slurm_task())
+        return allocation;
+    allocation.nodes = count_in("SLURM_JOB_NUM_NODES", count_in("SLURM_NNODES", 0));
+    allocation.tasks = count_in("SLURM_NTASKS", counts_sum("SLURM_TASKS_PER_NODE", &(int){0}));
+    allocation.tasks = allocation.tasks ? allocation.tasks : allocation.nodes;
+    allocation.cpus = counts_sum("SLURM_JOB_CPUS_PER_NODE", &allocation.fewest_cpus);
+    /* The shell of salloc may run on a login node, where no slurmd has set this. */
+    allocation.is_this_node = allocation.nodes == 1 && getenv("SLURMD_NODENAME");
+    return allocation;
+}
+
+/* Names a node for each PE. Returns the most PEs on one. */
+static int add_node_list(struct words *command, const struct options *options)
+{
+    const struct hosts *hosts = &options->hosts;
+    char *list = NULL, ours[256] = "";
+    gethostname(ours, sizeof ours - 1);
+    ours[strcspn(ours, ".")] = '\0';
+    const char *here = getenv("SLURMD_NODENAME");
+    FILE *out = open_memstream(&list, &(size_t){0});
+    if (!out)
+        error_fatal("oshrun", "no memory is left");
+    int most = 0;
+    for (int round = 0, listed = 0; listed < options->npes; round++) {
+        for (const struct host *host = hosts->list; host < hosts->list + hosts->count; host++) {
+            const char *name = !host_is_local(host->name) ? host->name : here ? here : ours;
+            for (int pes = options->in_turn ? round < host->npes : host->npes; pes; pes--)
+                fprintf(out, "%s%s", listed++ ? "," : "", name);
+            most = host->npes > most ? host->npes : most;
+        }
+    }
+    fclose(out);
+    words_add(command, "--nodes=%d", hosts->count);
+    words_add(command, "--nodelist=%s", list);
+    words_add(command, "--distribution=arbitrary");
+    free(list);
+    return most;
+}
+
+/* Returns the most PEs on one node, or 0 if Slurm chooses. */
+static int add_placement(struct words *command, const struct options *options, int nodes)
+{
+    if (options->hosts.count)
+        return add_node_list(command, options);
+    int per_host = options->per_host;
+    int wanted = per_host && !options->in_turn ? (options->npes - 1) / per_host + 1 : options->npes;
+    words_add(command, "--nodes=%d", wanted < nodes ? wanted : nodes);
+    if (options->in_turn)
+        words_add(command, "--distribution=cyclic");
+    else if (per_host)
+        words_add(command, "--distribution=plane=%d", per_host);
+    else
+        words_add(command, "--distribution=block,nopack");
+    return per_host;
+}
+
+/* What the allocation, or a step around us, asked for would contradict our flags. */
+static void forget_inherited(void)
+{
+    static const char *const names[] = {
+        "SLURM_NTASKS_PER_NODE", "SLURM_DISTRIBUTION",  "SLURM_HOSTFILE",        "SLURM_CPU_BIND",
+        "SLURM_CPU_BIND_LIST",   "SLURM_CPU_BIND_TYPE", "SLURM_CPU_BIND_VERBOSE"};
+    bool in_step = getenv("SLURM_STEP_ID");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (in_step || i == 0)
+            unsetenv(names[i]);
+    if (in_step)
+        setenv("SLURM_OVERLAP", "1", true);
+}
+
+void slurm_add_flags(struct words *command, const struct options *options,
+                     const struct allocation *allocation)
+{
+    static const char *const bindings[] = {
+        [BIND_NONE] = "none",     [BIND_HWTHREAD] = "threads", [BIND_CORE] = "cores",
+        [BIND_L1CACHE] = "cores", [BIND_L2CACHE] = "cores",    [BIND_L3CACHE] = "ldoms",
+        [BIND_NUMA] = "ldoms",    [BIND_SOCKET] = "sockets"};
+    const char *type = getenv("SLURM_MPI_TYPE");
+    words_add(command, "--mpi=%s", type && !strncmp(type, "pmix", strlen("pmix")) ? type : "pmix");
+    words_add(command, "--ntasks=%d", options->npes);
+    int most = add_placement(command, options, allocation->nodes ? allocation->nodes : JOB_PES_MAX);
+    if (options->binding.oversubscribe ||
+        (allocation->cpus && (options->npes > allocation->cpus || most > allocation->fewest_cpus)))
+        words_add(command, "--overcommit");
+    if (options->binding.cores_per_pe)
+        words_add(command, "--cpus-per-task=%d", options->binding.cores_per_pe);
+    if (options->binding.to != BIND_DEFAULT)
+        words_add(command, "--cpu-bind=%s", bindings[options->binding.to]);
+    if (!getenv("SLURM_KILL_BAD_EXIT"))
+        words_add(command, "--kill-on-bad-exit=1");
+    words_add(command, "--export=ALL");
+    words_add(command, "--input=0");
+    forget_inherited();
+}

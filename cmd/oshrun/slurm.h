@@ -1,0 +1,16 @@
+/* The Slurm allocation in which oshrun runs, and srun's flags for a job in it. */
+#pragma once
+
+#include "options.h"
+
+struct allocation {
+    int nodes;             /* 0 outside an allocation, and in one task of several */
+    int tasks;             /* as many as were asked for, or else one for each node */
+    int cpus, fewest_cpus; /* in all, and on one node; 0 if unknown */
+    bool is_this_node;     /* it consists of the machine that we run on */
+};
+
+struct allocation slurm_allocation(void);
+
+void slurm_add_flags(struct words *command, const struct options *options,
+                     const struct allocation *allocation);

@@ -1,0 +1,125 @@
+/* Jobs under the real srun, sbatch and mpirun, on the hosts alpha and beta of ./cluster. The tests
+ * named short_* are those that CI runs. */
+#include "listed.h"
+
+#include <shmem.h>
+#include <signal.h>
+
+/* Runs a script in which $0 is oshrun and $1 is this program. */
+static struct process *script_run(const char *script)
+{
+    assert_non_null(getenv("CLUSTER"));
+    return process_run(WORDS("bash", "-c", script, (BIN_DIR "/oshrun"), self_path()),
+                       WORDS("ASAN_OPTIONS=detect_leaks=0"));
+}
+
+#define SRUN "srun --mpi=pmix -N2 -n4 --ntasks-per-node=2 "
+#define MPIRUN "mpirun.openmpi --allow-run-as-root -H alpha:2,beta:2 "
+#define ON_HOSTS "\"$0\" --allow-run-as-root "
+#define IN_ALLOCATION "salloc -Q -N2 -n8 \"$0\" "
+
+/* PE 0 prints the first letter of each PE's host. */
+SCENARIO(where)
+{
+    static char hosts[64];
+    char name[64];
+    shmem_init();
+    CHECK(!gethostname(name, sizeof name));
+    shmem_char_p(&hosts[shmem_my_pe()], *name, 0);
+    shmem_barrier_all();
+    CHECK(shmem_char_g(&hosts[shmem_my_pe()], 0) == *name);
+    if (shmem_my_pe() == 0)
+        puts(hosts);
+    shmem_finalize();
+}
+
+static void assert_prints(const char *script, const char *text)
+{
+    struct process *job = script_run(script);
+    assert_clean(job);
+    assert_string_equal(job->out, text);
+}
+
+/* Runs `body` as a batch script, with the same $0 and $1, and prints its output. */
+static const char *batch(const char *flags, const char *body)
+{
+    return text_of(
+        "cd \"$CLUSTER\"; printf '#!/bin/sh\\nexec bash -c \"$@\"' >batch; rm -f out done;"
+        "sbatch -Q -o out %s batch '%s; touch done' \"$0\" \"$1\" || exit;"
+        "until [ -e done ]; do sleep 0.05; done; cat out",
+        flags, body);
+}
+
+LISTED_TEST(short_srun_with_pmix_starts_one_job) { assert_prints(SRUN "\"$1\" where", "aabb\n"); }
+
+LISTED_TEST(short_plain_srun_is_refused_with_the_remedy)
+{
+    struct process *job = script_run("srun -N2 -n4 \"$1\" where");
+    assert_int_not_equal(job->status, 0);
+    assert_string_equal(job->out, "");
+    assert_contains(job->err, "srun --mpi=pmix", "ISOMEM_RUN_ALONE");
+    assert_prints("ISOMEM_RUN_ALONE=on srun -N2 -n2 \"$1\" where | sort", "a\nb\n");
+    assert_prints("srun -n1 -w beta \"$1\" where", "b\n");
+}
+
+LISTED_TEST(short_oshrun_in_a_batch_script_uses_both_nodes)
+{
+    assert_prints(batch("-N2 --ntasks-per-node=2", "\"$0\" -np 4 \"$1\" where; \"$1\" where"),
+                  "aabb\na\n");
+}
+
+LISTED_TEST(short_oshrun_starts_a_job_on_the_hosts_named)
+{
+    assert_prints(ON_HOSTS "-np 4 -H alpha,beta \"$1\" where", "aabb\n");
+}
+
+LISTED_TEST(oshrun_places_pes_in_an_allocation)
+{
+    assert_prints(IN_ALLOCATION "\"$1\" where", "aaaabbbb\n");
+    assert_prints(IN_ALLOCATION "-np 1 \"$1\" where", "a\n");
+    assert_prints(IN_ALLOCATION "-np 4 -N 3 \"$1\" where", "aaab\n");
+    assert_prints(IN_ALLOCATION "-np 4 --map-by node \"$1\" where", "abab\n");
+    assert_prints(IN_ALLOCATION "-H beta,localhost:2 \"$1\" where", "baa\n");
+    assert_prints("salloc -Q -w beta \"$0\" -np 2 \"$1\" where", "bb\n");
+    assert_prints("salloc -Q -N2 --ntasks-per-node=1 \"$0\" -np 4 \"$1\" where", "aabb\n");
+}
+
+LISTED_TEST(oshrun_works_inside_a_step)
+{
+    assert_prints("salloc -Q -N2 -n8 srun -N1 -n1 \"$0\" -np 4 \"$1\" where", "aabb\n");
+    assert_prints("srun -N2 -n2 \"$0\" -np 2 \"$1\" where | sort", "aa\nbb\n");
+    assert_prints(batch("-N1 -n2", "\"$0\" \"$1\" where"), "aa\n");
+}
+
+LISTED_TEST(oshrun_places_pes_by_a_host_file)
+{
+    assert_prints(ON_HOSTS
+                  "--hostfile <(printf 'alpha slots=1\\r\\nbeta slots=2\\r\\n') \"$1\" where",
+                  "abb\n");
+    assert_prints(ON_HOSTS "-H alpha,beta -ppn 2 --map-by node --bind-to core \"$1\" where",
+                  "abab\n");
+    assert_prints(ON_HOSTS "-np 2 -H beta \"$1\" where", "bb\n");
+}
+
+LISTED_TEST(arguments_settings_and_input_reach_other_hosts)
+{
+    static const char *const starts[] = {IN_ALLOCATION, ON_HOSTS "-H alpha,beta "};
+    for (int i = 0; i < 2; i++)
+        assert_prints(
+            text_of("echo typed | SHMEM_SYMMETRIC_SIZE=9M %s -np 2 -x 'A=a b;' --seed 3 sh -c "
+                    "'echo \"$(hostname) $A $SHMEM_SYMMETRIC_SIZE $ISOMEM_CHECK_SEED $0 "
+                    "<$(timeout 1 cat)>\"' '$x *' | sort",
+                    starts[i]),
+            "alpha a b; 9M 3 $x * <typed>\nbeta a b; 9M 3 $x * <>\n");
+}
+
+LISTED_TEST(mpichs_mpiexec_is_refused_with_the_remedy)
+{
+    static const char *const ways[] = {"", "-pmi-port"};
+    for (int i = 0; i < 2; i++) {
+        struct process *job = script_run(text_of("mpiexec.hydra %s -n 2 \"$1\" where", ways[i]));
+        SKIP_IF(job->status == 127, "MPICH is not installed");
+        assert_int_not_equal(job->status, 0);
+        assert_contains(job->err, "one of several", "oshrun");
+    }
+}
