@@ -17,7 +17,8 @@ typedef enum {
     CCU_E_PTR,       /* outside a kernel's registration or registered memory, or a null pointer */
     CCU_E_NOT_FOUND, /* a bad handle */
     CCU_E_NOT_READY, /* the peer has not created its end of a channel */
-    CCU_E_MEMORY     /* no room in the heap, or a limit is reached */
+    CCU_E_MEMORY,    /* no room in the heap, or a limit is reached */
+    CCU_E_FAILED     /* the instance has failed, and was asked to return errors */
 } CcuResult;
 
 #define CCU_BUFFER_SIZE 4096

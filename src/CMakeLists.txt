@@ -5,7 +5,7 @@ target_compile_definitions(isomem_internal INTERFACE _GNU_SOURCE ISOMEM_VERSION=
 target_link_libraries(isomem_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 # A folder includes only those before it. tests/layers.cmake reads this list.
-set(layers base boot memory local transport check core collective kernel gpu runtime front/common)
+set(layers base boot memory local transport core collective kernel gpu check runtime front/common)
 set(fronts front/openshmem)
 if(ISOMEM_ACLSHMEM)
   list(APPEND fronts front/aclshmem front/ccu)
@@ -38,7 +38,7 @@ set_target_properties(isomem_parts PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_C
 # nodelete: the program's variables, exit handler and threads depend on it once it is loaded.
 # initfirst and _Fork: see base/process.c. No constructor can read the environment.
 add_library(isomem SHARED ${objects})
-# The unwinder is copied in, so that the library needs only libc.
+# The compiler's helpers are copied in, so that the library needs only libc.
 target_link_options(isomem PRIVATE -static-libgcc "LINKER:-z,nodelete" "LINKER:-z,initfirst"
                     "LINKER:--defsym=_Fork=process_bare_fork"
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

@@ -57,3 +57,20 @@ endforeach()
 foreach(folder include examples bench)
   check(${folder})
 endforeach()
+
+# Fails for each line below the folders that matches `pattern`.
+function(forbid pattern why)
+  foreach(folder ${ARGN})
+    file(GLOB_RECURSE files ${root}/src/${folder}/*.[ch])
+    foreach(file ${files})
+      file(STRINGS ${file} lines REGEX "${pattern}")
+      if(lines)
+        message(SEND_ERROR "${file} ${why}: ${lines}")
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+forbid("[Cc]hecker|\"check/|isomem_race" "mentions the checker, which only runtime/ installs"
+       local transport core collective kernel gpu front)
+forbid("__func__" "must use CALL, which also notes the return address" front)

@@ -39,6 +39,12 @@ static inline size_t strides_extent(const struct strides *shape, size_t step)
                : extent;
 }
 
+static inline bool strides_are_contiguous(const struct strides *shape)
+{
+    return shape->count < 2 ||
+           (shape->dest_step == shape->bytes && shape->source_step == shape->bytes);
+}
+
 void copy_strided(void *dest, const void *source, const struct strides *shape);
 
 /* For a piece of a transfer that is too large for any cache: writes past the caches. */

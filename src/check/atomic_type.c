@@ -1,37 +1,21 @@
 #include "check/atomic_type.h"
 
-enum type { ANY_4 = 1, INT, UINT, FLOAT, ANY_8, LONG, ULONG, LONGLONG, ULONGLONG, DOUBLE };
+/* The low bits of a code hold an element type, or one of these for a routine that names none. */
+enum { ANY_4 = ELEMENT_DOUBLE + 1, ANY_8 };
 enum { TYPE = 15, SIGNAL_SET = 16, SIGNAL_ADD = 32, SHARED_DOMAIN = 64 };
 
-unsigned atomic_type_named(const char *call)
+static unsigned any_of_same_size(unsigned type)
 {
-    static const struct {
-        const char *name;
-        enum type type;
-    } names[] = {{"_int_", INT},      {"_int32_", INT},         {"_uint_", UINT},
-                 {"_uint32_", UINT},  {"_long_", LONG},         {"_int64_", LONG},
-                 {"_ptrdiff_", LONG}, {"_ulong_", ULONG},       {"_uint64_", ULONG},
-                 {"_size_", ULONG},   {"_longlong_", LONGLONG}, {"_ulonglong_", ULONGLONG},
-                 {"_float_", FLOAT},  {"_double_", DOUBLE}};
-    static THREAD_LOCAL struct {
-        const char *call;
-        unsigned type;
-    } last;
-    if (last.call == call)
-        return last.type;
-    last.call = call;
-    last.type = 0;
-    for (size_t i = 0; i < COUNT_OF(names) && !last.type; i++)
-        last.type = strstr(call, names[i].name) ? names[i].type : 0;
-    return last.type;
+    return type >= ANY_4 ? type : type < ELEMENT_LONG ? ANY_4 : ANY_8;
 }
 
 unsigned atomic_type_of(const struct operation *operation, bool shared_domain)
 {
     unsigned domain = shared_domain ? SHARED_DOMAIN : 0;
     if (operation->is_signal)
-        return domain | ULONG | (operation->update.kind == ATOMIC_ADD ? SIGNAL_ADD : SIGNAL_SET);
-    unsigned named = atomic_type_named(operation->call);
+        return domain | ELEMENT_ULONG |
+               (operation->update.kind == ATOMIC_ADD ? SIGNAL_ADD : SIGNAL_SET);
+    unsigned named = operation->type;
     return domain | (named ? named : operation->update.bytes == sizeof(uint32_t) ? ANY_4 : ANY_8);
 }
 
@@ -39,7 +23,7 @@ const char *atomic_types_difference(unsigned a, unsigned b)
 {
     unsigned low = (unsigned)size_min(a & TYPE, b & TYPE);
     unsigned high = (unsigned)size_max(a & TYPE, b & TYPE);
-    if (low != high && low != (high < ANY_8 ? ANY_4 : ANY_8))
+    if (low != high && high != any_of_same_size(low))
         return "type";
     if ((a | b) & SIGNAL_SET && (a | b) & SIGNAL_ADD)
         return "signal operator";

@@ -4,10 +4,6 @@
 
 #include "check/queue.h"
 
-/* The element type in a routine's name, as a small number; 0 if it names none. Names of one C type,
- * such as long and int64, give the same. */
-unsigned atomic_type_named(const char *call);
-
 unsigned atomic_type_of(const struct operation *operation, bool shared_domain);
 bool atomic_types_agree(unsigned a, unsigned b);
 

@@ -1,11 +1,11 @@
-/* Finds the program's call that the library is serving, with no help from the fronts. */
+/* From the return address of the program's call to a place in one of its files. */
 #pragma once
 
 #include "base/platform.h"
 
-/* The return address of that call. On a thread of ours, it is that of the kernel's launch. It is 0
- * if the library is linked statically, as its code cannot then be told from the program's. */
-uintptr_t caller_find(void);
+/* The return address of the call that this thread is serving, or 0. A kernel's last call may return
+ * straight into the library, and then this is the address of the kernel's launch. */
+uintptr_t caller_address(void);
 
 /* The file that holds a code address, and what the loader added to the addresses in it. Returns
  * false if there is none. */

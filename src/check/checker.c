@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "check/allocations.h"
+#include "check/caller.h"
 #include "check/deadlock.h"
 #include "check/delay.h"
 #include "check/hang.h"
@@ -10,10 +11,13 @@
 #include "check/report.h"
 #include "check/trace.h"
 #include "check/usage.h"
+#include "check/wrapper.h"
+#include "core/fast.h"
 
 #include <stdlib.h>
 
 #define COURIER_PERIOD (25 * MILLISECOND)
+#define LATCH_PATIENCE (100 * MILLISECOND)
 
 THREAD_LOCAL struct check_thread check_thread;
 
@@ -25,10 +29,22 @@ unsigned check_thread_number(void)
     return check_thread.number;
 }
 
+static bool any_instance_failed(void)
+{
+    for (int i = 0; i < INSTANCES_MAX; i++)
+        if (instance_status(&instances[i]))
+            return true;
+    return false;
+}
+
 void latch_take(_Atomic bool *latch)
 {
-    while (atomic_exchange_explicit(latch, true, memory_order_acquire))
+    for (int64_t deadline = 0; atomic_exchange_explicit(latch, true, memory_order_acquire);) {
+        deadline = deadline ?: clock_now() + LATCH_PATIENCE;
+        if (clock_now() > deadline && any_instance_failed())
+            return;
         sched_yield();
+    }
 }
 
 unsigned checker_mode(const struct settings *settings)
@@ -52,29 +68,49 @@ size_t checker_control_bytes(unsigned mode, int npes, int count, size_t heap_byt
     return bytes;
 }
 
-int checker_open(struct checker **opened, const struct checker_plan *plan)
+static void install(struct checker *checker)
 {
-    struct checker *checker = *opened = error_calloc(1, sizeof *checker, "init");
-    *checker = (struct checker){plan->pe,    plan->npes,        plan->mode,
-                                plan->space, plan->local_ranks, .settings = plan->settings};
+    struct instance *instance = checker->instance;
+    checker->ops = *instance->ops;
+    checker->ops.sleeping = hang_watch;
+    if (checker->mode) {
+        wrapper_add_instance_ops(&checker->ops, checker->mode);
+        wrapper_add_context_ops(&checker->ops);
+        wrapper_add_team_ops(&checker->ops);
+        fast_forbid();
+    }
+    instance->ops = &checker->ops;
+}
+
+int checker_open(struct instance *instance)
+{
+    struct checker *checker = instance->tool = error_calloc(1, sizeof *checker, "init");
+    *checker = (struct checker){instance,
+                                instance->pe,
+                                instance->npes,
+                                checker_mode(&instance->settings),
+                                &instance->space,
+                                instance->local_ranks,
+                                .settings = &instance->settings};
     pthread_mutex_init(&checker->lock, NULL);
-    size_t count = (size_t)plan->space->count;
+    size_t count = (size_t)checker->space->count;
     checker->pes = error_calloc(count, sizeof *checker->pes, "init");
-    for (int pe = 0; pe < plan->npes; pe++)
-        if (plan->local_ranks[pe] >= 0)
-            checker->pes[plan->local_ranks[pe]] = pe;
-    checker->courier_bells = space_take_control(plan->space, count * sizeof(struct doorbell));
+    for (int pe = 0; pe < checker->npes; pe++)
+        if (checker->local_ranks[pe] >= 0)
+            checker->pes[checker->local_ranks[pe]] = pe;
+    checker->courier_bells = space_take_control(checker->space, count * sizeof(struct doorbell));
     site_open(checker);
     report_open(checker);
     hang_open(checker);
-    if (plan->mode & CHECK_FAULTS) {
+    if (checker->mode & CHECK_FAULTS) {
         allocations_open(checker);
         delay_open(checker);
         usage_open(checker);
     }
-    if (plan->mode & CHECK_RACES)
+    if (checker->mode & CHECK_RACES)
         race_open(checker);
-    return plan->mode & CHECK_TRACE ? trace_open(checker) : 0;
+    install(checker);
+    return checker->mode & CHECK_TRACE ? trace_open(checker) : 0;
 }
 
 /* Does what must happen even while the program stays out of the library. */
@@ -127,4 +163,12 @@ void checker_close(struct checker *checker)
     free(checker->pes);
     pthread_mutex_destroy(&checker->lock);
     free(checker);
+}
+
+void checker_add_line(const char *call, char *text, size_t room)
+{
+    const struct instance *instance = instance_find();
+    struct checker *checker = instance ? checker_of(instance) : NULL;
+    if (checker && checker->mode & CHECK_FAULTS && caller_address())
+        snprintf(text, room, "\n    at %s", site_line(checker, site_here(checker, call)).text);
 }

@@ -1,10 +1,8 @@
 /* One PE's checker. It takes events and makes reports. Only the table of long waits (hang.h) is
- * always on; core/inspect.h feeds the rest when a setting or the compiler asks for it. */
+ * always on; wrapper.h feeds the rest when a setting or the compiler asks for it. */
 #pragma once
 
-#include "base/settings.h"
-#include "base/wait.h"
-#include "memory/space.h"
+#include "core/instance.h"
 
 #include <sys/queue.h>
 
@@ -12,12 +10,14 @@
 enum check_mode { CHECK_FAULTS = 1, CHECK_RACES = 2, CHECK_TRACE = 4 };
 
 struct checker {
+    struct instance *instance;
     int pe, npes;
     unsigned mode;
     struct space *space;
     const int *local_ranks; /* by PE; negative on other machines */
     int *pes;               /* by rank */
     const struct settings *settings;
+    struct instance_ops ops;
     struct sites *sites;
     struct report_control *reports;
     struct hang_control *hangs;
@@ -39,11 +39,11 @@ struct check_thread {
     unsigned number;   /* from 1, once check_thread_number() has been asked */
     unsigned launcher; /* in a kernel, the number of the thread that runs block 0 */
     int block;
-    uint64_t launch;  /* 0 in host code */
-    unsigned round;   /* of block_sync */
-    uintptr_t origin; /* where the program launched the kernel */
-    uint64_t heard;   /* when it last learnt something of other threads; see usage.c */
-    struct queue *qp; /* the last one that this block gave work */
+    uint64_t launch;         /* 0 in host code */
+    unsigned round;          /* of block_sync */
+    const void *launched_at; /* the return address of that launch */
+    uint64_t heard;          /* when it last learnt something of other threads; see usage.c */
+    struct queue *qp;        /* the last one that this block gave work */
     int qp_pe;
     uint64_t polled; /* the place of its last blocking read */
 };
@@ -52,30 +52,30 @@ extern THREAD_LOCAL struct check_thread check_thread;
 
 unsigned check_thread_number(void);
 
-struct checker_plan {
-    int pe, npes;
-    unsigned mode;
-    struct space *space;
-    const int *local_ranks;
-    const struct settings *settings;
-};
-
 unsigned checker_mode(const struct settings *settings);
 size_t checker_control_bytes(unsigned mode, int npes, int count, size_t heap_bytes);
 
-/* Every PE opens; once all have, each starts. After an error the caller still closes. */
-int checker_open(struct checker **checker, const struct checker_plan *plan);
+/* Every PE opens, which wraps the instance's table; once all have, each starts. After an error the
+ * caller still closes. */
+int checker_open(struct instance *instance);
 int checker_start(struct checker *checker);
 
 /* Takes NULL too. */
 void checker_close(struct checker *checker);
+
+/* NULL until it is opened. */
+static inline struct checker *checker_of(const struct instance *instance) { return instance->tool; }
+
+/* Appends the line of the program's present call to a fatal error, if the job is checked. */
+void checker_add_line(const char *call, char *text, size_t room);
 
 static inline bool checker_sees_all(const struct checker *checker)
 {
     return checker->space->count == checker->npes;
 }
 
-/* A lock for zeroed shared memory, held for a few instructions. */
+/* A lock for zeroed shared memory, held for a few instructions. Once an instance has failed, its
+ * holder may be dead, and it is taken by force after a while. */
 void latch_take(_Atomic bool *latch);
 static inline void latch_give(_Atomic bool *latch)
 {

@@ -126,14 +126,17 @@ static bool source_changed(const struct held *held)
 static void held_perform(struct queue *queue, struct held *held)
 {
     struct operation *operation = &held->operation;
-    if (held->copied && operation->nonblocking && source_changed(held) &&
+    /* After a failure the buffers are the program's again. */
+    bool failed = instance_status(queue->checker->instance);
+    if (!failed && held->copied && operation->nonblocking && source_changed(held) &&
         !report_has_named(queue->checker, operation->site))
         report_fault(queue->checker, operation->site,
                      "the source of this transfer to PE %d changed before it was complete; "
                      "call quiet before reusing the buffer",
                      operation->pe);
     operation->nonblocking = operation->more = false;
-    queue->plan.perform(queue->plan.context, operation);
+    if (!failed)
+        queue->plan.perform(queue->plan.context, operation);
     queue->held_bytes -= held->copied;
     free(held);
 }

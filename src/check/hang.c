@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "check/allocations.h"
+#include "core/block.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -183,8 +184,9 @@ static void hang_speak(struct checker *checker, const char *call, int64_t since,
         error_fatal(call, "the wait is too long, and ISOMEM_HANG_ABORT ends the job");
 }
 
-void hang_watch(struct checker *checker, struct wait *wait, int block, int64_t now)
+void hang_watch(struct instance *instance, struct wait *wait, int64_t now)
 {
+    struct checker *checker = checker_of(instance);
     int64_t timeout = checker->settings->hang_timeout;
     if (!wait->shown) {
         if (now - wait->idle_since < clock_earlier(SHOWN_AFTER, timeout ? timeout / 4 : NEVER))
@@ -196,7 +198,7 @@ void hang_watch(struct checker *checker, struct wait *wait, int block, int64_t n
         wait->shown = &row->since;
     }
     struct hang_row *row = CONTAINER_OF(wait->shown, struct hang_row, since);
-    row_update(checker, row, wait, block, now);
-    if (!wait->has_deadline)
+    row_update(checker, row, wait, block_current ? block_current->index : -1, now);
+    if (!wait->has_deadline && !instance_status(instance))
         hang_speak(checker, wait->call, row->since, now);
 }

@@ -41,7 +41,7 @@ void hang_open(struct checker *checker);
 
 /* Runs before each sleep of a program's wait. Prints the table when the wait has lasted too long,
  * and ends the job then if the settings say so. */
-void hang_watch(struct checker *checker, struct wait *wait, int block, int64_t now);
+void hang_watch(struct instance *instance, struct wait *wait, int64_t now);
 
 /* Returns false if the row shows no wait. */
 bool hang_read(struct hang_row *row, struct hang_facts *facts);

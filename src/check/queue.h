@@ -4,6 +4,7 @@
 #include "base/atomic.h"
 #include "base/copy.h"
 #include "check/checker.h"
+#include "core/element.h"
 
 #define QUEUE_ALL_PES (-1)
 #define HELD_MOST 128
@@ -26,6 +27,7 @@ struct operation {
     const void *word; /* NULL if there is no update */
     uint64_t word_symaddr;
     struct atomic_op update;
+    enum element_type type;
     void *fetched;
 };
 

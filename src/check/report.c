@@ -73,7 +73,9 @@ bool report_claim(struct checker *checker, const char *kind, unsigned site, unsi
 {
     struct report_control *control = checker->reports;
     uint64_t sites = size_min(site, other) * SITES_MAX + size_max(site, other);
-    if (control->count >= REPORTS_MAX || !key_add(control, hash_text(sites, kind)))
+    /* A program that has met a failure may well skip what it would otherwise have to do. */
+    if (instance_status(checker->instance) || control->count >= REPORTS_MAX ||
+        !key_add(control, hash_text(sites, kind)))
         return false;
     control->named[site] = control->named[other] = true;
     /* The compiler may have made several sites of one line. */

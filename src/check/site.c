@@ -101,7 +101,7 @@ unsigned site_at(struct checker *checker, uintptr_t address, const char *call)
 
 unsigned site_here(struct checker *checker, const char *call)
 {
-    return site_at(checker, caller_find(), call);
+    return site_at(checker, caller_address(), call);
 }
 
 const char *site_call(const struct checker *checker, unsigned site)

@@ -82,13 +82,13 @@ static int file_open(struct trace *trace, int flags)
 
 int trace_open(struct checker *checker)
 {
-    static _Atomic int instances;
+    static _Atomic int opened;
     struct trace *trace = checker->trace = error_calloc(1, sizeof *trace, "init");
     pthread_mutex_init(&trace->lock, NULL);
     trace->file = -1;
     struct trace_control *control = trace->control =
         space_take_control(checker->space, control_bytes(checker->npes, checker->space->count));
-    int instance = ++instances;
+    int instance = ++opened;
     if (checker->space->local_rank)
         return 0;
     /* Machines may share a file system, and a program may start the library again. */

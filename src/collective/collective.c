@@ -1,7 +1,6 @@
 #include "collective/collective.h"
 
 #include "collective/buffers.h"
-#include "collective/inspect_team.h"
 #include "collective/local.h"
 #include "collective/span.h"
 #include "core/block.h"
@@ -90,11 +89,11 @@ void job_check_dest(const struct job *job, size_t bytes, size_t own_offset)
     if (what->step == STEP_COLLECT && what->source != (char *)what->dest + own_offset &&
         buffers_overlap(what->dest, bytes, what->source, job->bytes))
         buffers_reject(what->dest, bytes, what->source, job->bytes, what->call);
-    if (UNLIKELY(inspect_on))
-        inspect_job_dest(bytes);
+    if (UNLIKELY(job->dest_bytes))
+        *job->dest_bytes = bytes;
 }
 
-static inline void job_run(const struct job *job)
+int job_run_direct(const struct job *job)
 {
     if (LIKELY(!job->team->span))
         local_run(job);
@@ -102,18 +101,15 @@ static inline void job_run(const struct job *job)
         span_reduce(job);
     else
         span_move(job);
+    return instance_status(job->team->instance);
 }
 
 void collective_run(struct team *team, const struct collective *collective)
 {
     struct job job = {.team = team, .what = collective};
     job_prepare(&job);
-    if (block_lead(collective->call)) {
-        if (inspecting())
-            inspect_job(&job, job_run);
-        else
-            job_run(&job);
-    }
+    if (block_lead(collective->call))
+        team->instance->ops->collective(&job);
     block_rejoin(collective->call);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collective/team.h"
+#include "core/element.h"
 
 struct collective {
     enum step step; /* from STEP_BROADCAST on */
@@ -14,6 +15,7 @@ struct collective {
     int root;                             /* broadcast */
     bool skip_root;                       /* leave the root's dest alone */
     int type, op;                         /* reductions and scans */
+    enum element_type element;            /* the others, for a tool */
 };
 
 void collective_run(struct team *team, const struct collective *collective);

@@ -11,7 +11,10 @@ struct job {
     uint64_t dest, source; /* places; a constant source has none */
     struct reducer reducer;
     struct strides shape; /* alltoall: the part for one PE */
+    size_t *dest_bytes;   /* unless NULL, gets how much a collect writes */
 };
+
+int job_run_direct(const struct job *job);
 
 /* What a member of a collect writes in its note. One that gives nothing may pass any source, so
  * each says where its own is. */

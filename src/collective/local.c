@@ -218,9 +218,9 @@ bool local_reduce_in_note(const struct job *job)
         return false;
     _Alignas(16) char result[NOTE_DATA];
     copy_bytes(group_data(&job->team->group), job->what->source, job->bytes);
-    team_meet(job->team, &job->signature,
-              &(struct merge){job->reducer.combine, job->what->count, job->bytes, result},
-              job->what->call);
+    team_meet_direct(job->team, &job->signature,
+                     &(struct merge){job->reducer.combine, job->what->count, job->bytes, result},
+                     job->what->call);
     copy_bytes(job->what->dest, result, job->bytes);
     return true;
 }

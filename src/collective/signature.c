@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "collective/reducer.h"
-#include "core/inspect.h"
+#include "core/instance.h"
 
 #include <stdio.h>
 
@@ -45,9 +45,10 @@ static const char *claim_describe(const struct claim *claim, char text[CLAIM_TEX
         break;
     default: break;
     }
-    if (claim->signature.step >= STEP_BUFFERS)
-        inspect_buffers_text(first, second, rest, room);
-    inspect_meeting_line(claim->pe, text + strlen(text), CLAIM_TEXT_MAX - strlen(text));
+    struct instance *instance = instance_find();
+    if (instance)
+        OPS_EVENT(instance->ops, describe_collective, instance, claim->pe, &claim->signature,
+                  text + strlen(text), CLAIM_TEXT_MAX - strlen(text));
     return text;
 }
 

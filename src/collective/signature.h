@@ -24,7 +24,7 @@ enum step {
     STEP_REDUCE_SCATTER,
     STEP_INSCAN,
     STEP_EXSCAN,
-    STEP_BUFFERS, /* the checker's: dest and source. It adds a number for the elements' type */
+    STEP_BUFFERS, /* a tool's: dest and source. It adds a number for the elements' type */
 };
 
 struct signature {

@@ -142,9 +142,9 @@ static void alltoall(const struct job *job)
         int to = (team->me + step) % team->size;
         const char *source =
             (const char *)job->what->source + (size_t)to * shape->count * shape->source_step;
-        rma_put_strided(context, dest, source, shape, team->pes[to], job->what->call);
+        rma_put_strided_direct(context, dest, source, shape, team->pes[to], job->what->call);
     }
-    context_quiet(context, job->what->call);
+    context_quiet_direct(context, TRANSPORT_ALL_PES, job->what->call);
     span_meet(team, &(struct signature){.step = STEP_FINISH}, NULL, job->what->call);
 }
 

@@ -3,7 +3,6 @@
 #include "collective/team.h"
 #include "core/block.h"
 #include "core/context.h"
-#include "core/inspect.h"
 
 static struct instance *symmetric_enter(const char *call)
 {
@@ -32,7 +31,7 @@ void *symmetric_allocate(const struct heap_request *request, const char *call)
         return NULL;
     /* Zeroing comes before the meeting, or it could erase a quick peer's first put. */
     void *block = heap_allocate(&instance->space.heap, request);
-    inspect_heap(instance, NULL, block, request->bytes, call);
+    OPS_EVENT(instance->ops, heap_changed, instance, NULL, block, request->bytes, call);
     symmetric_meet(instance,
                    (struct signature){STEP_ALLOCATE, {request->bytes, request->alignment}}, call);
     return symmetric_result(instance, block, call);
@@ -76,7 +75,7 @@ void *symmetric_resize(void *block, size_t bytes, const char *call)
                    call);
     void *old = block;
     block = heap_resize(&instance->space.heap, old, bytes);
-    inspect_heap(instance, block ? old : NULL, block, bytes, call);
+    OPS_EVENT(instance->ops, heap_changed, instance, block ? old : NULL, block, bytes, call);
     symmetric_meet(instance, (struct signature){.step = STEP_FINISH}, call);
     return symmetric_result(instance, block, call);
 }
@@ -89,6 +88,6 @@ void symmetric_free(void *block, const char *call)
     size_t bytes = symmetric_check(instance, block, call);
     symmetric_meet(instance,
                    (struct signature){STEP_FREE, {bytes, symmetric_offset(instance, block)}}, call);
-    inspect_heap(instance, block, NULL, 0, call);
+    OPS_EVENT(instance->ops, heap_changed, instance, block, NULL, 0, call);
     heap_free(&instance->space.heap, block);
 }

@@ -1,7 +1,6 @@
 #include "collective/team.h"
 
 #include "base/hash.h"
-#include "collective/inspect_team.h"
 #include "collective/span.h"
 #include "core/block.h"
 #include "core/context.h"
@@ -129,15 +128,14 @@ void teams_close(struct instance *instance)
     free(teams);
 }
 
-void team_meet(struct team *team, const struct signature *signature, const struct merge *merge,
-               const char *call)
+int team_meet_direct(struct team *team, const struct signature *signature,
+                     const struct merge *merge, const char *call)
 {
-    if (inspecting())
-        inspect_meet(team, signature, merge, call);
-    else if (UNLIKELY(team->span))
+    if (UNLIKELY(team->span))
         span_meet(team, signature, merge, call);
     else
         group_meet(&team->group, signature, merge, call);
+    return instance_status(team->instance);
 }
 
 static bool triple_fits(struct triple triple, int size)
@@ -238,7 +236,7 @@ void team_destroy(struct team *team, const char *call)
     LIST_REMOVE(team, entry);
     pthread_mutex_unlock(&teams->lock);
     team_empty(team);
-    inspect_retire(team->instance, team, "team", call);
+    team->instance->ops->free_handle(team->instance, team, "team", call);
 }
 
 static bool team_is(const struct team *team, struct triple triple)

@@ -12,7 +12,7 @@ struct team {
     uint64_t splits;
     int contexts;                  /* the number asked for at its creation */
     bool shared_domain;            /* it is the shared team, or descends from it */
-    _Atomic unsigned meeting_site; /* for the checker: of the collective under way, plus one */
+    _Atomic unsigned meeting_site; /* for a tool: of the collective under way, plus one */
     struct context_list live_contexts;
     struct group group;
     struct span *span; /* NULL if all members share this machine */
@@ -52,5 +52,10 @@ struct team *team_of_active_set(int start, int log_stride, int size, const char 
 int team_index(const struct team *team, int pe);
 
 /* As group_meet(), for the whole team. */
-void team_meet(struct team *team, const struct signature *signature, const struct merge *merge,
-               const char *call);
+static inline int team_meet(struct team *team, const struct signature *signature,
+                            const struct merge *merge, const char *call)
+{
+    return team->instance->ops->team_meet(team, signature, merge, call);
+}
+
+__typeof__(team_meet) team_meet_direct;

@@ -1,7 +1,5 @@
 #include "core/block.h"
 
-#include "core/inspect.h"
-
 THREAD_LOCAL const struct block *block_current;
 
 static const void *gang_describe(const void *subject, char *text, size_t room)
@@ -11,30 +9,29 @@ static const void *gang_describe(const void *subject, char *text, size_t room)
     return NULL;
 }
 
-void block_sync(const char *call)
+int block_sync_direct(const char *call)
 {
-    if (!block_has_company())
-        return;
-    if (inspecting()) {
-        inspect_block_sync(call);
-        return;
-    }
     struct gang *gang = block_current->gang;
+    if (UNLIKELY(instance_status(gang->instance)))
+        return instance_status(gang->instance);
     unsigned round = gang->round;
     if (++gang->arrived == gang->blocks) {
         gang->arrived = 0;
         gang->round++;
         doorbell_ring(gang->instance->policy.doorbell);
-        return;
+        return 0;
     }
     struct wait wait = instance_wait(gang->instance, call);
     wait_describe(&wait, gang_describe, gang);
     WAIT_UNTIL(&wait, gang->returned || gang->round != round);
-    if (gang->round == round)
+    /* A block may well return early when it sees that the instance has failed. */
+    int status = instance_status(gang->instance);
+    if (!status && gang->round == round)
         error_fatal(call,
                     "block %d waits for all %d blocks, but %d returned without this call; "
                     "every block must make it",
                     block_current->index, gang->blocks, gang->returned);
+    return status;
 }
 
 void block_refuse(const char *call)

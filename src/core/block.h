@@ -27,8 +27,14 @@ static inline bool block_has_company(void)
     return UNLIKELY(block_current) && block_current->gang->blocks > 1;
 }
 
-/* A barrier among the blocks of this launch. It does nothing in host code. */
-void block_sync(const char *call);
+int block_sync_direct(const char *call);
+
+/* A barrier among the blocks of this launch. It does nothing in host code. Gives 0, or the status
+ * of a failed instance. */
+static inline int block_sync(const char *call)
+{
+    return block_has_company() ? block_current->gang->instance->ops->block_sync(call) : 0;
+}
 
 /* In a kernel every block calls a collective, and block 0 carries it out:
  *
@@ -44,11 +50,7 @@ static inline bool block_lead(const char *call)
     return block_current->index == 0;
 }
 
-static inline void block_rejoin(const char *call)
-{
-    if (block_has_company())
-        block_sync(call);
-}
+static inline void block_rejoin(const char *call) { block_sync(call); }
 
 /* Ends the job if the caller is a kernel. */
 void block_refuse(const char *call);

@@ -1,17 +1,28 @@
 #include "core/context.h"
 
 #include "core/fast.h"
-#include "core/inspect.h"
+#include "core/rma.h"
 
 #include <errno.h>
 #include <isomem/fast.h>
 #include <shmem.h>
 #include <stdlib.h>
 
+const struct context_ops context_ops_direct = {.put = rma_put_direct,
+                                               .get = rma_get_direct,
+                                               .put_strided = rma_put_strided_direct,
+                                               .get_strided = rma_get_strided_direct,
+                                               .put_signal = rma_put_signal_direct,
+                                               .atomic = rma_atomic_direct,
+                                               .fence = context_fence_direct,
+                                               .submit = context_fence_direct,
+                                               .quiet = context_quiet_direct};
+
 static void context_open(struct context *context, struct instance *instance,
                          const struct context_plan *plan)
 {
-    *context = (struct context){.instance = instance,
+    *context = (struct context){.ops = &context_ops_direct,
+                                .instance = instance,
                                 .npes = plan->team ? plan->npes : instance->npes,
                                 .pes = plan->team ? plan->pes : NULL,
                                 .local_ranks = plan->networked ? instance->no_local_ranks
@@ -22,14 +33,13 @@ static void context_open(struct context *context, struct instance *instance,
     if (instance->transport)
         context->network =
             transport_context_open(instance->transport, plan->options & SHMEM_CTX_PRIVATE);
-    if (instance->checker->mode)
-        inspect_context_open(context, plan->shared_domain);
+    OPS_EVENT(instance->ops, context_opened, context, plan);
 }
 
 static void context_close(struct context *context)
 {
+    OPS_EVENT(context->instance->ops, context_closing, context);
     ring_destroy(&context->instance->engine, &context->ring);
-    inspect_context_close(context);
     if (context->network)
         transport_context_close(context->network);
     context->network = NULL;
@@ -66,7 +76,7 @@ static void context_free(struct context *context, const char *call)
         LIST_REMOVE(context, team_entry);
     context->instance->context_count--;
     context_close(context);
-    inspect_retire(context->instance, context, "context", call);
+    context->instance->ops->free_handle(context->instance, context, "context", call);
 }
 
 void context_destroy(struct context *context, const char *call)
@@ -97,39 +107,22 @@ static void context_drain(struct context *context, const char *call)
         ring_drain(&context->instance->engine, &context->ring, call);
 }
 
-int context_fence(struct context *context, const char *call)
+int context_fence_direct(struct context *context, const char *call)
 {
-    if (inspecting()) {
-        inspect_fence(context, call);
-        return instance_status(context->instance);
-    }
     /* Small operations bypass the ring, so it must be empty before they may follow. */
     context_drain(context, call);
     isomem_fence_stores();
     return UNLIKELY(context->network) ? transport_fence(context->network, TRANSPORT_ALL_PES, call)
-                                      : 0;
+                                      : instance_status(context->instance);
 }
 
-int context_complete(struct context *context, int pe, const char *call)
+int context_quiet_direct(struct context *context, int job_pe, const char *call)
 {
-    if (inspecting()) {
-        inspect_quiet(context, pe, call);
-        return instance_status(context->instance);
-    }
     context_drain(context, call);
-    int status = UNLIKELY(context->network) ? transport_flush(context->network, pe, call) : 0;
+    int status = UNLIKELY(context->network) ? transport_flush(context->network, job_pe, call)
+                                            : instance_status(context->instance);
     isomem_fence_all();
     return status;
-}
-
-int context_quiet(struct context *context, const char *call)
-{
-    return context_complete(context, TRANSPORT_ALL_PES, call);
-}
-
-int context_quiet_pe(struct context *context, int pe, const char *call)
-{
-    return context_complete(context, context_pe(context, pe, call), call);
 }
 
 void context_quiet_all(struct instance *instance, const char *call)

@@ -17,6 +17,8 @@ struct context_plan {
     bool networked;     /* even between neighbours; the instance must have a network */
     bool direct;        /* the caller does every copy, even with an engine thread */
     bool shared_domain; /* the team descends from the shared team */
+    enum { QP_NONE, QP_SDMA, QP_UDMA } qp_kind; /* for a tool, and so is the next */
+    int qp_index;
 };
 
 void context_open_default(struct instance *instance, const struct context_plan *plan);
@@ -29,13 +31,6 @@ void context_destroy(struct context *context, const char *call);
 void context_destroy_team(struct context_list *contexts, const char *call);
 void context_destroy_all(struct instance *instance, const char *call);
 
-/* These give 0, or the status of a failed instance. */
-int context_fence(struct context *context, const char *call);
-int context_quiet(struct context *context, const char *call);
-int context_quiet_pe(struct context *context, int pe, const char *call);
-
-/* `pe` is the job's number, or TRANSPORT_ALL_PES. */
-int context_complete(struct context *context, int pe, const char *call);
 void context_quiet_all(struct instance *instance, const char *call);
 
 static inline struct context *context_default(const char *call)
@@ -52,6 +47,31 @@ ALWAYS_INLINE int context_pe(const struct context *context, int pe, const char *
     if (UNLIKELY((unsigned)pe >= (unsigned)context->npes))
         context_reject_pe(context, pe, call);
     return UNLIKELY(context->pes) ? context->pes[pe] : pe;
+}
+
+/* These give 0, or the status of a failed instance. `job_pe` may be TRANSPORT_ALL_PES. */
+int context_fence_direct(struct context *context, const char *call);
+int context_quiet_direct(struct context *context, int job_pe, const char *call);
+
+static inline int context_fence(struct context *context, const char *call)
+{
+    return context->ops->fence(context, call);
+}
+
+/* Ends a batch (RMA_MORE) that has no last operation. */
+static inline int context_submit(struct context *context, const char *call)
+{
+    return context->ops->submit(context, call);
+}
+
+static inline int context_quiet(struct context *context, const char *call)
+{
+    return context->ops->quiet(context, TRANSPORT_ALL_PES, call);
+}
+
+static inline int context_quiet_pe(struct context *context, int pe, const char *call)
+{
+    return context->ops->quiet(context, context_pe(context, pe, call), call);
 }
 
 /* The other end of an operation. */

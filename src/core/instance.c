@@ -1,8 +1,6 @@
 #include "core/instance.h"
 
 #include "base/clock.h"
-#include "check/hang.h"
-#include "core/block.h"
 #include "core/fast.h"
 
 #include <errno.h>
@@ -92,6 +90,23 @@ void instance_forget_all(void)
 
 bool instance_was_forked(void) { return forked; }
 
+void instance_at_close(struct instance *instance, void (*run)(struct instance *instance))
+{
+    pthread_mutex_lock(&instance->lock);
+    size_t i = 0;
+    while (i < COUNT_OF(instance->at_close) - 1 && instance->at_close[i] &&
+           instance->at_close[i] != run)
+        i++;
+    instance->at_close[i] = run;
+    pthread_mutex_unlock(&instance->lock);
+}
+
+void instance_run_at_close(struct instance *instance)
+{
+    for (size_t i = 0; i < COUNT_OF(instance->at_close) && instance->at_close[i]; i++)
+        instance->at_close[i](instance);
+}
+
 static struct instance *instance_of(struct wait_policy *policy)
 {
     return CONTAINER_OF(policy, struct instance, policy);
@@ -111,7 +126,7 @@ static bool policy_help(struct wait_policy *policy)
 {
     struct instance *instance = instance_of(policy);
     return share_help(&instance->engine.share) ||
-           (UNLIKELY(instance->remote) && remote_progress(instance->remote));
+           (UNLIKELY(instance->transport) && transport_progress(instance->transport));
 }
 
 static const struct departure *instance_departure(const struct instance *instance)
@@ -132,13 +147,13 @@ static void departure_judge(const struct departure *departure, int64_t since, in
 static void policy_before_sleep(struct wait_policy *policy, struct wait *wait, int64_t now)
 {
     struct instance *instance = instance_of(policy);
-    if (instance->remote)
-        remote_hand_over(instance->remote);
+    if (instance->transport)
+        transport_hand_over(instance->transport);
     const struct departure *departure = instance_departure(instance);
     if (wait->call && departure)
         departure_judge(departure, wait->idle_since, now, wait->call);
-    if (wait->call && instance->checker)
-        hang_watch(instance->checker, wait, block_current ? block_current->index : -1, now);
+    if (wait->call)
+        OPS_EVENT(instance->ops, sleeping, instance, wait, now);
 }
 
 void instance_open_policy(struct instance *instance)
@@ -162,6 +177,6 @@ void instance_poll(struct instance *instance, const char *call)
         latest = now;
         departure_judge(departure, since, now, call);
     }
-    if (!(instance->remote && remote_progress(instance->remote)))
+    if (!(instance->transport && transport_progress(instance->transport)))
         wait_poll(&instance->policy);
 }

@@ -2,17 +2,14 @@
  * several. runtime/ starts and stops them. */
 #pragma once
 
+#include "base/call.h"
 #include "base/error.h"
 #include "core/failure.h"
+#include "core/ops.h"
 #include "local/engine.h"
 #include "transport/transport.h"
 
 #define INSTANCES_MAX 64
-
-#define remote_flush transport_push
-#define remote_progress transport_progress
-#define remote_hand_over transport_hand_over
-#define remote_stop transport_stop
 
 struct instance;
 struct team;
@@ -20,6 +17,7 @@ struct team;
 /* A stream of operations that is ordered and completed by itself: OpenSHMEM's context, and a queue
  * pair. */
 struct context {
+    const struct context_ops *ops;
     struct instance *instance;
     int npes;
     const int *pes; /* from the context's numbers to the job's; NULL if they are the same */
@@ -30,7 +28,7 @@ struct context {
     struct transport_context *network; /* NULL unless the job uses a network */
     struct team *team;                 /* NULL for the world */
     long options;
-    struct queue *queue; /* the checker's view of it; NULL unless the job is checked or traced */
+    void *tool; /* belongs to whoever replaced `ops` */
     LIST_ENTRY(context) entry, team_entry;
 };
 
@@ -38,14 +36,12 @@ struct instance {
     _Atomic bool live;
     bool taken; /* from the beginning of its start to the end of its stop */
     int pe, npes;
+    const struct instance_ops *ops;
     struct context context; /* the default one */
     struct space space;
     struct node node;
     struct engine engine;
-    union {
-        struct transport *transport; /* NULL unless the job uses a network */
-        struct transport *remote;
-    };
+    struct transport *transport; /* NULL unless the job uses a network */
     struct wait_policy policy;
     struct failure failure;
     struct link *link;
@@ -56,17 +52,15 @@ struct instance {
     LIST_HEAD(, context) contexts;
     int context_count;
     struct teams *teams;
-    struct checker *checker;
+    void *tool;      /* belongs to whoever replaced `ops` */
     struct gpu *gpu; /* NULL until the program asks for one, and so is the next */
     bool (*gpu_holds)(const struct gpu *gpu, const void *address);
     _Atomic int tasks; /* launched on streams and not finished */
     int inits;
     bool hosted; /* by a launcher */
     bool finalize_at_exit;
-    /* What the front that started it keeps. `front_close` runs in the last finalize, when all
-     * work is complete and before contexts and memory go. */
-    void *front;
-    void (*front_close)(struct instance *instance);
+    void *front;                                    /* belongs to the front that started it */
+    void (*at_close[4])(struct instance *instance); /* at most one for each front */
     struct settings settings;
 };
 
@@ -106,6 +100,11 @@ void instance_release(struct instance *instance);
 /* A forked child is not a PE. */
 void instance_forget_all(void);
 bool instance_was_forked(void);
+
+/* Has `run` called once in the last finalize, when all work is complete and before contexts and
+ * memory go. Asking again changes nothing. */
+void instance_at_close(struct instance *instance, void (*run)(struct instance *instance));
+void instance_run_at_close(struct instance *instance);
 
 /* Sets up `policy`, once the node is joined. */
 void instance_open_policy(struct instance *instance);

@@ -7,7 +7,6 @@
  * line, which would not scale, but a hand-over moves a third fewer lines (peerbench: lock). */
 #include "core/lock.h"
 
-#include "core/inspect.h"
 #include "core/rma.h"
 
 #define QUEUED (UINT32_C(1) << 31)
@@ -30,14 +29,13 @@ struct lock {
     struct tickets *tickets; /* NULL for a queue */
 };
 
-static struct lock lock_open(long *word, const char *call)
+static struct lock lock_open(struct instance *instance, long *word, const char *call)
 {
-    struct instance *instance = instance_current(call);
     uint64_t symaddr =
         context_target(&instance->context, word, sizeof *word, instance->pe, "the lock", call)
             .symaddr;
     int home = (int)((uint32_t)(symaddr / sizeof *word) % (uint32_t)instance->npes);
-    bool few = instance->npes <= TICKET_PES_MOST && !instance->remote;
+    bool few = instance->npes <= TICKET_PES_MOST && !instance->transport;
     return (struct lock){instance,
                          (uint32_t *)word,
                          (_Atomic uint32_t *)word + 1,
@@ -59,9 +57,9 @@ static uint32_t lock_change_last(const struct lock *lock, enum atomic_kind kind,
                                  uint32_t expected)
 {
     uint32_t old;
-    rma_atomic(&lock->instance->context, lock->last,
-               &(struct atomic_op){kind, sizeof old, value, expected}, &old, lock->home,
-               RMA_BLOCKING, lock->call);
+    rma_atomic_direct(&lock->instance->context, lock->last,
+                      &(struct atomic_op){kind, sizeof old, value, expected}, &old, lock->home,
+                      RMA_BLOCKING, lock->call);
     if (old > (uint32_t)lock->instance->npes)
         lock_reject_start(lock);
     return old;
@@ -69,11 +67,11 @@ static uint32_t lock_change_last(const struct lock *lock, enum atomic_kind kind,
 
 static void lock_flip(const struct lock *lock, uint32_t whose, uint32_t bits)
 {
-    rma_atomic(&lock->instance->context, (const void *)lock->queue_node,
-               &(struct atomic_op){ATOMIC_XOR, sizeof bits, bits, 0}, NULL, (int)whose - 1,
-               RMA_BLOCKING, lock->call);
-    if (lock->instance->remote)
-        remote_flush(lock->instance->remote);
+    rma_atomic_direct(&lock->instance->context, (const void *)lock->queue_node,
+                      &(struct atomic_op){ATOMIC_XOR, sizeof bits, bits, 0}, NULL, (int)whose - 1,
+                      RMA_BLOCKING, lock->call);
+    if (lock->instance->transport)
+        transport_push(lock->instance->transport);
 }
 
 /* A PE has one place in the queue, so its threads take turns. */
@@ -115,14 +113,14 @@ static const void *ticket_describe(const void *subject, char *text, size_t room)
     return lock->last;
 }
 
-static void ticket_await(const struct lock *lock)
+static int ticket_await(const struct lock *lock)
 {
     uint16_t ticket = lock->tickets->next++;
     if ((uint16_t)(ticket - lock->tickets->serving) >= lock->instance->npes)
         lock_reject_start(lock);
     struct wait wait = instance_wait(lock->instance, lock->call);
     wait_describe(&wait, ticket_describe, lock);
-    WAIT_UNTIL(&wait, lock->tickets->serving == ticket);
+    return WAIT_UNTIL(&wait, lock->tickets->serving == ticket);
 }
 
 static bool ticket_try(const struct lock *lock)
@@ -140,54 +138,46 @@ static void ticket_pass_on(const struct lock *lock)
         doorbell_ring(node_doorbell(&lock->instance->node, local_rank));
 }
 
-void lock_set(long *word, const char *call)
+int lock_set_direct(struct instance *instance, long *word, const char *call)
 {
-    if (inspecting()) {
-        inspect_lock(LOCK_SET, word, call);
-        return;
-    }
-    struct lock lock = lock_open(word, call);
-    struct wait wait = instance_wait(lock.instance, call);
+    struct lock lock = lock_open(instance, word, call);
+    struct wait wait = instance_wait(instance, call);
     wait_describe(&wait, lock_describe, &(struct lock_wait){word, 0});
-    WAIT_UNTIL(&wait, lock_take_node(&lock));
-    if (lock.tickets) {
-        ticket_await(&lock);
-        return;
-    }
+    int status = instance_status(instance) ?: WAIT_UNTIL(&wait, lock_take_node(&lock));
+    if (status || lock.tickets)
+        return status ?: ticket_await(&lock);
     uint32_t predecessor = lock_change_last(&lock, ATOMIC_SWAP, lock.me, 0);
     if (!predecessor)
-        return;
+        return instance_status(instance);
     lock_flip(&lock, predecessor, lock.me);
-    wait = instance_wait(lock.instance, call);
+    wait = instance_wait(instance, call);
     wait_describe(&wait, lock_describe, &(struct lock_wait){word, predecessor});
-    WAIT_UNTIL(&wait, !(*lock.queue_node & WAITING));
+    return WAIT_UNTIL(&wait, !(*lock.queue_node & WAITING));
 }
 
-bool lock_try(long *word, const char *call)
+int lock_test_direct(struct instance *instance, long *word, const char *call)
 {
-    if (inspecting())
-        return inspect_lock(LOCK_TRY, word, call);
-    struct lock lock = lock_open(word, call);
+    struct lock lock = lock_open(instance, word, call);
+    if (UNLIKELY(instance_status(instance)))
+        return instance_status(instance);
     if (lock_take_node(&lock)) {
         if (lock.tickets ? ticket_try(&lock)
                          : !lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0)) {
             wait_poll_end();
-            return true;
+            return instance_status(instance);
         }
         lock_leave_node(&lock);
     }
-    instance_poll(lock.instance, call);
-    return false;
+    instance_poll(instance, call);
+    return instance_status(instance) ?: 1;
 }
 
-void lock_clear(long *word, const char *call)
+int lock_clear_direct(struct instance *instance, long *word, const char *call)
 {
-    if (inspecting()) {
-        inspect_lock(LOCK_CLEAR, word, call);
-        return;
-    }
-    struct lock lock = lock_open(word, call);
-    context_quiet(&lock.instance->context, call);
+    struct lock lock = lock_open(instance, word, call);
+    int status = context_quiet_direct(&instance->context, TRANSPORT_ALL_PES, call);
+    if (UNLIKELY(status || (status = instance_status(instance))))
+        return status;
     uint32_t queue_node = *lock.queue_node;
     if (!(queue_node & QUEUED))
         error_fatal(call, "this PE does not hold the lock at %p; set it first", (void *)word);
@@ -195,10 +185,11 @@ void lock_clear(long *word, const char *call)
         ticket_pass_on(&lock);
     } else if (!(queue_node & SUCCESSOR) &&
                lock_change_last(&lock, ATOMIC_COMPARE_SWAP, 0, lock.me) != lock.me) {
-        struct wait wait = instance_wait(lock.instance, call);
-        WAIT_UNTIL(&wait, (queue_node = *lock.queue_node) & SUCCESSOR);
+        struct wait wait = instance_wait(instance, call);
+        status = WAIT_UNTIL(&wait, (queue_node = *lock.queue_node) & SUCCESSOR);
     }
     lock_leave_node(&lock);
     if (queue_node & SUCCESSOR)
         lock_flip(&lock, queue_node & SUCCESSOR, WAITING);
+    return status;
 }

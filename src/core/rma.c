@@ -1,7 +1,5 @@
 #include "core/rma.h"
 
-#include "core/inspect.h"
-
 /* True if the transfer should go to the engine thread rather than be copied now. */
 ALWAYS_INLINE bool rma_queues(struct context *context, size_t bytes, unsigned flags,
                               const char *call)
@@ -12,7 +10,7 @@ ALWAYS_INLINE bool rma_queues(struct context *context, size_t bytes, unsigned fl
     if (flags & RMA_NBI)
         return bytes >= ENGINE_QUEUE_FROM || behind;
     if (behind)
-        context_fence(context, call);
+        context_fence_direct(context, call);
     return false;
 }
 
@@ -23,14 +21,14 @@ ALWAYS_INLINE void rma_check_local(const void *buffer, size_t bytes, const char 
         error_fatal(call, "%s is a null pointer, with %zu bytes to move", role, bytes);
 }
 
-ALWAYS_INLINE void rma_copy(struct context *context, void *dest, const void *source, size_t bytes,
-                            struct doorbell *peer, unsigned flags, const char *call)
+ALWAYS_INLINE int rma_copy(struct context *context, void *dest, const void *source, size_t bytes,
+                           struct doorbell *peer, unsigned flags, const char *call)
 {
-    if (rma_queues(context, bytes, flags, call))
-        context_queue(context, &(struct work){dest, source, bytes, .doorbell = peer},
-                      !(flags & RMA_MORE), call);
-    else
-        engine_copy(&context->instance->engine, dest, source, bytes, peer);
+    if (!rma_queues(context, bytes, flags, call))
+        return engine_copy(&context->instance->engine, dest, source, bytes, peer);
+    context_queue(context, &(struct work){dest, source, bytes, .doorbell = peer},
+                  !(flags & RMA_MORE), call);
+    return 0;
 }
 
 ALWAYS_INLINE unsigned network_flags(unsigned flags)
@@ -43,23 +41,18 @@ ALWAYS_INLINE int network_order(struct context *context, int pe, unsigned flags,
     return flags & RMA_ORDERED ? transport_fence(context->network, pe, call) : 0;
 }
 
-int rma_put(struct context *context, void *dest, const void *source, size_t bytes, int pe,
-            unsigned flags, const char *call)
+int rma_put_direct(struct context *context, void *dest, const void *source, size_t bytes, int pe,
+                   unsigned flags, const char *call)
 {
-    if (UNLIKELY(!bytes))
-        return 0;
-    if (inspecting()) {
-        inspect_transfer(context, false, dest, source, bytes, pe, flags, call);
+    if (UNLIKELY(!bytes || instance_status(context->instance)))
         return instance_status(context->instance);
-    }
     struct target target = context_target(context, dest, bytes, pe, "dest", call);
     rma_check_local(source, bytes, "source", call);
     if (UNLIKELY(!target.mapped))
         return network_order(context, target.pe, flags, call)
                    ?: transport_put(context->network, target.pe, target.symaddr, source, bytes,
                                     network_flags(flags), call);
-    rma_copy(context, target.mapped, source, bytes, target.doorbell, flags, call);
-    return 0;
+    return rma_copy(context, target.mapped, source, bytes, target.doorbell, flags, call);
 }
 
 ALWAYS_INLINE struct target rma_source(const struct context *context, const void *source,
@@ -71,23 +64,18 @@ ALWAYS_INLINE struct target rma_source(const struct context *context, const void
     return context_target(context, source, bytes, pe, "source", call);
 }
 
-int rma_get(struct context *context, void *dest, const void *source, size_t bytes, int pe,
-            unsigned flags, const char *call)
+int rma_get_direct(struct context *context, void *dest, const void *source, size_t bytes, int pe,
+                   unsigned flags, const char *call)
 {
-    if (UNLIKELY(!bytes))
-        return 0;
-    if (inspecting()) {
-        inspect_transfer(context, true, dest, source, bytes, pe, flags, call);
+    if (UNLIKELY(!bytes || instance_status(context->instance)))
         return instance_status(context->instance);
-    }
     struct target target = rma_source(context, source, bytes, pe, call);
     rma_check_local(dest, bytes, "dest", call);
     if (UNLIKELY(!target.mapped))
         return network_order(context, target.pe, flags, call)
                    ?: transport_get(context->network, target.pe, target.symaddr, dest, bytes,
                                     network_flags(flags), call);
-    rma_copy(context, dest, target.mapped, bytes, target.doorbell, flags, call);
-    return 0;
+    return rma_copy(context, dest, target.mapped, bytes, target.doorbell, flags, call);
 }
 
 struct strides rma_strides(ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t block,
@@ -104,23 +92,14 @@ struct strides rma_strides(ptrdiff_t dest_stride, ptrdiff_t source_stride, size_
                             size_multiply((size_t)source_stride, size)};
 }
 
-static bool is_contiguous(const struct strides *shape)
-{
-    return shape->count < 2 ||
-           (shape->dest_step == shape->bytes && shape->source_step == shape->bytes);
-}
-
-int rma_put_strided(struct context *context, void *dest, const void *source,
-                    const struct strides *shape, int pe, const char *call)
+int rma_put_strided_direct(struct context *context, void *dest, const void *source,
+                           const struct strides *shape, int pe, const char *call)
 {
     size_t extent = strides_extent(shape, shape->dest_step);
-    if (is_contiguous(shape)) {
-        return rma_put(context, dest, source, extent, pe, RMA_BLOCKING, call);
-    }
-    if (inspecting()) {
-        inspect_strided(context, false, dest, source, shape, pe, call);
+    if (strides_are_contiguous(shape))
+        return rma_put_direct(context, dest, source, extent, pe, RMA_BLOCKING, call);
+    if (UNLIKELY(instance_status(context->instance)))
         return instance_status(context->instance);
-    }
     struct target target = context_target(context, dest, extent, pe, "dest", call);
     rma_check_local(source, extent, "source", call);
     if (target.mapped)
@@ -133,17 +112,14 @@ int rma_put_strided(struct context *context, void *dest, const void *source,
     return status;
 }
 
-int rma_get_strided(struct context *context, void *dest, const void *source,
-                    const struct strides *shape, int pe, const char *call)
+int rma_get_strided_direct(struct context *context, void *dest, const void *source,
+                           const struct strides *shape, int pe, const char *call)
 {
     size_t extent = strides_extent(shape, shape->source_step);
-    if (is_contiguous(shape)) {
-        return rma_get(context, dest, source, extent, pe, RMA_BLOCKING, call);
-    }
-    if (inspecting()) {
-        inspect_strided(context, true, dest, source, shape, pe, call);
+    if (strides_are_contiguous(shape))
+        return rma_get_direct(context, dest, source, extent, pe, RMA_BLOCKING, call);
+    if (UNLIKELY(instance_status(context->instance)))
         return instance_status(context->instance);
-    }
     struct target target = rma_source(context, source, extent, pe, call);
     rma_check_local(dest, extent, "dest", call);
     if (target.mapped) {
@@ -158,13 +134,11 @@ int rma_get_strided(struct context *context, void *dest, const void *source,
     return status ?: transport_flush(context->network, target.pe, call);
 }
 
-int rma_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
-                   const struct signal *signal, int pe, unsigned flags, const char *call)
+int rma_put_signal_direct(struct context *context, void *dest, const void *source, size_t bytes,
+                          const struct signal *signal, int pe, unsigned flags, const char *call)
 {
-    if (inspecting()) {
-        inspect_put_signal(context, dest, source, bytes, signal, pe, flags, call);
+    if (UNLIKELY(instance_status(context->instance)))
         return instance_status(context->instance);
-    }
     struct target word =
         context_target(context, signal->word, sizeof *signal->word, pe, "the signal", call);
     struct atomic_op op = signal_update(signal);
@@ -184,19 +158,20 @@ int rma_put_signal(struct context *context, void *dest, const void *source, size
                       &(struct work){data.mapped, source, bytes, word.mapped, op, word.doorbell},
                       !(flags & RMA_MORE), call);
     } else {
-        if (bytes)
-            engine_copy(&instance->engine, data.mapped, source, bytes, word.doorbell);
+        if (bytes && engine_copy(&instance->engine, data.mapped, source, bytes, word.doorbell))
+            return instance_status(instance);
         atomic_apply(word.mapped, &op);
         doorbell_ring(word.doorbell);
     }
     return 0;
 }
 
-int rma_atomic(struct context *context, const void *word, const struct atomic_op *op, void *fetched,
-               int pe, unsigned flags, const char *call)
+int rma_atomic_direct(struct context *context, const void *word, const struct atomic_op *op,
+                      void *fetched, int pe, unsigned flags, const char *call)
 {
-    if (inspecting()) {
-        inspect_atomic(context, word, op, fetched, pe, flags, call);
+    if (UNLIKELY(instance_status(context->instance))) {
+        if (fetched)
+            memset(fetched, 0, op->bytes);
         return instance_status(context->instance);
     }
     struct target target = context_target(context, word, op->bytes, pe,

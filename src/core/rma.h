@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/context.h"
+#include "core/element.h"
 
 enum rma_flags {
     RMA_BLOCKING = 0,
@@ -12,16 +13,34 @@ enum rma_flags {
     RMA_MORE = 4,    /* more of a batch follows, and this may be held until then */
 };
 
-int rma_put(struct context *context, void *dest, const void *source, size_t bytes, int pe,
-            unsigned flags, const char *call);
-int rma_get(struct context *context, void *dest, const void *source, size_t bytes, int pe,
-            unsigned flags, const char *call);
+/* The flags of an atomic also carry its type. */
+static inline unsigned rma_flags_of_type(enum element_type type) { return (unsigned)type << 8; }
+static inline enum element_type rma_type_in_flags(unsigned flags) { return flags >> 8; }
+
+static inline int rma_put(struct context *context, void *dest, const void *source, size_t bytes,
+                          int pe, unsigned flags, const char *call)
+{
+    return context->ops->put(context, dest, source, bytes, pe, flags, call);
+}
+
+static inline int rma_get(struct context *context, void *dest, const void *source, size_t bytes,
+                          int pe, unsigned flags, const char *call)
+{
+    return context->ops->get(context, dest, source, bytes, pe, flags, call);
+}
 
 /* These block. Steps are at least a block long. */
-int rma_put_strided(struct context *context, void *dest, const void *source,
-                    const struct strides *shape, int pe, const char *call);
-int rma_get_strided(struct context *context, void *dest, const void *source,
-                    const struct strides *shape, int pe, const char *call);
+static inline int rma_put_strided(struct context *context, void *dest, const void *source,
+                                  const struct strides *shape, int pe, const char *call)
+{
+    return context->ops->put_strided(context, dest, source, shape, pe, call);
+}
+
+static inline int rma_get_strided(struct context *context, void *dest, const void *source,
+                                  const struct strides *shape, int pe, const char *call)
+{
+    return context->ops->get_strided(context, dest, source, shape, pe, call);
+}
 
 /* Makes a shape from counts of elements of `size` bytes, and checks the strides. */
 struct strides rma_strides(ptrdiff_t dest_stride, ptrdiff_t source_stride, size_t block,
@@ -40,10 +59,23 @@ static inline struct atomic_op signal_update(const struct signal *signal)
 }
 
 /* The data, and then the signal, which is sent even if there is no data. */
-int rma_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
-                   const struct signal *signal, int pe, unsigned flags, const char *call);
+static inline int rma_put_signal(struct context *context, void *dest, const void *source,
+                                 size_t bytes, const struct signal *signal, int pe, unsigned flags,
+                                 const char *call)
+{
+    return context->ops->put_signal(context, dest, source, bytes, signal, pe, flags, call);
+}
 
 /* Unless `fetched` is NULL it gets the word's old value: on return, or with RMA_NBI after a quiet.
  * An update that fetches nothing is complete only after a quiet. */
-int rma_atomic(struct context *context, const void *word, const struct atomic_op *op, void *fetched,
-               int pe, unsigned flags, const char *call);
+static inline int rma_atomic(struct context *context, const void *word, const struct atomic_op *op,
+                             void *fetched, int pe, unsigned flags, const char *call)
+{
+    return context->ops->atomic(context, word, op, fetched, pe, flags, call);
+}
+
+/* The same, unseen by any tool: a copy to a mapped PE, or else a call of the transport. */
+__typeof__(rma_put) rma_put_direct, rma_get_direct;
+__typeof__(rma_put_strided) rma_put_strided_direct, rma_get_strided_direct;
+__typeof__(rma_put_signal) rma_put_signal_direct;
+__typeof__(rma_atomic) rma_atomic_direct;

@@ -1,7 +1,6 @@
 #include "core/wait_until.h"
 
 #include "base/hash.h"
-#include "core/inspect.h"
 
 #include <inttypes.h>
 
@@ -45,7 +44,7 @@ ALWAYS_INLINE bool meets(const struct wait_until *until, const void *at, uint64_
                          uint64_t value)
 {
     return compare(until->comparison, word, value) &&
-           (!inspecting() || inspect_watch_met(until, at, word_value(until, word)));
+           (LIKELY(!until->accept) || until->accept(until, at, word_value(until, word)));
 }
 
 static bool holds(const struct wait_until *until, size_t i)
@@ -83,123 +82,85 @@ static const void *wait_until_describe(const void *subject, char *text, size_t r
     return first;
 }
 
-ALWAYS_INLINE struct wait wait_until_wait(const struct wait_until *until, struct instance *instance)
+/* After a look that found nothing. Returns true if the caller should look again. */
+static bool look_again(struct instance *instance, const struct wait_until *until, struct wait *wait)
 {
+    if (until->blocking)
+        return !wait_step(wait);
+    instance_poll(instance, until->call);
+    return false;
+}
+
+ALWAYS_INLINE size_t find_one(struct instance *instance, const struct wait_until *until,
+                              struct wait *wait)
+{
+    uint64_t word, value = word_load(until, until->values);
+    wait->has_deadline = until->deadline;
+    bool met;
+    do
+        met = meets(until, until->words, word = word_load(until, until->words), value);
+    while (!met && (!until->deadline || clock_now() < until->deadline) &&
+           look_again(instance, until, wait));
+    if (until->seen && !instance_status(instance))
+        *until->seen = word_value(until, word);
+    return met;
+}
+
+static size_t find_all(struct instance *instance, const struct wait_until *until, struct wait *wait)
+{
+    size_t i = 0;
+    do
+        while (i < until->count && (!included(until, i) || holds(until, i)))
+            i++;
+    while (i < until->count && look_again(instance, until, wait));
+    return i == until->count;
+}
+
+static size_t find_several(struct instance *instance, const struct wait_until *until,
+                           struct wait *wait)
+{
+    /* A start that went round in step with the calls could starve a word when a program
+     * alternates between arrays, so it is drawn at random. */
+    static THREAD_LOCAL uint64_t state;
+    bool any = until->goal == UNTIL_ANY, some_included = false;
+    size_t start = any && until->count ? (random_next(&state) >> 24) % until->count : 0, found = 0;
+    do {
+        for (size_t n = 0, i = start; n < until->count && !(any && found); n++) {
+            some_included |= included(until, i);
+            if (included(until, i) && holds(until, i))
+                until->indices[found++] = i;
+            i = i + 1 < until->count ? i + 1 : 0;
+        }
+    } while (!found && some_included && look_again(instance, until, wait));
+    return found;
+}
+
+ptrdiff_t wait_until_direct(struct instance *instance, const struct wait_until *until)
+{
+    /* What we hold back may be what the writer is waiting for. */
+    if (UNLIKELY(instance->transport))
+        transport_push(instance->transport);
     struct wait wait = instance_wait(instance, until->call);
     wait_describe(&wait, wait_until_describe, until);
-    return wait;
-}
-
-ALWAYS_INLINE void wait_until_end(const struct wait_until *until, struct instance *instance,
-                                  struct wait *wait, bool met)
-{
-    wait_end(wait);
-    if (met && !until->block)
+    size_t found = LIKELY(until->goal == UNTIL_ONE) ? find_one(instance, until, &wait)
+                   : until->goal == UNTIL_ALL       ? find_all(instance, until, &wait)
+                                                    : find_several(instance, until, &wait);
+    wait_end(&wait);
+    if (found && !until->blocking)
         wait_poll_end();
-    if (inspecting())
-        inspect_watch_end(instance, until);
+    return instance_status(instance) ?: (ptrdiff_t)found;
 }
 
-static struct instance *wait_until_check(const struct wait_until *until)
+ptrdiff_t wait_until(const struct wait_until *until)
 {
     struct instance *instance = instance_current(until->call);
+    if (UNLIKELY(instance_status(instance)))
+        return instance_status(instance);
     size_t bytes = size_multiply(until->count, until->bytes);
     if (UNLIKELY(until->comparison < COMPARE_EQ || until->comparison > COMPARE_LE))
         error_fatal(until->call, "%d is not a comparison; use a SHMEM_CMP_ constant",
                     until->comparison);
     if (UNLIKELY(bytes && space_symaddr(&instance->space, until->words, bytes) == SYMADDR_NONE))
         space_reject(&instance->space, until->words, bytes, "the awaited variable", until->call);
-    /* What we hold back may be what the writer is waiting for. */
-    if (UNLIKELY(instance->remote))
-        remote_flush(instance->remote);
-    if (inspecting())
-        inspect_watch_begin(instance, until);
-    return instance;
-}
-
-/* After a look that found nothing. Returns true if the caller should look again. */
-static bool wait_until_again(const struct wait_until *until, struct instance *instance,
-                             struct wait *wait)
-{
-    if (until->block)
-        wait_step(wait);
-    else
-        instance_poll(instance, until->call);
-    return until->block;
-}
-
-ALWAYS_INLINE bool wait_until_word(const struct wait_until *until, int64_t deadline, uint64_t *seen)
-{
-    struct instance *instance = wait_until_check(until);
-    struct wait wait = wait_until_wait(until, instance);
-    uint64_t word, value = word_load(until, until->values);
-    wait.has_deadline = deadline != NEVER;
-    bool met;
-    do
-        met = meets(until, until->words, word = word_load(until, until->words), value);
-    while (!met && (deadline == NEVER || clock_now() < deadline) &&
-           wait_until_again(until, instance, &wait));
-    wait_until_end(until, instance, &wait, met);
-    if (seen)
-        *seen = word_value(until, word);
-    return met;
-}
-
-bool wait_until_one(const struct wait_until *until, uint64_t *seen)
-{
-    return wait_until_word(until, NEVER, seen);
-}
-
-bool wait_until_deadline(const struct wait_until *until, int64_t deadline, uint64_t *seen)
-{
-    return wait_until_word(until, deadline, seen);
-}
-
-bool wait_until_all(const struct wait_until *until)
-{
-    struct instance *instance = wait_until_check(until);
-    struct wait wait = wait_until_wait(until, instance);
-    size_t i = 0;
-    do
-        while (i < until->count && (!included(until, i) || holds(until, i)))
-            i++;
-    while (i < until->count && wait_until_again(until, instance, &wait));
-    wait_until_end(until, instance, &wait, i == until->count);
-    return i == until->count;
-}
-
-/* Finds up to `most` words that hold, going round from `start`. */
-static size_t wait_until_several(const struct wait_until *until, size_t start, size_t *indices,
-                                 size_t most)
-{
-    struct instance *instance = wait_until_check(until);
-    struct wait wait = wait_until_wait(until, instance);
-    size_t found = 0;
-    bool any_included = false;
-    do {
-        for (size_t n = 0, i = start; n < until->count && found < most; n++) {
-            any_included |= included(until, i);
-            if (included(until, i) && holds(until, i))
-                indices[found++] = i;
-            i = i + 1 < until->count ? i + 1 : 0;
-        }
-    } while (!found && any_included && wait_until_again(until, instance, &wait));
-    wait_until_end(until, instance, &wait, found);
-    return found;
-}
-
-size_t wait_until_any(const struct wait_until *until)
-{
-    /* A start that went round in step with the calls could starve a word when a program
-     * alternates between arrays, so it is drawn at random. */
-    static THREAD_LOCAL uint64_t state;
-    size_t index = SIZE_MAX;
-    wait_until_several(until, until->count ? (random_next(&state) >> 24) % until->count : 0, &index,
-                       1);
-    return index;
-}
-
-size_t wait_until_some(const struct wait_until *until, size_t *indices)
-{
-    return wait_until_several(until, 0, indices, SIZE_MAX);
+    return instance->ops->wait_until(instance, until);
 }

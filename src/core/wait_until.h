@@ -6,28 +6,32 @@
 /* The values are those of SHMEM_CMP_*. */
 enum comparison { COMPARE_EQ = 1, COMPARE_NE, COMPARE_GT, COMPARE_GE, COMPARE_LT, COMPARE_LE };
 
+/* How many of the words must meet the condition. UNTIL_ONE is for a single word. UNTIL_ANY starts
+ * at a different word in successive calls. */
+enum wait_goal { UNTIL_ONE, UNTIL_ALL, UNTIL_ANY, UNTIL_SOME };
+
 struct wait_until {
+    const char *call;
+    enum wait_goal goal;
+    bool blocking; /* a wait, rather than a test */
     const void *words;
     size_t count;
-    const int *excluded; /* a nonzero entry leaves its word out; may be NULL */
-    size_t bytes;        /* of each word: 2, 4 or 8 */
+    size_t bytes; /* of each word: 2, 4 or 8 */
     bool is_signed;
     int comparison;
     const void *values; /* what to compare with */
-    size_t value_step;  /* 0 if one value serves all words */
-    bool block;         /* wait, rather than test */
-    const char *call;
+
+    /* The rest may be 0. */
+    size_t value_step;   /* 0 if one value serves all words */
+    const int *excluded; /* a nonzero entry leaves its word out */
+    size_t *indices;     /* UNTIL_ANY and UNTIL_SOME: gets those of the words found */
+    int64_t deadline;    /* UNTIL_ONE: when the wait ends in any case */
+    uint64_t *seen;      /* UNTIL_ONE: gets the value that was compared last */
+    /* For a tool: sees each word that meets the condition, and says whether that counts. */
+    bool (*accept)(const struct wait_until *until, const void *word, uint64_t value);
 };
 
-/* For one word. `seen`, unless NULL, gets the value that was compared last. */
-bool wait_until_one(const struct wait_until *until, uint64_t *seen);
-
-/* The same, but a wait gives up at the deadline. */
-bool wait_until_deadline(const struct wait_until *until, int64_t deadline, uint64_t *seen);
-
-bool wait_until_all(const struct wait_until *until);
-
-/* The index of a word that holds, or SIZE_MAX. Successive calls start at different words. */
-size_t wait_until_any(const struct wait_until *until);
-
-size_t wait_until_some(const struct wait_until *until, size_t *indices);
+/* On the current instance. Returns how many words it found, which for UNTIL_ALL is 1 or 0; or the
+ * status of a failed instance. */
+ptrdiff_t wait_until(const struct wait_until *until);
+ptrdiff_t wait_until_direct(struct instance *instance, const struct wait_until *until);

@@ -2,15 +2,11 @@
 
 #include "base/process.h"
 #include "base/system.h"
-#include "core/inspect.h"
 
 struct launch {
     struct gang gang;
-    void (*kernel)(void *);
-    void *arguments;
+    const struct kernel *kernel;
     _Atomic int running; /* pooled threads that may still touch this record */
-    const char *call;
-    struct inspected_kernel inspected; /* its launch is 0 if nothing inspects */
 };
 
 struct worker {
@@ -33,10 +29,8 @@ static void block_run(struct launch *launch, int index)
     struct block block = {&launch->gang, index};
     instance_chosen = launch->gang.instance;
     block_current = &block;
-    if (UNLIKELY(launch->inspected.launch))
-        inspect_block(&launch->inspected, launch->kernel, launch->arguments, launch->call);
-    else
-        launch->kernel(launch->arguments);
+    call_return_address = launch->kernel->return_address;
+    launch->kernel->function(launch->kernel->arguments);
     block_current = NULL;
     instance_chosen = chosen;
     launch->gang.returned++;
@@ -109,21 +103,12 @@ static void launch_many(struct launch *launch, const char *call)
     node_add_threads(&instance->node, 1 - blocks);
 }
 
-void launch_run(struct instance *instance, int blocks, void (*kernel)(void *), void *arguments,
-                uintptr_t origin, const char *call)
+void launch_direct(const struct kernel *kernel)
 {
-    struct launch launch = {{.instance = instance, .blocks = blocks},
-                            kernel,
-                            arguments,
-                            blocks - 1,
-                            call,
-                            {.origin = origin}};
-    if (inspecting())
-        inspect_kernel_begin(&launch.inspected);
-    if (blocks == 1)
+    struct launch launch = {
+        {.instance = kernel->instance, .blocks = kernel->blocks}, kernel, kernel->blocks - 1};
+    if (kernel->blocks == 1)
         block_run(&launch, 0);
     else
-        launch_many(&launch, call);
-    if (UNLIKELY(launch.inspected.launch))
-        inspect_kernel_end(instance, &launch.inspected);
+        launch_many(&launch, kernel->call);
 }

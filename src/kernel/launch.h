@@ -5,7 +5,14 @@
 
 #define BLOCKS_MAX 1024
 
-/* Block 0 runs on the caller, the others on pooled threads. Returns when all have returned.
- * `origin` is from inspect_origin(), or 0. */
-void launch_run(struct instance *instance, int blocks, void (*kernel)(void *), void *arguments,
-                uintptr_t origin, const char *call);
+struct kernel {
+    struct instance *instance;
+    int blocks;
+    void (*function)(void *arguments);
+    void *arguments;
+    const char *call;
+    const void *return_address; /* of that call */
+};
+
+/* Block 0 runs on the caller, the others on pooled threads. Returns when all have returned. */
+void launch_direct(const struct kernel *kernel);

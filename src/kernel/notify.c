@@ -1,7 +1,5 @@
 #include "kernel/notify.h"
 
-#include "core/inspect.h"
-
 #include <errno.h>
 
 struct notify_wait {
@@ -11,14 +9,14 @@ struct notify_wait {
     const char *call;
 };
 
-void notify_record(struct notify *notify, struct context *context, const char *call)
+void notify_record_direct(struct notify *notify, struct context *context, const char *call)
 {
     struct instance *instance = context->instance;
     struct work work = {.word = (void *)&notify->recorded,
                         .op = {ATOMIC_ADD, sizeof notify->recorded, 1, 0},
                         .doorbell = instance->policy.doorbell};
-    if (inspecting())
-        inspect_notify(context, notify, call);
+    if (instance_status(instance))
+        return;
     notify->context = context;
     if (instance->transport)
         transport_push(instance->transport);
@@ -50,16 +48,18 @@ static int notify_await(const struct notify_wait *what)
     struct wait wait = instance_wait(instance, what->call);
     wait.has_deadline = what->timeout;
     wait_describe(&wait, notify_describe, NULL);
-    bool taken;
-    WAIT_UNTIL(&wait,
-               (taken = notify_take(what->notify)) || (what->timeout && clock_now() >= deadline));
+    bool taken = false;
+    int status = instance_status(instance)
+                     ?: WAIT_UNTIL(&wait, (taken = notify_take(what->notify)) ||
+                                              (what->timeout && clock_now() >= deadline));
+    if (status)
+        return status;
     if (!taken)
         return error_report(what->call, error_set(ETIME,
                                                   "the notify was not recorded within %g s; "
                                                   "check that a kernel records this one",
                                                   (double)what->timeout / SECOND));
-    if (inspecting())
-        inspect_acquire(what->notify);
+    OPS_EVENT(instance->ops, acquire, what->notify);
     /* The recorder must not block, so the waiter completes what went over the network. */
     struct transport_context *network = what->notify->context->network;
     return network ? transport_flush(network, TRANSPORT_ALL_PES, what->call) : 0;

@@ -11,8 +11,13 @@ struct notify {
     struct context *_Atomic context; /* that of its records, which is always the same */
 };
 
+void notify_record_direct(struct notify *notify, struct context *context, const char *call);
+
 /* Does not block. */
-void notify_record(struct notify *notify, struct context *context, const char *call);
+static inline void notify_record(struct notify *notify, struct context *context, const char *call)
+{
+    context->instance->ops->notify_record(notify, context, call);
+}
 
 /* Holds back the stream, or the caller if that is NULL. After `timeout` nanoseconds, unless that is
  * 0, it prints why and gives -ETIME: here for the caller, from the next synchronize for a stream.

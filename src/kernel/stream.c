@@ -1,7 +1,6 @@
 #include "kernel/stream.h"
 
 #include "base/system.h"
-#include "core/inspect.h"
 #include "kernel/launch.h"
 
 #include <stdlib.h>
@@ -10,12 +9,7 @@
 
 struct task {
     STAILQ_ENTRY(task) entry;
-    struct instance *instance;
-    int blocks;
-    void (*kernel)(void *);
-    void *arguments;
-    const char *call;
-    uintptr_t origin;
+    struct kernel kernel;
     max_align_t copy[];
 };
 
@@ -23,21 +17,23 @@ struct stream {
     pthread_mutex_t lock;
     STAILQ_HEAD(, task) tasks;
     _Atomic uint64_t launched, finished;
+    const struct instance_ops *_Atomic ops; /* of the latest task; NULL before the first */
     _Atomic int status;
     _Atomic bool stopping;
     struct doorbell work, progress;
     pthread_t thread;
 };
 
-static void task_run(struct task *task, const struct stream *stream)
+static void task_run(struct task *task, struct stream *stream)
 {
-    struct instance *instance = task->instance;
-    if (inspecting())
-        inspect_acquire(task);
-    launch_run(instance, task->blocks, task->kernel, task->arguments, task->origin, task->call);
-    if (inspecting() && stream) {
-        inspect_release(stream);
-        inspect_release(&instance->tasks);
+    struct instance *instance = task->kernel.instance;
+    OPS_EVENT(instance->ops, acquire, task);
+    instance->ops->launch(&task->kernel);
+    if (stream) {
+        if (instance_status(instance))
+            stream_fail(stream, instance_status(instance));
+        OPS_EVENT(instance->ops, release, stream);
+        OPS_EVENT(instance->ops, release, &instance->tasks);
     }
     free(task);
     instance->tasks--;
@@ -96,12 +92,9 @@ void stream_launch(struct stream *stream, int blocks, void (*kernel)(void *), co
                     STREAM_ARGUMENTS_MAX);
 
     struct task *task = error_calloc(1, sizeof *task + bytes, call);
-    *task = (struct task){.instance = instance, .blocks = blocks, .kernel = kernel, .call = call};
-    task->arguments = bytes ? memcpy(task->copy, arguments, bytes) : (void *)arguments;
-    if (inspecting()) {
-        task->origin = inspect_origin();
-        inspect_release(task);
-    }
+    void *copy = bytes ? memcpy(task->copy, arguments, bytes) : (void *)arguments;
+    task->kernel = (struct kernel){instance, blocks, kernel, copy, call, call_return_address};
+    OPS_EVENT(instance->ops, release, task);
     instance->tasks++;
     if (!stream) {
         task_run(task, NULL);
@@ -112,6 +105,7 @@ void stream_launch(struct stream *stream, int blocks, void (*kernel)(void *), co
         stream_await(stream, finished + QUEUED_MOST / 2, call);
     pthread_mutex_lock(&stream->lock);
     STAILQ_INSERT_TAIL(&stream->tasks, task, entry);
+    stream->ops = instance->ops;
     stream->launched++;
     pthread_mutex_unlock(&stream->lock);
     doorbell_ring_surely(&stream->work);
@@ -125,8 +119,9 @@ int stream_synchronize(struct stream *stream, const char *call)
         return 0;
     block_refuse(call);
     stream_await(stream, stream->launched, call);
-    if (inspecting())
-        inspect_acquire(stream);
+    const struct instance_ops *ops = stream->ops;
+    if (ops)
+        OPS_EVENT(ops, acquire, stream);
     return atomic_exchange(&stream->status, 0);
 }
 

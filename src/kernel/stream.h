@@ -19,7 +19,8 @@ void stream_launch(struct stream *stream, int blocks, void (*kernel)(void *), co
 /* Makes the stream's next stream_synchronize() return this error. */
 void stream_fail(struct stream *stream, int status);
 
-/* Waits for all that was launched before. */
+/* Waits for all that was launched before. If an instance failed before one of those kernels had
+ * ended, it gives that status. */
 int stream_synchronize(struct stream *stream, const char *call);
 
 /* Synchronizes first. */

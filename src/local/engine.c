@@ -26,8 +26,9 @@ static void ring_set_ready(struct engine *engine, struct ring *ring, bool ready)
 
 static void work_run(struct engine *engine, const struct work *work)
 {
-    if (work->bytes)
-        engine_copy(engine, work->dest, work->source, work->bytes, work->doorbell);
+    if (engine->share.policy->status ||
+        (work->bytes && engine_copy(engine, work->dest, work->source, work->bytes, work->doorbell)))
+        return;
     if (work->word)
         atomic_apply(work->word, &work->op);
     if (work->word && work->doorbell)
@@ -139,19 +140,20 @@ void engine_close(struct engine *engine)
     pthread_join(engine->thread, NULL);
 }
 
-void engine_copy_large(struct engine *engine, void *dest, const void *source, size_t bytes,
-                       struct doorbell *peer)
+int engine_copy_large(struct engine *engine, void *dest, const void *source, size_t bytes,
+                      struct doorbell *peer)
 {
     if (engine->enabled)
         engine_start(engine);
-    share_copy(&engine->share, dest, source, bytes, peer,
-               engine->enabled ? &engine->doorbell : NULL);
+    return share_copy(&engine->share, dest, source, bytes, peer,
+                      engine->enabled ? &engine->doorbell : NULL);
 }
 
 static void ring_await(struct engine *engine, struct ring *ring, uint64_t finished,
                        const char *call)
 {
     struct wait wait = wait_begin(engine->share.policy, call);
+    wait.outlasts_failure = true;
     while (atomic_load_explicit(&ring->finished, memory_order_acquire) < finished)
         if (!ring_run(engine, ring, finished))
             wait_step(&wait);

@@ -54,17 +54,18 @@ void engine_open(struct engine *engine, struct space *space, const struct node *
 void engine_enable(struct engine *engine, enum choice choice);
 void engine_close(struct engine *engine);
 
-void engine_copy_large(struct engine *engine, void *dest, const void *source, size_t bytes,
-                       struct doorbell *peer);
+int engine_copy_large(struct engine *engine, void *dest, const void *source, size_t bytes,
+                      struct doorbell *peer);
 
-/* Copies now, with whatever help is idle. `peer` is the doorbell of the other PE, or NULL. */
-ALWAYS_INLINE void engine_copy(struct engine *engine, void *dest, const void *source, size_t bytes,
-                               struct doorbell *peer)
+/* Copies now, with whatever help is idle. `peer` is the doorbell of the other PE, or NULL. Gives
+ * 0, or the status of a failed instance, and then the copy may be incomplete. */
+ALWAYS_INLINE int engine_copy(struct engine *engine, void *dest, const void *source, size_t bytes,
+                              struct doorbell *peer)
 {
     if (UNLIKELY(bytes >= SHARE_FROM))
-        engine_copy_large(engine, dest, source, bytes, peer);
-    else
-        copy_bytes(dest, source, bytes);
+        return engine_copy_large(engine, dest, source, bytes, peer);
+    copy_bytes(dest, source, bytes);
+    return 0;
 }
 
 static inline bool ring_is_idle(const struct ring *ring)
@@ -78,7 +79,8 @@ static inline bool ring_is_idle(const struct ring *ring)
 void ring_push(struct engine *engine, struct ring *ring, const struct work *work, bool wake,
                const char *call);
 
-/* Returns when all that was pushed before the call is done. */
+/* Returns when all that was pushed before the call is done, or dropped because the instance has
+ * failed. Either way no buffer is in use any more. */
 void ring_drain(struct engine *engine, struct ring *ring, const char *call);
 
 /* The ring must be idle. */

@@ -106,12 +106,12 @@ static bool crowd_floods_caches(const struct node *node, const void *dest, size_
            size_multiply(bytes, (size_t)node->census->threads) >= STREAM_FROM;
 }
 
-void share_copy(const struct share *share, void *dest, const void *source, size_t bytes,
-                struct doorbell *peer, struct doorbell *engine)
+int share_copy(const struct share *share, void *dest, const void *source, size_t bytes,
+               struct doorbell *peer, struct doorbell *engine)
 {
     if (overlap(dest, source, bytes)) {
         memmove(dest, source, bytes);
-        return;
+        return 0;
     }
     const struct space *space = share->space;
     uint64_t to = space_export(space, dest, bytes), from = space_export(space, source, bytes);
@@ -126,7 +126,7 @@ void share_copy(const struct share *share, void *dest, const void *source, size_
             copy_streaming(dest, source, bytes);
         else
             copy_part(dest, source, bytes, 0, bytes);
-        return;
+        return 0;
     }
 
     struct share_job *job = &share->control->jobs[slot];
@@ -150,6 +150,12 @@ void share_copy(const struct share *share, void *dest, const void *source, size_
     size_t helped = chunks - job_work(job, dest, source, bytes, chunk);
     atomic_fetch_and(&share->control->offered, ~bit);
     struct wait wait = wait_begin(share->policy, NULL);
-    WAIT_UNTIL(&wait, atomic_load_explicit(&job->done, memory_order_acquire) == helped);
-    atomic_fetch_and(&share->control->taken, ~bit);
+    /* Only our own threads reach private memory. Another PE may die with a chunk in hand, or be
+     * still at it when we give up, so the slot then stays taken. */
+    wait.outlasts_failure = private;
+    int status =
+        WAIT_UNTIL(&wait, atomic_load_explicit(&job->done, memory_order_acquire) == helped);
+    if (!status)
+        atomic_fetch_and(&share->control->taken, ~bit);
+    return status;
 }

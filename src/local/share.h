@@ -35,9 +35,10 @@ struct share {
 };
 
 /* Copies `bytes`, at least SHARE_FROM. Sleepers on the doorbells, which may be NULL, are woken to
- * help: `peer` if it can reach both ranges, and `engine` always. */
-void share_copy(const struct share *share, void *dest, const void *source, size_t bytes,
-                struct doorbell *peer, struct doorbell *engine);
+ * help: `peer` if it can reach both ranges, and `engine` always. Gives 0, or the status with which
+ * the wait for a helper gave up. */
+int share_copy(const struct share *share, void *dest, const void *source, size_t bytes,
+               struct doorbell *peer, struct doorbell *engine);
 
 bool share_take_chunk(const struct share *share, uint64_t offered);
 

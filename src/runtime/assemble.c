@@ -1,9 +1,10 @@
 #include "runtime/assemble.h"
 
 #include "base/system.h"
+#include "check/checker.h"
 #include "collective/team.h"
 #include "core/context.h"
-#include "core/inspect.h"
+#include "runtime/ops.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -182,20 +183,16 @@ static int open_network(struct instance *instance, bool one_machine)
 
 static int open_checker(struct instance *instance, const struct runtime_plan *plan)
 {
-    struct checker_plan checking = {
-        instance->pe,     instance->npes,        checker_mode(&instance->settings),
-        &instance->space, instance->local_ranks, &instance->settings};
-    if (checking.mode)
-        inspect_enable();
     /* A program that sizes its heap may need every byte. */
-    if (checking.mode & CHECK_FAULTS && !plan->heap_bytes &&
+    if (checker_mode(&instance->settings) & CHECK_FAULTS && !plan->heap_bytes &&
         instance->settings.heap_size == SIZE_MAX)
         instance->space.heap.allocator.guard = ALLOCATOR_GRAIN;
-    return checker_open(&instance->checker, &checking);
+    return checker_open(instance);
 }
 
 int assemble_instance(struct instance *instance, const struct runtime_plan *plan)
 {
+    instance->ops = &instance_ops_direct;
     bool one_machine = true;
     int status = open_space(instance, plan, &one_machine);
     if (status)
@@ -214,7 +211,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     char *ready = error_calloc((size_t)instance->npes, 1, "init");
     status = link_gather(instance->link, "", 1, ready);
     free(ready);
-    if (status || (status = checker_start(instance->checker)))
+    if (status || (status = checker_start(checker_of(instance))))
         return status;
     node_take_stock(&instance->node);
     engine_enable(&instance->engine, instance->settings.engine_thread);
@@ -226,8 +223,9 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
 
 void assemble_dismantle(struct instance *instance)
 {
-    checker_close(instance->checker);
-    instance->checker = NULL;
+    checker_close(checker_of(instance));
+    instance->tool = NULL;
+    instance->ops = &instance_ops_direct;
     engine_close(&instance->engine);
     if (instance->transport)
         transport_close(instance->transport);

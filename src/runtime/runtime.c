@@ -7,9 +7,7 @@
 #include "collective/collective.h"
 #include "core/block.h"
 #include "core/context.h"
-#include "core/inspect.h"
 #include "gpu/gpu.h"
-#include "kernel/registry.h"
 #include "runtime/assemble.h"
 #include "runtime/rendezvous.h"
 
@@ -51,7 +49,7 @@ static void end_job(int status, const char *text)
 
 __attribute__((constructor)) static void install_error_hooks(void)
 {
-    static const struct error_hooks hooks = {whoami, end_job, inspect_add_line};
+    static const struct error_hooks hooks = {whoami, end_job, checker_add_line};
     error_install(&hooks);
 }
 
@@ -60,8 +58,8 @@ static void leave_link(struct instance *instance, int status)
     if (instance->link)
         link_leave(instance->link, status);
     instance->link = NULL;
-    if (instance->remote)
-        remote_stop(instance->remote);
+    if (instance->transport)
+        transport_stop(instance->transport);
 }
 
 static void report_heap(struct instance *instance)
@@ -76,16 +74,14 @@ static void report_heap(struct instance *instance)
 static void stop(struct instance *instance, const char *call)
 {
     struct wait wait = instance_wait(instance, call);
+    wait.outlasts_failure = true;
     WAIT_UNTIL(&wait, !instance->tasks);
-    if (inspecting())
-        inspect_acquire(&instance->tasks);
+    OPS_EVENT(instance->ops, acquire, &instance->tasks);
     gpu_close(instance, call);
     context_quiet_all(instance, call);
     team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
     report_heap(instance);
-    if (instance->front_close)
-        instance->front_close(instance);
-    registry_close(instance);
+    instance_run_at_close(instance);
     context_destroy_all(instance, call);
     instance_withdraw(instance);
     /* Our last messages may be needed until the others have left too. */
@@ -109,7 +105,7 @@ static void on_process_exit(int status, void *unused)
         }
         if (!status)
             context_quiet_all(instance, "exit");
-        trace_end(instance->checker);
+        trace_end(checker_of(instance));
         leave_link(instance, status & 0xff);
     }
 }
@@ -142,7 +138,7 @@ static void announce(const struct instance *instance, const char *call)
                    "memory on %d CPUs; network %s; engine thread %s",
                    instance->space.heap.bytes, (void *)instance->space.heap.start,
                    instance->space.segments[SEGMENT_GLOBALS].range.bytes, instance->space.count,
-                   instance->npes, instance->node.job_cpus, instance->remote ? "on" : "off",
+                   instance->npes, instance->node.job_cpus, instance->transport ? "on" : "off",
                    instance->engine.enabled ? "on" : "off");
 }
 
@@ -225,8 +221,8 @@ void runtime_leave(const char *call)
 void runtime_exit_all(int status, const char *call)
 {
     const struct instance *instance = instance_current(call);
-    trace_end(instance->checker);
-    status = report_status(instance->checker, status);
+    trace_end(checker_of(instance));
+    status = report_status(checker_of(instance), status);
     if (instance->link)
         link_end_job(instance->link, status, "");
     error_exit(status);

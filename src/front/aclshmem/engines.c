@@ -53,16 +53,14 @@ __attribute__((noinline)) static void move_with_flags(void *dst, const void *src
         return;
     }
     /* A submit of no bytes queues nothing that would wake the engine, so we finish the batch. */
-    if (inspecting())
-        inspect_empty_submit(context);
-    context_fence(context, call);
+    context_submit(context, call);
 }
 
 /* Each way out is a jump, so a plain transfer saves no registers here (udmabench). */
 void isomem_acl_move(void *dst, const void *src, size_t bytes, int pe, uint32_t qp, unsigned how,
                      const char *call)
 {
-    struct context *context = qp_context(qp, how, call);
+    struct context *context = qp_context(qp, how, call_enter(call, CALLER));
     if (UNLIKELY(how & ~(ISOMEM_ACL_ENGINE | ISOMEM_ACL_GET)))
         move_with_flags(dst, src, bytes, pe, context, how, call);
     else if (how & ISOMEM_ACL_GET)
@@ -74,7 +72,7 @@ void isomem_acl_move(void *dst, const void *src, size_t bytes, int pe, uint32_t 
 void isomem_acl_signal(void *dst, const void *src, size_t bytes, uint64_t *sig_addr, uint64_t value,
                        int pe, uint32_t qp, unsigned how, const char *call)
 {
-    struct context *context = qp_context(qp, how, call);
+    struct context *context = qp_context(qp, how, call_enter(call, CALLER));
     /* A later signal must not be overwritten by an earlier one that is still queued. */
     unsigned flags = qp_prepare(context, how, call) | RMA_NBI | RMA_ORDERED;
     call_put_signal(context, dst, src, bytes, sig_addr, value, SHMEM_SIGNAL_SET, pe, flags, call);
@@ -83,7 +81,7 @@ void isomem_acl_signal(void *dst, const void *src, size_t bytes, uint64_t *sig_a
 uint64_t isomem_acl_atomic(const void *dst, size_t bytes, enum isomem_acl_atomic kind,
                            uint64_t value, uint64_t cond, int pe, unsigned how, const char *call)
 {
-    struct context *context = qp_context(0, how, call);
+    struct context *context = qp_context(0, how, call_enter(call, CALLER));
     uint64_t old = 0;
     call_atomic(context, dst, (enum atomic_kind)kind, bytes, value, cond,
                 how & ISOMEM_ACL_GET ? &old : NULL, pe, qp_prepare(context, how, call), call);
@@ -92,7 +90,7 @@ uint64_t isomem_acl_atomic(const void *dst, size_t bytes, enum isomem_acl_atomic
 
 void isomem_acl_quiet(int pe, uint32_t qp, unsigned how, const char *call)
 {
-    struct context *context = qp_context(qp, how, call);
+    struct context *context = qp_context(qp, how, call_enter(call, CALLER));
     if (!(how & ISOMEM_ACL_ONE_PE)) {
         context_quiet(context, call);
         return;
@@ -105,12 +103,12 @@ void isomem_acl_quiet(int pe, uint32_t qp, unsigned how, const char *call)
 
 void isomem_acl_notify(uint32_t qp, const char *call)
 {
-    struct context *context = qp_context(qp, ISOMEM_ACL_SDMA, call);
+    struct context *context = qp_context(qp, ISOMEM_ACL_SDMA, call_enter(call, CALLER));
     notify_record(&front_current(call)->notifies[qp], context, call);
 }
 
 aclrtNotify aclshmemx_sdma_get_notify(uint32_t qp_idx)
 {
-    qp_context(qp_idx, ISOMEM_ACL_SDMA, __func__);
-    return (aclrtNotify)&front_current(__func__)->notifies[qp_idx];
+    qp_context(qp_idx, ISOMEM_ACL_SDMA, CALL);
+    return (aclrtNotify)&front_current(CALL)->notifies[qp_idx];
 }

@@ -19,19 +19,19 @@ static int device_check(int32_t device, const char *call)
         call, device < 0 ? error_set(ENODEV, "the device is %d; give 0 or more", device) : 0);
 }
 
-aclError aclrtSetDevice(int32_t device) { return device_check(device, __func__); }
-aclError aclrtResetDevice(int32_t device) { return device_check(device, __func__); }
+aclError aclrtSetDevice(int32_t device) { return device_check(device, CALL); }
+aclError aclrtResetDevice(int32_t device) { return device_check(device, CALL); }
 
-aclError aclrtCreateStream(aclrtStream *stream) { return call_stream_create(stream, __func__); }
+aclError aclrtCreateStream(aclrtStream *stream) { return call_stream_create(stream, CALL); }
 
 aclError aclrtSynchronizeStream(aclrtStream stream)
 {
-    return stream_synchronize((struct stream *)stream, __func__);
+    return stream_synchronize((struct stream *)stream, CALL);
 }
 
 aclError aclrtDestroyStream(aclrtStream stream)
 {
-    return stream_destroy((struct stream *)stream, __func__);
+    return stream_destroy((struct stream *)stream, CALL);
 }
 
 aclError aclrtMemcpy(void *dst, size_t dst_size, const void *src, size_t size, aclrtMemcpyKind kind)
@@ -46,13 +46,13 @@ aclError aclrtMemcpy(void *dst, size_t dst_size, const void *src, size_t size, a
                            dst ? "src" : "dst", size);
     else if (size)
         memmove(dst, src, size);
-    if (!status && inspecting())
-        inspect_copy(dst, src, size, __func__);
-    return error_report(__func__, status);
+    struct instance *instance = instance_find();
+    if (!status && instance)
+        OPS_EVENT(instance->ops, copied, instance, dst, src, size, CALL);
+    return error_report(CALL, status);
 }
 
 aclError aclrtWaitAndResetNotify(aclrtNotify notify, aclrtStream stream, uint32_t timeout)
 {
-    return notify_wait(notify_from(notify, __func__), (struct stream *)stream, timeout * SECOND,
-                       __func__);
+    return notify_wait(notify_from(notify, CALL), (struct stream *)stream, timeout * SECOND, CALL);
 }

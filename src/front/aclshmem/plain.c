@@ -4,32 +4,29 @@
 
 void *aclshmem_malloc(size_t size)
 {
-    return symmetric_allocate(&(struct heap_request){.bytes = size}, __func__);
+    return symmetric_allocate(&(struct heap_request){.bytes = size}, CALL);
 }
 
-void *aclshmem_calloc(size_t count, size_t size) { return call_calloc(count, size, __func__); }
-void *aclshmem_align(size_t alignment, size_t size)
-{
-    return call_align(alignment, size, __func__);
-}
-void aclshmem_free(void *ptr) { symmetric_free(ptr, __func__); }
+void *aclshmem_calloc(size_t count, size_t size) { return call_calloc(count, size, CALL); }
+void *aclshmem_align(size_t alignment, size_t size) { return call_align(alignment, size, CALL); }
+void aclshmem_free(void *ptr) { symmetric_free(ptr, CALL); }
 
-int aclshmem_my_pe(void) { return instance_current(__func__)->pe; }
-int aclshmem_n_pes(void) { return instance_current(__func__)->npes; }
-void *aclshmem_ptr(const void *dest, int pe) { return call_pointer(dest, pe, __func__); }
+int aclshmem_my_pe(void) { return instance_current(CALL)->pe; }
+int aclshmem_n_pes(void) { return instance_current(CALL)->npes; }
+void *aclshmem_ptr(const void *dest, int pe) { return call_pointer(dest, pe, CALL); }
 
-int aclshmem_team_my_pe(aclshmem_team_t team) { return call_team_my_pe(team, __func__); }
-int aclshmem_team_n_pes(aclshmem_team_t team) { return call_team_n_pes(team, __func__); }
-void aclshmem_team_destroy(aclshmem_team_t team) { call_team_destroy(team, __func__); }
+int aclshmem_team_my_pe(aclshmem_team_t team) { return call_team_my_pe(team, CALL); }
+int aclshmem_team_n_pes(aclshmem_team_t team) { return call_team_n_pes(team, CALL); }
+void aclshmem_team_destroy(aclshmem_team_t team) { call_team_destroy(team, CALL); }
 
 int aclshmem_team_get_config(aclshmem_team_t team, long config_mask, aclshmem_team_config_t *config)
 {
-    return call_team_get_config(team, config_mask, config, __func__);
+    return call_team_get_config(team, config_mask, config, CALL);
 }
 
 int aclshmem_team_translate_pe(aclshmem_team_t src_team, int src_pe, aclshmem_team_t dest_team)
 {
-    return call_team_translate(src_team, src_pe, dest_team, __func__);
+    return call_team_translate(src_team, src_pe, dest_team, CALL);
 }
 
 int aclshmem_team_split_strided(aclshmem_team_t parent_team, int start, int stride, int size,
@@ -37,7 +34,7 @@ int aclshmem_team_split_strided(aclshmem_team_t parent_team, int start, int stri
                                 aclshmem_team_t *new_team)
 {
     return call_team_split(parent_team, (struct triple){start, stride, size},
-                           (struct new_team){config, config_mask, new_team}, __func__);
+                           (struct new_team){config, config_mask, new_team}, CALL);
 }
 
 int aclshmem_team_split_2d(aclshmem_team_t parent_team, int xrange,
@@ -47,16 +44,16 @@ int aclshmem_team_split_2d(aclshmem_team_t parent_team, int xrange,
 {
     return call_team_split_2d(parent_team, xrange,
                               (struct new_team){xaxis_config, xaxis_mask, xaxis_team},
-                              (struct new_team){yaxis_config, yaxis_mask, yaxis_team}, __func__);
+                              (struct new_team){yaxis_config, yaxis_mask, yaxis_team}, CALL);
 }
 
 int aclshmem_team_sync(aclshmem_team_t team)
 {
-    collective_sync(team_from(team, __func__), __func__);
+    collective_sync(team_from(team, CALL), CALL);
     return 0;
 }
 
-void aclshmem_sync_all(void) { collective_sync(team_from(SHMEM_TEAM_WORLD, __func__), __func__); }
+void aclshmem_sync_all(void) { collective_sync(team_from(SHMEM_TEAM_WORLD, CALL), CALL); }
 
 /* Beside another engine, MTE has a context of its own. */
 static void mte_quiet(const char *call)
@@ -69,28 +66,28 @@ static void mte_quiet(const char *call)
 
 void aclshmem_fence(void)
 {
-    mte_quiet(__func__);
-    context_fence(context_default(__func__), __func__);
+    mte_quiet(CALL);
+    context_fence(context_default(CALL), CALL);
 }
 
 void aclshmem_quiet(void)
 {
-    mte_quiet(__func__);
-    context_quiet(context_default(__func__), __func__);
+    mte_quiet(CALL);
+    context_quiet(context_default(CALL), CALL);
 }
 
 void aclshmem_barrier_all(void)
 {
-    mte_quiet(__func__);
-    call_barrier_all(__func__);
+    mte_quiet(CALL);
+    call_barrier_all(CALL);
 }
 
 uint64_t aclshmem_signal_fetch(const uint64_t *sig_addr)
 {
-    return call_signal_fetch(sig_addr, __func__);
+    return call_signal_fetch(sig_addr, CALL);
 }
 
 uint64_t aclshmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value)
 {
-    return call_signal_wait(sig_addr, cmp, cmp_value, __func__);
+    return call_signal_wait(sig_addr, cmp, cmp_value, CALL);
 }

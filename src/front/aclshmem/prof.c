@@ -44,7 +44,7 @@ void isomem_acl_prof_end(int frame)
 
 aclshmemx_prof_t aclshmemx_prof_take(int block, int frame)
 {
-    struct frame *sums = frame_of(block, frame, __func__);
+    struct frame *sums = frame_of(block, frame, CALL);
     return (aclshmemx_prof_t){atomic_exchange(&sums->nanoseconds, 0),
                               atomic_exchange(&sums->calls, 0)};
 }

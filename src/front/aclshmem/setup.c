@@ -82,7 +82,7 @@ int aclshmemx_set_qp_num(data_op_engine_type_t engine, uint32_t qp_num)
     pthread_mutex_lock(&process.lock);
     int status = counts_set(engine, qp_num);
     pthread_mutex_unlock(&process.lock);
-    return error_report(__func__, status);
+    return error_report(CALL, status);
 }
 
 /* No call touches a workspace, so there is nothing to keep. */
@@ -96,10 +96,10 @@ int aclshmemx_set_udma_config(uint64_t offset, uint32_t ub_size, uint32_t sync_i
     else if (offset % ISOMEM_ACL_WORKSPACE)
         status = error_set(EINVAL, "the offset is %" PRIu64 "; align it to %d bytes", offset,
                            ISOMEM_ACL_WORKSPACE);
-    return error_report(__func__, status);
+    return error_report(CALL, status);
 }
 
-int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id) { return call_get_uniqueid(id, __func__); }
+int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id) { return call_get_uniqueid(id, CALL); }
 
 static int attr_check(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr)
 {
@@ -148,6 +148,7 @@ static void pairs_open(struct queue_pairs *pairs, uint32_t count, struct instanc
                        struct context_plan plan, const char *call)
 {
     for (pairs->count = 0; pairs->count < count; pairs->count++) {
+        plan.qp_index = (int)pairs->count;
         pairs->contexts[pairs->count] = context_create(instance, &plan);
         if (!pairs->contexts[pairs->count])
             error_fatal(call, "%s", error_text());
@@ -172,26 +173,23 @@ static void front_open(struct instance *instance, const struct runtime_plan *pla
     else
         pairs_open(&engines[ISOMEM_ACL_MTE], 1, instance, (struct context_plan){.direct = true},
                    plan->call);
-    pairs_open(&engines[ISOMEM_ACL_SDMA], sdma, instance, (struct context_plan){0}, plan->call);
+    pairs_open(&engines[ISOMEM_ACL_SDMA], sdma, instance, (struct context_plan){.qp_kind = QP_SDMA},
+               plan->call);
     pairs_open(&engines[ISOMEM_ACL_UDMA], udma, instance,
-               (struct context_plan){.networked = plan->networked}, plan->call);
-    for (uint32_t i = 0; i < sdma; i++)
-        inspect_qp(engines[ISOMEM_ACL_SDMA].contexts[i], false, (int)i);
-    for (uint32_t i = 0; i < udma; i++)
-        inspect_qp(engines[ISOMEM_ACL_UDMA].contexts[i], true, (int)i);
+               (struct context_plan){.networked = plan->networked, .qp_kind = QP_UDMA}, plan->call);
     instance->front = front;
-    instance->front_close = front_close;
+    instance_at_close(instance, front_close);
 }
 
 int aclshmemx_init_attr(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr)
 {
-    struct runtime_plan plan = {.call = __func__};
+    struct runtime_plan plan = {.call = CALL};
     struct settings settings;
     int status = attr_check(how, attr);
     if (!status)
         status = plan_meeting(&plan, how, attr, &settings);
     if (status)
-        return error_report(__func__, status);
+        return error_report(CALL, status);
 
     data_op_engine_type_t engines = attr->option_attr.data_op_engine_type | ACLSHMEM_DATA_OP_MTE;
     struct qp_counts counts = counts_freeze();
@@ -216,8 +214,8 @@ int aclshmemx_init_attr(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *
 
 int aclshmem_finalize(void)
 {
-    runtime_leave(__func__);
+    runtime_leave(CALL);
     return 0;
 }
 
-void aclshmem_global_exit(int status) { runtime_exit_all(status, __func__); }
+void aclshmem_global_exit(int status) { runtime_exit_all(status, CALL); }

@@ -6,9 +6,8 @@
 #define DEFINE(result, name, op, T, parameters, arguments)                                         \
     result aclshmem##name parameters                                                               \
     {                                                                                              \
-        __attribute__((unused)) shmem_ctx_t ctx = SHMEM_CTX_DEFAULT;                               \
-        const char *call = __func__;                                                               \
-        BODY##op(T);                                                                               \
+        const struct routine self = SELF("aclshmem" #name, T, SHMEM_CTX_DEFAULT);                  \
+        return (result)BODY##op(T);                                                                \
     }
 
 ISOMEM_CONTEXT_ROUTINES(DEFINE)

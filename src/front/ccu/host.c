@@ -1,21 +1,21 @@
 /* <ccu.h>: endpoints, memory, channels and launches. */
 #include "front/ccu/result.h"
-#include "kernel/schedule.h"
+#include "front/ccu/schedule.h"
 
 CcuResult HcommEndpointCreate(uint32_t die, EndpointHandle *endpoint)
 {
     if (!endpoint)
-        return ccu_refuse_null("the place for the handle", __func__);
+        return ccu_refuse_null("the place for the handle", CALL);
     *endpoint = 0;
-    return ccu_report(__func__, endpoint_create(die, endpoint, __func__));
+    return ccu_report(CALL, endpoint_create(die, endpoint, CALL));
 }
 
 CcuResult HcommEndpointDestroy(EndpointHandle endpoint)
 {
     if (ccu_is_recording())
-        return ccu_report(__func__, error_set(EINVAL, "a kernel's function only records; destroy "
-                                                      "the endpoint after the registration"));
-    return ccu_report(__func__, schedule_destroy_endpoint(endpoint, __func__));
+        return ccu_report(CALL, error_set(EINVAL, "a kernel's function only records; destroy "
+                                                  "the endpoint after the registration"));
+    return ccu_report(CALL, schedule_destroy_endpoint(endpoint, CALL));
 }
 
 CcuResult HcommMemReg(EndpointHandle endpoint, void *address, uint64_t size)
@@ -24,25 +24,25 @@ CcuResult HcommMemReg(EndpointHandle endpoint, void *address, uint64_t size)
     struct die_endpoint *found = registry_find(endpoint, REGISTRY_ENDPOINT);
     int status = found ? endpoint_register(found, address, size) : -ENOENT;
     registry_unlock();
-    return ccu_report(__func__, status);
+    return ccu_report(CALL, status);
 }
 
 CcuResult HcommChannelCreate(EndpointHandle endpoint, int pe, ChannelHandle *channel)
 {
     if (!channel)
-        return ccu_refuse_null("the place for the handle", __func__);
+        return ccu_refuse_null("the place for the handle", CALL);
     *channel = 0;
     registry_lock();
     struct die_endpoint *found = registry_find(endpoint, REGISTRY_ENDPOINT);
-    int status = found ? channel_open(found, pe, channel, __func__) : -ENOENT;
+    int status = found ? channel_open(found, pe, channel, CALL) : -ENOENT;
     registry_unlock();
-    return ccu_report(__func__, status);
+    return ccu_report(CALL, status);
 }
 
 CcuResult HcommChannelGetStatus(ChannelHandle channel, CcuChannelStatus *status)
 {
     if (!status)
-        return ccu_refuse_null("the place for the status", __func__);
+        return ccu_refuse_null("the place for the status", CALL);
     registry_lock();
     const struct channel *found = registry_find(channel, REGISTRY_CHANNEL);
     struct instance *instance = found ? found->registered.instance : NULL;
@@ -50,17 +50,17 @@ CcuResult HcommChannelGetStatus(ChannelHandle channel, CcuChannelStatus *status)
     registry_unlock();
     *status = ready ? CCU_CHANNEL_READY : CCU_CHANNEL_CONNECTING;
     if (instance && !ready)
-        instance_poll(instance, __func__);
-    return ccu_report(__func__, instance ? 0 : -ENOENT);
+        instance_poll(instance, CALL);
+    return ccu_report(CALL, instance ? instance_status(instance) : -ENOENT);
 }
 
 CcuResult HcommCcuKernelLaunch(CcuKernelHandle kernel, const uint64_t *arguments, uint32_t count,
                                void *stream)
 {
-    return ccu_report(__func__, schedule_launch(kernel, arguments, count, stream, __func__));
+    return ccu_report(CALL, schedule_launch(kernel, arguments, count, stream, CALL));
 }
 
 CcuResult HcommCcuKernelDestroy(CcuKernelHandle kernel)
 {
-    return ccu_report(__func__, schedule_destroy(kernel, __func__));
+    return ccu_report(CALL, schedule_destroy(kernel, CALL));
 }

@@ -1,6 +1,6 @@
 /* <ccu.h>: registering a kernel, and the calls of its function. */
 #include "front/ccu/result.h"
-#include "kernel/schedule.h"
+#include "front/ccu/schedule.h"
 
 _Static_assert(CCU_BUFFER_SIZE == SCHEDULE_BUFFER_BYTES, "the header states the core's size");
 _Static_assert((int)CCU_MAX == OP_MAX && (int)CCU_REDUCE_MAX == REDUCE_MAX &&
@@ -15,18 +15,18 @@ CcuResult HcommCcuKernelRegister(CcuResult (*function)(CcuKernelArg), CcuKernelA
                                  CcuKernelHandle *kernel)
 {
     if (!function || !kernel)
-        return ccu_refuse_null(function ? "the place for the handle" : "the function", __func__);
+        return ccu_refuse_null(function ? "the place for the handle" : "the function", CALL);
     *kernel = 0;
-    struct schedule *outer = recording, *schedule = schedule_begin(__func__);
+    struct schedule *outer = recording, *schedule = schedule_begin(CALL);
     recording = schedule;
     CcuResult result = function(argument);
     recording = outer;
     if (result != CCU_SUCCESS && !schedule->status) {
         schedule_discard(schedule);
-        error_warn(__func__, "the kernel's function returned %d", (int)result);
+        error_warn(CALL, "the kernel's function returned %d", (int)result);
         return result;
     }
-    return ccu_report(__func__, schedule_finish(schedule, kernel));
+    return ccu_report(CALL, schedule_finish(schedule, kernel));
 }
 
 static CcuResult refuse_outside(const char *call)
@@ -78,34 +78,34 @@ static CcuVariable record_value(struct operation operation, const char *call)
 
 CcuVariable CcuArgument(uint32_t index)
 {
-    return record_value((struct operation){OP_ARGUMENT, .value = index}, __func__);
+    return record_value((struct operation){OP_ARGUMENT, .value = index}, CALL);
 }
 
 CcuVariable CcuConstant(uint64_t value)
 {
-    return record_value((struct operation){OP_CONSTANT, .value = value}, __func__);
+    return record_value((struct operation){OP_CONSTANT, .value = value}, CALL);
 }
 
 CcuVariable CcuCompute(CcuVariable left, CcuOperator op, CcuVariable right)
 {
     if ((unsigned)op > CCU_MAX) {
-        refuse(error_set(EINVAL, "%d is not a CcuOperator", (int)op), __func__);
+        refuse(error_set(EINVAL, "%d is not a CcuOperator", (int)op), CALL);
         return (CcuVariable){0};
     }
     return record_value((struct operation){(enum opcode)op, .left = left.id, .right = right.id},
-                        __func__);
+                        CALL);
 }
 
 CcuResult CcuAssign(CcuVariable dest, CcuVariable source)
 {
-    return record((struct operation){OP_ASSIGN, .result = dest.id, .left = source.id}, __func__);
+    return record((struct operation){OP_ASSIGN, .result = dest.id, .left = source.id}, CALL);
 }
 
-CcuEvent CcuEventCreate(void) { return (CcuEvent){create(OPERAND_EVENT, __func__)}; }
+CcuEvent CcuEventCreate(void) { return (CcuEvent){create(OPERAND_EVENT, CALL)}; }
 
 CcuLocalAddr CcuBufferCreate(void)
 {
-    uint64_t buffer = create(OPERAND_BUFFER, __func__);
+    uint64_t buffer = create(OPERAND_BUFFER, CALL);
     return (CcuLocalAddr){buffer ? CcuConstant(0) : (CcuVariable){0}, buffer};
 }
 
@@ -131,21 +131,19 @@ static struct operation transfer(enum opcode code, ChannelHandle channel, struct
 CcuResult CcuWrite(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr source, CcuVariable len,
                    CcuEvent event, uint16_t mask)
 {
-    return record(transfer(OP_WRITE, channel, remote(dest), local(source), len, event, mask),
-                  __func__);
+    return record(transfer(OP_WRITE, channel, remote(dest), local(source), len, event, mask), CALL);
 }
 
 CcuResult CcuRead(ChannelHandle channel, CcuLocalAddr dest, CcuRemoteAddr source, CcuVariable len,
                   CcuEvent event, uint16_t mask)
 {
-    return record(transfer(OP_READ, channel, local(dest), remote(source), len, event, mask),
-                  __func__);
+    return record(transfer(OP_READ, channel, local(dest), remote(source), len, event, mask), CALL);
 }
 
 CcuResult CcuLocalCopy(CcuLocalAddr dest, CcuLocalAddr source, CcuVariable len, CcuEvent event,
                        uint16_t mask)
 {
-    return record(transfer(OP_COPY, 0, local(dest), local(source), len, event, mask), __func__);
+    return record(transfer(OP_COPY, 0, local(dest), local(source), len, event, mask), CALL);
 }
 
 CcuResult CcuWriteReduce(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr source,
@@ -159,32 +157,32 @@ CcuResult CcuWriteReduce(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr
                                 (int)type,
                                 half ? "16-bit floats have only CCU_REDUCE_SUM"
                                      : "give a CcuDataType and then a CcuReduceOp"),
-                      __func__);
+                      CALL);
     struct operation operation =
         transfer(OP_REDUCE, channel, remote(dest), local(source), len, event, mask);
     int core_type = half ? REDUCE_HALF + (int)type - CCU_TYPE_HALF : (int)type;
-    operation.reducer = reducer_find(core_type, (int)op, __func__);
-    return record(operation, __func__);
+    operation.reducer = reducer_find(core_type, (int)op, CALL);
+    return record(operation, CALL);
 }
 
 CcuResult CcuEventWait(CcuEvent event, uint16_t mask)
 {
-    return record((struct operation){OP_EVENT_WAIT, mask, .event = event.id}, __func__);
+    return record((struct operation){OP_EVENT_WAIT, mask, .event = event.id}, CALL);
 }
 
 CcuResult CcuNotifyRecord(ChannelHandle channel, uint32_t index)
 {
-    return record((struct operation){OP_NOTIFY, .value = index, .channel = channel}, __func__);
+    return record((struct operation){OP_NOTIFY, .value = index, .channel = channel}, CALL);
 }
 
 CcuResult CcuNotifyWait(ChannelHandle channel, uint32_t index)
 {
-    return record((struct operation){OP_NOTIFY_WAIT, .value = index, .channel = channel}, __func__);
+    return record((struct operation){OP_NOTIFY_WAIT, .value = index, .channel = channel}, CALL);
 }
 
 CcuVariable CcuLoopBegin(CcuVariable count)
 {
-    return record_value((struct operation){OP_LOOP, .left = count.id}, __func__);
+    return record_value((struct operation){OP_LOOP, .left = count.id}, CALL);
 }
 
-CcuResult CcuLoopEnd(void) { return record((struct operation){.code = OP_END}, __func__); }
+CcuResult CcuLoopEnd(void) { return record((struct operation){.code = OP_END}, CALL); }

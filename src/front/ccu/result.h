@@ -1,7 +1,7 @@
 /* From the core's errors to CCU's. */
 #pragma once
 
-#include "base/error.h"
+#include "core/instance.h"
 
 #include <ccu.h>
 #include <errno.h>
@@ -21,6 +21,9 @@ static inline CcuResult ccu_result(int status)
 
 static inline CcuResult ccu_report(const char *call, int status)
 {
+    const struct instance *instance = instance_find();
+    if (status && instance && instance_status(instance))
+        return CCU_E_FAILED;
     return ccu_result(error_report(call, status));
 }
 

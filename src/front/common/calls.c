@@ -34,24 +34,48 @@ __attribute__((noinline)) static void get_in_general(void *dest, const void *sou
     rma_get(context_default(call), dest, source, bytes, pe, flags, call);
 }
 
-void call_put(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
-              const char *call)
+ALWAYS_INLINE void put(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
+                       const char *name, const void *return_address)
 {
     void *mapped = find_quickly(dest, source, bytes, pe);
     if (LIKELY(mapped))
         copy_bytes(mapped, source, bytes);
     else
-        put_in_general(dest, source, bytes, pe, flags, call);
+        put_in_general(dest, source, bytes, pe, flags, call_enter(name, return_address));
 }
 
-void call_get(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
-              const char *call)
+ALWAYS_INLINE void get(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
+                       const char *name, const void *return_address)
 {
     const void *mapped = find_quickly(source, dest, bytes, pe);
     if (LIKELY(mapped))
         copy_bytes(dest, mapped, bytes);
     else
-        get_in_general(dest, source, bytes, pe, flags, call);
+        get_in_general(dest, source, bytes, pe, flags, call_enter(name, return_address));
+}
+
+void call_put(void *dest, const void *source, size_t bytes, int pe, const char *name,
+              const void *return_address)
+{
+    put(dest, source, bytes, pe, RMA_BLOCKING, name, return_address);
+}
+
+void call_put_nbi(void *dest, const void *source, size_t bytes, int pe, const char *name,
+                  const void *return_address)
+{
+    put(dest, source, bytes, pe, RMA_NBI, name, return_address);
+}
+
+void call_get(void *dest, const void *source, size_t bytes, int pe, const char *name,
+              const void *return_address)
+{
+    get(dest, source, bytes, pe, RMA_BLOCKING, name, return_address);
+}
+
+void call_get_nbi(void *dest, const void *source, size_t bytes, int pe, const char *name,
+                  const void *return_address)
+{
+    get(dest, source, bytes, pe, RMA_NBI, name, return_address);
 }
 
 void call_atomic(struct context *context, const void *word, enum atomic_kind kind, size_t bytes,
@@ -78,13 +102,12 @@ void call_strided(struct context *context, bool put, void *dest, const void *sou
     (put ? rma_put_strided : rma_get_strided)(context, dest, source, &shape, pe, call);
 }
 
-static uint64_t signal_wait(const uint64_t *sig_addr, int cmp, uint64_t value, bool block,
+static uint64_t signal_wait(const uint64_t *sig_addr, int cmp, uint64_t value, bool blocking,
                             const char *call)
 {
-    uint64_t seen;
-    wait_until_one(
-        &(struct wait_until){sig_addr, 1, NULL, sizeof value, false, cmp, &value, 0, block, call},
-        &seen);
+    uint64_t seen = 0;
+    wait_until(&(struct wait_until){call, UNTIL_ONE, blocking, sig_addr, 1, sizeof value, false,
+                                    cmp, &value, .seen = &seen});
     return seen;
 }
 
@@ -99,11 +122,12 @@ uint64_t call_signal_wait(uint64_t *sig_addr, int cmp, uint64_t value, const cha
 }
 
 int call_exchange(struct team *team, enum step step, void *dest, const void *source, size_t count,
-                  size_t size, ptrdiff_t dest_stride, ptrdiff_t source_stride, const char *call)
+                  size_t size, enum element_type type, ptrdiff_t dest_stride,
+                  ptrdiff_t source_stride, const char *call)
 {
     collective_run(team, &(struct collective){step, call, dest, source, count, size, dest_stride,
-                                              .source_stride = source_stride});
-    return 0;
+                                              .source_stride = source_stride, .element = type});
+    return instance_status(team->instance);
 }
 
 int call_reduce(struct team *team, enum step step, void *dest, const void *source, size_t count,
@@ -111,15 +135,16 @@ int call_reduce(struct team *team, enum step step, void *dest, const void *sourc
 {
     collective_run(team,
                    &(struct collective){step, call, dest, source, count, .type = type, .op = op});
-    return 0;
+    return instance_status(team->instance);
 }
 
-int call_broadcast(struct team *team, void *dest, const void *source, size_t bytes, int root,
-                   bool skip_root, const char *call)
+int call_broadcast(struct team *team, void *dest, const void *source, size_t bytes,
+                   enum element_type type, int root, bool skip_root, const char *call)
 {
-    collective_run(team, &(struct collective){STEP_BROADCAST, call, dest, source, bytes, 1,
-                                              .root = root, .skip_root = skip_root});
-    return 0;
+    collective_run(team,
+                   &(struct collective){STEP_BROADCAST, call, dest, source, bytes, 1, .root = root,
+                                        .skip_root = skip_root, .element = type});
+    return instance_status(team->instance);
 }
 
 void call_barrier_all(const char *call)

@@ -5,11 +5,10 @@
 #include "core/wait_until.h"
 #include "front/common/handles.h"
 
-/* On the default context. */
-void call_put(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
-              const char *call);
-void call_get(void *dest, const void *source, size_t bytes, int pe, unsigned flags,
-              const char *call);
+/* On the default context. They leave call_enter() to their slow way. */
+typedef void call_transfer(void *dest, const void *source, size_t bytes, int pe, const char *name,
+                           const void *return_address);
+call_transfer call_put, call_put_nbi, call_get, call_get_nbi;
 
 /* Values travel as the bits of their type, in the low bytes. */
 void call_atomic(struct context *context, const void *word, enum atomic_kind kind, size_t bytes,
@@ -28,13 +27,14 @@ void call_strided(struct context *context, bool put, void *dest, const void *sou
 uint64_t call_signal_fetch(const uint64_t *sig_addr, const char *call);
 uint64_t call_signal_wait(uint64_t *sig_addr, int cmp, uint64_t value, const char *call);
 
-/* These three return 0. */
+/* These three give 0, or the status of a failed instance. */
 int call_exchange(struct team *team, enum step step, void *dest, const void *source, size_t count,
-                  size_t size, ptrdiff_t dest_stride, ptrdiff_t source_stride, const char *call);
+                  size_t size, enum element_type type, ptrdiff_t dest_stride,
+                  ptrdiff_t source_stride, const char *call);
 int call_reduce(struct team *team, enum step step, void *dest, const void *source, size_t count,
                 int type, int op, const char *call);
-int call_broadcast(struct team *team, void *dest, const void *source, size_t bytes, int root,
-                   bool skip_root, const char *call);
+int call_broadcast(struct team *team, void *dest, const void *source, size_t bytes,
+                   enum element_type type, int root, bool skip_root, const char *call);
 
 void call_barrier_all(const char *call);
 void *call_pointer(const void *address, int pe, const char *call);

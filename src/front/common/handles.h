@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collective/collective.h"
-#include "core/inspect.h"
+#include "core/block.h"
 #include "core/rma.h"
 
 #include <isomem/handles.h>
@@ -11,20 +11,19 @@ static inline struct context *context_from(shmem_ctx_t ctx, const char *call)
 {
     if (ctx == SHMEM_CTX_DEFAULT)
         return context_default(call);
-    instance_current(call);
+    struct instance *instance = instance_current(call);
     if (UNLIKELY(ctx == SHMEM_CTX_INVALID))
         error_fatal(call, "the context is SHMEM_CTX_INVALID; check that its creation succeeded");
-    if (inspecting())
-        inspect_handle(ctx, call);
+    OPS_EVENT(instance->ops, handle_used, instance, ctx, call);
     return (struct context *)ctx;
 }
 
 /* NULL for the invalid team. */
 static inline struct team *team_or_null(shmem_team_t team, const char *call)
 {
-    const struct teams *teams = instance_current(call)->teams;
-    if (inspecting())
-        inspect_handle(team, call);
+    struct instance *instance = instance_current(call);
+    const struct teams *teams = instance->teams;
+    OPS_EVENT(instance->ops, handle_used, instance, team, call);
     return team == SHMEM_TEAM_WORLD    ? teams->world
            : team == SHMEM_TEAM_SHARED ? teams->shared
                                        : (struct team *)team;

@@ -8,63 +8,59 @@
 
 int shmemx_cuda_init(int device, size_t heap_size)
 {
-    return gpu_open(&(struct gpu_request){device, .heap_bytes = heap_size}, __func__);
+    return gpu_open(&(struct gpu_request){device, .heap_bytes = heap_size}, CALL);
 }
-void *shmemx_cuda_malloc(size_t size) { return gpu_allocate(size, __func__); }
-void *shmemx_cuda_malloc_host(size_t size) { return gpu_allocate_host(size, __func__); }
-void shmemx_cuda_free(void *ptr) { gpu_free(ptr, __func__); }
+void *shmemx_cuda_malloc(size_t size) { return gpu_allocate(size, CALL); }
+void *shmemx_cuda_malloc_host(size_t size) { return gpu_allocate_host(size, CALL); }
+void shmemx_cuda_free(void *ptr) { gpu_free(ptr, CALL); }
 
-void *shmemx_cuda_ptr(const void *dest, int pe)
-{
-    return gpu_pointer(gpu_current(__func__), dest, pe);
-}
+void *shmemx_cuda_ptr(const void *dest, int pe) { return gpu_pointer(gpu_current(CALL), dest, pe); }
 
 shmemx_cuda_team_t shmemx_cuda_team(shmem_team_t team)
 {
-    return stream_ops_team(team_or_null(team, __func__), __func__);
+    return stream_ops_team(team_or_null(team, CALL), CALL);
 }
 
 void shmemx_cuda_putmem(void *dest, const void *source, size_t nelems, int pe,
                         struct CUstream_st *stream)
 {
-    stream_ops_copy(true, dest, source, nelems, pe, stream, __func__);
+    stream_ops_copy(true, dest, source, nelems, pe, stream, CALL);
 }
 
 void shmemx_cuda_getmem(void *dest, const void *source, size_t nelems, int pe,
                         struct CUstream_st *stream)
 {
-    stream_ops_copy(false, dest, source, nelems, pe, stream, __func__);
+    stream_ops_copy(false, dest, source, nelems, pe, stream, CALL);
 }
 
 void shmemx_cuda_signal(uint64_t *sig_addr, uint64_t signal, int sig_op, int pe,
                         struct CUstream_st *stream)
 {
     stream_ops_step((struct gpu_step){GPU_SIGNAL, sig_op, pe, sig_addr, .value = signal}, stream,
-                    __func__);
+                    CALL);
 }
 
 void shmemx_cuda_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value,
                                    struct CUstream_st *stream)
 {
-    stream_ops_step((struct gpu_step){GPU_WAIT, cmp, .word = sig_addr, cmp_value}, stream,
-                    __func__);
+    stream_ops_step((struct gpu_step){GPU_WAIT, cmp, .word = sig_addr, cmp_value}, stream, CALL);
 }
 
 void shmemx_cuda_barrier(shmem_team_t team, struct CUstream_st *stream)
 {
-    shmemx_cuda_team_t members = stream_ops_team(team_from(team, __func__), __func__);
-    stream_ops_step((struct gpu_step){GPU_BARRIER, .team = members}, stream, __func__);
+    shmemx_cuda_team_t members = stream_ops_team(team_from(team, CALL), CALL);
+    stream_ops_step((struct gpu_step){GPU_BARRIER, .team = members}, stream, CALL);
 }
 
 void shmemx_cuda_notify_record(int notify, struct CUstream_st *stream)
 {
-    stream_ops_step((struct gpu_step){GPU_NOTIFY_RECORD, .operation = notify}, stream, __func__);
+    stream_ops_step((struct gpu_step){GPU_NOTIFY_RECORD, .operation = notify}, stream, CALL);
 }
 
 void shmemx_cuda_notify_wait(int notify, double timeout, struct CUstream_st *stream)
 {
-    uint64_t limit = (uint64_t)timeout_from(timeout, __func__);
-    stream_ops_step((struct gpu_step){GPU_NOTIFY_WAIT, notify, .value = limit}, stream, __func__);
+    uint64_t limit = (uint64_t)timeout_from(timeout, CALL);
+    stream_ops_step((struct gpu_step){GPU_NOTIFY_WAIT, notify, .value = limit}, stream, CALL);
 }
 
 void isomem_cuda_register_1(struct isomem_cuda_module *module) { module_add(module); }

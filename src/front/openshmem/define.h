@@ -13,20 +13,18 @@
 
 /* ROUTINE(int, shmem_x, (void)) { ... }, in which CALL is "shmem_x". */
 #define ROUTINE(result, name, parameters) ALIAS(name) result p##name parameters
-#define CALL (&__func__[1])
 
-/* For the lists of <isomem/routines.h>. */
+/* For the lists of <isomem/routines.h>. Returning a void expression is a GNU extension. */
 #define DEFINE(result, name, op, T, parameters, arguments)                                         \
     ROUTINE(result, shmem##name, parameters)                                                       \
     {                                                                                              \
-        __attribute__((unused)) shmem_ctx_t ctx = SHMEM_CTX_DEFAULT;                               \
-        const char *call = CALL;                                                                   \
-        BODY##op(T);                                                                               \
+        const struct routine self = SELF("shmem" #name, T, SHMEM_CTX_DEFAULT);                     \
+        return (result)BODY##op(T);                                                                \
     }
 
 #define DEFINE_WITH_CONTEXT(result, name, op, T, parameters, arguments)                            \
     ROUTINE(result, shmem_ctx##name, (shmem_ctx_t ctx, ISOMEM_UNPACK parameters))                  \
     {                                                                                              \
-        const char *call = CALL;                                                                   \
-        BODY##op(T);                                                                               \
+        const struct routine self = SELF("shmem_ctx" #name, T, ctx);                               \
+        return (result)BODY##op(T);                                                                \
     }

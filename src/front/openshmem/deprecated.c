@@ -5,11 +5,43 @@
 
 #include <stdlib.h>
 
-static size_t checked_count(int nreduce, const char *call)
+/* An active set has a team of its own, so the caller's work arrays are not needed. */
+struct active_set {
+    int start, log_stride, size;
+    const void *sync, *work;
+};
+
+/* NULL if the instance has failed. */
+static struct team *set_team(struct active_set set, const char *call)
 {
+    return team_of_active_set(set.start, set.log_stride, set.size, call);
+}
+
+static void set_exchange(struct routine routine, struct active_set set, enum step step, void *dest,
+                         const void *source, ptrdiff_t dest_stride, ptrdiff_t source_stride,
+                         size_t count)
+{
+    struct team *team = set_team(set, routine_enter(routine));
+    if (team)
+        routine_exchange(routine, team, step, dest, source, dest_stride, source_stride, count);
+}
+
+static void set_broadcast(struct routine routine, struct active_set set, void *dest,
+                          const void *source, size_t count, int root)
+{
+    struct team *team = set_team(set, routine_enter(routine));
+    if (team)
+        routine_broadcast(routine, team, dest, source, count, root, true);
+}
+
+static void set_reduce(struct routine routine, struct active_set set, int op, int type, void *dest,
+                       const void *source, int nreduce)
+{
+    struct team *team = set_team(set, routine_enter(routine));
     if (nreduce < 0)
-        error_fatal(call, "nreduce is %d; it must not be negative", nreduce);
-    return (size_t)nreduce;
+        error_fatal(routine.name, "nreduce is %d; it must not be negative", nreduce);
+    if (team)
+        call_reduce(team, STEP_REDUCE, dest, source, (size_t)nreduce, type, op, routine.name);
 }
 
 /* clang-format off */
@@ -21,38 +53,46 @@ static size_t checked_count(int nreduce, const char *call)
 #define BODY_inc BODY_atomic_inc
 #define BODY_fadd BODY_atomic_fetch_add
 #define BODY_add BODY_atomic_add
-#define BODY_wait(T) int cmp = SHMEM_CMP_NE; BODY_wait_until(T)
+#define BODY_wait(T) routine_one(self, AS_WAIT(T), ivar, SHMEM_CMP_NE, &cmp_value)
 
-/* An active set has a team of its own, so the caller's work arrays are not needed. */
-#define SET(call) ((void)pSync, team_of_active_set(PE_start, logPE_stride, PE_size, call))
-#define BODY_set_broadcast(T) call_broadcast(SET(call), dest, source, BYTES(T), PE_root, true, call)
-#define BODY_set_collect(T) EXCHANGE(T, SET(call), STEP_COLLECT, 1, 1)
-#define BODY_set_fcollect(T) EXCHANGE(T, SET(call), STEP_FCOLLECT, 1, 1)
-#define BODY_set_alltoall(T) EXCHANGE(T, SET(call), STEP_ALLTOALL, 1, 1)
-#define BODY_set_alltoalls(T) EXCHANGE(T, SET(call), STEP_ALLTOALL, dst, sst)
-
-#define TO_ALL(T, op) \
-    (void)pWrk; \
-    call_reduce(SET(call), STEP_REDUCE, dest, source, checked_count(nreduce, call), \
-                REDUCE_TYPE(T), op, call)
-#define BODY_and_to_all(T) TO_ALL(T, REDUCE_AND)
-#define BODY_or_to_all(T) TO_ALL(T, REDUCE_OR)
-#define BODY_xor_to_all(T) TO_ALL(T, REDUCE_XOR)
-#define BODY_min_to_all(T) TO_ALL(T, REDUCE_MIN)
-#define BODY_max_to_all(T) TO_ALL(T, REDUCE_MAX)
-#define BODY_sum_to_all(T) TO_ALL(T, REDUCE_SUM)
-#define BODY_prod_to_all(T) TO_ALL(T, REDUCE_PROD)
+#define SET(work) (struct active_set){PE_start, logPE_stride, PE_size, pSync, work}
+#define BODY_set_broadcast(T) set_broadcast(self, SET(NULL), dest, source, nelems, PE_root)
+#define BODY_set_collect(T) set_exchange(self, SET(NULL), STEP_COLLECT, dest, source, 1, 1, nelems)
+#define BODY_set_fcollect(T) \
+    set_exchange(self, SET(NULL), STEP_FCOLLECT, dest, source, 1, 1, nelems)
+#define BODY_set_alltoall(T) \
+    set_exchange(self, SET(NULL), STEP_ALLTOALL, dest, source, 1, 1, nelems)
+#define BODY_set_alltoalls(T) \
+    set_exchange(self, SET(NULL), STEP_ALLTOALL, dest, source, dst, sst, nelems)
+#define BODY_and_to_all(T) \
+    set_reduce(self, SET(pWrk), REDUCE_AND, REDUCE_TYPE(T), dest, source, nreduce)
+#define BODY_or_to_all(T) \
+    set_reduce(self, SET(pWrk), REDUCE_OR, REDUCE_TYPE(T), dest, source, nreduce)
+#define BODY_xor_to_all(T) \
+    set_reduce(self, SET(pWrk), REDUCE_XOR, REDUCE_TYPE(T), dest, source, nreduce)
+#define BODY_min_to_all(T) \
+    set_reduce(self, SET(pWrk), REDUCE_MIN, REDUCE_TYPE(T), dest, source, nreduce)
+#define BODY_max_to_all(T) \
+    set_reduce(self, SET(pWrk), REDUCE_MAX, REDUCE_TYPE(T), dest, source, nreduce)
+#define BODY_sum_to_all(T) \
+    set_reduce(self, SET(pWrk), REDUCE_SUM, REDUCE_TYPE(T), dest, source, nreduce)
+#define BODY_prod_to_all(T) \
+    set_reduce(self, SET(pWrk), REDUCE_PROD, REDUCE_TYPE(T), dest, source, nreduce)
 /* clang-format on */
 
 ISOMEM_DEPRECATED_ROUTINES(DEFINE)
 
 ROUTINE(void, shmem_barrier, (int PE_start, int logPE_stride, int PE_size, long *pSync))
 {
-    collective_barrier(SET(CALL), CALL);
+    struct team *team = set_team(SET(NULL), CALL);
+    if (team)
+        collective_barrier(team, CALL);
 }
 ROUTINE(void, shmem_sync, (int PE_start, int logPE_stride, int PE_size, long *pSync))
 {
-    collective_sync(SET(CALL), CALL);
+    struct team *team = set_team(SET(NULL), CALL);
+    if (team)
+        collective_sync(team, CALL);
 }
 
 ROUTINE(void, start_pes, (int npes))

@@ -7,21 +7,21 @@
 
 _Static_assert(sizeof(shmemx_uniqueid_t) == UNIQUE_ID_BYTES, "the core fills the whole id");
 
-int shmemx_get_uniqueid(shmemx_uniqueid_t *id) { return call_get_uniqueid(id, __func__); }
+int shmemx_get_uniqueid(shmemx_uniqueid_t *id) { return call_get_uniqueid(id, CALL); }
 
 int shmemx_init_attr(const shmemx_init_attr_t *attr)
 {
     if (!attr)
-        return error_report(__func__, error_set(EINVAL, "attr is a null pointer"));
+        return error_report(CALL, error_set(EINVAL, "attr is a null pointer"));
     if (call_check_reserved(attr->reserved, COUNT_OF(attr->reserved)))
-        return error_report(__func__, -EINVAL);
-    struct runtime_plan plan = {__func__,
+        return error_report(CALL, -EINVAL);
+    struct runtime_plan plan = {CALL,
                                 attr->my_pe,
                                 attr->n_pes,
                                 attr->address,
                                 attr->id,
                                 attr->heap_size,
-                                .timeout = timeout_from(attr->timeout, __func__)};
+                                .timeout = timeout_from(attr->timeout, CALL)};
     struct instance *instance;
     return runtime_start(&plan, &instance);
 }
@@ -36,6 +36,5 @@ void shmemx_instance_use(shmemx_instance_t instance)
             return;
         }
     }
-    error_fatal(__func__, "%p is not a running instance; it may have been finalized",
-                (void *)instance);
+    error_fatal(CALL, "%p is not a running instance; it may have been finalized", (void *)instance);
 }

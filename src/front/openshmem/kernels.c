@@ -7,32 +7,32 @@
 #include <shmemx.h>
 #include <stdlib.h>
 
-int shmemx_stream_create(shmemx_stream_t *stream) { return call_stream_create(stream, __func__); }
+int shmemx_stream_create(shmemx_stream_t *stream) { return call_stream_create(stream, CALL); }
 
 int shmemx_stream_synchronize(shmemx_stream_t stream)
 {
-    return stream_synchronize((struct stream *)stream, __func__);
+    return stream_synchronize((struct stream *)stream, CALL);
 }
 int shmemx_stream_destroy(shmemx_stream_t stream)
 {
-    return stream_destroy((struct stream *)stream, __func__);
+    return stream_destroy((struct stream *)stream, CALL);
 }
 
 void shmemx_launch(shmemx_stream_t stream, int blocks, void (*kernel)(void *args), const void *args,
                    size_t size)
 {
-    stream_launch((struct stream *)stream, blocks, kernel, args, size, __func__);
+    stream_launch((struct stream *)stream, blocks, kernel, args, size, CALL);
 }
 
 int shmemx_block_index(void) { return block_index(); }
 int shmemx_block_count(void) { return block_current ? block_current->gang->blocks : 1; }
-void shmemx_block_sync(void) { block_sync(__func__); }
+void shmemx_block_sync(void) { block_sync(CALL); }
 
 int shmemx_notify_create(shmemx_notify_t *notify)
 {
     if (!notify)
-        return error_report(__func__, error_set(EINVAL, "notify is a null pointer"));
-    *notify = error_calloc(1, sizeof(struct notify), __func__);
+        return error_report(CALL, error_set(EINVAL, "notify is a null pointer"));
+    *notify = error_calloc(1, sizeof(struct notify), CALL);
     return 0;
 }
 
@@ -40,11 +40,11 @@ void shmemx_notify_destroy(shmemx_notify_t notify) { free(notify); }
 
 void shmemx_notify_record(shmemx_notify_t notify, shmem_ctx_t ctx)
 {
-    notify_record(notify_from(notify, __func__), context_from(ctx, __func__), __func__);
+    notify_record(notify_from(notify, CALL), context_from(ctx, CALL), CALL);
 }
 
 int shmemx_notify_wait(shmemx_notify_t notify, double timeout, shmemx_stream_t stream)
 {
-    return notify_wait(notify_from(notify, __func__), (struct stream *)stream,
-                       timeout_from(timeout, __func__), __func__);
+    return notify_wait(notify_from(notify, CALL), (struct stream *)stream,
+                       timeout_from(timeout, CALL), CALL);
 }

@@ -44,11 +44,11 @@ ROUTINE(int, shmem_addr_accessible, (const void *addr, int pe))
 
 int shmemx_heap_discard(void *ptr, size_t size)
 {
-    return error_report(__func__, heap_discard(&instance_current(__func__)->space.heap, ptr, size));
+    return error_report(CALL, heap_discard(&instance_current(CALL)->space.heap, ptr, size));
 }
 
 shmemx_heap_usage_t shmemx_heap_usage(void)
 {
-    struct heap_usage usage = heap_usage(&instance_current(__func__)->space.heap);
+    struct heap_usage usage = heap_usage(&instance_current(CALL)->space.heap);
     return (shmemx_heap_usage_t){usage.reserved, usage.allocated, usage.committed, usage.peak};
 }

@@ -75,24 +75,23 @@ static void enqueue_collective(shmemx_stream_t stream, shmem_team_t team, struct
 void shmemx_putmem_on_stream(void *dest, const void *source, size_t nelems, int pe,
                              shmemx_stream_t stream)
 {
-    enqueue(stream, run_put, (struct order){on_bytes(0, dest, source, nelems, __func__), .pe = pe});
+    enqueue(stream, run_put, (struct order){on_bytes(0, dest, source, nelems, CALL), .pe = pe});
 }
 
 void shmemx_getmem_on_stream(void *dest, const void *source, size_t nelems, int pe,
                              shmemx_stream_t stream)
 {
-    enqueue(stream, run_get, (struct order){on_bytes(0, dest, source, nelems, __func__), .pe = pe});
+    enqueue(stream, run_get, (struct order){on_bytes(0, dest, source, nelems, CALL), .pe = pe});
 }
 
 void shmemx_putmem_signal_on_stream(void *dest, const void *source, size_t nelems,
                                     uint64_t *sig_addr, uint64_t signal, int sig_op, int pe,
                                     shmemx_stream_t stream)
 {
-    context_target(context_default(__func__), sig_addr, sizeof *sig_addr, pe, "the signal",
-                   __func__);
+    context_target(context_default(CALL), sig_addr, sizeof *sig_addr, pe, "the signal", CALL);
     enqueue(stream, run_put,
-            (struct order){on_bytes(0, dest, source, nelems, __func__), .pe = pe,
-                           .signal = signal_from(sig_addr, signal, sig_op, __func__)});
+            (struct order){on_bytes(0, dest, source, nelems, CALL), .pe = pe,
+                           .signal = signal_from(sig_addr, signal, sig_op, CALL)});
 }
 
 void shmemx_signal_wait_until_on_stream(uint64_t *sig_addr, int cmp, uint64_t cmp_value,
@@ -100,23 +99,23 @@ void shmemx_signal_wait_until_on_stream(uint64_t *sig_addr, int cmp, uint64_t cm
 {
     enqueue(stream, run_wait,
             (struct order){
-                .what.call = __func__, .signal = {sig_addr, cmp_value, false}, .comparison = cmp});
+                .what.call = CALL, .signal = {sig_addr, cmp_value, false}, .comparison = cmp});
 }
 
 void shmemx_barrier_all_on_stream(shmemx_stream_t stream)
 {
-    enqueue(stream, run_barrier, (struct order){.what.call = __func__});
+    enqueue(stream, run_barrier, (struct order){.what.call = CALL});
 }
 
 void shmemx_team_sync_on_stream(shmem_team_t team, shmemx_stream_t stream)
 {
-    enqueue_collective(stream, team, (struct collective){STEP_SYNC, .call = __func__});
+    enqueue_collective(stream, team, (struct collective){STEP_SYNC, .call = CALL});
 }
 
 void shmemx_broadcastmem_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
                                    int PE_root, shmemx_stream_t stream)
 {
-    struct collective what = on_bytes(STEP_BROADCAST, dest, source, nelems, __func__);
+    struct collective what = on_bytes(STEP_BROADCAST, dest, source, nelems, CALL);
     what.root = PE_root;
     enqueue_collective(stream, team, what);
 }
@@ -124,25 +123,25 @@ void shmemx_broadcastmem_on_stream(shmem_team_t team, void *dest, const void *so
 void shmemx_collectmem_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
                                  shmemx_stream_t stream)
 {
-    enqueue_collective(stream, team, on_bytes(STEP_COLLECT, dest, source, nelems, __func__));
+    enqueue_collective(stream, team, on_bytes(STEP_COLLECT, dest, source, nelems, CALL));
 }
 
 void shmemx_fcollectmem_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
                                   shmemx_stream_t stream)
 {
-    enqueue_collective(stream, team, on_bytes(STEP_FCOLLECT, dest, source, nelems, __func__));
+    enqueue_collective(stream, team, on_bytes(STEP_FCOLLECT, dest, source, nelems, CALL));
 }
 
 void shmemx_alltoallmem_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
                                   shmemx_stream_t stream)
 {
-    enqueue_collective(stream, team, on_bytes(STEP_ALLTOALL, dest, source, nelems, __func__));
+    enqueue_collective(stream, team, on_bytes(STEP_ALLTOALL, dest, source, nelems, CALL));
 }
 
 void shmemx_reduce_on_stream(shmem_team_t team, void *dest, const void *source, size_t nelems,
                              shmemx_type_t type, shmemx_op_t op, shmemx_stream_t stream)
 {
     enqueue_collective(stream, team,
-                       (struct collective){STEP_REDUCE, __func__, dest, source, nelems,
+                       (struct collective){STEP_REDUCE, CALL, dest, source, nelems,
                                            .type = (int)type, .op = (int)op});
 }

@@ -1,4 +1,4 @@
-#include "kernel/channel.h"
+#include "front/ccu/channel.h"
 
 #include "collective/symmetric.h"
 #include "core/wait_until.h"
@@ -176,7 +176,7 @@ int channel_open(struct die_endpoint *endpoint, int pe, uint64_t *handle, const 
         context_quiet_pe(context, pe, call);
     }
     *handle = endpoint->channels[pe]->registered.handle;
-    return 0;
+    return instance_status(instance);
 }
 
 bool channel_is_ready(const struct channel *channel) { return channel_inbox(channel)->open; }
@@ -217,15 +217,15 @@ void channel_notify(struct channel *channel, unsigned index, const char *call)
 
 void channel_await(struct channel *channel, unsigned index, const char *call)
 {
-    uint64_t ticket = ++channel->waited[index];
-    wait_until_one(&(struct wait_until){.words = &channel_inbox(channel)->notifies[index],
-                                        .count = 1,
-                                        .bytes = sizeof ticket,
-                                        .comparison = COMPARE_GE,
-                                        .values = &ticket,
-                                        .block = true,
-                                        .call = call},
-                   NULL);
+    uint64_t number = ++channel->waited[index];
+    wait_until(&(struct wait_until){.call = call,
+                                    .goal = UNTIL_ONE,
+                                    .blocking = true,
+                                    .words = &channel_inbox(channel)->notifies[index],
+                                    .count = 1,
+                                    .bytes = sizeof number,
+                                    .comparison = COMPARE_GE,
+                                    .values = &number});
 }
 
 static bool stripe_take(struct channel *channel, uint64_t *lock, const char *call)
@@ -250,8 +250,9 @@ void channel_reduce(struct channel *channel, char *dest, const char *source, siz
             &channel->endpoint->shared->stripes[symaddr / STRIPE_BYTES % STRIPE_LOCKS].held;
         struct wait wait = instance_wait(context->instance, call);
         WAIT_UNTIL(&wait, stripe_take(channel, lock, call));
-        if (copy)
-            rma_get(context, copy, dest + done, piece, channel->pe, RMA_BLOCKING, call);
+        if (instance_status(context->instance) ||
+            (copy && rma_get(context, copy, dest + done, piece, channel->pe, RMA_BLOCKING, call)))
+            break;
         reducer_update(reducer, copy ? copy : target.mapped + done, source + done,
                        piece / reducer->bytes);
         if (copy)

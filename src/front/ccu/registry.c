@@ -1,4 +1,4 @@
-#include "kernel/registry.h"
+#include "front/ccu/registry.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -14,8 +14,23 @@ static uint64_t last_handle = UINT64_C(0xcc0) << 32;
 void registry_lock(void) { pthread_mutex_lock(&lock); }
 void registry_unlock(void) { pthread_mutex_unlock(&lock); }
 
+/* Releases what an instance leaves behind. None of its launches is running. */
+static void registry_close(struct instance *instance)
+{
+    registry_lock();
+    for (struct registered *at = LIST_FIRST(&objects), *next; at; at = next) {
+        next = LIST_NEXT(at, entry);
+        if (at->instance == instance) {
+            registry_remove(at);
+            at->release(at);
+        }
+    }
+    registry_unlock();
+}
+
 void registry_add(struct registered *object)
 {
+    instance_at_close(object->instance, registry_close);
     object->handle = ++last_handle;
     LIST_INSERT_HEAD(&objects, object, entry);
 }
@@ -40,17 +55,4 @@ void *registry_find(uint64_t handle, enum registry_kind kind)
     error_set(ENOENT, "%#" PRIx64 " is not the handle of %s; it may have been destroyed", handle,
               names[kind]);
     return NULL;
-}
-
-void registry_close(const struct instance *instance)
-{
-    registry_lock();
-    for (struct registered *at = LIST_FIRST(&objects), *next; at; at = next) {
-        next = LIST_NEXT(at, entry);
-        if (at->instance == instance) {
-            registry_remove(at);
-            at->release(at);
-        }
-    }
-    registry_unlock();
 }

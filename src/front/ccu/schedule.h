@@ -4,7 +4,7 @@
  * range before anything moves. schedule.c records and schedule_replay.c launches. */
 #pragma once
 
-#include "kernel/channel.h"
+#include "front/ccu/channel.h"
 #include "kernel/stream.h"
 
 #define SCHEDULE_BUFFER_BYTES 4096

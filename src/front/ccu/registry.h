@@ -16,7 +16,7 @@ struct registered {
     LIST_ENTRY(registered) entry;
 };
 
-/* Held around all calls below but the last. It also guards what the objects change after they are
+/* Held around all calls below. It also guards what the objects change after they are
  * made, except during a replay. */
 void registry_lock(void);
 void registry_unlock(void);
@@ -29,6 +29,3 @@ void *registry_find(uint64_t handle, enum registry_kind kind);
 
 /* The next object of a kind, or with `after` NULL the first. */
 void *registry_next(const void *after, enum registry_kind kind);
-
-/* Releases what an instance leaves behind. None of its launches is running. */
-void registry_close(const struct instance *instance);

@@ -7,7 +7,7 @@
 
 #include "collective/reducer.h"
 #include "core/rma.h"
-#include "kernel/registry.h"
+#include "front/ccu/registry.h"
 
 #define CHANNEL_NOTIFIES 16
 #define ENDPOINT_REGIONS 1024

@@ -1,9 +1,9 @@
 /* Launching a schedule: one pass that only checks, on the caller, and one that moves data, on the
  * stream. */
-#include "kernel/schedule.h"
+#include "front/ccu/schedule.h"
 
 #include "core/block.h"
-#include "core/inspect.h"
+#include "core/rma.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -192,7 +192,7 @@ static int run_operation(struct replay *replay, const struct operation *op)
         break;
     default: move_data(replay, op);
     }
-    return 0;
+    return instance_status(replay->schedule->registered.instance);
 }
 
 /* ---- Both passes ---- */
@@ -275,6 +275,8 @@ static void replay_run(void *argument)
 static int check_launch(const struct schedule *schedule, const uint64_t *arguments, size_t count,
                         const char *call)
 {
+    if (instance_status(schedule->registered.instance))
+        return instance_status(schedule->registered.instance);
     if (count < schedule->argument_count)
         return error_set(EINVAL, "the kernel uses %zu arguments, but the launch has %zu",
                          schedule->argument_count, count);
@@ -293,8 +295,9 @@ int schedule_launch(uint64_t handle, const uint64_t *arguments, size_t count, st
                     const char *call)
 {
     block_refuse(call);
-    if (inspecting())
-        inspect_ccu(call);
+    struct instance *current = instance_find();
+    if (current)
+        OPS_EVENT(current->ops, ccu_launched, current, call);
     struct replay *replay = NULL;
     registry_lock();
     struct schedule *schedule = registry_find(handle, REGISTRY_SCHEDULE);
@@ -306,9 +309,10 @@ int schedule_launch(uint64_t handle, const uint64_t *arguments, size_t count, st
     if (!status)
         schedule->running++;
     registry_unlock();
-    if (status)
+    if (status) {
         free(replay);
-    else
-        stream_launch(stream, 1, replay_run, replay, 0, call);
-    return status;
+        return status;
+    }
+    stream_launch(stream, 1, replay_run, replay, 0, call);
+    return instance_status(instance_current(call));
 }

@@ -1,4 +1,4 @@
-#include "kernel/schedule.h"
+#include "front/ccu/schedule.h"
 
 #include "core/block.h"
 
@@ -243,6 +243,7 @@ static void schedule_retire(struct schedule *schedule, const char *call)
     registry_remove(&schedule->registered);
     registry_unlock();
     struct wait wait = instance_wait(schedule->registered.instance, call);
+    wait.outlasts_failure = true;
     WAIT_UNTIL(&wait, !schedule->running);
     schedule_discard(schedule);
     registry_lock();

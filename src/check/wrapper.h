@@ -1,0 +1,24 @@
+/* The checker as a wrapper round the tables of core/ops.h. Each entry tells the checker of a call,
+ * and passes it on to the library's direct function. */
+#pragma once
+
+#include "check/checker.h"
+
+/* These replace entries: those of teams are in team_ops.c, those that open and close a context in
+ * context_ops.c, and the rest in instance_ops.c. */
+void wrapper_add_instance_ops(struct instance_ops *ops, unsigned mode);
+void wrapper_add_context_ops(struct instance_ops *ops);
+void wrapper_add_team_ops(struct instance_ops *ops);
+
+/* One call of the program's. */
+struct checked_call {
+    struct checker *checker;
+    const char *call;
+    unsigned site; /* 0 if the job is only traced */
+    int64_t start; /* 0 unless it is traced */
+};
+
+struct checked_call checked_call_begin(const struct instance *instance, const char *call);
+
+/* Adds the call to the trace, if there is one. */
+void checked_call_end(const struct checked_call *checked, const char *category);

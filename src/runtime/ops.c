@@ -1,0 +1,27 @@
+#include "runtime/ops.h"
+
+#include "collective/job.h"
+#include "core/lock.h"
+#include "core/wait_until.h"
+#include "kernel/launch.h"
+#include "kernel/notify.h"
+
+#include <stdlib.h>
+
+static void free_handle_direct(struct instance *instance, void *handle, const char *kind,
+                               const char *call)
+{
+    (void)instance, (void)kind, (void)call;
+    free(handle);
+}
+
+const struct instance_ops instance_ops_direct = {.wait_until = wait_until_direct,
+                                                 .lock_set = lock_set_direct,
+                                                 .lock_test = lock_test_direct,
+                                                 .lock_clear = lock_clear_direct,
+                                                 .team_meet = team_meet_direct,
+                                                 .collective = job_run_direct,
+                                                 .launch = launch_direct,
+                                                 .block_sync = block_sync_direct,
+                                                 .notify_record = notify_record_direct,
+                                                 .free_handle = free_handle_direct};
