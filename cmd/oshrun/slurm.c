@@ -123,8 +123,7 @@ void slurm_add_flags(struct words *command, const struct options *options,
         words_add(command, "--cpus-per-task=%d", options->binding.cores_per_pe);
     if (options->binding.to != BIND_DEFAULT)
         words_add(command, "--cpu-bind=%s", bindings[options->binding.to]);
-    if (!getenv("SLURM_KILL_BAD_EXIT"))
-        words_add(command, "--kill-on-bad-exit=1");
+    /* No --kill-on-bad-exit: the PEs end a failed job themselves, with their output and status. */
     words_add(command, "--export=ALL");
     words_add(command, "--input=0");
     forget_inherited();
