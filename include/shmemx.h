@@ -16,6 +16,9 @@ typedef struct {
     char bytes[512];
 } shmemx_uniqueid_t;
 
+/* A lost PE, a mismatched collective or a passed wait_timeout fails the instance, not the job. */
+#define SHMEMX_INIT_RETURN_ERRORS 1
+
 /* Zero it, and then set what you need. */
 typedef struct {
     int my_pe, n_pes;
@@ -23,7 +26,9 @@ typedef struct {
     const shmemx_uniqueid_t *id; /* instead of an address */
     size_t heap_size;            /* in bytes; 0 for the default */
     double timeout;              /* seconds to wait for the other PEs; 0 for the default */
-    uint64_t reserved[8];
+    uint64_t flags;              /* SHMEMX_INIT_ flags */
+    double wait_timeout;         /* seconds that any later call may wait; 0 for no limit */
+    uint64_t reserved[6];
 } shmemx_init_attr_t;
 
 /* One process makes the id, and the program carries it to the others. */
@@ -35,6 +40,26 @@ int shmemx_init_attr(const shmemx_init_attr_t *attr);
 /* All calls of a thread go to its current instance. NULL if there is none. */
 shmemx_instance_t shmemx_instance_current(void);
 void shmemx_instance_use(shmemx_instance_t instance);
+
+/* ---- Failure as a result, for an instance with SHMEMX_INIT_RETURN_ERRORS ---- */
+
+/* 0 until the current instance fails. From then on it is the error with which all calls that
+ * communicate return at once: -ESRCH for a lost PE, -EPROTO for a mismatch, -ETIME, -EINTR, or
+ * -ECONNABORTED if a PE dropped the instance. The text says what happened, and is empty before. */
+int shmemx_instance_status(void);
+const char *shmemx_instance_error_text(void);
+
+/* Returns how many PEs are known to be lost, and writes up to `room` of their numbers. */
+int shmemx_instance_lost_pes(int *pes, int room);
+
+/* Fails an instance with -EINTR, from any thread, so that its waits give up. */
+int shmemx_instance_interrupt(shmemx_instance_t instance);
+
+/* Drops the current instance, with its heap, teams and contexts, and waits for no other PE. */
+int shmemx_instance_abort(void);
+
+/* Drops it too, and starts a new one among the PEs that call this. They keep their order. */
+int shmemx_instance_shrink(void);
 
 /* ---- Memory that follows need ---- */
 

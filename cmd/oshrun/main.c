@@ -23,7 +23,9 @@ struct job {
     int npes, running;
     pid_t *pids; /* 0 when gone */
     struct hub *hub;
-    int status; /* of the first PE that failed */
+    int status;      /* of the first PE that failed */
+    int lost_status; /* of the first that was killed while the others went on */
+    bool succeeded;  /* some PE has exited with status 0 */
     int64_t kill_at;
     bool killed;
     int stop_signal; /* the last one that asked us to end, or 0 */
@@ -36,16 +38,32 @@ static void job_signal(const struct job *job, int signal)
             kill(job->pids[pe], signal);
 }
 
+/* A PE that is running its exit handlers has a time limit of its own. */
+static void job_kill(const struct job *job)
+{
+    for (int pe = 0; pe < job->npes; pe++)
+        if (job->pids[pe] && !hub_is_exiting(job->hub, pe))
+            kill(job->pids[pe], SIGKILL);
+}
+
 static void job_note_exit(struct job *job, int pe, int wait_status)
 {
     int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     job->pids[pe] = 0;
     job->running--;
-    if (!job->status && !hub_verdict(job->hub))
-        job->status = status;
+    job->succeeded |= !status;
+    bool counts = !hub_outcome(job->hub);
     /* A script that wraps the program passes its death on as an exit status. */
     const char *cause = status == 128 + SIGKILL && !job->killed ? oom_cause() : NULL;
-    hub_note_exit(job->hub, pe, cause ? W_EXITCODE(0, SIGKILL) : wait_status, cause);
+    wait_status = cause ? W_EXITCODE(0, SIGKILL) : wait_status;
+    char fate[ERROR_TEXT_MAX / 2];
+    if (hub_note_exit(job->hub, pe, wait_status, cause, fate, sizeof fate) &&
+        WIFSIGNALED(wait_status) && !job->stop_signal) {
+        relay_say("oshrun: PE %d %s; the others go on, as the program asked", pe, fate);
+        job->lost_status = job->lost_status ? job->lost_status : status;
+    } else if (counts && !job->status) {
+        job->status = status;
+    }
 }
 
 static void job_reap(struct job *job)
@@ -85,13 +103,13 @@ static void job_watch(struct job *job, int signals)
         hub_serve(job->hub);
         if (sources[2].revents)
             job_hear_signals(job, signals);
-        if (hub_verdict(job->hub) || job->stop_signal)
+        if (hub_outcome(job->hub) || job->stop_signal)
             relay_expect_end();
         deadline = clock_earlier(relay_serve(), oom_sample());
-        if (hub_verdict(job->hub) && job->kill_at == NEVER)
+        if (hub_outcome(job->hub) && job->kill_at == NEVER)
             job->kill_at = clock_deadline(LEAVE_GRACE);
         if (!job->killed && clock_now() >= job->kill_at) {
-            job_signal(job, SIGKILL);
+            job_kill(job);
             job->killed = true;
         }
         deadline = clock_earlier(deadline, hub_deadline(job->hub));
@@ -131,22 +149,24 @@ static int job_flush(struct job *job, int signals, bool failed, int status)
 
 static int job_conclude(struct job *job, int signals)
 {
-    const struct verdict *verdict = hub_verdict(job->hub);
-    if (verdict)
+    const struct outcome *outcome = hub_outcome(job->hub);
+    if (outcome)
         end_orphans();
     relay_drain();
-    bool failed = verdict && *verdict->text;
+    bool failed = outcome && *outcome->text;
     if (failed)
-        relay_say("isomem: %s%s%s", verdict->waiting, *verdict->waiting ? ": " : "", verdict->text);
-    return job_flush(job, signals, failed, verdict ? verdict->status : job->status);
+        relay_say("isomem: %s%s%s", outcome->waiting, *outcome->waiting ? ": " : "", outcome->text);
+    int status = job->status || job->succeeded ? job->status : job->lost_status;
+    return job_flush(job, signals, failed, outcome ? outcome->status : status);
 }
 
 static int job_start(struct job *job, const struct options *options, const sigset_t *mask)
 {
     static struct address address;
     address_random(&address);
-    int status = hub_open(&job->hub, (struct door_options){&address, "", 0}, job->npes, true);
-    if (status)
+    struct listener *listener;
+    int status = listener_open(&listener, &(struct listener_options){&address, "", 0});
+    if (status || (status = hub_open(&job->hub, listener, job->npes, true)))
         return status;
     char npes[16];
     snprintf(npes, sizeof npes, "%d", job->npes);

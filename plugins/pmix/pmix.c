@@ -1,12 +1,15 @@
-/* Asks the launcher who we are, and passes PE 0's invitation through it. */
+/* The calls of PMIx that a start needs. */
+#include "boot/pmix.h"
 #include "base/plugin.h"
-#include "boot/cluster.h"
 
 #include <pmix.h>
 
-#define KEY "isomem.invitation"
-
 static pmix_proc_t self;
+
+static const char *fault_of(pmix_status_t status)
+{
+    return status == PMIX_SUCCESS ? NULL : PMIx_Error_string(status);
+}
 
 static pmix_status_t get(pmix_rank_t rank, const char *key, pmix_value_t **value)
 {
@@ -15,57 +18,81 @@ static pmix_status_t get(pmix_rank_t rank, const char *key, pmix_value_t **value
     return PMIx_Get(&whose, key, NULL, 0, value);
 }
 
-static pmix_status_t get_count(const char *key, int *count)
+static pmix_status_t get_number(pmix_rank_t rank, const char *key, int *number)
 {
     pmix_value_t *value;
-    pmix_status_t status = get(PMIX_RANK_WILDCARD, key, &value);
+    pmix_status_t status = get(rank, key, &value);
     if (status == PMIX_SUCCESS) {
-        *count = (int)value->data.uint32;
+        *number = (int)value->data.uint32;
         PMIX_VALUE_RELEASE(value);
     }
     return status;
 }
 
-static const char *cluster_open(int *pe, int *npes, int *neighbours)
+static const char *plugin_open(int *pe, int *npes, int *local_pes)
 {
-    pmix_status_t status;
-    if ((status = PMIx_Init(&self, NULL, 0)) || (status = get_count(PMIX_JOB_SIZE, npes)) ||
-        (status = get_count(PMIX_LOCAL_SIZE, neighbours)))
-        return PMIx_Error_string(status);
+    pmix_status_t status = PMIx_Init(&self, NULL, 0);
     *pe = (int)self.rank;
+    if (status || (status = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, npes)))
+        return fault_of(status);
+    return fault_of(get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, local_pes));
+}
+
+/* The launcher gave every machine the whole map at start, so this sends nothing between them. */
+static const char *plugin_machine(int pe, uint64_t *machine)
+{
+    int node = 0;
+    pmix_status_t status = get_number((pmix_rank_t)pe, PMIX_NODEID, &node);
+    *machine = (uint64_t)node;
+    return fault_of(status);
+}
+
+static const char *plugin_put(const char *key, const void *value, size_t bytes)
+{
+    pmix_value_t ours = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)value, bytes}};
+    return fault_of(PMIx_Put(PMIX_GLOBAL, key, &ours));
+}
+
+static void on_fenced(pmix_status_t status, void *done)
+{
+    ((void (*)(const char *))done)(fault_of(status));
+}
+
+/* The launcher's daemons collect the values, once for each machine. Without that, a daemon may
+ * answer a get from what it fetched before the latest put. */
+static const char *plugin_fence(void (*done)(const char *fault))
+{
+    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
+    pmix_status_t status = PMIx_Commit();
+    if (status == PMIX_SUCCESS)
+        status = PMIx_Fence_nb(NULL, 0, &collect, 1, on_fenced, (void *)done);
+    if (status != PMIX_OPERATION_SUCCEEDED)
+        return fault_of(status);
+    done(NULL);
     return NULL;
 }
 
-static pmix_status_t share(struct invitation *invitation)
+static const char *plugin_get(int pe, const char *key, void **value, size_t *bytes)
 {
-    pmix_value_t ours = {.type = PMIX_BYTE_OBJECT,
-                         .data.bo = {(char *)invitation, sizeof *invitation}},
-                 *theirs;
-    pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
-                           .value = {.type = PMIX_BOOL, .data.flag = true}};
-    pmix_status_t status;
-    if ((self.rank == 0 && (status = PMIx_Put(PMIX_GLOBAL, KEY, &ours))) ||
-        (status = PMIx_Commit()) || (status = PMIx_Fence(NULL, 0, &collect, 1)) ||
-        (status = get(0, KEY, &theirs)))
-        return status;
-    if (theirs->type == PMIX_BYTE_OBJECT && theirs->data.bo.size == sizeof *invitation)
-        memcpy(invitation, theirs->data.bo.bytes, sizeof *invitation);
-    else
+    pmix_value_t *theirs;
+    pmix_status_t status = get((pmix_rank_t)pe, key, &theirs);
+    if (status)
+        return fault_of(status);
+    if (theirs->type != PMIX_BYTE_OBJECT)
         status = PMIX_ERR_TYPE_MISMATCH;
+    else if (!(*value = malloc(*bytes = theirs->data.bo.size)))
+        status = PMIX_ERR_NOMEM;
+    else
+        memcpy(*value, theirs->data.bo.bytes, *bytes);
     PMIX_VALUE_RELEASE(theirs);
-    return status;
-}
-
-static const char *cluster_broadcast(struct invitation *invitation)
-{
-    pmix_status_t status = share(invitation);
-    return status ? PMIx_Error_string(status) : NULL;
+    return fault_of(status);
 }
 
 /* PMIx counts its users, so this does not disturb an MPI library in the same process. */
-static void cluster_close(void) { PMIx_Finalize(NULL, 0); }
+static void plugin_close(void) { PMIx_Finalize(NULL, 0); }
 
-static const struct cluster_operations operations = {cluster_open, cluster_broadcast,
-                                                     cluster_close};
+static const struct pmix_ops operations = {plugin_open,  plugin_machine, plugin_put,
+                                           plugin_fence, plugin_get,     plugin_close};
 
 PLUGIN_DEFINE(&operations);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -41,3 +42,13 @@ static inline int clock_poll_timeout(int64_t deadline)
 }
 
 static inline int64_t clock_earlier(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* A condition variable whose timed waits take a time of clock_now(). */
+static inline void clock_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}

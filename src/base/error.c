@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/exit.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -111,15 +113,7 @@ void error_fatal(const char *call, const char *format, ...)
         hooks->end_job(EXIT_FAILURE, text);
     }
     error_print(text);
-    error_exit(EXIT_FAILURE);
-}
-
-void error_exit(int status)
-{
-    /* fflush(NULL) would wait for a thread that is blocked in reading a stream. glibc's
-     * fcloseall() is the flush that exit() does, which takes no such lock. */
-    fcloseall();
-    _exit(status);
+    exit_now(EXIT_FAILURE);
 }
 
 void *error_calloc(size_t count, size_t size, const char *call)

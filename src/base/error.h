@@ -37,8 +37,5 @@ _Noreturn void error_fatal(const char *call, const char *format, ...) PRINTF_LIK
 /* Prints "isomem: TEXT" as one write, so that lines of different PEs do not mix. */
 void error_print(const char *text);
 
-/* Flushes the C streams and leaves, without running exit handlers under other threads' feet. */
-_Noreturn void error_exit(int status);
-
 /* calloc() for small records whose absence leaves no way to go on. */
 void *error_calloc(size_t count, size_t size, const char *call);

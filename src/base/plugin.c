@@ -27,7 +27,8 @@ static bool plugin_find(char path[2 * PATH_MAX], const char *name)
     Dl_info us;
     if (dladdr((void *)plugin_load, &us) && plugin_is_at(path, us.dli_fname, "isomem", name))
         return true;
-    if (!getauxval(AT_SECURE) && plugin_is_at(path, "/proc/self/exe", "../" PLUGIN_FOLDER, name))
+    if (!getauxval(AT_SECURE) &&
+        plugin_is_at(path, "/proc/thread-self/exe", "../" PLUGIN_FOLDER, name))
         return true;
     snprintf(path, PATH_MAX, "%s/%s/%s.so", INSTALL_PREFIX, PLUGIN_FOLDER, name);
     return !access(path, F_OK);

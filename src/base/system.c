@@ -42,8 +42,8 @@ static double cgroup_search(const char *controller, double (*read)(const char *)
                             bool nearest)
 {
     char text[SMALL_FILE], *state;
-    for (char *line =
-             strtok_r(system_read_file("/proc/self/cgroup", text, sizeof text), "\n", &state);
+    for (char *line = strtok_r(system_read_file("/proc/thread-self/cgroup", text, sizeof text),
+                               "\n", &state);
          line; line = strtok_r(NULL, "\n", &state)) {
         strsep(&line, ":");
         const char *names = strsep(&line, ":");
@@ -150,7 +150,7 @@ uint64_t system_machine_id(void)
     char text[SMALL_FILE];
     system_read_file("/proc/sys/kernel/random/boot_id", text, sizeof text);
     struct stat network = {0};
-    stat("/proc/self/ns/net", &network);
+    stat("/proc/thread-self/ns/net", &network);
     return hash_add(network.st_ino, text, strlen(text));
 }
 
@@ -158,21 +158,4 @@ void system_random(void *out, size_t bytes)
 {
     if (getentropy(out, bytes))
         error_fatal("getentropy", "%s", strerror(errno));
-}
-
-int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
-{
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGPROF};
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(faults); i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    int status = pthread_create(thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (status)
-        return error_set(status, "cannot start the thread %s: %s; check 'ulimit -u' and '-v'", name,
-                         strerror(status));
-    pthread_setname_np(*thread, name);
-    return 0;
 }

@@ -4,6 +4,7 @@
 #include "base/platform.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 /* Reads the start of a file of /proc or /sys, and returns `text`. That is empty if it cannot. */
 char *system_read_file(const char *path, char *text, size_t room);
@@ -31,8 +32,14 @@ uint64_t system_machine_id(void);
 
 void system_random(void *out, size_t bytes);
 
-/* Starts a thread that takes none of the program's asynchronous signals. */
+/* Starts a thread that takes none of the program's asynchronous signals, and that does not keep the
+ * process alive after the program's last thread. */
 int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+bool system_thread_is_ours(void);
+
+/* Threads that another library starts between these two calls count as ours. */
+void system_block_signals(sigset_t *before);
+void system_restore_signals(const sigset_t *before);
 
 /* Raises the limit on open files, if it must, to leave room for `count` more. */
 int system_reserve_descriptors(int count);

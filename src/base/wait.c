@@ -94,7 +94,7 @@ static void wait_pass_time(struct wait *wait)
 
 int wait_step(struct wait *wait)
 {
-    int status = atomic_load_explicit(&wait->policy->status, memory_order_relaxed);
+    int status = wait_policy_status(wait->policy);
     if (UNLIKELY(status) && !wait->outlasts_failure)
         return status;
     wait_pass_time(wait);

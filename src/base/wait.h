@@ -8,7 +8,10 @@
  * the fence that would make it exact. */
 #pragma once
 
+#include "base/exit.h"
 #include "base/scheduler.h"
+
+#include <errno.h>
 
 /* Odd while someone sleeps on it; a ring moves it on to the next even number, so one sleeper
  * arming it again cannot hide the ring from another. It may lie in shared memory. */
@@ -37,6 +40,17 @@ struct wait_policy {
     /* Runs before each sleep, and ends the job if the wait is hopeless. */
     void (*before_sleep)(struct wait_policy *policy, struct wait *wait, int64_t now);
 };
+
+/* The status of a policy whose job has ended. Only the thread that ends the process is given it. */
+#define WAIT_JOB_ENDED (-ESHUTDOWN)
+
+static inline int wait_policy_status(const struct wait_policy *policy)
+{
+    int status = atomic_load_explicit(&policy->status, memory_order_relaxed);
+    if (UNLIKELY(status == WAIT_JOB_ENDED))
+        exit_obey();
+    return status;
+}
 
 /* For a thread that has nothing to do until it is rung, and should leave its core at once. */
 static inline struct wait_policy wait_policy_sleepy(struct doorbell *doorbell)

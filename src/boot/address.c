@@ -138,6 +138,15 @@ int address_resolve(const struct address *address, struct endpoint *endpoint)
     return 0;
 }
 
+struct endpoint endpoint_from_token(uint64_t token)
+{
+    struct address address;
+    struct endpoint endpoint;
+    address_from_token(&address, token);
+    address_resolve(&address, &endpoint);
+    return endpoint;
+}
+
 static int socket_fail(int descriptor)
 {
     int code = errno;
@@ -157,6 +166,8 @@ int socket_listen(const struct sockaddr_storage *where, socklen_t size)
     if (listener < 0)
         return -errno;
     socket_set(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (where->ss_family == AF_INET6)
+        socket_set(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (bind(listener, (const struct sockaddr *)where, size) || listen(listener, SOMAXCONN))
         return socket_fail(listener);
     return listener;

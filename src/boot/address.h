@@ -24,8 +24,8 @@ void address_random(struct address *address);
 /* The local address that stands for a number. */
 void address_from_token(struct address *address, uint64_t token);
 
-/* A resolved address. TCP cannot tell who is calling, so PEs that meet on loopback without a key
- * talk through a local twin of the port, where the kernel vouches for the user. */
+/* A resolved address. TCP cannot tell who is connecting, so PEs that use loopback without a key
+ * talk through a local socket named after the port, where the kernel vouches for the user. */
 struct endpoint {
     struct sockaddr_storage tcp, local;
     socklen_t tcp_size, local_size; /* 0 where there is none */
@@ -35,6 +35,7 @@ struct endpoint {
 };
 
 int address_resolve(const struct address *address, struct endpoint *endpoint);
+struct endpoint endpoint_from_token(uint64_t token);
 
 /* These return a descriptor that the caller closes with system_descriptor_close(), or -errno.
  * They leave no error text. */

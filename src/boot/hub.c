@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/system.h"
+#include "boot/store.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -9,32 +10,35 @@
 #include <string.h>
 #include <sys/wait.h>
 
-/* After a PE exits with an error, the others get this long to print theirs and do the same. */
-#define EXIT_GRACE (400 * MILLISECOND)
 /* A launcher learns how a PE died just after its socket closes, unless a script wraps the PE. */
 #define CAUSE_GRACE (200 * MILLISECOND)
 
 struct member {
-    struct caller *caller; /* NULL when not connected */
+    struct connection *connection; /* NULL when not connected */
     uint64_t stream;
     bool gathered, left;
     bool told;      /* of the refusal in force */
     bool finalized; /* what its process does now is its own business */
     bool refused;   /* its last start was, and the reason has been printed */
     bool exited;
+    bool exiting; /* it is running its exit handlers after the job has ended */
+    struct store values;
 };
 
 struct hub {
-    struct door *door;
+    struct listener *listener;
     bool for_launcher, done, ended, started, departed;
-    bool awaits_host; /* the PE that runs this hub has not called it yet */
+    bool returns_errors; /* the present instance goes on without a lost PE */
+    bool failed;         /* that instance has failed */
+    bool outlives_pes; /* some instance of the launcher's job does, perhaps one with its own hub */
+    bool awaits_pe_0;  /* the PE that runs this hub has not connected to it yet */
     int npes, gathered, left, told;
     struct member *members;
     char *parts;
-    uint32_t part_size;
+    struct message round; /* the type and length of what is being gathered */
     char refusal[ERROR_TEXT_MAX];
-    struct verdict verdict;
-    int64_t deadline; /* when the verdict takes effect, unless all have left by then */
+    struct outcome outcome;
+    int64_t deadline; /* when the outcome takes effect, unless all have left by then */
 };
 
 static int hub_pe(const struct hub *hub, const struct member *member)
@@ -42,43 +46,44 @@ static int hub_pe(const struct hub *hub, const struct member *member)
     return (int)(member - hub->members);
 }
 
-/* Of the connected PEs from `first` on that share a standard error, one speaks. */
-static uint32_t hub_speaks(const struct hub *hub, int pe, int first)
+/* Of the connected PEs from `first` on that share a standard error, one prints. */
+static uint32_t hub_prints(const struct hub *hub, int pe, int first)
 {
     const struct member *member = &hub->members[pe];
     for (int other = pe - 1; other >= first; other--)
-        if (hub->members[other].caller && hub->members[other].stream == member->stream)
+        if (hub->members[other].connection && hub->members[other].stream == member->stream)
             return 0;
-    return FLAG_SPEAK;
+    return FLAG_PRINT;
 }
 
 /* PE 0 comes last: on hearing, it may exit, and this hub with it. */
-static void hub_broadcast(struct hub *hub, struct message header, const char *text, bool speak)
+static void hub_broadcast(struct hub *hub, struct message header, const char *text, bool print)
 {
     uint32_t flags = header.flags;
     for (int pe = hub->npes - 1; pe >= 0; pe--) {
-        if (!hub->members[pe].caller)
+        if (!hub->members[pe].connection)
             continue;
-        header.flags = flags | (speak ? hub_speaks(hub, pe, 0) : 0);
-        message_send_text(hub->members[pe].caller->socket, header, text);
+        header.flags = flags | (print ? hub_prints(hub, pe, 0) : 0);
+        message_send_text(hub->members[pe].connection->socket, header, text);
     }
 }
 
-/* Ends one init's life at the hub with a last message. */
-static void hub_dismiss(struct hub *hub, uint32_t type, const char *text)
+/* Sends the present instance's PEs a last message, and forgets them. */
+static void hub_release(struct hub *hub, uint32_t type, const char *text)
 {
     /* A PE that starts again at once must not find the old hub still listening. */
     if (!hub->for_launcher)
-        door_stop_listening(hub->door);
+        listener_stop_listening(hub->listener);
     hub_broadcast(hub, (struct message){.type = type}, text, true);
     for (struct member *member = hub->members; member < hub->members + hub->npes; member++) {
-        if (member->caller)
-            door_drop(hub->door, member->caller);
-        member->caller = NULL;
+        if (member->connection)
+            listener_drop(hub->listener, member->connection);
+        member->connection = NULL;
         member->gathered = member->left = false;
+        store_clear(&member->values);
     }
     hub->gathered = hub->left = 0;
-    hub->started = hub->departed = false;
+    hub->started = hub->departed = hub->failed = false;
     hub->done = !hub->for_launcher;
 }
 
@@ -98,34 +103,34 @@ static void hub_refuse(struct hub *hub, const char *text)
 {
     if (text != hub->refusal)
         snprintf(hub->refusal, sizeof hub->refusal, "%s", text);
-    /* Closing now would leave PE 0 calling its own hub until its time is up. */
-    if (hub->awaits_host)
+    /* Closing now would leave PE 0 connecting to its own hub until its time is up. */
+    if (hub->awaits_pe_0)
         return;
     for (struct member *member = hub->members; member < hub->members + hub->npes; member++)
-        if (member->caller)
+        if (member->connection)
             hub_mark_told(hub, member);
-    hub_dismiss(hub, MESSAGE_REFUSE, hub->refusal);
+    hub_release(hub, MESSAGE_REFUSE, hub->refusal);
 }
 
 static void hub_end(struct hub *hub, uint32_t flags)
 {
     hub->ended = true;
     hub->deadline = NEVER;
-    hub_broadcast(hub, (struct message){MESSAGE_END, hub->verdict.status, flags, 0},
-                  hub->verdict.text, !hub->for_launcher);
+    hub_broadcast(hub, (struct message){MESSAGE_END, hub->outcome.status, flags, 0},
+                  hub->outcome.text, !hub->for_launcher);
 }
 
-/* Sets the verdict, to take effect after `grace`, unless one is due sooner. With no `fate`,
+/* Sets the outcome, to take effect after `grace`, unless one is due sooner. With no `fate`,
  * nothing is said. */
-static void hub_condemn(struct hub *hub, int status, int64_t grace, int pe, const char *fate)
+static void hub_schedule_end(struct hub *hub, int status, int64_t grace, int pe, const char *fate)
 {
     if (hub->ended || clock_now() + grace >= hub->deadline)
         return;
     hub->deadline = clock_now() + grace;
-    hub->verdict.status = status;
-    *hub->verdict.text = '\0';
+    hub->outcome.status = status;
+    *hub->outcome.text = '\0';
     if (fate)
-        snprintf(hub->verdict.text, sizeof hub->verdict.text, "PE %d %.900s", pe, fate);
+        snprintf(hub->outcome.text, sizeof hub->outcome.text, "PE %d %.900s", pe, fate);
 }
 
 static void hub_refuse_missing(struct hub *hub)
@@ -145,7 +150,7 @@ static void hub_refuse_missing(struct hub *hub)
 
 static int hub_check_hello(const struct hub *hub, const struct hello *hello)
 {
-    if (hello->protocol != MESSAGE_PROTOCOL)
+    if (hello->protocol < MESSAGE_PROTOCOL_OLDEST || hello->protocol > MESSAGE_PROTOCOL)
         return error_set(EPROTO,
                          "PE %d speaks protocol %d of isomem and the job %d; use one release "
                          "for all",
@@ -153,7 +158,7 @@ static int hub_check_hello(const struct hub *hub, const struct hello *hello)
     if (hello->npes != hub->npes || hello->pe < 0 || hello->pe >= hub->npes)
         return error_set(EINVAL, "PE %d expects %d PEs but %s expects %d; give all the same count",
                          hello->pe, hello->npes, hub->for_launcher ? "oshrun" : "PE 0", hub->npes);
-    if (hub->members[hello->pe].caller)
+    if (hub->members[hello->pe].connection)
         return error_set(EEXIST, "two processes claim to be PE %d; give each its own number",
                          hello->pe);
     if (hub->ended)
@@ -165,26 +170,32 @@ static int hub_check_hello(const struct hub *hub, const struct hello *hello)
     return 0;
 }
 
-static void hub_on_hello(void *user, struct caller *caller, const struct hello *hello)
+static void hub_on_hello(void *user, struct connection *connection, const struct hello *hello)
 {
     struct hub *hub = user;
-    if (hello->npes == HELLO_BYSTANDER)
+    hub->outlives_pes |= hello->returns_errors != 0;
+    if (hello->npes == HELLO_NO_MEMBER)
         return;
+    /* The PEs may start afresh after a failure, and need not wait for the slowest to drop out. */
+    if (hub->failed && hub->for_launcher)
+        hub_release(hub, MESSAGE_RELEASE, "");
     int status = hub_check_hello(hub, hello);
     if (!status && !hub->told) {
-        struct member *member = caller->owner = &hub->members[hello->pe];
-        *member = (struct member){.caller = caller, .stream = hello->stream};
-        if (hub->awaits_host && hello->pe == 0) {
-            hub->awaits_host = false;
+        struct member *member = connection->owner = &hub->members[hello->pe];
+        store_clear(&member->values);
+        hub->returns_errors = hello->returns_errors;
+        *member = (struct member){.connection = connection, .stream = hello->stream};
+        if (hub->awaits_pe_0 && hello->pe == 0) {
+            hub->awaits_pe_0 = false;
             if (*hub->refusal)
                 hub_refuse(hub, hub->refusal);
         }
         return;
     }
     bool late = hub->told && hello->pe >= 0 && hello->pe < hub->npes;
-    struct message header = {MESSAGE_REFUSE, .flags = late || hub->ended ? 0 : FLAG_SPEAK};
-    message_send_text(caller->socket, header, late ? hub->refusal : error_text());
-    door_drop(hub->door, caller);
+    struct message header = {MESSAGE_REFUSE, .flags = late || hub->ended ? 0 : FLAG_PRINT};
+    message_send_text(connection->socket, header, late ? hub->refusal : error_text());
+    listener_drop(hub->listener, connection);
     if (late) {
         hub_mark_told(hub, &hub->members[hello->pe]);
     } else if (!hub->started && !hub->ended) {
@@ -194,14 +205,18 @@ static void hub_on_hello(void *user, struct caller *caller, const struct hello *
     }
 }
 
-static void hub_gather(struct hub *hub, struct member *member, uint32_t size, const char *part)
+/* Answers a gather or a fence, once every PE has sent its part. */
+static void hub_gather(struct hub *hub, struct member *member, struct message header,
+                       const char *part)
 {
+    size_t size = header.length, npes = (size_t)hub->npes;
     if (!hub->gathered) {
         free(hub->parts);
-        hub->parts = error_calloc((size_t)hub->npes, size, "hub");
-        hub->part_size = size;
+        hub->parts = error_calloc(npes, size, "hub");
+        hub->round = (struct message){header.type, .length = header.length};
     }
-    if (member->gathered || size != hub->part_size || (size_t)hub->npes * size > UINT32_MAX) {
+    if (member->gathered || header.type != hub->round.type || size != hub->round.length ||
+        npes * size > UINT32_MAX) {
         hub_refuse(hub, "the PEs do not start alike; use one release of isomem for all");
         return;
     }
@@ -211,13 +226,45 @@ static void hub_gather(struct hub *hub, struct member *member, uint32_t size, co
         return;
     hub->gathered = 0;
     hub->started = true;
+    struct message answer = hub->round;
+    if (answer.type == MESSAGE_GATHER)
+        answer.length *= (uint32_t)npes;
+    for (size_t pe = 1; answer.type == MESSAGE_FENCE && pe < npes; pe++)
+        message_take_least(hub->parts, hub->parts + pe * size, size);
     for (int pe = 0; pe < hub->npes; pe++) {
         hub->members[pe].gathered = false;
-        struct message header = {MESSAGE_GATHER, 0, hub_speaks(hub, pe, 1),
-                                 (uint32_t)hub->npes * size};
-        if (hub->members[pe].caller)
-            message_send(hub->members[pe].caller->socket, header, hub->parts);
+        answer.flags = hub_prints(hub, pe, 1);
+        if (hub->members[pe].connection)
+            message_send(hub->members[pe].connection->socket, answer, hub->parts);
     }
+}
+
+static void hub_put(struct member *member, const char *body, size_t bytes)
+{
+    size_t key_bytes = strlen(body) + 1;
+    if (key_bytes < bytes)
+        store_put(&member->values, body, body + key_bytes, bytes - key_bytes);
+}
+
+static void hub_get(const struct hub *hub, const struct member *member, int pe, const char *key)
+{
+    size_t bytes = 0;
+    const void *value =
+        pe >= 0 && pe < hub->npes ? store_get(&hub->members[pe].values, key, &bytes) : NULL;
+    message_send(member->connection->socket, (struct message){MESSAGE_GET, pe, 0, (uint32_t)bytes},
+                 value);
+}
+
+/* A PE has begun to exit without finalize. */
+static void hub_note_departure(struct hub *hub, int pe, int status)
+{
+    if (!hub->departed)
+        hub_broadcast(hub, (struct message){MESSAGE_GONE, pe, (uint32_t)status, 0}, "", false);
+    hub->departed = true;
+    char fate[64];
+    snprintf(fate, sizeof fate, "exited with status %d before finalize", status);
+    if (status)
+        hub_schedule_end(hub, status, EXIT_GRACE, pe, fate);
 }
 
 static void hub_leave(struct hub *hub, struct member *member, int status)
@@ -230,123 +277,164 @@ static void hub_leave(struct hub *hub, struct member *member, int status)
         hub->deadline = NEVER;
         for (int pe = 0; pe < hub->npes; pe++)
             hub->members[pe].finalized = true;
-        hub_dismiss(hub, MESSAGE_RELEASE, "");
+        hub->outlives_pes &= !hub->returns_errors;
+        hub_release(hub, MESSAGE_RELEASE, "");
     } else if (status != LEAVE_FINALIZED) {
-        struct message gone = {MESSAGE_GONE, hub_pe(hub, member), (uint32_t)status, 0};
-        if (!hub->departed)
-            hub_broadcast(hub, gone, "", false);
-        hub->departed = true;
-        char fate[64];
-        snprintf(fate, sizeof fate, "exited with status %d before finalize", status);
-        if (status)
-            hub_condemn(hub, status, EXIT_GRACE, hub_pe(hub, member), fate);
+        hub_note_departure(hub, hub_pe(hub, member), status);
     }
 }
 
-static void hub_on_message(void *user, struct caller *caller, struct message header,
+/* Tells every PE that the instance has failed, and why. */
+static void hub_fail(struct hub *hub, struct message header, const char *text)
+{
+    hub->failed = true;
+    hub_broadcast(hub, header, text, false);
+}
+
+static void hub_disconnect(struct hub *hub, struct member *member)
+{
+    listener_drop(hub->listener, member->connection);
+    member->connection = NULL;
+    hub->done |= !hub->for_launcher && member == hub->members;
+}
+
+static void hub_lose(struct hub *hub, struct member *member, const char *fate)
+{
+    char text[ERROR_TEXT_MAX];
+    snprintf(text, sizeof text, "PE %d %s", hub_pe(hub, member), fate);
+    hub_disconnect(hub, member);
+    hub_fail(hub, (struct message){MESSAGE_LOST, hub_pe(hub, member), 0, 0}, text);
+}
+
+static void hub_on_message(void *user, struct connection *connection, struct message header,
                            const char *body)
 {
     struct hub *hub = user;
-    struct member *member = caller->owner;
-    struct verdict *verdict = &hub->verdict;
-    if (header.type == MESSAGE_WAITING && member && !*verdict->waiting)
-        snprintf(verdict->waiting, sizeof verdict->waiting, "PE %d: %.100s", hub_pe(hub, member),
+    struct member *member = connection->owner;
+    struct outcome *outcome = &hub->outcome;
+    if (header.type == MESSAGE_WAITING && member && !*outcome->waiting)
+        snprintf(outcome->waiting, sizeof outcome->waiting, "PE %d: %.100s", hub_pe(hub, member),
                  body);
+    if (header.type == MESSAGE_EXITING && member)
+        member->exiting = true;
     if (header.type == MESSAGE_END && !hub->ended) {
-        /* A PE that failed before keeps its status, though the one that waited for it speaks. */
-        verdict->status = hub->deadline == NEVER ? header.value : verdict->status;
-        snprintf(verdict->text, sizeof verdict->text, "%s", body);
+        /* A PE that failed before keeps its status, though the one that waited for it gives the
+         * reason. */
+        outcome->status = hub->deadline == NEVER ? header.value : outcome->status;
+        snprintf(outcome->text, sizeof outcome->text, "%s", body);
         hub_end(hub, 0);
     }
     if (!member)
-        door_drop(hub->door, caller);
+        listener_drop(hub->listener, connection);
     if (!member || hub->ended)
         return;
     switch (header.type) {
-    case MESSAGE_GATHER: hub_gather(hub, member, header.length, body); break;
-    case MESSAGE_IMPATIENT: hub_refuse_missing(hub); break;
+    case MESSAGE_GATHER:
+    case MESSAGE_FENCE: hub_gather(hub, member, header, body); break;
+    case MESSAGE_PUT: hub_put(member, body, header.length); break;
+    case MESSAGE_GET: hub_get(hub, member, header.value, body); break;
+    case MESSAGE_GONE: hub_note_departure(hub, hub_pe(hub, member), (int)header.flags); break;
+    case MESSAGE_FAIL: hub_fail(hub, header, body); break;
+    case MESSAGE_ABORTED:
+        header.value = hub_pe(hub, member);
+        hub_disconnect(hub, member);
+        hub_fail(hub, header, body);
+        break;
+    case MESSAGE_TIMED_OUT: hub_refuse_missing(hub); break;
     case MESSAGE_REFUSE: hub_refuse(hub, body); break;
     case MESSAGE_LEAVE: hub_leave(hub, member, header.value); break;
     default: break;
     }
 }
 
-static void hub_on_lost(void *user, struct caller *caller, int reason)
+static void hub_on_lost(void *user, struct connection *connection, int reason)
 {
     struct hub *hub = user;
-    struct member *member = caller->owner;
+    struct member *member = connection->owner;
     if (!member)
         return;
-    member->caller = NULL;
-    hub->done |= !hub->for_launcher && member == hub->members;
-    hub_condemn(hub, EXIT_FAILURE, hub->for_launcher ? CAUSE_GRACE : 0, hub_pe(hub, member),
-                message_loss_text(reason));
+    if (hub->returns_errors && hub->started && !hub->ended) {
+        hub_lose(hub, member, message_loss_text(reason));
+        return;
+    }
+    hub_disconnect(hub, member);
+    hub_schedule_end(hub, EXIT_FAILURE, hub->for_launcher ? CAUSE_GRACE : 0, hub_pe(hub, member),
+                     message_loss_text(reason));
 }
 
-void hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause)
+bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause, char *fate,
+                   size_t room)
 {
     struct member *member = &hub->members[pe];
-    char fate[400];
-    int status = WEXITSTATUS(wait_status);
+    bool killed = WIFSIGNALED(wait_status);
+    bool goes_on = !hub->ended && (hub->started ? hub->returns_errors : hub->outlives_pes);
+    int signal = WTERMSIG(wait_status), status = killed ? 128 + signal : WEXITSTATUS(wait_status);
     member->exited = true;
-    if (WIFSIGNALED(wait_status)) {
-        int signal = WTERMSIG(wait_status);
-        snprintf(fate, sizeof fate, "was killed by signal %d (%s)%s%s", signal, strsignal(signal),
+    if (killed)
+        snprintf(fate, room, "was killed by signal %d (%s)%s%s", signal, strsignal(signal),
                  cause ? ": " : "", cause ? cause : "");
-        hub_condemn(hub, 128 + signal, 0, pe, fate);
-    } else if (hub->started) {
-        snprintf(fate, sizeof fate, "exited with status %d before finalize", status);
-        hub_condemn(hub, status ? status : EXIT_FAILURE, 0, pe, fate);
+    else
+        snprintf(fate, room, "exited with status %d%s", status,
+                 hub->started && !goes_on ? " before finalize" : "");
+
+    if (goes_on && hub->started) {
+        /* A process that the PE forked may hold the connection open. */
+        if (member->connection)
+            hub_lose(hub, member, fate);
+    } else if (!goes_on && (killed || hub->started)) {
+        hub_schedule_end(hub, status ? status : EXIT_FAILURE, 0, pe, fate);
     } else if (!hub->ended) {
-        snprintf(fate, sizeof fate, "exited with status %d", status);
-        if (status && !member->finalized)
-            hub_condemn(hub, status, EXIT_GRACE, pe, member->refused ? NULL : fate);
+        if (status && !member->finalized && !goes_on)
+            hub_schedule_end(hub, status, EXIT_GRACE, pe, member->refused ? NULL : fate);
         error_set(ESRCH, "PE %d %s without joining; every PE must call init", pe, fate);
         if (!hub->told)
             hub_refuse(hub, error_text());
     }
+    return goes_on;
 }
+
+bool hub_is_exiting(const struct hub *hub, int pe) { return hub->members[pe].exiting; }
 
 void hub_serve(struct hub *hub)
 {
-    door_serve(hub->door);
+    static const struct listener_handlers handlers = {hub_on_hello, hub_on_message, hub_on_lost};
+    listener_serve(hub->listener, &handlers, hub);
     if (clock_now() >= hub->deadline)
         hub_end(hub, FLAG_LOST);
 }
 
-int hub_open(struct hub **opened, struct door_options options, int npes, bool for_launcher)
+int hub_open(struct hub **opened, struct listener *listener, int npes, bool for_launcher)
 {
-    static const struct door_handlers handlers = {hub_on_hello, hub_on_message, hub_on_lost};
     /* A launcher has two pipes for each PE; PE 0 holds a socket and two segments for each. */
     int status = system_reserve_descriptors(4 * npes);
-    if (status)
-        return status;
-    struct hub *hub = error_calloc(1, sizeof *hub, "hub");
-    *hub = (struct hub){.for_launcher = for_launcher,
-                        .awaits_host = !for_launcher,
-                        .npes = npes,
-                        .deadline = NEVER};
-    if ((status = door_open(&hub->door, &options, &handlers, hub))) {
-        free(hub);
+    if (status) {
+        listener_close(listener);
         return status;
     }
-    hub->members = error_calloc((size_t)npes, sizeof *hub->members, "hub");
-    *opened = hub;
+    struct hub *hub = *opened = error_calloc(1, sizeof *hub, "hub");
+    *hub = (struct hub){.listener = listener,
+                        .for_launcher = for_launcher,
+                        .awaits_pe_0 = !for_launcher,
+                        .npes = npes,
+                        .members = error_calloc((size_t)npes, sizeof *hub->members, "hub"),
+                        .deadline = NEVER};
     return 0;
 }
 
 void hub_close(struct hub *hub)
 {
-    door_close(hub->door);
+    listener_close(hub->listener);
+    for (int pe = 0; pe < hub->npes; pe++)
+        store_clear(&hub->members[pe].values);
     free(hub->members);
     free(hub->parts);
     free(hub);
 }
 
-int hub_descriptor(const struct hub *hub) { return door_descriptor(hub->door); }
+int hub_descriptor(const struct hub *hub) { return listener_descriptor(hub->listener); }
 int64_t hub_deadline(const struct hub *hub) { return hub->deadline; }
 bool hub_is_done(const struct hub *hub) { return hub->done; }
-const struct verdict *hub_verdict(const struct hub *hub)
+const struct outcome *hub_outcome(const struct hub *hub)
 {
-    return hub->ended ? &hub->verdict : NULL;
+    return hub->ended ? &hub->outcome : NULL;
 }

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -47,7 +48,7 @@ bool secret_equal(struct secret a, struct secret b)
     return !((a.words[0] ^ b.words[0]) | (a.words[1] ^ b.words[1]));
 }
 
-struct secret message_member_proof(struct secret key, struct secret challenge,
+struct secret message_client_proof(struct secret key, struct secret challenge,
                                    const struct hello *hello)
 {
     struct hello covered = *hello;
@@ -55,7 +56,7 @@ struct secret message_member_proof(struct secret key, struct secret challenge,
     return secret_derive(key, MESSAGE_HELLO, &covered, sizeof covered);
 }
 
-struct secret message_hub_proof(struct secret key, struct secret nonce)
+struct secret message_server_proof(struct secret key, struct secret nonce)
 {
     return secret_derive(key, MESSAGE_WELCOME, &nonce, sizeof nonce);
 }
@@ -103,4 +104,53 @@ int message_read(int socket, void *out, size_t bytes, int64_t deadline)
             return -ETIME;
     }
     return 0;
+}
+
+int message_receive(int socket, struct message *header, char **body, size_t most, int64_t deadline)
+{
+    *body = NULL;
+    int status = message_read(socket, header, sizeof *header, deadline);
+    if (status)
+        return status;
+    if (header->type < MESSAGE_CHALLENGE || header->type > MESSAGE_LAST || header->length > most)
+        return -EPROTO;
+    *body = error_calloc((size_t)header->length + 1, 1, "init");
+    if ((status = message_read(socket, *body, header->length, deadline))) {
+        free(*body);
+        *body = NULL;
+    }
+    return status;
+}
+
+static int secret_receive(int socket, uint32_t type, struct secret *secret, int64_t deadline)
+{
+    struct message header;
+    int status = message_read(socket, &header, sizeof header, deadline);
+    if (!status && (header.type != type || header.length != sizeof *secret))
+        return header.type == MESSAGE_DENIED ? -EACCES : -EPROTO;
+    return status ? status : message_read(socket, secret, sizeof *secret, deadline);
+}
+
+int message_greet(int socket, const char *key_text, struct hello hello, int64_t deadline)
+{
+    struct secret key = secret_from_text(key_text), theirs;
+    int status = secret_receive(socket, MESSAGE_CHALLENGE, &theirs, deadline);
+    if (status)
+        return status;
+    hello.protocol = MESSAGE_PROTOCOL;
+    hello.nonce = secret_random();
+    hello.proof = message_client_proof(key, theirs, &hello);
+    message_send(socket, (struct message){MESSAGE_HELLO, .length = sizeof hello}, &hello);
+    if ((status = secret_receive(socket, MESSAGE_WELCOME, &theirs, deadline)))
+        return status;
+    return secret_equal(theirs, message_server_proof(key, hello.nonce)) ? 0 : -EACCES;
+}
+
+void message_take_least(void *least, const char *body, size_t bytes)
+{
+    uint64_t *words = least, word;
+    for (size_t i = 0; i < bytes / sizeof word; i++) {
+        memcpy(&word, body + i * sizeof word, sizeof word);
+        words[i] = size_min(words[i], word);
+    }
 }

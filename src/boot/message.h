@@ -1,8 +1,9 @@
-/* What a PE and the job's hub say to each other.
+/* What a PE and its server say to each other. The server is the job's hub, or under PMIx the PE's
+ * own node of the tree.
  *
- *   hub: CHALLENGE    PE: HELLO    hub: WELCOME, DENIED or REFUSE
- *   PE: GATHER        hub: GATHER, with everyone's part, once all have sent theirs
- *   PE: LEAVE         hub: RELEASE, once all have left
+ *   server: CHALLENGE    PE: HELLO    server: WELCOME, DENIED or REFUSE
+ *   PE: FENCE or GATHER               server: the same, once all PEs have sent theirs
+ *   PE: LEAVE                         server: RELEASE, once all have left
  *
  * Either side may send REFUSE, which fails everyone's start, or END, which ends the job. Every
  * supported processor is little-endian, so structures travel as they are. */
@@ -10,29 +11,43 @@
 
 #include "base/platform.h"
 
-#define MESSAGE_BODY_MAX 8192 /* towards the hub */
-#define MESSAGE_PROTOCOL 1
+#define MESSAGE_BODY_MAX 8192 /* towards a server */
+#define MESSAGE_PROTOCOL 2
+/* The hub still serves this one, for programs that have an earlier library linked into them. */
+#define MESSAGE_PROTOCOL_OLDEST 1
 
 enum message_type {
     MESSAGE_CHALLENGE = 0x69736f01, /* body: nonce */
     MESSAGE_HELLO,                  /* body: struct hello */
-    MESSAGE_WELCOME,                /* body: the hub's proof */
+    MESSAGE_WELCOME,                /* body: the server's proof */
     MESSAGE_DENIED,                 /* the key is wrong */
-    MESSAGE_GATHER,
-    MESSAGE_IMPATIENT, /* the sender's time is up: the hub refuses, and names who is missing */
+    MESSAGE_GATHER,                 /* body: our part; the answer has every PE's */
+    MESSAGE_TIMED_OUT, /* the sender's time is up: the server refuses, and names who is missing */
     MESSAGE_REFUSE,    /* body: text */
     MESSAGE_END,       /* value: status; body: text, empty for an exit that was asked for */
     MESSAGE_WAITING,   /* answers END; body: the call that the sender was waiting in */
     MESSAGE_LEAVE,     /* value: the status of an exit without finalize, or LEAVE_FINALIZED */
     MESSAGE_GONE,      /* value: a PE that is exiting without finalize; flags: its status */
     MESSAGE_RELEASE,
+    MESSAGE_FENCE, /* body: 64-bit words; the answer has the least of each over all PEs */
+    MESSAGE_PUT,   /* body: a key, a zero byte and the value */
+    MESSAGE_GET,   /* value: a PE; body: a key. The answer has the value, empty if there is none */
+    MESSAGE_EXITING, /* the sender is running its exit handlers, so the launcher must not kill it */
+    /* The rest serve instances whose errors are returned. Each of the next three fails the
+     * instance, and has the reason as its body. */
+    MESSAGE_FAIL,     /* value: an errno */
+    MESSAGE_LOST,     /* value: a PE that died */
+    MESSAGE_ABORTED,  /* value: a PE that dropped the instance, and is about to hang up */
+    MESSAGE_SURVIVOR, /* see survivors.c */
+    MESSAGE_LAST = MESSAGE_SURVIVOR
 };
 
 #define LEAVE_FINALIZED (-1)
 
 enum message_flag {
-    FLAG_SPEAK = 1, /* print the text; on GATHER, speak if the hub is lost */
-    FLAG_LOST = 2,  /* END is for a PE that died */
+    FLAG_PRINT = 1,  /* print the text; on GATHER, print the reason if the hub itself is lost */
+    FLAG_LOST = 2,   /* END is for a PE that died */
+    FLAG_SHRUNK = 4, /* ABORTED comes from a PE that has joined the survivors' new instance */
 };
 
 struct message {
@@ -46,14 +61,16 @@ struct secret {
     uint64_t words[2];
 };
 
-/* With this as its PE count, a hello comes from a process that only wants to send END. */
-#define HELLO_BYSTANDER 0
+/* With this as its PE count, a hello comes from a process that is outside the launcher's instance.
+ */
+#define HELLO_NO_MEMBER 0
 
 struct hello {
     struct secret proof; /* of the challenge and the fields below */
-    struct secret nonce; /* for the hub's proof */
+    struct secret nonce; /* for the server's proof */
     uint64_t stream;     /* equal for PEs whose standard error is the same file */
-    int32_t protocol, pe, npes, unused;
+    int32_t protocol, pe, npes;
+    int32_t returns_errors; /* the sender's instance goes on without a lost PE */
 };
 
 #define SECRET_TEXT_MAX 40
@@ -65,9 +82,9 @@ struct secret secret_from_text(const char *text);
 struct secret secret_random(void);
 bool secret_equal(struct secret a, struct secret b);
 
-struct secret message_member_proof(struct secret key, struct secret challenge,
+struct secret message_client_proof(struct secret key, struct secret challenge,
                                    const struct hello *hello);
-struct secret message_hub_proof(struct secret key, struct secret nonce);
+struct secret message_server_proof(struct secret key, struct secret nonce);
 
 /* What became of a peer whose connection failed with this errno, as in "PE 1 ...". */
 const char *message_loss_text(int reason);
@@ -76,3 +93,14 @@ const char *message_loss_text(int reason);
 int message_send(int socket, struct message header, const void *body);
 int message_send_text(int socket, struct message header, const char *text);
 int message_read(int socket, void *out, size_t bytes, int64_t deadline);
+
+/* Reads a message of up to `most` bytes. The caller frees the body, which ends in a zero byte. */
+int message_receive(int socket, struct message *header, char **body, size_t most, int64_t deadline);
+
+/* The client's half of the greeting, in which each side proves the key to the other. The caller
+ * fills in the hello from `stream` on, except for the protocol. -EACCES means that the keys differ.
+ */
+int message_greet(int socket, const char *key, struct hello hello, int64_t deadline);
+
+/* Lowers each of the words in `least` to the one in `body`, which need not be aligned. */
+void message_take_least(void *least, const char *body, size_t bytes);

@@ -20,18 +20,18 @@ union control {
 };
 
 /* A failure to send shows as the peer's death in the receive that follows. */
-static void parcel_send(int socket, int number, const int *descriptors, int count)
+static void descriptors_send(int socket, int number, const int *descriptors, int count)
 {
     union control control = {0};
-    struct msghdr parcel = {.msg_iov = &(struct iovec){&number, sizeof number}, .msg_iovlen = 1};
+    struct msghdr message = {.msg_iov = &(struct iovec){&number, sizeof number}, .msg_iovlen = 1};
     if (count) {
         size_t bytes = (size_t)count * sizeof(int);
         control.header = (struct cmsghdr){CMSG_LEN(bytes), SOL_SOCKET, SCM_RIGHTS};
         memcpy(CMSG_DATA(&control.header), descriptors, bytes);
-        parcel.msg_control = &control;
-        parcel.msg_controllen = CMSG_SPACE(bytes);
+        message.msg_control = &control;
+        message.msg_controllen = CMSG_SPACE(bytes);
     }
-    if (TEMP_FAILURE_RETRY(sendmsg(socket, &parcel, MSG_NOSIGNAL)) < 0)
+    if (TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0)
         shutdown(socket, SHUT_RDWR);
 }
 
@@ -42,18 +42,18 @@ static void close_all(const int *descriptors, int count)
             close(descriptors[i]);
 }
 
-/* Returns the parcel's number, or -errno. */
-static int parcel_receive(struct link *link, int socket, int *descriptors, int count)
+/* Returns the number that came with them, or -errno. */
+static int descriptors_receive(struct bootstrap *bootstrap, int socket, int *descriptors, int count)
 {
-    int number = link_await(link, socket);
+    int number = bootstrap_await(bootstrap, socket);
     if (number)
         return number;
     union control control = {0};
-    struct msghdr parcel = {.msg_iov = &(struct iovec){&number, sizeof number},
-                            .msg_iovlen = 1,
-                            .msg_control = &control,
-                            .msg_controllen = sizeof control};
-    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &parcel, MSG_CMSG_CLOEXEC));
+    struct msghdr message = {.msg_iov = &(struct iovec){&number, sizeof number},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
     int arrived[BATCH];
     size_t bytes = control.header.cmsg_len ? control.header.cmsg_len - CMSG_LEN(0) : 0;
     memcpy(arrived, CMSG_DATA(&control.header), bytes);
@@ -80,12 +80,12 @@ static int take_batch(const struct neighbours *neighbours, int first, int pes, c
     return status;
 }
 
-static int admit(struct link *link, const struct neighbours *neighbours, int common, int *sockets,
-                 int (*segments)[SEGMENTS_PER_PE])
+static int admit(struct bootstrap *bootstrap, const struct neighbours *neighbours, int common,
+                 int *sockets, int (*segments)[SEGMENTS_PER_PE])
 {
     int socket = -1;
     while (socket < 0) {
-        int status = link_await(link, neighbours->listener);
+        int status = bootstrap_await(bootstrap, neighbours->listener);
         if (status)
             return status;
         socket = socket_accept(neighbours->listener);
@@ -97,8 +97,8 @@ static int admit(struct link *link, const struct neighbours *neighbours, int com
         }
     }
     int theirs[SEGMENTS_PER_PE] = {0};
-    parcel_send(socket, 0, &common, 1);
-    int local_rank = parcel_receive(link, socket, theirs, SEGMENTS_PER_PE);
+    descriptors_send(socket, 0, &common, 1);
+    int local_rank = descriptors_receive(bootstrap, socket, theirs, SEGMENTS_PER_PE);
     if (local_rank > 0 && local_rank < neighbours->count && sockets[local_rank] < 0) {
         sockets[local_rank] = socket;
         memcpy(segments[local_rank], theirs, sizeof theirs);
@@ -111,7 +111,8 @@ static int admit(struct link *link, const struct neighbours *neighbours, int com
     return error_set(EPROTO, "a process that is not one of this machine's PEs offered memory");
 }
 
-static int lead(struct link *link, const struct neighbours *neighbours, const int *mine, int common)
+static int lead(struct bootstrap *bootstrap, const struct neighbours *neighbours, const int *mine,
+                int common)
 {
     int count = neighbours->count;
     int status = system_reserve_descriptors((SEGMENTS_PER_PE + 1) * count);
@@ -121,12 +122,12 @@ static int lead(struct link *link, const struct neighbours *neighbours, const in
     memcpy(segments[0], mine, sizeof *segments);
 
     for (int joined = 1; joined < count && !status; joined++)
-        status = admit(link, neighbours, common, sockets, segments);
+        status = admit(bootstrap, neighbours, common, sockets, segments);
     for (int first = 0; first < count && !status; first += BATCH_PES) {
         int pes = batch_size(neighbours, first);
         for (int local_rank = 1; local_rank < count && !status; local_rank++) {
-            parcel_send(sockets[local_rank], 0, segments[first], pes * SEGMENTS_PER_PE);
-            status = parcel_receive(link, sockets[local_rank], NULL, 0);
+            descriptors_send(sockets[local_rank], 0, segments[first], pes * SEGMENTS_PER_PE);
+            status = descriptors_receive(bootstrap, sockets[local_rank], NULL, 0);
         }
         if (!status)
             status = take_batch(neighbours, first, pes, segments[first]);
@@ -142,32 +143,23 @@ static int lead(struct link *link, const struct neighbours *neighbours, const in
     return status;
 }
 
-static struct endpoint endpoint_of(uint64_t token)
-{
-    struct address address;
-    struct endpoint endpoint;
-    address_from_token(&address, token);
-    address_resolve(&address, &endpoint);
-    return endpoint;
-}
-
-static int follow(struct link *link, const struct neighbours *neighbours, const int *mine,
+static int follow(struct bootstrap *bootstrap, const struct neighbours *neighbours, const int *mine,
                   int *common)
 {
-    struct endpoint first_pe = endpoint_of(neighbours->first);
+    struct endpoint first_pe = endpoint_from_token(neighbours->first);
     int socket = socket_connect(&first_pe.local, first_pe.local_size, NEVER);
     if (socket < 0)
         return error_set(-socket, "cannot reach this machine's first PE: %s", strerror(-socket));
     int status = socket_is_our_user(socket)
-                     ? parcel_receive(link, socket, common, 1)
+                     ? descriptors_receive(bootstrap, socket, common, 1)
                      : error_set(EPERM, "the PEs of one machine belong to different users");
     if (!status)
-        parcel_send(socket, neighbours->local_rank, mine, SEGMENTS_PER_PE);
+        descriptors_send(socket, neighbours->local_rank, mine, SEGMENTS_PER_PE);
     for (int first = 0; first < neighbours->count && !status; first += BATCH_PES) {
         int segments[BATCH], pes = batch_size(neighbours, first);
-        if ((status = parcel_receive(link, socket, segments, pes * SEGMENTS_PER_PE)))
+        if ((status = descriptors_receive(bootstrap, socket, segments, pes * SEGMENTS_PER_PE)))
             break;
-        parcel_send(socket, 0, NULL, 0);
+        descriptors_send(socket, 0, NULL, 0);
         status = take_batch(neighbours, first, pes, segments);
         close_all(segments, pes * SEGMENTS_PER_PE);
     }
@@ -178,16 +170,16 @@ static int follow(struct link *link, const struct neighbours *neighbours, const 
 int neighbours_listen(uint64_t *token)
 {
     system_random(token, sizeof *token);
-    struct endpoint endpoint = endpoint_of(*token);
+    struct endpoint endpoint = endpoint_from_token(*token);
     int listener = socket_listen(&endpoint.local, endpoint.local_size);
     return listener < 0
                ? error_set(-listener, "cannot open a local socket: %s", strerror(-listener))
                : listener;
 }
 
-int neighbours_share(struct link *link, const struct neighbours *neighbours,
+int neighbours_share(struct bootstrap *bootstrap, const struct neighbours *neighbours,
                      const int mine[SEGMENTS_PER_PE], int *common)
 {
-    return neighbours->local_rank ? follow(link, neighbours, mine, common)
-                                  : lead(link, neighbours, mine, *common);
+    return neighbours->local_rank ? follow(bootstrap, neighbours, mine, common)
+                                  : lead(bootstrap, neighbours, mine, *common);
 }

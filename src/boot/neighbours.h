@@ -2,7 +2,8 @@
  * over a local socket and passes them all on. Only processes of the same user get any. */
 #pragma once
 
-#include "boot/link.h"
+#include "boot/address.h"
+#include "boot/bootstrap.h"
 
 #define NEIGHBOURS_MAX 1024
 #define SEGMENTS_PER_PE 2
@@ -20,5 +21,5 @@ struct neighbours {
 int neighbours_listen(uint64_t *token);
 
 /* `common` is given by rank 0, and received by the others. */
-int neighbours_share(struct link *link, const struct neighbours *neighbours,
+int neighbours_share(struct bootstrap *bootstrap, const struct neighbours *neighbours,
                      const int mine[SEGMENTS_PER_PE], int *common);

@@ -1,6 +1,7 @@
 #include "check/report.h"
 
 #include "base/error.h"
+#include "base/exit.h"
 #include "base/hash.h"
 
 #include <stdarg.h>
@@ -42,11 +43,11 @@ static void note_status(int status, void *unused)
     exit_status = status & 0xff;
 }
 
-/* Runs after the program's exit handlers and destructors. */
-__attribute__((destructor)) static void fail_if_reported(void)
+/* Runs after the program's exit handlers and destructors, and after the PE has left its job. */
+__attribute__((destructor(101))) static void fail_if_reported(void)
 {
     if (reporter && reporter == getpid() && !exit_status)
-        error_exit(EXIT_FAILURE);
+        exit_now(EXIT_FAILURE);
 }
 
 /* False if the key was there already. */

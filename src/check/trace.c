@@ -9,10 +9,14 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #define BUFFER_BYTES (256 * KIB)
 #define EVENT_BYTES_MOST 512
+/* An event that changes nothing, as JSON allows no comma before the bracket. */
+#define CLOSING                                                                                    \
+    "{\"ph\":\"M\",\"name\":\"process_labels\",\"pid\":1,\"args\":{\"labels\":\"\"}}\n]\n"
 /* A launching thread's blocks have the tracks that follow its own. */
 #define TRACKS_PER_THREAD 2048
 
@@ -29,7 +33,7 @@ struct trace {
     bool failed, ended;
     pthread_mutex_t lock;
     size_t used;
-    char buffer[BUFFER_BYTES];
+    char buffer[BUFFER_BYTES + sizeof CLOSING];
 };
 
 static size_t control_bytes(int npes, int count)
@@ -49,12 +53,29 @@ static _Atomic uint64_t *counter(const struct checker *checker, int local_rank, 
                 ->bytes[(2 * (size_t)local_rank + inbound) * (size_t)checker->npes + (size_t)pe];
 }
 
-/* Whole events go in one write, so that those of different PEs do not mix. */
+/* Every write replaces the file's last lines and adds them again, so that the file is valid JSON
+ * however the job ends. A pipe cannot be rewritten, and gets them from the last PE to end. */
+static bool file_append(struct trace *trace)
+{
+    const size_t closing = strlen(CLOSING);
+    if (!system_descriptor_is_ours(trace->file))
+        return false;
+    memcpy(trace->buffer + trace->used, CLOSING, sizeof CLOSING);
+    flock(trace->file, LOCK_EX);
+    off_t end = lseek(trace->file, 0, SEEK_END);
+    size_t bytes = trace->used + (end < 0 ? 0 : closing);
+    if (end >= (off_t)closing)
+        lseek(trace->file, end - (off_t)closing, SEEK_SET);
+    errno = ENOSPC; /* what a short write means */
+    bool whole = write(trace->file, trace->buffer, bytes) == (ssize_t)bytes;
+    flock(trace->file, LOCK_UN);
+    return whole;
+}
+
 static void buffer_write(struct trace *trace)
 {
-    errno = ENOSPC; /* what a short write means */
-    if (trace->used && !trace->failed && !trace->ended &&
-        write(trace->file, trace->buffer, trace->used) != (ssize_t)trace->used) {
+    errno = EBADF;
+    if (trace->used && !trace->failed && !trace->ended && !file_append(trace)) {
         trace->failed = true;
         error_report("trace", error_set_errno("the rest is lost, as %s cannot be written",
                                               trace->control->path));
@@ -76,7 +97,7 @@ static PRINTF_LIKE(2, 3) void buffer_add(struct trace *trace, const char *format
 static int file_open(struct trace *trace, int flags)
 {
     const char *path = trace->control->path;
-    trace->file = system_descriptor_own(open(path, O_WRONLY | O_APPEND | O_CLOEXEC | flags, 0666));
+    trace->file = system_descriptor_own(open(path, O_WRONLY | O_CLOEXEC | flags, 0666));
     return trace->file < 0 ? error_set_errno("cannot write the trace to %s", path) : 0;
 }
 
@@ -192,15 +213,14 @@ static void print_bytes(const struct checker *checker)
 void trace_end(struct checker *checker)
 {
     struct trace *trace = checker->trace;
-    if (!trace || !checker->has_courier)
+    /* A signal handler that ends the process may have interrupted the lock's holder. */
+    struct timespec deadline = {time(NULL) + 2, 0};
+    if (!trace || !checker->has_courier || pthread_mutex_timedlock(&trace->lock, &deadline))
         return;
-    pthread_mutex_lock(&trace->lock);
     buffer_write(trace);
     if (!trace->ended && ++trace->control->ended == checker->space->count) {
-        buffer_add(trace,
-                   "{\"ph\":\"M\",\"name\":\"process_sort_index\",\"pid\":%d,"
-                   "\"args\":{\"sort_index\":0}}\n]\n",
-                   checker->pes[0] + 1);
+        if (lseek(trace->file, 0, SEEK_CUR) < 0)
+            buffer_add(trace, CLOSING);
         buffer_write(trace);
         print_bytes(checker);
     }

@@ -1,8 +1,30 @@
 #include "core/failure.h"
 
+#include "core/fast.h"
 #include "core/instance.h"
 
 #include <stdarg.h>
+
+/* The lock is held. An instance without a bootstrap is being closed, and may have no doorbell. */
+static bool failure_set(struct instance *instance, int code, const char *text)
+{
+    if (!instance->bootstrap || instance->policy.status)
+        return false;
+    snprintf(instance->failure.text, sizeof instance->failure.text, "%s", text);
+    /* The second time is for an instance that was just being started. */
+    fast_disown(instance);
+    instance->policy.status = -code;
+    fast_disown(instance);
+    doorbell_ring_surely(instance->policy.doorbell);
+    return true;
+}
+
+void failure_record(struct instance *instance, int code, const char *text)
+{
+    pthread_mutex_lock(&instance->failure.lock);
+    failure_set(instance, code, text);
+    pthread_mutex_unlock(&instance->failure.lock);
+}
 
 int failure_raise(struct instance *instance, int code, const char *call, const char *format, ...)
 {
@@ -15,13 +37,25 @@ int failure_raise(struct instance *instance, int code, const char *call, const c
     if (!failure->returns)
         error_fatal(call, "%s", text);
 
+    char line[ERROR_TEXT_MAX];
+    snprintf(line, sizeof line, "PE %d: %s: %.900s", instance->pe, call, text);
     pthread_mutex_lock(&failure->lock);
-    if (!instance_status(instance)) {
-        snprintf(failure->text, sizeof failure->text, "PE %d: %s: %.900s", instance->pe, call,
-                 text);
-        instance->policy.status = -code;
-    }
+    if (failure_set(instance, code, line))
+        bootstrap_fail(instance->bootstrap, code, line);
     pthread_mutex_unlock(&failure->lock);
-    doorbell_ring_surely(instance->policy.doorbell);
     return instance_status(instance);
+}
+
+void failure_check_deadline(struct instance *instance, const struct wait *wait, int64_t now)
+{
+    int64_t timeout = instance->failure.wait_timeout;
+    if (wait->has_deadline || wait->outlasts_failure || now - wait->idle_since < timeout)
+        return;
+    char missing[ERROR_TEXT_MAX / 2] = "", object[48] = "";
+    const void *about =
+        wait->describe ? wait->describe(wait->subject, missing, sizeof missing) : NULL;
+    if (about)
+        snprintf(object, sizeof object, "the variable at %p ", about);
+    failure_raise(instance, ETIME, wait->call, "gave up after the wait_timeout of %g s%s%s%s",
+                  (double)timeout / SECOND, *missing ? "; " : "", object, missing);
 }

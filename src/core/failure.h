@@ -4,14 +4,16 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/wait.h"
 
 #include <pthread.h>
 
 struct instance;
 
 struct failure {
-    bool returns; /* the program asked that errors be returned */
-    pthread_mutex_t lock;
+    bool returns;              /* the program asked that errors be returned */
+    int64_t wait_timeout;      /* 0: a wait may take any time */
+    pthread_mutex_t lock;      /* also keeps the instance's bootstrap from being closed */
     char text[ERROR_TEXT_MAX]; /* the first reason; it holds still once the status is set */
 };
 
@@ -19,3 +21,9 @@ struct failure {
  * the instance's status, which is that of its first failure. */
 int failure_raise(struct instance *instance, int code, const char *call, const char *format, ...)
     PRINTF_LIKE(4, 5) __attribute__((cold));
+
+/* Fails an instance whose errors are returned, for a reason that the other PEs know already. */
+void failure_record(struct instance *instance, int code, const char *text);
+
+/* Raises a failure if the wait has taken longer than `wait_timeout`. */
+void failure_check_deadline(struct instance *instance, const struct wait *wait, int64_t now);

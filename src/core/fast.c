@@ -7,52 +7,106 @@
 
 struct isomem_fast isomem_fast_1;
 
-static _Atomic bool forbidden;
+/* Compiled programs read the record with no lock, and in any order. So its ranges are written only
+ * when the process gets its first instance, while no thread can be in an inline call. Until that
+ * instance goes, they hold still, and only `pes` and `quiet_is_fence` change. */
+static struct {
+    pthread_mutex_t lock;
+    const struct instance *owner; /* whose ranges the record holds; NULL if nobody's */
+    unsigned pes;
+    int instances;
+    bool forbidden;
+    _Atomic bool queued; /* a default context has given work to the engine */
+} fast = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static struct isomem_fast_range fast_range(struct range range, const char *mapped, size_t stride)
+static struct isomem_fast_range fast_range(struct range range, const struct window *window,
+                                           int local_rank)
 {
     size_t bytes = range.bytes < ELEMENT_MOST ? 0 : range.bytes - ELEMENT_MOST + 1;
-    return (struct isomem_fast_range){range.start, bytes, (uintptr_t)mapped, stride};
+    return (struct isomem_fast_range){range.start, bytes,
+                                      (uintptr_t)window_slot(window, local_rank), window->stride};
 }
 
-void fast_serve(const struct instance *instance)
+/* The record serves the run of neighbours with consecutive numbers that we belong to. */
+static void fast_write_ranges(const struct instance *instance)
 {
-    struct isomem_fast *fast = &isomem_fast_1;
-    __atomic_store_n(&fast->pes, 0, __ATOMIC_RELAXED);
-    fast_forbid_quiet();
-    if (!instance || forbidden || instance->context.local_ranks != instance->local_ranks)
-        return;
-
-    /* It serves the run of neighbours with consecutive numbers that we belong to. */
     int first = instance->pe, end = instance->pe;
     while (first > 0 && instance->local_ranks[first - 1] >= 0)
         first--;
     while (end < instance->npes && instance->local_ranks[end] >= 0)
         end++;
-    const struct space *space = &instance->space;
+    const struct segment *heap = &instance->space.segments[SEGMENT_HEAP];
+    const struct segment *globals = &instance->space.segments[SEGMENT_GLOBALS];
     int local_rank = instance->local_ranks[first];
-    fast->first_pe = (unsigned)first;
-    fast->heap = fast_range(space->segments[SEGMENT_HEAP].range,
-                            window_slot(&space->segments[SEGMENT_HEAP].window, local_rank),
-                            space->segments[SEGMENT_HEAP].window.stride);
-    fast->globals = (struct isomem_fast_range){0};
-    if (space->segments[SEGMENT_GLOBALS].range.bytes)
-        fast->globals =
-            fast_range(globals_get()->writable[0],
-                       window_slot(&space->segments[SEGMENT_GLOBALS].window, local_rank),
-                       space->segments[SEGMENT_GLOBALS].window.stride);
-    __atomic_store_n(&fast->pes, (unsigned)(end - first), __ATOMIC_RELEASE);
-    __atomic_store_n(&fast->quiet_is_fence, !instance->transport && !instance->context.ring.pushed,
-                     __ATOMIC_RELAXED);
+    isomem_fast_1.first_pe = (unsigned)first;
+    isomem_fast_1.heap = fast_range(heap->range, &heap->window, local_rank);
+    isomem_fast_1.globals =
+        globals->range.bytes ? fast_range(globals_get()->writable[0], &globals->window, local_rank)
+                             : (struct isomem_fast_range){0};
+    fast.owner = instance;
+    fast.pes = (unsigned)(end - first);
+    fast.queued = false;
+}
+
+/* The lock is held. */
+static void fast_switch(void)
+{
+    bool on = fast.owner && fast.instances == 1 && !fast.forbidden;
+    __atomic_store_n(&isomem_fast_1.pes, on ? fast.pes : 0, __ATOMIC_RELEASE);
+    __atomic_store_n(&isomem_fast_1.quiet_is_fence, on && !fast.owner->transport && !fast.queued,
+                     __ATOMIC_RELEASE);
+}
+
+void fast_add(const struct instance *instance)
+{
+    pthread_mutex_lock(&fast.lock);
+    if (!fast.instances++ && !instance->policy.status &&
+        instance->context.local_ranks == instance->local_ranks)
+        fast_write_ranges(instance);
+    fast_switch();
+    pthread_mutex_unlock(&fast.lock);
+}
+
+void fast_disown(const struct instance *instance)
+{
+    pthread_mutex_lock(&fast.lock);
+    fast.owner = fast.owner == instance ? NULL : fast.owner;
+    fast_switch();
+    pthread_mutex_unlock(&fast.lock);
+}
+
+void fast_remove(const struct instance *instance)
+{
+    fast_disown(instance);
+    pthread_mutex_lock(&fast.lock);
+    fast.instances--;
+    fast_switch();
+    pthread_mutex_unlock(&fast.lock);
+}
+
+void fast_forget(void)
+{
+    fast.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    fast.owner = NULL;
+    fast.instances = 0;
+    fast_switch();
 }
 
 void fast_forbid(void)
 {
-    forbidden = true;
-    fast_serve(NULL);
+    pthread_mutex_lock(&fast.lock);
+    fast.forbidden = true;
+    fast_switch();
+    pthread_mutex_unlock(&fast.lock);
 }
 
 void fast_forbid_quiet(void)
 {
+    if (LIKELY(fast.queued))
+        return;
+    pthread_mutex_lock(&fast.lock);
+    /* In this order, so that a thread that finds `queued` set also finds the record changed. */
     __atomic_store_n(&isomem_fast_1.quiet_is_fence, 0, __ATOMIC_RELAXED);
+    fast.queued = true;
+    pthread_mutex_unlock(&fast.lock);
 }

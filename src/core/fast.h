@@ -4,8 +4,15 @@
 
 #include "core/instance.h"
 
-/* `instance` is the process's only one, or NULL. */
-void fast_serve(const struct instance *instance);
+/* The record serves an instance that came first, for as long as it is the only one. */
+void fast_add(const struct instance *instance);
+void fast_remove(const struct instance *instance);
+
+/* The instance has failed, so its calls must come into the library. */
+void fast_disown(const struct instance *instance);
+
+/* For a forked child. */
+void fast_forget(void);
 
 /* For a tool that must see every call. It lasts for the life of the process. */
 void fast_forbid(void);

@@ -48,19 +48,16 @@ struct instance *instance_reserve(void)
 static void registry_update(struct instance *instance, bool live)
 {
     pthread_mutex_lock(&registry_lock);
+    (live ? fast_add : fast_remove)(instance);
     instance->live = live;
     instance_chosen = live ? instance : NULL;
     ever_started = true;
     forked = false;
     struct instance *first = NULL;
-    int count = 0;
-    for (int i = INSTANCES_MAX - 1; i >= 0; i--) {
+    for (int i = INSTANCES_MAX - 1; i >= 0; i--)
         first = instances[i].live ? &instances[i] : first;
-        count += instances[i].live;
-    }
     if (!instance_default || !instance_default->live)
         instance_default = first;
-    fast_serve(count == 1 ? first : NULL);
     pthread_mutex_unlock(&registry_lock);
 }
 
@@ -85,10 +82,11 @@ void instance_forget_all(void)
         }
     }
     instance_default = NULL;
-    fast_serve(NULL);
+    fast_forget();
 }
 
 bool instance_was_forked(void) { return forked; }
+bool instance_has_existed(void) { return ever_started; }
 
 void instance_at_close(struct instance *instance, void (*run)(struct instance *instance))
 {
@@ -131,7 +129,7 @@ static bool policy_help(struct wait_policy *policy)
 
 static const struct departure *instance_departure(const struct instance *instance)
 {
-    return instance->link ? link_departure(instance->link) : NULL;
+    return instance->bootstrap ? bootstrap_departure(instance->bootstrap) : NULL;
 }
 
 static void departure_judge(const struct departure *departure, int64_t since, int64_t now,
@@ -152,6 +150,8 @@ static void policy_before_sleep(struct wait_policy *policy, struct wait *wait, i
     const struct departure *departure = instance_departure(instance);
     if (wait->call && departure)
         departure_judge(departure, wait->idle_since, now, wait->call);
+    if (wait->call && UNLIKELY(instance->failure.wait_timeout))
+        failure_check_deadline(instance, wait, now);
     if (wait->call)
         OPS_EVENT(instance->ops, sleeping, instance, wait, now);
 }

@@ -44,8 +44,10 @@ struct instance {
     struct transport *transport; /* NULL unless the job uses a network */
     struct wait_policy policy;
     struct failure failure;
-    struct link *link;
-    int *local_ranks;    /* by PE: its rank on this machine, or -1 */
+    struct bootstrap *bootstrap;
+    struct survivors *survivors; /* NULL unless errors are returned */
+    size_t heap_asked;           /* by its init; 0 if that left it to the settings */
+    int *local_ranks;            /* by PE: its rank on this machine, or -1 */
     int *no_local_ranks; /* all -1, for contexts that use the network even between neighbours */
     int *machines;       /* by PE: the first PE of its machine */
     pthread_mutex_t lock;
@@ -57,7 +59,8 @@ struct instance {
     bool (*gpu_holds)(const struct gpu *gpu, const void *address);
     _Atomic int tasks; /* launched on streams and not finished */
     int inits;
-    bool hosted; /* by a launcher */
+    bool finalizing; /* some thread is in a finalize */
+    bool by_launcher;
     bool finalize_at_exit;
     void *front;                                    /* belongs to the front that started it */
     void (*at_close[4])(struct instance *instance); /* at most one for each front */
@@ -100,6 +103,7 @@ void instance_release(struct instance *instance);
 /* A forked child is not a PE. */
 void instance_forget_all(void);
 bool instance_was_forked(void);
+bool instance_has_existed(void);
 
 /* Has `run` called once in the last finalize, when all work is complete and before contexts and
  * memory go. Asking again changes nothing. */
@@ -121,5 +125,5 @@ static inline struct wait instance_wait(struct instance *instance, const char *c
 /* 0 until the instance fails, and from then on the negative errno that all its calls give. */
 static inline int instance_status(const struct instance *instance)
 {
-    return atomic_load_explicit(&instance->policy.status, memory_order_relaxed);
+    return wait_policy_status(&instance->policy);
 }

@@ -95,7 +95,7 @@ static bool save_touched(int memfd, int pagemap, uintptr_t start, uintptr_t end)
 
 static bool save_from_executable(int memfd)
 {
-    int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    int pagemap = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
     bool saved = true;
     for (int i = 0; i < globals.count && saved; i++) {
         struct range range = globals.writable[i];

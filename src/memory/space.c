@@ -45,7 +45,7 @@ static void space_place_pages(const struct space *space)
         numa_place(globals_get()->writable[i]);
 }
 
-int space_open(struct space *space, struct link *link, struct space_plan *plan)
+int space_open(struct space *space, struct bootstrap *bootstrap, struct space_plan *plan)
 {
     *space = (struct space){.segments[SEGMENT_GPU].kind = MEMORY_CUDA,
                             .local_rank = plan->neighbours.local_rank,
@@ -64,7 +64,7 @@ int space_open(struct space *space, struct link *link, struct space_plan *plan)
     int mine[SEGMENTS_PER_PE] = {heap, plan->with_globals ? globals_get()->memfd.descriptor : heap};
     plan->neighbours.take = space_map_neighbour;
     plan->neighbours.user = space;
-    status = neighbours_share(link, &plan->neighbours, mine, &control);
+    status = neighbours_share(bootstrap, &plan->neighbours, mine, &control);
     if (!status)
         status = window_map(&space->control, 0, control, plan->control_bytes);
     system_descriptor_close(control);

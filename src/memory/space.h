@@ -26,7 +26,7 @@ struct space_plan {
 };
 
 /* Collective over the machine's PEs. After an error the caller still closes. */
-int space_open(struct space *space, struct link *link, struct space_plan *plan);
+int space_open(struct space *space, struct bootstrap *bootstrap, struct space_plan *plan);
 void space_close(struct space *space);
 
 /* The control segment is zeroed memory that the machine's PEs share, for the library's own records.

@@ -1,8 +1,9 @@
 #include "runtime/rendezvous.h"
 
 #include "base/system.h"
-#include "boot/cluster.h"
 #include "boot/launcher_env.h"
+#include "boot/message.h"
+#include "boot/pmix.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -53,42 +54,43 @@ static int rendezvous_from_id(struct rendezvous *rendezvous, const void *bytes)
         return error_set(EHOSTUNREACH,
                          "the unique id serves only the machine that made it; set "
                          "SHMEM_UID_SESSION_ID=HOST:PORT there, naming PE 0's machine");
-    rendezvous->meeting.address = memcpy(rendezvous->texts.address, id.address, sizeof id.address);
-    rendezvous->meeting.key = memcpy(rendezvous->texts.key, id.key, sizeof id.key);
+    rendezvous->bootstrap.address =
+        memcpy(rendezvous->texts.address, id.address, sizeof id.address);
+    rendezvous->bootstrap.key = memcpy(rendezvous->texts.key, id.key, sizeof id.key);
     return 0;
 }
 
-struct meeting rendezvous_from_settings(const struct settings *settings)
+struct bootstrap_plan rendezvous_from_settings(const struct settings *settings)
 {
     bool hosted = !strncmp(settings->address, "unix://", strlen("unix://"));
-    return (struct meeting){.pe = settings->pe,
-                            .npes = settings->npes,
-                            .address = settings->address,
-                            .key = hosted ? "" : settings->job_key,
-                            .hosted = hosted,
-                            .one_stream = hosted,
-                            .timeout = settings->init_timeout,
-                            .link_timeout = settings->link_timeout};
+    return (struct bootstrap_plan){.pe = settings->pe,
+                                   .npes = settings->npes,
+                                   .address = settings->address,
+                                   .key = hosted ? "" : settings->job_key,
+                                   .hosted = hosted,
+                                   .one_stream = hosted,
+                                   .timeout = settings->init_timeout,
+                                   .link_timeout = settings->link_timeout};
 }
 
 static int rendezvous_from_environment(struct rendezvous *rendezvous, bool run_alone)
 {
-    struct meeting *meeting = &rendezvous->meeting;
+    struct bootstrap_plan *bootstrap = &rendezvous->bootstrap;
     int status = 0;
-    if (meeting->pe < 0 && !run_alone)
-        status = getenv("PMIX_RANK") ? cluster_find(meeting) : launcher_env_check();
-    if (status)
+    if (bootstrap->pe < 0 && !run_alone)
+        status = getenv("PMIX_RANK") ? pmix_find(bootstrap) : launcher_env_check();
+    if (status || bootstrap->by_pmix)
         return status;
-    if (!*meeting->address && meeting->pe <= 0 && meeting->npes <= 1) {
-        meeting->pe = 0;
-        meeting->npes = 1;
-    } else if (!*meeting->address || meeting->pe < 0 || meeting->npes < 0) {
+    if (!*bootstrap->address && bootstrap->pe <= 0 && bootstrap->npes <= 1) {
+        bootstrap->pe = 0;
+        bootstrap->npes = 1;
+    } else if (!*bootstrap->address || bootstrap->pe < 0 || bootstrap->npes < 0) {
         return error_set(EINVAL,
                          "%s is not set; a PE started by hand needs ISOMEM_ADDRESS, "
                          "ISOMEM_PE and ISOMEM_NPES",
-                         !*meeting->address ? "ISOMEM_ADDRESS"
-                         : meeting->pe < 0  ? "ISOMEM_PE"
-                                            : "ISOMEM_NPES");
+                         !*bootstrap->address ? "ISOMEM_ADDRESS"
+                         : bootstrap->pe < 0  ? "ISOMEM_PE"
+                                              : "ISOMEM_NPES");
     }
     return 0;
 }
@@ -96,30 +98,31 @@ static int rendezvous_from_environment(struct rendezvous *rendezvous, bool run_a
 int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *plan,
                     const struct settings *settings)
 {
-    struct meeting *meeting = &rendezvous->meeting;
-    *meeting = rendezvous_from_settings(settings);
-    meeting->timeout = plan->timeout ? plan->timeout : meeting->timeout;
-    meeting->link_timeout = plan->link_timeout ? plan->link_timeout : meeting->link_timeout;
+    struct bootstrap_plan *bootstrap = &rendezvous->bootstrap;
+    *bootstrap = rendezvous_from_settings(settings);
+    bootstrap->timeout = plan->timeout ? plan->timeout : bootstrap->timeout;
+    bootstrap->link_timeout = plan->link_timeout ? plan->link_timeout : bootstrap->link_timeout;
+    bootstrap->returns_errors = plan->returns_errors;
     int status = 0;
     if (plan->id || (plan->address && *plan->address)) {
-        meeting->pe = plan->pe;
-        meeting->npes = plan->npes;
-        meeting->address = plan->address;
-        meeting->key = settings->job_key;
-        meeting->hosted = meeting->one_stream = false;
+        bootstrap->pe = plan->pe;
+        bootstrap->npes = plan->npes;
+        bootstrap->address = plan->address;
+        bootstrap->key = settings->job_key;
+        bootstrap->hosted = bootstrap->one_stream = false;
         status = plan->id ? rendezvous_from_id(rendezvous, plan->id) : 0;
     } else if (!(status = rendezvous_from_environment(rendezvous, settings->run_alone)) &&
-               plan->npes && (plan->npes != meeting->npes || plan->pe != meeting->pe)) {
+               plan->npes && (plan->npes != bootstrap->npes || plan->pe != bootstrap->pe)) {
         return error_set(EINVAL,
                          "no address is given for PE %d of %d, and this process was started "
                          "as PE %d of %d; give tcp://HOST:PORT",
-                         plan->pe, plan->npes, meeting->pe, meeting->npes);
+                         plan->pe, plan->npes, bootstrap->pe, bootstrap->npes);
     }
-    if (!status && (meeting->npes < 1 || meeting->npes > JOB_PES_MAX))
-        return error_set(EINVAL, "%d PEs is out of range; a job has 1 to %d", meeting->npes,
+    if (!status && (bootstrap->npes < 1 || bootstrap->npes > JOB_PES_MAX))
+        return error_set(EINVAL, "%d PEs is out of range; a job has 1 to %d", bootstrap->npes,
                          JOB_PES_MAX);
-    if (!status && (meeting->pe < 0 || meeting->pe >= meeting->npes))
-        return error_set(EINVAL, "PE %d is out of range; a job of %d has PEs 0 to %d", meeting->pe,
-                         meeting->npes, meeting->npes - 1);
+    if (!status && (bootstrap->pe < 0 || bootstrap->pe >= bootstrap->npes))
+        return error_set(EINVAL, "PE %d is out of range; a job of %d has PEs 0 to %d",
+                         bootstrap->pe, bootstrap->npes, bootstrap->npes - 1);
     return status;
 }

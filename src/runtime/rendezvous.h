@@ -3,9 +3,9 @@
 
 #include "runtime/runtime.h"
 
-/* `meeting` points into `texts`. */
+/* `bootstrap` points into `texts`. */
 struct rendezvous {
-    struct meeting meeting;
+    struct bootstrap_plan bootstrap;
     struct {
         char address[ADDRESS_TEXT_MAX], key[SETTING_TEXT_MAX];
     } texts;
@@ -15,4 +15,4 @@ int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *pl
                     const struct settings *settings);
 
 /* What the settings alone say. */
-struct meeting rendezvous_from_settings(const struct settings *settings);
+struct bootstrap_plan rendezvous_from_settings(const struct settings *settings);

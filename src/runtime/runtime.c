@@ -1,126 +1,47 @@
 #include "runtime/runtime.h"
 
 #include "base/process.h"
-#include "boot/message.h"
-#include "check/report.h"
-#include "check/trace.h"
+#include "boot/survivors.h"
 #include "collective/collective.h"
 #include "core/block.h"
 #include "core/context.h"
 #include "gpu/gpu.h"
 #include "runtime/assemble.h"
+#include "runtime/ending.h"
+#include "runtime/ops.h"
 #include "runtime/rendezvous.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-/* Serialises the counting of inits. Starts with a plan of their own do not take it, so threads may
- * start different instances side by side. */
-static pthread_mutex_t counting_lock = PTHREAD_MUTEX_INITIALIZER;
-
-/* For messages while no instance is current. */
-static THREAD_LOCAL int starting_pe = -1;
-static _Atomic int last_pe = -1;
-
-static int whoami(void)
-{
-    const struct instance *instance = instance_find();
-    if (starting_pe >= 0)
-        return starting_pe;
-    if (instance)
-        return instance->pe;
-    struct settings settings;
-    settings_load(&settings);
-    return last_pe >= 0 ? last_pe : settings.pe >= 0 ? settings.pe : 0;
-}
-
-static void end_job(int status, const char *text)
-{
-    const struct instance *instance = instance_find();
-    if (instance && instance->link)
-        link_end_job(instance->link, status, text);
-    struct settings settings;
-    settings_load(&settings);
-    struct meeting meeting = rendezvous_from_settings(&settings);
-    fflush(stdout);
-    if (!instance_was_forked() && link_tell_launcher(&meeting, status, text))
-        error_exit(status);
-}
-
-__attribute__((constructor)) static void install_error_hooks(void)
-{
-    static const struct error_hooks hooks = {whoami, end_job, checker_add_line};
-    error_install(&hooks);
-}
-
-static void leave_link(struct instance *instance, int status)
-{
-    if (instance->link)
-        link_leave(instance->link, status);
-    instance->link = NULL;
-    if (instance->transport)
-        transport_stop(instance->transport);
-}
-
-static void report_heap(struct instance *instance)
-{
-    if (!instance->settings.info)
-        return;
-    struct heap_usage usage = heap_usage(&instance->space.heap);
-    printf("isomem: PE %d: heap bytes: %zu reserved, %zu allocated, %zu committed, %zu peak\n",
-           instance->pe, usage.reserved, usage.allocated, usage.committed, usage.peak);
-}
-
-static void stop(struct instance *instance, const char *call)
-{
-    struct wait wait = instance_wait(instance, call);
-    wait.outlasts_failure = true;
-    WAIT_UNTIL(&wait, !instance->tasks);
-    OPS_EVENT(instance->ops, acquire, &instance->tasks);
-    gpu_close(instance, call);
-    context_quiet_all(instance, call);
-    team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
-    report_heap(instance);
-    instance_run_at_close(instance);
-    context_destroy_all(instance, call);
-    instance_withdraw(instance);
-    /* Our last messages may be needed until the others have left too. */
-    leave_link(instance, LEAVE_FINALIZED);
-    assemble_dismantle(instance);
-    instance_release(instance);
-}
-
-/* A PE that exits without finalize stays until the others have, as they may still use its memory.
- * Any of them that waits meanwhile ends the job. */
-static void on_process_exit(int status, void *unused)
-{
-    (void)unused;
-    for (struct instance *instance = instances; instance < instances + INSTANCES_MAX; instance++) {
-        if (!instance->live)
-            continue;
-        fflush(stdout);
-        if (instance->finalize_at_exit && !status && !block_current) {
-            stop(instance, "exit");
-            continue;
-        }
-        if (!status)
-            context_quiet_all(instance, "exit");
-        trace_end(checker_of(instance));
-        leave_link(instance, status & 0xff);
-    }
-}
+/* Guards the counts of inits. It is never held while PEs wait for each other, so threads may start
+ * and stop different instances side by side. */
+static struct counts {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool starting; /* some thread is in a counted init that starts an instance */
+    int stopping;  /* instances whose last finalize is under way */
+} counts = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false, 0};
 
 static void in_forked_child(void)
 {
-    counting_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    counts = (struct counts){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false, 0};
     instance_forget_all();
 }
 
-static void watch_process(void)
+/* Frees all but the survivors' listener and the bootstrap, which it returns. */
+static struct bootstrap *dismantle(struct instance *instance)
 {
-    on_exit(on_process_exit, NULL);
-    process_on_fork(FORK_INSTANCES, in_forked_child);
+    /* From here on no thread can fail the instance, so its doorbell may go. */
+    pthread_mutex_lock(&instance->failure.lock);
+    struct bootstrap *bootstrap = instance->bootstrap;
+    instance->bootstrap = NULL;
+    pthread_mutex_unlock(&instance->failure.lock);
+    assemble_dismantle(instance);
+    return bootstrap;
 }
+
+/* ---- Starting ---- */
 
 static void announce(const struct instance *instance, const char *call)
 {
@@ -142,42 +63,62 @@ static void announce(const struct instance *instance, const char *call)
                    instance->engine.enabled ? "on" : "off");
 }
 
-static int join(struct instance *instance, const struct runtime_plan *plan)
+static int find_others(struct rendezvous *rendezvous, const struct runtime_plan *plan,
+                       const struct settings *settings)
 {
-    struct rendezvous rendezvous;
-    int bad_setting = settings_load(&instance->settings);
-    int status = rendezvous_find(&rendezvous, plan, &instance->settings);
-    /* A launcher passes the complaint on, so that the job fails as one and says it once. */
-    if (status || (bad_setting && !rendezvous.meeting.hosted))
-        return bad_setting ? settings_load(&instance->settings) : status;
-    for (int i = 0; rendezvous.meeting.hosted && i < INSTANCES_MAX; i++)
-        if (instances[i].live && instances[i].hosted)
+    int status = rendezvous_find(rendezvous, plan, settings);
+    const struct bootstrap_plan *bootstrap = &rendezvous->bootstrap;
+    for (int i = 0; !status && (bootstrap->hosted || bootstrap->by_pmix) && i < INSTANCES_MAX; i++)
+        if (instances[i].live && instances[i].by_launcher)
             return error_set(EBUSY, "the launcher's PEs form one instance, which exists already; "
                                     "give a second one an address or a unique id");
-    starting_pe = instance->pe = rendezvous.meeting.pe;
-    instance->npes = rendezvous.meeting.npes;
-    instance->hosted = rendezvous.meeting.hosted;
-    status = link_open(&instance->link, &rendezvous.meeting);
-    if (!status)
-        status = bad_setting ? bad_setting : assemble_instance(instance, plan);
+    struct bootstrap_plan launcher = rendezvous_from_settings(settings);
+    if (!status && plan->returns_errors && !bootstrap->hosted)
+        bootstrap_outlive_pes(&launcher);
+    return status;
+}
+
+/* `survivors` is NULL unless they have found each other already. */
+static int join(struct instance *instance, const struct runtime_plan *plan,
+                const struct bootstrap_plan *survivors)
+{
+    struct rendezvous rendezvous;
+    const struct bootstrap_plan *bootstrap = survivors ? survivors : &rendezvous.bootstrap;
+    int bad_setting = settings_load(&instance->settings);
+    int status = survivors ? 0 : find_others(&rendezvous, plan, &instance->settings);
+    /* A launcher passes the complaint on, so that the job fails as one and says it once. */
+    instance->by_launcher = !status && (bootstrap->hosted || bootstrap->by_pmix);
+    if (status || (bad_setting && !instance->by_launcher && !survivors))
+        return bad_setting ? settings_load(&instance->settings) : status;
+    ending_name_pe(instance->pe = bootstrap->pe);
+    instance->npes = bootstrap->npes;
+    instance->ops = &instance_ops_direct;
+    instance->heap_asked = plan->heap_bytes;
+    instance->failure.returns = plan->returns_errors;
+    instance->failure.wait_timeout = plan->wait_timeout;
+    if (!(status = bootstrap_open(&instance->bootstrap, bootstrap)))
+        status = bad_setting ? settings_load(&instance->settings)
+                             : assemble_instance(instance, plan, bootstrap);
     if (status) {
-        link_abandon(instance->link);
-        assemble_dismantle(instance);
+        bootstrap_refuse(instance->bootstrap);
+        bootstrap_close(dismantle(instance), PE_PRESENT);
+        survivors_close(instance->survivors);
     }
     return status;
 }
 
-int runtime_start(const struct runtime_plan *plan, struct instance **started)
+static int start(const struct runtime_plan *plan, const struct bootstrap_plan *survivors,
+                 struct instance **started)
 {
     block_refuse(plan->call);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_process);
+    ending_install();
+    process_on_fork(FORK_INSTANCES, in_forked_child);
     globals_prepare();
     struct instance *instance = *started = instance_reserve();
-    starting_pe = plan->npes ? plan->pe : -1;
-    int status = instance ? join(instance, plan) : -EMFILE;
+    ending_name_pe(plan->npes ? plan->pe : -1);
+    int status = instance ? join(instance, plan, survivors) : -EMFILE;
     error_report(plan->call, status);
-    starting_pe = -1;
+    ending_name_pe(-1);
     if (status) {
         if (instance)
             instance_release(instance);
@@ -186,44 +127,160 @@ int runtime_start(const struct runtime_plan *plan, struct instance **started)
     }
     instance->space.heap.all_sparse = instance->settings.sparse_heap;
     instance->inits = 1;
-    last_pe = instance->pe;
     instance_publish(instance);
+    ending_note_start(instance);
     announce(instance, plan->call);
     return 0;
 }
 
+int runtime_start(const struct runtime_plan *plan, struct instance **started)
+{
+    return start(plan, NULL, started);
+}
+
 int runtime_enter(const char *call)
 {
-    pthread_mutex_lock(&counting_lock);
-    struct instance *instance = instance_find();
-    int status = 0;
+    struct instance *instance;
+    pthread_mutex_lock(&counts.lock);
+    /* An instance that is stopping cannot be kept, and may hold the launcher's connection. */
+    while ((instance = instance_find()) ? !instance->inits : counts.starting || counts.stopping)
+        pthread_cond_wait(&counts.changed, &counts.lock);
     if (instance)
         instance->inits++;
     else
-        status = runtime_start(&(struct runtime_plan){.call = call}, &instance);
-    pthread_mutex_unlock(&counting_lock);
+        counts.starting = true;
+    pthread_mutex_unlock(&counts.lock);
+    if (instance)
+        return 0;
+
+    int status = runtime_start(&(struct runtime_plan){.call = call}, &instance);
+    pthread_mutex_lock(&counts.lock);
+    counts.starting = false;
+    pthread_cond_broadcast(&counts.changed);
+    pthread_mutex_unlock(&counts.lock);
     return status;
+}
+
+/* ---- Stopping ---- */
+
+static void report_heap(struct instance *instance)
+{
+    if (!instance->settings.info)
+        return;
+    struct heap_usage usage = heap_usage(&instance->space.heap);
+    printf("isomem: PE %d: heap bytes: %zu reserved, %zu allocated, %zu committed, %zu peak\n",
+           instance->pe, usage.reserved, usage.allocated, usage.committed, usage.peak);
+}
+
+/* Completes this PE's work, unless the instance has failed. Its threads finish in any case. */
+static void complete_work(struct instance *instance, const char *call)
+{
+    struct wait wait = instance_wait(instance, call);
+    wait.outlasts_failure = true;
+    WAIT_UNTIL(&wait, !instance->tasks);
+    OPS_EVENT(instance->ops, acquire, &instance->tasks);
+    gpu_close(instance, call);
+    context_quiet_all(instance, call);
+}
+
+static void withdraw(struct instance *instance, const char *call)
+{
+    report_heap(instance);
+    instance_run_at_close(instance);
+    context_destroy_all(instance, call);
+    instance_withdraw(instance);
+}
+
+static void release(struct instance *instance, struct bootstrap *bootstrap, enum pe_state state)
+{
+    survivors_close(instance->survivors);
+    bootstrap_close(bootstrap, state);
+    instance_release(instance);
+}
+
+void runtime_stop(struct instance *instance, const char *call)
+{
+    complete_work(instance, call);
+    team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
+    if (ending_has_begun())
+        return;
+    withdraw(instance, call);
+    /* Our last messages may be needed until the others have left too. */
+    if (!instance_status(instance))
+        bootstrap_leave(instance->bootstrap, BOOTSTRAP_FINALIZED);
+    enum pe_state state = instance_status(instance) ? PE_ABORTED : PE_PRESENT;
+    release(instance, dismantle(instance), state);
+}
+
+/* Threads that finalize one instance take turns, since each finalize is a collective. Returns NULL
+ * if the instance is gone by then. */
+static struct instance *finalize_begin(bool *is_last)
+{
+    struct instance *instance;
+    pthread_mutex_lock(&counts.lock);
+    while ((instance = instance_find()) && instance->finalizing)
+        pthread_cond_wait(&counts.changed, &counts.lock);
+    if (instance) {
+        instance->finalizing = true;
+        *is_last = --instance->inits == 0;
+        counts.stopping += *is_last;
+    }
+    pthread_mutex_unlock(&counts.lock);
+    return instance;
 }
 
 void runtime_leave(const char *call)
 {
+    /* A signal handler may have interrupted this thread's own finalize. */
+    static THREAD_LOCAL bool inside;
+    if (ending_has_begun() || inside || ending_defers_finalize())
+        return;
     block_refuse(call);
-    struct instance *instance = instance_current(call);
-    pthread_mutex_lock(&counting_lock);
-    bool last = --instance->inits == 0;
-    pthread_mutex_unlock(&counting_lock);
-    if (last)
-        stop(instance, call);
+    bool is_last = false;
+    struct instance *instance = finalize_begin(&is_last);
+    if (!instance) {
+        ending_note_extra_finalize(call);
+        return;
+    }
+    inside = true;
+    if (is_last)
+        runtime_stop(instance, call);
     else
         collective_barrier(instance->teams->world, call);
+    inside = false;
+    pthread_mutex_lock(&counts.lock);
+    if (is_last)
+        counts.stopping--;
+    else
+        instance->finalizing = false;
+    pthread_cond_broadcast(&counts.changed);
+    pthread_mutex_unlock(&counts.lock);
 }
 
-void runtime_exit_all(int status, const char *call)
+/* Fails the instance if nothing has, which makes its other threads give up too. */
+static struct bootstrap *drop(struct instance *instance, const char *call)
 {
-    const struct instance *instance = instance_current(call);
-    trace_end(checker_of(instance));
-    status = report_status(checker_of(instance), status);
-    if (instance->link)
-        link_end_job(instance->link, status, "");
-    error_exit(status);
+    block_refuse(call);
+    failure_raise(instance, ECONNABORTED, call, "this PE has dropped the instance");
+    complete_work(instance, call);
+    withdraw(instance, call);
+    return dismantle(instance);
+}
+
+void runtime_abort(struct instance *instance, const char *call)
+{
+    release(instance, drop(instance, call), PE_ABORTED);
+}
+
+int runtime_shrink(struct instance *instance, const char *call)
+{
+    struct runtime_plan plan = {call, .heap_bytes = instance->heap_asked, .returns_errors = true,
+                                .wait_timeout = instance->failure.wait_timeout};
+    /* The old bootstrap stays until all have gathered, to tell of PEs that die meanwhile. */
+    struct bootstrap *old = drop(instance, call);
+    struct bootstrap_plan survivors;
+    struct contact first;
+    int status = error_report(call, survivors_gather(instance->survivors, &survivors, &first));
+    release(instance, old, status ? PE_ABORTED : PE_SHRUNK);
+    return status ? status : start(&plan, &survivors, &instance);
 }

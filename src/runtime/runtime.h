@@ -19,10 +19,12 @@ struct runtime_plan {
     const char *address;
     const void *id;
     size_t heap_bytes;    /* 0: the setting, or else a generous default */
-    int64_t timeout;      /* for meeting the others; 0: the setting */
+    int64_t timeout;      /* for the other PEs to come; 0: the setting */
     int64_t link_timeout; /* 0: the setting */
     bool networked;       /* the default context uses the network even between neighbours */
     bool direct;          /* the default context never queues */
+    bool returns_errors;
+    int64_t wait_timeout; /* 0: none */
     struct agreed agreed[AGREED_MAX];
 };
 
@@ -35,6 +37,12 @@ int runtime_enter(const char *call);
 /* Ends one init of the current instance. The last one stops it. */
 void runtime_leave(const char *call);
 
-_Noreturn void runtime_exit_all(int status, const char *call);
+/* Stops an instance together with its other PEs, or alone if it has failed. */
+void runtime_stop(struct instance *instance, const char *call);
+
+/* These two are for an instance whose errors are returned. The first drops it without any other PE.
+ * The second also starts one among the PEs that do the same, and prints the reason of an error. */
+void runtime_abort(struct instance *instance, const char *call);
+int runtime_shrink(struct instance *instance, const char *call);
 
 int runtime_make_id(void *id);

@@ -85,13 +85,14 @@ static void packets_close(struct transport *transport)
     struct packets *packets = packets_of(transport);
     packets_stop(transport);
     drop_traffic(packets);
-    for (int pe = 0; pe < transport->plan.npes; pe++)
+    for (int pe = 0; pe < transport->plan.npes; pe++) {
+        free(packets->peers[pe] ? packets->peers[pe]->address : NULL);
         free(packets->peers[pe]);
+    }
     system_descriptor_close(packets->alarm);
     pthread_mutex_destroy(&packets->lock);
     free(packets->peers);
     free(packets->spare);
-    free(packets->addresses);
     free(packets);
 }
 
@@ -142,26 +143,16 @@ struct packets *packets_create(const struct transport_plan *plan)
     return packets;
 }
 
-/* Addresses differ in length, so the PEs first agree on the longest. */
-static int exchange_addresses(struct packets *packets)
+static int publish_address(const struct packets *packets)
 {
-    struct link *link = packets->base.plan.link;
-    size_t npes = (size_t)packets->base.plan.npes, bytes;
+    size_t bytes;
     const void *address = packets->operations->address(packets->wire, &bytes);
-    uint32_t length = (uint32_t)bytes, *lengths = error_calloc(npes, sizeof length, "init");
-    int status = link_gather(link, &length, sizeof length, lengths);
-    for (size_t pe = 0; pe < npes; pe++)
-        length = lengths[pe] > length ? lengths[pe] : length;
-    free(lengths);
-    if (status)
-        return status;
-
-    packets->address_bytes = sizeof packets->token + length;
-    packets->addresses = error_calloc(npes + 1, packets->address_bytes, "init");
-    char *mine = packets->addresses + npes * packets->address_bytes;
-    memcpy(mine, &packets->token, sizeof packets->token);
-    memcpy(mine + sizeof packets->token, address, bytes);
-    return link_gather(link, mine, packets->address_bytes, packets->addresses);
+    char *value = error_calloc(sizeof packets->token + bytes, 1, "init");
+    memcpy(mempcpy(value, &packets->token, sizeof packets->token), address, bytes);
+    int status = bootstrap_put(packets->base.plan.bootstrap, PACKETS_ADDRESS_KEY, value,
+                               sizeof packets->token + bytes);
+    free(value);
+    return status;
 }
 
 int packets_open(struct transport **transport, const struct transport_plan *plan)
@@ -179,7 +170,7 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
     struct wire_plan wire = {plan->npes, plan->loopback, &handlers, packets};
     int status = wire_open(&wire, &packets->operations, &packets->wire);
     if (!status)
-        status = exchange_addresses(packets);
+        status = publish_address(packets);
     if (!status)
         status =
             system_thread_start(&packets->thread, "isomem-network", packets_run_thread, packets);

@@ -66,9 +66,12 @@ struct pending_reply {
     uint64_t number;
 };
 
+#define PACKETS_ADDRESS_KEY "network address"
+
 /* Made on first use. */
 struct peer {
     int pe;
+    char *address; /* its token, followed by its address on the wire; fetched for the first send */
     struct outgoing *batch;
     uint32_t next_out, next_in;
     struct incomings early;
@@ -102,8 +105,6 @@ struct packets {
     const struct wire_operations *operations;
     struct wire *wire; /* NULL once halted */
     uint64_t token;
-    char *addresses; /* each PE's token, followed by its address on the wire */
-    size_t address_bytes;
     struct peer **peers;
 
     SLIST_HEAD(, peer) held; /* may have a batch */
@@ -144,7 +145,7 @@ static inline struct packets *packets_of(struct transport *transport)
 
 static inline int packets_status(const struct packets *packets)
 {
-    return atomic_load_explicit(&packets->base.plan.policy->status, memory_order_relaxed);
+    return wait_policy_status(packets->base.plan.policy);
 }
 
 /* Large data is cut into equal pieces, so that none is small. Each holds whole elements. */

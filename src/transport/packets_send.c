@@ -111,12 +111,28 @@ struct outgoing *packets_single(struct packets *packets, struct peer *peer,
     return packet;
 }
 
+/* NULL if it cannot be had, and then the peer counts as lost. */
+static const char *peer_address(struct packets *packets, struct peer *peer)
+{
+    void *address;
+    if (LIKELY(peer->address))
+        return peer->address;
+    if (bootstrap_get(packets->base.plan.bootstrap, peer->pe, PACKETS_ADDRESS_KEY, &address,
+                      &(size_t){0}))
+        packets_on_lost(packets, peer->pe, "its address cannot be fetched");
+    return peer->address = address;
+}
+
 void packets_dispatch(struct packets *packets)
 {
     for (struct outgoing *packet; (packet = TAILQ_FIRST(&packets->ready));) {
         TAILQ_REMOVE(&packets->ready, packet, entry);
         TAILQ_INSERT_TAIL(&packets->in_flight, packet, entry);
-        const char *address = packets->addresses + (size_t)packet->pe * packets->address_bytes;
+        const char *address = peer_address(packets, packets->peers[packet->pe]);
+        if (UNLIKELY(!address)) {
+            packets_on_sent(packets, packet);
+            continue;
+        }
         memcpy(&packet->header.token, address, sizeof(uint64_t));
         packets->operations->send(
             packets->wire,

@@ -30,7 +30,7 @@ struct transport_plan {
     int pe, npes;
     struct space *space;
     struct wait_policy *policy;
-    struct link *link;
+    struct bootstrap *bootstrap;
     const struct settings *settings;
     bool loopback; /* all PEs are on this machine */
     /* Called with no lock held when a PE cannot be reached. It ends the job, or sets the policy's

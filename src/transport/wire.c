@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/plugin.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -39,8 +40,11 @@ int wire_open(const struct wire_plan *plan, const struct wire_operations **opera
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < COUNT_OF(defaults) - !plan->loopback; i++)
         ours[i] = !getenv(defaults[i][0]) && !setenv(defaults[i][0], defaults[i][1], false);
+    sigset_t mask;
+    system_block_signals(&mask);
     *operations = plugin_load("ucx");
     *wire = *operations ? (*operations)->open(plan->npes, plan->handlers, plan->user, why) : NULL;
+    system_restore_signals(&mask);
     for (size_t i = 0; i < COUNT_OF(defaults); i++)
         if (ours[i])
             unsetenv(defaults[i][0]);

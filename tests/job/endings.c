@@ -10,11 +10,6 @@
 
 static long flag, lock;
 
-static bool setting_is(const char *name, const char *value)
-{
-    return getenv(name) && !strcmp(getenv(name), value);
-}
-
 static void await_sleep(int pid)
 {
     for (char state = 'R'; state != 'S'; usleep(1000)) {

@@ -45,6 +45,11 @@ SCENARIO(ring)
     shmem_finalize();
 }
 
+bool setting_is(const char *name, const char *value)
+{
+    return getenv(name) && !strcmp(getenv(name), value);
+}
+
 void compute_for_ever(void)
 {
     for (;;)

@@ -20,6 +20,9 @@ void assert_works(int npes, const char *scenario, const char *const *environment
 /* The scenario "ring": each PE puts to the next one's heap and globals. */
 void ring_check(void);
 
+/* Whether the environment has NAME=value. */
+bool setting_is(const char *name, const char *value);
+
 /* Prints a line at once. */
 #define SAY(...) CHECK(dprintf(STDOUT_FILENO, __VA_ARGS__) > 0)
 

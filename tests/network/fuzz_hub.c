@@ -25,7 +25,7 @@ static void listen_in(int socket)
     static char body[2 * MESSAGE_BODY_MAX];
     struct message header;
     while (recv(socket, &header, sizeof header, MSG_DONTWAIT) == sizeof header) {
-        CHECK(header.type >= MESSAGE_CHALLENGE && header.type <= MESSAGE_RELEASE &&
+        CHECK(header.type >= MESSAGE_CHALLENGE && header.type <= MESSAGE_LAST &&
               header.length <= sizeof body);
         CHECK(!message_read(socket, body, header.length, NEVER));
         fuzz_accepted += header.type == MESSAGE_RELEASE;
@@ -36,9 +36,10 @@ static void listen_in(int socket)
 static void say_hello(int socket, struct secret challenge, struct input *input)
 {
     struct hello hello = {.protocol = input_byte(input)};
+    hello.returns_errors = input->left % 3 == 0;
     input_take(input, &hello.pe, sizeof hello.pe);
     input_take(input, &hello.npes, sizeof hello.npes);
-    hello.proof = message_member_proof(secret_from_text(""), challenge, &hello);
+    hello.proof = message_client_proof(secret_from_text(""), challenge, &hello);
     message_send(socket, (struct message){MESSAGE_HELLO, .length = sizeof hello}, &hello);
 }
 
@@ -47,7 +48,7 @@ static void send_bytes(int socket, bool as_message, struct input *input)
     char body[UINT8_MAX];
     struct message header = {.length = input_byte(input)};
     if (as_message) {
-        header.type = MESSAGE_CHALLENGE + input_byte(input) % 16U;
+        header.type = MESSAGE_CHALLENGE + input_byte(input) % 24U;
         input_take(input, &header.value, sizeof header.value);
     }
     input_take(input, body, header.length);
@@ -64,7 +65,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct hub *hub;
     address_random(&address);
     CHECK(!address_resolve(&address, &endpoint));
-    CHECK(!hub_open(&hub, (struct door_options){&address, "", 0}, 2, size % 2));
+    struct listener *listener;
+    CHECK(!listener_open(&listener, &(struct listener_options){&address, "", 0}));
+    CHECK(!hub_open(&hub, listener, 2, size % 2));
     int sockets[CALLERS];
     struct {
         struct message header;
@@ -91,7 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         for (int i = 0; i < CALLERS; i++)
             listen_in(sockets[i]);
     }
-    CHECK(anyone_proved || (!hub_verdict(hub) && !hub_is_done(hub)));
+    CHECK(anyone_proved || (!hub_outcome(hub) && !hub_is_done(hub)));
     hub_close(hub);
     for (int i = 0; i < CALLERS; i++)
         system_descriptor_close(sockets[i]);

@@ -59,8 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         packets_create(&(struct transport_plan){.npes = 2, .space = &space, .policy = &policy});
     packets->operations = &operations;
     packets->wire = (struct wire *)packets;
-    packets->address_bytes = sizeof(uint64_t);
-    packets->addresses = calloc(2, packets->address_bytes);
+    for (int pe = 0; pe < 2; pe++)
+        packets_add_peer(packets, pe)->address = calloc(1, sizeof packets->token);
     transport_get(&packets->context, 1, 0, fetched, 8, TRANSPORT_NBI, "test");
     struct transport_request requests[2] = {0};
     for (size_t i = 0; i < COUNT_OF(requests); i++)

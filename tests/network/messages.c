@@ -49,8 +49,8 @@ static void open_all(void)
             .pe = pe, .npes = PES, .space = &space, .policy = &pes[pe].policy});
         packets->operations = &operations;
         packets->wire = (struct wire *)packets;
-        packets->address_bytes = sizeof(uint64_t);
-        packets->addresses = calloc(PES, packets->address_bytes);
+        for (int peer = 0; peer < PES; peer++)
+            packets_add_peer(packets, peer)->address = calloc(1, sizeof packets->token);
         pes[pe].transport = &packets->base;
     }
 }

@@ -1,6 +1,7 @@
 /* Starting and stopping, and the counts of queue pairs that all instances of a process share. */
 #include "base/process.h"
 #include "front/aclshmem/front.h"
+#include "runtime/ending.h"
 #include "runtime/runtime.h"
 
 #include <errno.h>
@@ -218,4 +219,4 @@ int aclshmem_finalize(void)
     return 0;
 }
 
-void aclshmem_global_exit(int status) { runtime_exit_all(status, CALL); }
+void aclshmem_global_exit(int status) { ending_exit_all(status, CALL); }

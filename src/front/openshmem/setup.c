@@ -1,5 +1,6 @@
 /* Starting, stopping and asking. */
 #include "front/openshmem/define.h"
+#include "runtime/ending.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@ ROUTINE(int, shmem_init_thread, (int requested, int *provided))
 }
 
 ROUTINE(void, shmem_finalize, (void)) { runtime_leave(CALL); }
-ROUTINE(void, shmem_global_exit, (int status)) { runtime_exit_all(status, CALL); }
+ROUTINE(void, shmem_global_exit, (int status)) { ending_exit_all(status, CALL); }
 ROUTINE(void, shmem_query_initialized, (int *initialized))
 {
     *initialized = instance_find() != NULL;

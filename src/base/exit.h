@@ -1,0 +1,29 @@
+/* Ending this process. One thread ends it: the first to claim that. */
+#pragma once
+
+#include "base/platform.h"
+
+/* True if this thread is the one that ends the process, from now on or already. */
+bool exit_claim(void);
+bool exit_is_claimed(void);
+
+/* Asks that the next thread of the program to reach exit_obey() call exit(). */
+void exit_request(int status);
+
+/* For a thread that finds the job ended. It returns only in the thread that ends the process, whose
+ * exit handlers may still call us. Any other would go on with results that never came. */
+void exit_obey(void);
+
+/* Writes out the C streams and C++'s standard ones, without waiting for a thread that holds one. */
+void exit_flush(void);
+
+/* Flushes and leaves. Exit handlers do not run, since other threads may still use what they free.
+ */
+_Noreturn void exit_now(int status);
+
+/* True in a signal handler that has interrupted the library, whose locks may then be held for good.
+ * A program with the static library cannot tell its own code from ours, so any handler counts. */
+bool exit_interrupts_library(void);
+
+/* For a forked child. */
+void exit_forget(void);

@@ -1,0 +1,130 @@
+/* The start-up interface: how the PEs of an instance exchange addresses, learn which of them share
+ * a machine, and hear of each other's failures. The hub and PMIx each implement it. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/platform.h"
+
+/* How long a server that is alive may take to answer. */
+#define ANSWER_TIME (700 * MILLISECOND)
+
+struct bootstrap;
+struct contact;
+struct listener;
+
+struct bootstrap_plan {
+    int pe, npes;
+    const char *address; /* of the hub; empty if there is none */
+    const char *key;     /* empty for none */
+    bool hosted;         /* a launcher runs the hub, rather than PE 0 */
+    bool one_stream;     /* a launcher merges the PEs' standard errors */
+    bool by_pmix;
+    bool returns_errors;
+    int64_t timeout, link_timeout;
+    /* Instead of an address, for the survivors of another instance. PE 0's listener is taken over.
+     */
+    const struct contact *contact;
+    struct listener *listener;
+};
+
+/* Why the whole job ends. */
+struct job_end {
+    int status;
+    const char *text; /* empty if a PE asked for the exit */
+    bool lost;        /* a PE died, so it helps to say which call is waiting for it */
+    bool print;       /* of the PEs that share a standard error, this one prints the text */
+};
+
+/* These run on a thread of the bootstrap's own. */
+struct bootstrap_events {
+    /* The job is over, and this ends the process. */
+    void (*ended)(void *user, struct bootstrap *bootstrap, const struct job_end *end);
+    /* An instance whose errors are returned has failed on another PE, or lost one. */
+    void (*failed)(void *user, int code, const char *text);
+};
+
+/* ---- Starting. After any error the caller refuses, and then closes. ---- */
+
+int bootstrap_open(struct bootstrap **bootstrap, const struct bootstrap_plan *plan);
+
+/* Collective. Gives, for each PE, a number that is equal for PEs of one machine. */
+int bootstrap_map_machines(struct bootstrap *bootstrap, uint64_t *machines);
+
+/* Publishes a value of 1 to 8,000 bytes under a key, once. All can get it after the next fence. */
+int bootstrap_put(struct bootstrap *bootstrap, const char *key, const void *value, size_t bytes);
+
+#define BOOTSTRAP_WORDS_MAX 16
+
+/* Collective. It also replaces each word with the least that any PE gave. */
+int bootstrap_fence(struct bootstrap *bootstrap, uint64_t *words, size_t count);
+
+/* The last fence of the start. Events are reported from here on. */
+int bootstrap_finish(struct bootstrap *bootstrap, const struct bootstrap_events *events,
+                     void *user);
+
+/* Waits until `descriptor` is readable. Fails if the start fails elsewhere meanwhile. */
+int bootstrap_await(struct bootstrap *bootstrap, int descriptor);
+
+/* Fails the start of all other PEs with this thread's error text. That text may change, to
+ * the reason of the first PE that refused. */
+void bootstrap_refuse(struct bootstrap *bootstrap);
+
+/* ---- At any time, from any thread ---- */
+
+/* Fetches a PE's value, which the caller frees. It waits for one round trip. */
+int bootstrap_get(struct bootstrap *bootstrap, int pe, const char *key, void **value,
+                  size_t *bytes);
+
+/* The same for a value whose size is known. */
+int bootstrap_get_into(struct bootstrap *bootstrap, int pe, const char *key, void *value,
+                       size_t bytes);
+
+struct departure {
+    int pe, status;
+    int64_t heard; /* when */
+};
+
+/* The first other PE that is exiting without finalize, or NULL. */
+const struct departure *bootstrap_departure(const struct bootstrap *bootstrap);
+
+enum pe_state {
+    PE_PRESENT,
+    PE_LOST,
+    PE_ABORTED, /* it has dropped the instance */
+    PE_SHRUNK,  /* it has dropped it for the survivors' new one */
+};
+
+enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
+
+/* ---- Ending ---- */
+
+/* Fails the instance on every other PE. */
+void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text);
+
+/* Asks that every PE end with this status, and that the text, unless empty, be printed once. The
+ * event `ended` follows, unless this returns false: then there is nobody to ask. */
+bool bootstrap_abort(struct bootstrap *bootstrap, int status, const char *text);
+
+/* These answer the event `ended`, for a launcher's sake. */
+void bootstrap_note_waiting(struct bootstrap *bootstrap, const char *call);
+void bootstrap_note_exiting(struct bootstrap *bootstrap);
+
+/* Says that this PE has begun to exit with a failure. Its exit handlers may still finalize. */
+void bootstrap_note_departure(struct bootstrap *bootstrap, int status);
+
+#define BOOTSTRAP_FINALIZED (-1)
+
+/* Returns when all PEs have left, or the instance has failed. `status` is
+ * BOOTSTRAP_FINALIZED, or that of an exit without finalize. */
+void bootstrap_leave(struct bootstrap *bootstrap, int status);
+
+/* Involves no other PE. Unless all have left, they learn `state`. */
+void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state);
+
+/* ---- For a process that may be outside the instance of its launcher ---- */
+
+/* Ends the job. Returns false if no launcher heard it. */
+bool bootstrap_abort_launcher(const struct bootstrap_plan *plan, int status, const char *text);
+
+/* Asks the launcher to let the job go on when a PE dies. */
+void bootstrap_outlive_pes(const struct bootstrap_plan *plan);

@@ -1,0 +1,251 @@
+#include "boot/client.h"
+
+#include "base/clock.h"
+#include "base/exit.h"
+#include "base/hash.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct hello client_hello(const struct bootstrap_plan *plan)
+{
+    struct stat file = {0};
+    fstat(STDERR_FILENO, &file);
+    uint64_t identity[] = {file.st_dev, file.st_ino};
+    return (struct hello){
+        .stream = plan->one_stream ? 0 : hash_add(system_machine_id(), identity, sizeof identity),
+        .pe = plan->pe,
+        .npes = plan->npes,
+        .returns_errors = plan->returns_errors};
+}
+
+void client_send(struct bootstrap *bootstrap, struct message header, const void *body)
+{
+    if (bootstrap->socket < 0 || !system_descriptor_is_ours(bootstrap->socket))
+        return;
+    pthread_mutex_lock(&bootstrap->sending);
+    message_send(bootstrap->socket, header, body);
+    pthread_mutex_unlock(&bootstrap->sending);
+}
+
+void client_send_text(struct bootstrap *bootstrap, struct message header, const char *text)
+{
+    header.length = (uint32_t)strnlen(text, ERROR_TEXT_MAX - 1);
+    client_send(bootstrap, header, text);
+}
+
+/* ---- The reading thread ---- */
+
+static void client_close(struct bootstrap *bootstrap, int code, const char *text, bool muted)
+{
+    pthread_mutex_lock(&bootstrap->lock);
+    bootstrap->closed = -code;
+    bootstrap->muted = muted;
+    snprintf(bootstrap->why, sizeof bootstrap->why, "%s", text);
+    pthread_cond_broadcast(&bootstrap->changed);
+    pthread_mutex_unlock(&bootstrap->lock);
+}
+
+static void client_on_answer(struct bootstrap *bootstrap, struct message header, char **body)
+{
+    pthread_mutex_lock(&bootstrap->lock);
+    free(bootstrap->answer_body);
+    bootstrap->answer = header;
+    bootstrap->answer_body = *body;
+    *body = NULL;
+    if (header.type == MESSAGE_GATHER)
+        bootstrap->prints_if_server_is_lost = header.flags & FLAG_PRINT;
+    /* A quicker PE may end the job at once, and that must not look like a failed start. */
+    bootstrap->running |= header.type == MESSAGE_FENCE && bootstrap->finishing;
+    pthread_cond_broadcast(&bootstrap->changed);
+    pthread_mutex_unlock(&bootstrap->lock);
+}
+
+static void client_on_end(struct bootstrap *bootstrap, struct message header, const char *text)
+{
+    if (!bootstrap->running && header.type == MESSAGE_END && bootstrap->hosted)
+        exit_now(header.value);
+    struct job_end end = {header.type == MESSAGE_END ? header.value : EXIT_FAILURE, text,
+                          header.flags & FLAG_LOST, header.flags & FLAG_PRINT};
+    if (bootstrap->running)
+        bootstrap->events->ended(bootstrap->user, bootstrap, &end);
+    client_close(bootstrap, ECANCELED, text, !end.print);
+}
+
+static void client_on_failure(struct bootstrap *bootstrap, struct message header, const char *text)
+{
+    int code = header.type == MESSAGE_FAIL   ? header.value
+               : header.type == MESSAGE_LOST ? ESRCH
+                                             : ECONNABORTED;
+    if (header.type != MESSAGE_FAIL && header.value >= 0 && header.value < bootstrap->npes &&
+        bootstrap->states[header.value] == PE_PRESENT)
+        bootstrap->states[header.value] = header.type == MESSAGE_LOST  ? PE_LOST
+                                          : header.flags & FLAG_SHRUNK ? PE_SHRUNK
+                                                                       : PE_ABORTED;
+    if (!bootstrap->running) {
+        client_close(bootstrap, code, text, false);
+        return;
+    }
+    bootstrap->events->failed(bootstrap->user, code, text);
+    pthread_mutex_lock(&bootstrap->lock);
+    bootstrap->failed = true;
+    pthread_cond_broadcast(&bootstrap->changed);
+    pthread_mutex_unlock(&bootstrap->lock);
+}
+
+static void client_on_disconnect(struct bootstrap *bootstrap, int reason)
+{
+    char text[ERROR_TEXT_MAX];
+    pthread_mutex_lock(&bootstrap->lock);
+    bool closing = bootstrap->closing;
+    pthread_mutex_unlock(&bootstrap->lock);
+    if (closing || !bootstrap->running) {
+        snprintf(text, sizeof text, "lost %s during the start: %s", bootstrap->server,
+                 strerror(reason));
+        client_close(bootstrap, reason, text, false);
+        return;
+    }
+    snprintf(text, sizeof text, "%s %s", bootstrap->server, message_loss_text(reason));
+    if (bootstrap->returns_errors && !bootstrap->hosted) {
+        /* The hub ran in PE 0. */
+        client_on_failure(bootstrap, (struct message){.type = MESSAGE_LOST}, text);
+        client_close(bootstrap, ESRCH, text, false);
+        return;
+    }
+    uint32_t flags = FLAG_LOST | (bootstrap->prints_if_server_is_lost ? FLAG_PRINT : 0);
+    client_on_end(bootstrap, (struct message){MESSAGE_END, EXIT_FAILURE, flags, 0}, text);
+}
+
+static void client_on_message(struct bootstrap *bootstrap, struct message header, char **body)
+{
+    switch (header.type) {
+    case MESSAGE_GATHER:
+    case MESSAGE_FENCE:
+    case MESSAGE_GET: client_on_answer(bootstrap, header, body); break;
+    case MESSAGE_RELEASE: client_close(bootstrap, ESHUTDOWN, "all PEs have left", false); break;
+    case MESSAGE_FAIL:
+    case MESSAGE_LOST:
+    case MESSAGE_ABORTED: client_on_failure(bootstrap, header, *body); break;
+    case MESSAGE_GONE:
+        if (bootstrap->departed || header.value == bootstrap->pe)
+            break;
+        bootstrap->departure = (struct departure){header.value, (int)header.flags, clock_now()};
+        bootstrap->departed = true;
+        break;
+    default: client_on_end(bootstrap, header, *body);
+    }
+}
+
+/* This thread alone sets `running` and `closed`, so it reads them without the lock. */
+static void *client_read(void *argument)
+{
+    struct bootstrap *bootstrap = argument;
+    size_t most = MESSAGE_BODY_MAX + (size_t)bootstrap->npes * sizeof(uint64_t);
+    while (!bootstrap->closed) {
+        struct message header;
+        char *body;
+        int status = message_receive(bootstrap->socket, &header, &body, most, NEVER);
+        if (status)
+            client_on_disconnect(bootstrap, -status);
+        else
+            client_on_message(bootstrap, header, &body);
+        free(body);
+    }
+    return NULL;
+}
+
+int client_start(struct bootstrap *bootstrap)
+{
+    int status = system_thread_start(&bootstrap->reader, "isomem-boot", client_read, bootstrap);
+    bootstrap->has_reader = !status;
+    return status;
+}
+
+void client_stop(struct bootstrap *bootstrap)
+{
+    pthread_mutex_lock(&bootstrap->lock);
+    bootstrap->closing = true;
+    pthread_mutex_unlock(&bootstrap->lock);
+    if (bootstrap->has_reader) {
+        shutdown(bootstrap->socket, SHUT_RD);
+        pthread_join(bootstrap->reader, NULL);
+    }
+    system_descriptor_close(bootstrap->socket);
+    free(bootstrap->answer_body);
+}
+
+/* ---- Waiting for it ---- */
+
+/* The lock is held. Returns false once the deadline has passed. */
+static bool client_sleep(struct bootstrap *bootstrap, int64_t deadline)
+{
+    struct timespec until = clock_timespec(deadline);
+    return pthread_cond_timedwait(&bootstrap->changed, &bootstrap->lock, &until) != ETIMEDOUT;
+}
+
+/* The lock is held. */
+static int client_error(const struct bootstrap *bootstrap)
+{
+    if (!bootstrap->closed)
+        return 0;
+    error_set(-bootstrap->closed, "%s", bootstrap->why);
+    if (bootstrap->muted)
+        error_mute();
+    return bootstrap->closed;
+}
+
+int client_status(struct bootstrap *bootstrap)
+{
+    pthread_mutex_lock(&bootstrap->lock);
+    int status = client_error(bootstrap);
+    pthread_mutex_unlock(&bootstrap->lock);
+    return status;
+}
+
+/* The lock is held. Returns -ETIME at the deadline. */
+static int client_await_answer(struct bootstrap *bootstrap, int64_t deadline)
+{
+    while (!bootstrap->answer.type && !bootstrap->closed)
+        if (!client_sleep(bootstrap, deadline))
+            return error_set(ETIME, "lost %s during the start: %s", bootstrap->server,
+                             strerror(ETIME));
+    return bootstrap->answer.type ? 0 : client_error(bootstrap);
+}
+
+int client_request(struct bootstrap *bootstrap, struct message header, const void *body,
+                   char **answer, size_t *bytes)
+{
+    /* Answers carry no number, so one request is under way at a time. */
+    pthread_mutex_lock(&bootstrap->requesting);
+    client_send(bootstrap, header, body);
+    pthread_mutex_lock(&bootstrap->lock);
+    int status = client_await_answer(bootstrap, bootstrap->deadline);
+    if (status == -ETIME) {
+        /* The server knows who is missing, and says so in its refusal. */
+        client_send(bootstrap, (struct message){.type = MESSAGE_TIMED_OUT}, NULL);
+        status = client_await_answer(bootstrap, clock_deadline(ANSWER_TIME));
+    }
+    /* All have come. From here on, one that dies is noticed, and one that is slow may be. */
+    bootstrap->deadline = NEVER;
+    *answer = bootstrap->answer_body;
+    *bytes = bootstrap->answer.length;
+    bootstrap->answer_body = NULL;
+    bootstrap->answer = (struct message){0};
+    pthread_mutex_unlock(&bootstrap->lock);
+    pthread_mutex_unlock(&bootstrap->requesting);
+    return status;
+}
+
+void client_await_close(struct bootstrap *bootstrap, int64_t deadline)
+{
+    pthread_mutex_lock(&bootstrap->lock);
+    while (bootstrap->has_reader && !bootstrap->closed && !bootstrap->failed &&
+           client_sleep(bootstrap, deadline)) {}
+    pthread_mutex_unlock(&bootstrap->lock);
+}

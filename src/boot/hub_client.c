@@ -1,0 +1,191 @@
+#include "boot/hub_client.h"
+
+#include "base/system.h"
+#include "boot/client.h"
+#include "boot/contact.h"
+#include "boot/hub.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Without a launcher, PE 0 runs the hub on a thread. */
+struct hub_thread {
+    struct hub *hub;
+    pthread_t thread;
+    _Atomic bool stop;
+};
+
+static int plan_resolve(const struct bootstrap_plan *plan, struct address *address,
+                        struct endpoint *endpoint)
+{
+    int status;
+    if ((status = address_parse(address, plan->address)) ||
+        (status = address_resolve(address, endpoint)))
+        return status;
+    if (!endpoint->local_size && !*plan->key)
+        return error_set(EACCES,
+                         "%s is not a loopback address, so others could join; set "
+                         "ISOMEM_JOB_KEY to the same secret for all PEs",
+                         address->text);
+    return 0;
+}
+
+/* Returns the socket, or -errno with no error text. */
+static int hub_connect_once(const struct endpoint *endpoint, const struct bootstrap_plan *plan,
+                            int64_t deadline)
+{
+    bool local = endpoint->local_size && !(endpoint->tcp_size && *plan->key);
+    int socket = local ? socket_connect(&endpoint->local, endpoint->local_size, deadline)
+                       : socket_connect(&endpoint->tcp, endpoint->tcp_size, deadline);
+    if (socket < 0)
+        return socket;
+    if (!local)
+        socket_tune(socket, plan->link_timeout);
+    int status = local && !socket_is_our_user(socket)
+                     ? -EPERM
+                     : message_greet(socket, plan->key, client_hello(plan), deadline);
+    if (status)
+        system_descriptor_close(socket);
+    return status ? status : socket;
+}
+
+/* PEs started by hand come in any order, so we try until PE 0 answers. */
+int hub_connect(const struct bootstrap_plan *plan, int64_t deadline)
+{
+    struct address address;
+    struct endpoint endpoint;
+    int status = plan_resolve(plan, &address, &endpoint);
+    if (status)
+        return status;
+    for (int64_t pause = 100 * MICROSECOND;; pause += pause < 50 * MILLISECOND ? pause / 2 : 0) {
+        if ((status = hub_connect_once(&endpoint, plan, deadline)) >= 0)
+            return status;
+        if (status == -EPERM)
+            return error_set(EPERM, "the job at %s is another user's; choose another port",
+                             address.text);
+        if (status == -EACCES)
+            return error_set(EACCES,
+                             "the job at %s has another key; give all PEs the same "
+                             "ISOMEM_JOB_KEY or unique id",
+                             address.text);
+        if (plan->hosted && status != -EINTR)
+            return error_set(-status,
+                             "cannot reach oshrun at %s: %s; unset ISOMEM_ADDRESS to run "
+                             "without it",
+                             address.text, strerror(-status));
+        if (clock_now() >= deadline)
+            return error_set(ETIME,
+                             "PE 0 did not answer at %s within %g s (%s); start it with the "
+                             "same address, or raise ISOMEM_INIT_TIMEOUT",
+                             address.text, (double)plan->timeout / SECOND, strerror(-status));
+        clock_sleep(pause);
+    }
+}
+
+static void *hub_thread_run(void *argument)
+{
+    struct hub_thread *running = argument;
+    while (!hub_is_done(running->hub) && !running->stop) {
+        int64_t deadline = hub_deadline(running->hub);
+        poll(&(struct pollfd){hub_descriptor(running->hub), POLLIN, 0}, 1,
+             deadline == NEVER ? 1000 : clock_poll_timeout(deadline));
+        hub_serve(running->hub);
+    }
+    return NULL;
+}
+
+static int hub_thread_start(struct bootstrap *bootstrap, const struct bootstrap_plan *plan)
+{
+    struct listener *listener = plan->listener;
+    struct address address;
+    struct endpoint endpoint;
+    struct listener_options options = {&address, plan->key, plan->link_timeout};
+    struct hub *hub;
+    int status;
+    if ((!listener && ((status = plan_resolve(plan, &address, &endpoint)) ||
+                       (status = listener_open(&listener, &options)))) ||
+        (status = hub_open(&hub, listener, plan->npes, false)))
+        return status;
+    struct hub_thread *running = error_calloc(1, sizeof *running, "init");
+    running->hub = hub;
+    if ((status = system_thread_start(&running->thread, "isomem-hub", hub_thread_run, running))) {
+        hub_close(hub);
+        free(running);
+        return status;
+    }
+    bootstrap->state = running;
+    return 0;
+}
+
+static int hub_client_open(struct bootstrap *bootstrap, const struct bootstrap_plan *plan)
+{
+    bootstrap->server = plan->hosted ? "oshrun" : "PE 0";
+    if (!*plan->address && !plan->contact)
+        return 0;
+    int status = plan->pe == 0 && !plan->hosted ? hub_thread_start(bootstrap, plan) : 0;
+    if (status)
+        return status;
+    int socket = plan->contact ? contact_connect(plan->contact, client_hello(plan),
+                                                 plan->link_timeout, bootstrap->deadline)
+                               : hub_connect(plan, bootstrap->deadline);
+    if (socket < 0)
+        return plan->contact
+                   ? error_set(-socket, "cannot reach the first survivor: %s", strerror(-socket))
+                   : socket;
+    bootstrap->socket = socket;
+    return client_start(bootstrap);
+}
+
+static int hub_client_map_machines(struct bootstrap *bootstrap, uint64_t *machines)
+{
+    uint64_t machine = system_machine_id();
+    char *all;
+    size_t bytes;
+    int status =
+        client_request(bootstrap, (struct message){MESSAGE_GATHER, .length = sizeof machine},
+                       &machine, &all, &bytes);
+    if (!status)
+        memcpy(machines, all, size_min(bytes, (size_t)bootstrap->npes * sizeof machine));
+    free(all);
+    return status;
+}
+
+static int hub_client_put(struct bootstrap *bootstrap, const char *key, const void *value,
+                          size_t bytes)
+{
+    char body[MESSAGE_BODY_MAX];
+    char *end = mempcpy(stpcpy(body, key) + 1, value, bytes);
+    client_send(bootstrap, (struct message){MESSAGE_PUT, .length = (uint32_t)(end - body)}, body);
+    return 0;
+}
+
+static int hub_client_get(struct bootstrap *bootstrap, int pe, const char *key, void **value,
+                          size_t *bytes)
+{
+    char *answer;
+    int status =
+        client_request(bootstrap, (struct message){MESSAGE_GET, pe, 0, (uint32_t)strlen(key)}, key,
+                       &answer, bytes);
+    *value = answer;
+    return status;
+}
+
+static void hub_client_close(struct bootstrap *bootstrap)
+{
+    struct hub_thread *running = bootstrap->state;
+    if (!running)
+        return;
+    /* A hub that PE 0 was connected to passes on its last message, and then stops by itself. */
+    running->stop = !bootstrap->running;
+    pthread_join(running->thread, NULL);
+    hub_close(running->hub);
+    free(running);
+}
+
+const struct bootstrap_ops hub_bootstrap_ops = {.open = hub_client_open,
+                                                .map_machines = hub_client_map_machines,
+                                                .put = hub_client_put,
+                                                .get = hub_client_get,
+                                                .close = hub_client_close};

@@ -1,0 +1,45 @@
+/* The serving end of start-up connections. It accepts them, drops any that does not prove the job's
+ * key, and cuts the byte streams of the rest into messages. It never waits for a client. */
+#pragma once
+
+#include "boot/address.h"
+#include "boot/message.h"
+
+struct listener;
+
+struct connection {
+    int socket;
+    void *owner; /* for the listener's user */
+};
+
+/* A message's body is followed by a zero byte. A handler may drop any connection. */
+struct listener_handlers {
+    void (*hello)(void *user, struct connection *connection, const struct hello *hello);
+    void (*message)(void *user, struct connection *connection, struct message header,
+                    const char *body);
+    /* The client hung up or broke the protocol, and is dropped after this. */
+    void (*lost)(void *user, struct connection *connection, int reason);
+};
+
+struct listener_options {
+    const struct address *address; /* NULL: the caller adds the sockets */
+    const char *key;               /* empty: only this user on this machine may connect */
+    int64_t link_timeout;
+};
+
+int listener_open(struct listener **listener, const struct listener_options *options);
+void listener_close(struct listener *listener);
+
+/* These take over a socket: one that listens, or one whose other end is trusted already. */
+void listener_add_socket(struct listener *listener, int socket, bool is_tcp);
+struct connection *listener_add_connection(struct listener *listener, int socket);
+
+/* Readable when listener_serve() has work. */
+int listener_descriptor(const struct listener *listener);
+
+void listener_serve(struct listener *listener, const struct listener_handlers *handlers,
+                    void *user);
+void listener_drop(struct listener *listener, struct connection *connection);
+
+/* Frees the address. Connections that were accepted stay. */
+void listener_stop_listening(struct listener *listener);

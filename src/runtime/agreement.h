@@ -1,0 +1,20 @@
+/* What the PEs of a new instance must settle before any memory is shared: that their settings
+ * agree, how large the heap is, and who shares a machine. No PE fetches more than a few others'. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+struct agreement {
+    size_t heap_bytes;
+    bool with_globals;
+    bool one_machine; /* in truth, whatever ISOMEM_NODE_SIZE pretends */
+};
+
+/* Collective. Fills in the instance's `machines` and `local_ranks`, and `neighbours` but for its
+ * listener. */
+int agreement_place_pes(struct instance *instance, struct neighbours *neighbours,
+                        struct agreement *agreement);
+
+/* Collective, and a fence. `token` names this PE's listener for its neighbours. */
+int agreement_reach(struct instance *instance, const struct runtime_plan *plan, uint64_t token,
+                    struct neighbours *neighbours, struct agreement *agreement);

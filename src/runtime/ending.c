@@ -1,0 +1,315 @@
+#include "runtime/ending.h"
+
+#include "base/process.h"
+#include "boot/pmix.h"
+#include "check/report.h"
+#include "check/trace.h"
+#include "core/block.h"
+#include "core/context.h"
+#include "core/fast.h"
+#include "runtime/rendezvous.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* After a global exit elsewhere, a thread of the program gets this long to reach the library, where
+ * it can safely call exit(). */
+#define OBEY_TIME (100 * MILLISECOND)
+/* Once the program's handlers have run, what is left of exit() gets this long. The C library may
+ * wait there for a stream that another thread is reading. */
+#define LAST_STEPS_TIME SECOND
+
+static struct ending {
+    _Atomic bool job_ended;
+    _Atomic int job_status;
+    _Atomic bool failed;     /* the job ended for a reason other than a global exit */
+    _Atomic bool asked;      /* this process called for the global exit */
+    _Atomic bool at_once;    /* no handler of the program's is left to run, or none may */
+    _Atomic int64_t done_at; /* when our destructor returned; 0 before */
+    _Atomic int exit_status; /* what exit() was given */
+    _Atomic bool reported;   /* a mistake that turns status 0 into a failure */
+} ending;
+
+static THREAD_LOCAL int starting_pe = -1;
+static _Atomic int last_pe = -1;
+static _Atomic bool last_was_checked;
+
+#define FOR_LIVE_INSTANCES(instance)                                                               \
+    for (struct instance *instance = instances; instance < instances + INSTANCES_MAX; instance++)  \
+        if (instance->live)
+
+void ending_name_pe(int pe) { starting_pe = pe; }
+
+void ending_note_start(const struct instance *instance)
+{
+    last_pe = instance->pe;
+    last_was_checked = checker_mode(&instance->settings) & CHECK_FAULTS;
+}
+
+/* Threads that reach the library from now on stop there, but for the one that ends the process. */
+static void stop_other_threads(void)
+{
+    fast_forbid();
+    FOR_LIVE_INSTANCES (instance) {
+        instance->policy.status = WAIT_JOB_ENDED;
+        doorbell_ring_surely(instance->policy.doorbell);
+    }
+}
+
+static void end_traces(void)
+{
+    FOR_LIVE_INSTANCES (instance)
+        trace_end(checker_of(instance));
+}
+
+/* A launcher with PMIx takes an exit without this for a crash. */
+static void leave_launcher(void)
+{
+    if (!ending.failed)
+        pmix_leave();
+}
+
+static _Noreturn void leave_now(int status)
+{
+    end_traces();
+    leave_launcher();
+    exit_now(status);
+}
+
+/* ---- When the job ends ---- */
+
+static void print_reason(int pe, struct bootstrap *bootstrap, const struct job_end *end)
+{
+    /* A PE that is about to wait for the lost one gets a moment to say where. */
+    const char *call = NULL;
+    for (int i = 0; end->lost && i < 10 && !(call = wait_sleeping_call()); i++)
+        clock_sleep(10 * MILLISECOND);
+    if (call)
+        bootstrap_note_waiting(bootstrap, call);
+    if (end->print && *end->text) {
+        char line[2 * ERROR_TEXT_MAX];
+        snprintf(line, sizeof line, "PE %d: %s: %s", pe, call ? call : "", end->text);
+        error_print(call ? line : end->text);
+    }
+}
+
+/* The process ends meanwhile, unless its exit handlers are stuck. */
+static void await_exit_handlers(int64_t limit)
+{
+    for (int64_t deadline = clock_deadline(limit); !ending.at_once; clock_sleep(5 * MILLISECOND)) {
+        int64_t now = clock_now();
+        if (ending.done_at && now - ending.done_at > LAST_STEPS_TIME)
+            return;
+        if (now > deadline) {
+            error_warn("exit",
+                       "the job has ended, but this PE's exit handlers are still running "
+                       "after %g s; raise ISOMEM_HANG_TIMEOUT if they need longer",
+                       (double)limit / SECOND);
+            return;
+        }
+    }
+}
+
+void ending_on_job_end(void *user, struct bootstrap *bootstrap, const struct job_end *end)
+{
+    const struct instance *instance = user;
+    int64_t limit = instance->settings.hang_timeout;
+    print_reason(instance->pe, bootstrap, end);
+    ending.failed = *end->text;
+    /* mpirun and srun would kill the caller in its exit handlers if any other PE failed first. */
+    int status = !ending.failed && pmix_is_used() && !ending.asked ? 0 : end->status;
+    ending.job_status = status;
+    if (!ending.failed)
+        exit_request(status);
+    ending.job_ended = true;
+    if (!ending.failed || exit_is_claimed())
+        stop_other_threads();
+    for (int64_t deadline = clock_deadline(OBEY_TIME);
+         !ending.failed && !exit_is_claimed() && clock_now() < deadline;)
+        clock_sleep(MILLISECOND);
+    if (!exit_claim()) {
+        stop_other_threads();
+        bootstrap_note_exiting(bootstrap);
+        await_exit_handlers(limit);
+    }
+    leave_now(status);
+}
+
+/* Returns false if nobody answers. The server picks the first of all PEs' reasons. */
+static bool ask_for_end(const struct instance *instance, int status, const char *text)
+{
+    if (!bootstrap_abort(instance->bootstrap, status, text))
+        return false;
+    for (int64_t deadline = clock_deadline(ANSWER_TIME);
+         !ending.job_ended && clock_now() < deadline;)
+        clock_sleep(100 * MICROSECOND);
+    return ending.job_ended;
+}
+
+static _Noreturn void wait_for_ever(void)
+{
+    for (;;)
+        pause();
+}
+
+void ending_exit_all(int status, const char *call)
+{
+    const struct instance *instance = instance_current(call);
+    if (!exit_claim())
+        wait_for_ever();
+    ending.asked = true;
+    status = report_status(checker_of(instance), status);
+    if (!ending.job_ended && ask_for_end(instance, status, "") && ending.failed)
+        status = ending.job_status;
+    ending.job_ended = true;
+    stop_other_threads();
+    exit(status);
+}
+
+bool ending_has_begun(void)
+{
+    if (!ending.job_ended)
+        return false;
+    exit_obey();
+    return true;
+}
+
+/* ---- Fatal errors ---- */
+
+static int whoami(void)
+{
+    const struct instance *instance = instance_find();
+    if (starting_pe >= 0)
+        return starting_pe;
+    if (instance)
+        return instance->pe;
+    struct settings settings;
+    settings_load(&settings);
+    return last_pe >= 0 ? last_pe : settings.pe >= 0 ? settings.pe : 0;
+}
+
+static void end_job(int status, const char *text)
+{
+    const struct instance *instance = instance_find();
+    /* After a global exit, the reason of a mistake in an exit handler is ours to print. */
+    if (ending.job_ended && !ending.failed) {
+        exit_obey();
+        return;
+    }
+    ending.at_once = true;
+    if (instance) {
+        if (ask_for_end(instance, status, text))
+            wait_for_ever();
+        end_traces();
+        return;
+    }
+    struct settings settings;
+    settings_load(&settings);
+    struct bootstrap_plan launcher = rendezvous_from_settings(&settings);
+    exit_flush();
+    if (!instance_was_forked() && bootstrap_abort_launcher(&launcher, status, text))
+        exit_now(status);
+}
+
+__attribute__((constructor)) static void install_error_hooks(void)
+{
+    static const struct error_hooks hooks = {whoami, end_job, checker_add_line};
+    error_install(&hooks);
+}
+
+/* ---- Finalize in odd places ---- */
+
+bool ending_defers_finalize(void)
+{
+    const struct instance *instance = instance_find();
+    return instance && (instance->transport || checker_mode(&instance->settings)) &&
+           exit_interrupts_library();
+}
+
+void ending_note_extra_finalize(const char *call)
+{
+    if (!instance_has_existed())
+        instance_reject(call);
+    if (!last_was_checked || instance_was_forked() || atomic_exchange(&ending.reported, true))
+        return;
+    error_warn(call, "called again after the last finalize; call it once for each init");
+}
+
+/* ---- exit() ---- */
+
+/* Handlers that were registered before init run after this one, and may still finalize. So this
+ * only tells the others of a failure, which they should not have to wait for. */
+static void on_exit_begun(int status, void *unused)
+{
+    (void)unused;
+    if (!exit_claim())
+        wait_for_ever();
+    ending.exit_status = status & 0xff;
+    FOR_LIVE_INSTANCES (instance)
+        if (ending.exit_status && !ending.job_ended && !instance->failure.returns)
+            bootstrap_note_departure(instance->bootstrap, ending.exit_status);
+}
+
+/* A PE that exits without finalize stays until the others have, as they may still use its memory.
+ * Any of them that waits meanwhile ends the job. Where errors are returned, it is simply lost. */
+static void leave_instances(bool interrupted)
+{
+    bool orderly = !ending.exit_status && !interrupted;
+    FOR_LIVE_INSTANCES (instance) {
+        if (orderly && instance->finalize_at_exit && !block_current)
+            runtime_stop(instance, "exit");
+        else if (orderly)
+            context_quiet_all(instance, "exit");
+    }
+    end_traces();
+    ending.at_once = true;
+    FOR_LIVE_INSTANCES (instance)
+        if (!instance->failure.returns)
+            bootstrap_leave(instance->bootstrap, ending.exit_status);
+}
+
+/* This runs after the program's exit handlers and destructors, and before those of the plugins,
+ * which are loaded later than we are. */
+__attribute__((destructor(102))) static void on_exit_nearly_done(void)
+{
+    bool has_instance = instance_find(), has_network = false;
+    bool interrupted = has_instance && exit_interrupts_library();
+    if (has_instance)
+        exit_flush();
+    if (has_instance && !ending.job_ended)
+        leave_instances(interrupted);
+    int status = ending.exit_status ? ending.exit_status
+                 : ending.failed    ? ending.job_status
+                                    : ending.reported;
+    FOR_LIVE_INSTANCES (instance)
+        has_network |= instance->transport != NULL;
+    /* UCX's destructors must not run while a thread may be inside it. */
+    if (status != ending.exit_status || (has_network && (interrupted || ending.job_ended)))
+        leave_now(status);
+    FOR_LIVE_INSTANCES (instance)
+        if (instance->transport)
+            transport_stop(instance->transport);
+    if (has_network)
+        stop_other_threads();
+    end_traces();
+    leave_launcher();
+    ending.done_at = clock_now();
+}
+
+static void in_forked_child(void)
+{
+    ending = (struct ending){0};
+    exit_forget();
+}
+
+static void install_once(void)
+{
+    on_exit(on_exit_begun, NULL);
+    process_on_fork(FORK_STATE, in_forked_child);
+}
+
+void ending_install(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_once);
+}
