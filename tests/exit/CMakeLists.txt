@@ -1,0 +1,11 @@
+add_executable(exit_cxx cxx.cpp)
+target_link_libraries(exit_cxx PRIVATE isomem)
+
+isomem_cmocka_test(exits SOURCES exits.c)
+isomem_cmocka_test(exit_races SOURCES races.c LABELS threads)
+foreach(name exits exit_races)
+  target_link_libraries(${name} PRIVATE job_common)
+  add_dependencies(${name} oshrun exit_cxx)
+endforeach()
+target_compile_definitions(exits PRIVATE CXX_PROGRAM="$<TARGET_FILE:exit_cxx>"
+                           WITH_NETWORK=$<TARGET_EXISTS:plugin_ucx>)

@@ -1,0 +1,207 @@
+/* Every way in which a program can end works, and loses no output. */
+#include "../job/jobs.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/time.h>
+
+#define TCP "ISOMEM_NODE_SIZE=1"
+#define ONE_MACHINE "ISOMEM_NODE_SIZE=0"
+
+static const char *const placements[] = {ONE_MACHINE, WITH_NETWORK ? TCP : ONE_MACHINE};
+static long counter;
+
+static const char *read_and_remove(const char *path)
+{
+    static char text[1 << 16];
+    FILE *file = fopen(path, "r");
+    assert_non_null(file);
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+    unlink(path);
+    return text;
+}
+
+LISTED_TEST(a_global_exit_runs_handlers_and_destructors)
+{
+    for (int i = 0; i < 2; i++) {
+        const char *path = text_of("result.%d.txt", getpid());
+        struct process *job = process_run(
+            WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "global_exit", path), WORDS(placements[i]));
+        assert_int_equal(job->status, 5);
+        assert_string_equal(job->err, "");
+        assert_contains(job->out, "cout of PE 0", "cout of PE 1", "handler of PE 0");
+        assert_null(strstr(job->out, "went on"));
+        assert_string_equal(read_and_remove(path), "answer 42\n");
+    }
+}
+
+LISTED_TEST(a_static_destructor_may_finalize)
+{
+    struct process *jobs[2];
+    for (int i = 0; i < 2; i++)
+        jobs[i] = process_start(WORDS(OSHRUN, "-np", "3", CXX_PROGRAM), WORDS(placements[i]));
+    for (int i = 0; i < 2; i++) {
+        assert_clean(process_finish(jobs[i]));
+        assert_string_equal(jobs[i]->out, "ok\n");
+    }
+}
+
+static void on_alarm(int number)
+{
+    (void)number;
+    /* NOLINTBEGIN(bugprone-signal-handler): real programs do this. */
+    if (setting_is("HOW", "global_exit"))
+        shmem_global_exit(0);
+    if (setting_is("HOW", "finalize"))
+        shmem_finalize();
+    exit(0);
+    /* NOLINTEND(bugprone-signal-handler) */
+}
+
+SCENARIO(ends_in_a_signal_handler)
+{
+    shmem_init();
+    printf("[PE %d]", shmem_my_pe());
+    shmem_long_atomic_fetch_add(&counter, 1, 1 - shmem_my_pe());
+    shmem_barrier_all();
+    signal(SIGALRM, on_alarm);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20000}, NULL);
+    for (;;)
+        shmem_long_atomic_fetch_add(&counter, 1, 1 - shmem_my_pe());
+}
+
+LISTED_TEST(a_signal_handler_may_end_a_pe_that_communicates)
+{
+    const char *const ways[] = {"HOW=exit", "HOW=global_exit", "HOW=finalize"};
+    for (int round = 0; round < 12; round++) {
+        struct process *job =
+            job_run(2, "ends_in_a_signal_handler", WORDS(ways[round % 3], placements[round >= 3]));
+        assert_clean(job);
+        assert_contains(job->out, "[PE 0]", "[PE 1]");
+    }
+}
+
+static void *finish_alone(void *unused)
+{
+    usleep(50000);
+    ring_check();
+    printf("[PE %d]", shmem_my_pe());
+    if (setting_is("HOW", "exit"))
+        exit(0);
+    if (setting_is("HOW", "global_exit"))
+        shmem_barrier_all(), shmem_global_exit(0);
+    if (setting_is("HOW", "finalize"))
+        shmem_finalize();
+    return unused;
+}
+
+SCENARIO(ends_in_another_thread)
+{
+    int provided;
+    pthread_t thread;
+    CHECK(!shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided));
+    /* UCX cannot connect once the main thread is gone, since it reads /proc/self. */
+    ring_check();
+    CHECK(!pthread_create(&thread, NULL, finish_alone, NULL));
+    if (setting_is("HOW", "exit") || setting_is("HOW", "global_exit"))
+        compute_for_ever();
+    pthread_exit(NULL);
+}
+
+LISTED_TEST(any_thread_may_end_a_pe_and_ours_do_not_keep_it)
+{
+    const char *const ways[] = {"HOW=exit", "HOW=global_exit", "HOW=finalize", "HOW=return"};
+    for (int round = 0; round < 8; round++) {
+        const char *const *settings =
+            WORDS(ways[round % 4], placements[round / 4], "ISOMEM_ENGINE_THREAD=on");
+        struct process *pes[2], *job = job_start(2, "ends_in_another_thread", settings);
+        by_hand_run(pes, 2, "ends_in_another_thread", settings);
+        assert_clean(process_finish(job));
+        assert_contains(job->out, "[PE 0]", "[PE 1]");
+        assert_clean(pes[0]);
+        assert_clean(pes[1]);
+    }
+}
+
+/* PE 0 holds the lock of a stream for good. */
+SCENARIO(reads_while_the_job_ends)
+{
+    int pipe_ends[2];
+    char line[8];
+    CHECK(!pipe(pipe_ends));
+    FILE *input = fdopen(pipe_ends[0], "r");
+    shmem_init();
+    printf("[PE %d]", shmem_my_pe());
+    shmem_barrier_all();
+    if (shmem_my_pe() == 0)
+        CHECK(fgets(line, sizeof line, input));
+    usleep(50000);
+    if (setting_is("HOW", "global_exit"))
+        shmem_global_exit(3);
+    raise(SIGKILL);
+}
+
+LISTED_TEST(a_pe_that_is_reading_ends_with_the_job)
+{
+    struct process *pes[2];
+    by_hand_run(pes, 2, "reads_while_the_job_ends", WORDS("HOW=kill"));
+    assert_reported(pes[0], "PE 1");
+    assert_contains(pes[0]->out, "[PE 0]");
+    by_hand_run(pes, 2, "reads_while_the_job_ends", WORDS("HOW=global_exit"));
+    assert_int_equal(pes[0]->status, 3);
+    assert_contains(pes[0]->out, "[PE 0]");
+}
+
+static void hang(void) { compute_for_ever(); }
+
+SCENARIO(has_a_stuck_handler)
+{
+    atexit(hang);
+    shmem_init();
+    shmem_global_exit(3);
+}
+
+LISTED_TEST(a_stuck_exit_handler_does_not_keep_the_job)
+{
+    struct process *job = job_run(2, "has_a_stuck_handler", WORDS("ISOMEM_HANG_TIMEOUT=0.2"));
+    assert_int_equal(job->status, 3);
+    assert_contains(job->err, "exit handlers are still running", "ISOMEM_HANG_TIMEOUT");
+}
+
+SCENARIO(finalizes_twice)
+{
+    atexit(shmem_finalize);
+    shmem_init();
+    shmem_finalize();
+    shmem_finalize();
+}
+
+LISTED_TEST(a_second_finalize_is_harmless_and_the_checker_reports_it)
+{
+    assert_works(2, "finalizes_twice", NULL);
+    struct process *job = job_run(2, "finalizes_twice", WORDS("ISOMEM_CHECK=1"));
+    assert_contains(job->err, "PE 1: shmem_finalize", "called again");
+    assert_int_not_equal(job->status, 0);
+}
+
+SCENARIO(traced_until_a_global_exit)
+{
+    shmem_init();
+    ring_check();
+    if (shmem_my_pe() == 0)
+        shmem_global_exit(0);
+    if (shmem_my_pe() == 1)
+        shmem_barrier_all();
+    compute_for_ever();
+}
+
+LISTED_TEST(a_trace_is_valid_json_after_a_global_exit)
+{
+    const char *path = text_of("trace.%d.json", getpid());
+    const char *setting = text_of("ISOMEM_TRACE=%s", path);
+    assert_int_equal(job_run(3, "traced_until_a_global_exit", WORDS(setting))->status, 0);
+    struct process *parser = process_run(WORDS("python3", "-m", "json.tool", path), NULL);
+    assert_contains(read_and_remove(path), "shmem_barrier_all");
+    assert_clean(parser);
+}
