@@ -8,7 +8,8 @@
 /* Runs a script in which $0 is oshrun and $1 is this program. */
 static struct process *script_run(const char *script)
 {
-    assert_non_null(getenv("CLUSTER"));
+    if (!getenv("CLUSTER"))
+        fail_msg("these tests change the hosts that they run on; use make test-slurm");
     return process_run(WORDS("bash", "-c", script, (BIN_DIR "/oshrun"), self_path()),
                        WORDS("ASAN_OPTIONS=detect_leaks=0"));
 }
@@ -103,13 +104,13 @@ LISTED_TEST(oshrun_places_pes_by_a_host_file)
 
 LISTED_TEST(arguments_settings_and_input_reach_other_hosts)
 {
-    static const char *const starts[] = {IN_ALLOCATION, ON_HOSTS "-H alpha,beta "};
+    static const char *const ways[] = {IN_ALLOCATION, ON_HOSTS "-H alpha,beta "};
     for (int i = 0; i < 2; i++)
         assert_prints(
             text_of("echo typed | SHMEM_SYMMETRIC_SIZE=9M %s -np 2 -x 'A=a b;' --seed 3 sh -c "
                     "'echo \"$(hostname) $A $SHMEM_SYMMETRIC_SIZE $ISOMEM_CHECK_SEED $0 "
                     "<$(timeout 1 cat)>\"' '$x *' | sort",
-                    starts[i]),
+                    ways[i]),
             "alpha a b; 9M 3 $x * <typed>\nbeta a b; 9M 3 $x * <>\n");
 }
 
@@ -121,5 +122,93 @@ LISTED_TEST(mpichs_mpiexec_is_refused_with_the_remedy)
         SKIP_IF(job->status == 127, "MPICH is not installed");
         assert_int_not_equal(job->status, 0);
         assert_contains(job->err, "one of several", "oshrun");
+    }
+}
+
+static const char *const starts[] = {SRUN, MPIRUN, IN_ALLOCATION "-np 4 ",
+                                     ON_HOSTS "-np 4 -H alpha,beta "};
+
+LISTED_TEST(short_a_host_name_may_mean_another_address_on_the_host_itself)
+{
+    static const char *const addresses[] = {"127.0.1.1", "198.51.100.1"};
+    assert_prints("ip address add 198.51.100.1/32 dev lo", "");
+    for (int i = 0; i < 4; i++)
+        assert_prints(text_of("hosts=$(</etc/hosts); trap 'echo \"$hosts\" >/etc/hosts' EXIT;"
+                              "echo \"${hosts/192.0.2.1/%s}\" >/etc/hosts;"
+                              "%s /usr/bin/env ISOMEM_INIT_TIMEOUT=10 \"$1\" where",
+                              addresses[i / 2], starts[i % 2]),
+                      "aabb\n");
+}
+
+static bool is_victim(const char *pe)
+{
+    return pe && getenv("VICTIM") && !strcmp(pe, getenv("VICTIM"));
+}
+
+SCENARIO(one_never_joins)
+{
+    if (!is_victim(getenv("PMIX_RANK")))
+        scenario_where();
+}
+
+LISTED_TEST(short_a_pe_that_exits_before_init_ends_the_others)
+{
+    for (int victim = 0; victim < 4; victim += 3) {
+        struct process *job = script_run(
+            text_of("VICTIM=%d ISOMEM_INIT_TIMEOUT=1 " SRUN "\"$1\" one_never_joins", victim));
+        assert_int_not_equal(job->status, 0);
+        assert_contains(job->err, "isomem: ", "ISOMEM_INIT_TIMEOUT");
+    }
+    assert_int_not_equal(
+        script_run(MPIRUN "/usr/bin/env VICTIM=3 ISOMEM_INIT_TIMEOUT=1 \"$1\" one_never_joins")
+            ->status,
+        0);
+}
+
+static void end_one(void (*end)(int), int argument)
+{
+    shmem_init();
+    shmem_barrier_all();
+    if (is_victim(getenv("PMIX_RANK")))
+        end(argument);
+    shmem_barrier_all();
+    shmem_finalize();
+}
+
+static void die(int signal) { raise(signal); }
+
+SCENARIO(one_is_killed) { end_one(die, SIGKILL); }
+SCENARIO(one_exits) { end_one(exit, 0); }
+SCENARIO(one_ends_all) { end_one(shmem_global_exit, 7); }
+SCENARIO(one_ends_all_well) { end_one(shmem_global_exit, 0); }
+
+/* mpirun may kill the others before they can speak, and then names the process itself. */
+static void assert_named(const char *start, const char *scenario, int victim)
+{
+    struct process *job =
+        script_run(text_of("%s /usr/bin/env VICTIM=%d \"$1\" %s 2>&1", start, victim, scenario));
+    assert_int_not_equal(job->status, 0);
+    if (!strstr(job->out, text_of("PE %d died", victim)) &&
+        !strstr(job->out, text_of("PE %d exited", victim)) &&
+        !strstr(job->out, text_of("process rank %d with", victim)))
+        fail_msg("%s%s does not name PE %d:\n%s", start, scenario, victim, job->out);
+}
+
+LISTED_TEST(a_lost_pe_is_named)
+{
+    for (int i = 0; i < 4; i++) {
+        assert_named(starts[i], "one_is_killed", 0);
+        assert_named(starts[i], "one_is_killed", 3);
+        assert_named(starts[i], "one_exits", 2);
+    }
+}
+
+LISTED_TEST(a_global_exit_gives_its_status)
+{
+    for (int i = 0; i < 4; i++) {
+        assert_int_equal(
+            script_run(text_of("%s /usr/bin/env VICTIM=3 \"$1\" one_ends_all", starts[i]))->status,
+            7);
+        assert_prints(text_of("%s /usr/bin/env VICTIM=3 \"$1\" one_ends_all_well", starts[i]), "");
     }
 }
