@@ -83,6 +83,11 @@ int aclshmemx_init_attr(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *
 int aclshmem_finalize(void);
 void aclshmem_global_exit(int status) __attribute__((__noreturn__));
 
+/* Ends the job with a message, which is formatted as by printf(). */
+void aclshmem_kernel_abort(const char *format, ...)
+    __attribute__((__noreturn__, __format__(__printf__, 1, 2)));
+#define aclshmemi_kernel_abort aclshmem_kernel_abort
+
 /* ---- As in OpenSHMEM, on the host and in kernels ---- */
 
 typedef shmem_team_t aclshmem_team_t;
@@ -106,6 +111,11 @@ void *aclshmem_malloc(size_t size);
 void *aclshmem_calloc(size_t count, size_t size);
 void *aclshmem_align(size_t alignment, size_t size);
 void aclshmem_free(void *ptr);
+
+/* Where a symmetric block lies. On CPUs the two sides are one heap. */
+typedef enum { HOST_SIDE, DEVICE_SIDE } aclshmemx_mem_side_t;
+void *aclshmemx_malloc(size_t size, aclshmemx_mem_side_t side);
+void aclshmemx_free(void *ptr, aclshmemx_mem_side_t side);
 
 int aclshmem_my_pe(void);
 int aclshmem_n_pes(void);
@@ -211,7 +221,9 @@ typedef struct {
 
 /* ---- Timing parts of a kernel ---- */
 
-/* Each pair adds one call, and the time between them, to a frame of the calling block, 0 to 63. */
+#define ACLSHMEM_CYCLE_PROF_FRAME_CNT 64
+
+/* Each pair adds one call, and the time between them, to one of the calling block's frames. */
 #define SHMEMI_PROF_START(frame) ISOMEM_ACL_ENTRY(prof_start)(frame)
 #define SHMEMI_PROF_END(frame) ISOMEM_ACL_ENTRY(prof_end)(frame)
 

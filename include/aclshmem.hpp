@@ -27,12 +27,19 @@
 #define __ubuf__
 #define GM_ADDR __gm__ uint8_t *
 #define ASCEND_IS_AIV (true)
+#define ACLSHMEM_DEVICE inline __device__
+
+/* Unscoped, so that a position converts to a number, but apart, so that the names stay free. */
+namespace isomem::acl::positions
+{
+enum TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
+}
 
 namespace AscendC
 {
 
-enum pipe_t { PIPE_ALL };
-enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
+enum pipe_t { PIPE_ALL, PIPE_MTE3 };
+using isomem::acl::positions::TPosition;
 
 #ifndef __CUDACC__
 inline int64_t GetBlockIdx() { return shmemx_block_index(); }
@@ -74,9 +81,17 @@ template <typename T> struct LocalTensor {
     } address_ = {};
 };
 
+/* A workspace that is large enough for any call, in place of a LocalTensor or of `buf`. */
+template <TPosition Position> struct TBuf : LocalTensor<uint8_t> {
+    ISOMEM_ACL_ANYWHERE TBuf() : LocalTensor<uint8_t>{{Position, 0, UINT32_MAX}} {}
+    ISOMEM_ACL_ANYWHERE explicit operator uintptr_t() const { return address_.bufferAddr; }
+};
+
 } // namespace AscendC
 
 using AscendC::PIPE_ALL;
+using AscendC::PIPE_MTE3;
+using AscendC::TPosition;
 
 /* clang-format off */
 #define ISOMEM_ACL_TENSOR_MOVE(name) \
@@ -91,8 +106,8 @@ using AscendC::PIPE_ALL;
         name(dst.GetPhyAddr(), src.GetPhyAddr(), buf.address_.bufferAddr, buf.address_.dataLen, \
              elem_size, rest...); \
     }
-#define ISOMEM_ACL_TENSOR_END(name) \
-    template <typename T, typename... Rest> \
+#define ISOMEM_ACL_TENSOR_END(name, count) \
+    template <typename T, typename... Rest, typename = std::enable_if_t<sizeof...(Rest) == (count)>> \
     ISOMEM_ACL_INLINE void name(const AscendC::LocalTensor<T> &buf, Rest... rest) \
     { \
         name(buf.address_.bufferAddr, buf.address_.dataLen, rest...); \
@@ -105,10 +120,10 @@ ISOMEM_ACL_TENSOR_MOVE(aclshmemx_sdma_put_nbi)
 ISOMEM_ACL_TENSOR_MOVE(aclshmemx_sdma_get_nbi)
 ISOMEM_ACL_TENSOR_MOVE(aclshmemx_sdma_qp_put_nbi)
 ISOMEM_ACL_TENSOR_MOVE(aclshmemx_sdma_qp_get_nbi)
-ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_quiet)
-ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_quiet)
-ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_notify_record)
-ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_notify_record)
+ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_quiet, 1)
+ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_quiet, 2)
+ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_notify_record, 1)
+ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_notify_record, 2)
 #undef ISOMEM_ACL_TENSOR_MOVE
 #undef ISOMEM_ACL_TENSOR_END
 #undef ISOMEM_ACL_ANYWHERE
@@ -131,5 +146,7 @@ void aclshmemx_launch(Kernel kernel, int blocks, aclrtStream stream, Arguments..
         sizeof bound);
 }
 #endif
+
+ISOMEM_ACL_INLINE void pipe_barrier(AscendC::pipe_t) { AscendC::PipeBarrier<PIPE_ALL>(); }
 
 #endif

@@ -156,6 +156,11 @@ CcuResult CcuLoopEnd(void);
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
+#if __cplusplus >= 201103L
+extern "C++" {
+#include <ccu.hpp>
+}
+#endif
 #else
 
 /* The short names, which C++ has in <ccu.hpp>. The mask may be left out, and is then 1. */

@@ -1,8 +1,9 @@
-/* CCU in C++: a thin layer over <ccu.h>. Its objects live inside a kernel's function. */
+/* CCU in C++: a thin layer over <ccu.h>. Its objects live inside a kernel's function.
+ * One that is declared with no arguments is 0 until something is assigned to it. */
+#include <ccu.h>
+
 #ifndef ISOMEM_CCU_HPP
 #define ISOMEM_CCU_HPP
-
-#include <ccu.h>
 
 namespace AscendC
 {
@@ -59,6 +60,7 @@ private:
 };
 
 struct LocalAddr {
+    LocalAddr() = default;
     explicit LocalAddr(const Variable &at) : address(at) {}
     explicit LocalAddr(const void *at) : address(reinterpret_cast<uintptr_t>(at)) {}
     LocalAddr operator+(const Variable &bytes) const { return LocalAddr(address + bytes); }
@@ -68,6 +70,7 @@ struct LocalAddr {
 };
 
 struct RemoteAddr {
+    RemoteAddr() = default;
     explicit RemoteAddr(const Variable &at) : address(at) {}
     explicit RemoteAddr(const void *at) : address(reinterpret_cast<uintptr_t>(at)) {}
     RemoteAddr operator+(const Variable &bytes) const { return RemoteAddr(address + bytes); }

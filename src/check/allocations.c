@@ -16,7 +16,7 @@ struct allocation {
     uint64_t symaddr;
     size_t bytes;
     unsigned made_at, freed_at;
-    bool freed;
+    bool freed, on_host;
     const char *variable;
 };
 
@@ -85,6 +85,22 @@ void allocations_remove(struct checker *checker, uint64_t symaddr, unsigned site
     }
     era++;
     pthread_mutex_unlock(&checker->allocations->lock);
+}
+
+void allocations_place_on_host(struct checker *checker, uint64_t symaddr)
+{
+    pthread_mutex_lock(&checker->allocations->lock);
+    tree_find(checker->allocations, symaddr, 1)->on_host = true;
+    pthread_mutex_unlock(&checker->allocations->lock);
+}
+
+bool allocations_is_on_host(struct checker *checker, uint64_t symaddr)
+{
+    pthread_mutex_lock(&checker->allocations->lock);
+    const struct allocation *block = tree_find(checker->allocations, symaddr, 1);
+    bool on_host = block && block->on_host;
+    pthread_mutex_unlock(&checker->allocations->lock);
+    return on_host;
 }
 
 /* The object at a place, or the block that ends just before it. It has no bytes if there is none.

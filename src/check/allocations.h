@@ -9,6 +9,10 @@ void allocations_close(struct checker *checker);
 void allocations_add(struct checker *checker, uint64_t symaddr, size_t bytes, unsigned site);
 void allocations_remove(struct checker *checker, uint64_t symaddr, unsigned site);
 
+/* Blocks that the program allocated with HOST_SIDE. */
+void allocations_place_on_host(struct checker *checker, uint64_t symaddr);
+bool allocations_is_on_host(struct checker *checker, uint64_t symaddr);
+
 /* Reports a range that does not lie within one live object. `role` is such as "dest". */
 void allocations_check(struct checker *checker, uint64_t symaddr, size_t bytes, const char *role,
                        int pe, unsigned site);

@@ -50,6 +50,11 @@ static void heap_changed(struct instance *instance, const void *freed, const voi
         allocations_add(checker, space_symaddr(&instance->space, allocated, 1), bytes, site);
 }
 
+static void placed_on_host(struct instance *instance, const void *block)
+{
+    allocations_place_on_host(checker_of(instance), space_symaddr(&instance->space, block, 1));
+}
+
 static void copied(struct instance *instance, void *dest, const void *source, size_t bytes,
                    const char *call)
 {
@@ -225,6 +230,7 @@ void wrapper_add_instance_ops(struct instance_ops *ops, unsigned mode)
     ops->free_handle = free_handle;
     ops->handle_used = handle_used;
     ops->heap_changed = heap_changed;
+    ops->placed_on_host = placed_on_host;
     ops->copied = copied;
     ops->ccu_launched = ccu_launched;
     ops->release = isomem_race_release_1;

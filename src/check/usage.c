@@ -104,6 +104,15 @@ void usage_need(struct checker *checker, enum feature feature, unsigned site)
                      feature == FEATURE_CCU ? "CCU" : "UDMA");
 }
 
+static void refuse_on_host(struct checker *checker, const void *address, unsigned site)
+{
+    uint64_t symaddr = space_symaddr(checker->space, address, 1);
+    if (symaddr != SYMADDR_NONE && allocations_is_on_host(checker, symaddr))
+        report_fault(checker, site,
+                     "Ascend950's UDMA reaches no host memory, such as %s; use MTE, or DEVICE_SIDE",
+                     allocations_name(checker, symaddr).text);
+}
+
 void usage_issue(struct queue *queue, const struct operation *operation)
 {
     if (operation->more || queue->batch_thread == check_thread_number()) {
@@ -113,6 +122,11 @@ void usage_issue(struct queue *queue, const struct operation *operation)
     if (*queue->qp_name && (queue->per_pe || !operation->is_get))
         usage_need(queue->checker, queue->per_pe ? FEATURE_UDMA : FEATURE_SDMA_PUT,
                    operation->site);
+    if (queue->per_pe && queue->checker->settings->chip == CHIP_ASCEND950) {
+        refuse_on_host(queue->checker, operation->dest, operation->site);
+        refuse_on_host(queue->checker, operation->source, operation->site);
+        refuse_on_host(queue->checker, operation->word, operation->site);
+    }
     if (queue->plan.sharing == SHARING_FREE || !check_thread.launch)
         return;
     queue->launch = check_thread.launch;

@@ -67,6 +67,8 @@ struct instance_ops {
     /* Either block may be NULL. */
     void (*heap_changed)(struct instance *instance, const void *freed, const void *allocated,
                          size_t bytes, const char *call);
+    /* A new block stands for the host's memory, and not the accelerator's. */
+    void (*placed_on_host)(struct instance *instance, const void *block);
     /* The program copies within its own memory. */
     void (*copied)(struct instance *instance, void *dest, const void *source, size_t bytes,
                    const char *call);

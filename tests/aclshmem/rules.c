@@ -57,6 +57,13 @@ static void defer(int count, uint32_t ub_size)
 
 static void release(void *block) { aclshmem_free(block); }
 
+static void give_up(__attribute__((unused)) void *unused)
+{
+    if (shmemx_block_index() == 2)
+        aclshmem_kernel_abort("%d%% of %s\n", 5, "the data");
+    aclshmem_barrier_all();
+}
+
 /* clang-format off */
 MISTAKE_WITH(0, sdma_not_chosen, aclshmemx_sdma_quiet(0, 64, 0),
              "aclshmemx_sdma_quiet", "add ACLSHMEM_DATA_OP_SDMA")
@@ -120,11 +127,14 @@ MISTAKE(batch_past_the_heap, defer(2, 256);
 MISTAKE(batch_null, defer(2, 256);
         aclshmemx_udma_put_nbi(data, (int *)NULL, 1024, 256, 1, 0, 0, NO_CQE, DEFER), "null")
 
-MISTAKE(frame, SHMEMI_PROF_START(64), "SHMEMI_PROF_START", "frame 64")
+MISTAKE(frame, SHMEMI_PROF_START(ACLSHMEM_CYCLE_PROF_FRAME_CNT), "SHMEMI_PROF_START", "frame 64")
 MISTAKE(end_without_start, SHMEMI_PROF_END(2), "SHMEMI_PROF_END", "frame 2")
 MISTAKE(prof_block, aclshmemx_prof_take(-1, 0), "block -1")
 MISTAKE(null_notify, aclrtWaitAndResetNotify(NULL, NULL, 0), "aclrtWaitAndResetNotify", "null")
 MISTAKE(free_in_kernel, shmemx_launch(NULL, 1, release, data, 0), "aclshmem_free", "host code")
+MISTAKE(side, aclshmemx_malloc(8, (aclshmemx_mem_side_t)2), "side is 2", "HOST_SIDE")
+MISTAKE(kernel_abort, shmemx_launch(NULL, 3, give_up, NULL, 0), "block 2: 5% of the data")
+MISTAKE(inner_kernel_abort, aclshmemi_kernel_abort("no room"), "kernel_abort", "no room")
 /* clang-format on */
 
 LISTED_TEST(each_broken_rule_is_named)

@@ -49,7 +49,7 @@ SCENARIO(by_hand)
     attr.option_attr.link_timeout = 30;
     CHECK(!aclshmemx_set_qp_num(SDMA, 1 + number("MORE_SDMA")));
     CHECK(!aclshmemx_set_qp_num(UDMA, 1 + number("MORE_UDMA")));
-    if (aclshmemx_init_attr(getenv("SHMEM_UID_SESSION_ID") ? UNIQUEID : DEFAULT, &attr))
+    if (aclshmemx_init_attr(number("BY_ID") || !getenv("ADDRESS") ? UNIQUEID : DEFAULT, &attr))
         exit(3);
     exchange(10);
     CHECK(!aclshmem_finalize());
@@ -71,6 +71,21 @@ LISTED_TEST(processes_meet_at_an_address_or_a_session_in_any_order)
         usleep(20000);
         assert_clean(process_finish(pe_start("PE=0", *name, address, NULL)));
         assert_clean(process_finish(second));
+    }
+}
+
+LISTED_TEST(the_session_may_equal_the_meeting_address)
+{
+    const char *address = free_address();
+    const char *session = text_of("SHMEM_UID_SESSION_ID=%s", address + strlen("tcp://"));
+    for (const char *const *how = WORDS("BY_ID=0", "BY_ID=1"); *how; how++) {
+        struct process *pes[2];
+        for (int pe = 0; pe < 2; pe++)
+            pes[pe] = process_start(
+                WORDS(self_path(), "by_hand"),
+                WORDS(text_of("PE=%d", pe), text_of("ADDRESS=%s", address), session, *how));
+        for (int pe = 0; pe < 2; pe++)
+            assert_clean(process_finish(pes[pe]));
     }
 }
 

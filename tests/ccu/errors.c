@@ -130,7 +130,7 @@ static CcuResult act(CcuKernelArg argument)
     case BAD_CHANNEL:
         CHECK_EQUAL(Write(endpoint, remote, local, len, event), CCU_E_NOT_FOUND);
         break;
-    case NO_MASK: Write(channel, remote, local, len, event, 0); break;
+    case NO_MASK: CHECK_EQUAL(Write(channel, remote, local, len, event, 0), CCU_SUCCESS); break;
     case BAD_NOTIFY: CcuNotifyRecord(channel, 16); break;
     case BAD_ARGUMENT: CcuArgument(1024); break;
     case BAD_OPERATOR: CcuCompute(len, CCU_MAX + 1, len); break;

@@ -100,6 +100,16 @@ KERNEL(sdma_put_on_Ascend950, 1, "Ascend950 has no SDMA put")
     aclshmemx_sdma_quiet(BUF, UB, 0);
 }
 
+PAIR(udma_to_the_host_on_Ascend950, 2, "reaches no host memory")
+{
+    int *on_host = aclshmemx_malloc(sizeof(int), HOST_SIDE);
+    int *on_device = aclshmemx_malloc(sizeof(int), DEVICE_SIDE);
+    AT(aclshmemx_udma_put_nbi(fixed ? on_device : on_host, &x, BUF, UB, 1, !me, 0));
+    aclshmemx_udma_quiet(!me);
+    FIX(aclshmemx_mte_put_nbi(on_host, &x, BUF, UB, 1, !me, 0));
+    aclshmem_quiet();
+}
+
 KERNEL(concurrent_atomics_on_Ascend950, 2, "use UDMA QP 0 at once")
 {
     int pe = fixed ? shmemx_block_index() : 0;

@@ -11,6 +11,28 @@ void *aclshmem_calloc(size_t count, size_t size) { return call_calloc(count, siz
 void *aclshmem_align(size_t alignment, size_t size) { return call_align(alignment, size, CALL); }
 void aclshmem_free(void *ptr) { symmetric_free(ptr, CALL); }
 
+static void side_check(aclshmemx_mem_side_t side, const char *call)
+{
+    if (side != HOST_SIDE && side != DEVICE_SIDE)
+        error_fatal(call, "the side is %d; give HOST_SIDE or DEVICE_SIDE", (int)side);
+}
+
+void *aclshmemx_malloc(size_t size, aclshmemx_mem_side_t side)
+{
+    side_check(side, CALL);
+    void *block = symmetric_allocate(&(struct heap_request){.bytes = size}, CALL);
+    struct instance *instance = instance_current(CALL);
+    if (block && side == HOST_SIDE)
+        OPS_EVENT(instance->ops, placed_on_host, instance, block);
+    return block;
+}
+
+void aclshmemx_free(void *ptr, aclshmemx_mem_side_t side)
+{
+    side_check(side, CALL);
+    symmetric_free(ptr, CALL);
+}
+
 int aclshmem_my_pe(void) { return instance_current(CALL)->pe; }
 int aclshmem_n_pes(void) { return instance_current(CALL)->npes; }
 void *aclshmem_ptr(const void *dest, int pe) { return call_pointer(dest, pe, CALL); }

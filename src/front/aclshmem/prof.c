@@ -2,7 +2,7 @@
 #include "front/aclshmem/front.h"
 #include "kernel/launch.h"
 
-#define FRAMES 64
+#define FRAMES ACLSHMEM_CYCLE_PROF_FRAME_CNT
 
 struct frame {
     _Atomic int64_t started; /* 0 outside a pair */

@@ -128,16 +128,25 @@ static struct operation transfer(enum opcode code, ChannelHandle channel, struct
                               .source = source};
 }
 
+/* Write and Read never return CCU_E_PARA. The registration does. */
+static CcuResult record_copy(struct operation operation, const char *call)
+{
+    CcuResult result = record(operation, call);
+    return result == CCU_E_PARA ? CCU_SUCCESS : result;
+}
+
 CcuResult CcuWrite(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr source, CcuVariable len,
                    CcuEvent event, uint16_t mask)
 {
-    return record(transfer(OP_WRITE, channel, remote(dest), local(source), len, event, mask), CALL);
+    return record_copy(transfer(OP_WRITE, channel, remote(dest), local(source), len, event, mask),
+                       CALL);
 }
 
 CcuResult CcuRead(ChannelHandle channel, CcuLocalAddr dest, CcuRemoteAddr source, CcuVariable len,
                   CcuEvent event, uint16_t mask)
 {
-    return record(transfer(OP_READ, channel, local(dest), remote(source), len, event, mask), CALL);
+    return record_copy(transfer(OP_READ, channel, local(dest), remote(source), len, event, mask),
+                       CALL);
 }
 
 CcuResult CcuLocalCopy(CcuLocalAddr dest, CcuLocalAddr source, CcuVariable len, CcuEvent event,
