@@ -13,6 +13,7 @@
 
 #define GIB ((size_t)1 << 30)
 #define BUFFERS_MOST (40 * GIB)
+#define PES_DEFAULT 2
 #define PES_MOST (1 << 20)
 #define WORKSPACE_KIB_MOST (1 << 20)
 
@@ -50,6 +51,7 @@ static const char help[] =
     "  -ipport tcp://HOST:PORT   where PE 0 listens [tcp://127.0.0.1:8768]\n"
     "  -h, --help; --version\n"
     "\n"
+    "With a loopback address and no -fpe, either of -pes and -gnpus sets the other.\n"
     "SHMEM_CYCLE_PROF_PE names the PE that issues one-way tests [0].\n";
 
 enum {
@@ -153,7 +155,14 @@ static struct span range(const char *option, char **argv, int least, int most)
     return span;
 }
 
-static void take(struct options *options, struct span *block_range, int code, char **argv)
+/* What can be judged only when all options are known. */
+struct pending {
+    struct span block_range;
+    const char *batch;
+    bool has_first_pe;
+};
+
+static void take(struct options *options, struct pending *pending, int code, char **argv)
 {
     struct plan *plan = &options->plan;
     switch (code) {
@@ -162,17 +171,20 @@ static void take(struct options *options, struct span *block_range, int code, ch
     case 't': plan->tests = one_or_all(choice("--test-type", optarg, test_names), TESTS); break;
     case 'd': plan->types = one_or_all(choice("--datatype", optarg, type_names), DATATYPES); break;
     case 'b': plan->blocks = only(number("--block-size", optarg, 1, BLOCKS_MOST)); break;
-    case BLOCK_RANGE: *block_range = range("--block-range", argv, 1, BLOCKS_MOST); break;
+    case BLOCK_RANGE: pending->block_range = range("--block-range", argv, 1, INT_MAX); break;
     case 'e': plan->exponents = only(number("--exponent", optarg, 0, 62)); break;
     case EXPONENT_RANGE: plan->exponents = range("--exponent-range", argv, 0, 62); break;
     case LOOP_COUNT: plan->calls = number("--loop-count", optarg, 1, INT_MAX); break;
     case UB_SIZE: plan->workspace_kib = number("--ub-size", optarg, 1, WORKSPACE_KIB_MOST); break;
     case METRIC: plan->metric = choice("--metric", optarg, metric_names); break;
-    case BATCH: plan->batch = number("--batch", optarg, 0, ACLSHMEMX_UDMA_MAX_BATCH); break;
+    case BATCH: pending->batch = optarg; break;
     case 'a': options->analysis = choice("--analyse", optarg, analysis_names); break;
     case PES: options->pes = number("-pes", optarg, 1, PES_MOST); break;
     case GNPUS: options->pes_here = number("-gnpus", optarg, 1, PES_HERE_MOST); break;
-    case FPE: options->first_pe = number("-fpe", optarg, 0, PES_MOST - 1); break;
+    case FPE:
+        options->first_pe = number("-fpe", optarg, 0, PES_MOST - 1);
+        pending->has_first_pe = true;
+        break;
     case FNPU: options->first_device = number("-fnpu", optarg, 0, PES_MOST - 1); break;
     case IPPORT: options->address = optarg; break;
     case 'h': printf("Usage: %s [OPTION]...\n%s", options->program, help); exit(EXIT_SUCCESS);
@@ -228,20 +240,44 @@ static void check_plan(const struct plan *plan)
                plan->workspace_kib, (batch_bytes + 1023) / 1024);
 }
 
-static void settle(struct options *options, struct span block_range)
+static bool is_loopback(const char *address)
 {
-    struct plan *plan = &options->plan;
-    if (plan->engine == ENGINE_MTE && block_range.first)
-        plan->blocks = block_range;
-    if (!plan->blocks.first)
-        plan->blocks = only(plan->engine == ENGINE_MTE ? BLOCKS_MOST : 1);
-    if (plan->metric == METRIC_LAT)
-        plan->batch = 0;
+    const char *scheme_end = strstr(address, "://");
+    const char *host = scheme_end ? scheme_end + strlen("://") : address + strspn(address, " ");
+    return !strncmp(host, "127.", 4) || !strncasecmp(host, "localhost:", 10) ||
+           !strncmp(host, "[::1]", 5);
+}
+
+static void settle_pes(struct options *options, bool one_machine)
+{
+    if (one_machine && !options->pes)
+        options->pes = options->pes_here;
+    if (one_machine && !options->pes_here)
+        options->pes_here = options->pes;
+    options->pes = options->pes ?: PES_DEFAULT;
+    options->pes_here = options->pes_here ?: PES_DEFAULT;
+    if (options->pes_here > PES_HERE_MOST)
+        refuse("-pes is %d, and one host starts at most %d; give each its own -gnpus and -fpe",
+               options->pes, PES_HERE_MOST);
     if (options->first_pe >= options->pes)
         refuse("-fpe is %d, but -pes %d has PEs 0 to %d", options->first_pe, options->pes,
                options->pes - 1);
     if (options->pes_here > options->pes - options->first_pe)
         options->pes_here = options->pes - options->first_pe;
+}
+
+static void settle(struct options *options, const struct pending *pending)
+{
+    struct plan *plan = &options->plan;
+    if (plan->engine == ENGINE_MTE && pending->block_range.first)
+        plan->blocks = pending->block_range;
+    if (plan->blocks.last > BLOCKS_MOST)
+        refuse("--block-range ends at %d; give 1 to %d", plan->blocks.last, BLOCKS_MOST);
+    if (!plan->blocks.first)
+        plan->blocks = only(plan->engine == ENGINE_MTE ? BLOCKS_MOST : 1);
+    if (pending->batch && plan->metric != METRIC_LAT)
+        plan->batch = number("--batch", pending->batch, 0, ACLSHMEMX_UDMA_MAX_BATCH);
+    settle_pes(options, !pending->has_first_pe && is_loopback(options->address));
     if (!*options->address || strlen(options->address) >= ACLSHMEM_MAX_IP_PORT_LEN)
         refuse("-ipport has %zu characters; write tcp://HOST:PORT", strlen(options->address));
     const char *issuer = getenv("SHMEM_CYCLE_PROF_PE");
@@ -270,20 +306,18 @@ struct options options_parse(int argc, char **argv)
     struct options options = {
         .program = program_invocation_short_name,
         .plan = {.engine = ENGINE_UDMA, .exponents = {3, 17}, .calls = 1000, .workspace_kib = 16},
-        .pes = 2,
-        .pes_here = 2,
         .address = "tcp://127.0.0.1:8768"};
     for (int engine = 0; engine < ENGINES; engine++)
         if (!strncmp(options.program, engine_names[engine], strlen(engine_names[engine])))
             options.plan.engine = engine;
 
-    struct span block_range = {0};
+    struct pending pending = {0};
     argv[0] = program_invocation_short_name;
     for (int code; (code = getopt_long_only(argc, argv, "+t:d:b:e:a:h", table, NULL)) != -1;)
-        take(&options, &block_range, code, argv);
+        take(&options, &pending, code, argv);
     if (optind < argc)
         refuse("'%s' belongs to no option; see '%s --help'", argv[optind], options.program);
-    settle(&options, block_range);
+    settle(&options, &pending);
     check_plan(&options.plan);
     check_sizes(&options);
     options.device = load_device(options.plan.device);

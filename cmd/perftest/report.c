@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-#define ERASE_LINE "\r\033[K"
 
 struct size_text {
     char text[24];
@@ -22,7 +20,7 @@ static struct size_text size_text(size_t bytes)
     return size;
 }
 
-static void name_file(struct report *report, int test, int type, int pe)
+static void name_file(struct report *report)
 {
     const struct plan *plan = &report->options->plan;
     char prefix[16] = "", qps[16] = "";
@@ -33,7 +31,7 @@ static void name_file(struct report *report, int test, int type, int pe)
             snprintf(qps, sizeof qps, "_qp%d", plan->blocks.first);
     }
     snprintf(report->path, sizeof report->path, OUTPUT_FOLDER "/%s%s_%s%s_%d.csv", prefix,
-             test_names[test], type_names[type], qps, pe);
+             test_names[report->test], type_names[report->type], qps, report->pe);
 }
 
 static void note_failure(struct report *report)
@@ -43,8 +41,9 @@ static void note_failure(struct report *report)
     report->failed = true;
 }
 
-static void print_heading(const struct report *report, int test, int type, int pe)
+static void print_table(const struct report *report)
 {
+    int test = report->test, type = report->type, pe = report->pe;
     const struct plan *plan = &report->options->plan;
     printf("\n%s %s of %s from PE %d to PE %d, %d calls, ", engine_names[plan->engine],
            test_names[test], type_names[type], pe, (pe + 1) % report->options->pes, plan->calls);
@@ -55,38 +54,64 @@ static void print_heading(const struct report *report, int test, int type, int p
     printf(": %s\n", report->path);
     if ((size_t)1 << plan->exponents.first < type_widths[type])
         printf("Sizes below one element, %zu bytes, are left out.\n", type_widths[type]);
-    printf("%9s %7s %10s %10s %14s %14s\n", "size", "blocks", "GB/s", "GiB/s", "slowest us",
-           "mean us");
+    printf("%9s %7s %10s %10s %14s %14s\n%s\n", "size", "blocks", "GB/s", "GiB/s", "slowest us",
+           "mean us", report->rows_text);
 }
 
-struct report report_begin(const struct options *options, int test, int type, int pe, bool issues)
+static const char *span_name(struct span span, const char *const *names)
 {
-    struct report report = {.options = options};
+    return span.first == span.last ? names[span.first] : "all";
+}
+
+void report_start(const struct options *options, int pe)
+{
+    const struct plan *plan = &options->plan;
+    printf("[INFO] %s_perftest start, pe=%d, t=%s, d=%s, exp=%d-%d, loop=%d, ub=%dKB, metric=%s, "
+           "batch=%d\n",
+           engine_names[plan->engine], pe, span_name(plan->tests, test_names),
+           span_name(plan->types, type_names), plan->exponents.first, plan->exponents.last,
+           plan->calls, plan->workspace_kib, metric_names[plan->metric],
+           plan->batch ?: plan->calls);
+}
+
+void report_begin(struct report *report, const struct options *options, int test, int type, int pe,
+                  bool issues)
+{
+    *report = (struct report){.options = options, .pe = pe, .test = test, .type = type};
     if (!issues)
-        return report;
+        return;
     int issuer = options->plan.issuer;
     bool issuer_is_here =
         issuer >= options->first_pe && issuer < options->first_pe + options->pes_here;
-    report.prints = pe == (issuer_is_here ? issuer : options->first_pe);
-    name_file(&report, test, type, pe);
-    report.file = fopen(report.path, "we");
-    if (report.file)
+    report->prints = pe == (issuer_is_here ? issuer : options->first_pe);
+    name_file(report);
+    report->file = fopen(report->path, "we");
+    if (report->file)
         fputs("DataSize/B,Npus,Blocks,UBsize/KB,Bandwidth/GB/s,CoreMaxTime/us,SingleCoreTime/us,"
               "Bandwidth/GiB/s(1024)\n",
-              report.file);
+              report->file);
     else
-        note_failure(&report);
-    if (report.prints)
-        print_heading(&report, test, type, pe);
-    return report;
+        note_failure(report);
+    if (!report->prints)
+        return;
+    report->rows = open_memstream(&report->rows_text, &report->rows_bytes);
+    if (!report->rows) {
+        complain("no memory is left for the table");
+        aclshmem_global_exit(EXIT_FAILURE);
+    }
 }
 
-void report_progress(const struct report *report, uint64_t number, uint64_t count,
-                     const struct point *point)
+void report_measuring(const struct report *report, const struct point *point, uint64_t number)
 {
-    if (report->prints && isatty(STDERR_FILENO))
-        fprintf(stderr, "%9s %7d    measuring point %" PRIu64 " of %" PRIu64 "\r",
-                size_text(point->bytes).text, point->blocks, number + 1, count);
+    if (report->prints)
+        printf("pe: %d size(per QP): %zuB, total: %zuB frame_id: %" PRIu64 "\n", report->pe,
+               point->bytes, point->bytes * (size_t)point->blocks, number);
+}
+
+void report_checking(const struct report *report)
+{
+    if (report->prints)
+        printf("[Verification] %s: checking...\n", test_names[report->test]);
 }
 
 void report_point(struct report *report, const struct point *point, const struct window *windows,
@@ -119,15 +144,16 @@ void report_point(struct report *report, const struct point *point, const struct
         note_failure(report);
     if (!report->prints)
         return;
-    if (isatty(STDERR_FILENO))
-        fputs(ERASE_LINE, stderr);
-    printf("%9s %7d %10.3f %10.3f %14.4f %14.4f   [Verification] %s\n",
-           size_text(point->bytes).text, point->blocks, gb, gib, slowest_us, mean_us,
-           verified ? "SUCCESS" : "FAILED");
+    printf("[Verification] %s\n", verified ? "SUCCESS" : "FAILED");
+    fprintf(report->rows, "%9s %7d %10.3f %10.3f %14.4f %14.4f%s\n", size_text(point->bytes).text,
+            point->blocks, gb, gib, slowest_us, mean_us, verified ? "" : "   wrong data");
 }
 
 bool report_end(struct report *report)
 {
+    if (report->prints && !fclose(report->rows))
+        print_table(report);
+    free(report->rows_text);
     if (report->file && fclose(report->file))
         note_failure(report);
     return !report->failed;

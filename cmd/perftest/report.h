@@ -1,4 +1,4 @@
-/* What one PE shows of a series of points: a table, a CSV file, and progress on a terminal. */
+/* What one PE shows of a series of points: lines for each, a table, and a CSV file. */
 #pragma once
 
 #include "options.h"
@@ -10,14 +10,23 @@
 struct report {
     const struct options *options;
     bool prints; /* one PE of each host does */
-    FILE *file;  /* NULL on a PE that issues nothing */
+    int pe, test, type;
+    FILE *rows; /* of the table, which is printed after the last point */
+    char *rows_text;
+    size_t rows_bytes;
+    FILE *file; /* NULL on a PE that issues nothing */
     char path[96];
     bool failed; /* to write the file; the reason has been printed */
 };
 
-struct report report_begin(const struct options *options, int test, int type, int pe, bool issues);
-void report_progress(const struct report *report, uint64_t number, uint64_t count,
-                     const struct point *point);
+void report_start(const struct options *options, int pe);
+
+void report_begin(struct report *report, const struct options *options, int test, int type, int pe,
+                  bool issues);
+
+/* These three come before a point's transfers, before their check, and after it. */
+void report_measuring(const struct report *report, const struct point *point, uint64_t number);
+void report_checking(const struct report *report);
 void report_point(struct report *report, const struct point *point, const struct window *windows,
                   bool verified);
 

@@ -24,7 +24,7 @@ struct sweep {
     char *source, *dest; /* on the device, and so are the signals */
     uint64_t *signals;
     struct control *control;
-    uint64_t number, count; /* of points */
+    uint64_t number; /* of the point, from 0 */
     bool failed;
 };
 
@@ -101,12 +101,13 @@ static void run_point(struct sweep *sweep, struct report *report, int test,
     const struct device *device = sweep->options->device;
     struct window windows[BLOCKS_MOST] = {0};
 
-    report_progress(report, sweep->number, sweep->count, point);
+    report_measuring(report, point, sweep->number);
     require(!verify_prepare(device, point, sweep->number, pe, sender));
     aclshmem_barrier_all();
     if (issues(sweep, test, pe))
         require(!device->measure(point, sweep->stream, windows));
     aclshmem_barrier_all();
+    report_checking(report);
     bool receives = issues(sweep, test, gets ? pe : previous);
     bool verified =
         agree(sweep, !receives || verify_arrival(device, point, sweep->number, pe, sender));
@@ -123,18 +124,13 @@ static struct span exponents_for(const struct plan *plan, int type)
                          plan->exponents.last};
 }
 
-static uint64_t span_length(struct span span)
-{
-    return span.last < span.first ? 0 : (uint64_t)(span.last - span.first) + 1;
-}
-
 static void run_series(struct sweep *sweep, int test, int type)
 {
     static const enum operation operations[] = {OPERATION_PUT, OPERATION_PUT, OPERATION_GET,
                                                 OPERATION_GET, OPERATION_PUT_SIGNAL};
     const struct plan *plan = &sweep->options->plan;
     struct span exponents = exponents_for(plan, type);
-    if (!span_length(exponents))
+    if (exponents.last < exponents.first)
         return;
     struct point point = {.engine = (enum engine)plan->engine,
                           .operation = operations[test],
@@ -147,8 +143,8 @@ static void run_series(struct sweep *sweep, int test, int type)
                           .batch = (uint32_t)plan->batch,
                           .issue_only = plan->metric == METRIC_LAT,
                           .workspace_bytes = (uint32_t)plan->workspace_kib * 1024};
-    struct report report =
-        report_begin(sweep->options, test, type, sweep->pe, issues(sweep, test, sweep->pe));
+    struct report report;
+    report_begin(&report, sweep->options, test, type, sweep->pe, issues(sweep, test, sweep->pe));
     for (point.blocks = plan->blocks.first; point.blocks <= plan->blocks.last; point.blocks++) {
         for (int exponent = exponents.first; exponent <= exponents.last; exponent++) {
             point.bytes = (size_t)1 << exponent;
@@ -158,10 +154,12 @@ static void run_series(struct sweep *sweep, int test, int type)
         }
     }
     sweep->failed |= !report_end(&report);
+    aclshmem_barrier_all(); /* keeps the other PEs' last lines out of the table */
 }
 
 int sweep_run(const struct options *options, int pe)
 {
+    report_start(options, pe);
     if (join(options, pe))
         return EXIT_NOT_STARTED;
     const struct plan *plan = &options->plan;
@@ -173,9 +171,6 @@ int sweep_run(const struct options *options, int pe)
     require((sweep.signals = options->device->allocate(BLOCKS_MOST * sizeof *sweep.signals)));
     require(!aclrtCreateStream(&sweep.stream));
 
-    for (int type = plan->types.first; type <= plan->types.last; type++)
-        sweep.count += span_length(exponents_for(plan, type));
-    sweep.count *= span_length(plan->tests) * span_length(plan->blocks);
     for (int test = plan->tests.first; test <= plan->tests.last; test++)
         for (int type = plan->types.first; type <= plan->types.last; type++)
             run_series(&sweep, test, type);

@@ -4,7 +4,6 @@
 #include <ftw.h>
 #include <glob.h>
 #include <netinet/in.h>
-#include <pty.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -90,6 +89,30 @@ TEST(the_defaults_sweep_puts_of_floats)
                     "\n131072,2,1,16,");
 }
 
+TEST(a_run_prints_its_settings_each_point_and_a_table)
+{
+    assert_contains(run("udma -e 10 --loop-count 100")->out,
+                    "[INFO] udma_perftest start, pe=0, t=put, d=float, exp=10-10, loop=100, "
+                    "ub=16KB, metric=bw, batch=100\n",
+                    "pe: 0 size(per QP): 1024B, total: 1024B frame_id: 0\n"
+                    "[Verification] put: checking...\n" VERIFIED "\n",
+                    "mean us\n    1 KiB       1 ");
+    assert_contains(run("sdma -t get -d all -b 3 --exponent-range 4 5 --batch 7")->out,
+                    "[INFO] sdma_perftest start, pe=1, t=get, d=all, exp=4-5, loop=20, ub=16KB, "
+                    "metric=bw, batch=7\n",
+                    "pe: 0 size(per QP): 32B, total: 96B frame_id: 19\n[Verification] get: ");
+}
+
+TEST(on_one_machine_either_count_of_pes_sets_the_other)
+{
+    for (const char *const *line = WORDS("udma -e 3 -pes 4", "udma -e 3 -gnpus 4"); *line; line++) {
+        struct process *process = run(*line);
+        assert_verified(process, 1);
+        assert_int_equal(count_text(process->out, "udma_perftest done in pe"), 4);
+        assert_contains(contents("output/udma_bw_put_float_0.csv"), "\n8,4,1,");
+    }
+}
+
 TEST(every_test_and_type_verifies)
 {
     /* Of 1 to 8 bytes, the ten types have 26 sizes that hold an element. */
@@ -128,13 +151,14 @@ TEST(only_mte_sweeps_the_blocks)
 {
     assert_verified(run("mte --block-range 2 4 -e 3"), 3);
     assert_contains(contents("output/put_float_0.csv"), "\n8,2,2,", "\n8,2,3,", "\n8,2,4,");
-    assert_verified(run("udma --block-range 2 4 -e 3"), 1);
+    assert_verified(run("udma --block-range 2 48 -e 3"), 1);
     assert_contains(contents("output/udma_bw_put_float_0.csv"), "\n8,2,1,");
 }
 
 TEST(latency_has_no_bandwidth_and_ignores_the_batch)
 {
-    assert_verified(run("udma --metric lat -e 3 --batch 1000"), 1);
+    assert_verified(run("udma --batch -1 --metric lat -e 3"), 1);
+    assert_verified(run("udma --metric lat -e 3 --batch 40000"), 1);
     assert_contains(contents("output/udma_lat_put_float_0.csv"), "\n8,2,1,16,0.000000,",
                     ",0.000000\n");
 }
@@ -156,14 +180,16 @@ TEST(each_host_starts_its_own_pes)
 {
     const char *address = free_address();
     struct process *late = start_at(address, "udma -pes 3 -fpe 2 -t bi_put -e 4", NULL);
-    assert_verified(process_finish(start_at(address, "udma -pes 3 -t bi_put -e 4", NULL)), 1);
+    assert_verified(process_finish(start_at(address, "udma -pes 3 -fpe 0 -t bi_put -e 4", NULL)),
+                    1);
     assert_verified(process_finish(late), 1);
     assert_contains(late->out, "done in pe 2");
     assert_int_equal(count_files(), 3);
 
     address = free_address();
     late = start_at(address, "udma -fpe 1 -e 5", NULL);
-    assert_int_equal(process_finish(start_at(address, "udma -gnpus 1 -e 4", NULL))->status, 1);
+    assert_int_equal(process_finish(start_at(address, "udma -gnpus 1 -fpe 0 -e 4", NULL))->status,
+                     1);
     assert_contains(process_finish(late)->err, "give all hosts the same options");
 }
 
@@ -180,6 +206,7 @@ TEST(a_failed_check_goes_on_and_fails_the_run)
     assert_int_equal(process->status, 1);
     assert_int_equal(count_text(process->out, "[Verification] FAILED"), 5 + 1);
     assert_int_equal(count_text(process->out, VERIFIED), 20 - 6);
+    assert_int_equal(count_text(process->out, "wrong data\n"), 6);
     assert_int_equal(count_text(process->out, "[FAILED] udma_perftest"), 2);
     assert_contains(process->err, "PE 1: element 15 of the 64 bytes", "PE 0: element 15",
                     "the signal of block 0 is 18000119, not 18000120");
@@ -205,6 +232,8 @@ TEST(mistakes_are_refused_with_a_reason)
         {"udma --exponent-range 5 4", "smaller first"},
         {"udma --exponent-range 5", "two values"},
         {"mte --block-range 1 -e 3", "two values"},
+        {"mte --block-range 1 33", "1 to 32"},
+        {"udma -pes 1025", "at most 1024"},
         {"udma -b 0", "1 to 32"},
         {"udma -b 33", "1 to 32"},
         {"udma -t write", "put_signal or all"},
@@ -250,25 +279,6 @@ TEST(results_that_cannot_be_kept_fail_the_run)
     assert_int_equal(count_text(process->err, "udma_bw_put_float_0.csv: No space"), 1);
 }
 
-SCENARIO(on_a_terminal)
-{
-    int terminal;
-    pid_t child = forkpty(&terminal, NULL, NULL, NULL);
-    CHECK(child >= 0);
-    if (!child)
-        _exit(execl(BIN_DIR "/udma_perftest", "udma_perftest", "-ipport", free_address(),
-                    "--exponent-range", "3", "4", NULL));
-    char text[256];
-    for (ssize_t length; (length = read(terminal, text, sizeof text)) > 0;)
-        fwrite(text, 1, (size_t)length, stdout);
-}
-
-TEST(a_terminal_shows_progress)
-{
-    assert_contains(process_run(WORDS(self_path(), "on_a_terminal"), NULL)->out, "point 1 of 2\r",
-                    "point 2 of 2\r");
-}
-
 TEST(the_manual_has_every_option_of_the_help)
 {
     struct process *process = run("mte --help");
@@ -289,11 +299,12 @@ TEST(the_manual_has_every_option_of_the_help)
 
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, leave_folder)
 
-int main(int argc, char **argv)
+int main(void)
 {
-    scenario_dispatch(argc, argv);
     const struct CMUnitTest tests[] = {
         IN_FOLDER(the_defaults_sweep_puts_of_floats),
+        IN_FOLDER(a_run_prints_its_settings_each_point_and_a_table),
+        IN_FOLDER(on_one_machine_either_count_of_pes_sets_the_other),
         IN_FOLDER(every_test_and_type_verifies),
         IN_FOLDER(batches_and_queue_pairs_verify),
         IN_FOLDER(rdma_goes_through_the_network),
@@ -306,7 +317,6 @@ int main(int argc, char **argv)
         IN_FOLDER(mistakes_are_refused_with_a_reason),
         IN_FOLDER(a_busy_port_is_named),
         IN_FOLDER(results_that_cannot_be_kept_fail_the_run),
-        IN_FOLDER(a_terminal_shows_progress),
         IN_FOLDER(the_manual_has_every_option_of_the_help),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
