@@ -27,7 +27,7 @@ MAKEFLAGS += --no-print-directory
 
 all:
 	$(CONFIGURE)
-	$(COMPILE)
+	$(COMPILE) $(if $(TARGETS),--target $(TARGETS))
 
 install: all
 	cmake --install $(BUILD)

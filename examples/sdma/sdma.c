@@ -205,7 +205,7 @@ int main(int argc, char **argv)
     }
     struct example example = example_parse(7, argv);
     struct args args = {.type = find_type(argv[7])};
-    if (argc == 9)
+    if (argc == 9 && *argv[8])
         example.device = find_device(argv[8], &example.attr);
     if (example.attr.n_pes < 2 || example.attr.n_pes > PES_MOST) {
         fprintf(stderr, "PES is %d; give 2 to %d\n", example.attr.n_pes, PES_MOST);

@@ -16,6 +16,9 @@ if(TARGET plugin_ucx)
 endif()
 if(CMAKE_CXX_COMPILER)
   isomem_job_test(acl_cxx SOURCES cxx.cpp PES 2)
+  add_executable(acl_kernel_names kernel_names.cpp)
+  target_link_libraries(acl_kernel_names PRIVATE test_support isomem)
+  isomem_add_test(acl_kernel_names COMMAND oshrun -np 2 $<TARGET_FILE:acl_kernel_names>)
   isomem_add_test(acl_cxx.overrun COMMAND acl_cxx overrun)
   set_tests_properties(acl_cxx.overrun PROPERTIES PASS_REGULAR_EXPRESSION
                        "aclshmemx_sdma_get_nbi: elem_size is 12001 elements.* only 12000")
@@ -23,7 +26,16 @@ endif()
 if(ISOMEM_EXAMPLES)
   isomem_cmocka_test(acl_examples SOURCES examples.c)
   target_compile_definitions(acl_examples PRIVATE BUILD_DIR="${PROJECT_BINARY_DIR}"
-                             RUN_SH="${PROJECT_SOURCE_DIR}/examples/sdma/run.sh")
+                             RUN_SH="${PROJECT_SOURCE_DIR}/examples/sdma/run.sh"
+                             FAULTY="$<TARGET_FILE:faulty_atomic_add>")
+  add_executable(faulty_atomic_add short_add.c
+                 ${PROJECT_SOURCE_DIR}/examples/udma_atomic_add/udma_atomic_add.c)
+  target_link_libraries(faulty_atomic_add PRIVATE isomem)
+  target_link_options(faulty_atomic_add PRIVATE "LINKER:--wrap=isomem_acl_atomic")
+  add_dependencies(acl_examples faulty_atomic_add)
+  isomem_cmocka_test(acl_scripts SOURCES scripts.c)
+  target_compile_definitions(acl_scripts PRIVATE BUILD_DIR="${PROJECT_BINARY_DIR}"
+                             SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
 foreach(mistake "MIXED_TYPES;must point to the same type" "FLOAT_ATOMIC;take 32- and 64-bit integers")

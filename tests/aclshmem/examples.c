@@ -40,12 +40,13 @@ LISTED_TEST(udma_atomic_add_starts_by_hand)
     assert_contains(second->out, "check transport result success, pe=1\n");
 }
 
-LISTED_TEST(the_demo_prints_its_bandwidth_beside_memcpy)
+LISTED_TEST(udma_atomic_add_shows_a_wrong_sum)
 {
-    struct process *demo =
-        process_run(WORDS(RUN_SH, "-type", "uint8", "-ipport", free_address()), WORDS(build));
-    assert_successes(demo, 2);
-    assert_contains(demo->out, "allgather by put", "allgather by get", "GB/s; memcpy by 2");
+    const char *address = free_address();
+    struct process *alone = process_run(WORDS(FAULTY, "1", "0", address, "1", "0", "0"), NULL);
+    assert_string_equal(alone->out,
+                        "pe 0 has 19, and expected 20\n[FAILED] demo run failed in pe 0\n");
+    assert_int_equal(alone->status, 1);
 }
 
 LISTED_TEST(two_scripts_each_start_a_part_of_one_job)

@@ -12,6 +12,7 @@ import unittest
 from pathlib import Path
 
 BIN = Path(sys.argv.pop(1))
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 NAME = "udma_bw_put_float_0.csv"
 HEADER = (
     "DataSize/B,Npus,Blocks,UBsize/KB,Bandwidth/GB/s,CoreMaxTime/us,SingleCoreTime/us,"
@@ -19,6 +20,11 @@ HEADER = (
 )
 PLAIN = HEADER + "8,2,1,16,0.64,0.0125,0.0125,0.596\n67108864,2,1,16,16.384,4096,4096,15.259\n"
 SEMICOLONS = HEADER.replace(",", ";")
+
+
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"tcp://127.0.0.1:{free.getsockname()[1]}"
 
 
 class Plots(unittest.TestCase):
@@ -32,7 +38,7 @@ class Plots(unittest.TestCase):
         return subprocess.run(
             command,
             cwd=self.folder,
-            env=os.environ | {"PATH": path},
+            env=os.environ | {"PATH": path, "BUILD": str(BIN.parent)},
             capture_output=True,
             text=True,
         )
@@ -105,9 +111,7 @@ class Plots(unittest.TestCase):
 
     @unittest.skipUnless(importlib.util.find_spec("matplotlib"), "matplotlib is not installed")
     def test_a_run_ends_in_plots_and_a_report(self) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"tcp://127.0.0.1:{free.getsockname()[1]}"
-        options = ["-ipport", address, "--exponent-range", "3", "6", "-a", "md"]
+        options = ["-ipport", free_address(), "--exponent-range", "3", "6", "-a", "md"]
         result = self.run_here(BIN / "sdma_perftest", *options)
         self.assertEqual(result.returncode, 0, result.stderr)
         report = (self.folder / "output/report.md").read_text("utf-8")
@@ -116,6 +120,18 @@ class Plots(unittest.TestCase):
             self.assertIn(f"({name}.png)", report)
             for kind, magic in {"png": b"\x89PNG", "pdf": b"%PDF"}.items():
                 self.assertEqual((self.folder / f"output/{name}.{kind}").read_bytes()[:4], magic)
+
+    @unittest.skipUnless(importlib.util.find_spec("matplotlib"), "matplotlib is not installed")
+    def test_the_scripts_of_the_examples_measure_and_draw(self) -> None:
+        run = EXAMPLES / "shmem_perftest/udma_perftest/run.sh"
+        result = self.run_here("bash", run, "-ipport", free_address(), "-e", "10")
+        self.assertIn("[SUCCESS] udma_perftest done in pe 1", result.stdout)
+        for options, has_report in [(["--no-markdown"], False), ([], True)]:
+            script = EXAMPLES / "utils/perf_data_process.py"
+            result = self.run_here(script, "-d", "output", *options)
+            self.assertEqual(result.returncode, 0, result.stderr)
+            self.assertTrue((self.folder / "output/bandwidth.png").exists())
+            self.assertEqual((self.folder / "output/report.md").exists(), has_report)
 
 
 unittest.main()
