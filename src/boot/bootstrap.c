@@ -164,7 +164,7 @@ void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text)
 bool bootstrap_abort(struct bootstrap *bootstrap, int status, const char *text)
 {
     client_send_text(bootstrap, (struct message){MESSAGE_END, status, 0, 0}, text);
-    return bootstrap->socket >= 0;
+    return system_descriptor_is_ours(bootstrap->socket);
 }
 
 void bootstrap_note_waiting(struct bootstrap *bootstrap, const char *call)
@@ -187,6 +187,8 @@ void bootstrap_note_departure(struct bootstrap *bootstrap, int status)
 
 void bootstrap_leave(struct bootstrap *bootstrap, int status)
 {
+    if (bootstrap->socket >= 0 && client_check_socket(bootstrap))
+        error_fatal("finalize", "%s", error_text());
     client_send(bootstrap, (struct message){MESSAGE_LEAVE, status, 0, 0}, NULL);
     client_await_close(bootstrap, NEVER);
 }

@@ -6,6 +6,7 @@
 #include "base/system.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,11 @@ struct hello client_hello(const struct bootstrap_plan *plan)
         .pe = plan->pe,
         .npes = plan->npes,
         .returns_errors = plan->returns_errors};
+}
+
+int client_check_socket(const struct bootstrap *bootstrap)
+{
+    return system_descriptor_check(bootstrap->socket, "connection to the other PEs");
 }
 
 void client_send(struct bootstrap *bootstrap, struct message header, const void *body)
@@ -150,6 +156,10 @@ static void *client_read(void *argument)
     while (!bootstrap->closed) {
         struct message header;
         char *body;
+        /* If the program has closed the socket, its number may now be the program's. */
+        poll(&(struct pollfd){bootstrap->socket, POLLIN, 0}, 1, -1);
+        if (client_check_socket(bootstrap))
+            error_fatal("init", "%s", error_text());
         int status = message_receive(bootstrap->socket, &header, &body, most, NEVER);
         if (status)
             client_on_disconnect(bootstrap, -status);
@@ -173,6 +183,8 @@ void client_stop(struct bootstrap *bootstrap)
     bootstrap->closing = true;
     pthread_mutex_unlock(&bootstrap->lock);
     if (bootstrap->has_reader) {
+        if (client_check_socket(bootstrap))
+            error_fatal("finalize", "%s", error_text());
         shutdown(bootstrap->socket, SHUT_RD);
         pthread_join(bootstrap->reader, NULL);
     }
@@ -221,6 +233,8 @@ static int client_await_answer(struct bootstrap *bootstrap, int64_t deadline)
 int client_request(struct bootstrap *bootstrap, struct message header, const void *body,
                    char **answer, size_t *bytes)
 {
+    if (client_check_socket(bootstrap))
+        error_fatal("network", "%s", error_text());
     /* Answers carry no number, so one request is under way at a time. */
     pthread_mutex_lock(&bootstrap->requesting);
     client_send(bootstrap, header, body);

@@ -58,6 +58,9 @@ struct bootstrap {
 int client_start(struct bootstrap *bootstrap);
 void client_stop(struct bootstrap *bootstrap);
 
+/* An error if the program has closed the socket. Nothing is sent from then on. */
+int client_check_socket(const struct bootstrap *bootstrap);
+
 void client_send(struct bootstrap *bootstrap, struct message header, const void *body);
 void client_send_text(struct bootstrap *bootstrap, struct message header, const char *text);
 

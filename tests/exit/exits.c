@@ -101,8 +101,6 @@ SCENARIO(ends_in_another_thread)
     int provided;
     pthread_t thread;
     CHECK(!shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided));
-    /* UCX cannot connect once the main thread is gone, since it reads /proc/self. */
-    ring_check();
     CHECK(!pthread_create(&thread, NULL, finish_alone, NULL));
     if (setting_is("HOW", "exit") || setting_is("HOW", "global_exit"))
         compute_for_ever();
@@ -167,6 +165,25 @@ LISTED_TEST(a_stuck_exit_handler_does_not_keep_the_job)
     struct process *job = job_run(2, "has_a_stuck_handler", WORDS("ISOMEM_HANG_TIMEOUT=0.2"));
     assert_int_equal(job->status, 3);
     assert_contains(job->err, "exit handlers are still running", "ISOMEM_HANG_TIMEOUT");
+}
+
+SCENARIO(closes_all_descriptors)
+{
+    shmem_init();
+    for (int descriptor = STDERR_FILENO + 1; descriptor < 1024; descriptor++)
+        close(descriptor);
+    if (setting_is("HOW", "finalize"))
+        shmem_finalize();
+}
+
+LISTED_TEST(a_pe_that_closed_its_connection_says_so)
+{
+    for (int i = 0; i < 2; i++) {
+        struct process *job =
+            job_run(1, "closes_all_descriptors", WORDS(i ? "HOW=finalize" : NULL));
+        assert_contains(job->err, "the program closed descriptor");
+        assert_int_not_equal(job->status, 0);
+    }
 }
 
 SCENARIO(finalizes_twice)
