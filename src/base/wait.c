@@ -57,11 +57,23 @@ static void wait_sleep(struct wait *wait, int64_t now)
             policy->rung_surely ? WAIT_TAG_IDLE : 0);
 }
 
+static void wait_check_timeout(struct wait *wait)
+{
+    struct wait_policy *policy = wait->policy;
+    if (LIKELY(!policy->timeout) || !wait->call || wait->has_deadline || wait->outlasts_failure)
+        return;
+    if (!wait->deadline)
+        wait->deadline = clock_deadline(policy->timeout);
+    else if (clock_now() > wait->deadline)
+        policy->timed_out(policy, wait);
+}
+
 static void wait_pass_time(struct wait *wait)
 {
     struct wait_policy *policy = wait->policy;
     if (policy->help && policy->help(policy)) {
         wait->steps = 0;
+        wait_check_timeout(wait);
         return;
     }
     if (wait->steps == 0) {
@@ -74,6 +86,7 @@ static void wait_pass_time(struct wait *wait)
         return;
     }
 
+    wait_check_timeout(wait);
     int64_t now = clock_now();
     if (wait->steps == SPIN_STEPS) {
         wait->idle_since = now;

@@ -39,6 +39,9 @@ struct wait_policy {
     bool (*help)(struct wait_policy *policy);
     /* Runs before each sleep, and ends the job if the wait is hopeless. */
     void (*before_sleep)(struct wait_policy *policy, struct wait *wait, int64_t now);
+    /* Unless the timeout is 0, this runs when a call's wait has taken that long, busy or not. */
+    void (*timed_out)(struct wait_policy *policy, const struct wait *wait);
+    int64_t timeout;
 };
 
 /* The status of a policy whose job has ended. Only the thread that ends the process is given it. */
@@ -66,6 +69,7 @@ struct wait {
     uint32_t armed;   /* the doorbell's state as we armed it; 0 before the first sleep */
     int64_t patience;
     int64_t idle_since; /* set when spinning ends */
+    int64_t deadline;   /* from the policy's timeout; 0 until the clock is first read */
 
     /* For the table of long waits. `describe` writes what is missing, and returns the object that
      * this is said of, or NULL. */
@@ -107,6 +111,7 @@ static inline void wait_end(struct wait *wait)
 {
     if (UNLIKELY(wait->armed))
         wait_leave_sleep(wait);
+    wait->deadline = 0;
 }
 
 /* Gives 0 once the condition holds, or the status with which the wait gave up. */

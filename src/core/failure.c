@@ -46,16 +46,14 @@ int failure_raise(struct instance *instance, int code, const char *call, const c
     return instance_status(instance);
 }
 
-void failure_check_deadline(struct instance *instance, const struct wait *wait, int64_t now)
+void failure_time_out(struct wait_policy *policy, const struct wait *wait)
 {
-    int64_t timeout = instance->failure.wait_timeout;
-    if (wait->has_deadline || wait->outlasts_failure || now - wait->idle_since < timeout)
-        return;
+    struct instance *instance = CONTAINER_OF(policy, struct instance, policy);
     char missing[ERROR_TEXT_MAX / 2] = "", object[48] = "";
     const void *about =
         wait->describe ? wait->describe(wait->subject, missing, sizeof missing) : NULL;
     if (about)
         snprintf(object, sizeof object, "the variable at %p ", about);
     failure_raise(instance, ETIME, wait->call, "gave up after the wait_timeout of %g s%s%s%s",
-                  (double)timeout / SECOND, *missing ? "; " : "", object, missing);
+                  (double)policy->timeout / SECOND, *missing ? "; " : "", object, missing);
 }

@@ -25,5 +25,5 @@ int failure_raise(struct instance *instance, int code, const char *call, const c
 /* Fails an instance whose errors are returned, for a reason that the other PEs know already. */
 void failure_record(struct instance *instance, int code, const char *text);
 
-/* Raises a failure if the wait has taken longer than `wait_timeout`. */
-void failure_check_deadline(struct instance *instance, const struct wait *wait, int64_t now);
+/* Raises the failure of a wait that has taken longer than `wait_timeout`. */
+void failure_time_out(struct wait_policy *policy, const struct wait *wait);

@@ -150,8 +150,6 @@ static void policy_before_sleep(struct wait_policy *policy, struct wait *wait, i
     const struct departure *departure = instance_departure(instance);
     if (wait->call && departure)
         departure_judge(departure, wait->idle_since, now, wait->call);
-    if (wait->call && UNLIKELY(instance->failure.wait_timeout))
-        failure_check_deadline(instance, wait, now);
     if (wait->call)
         OPS_EVENT(instance->ops, sleeping, instance, wait, now);
 }
@@ -164,7 +162,9 @@ void instance_open_policy(struct instance *instance)
                              .patience = policy_patience,
                              .crowd = policy_crowd,
                              .help = policy_help,
-                             .before_sleep = policy_before_sleep};
+                             .before_sleep = policy_before_sleep,
+                             .timed_out = failure_time_out,
+                             .timeout = instance->failure.wait_timeout};
 }
 
 void instance_poll(struct instance *instance, const char *call)
