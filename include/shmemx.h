@@ -146,7 +146,8 @@ typedef enum {
     SHMEMX_OP_MAX,
     SHMEMX_OP_AND,
     SHMEMX_OP_OR,
-    SHMEMX_OP_XOR
+    SHMEMX_OP_XOR,
+    SHMEMX_OP_AVG /* the sum over the number of PEs; not for integers */
 } shmemx_op_t;
 
 int shmemx_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
@@ -155,6 +156,80 @@ int shmemx_reduce(shmem_team_t team, void *dest, const void *source, size_t nele
 /* `source` holds `nelems` for each PE. PE i gets the reduction of everyone's part i. */
 int shmemx_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
                           shmemx_type_t type, shmemx_op_t op);
+
+/* ---- Collectives and messages on any memory ----
+ *
+ * These act on the team's instance, whichever is current. With `request` NULL a call blocks.
+ * Otherwise it returns at once, the work goes on while the caller computes, and the buffers belong
+ * to the library until the request is complete. A team's collectives run in the order started;
+ * those of different teams, and messages, do not wait for each other. A mismatch or a bad argument
+ * ends the job, or with SHMEMX_INIT_RETURN_ERRORS fails the instance. */
+
+typedef struct shmemx_request *shmemx_request_t;
+
+/* One PE's part of a buffer. A table has one for each PE of the team, and is copied by the call. */
+typedef struct {
+    size_t offset, count; /* in bytes; for a reduce-scatter, in elements */
+} shmemx_part_t;
+
+/* Makes a team of these PEs of `parent`, in this order. Only they call it, and it does not wait.
+ * Teams of the same list pair up in the order made. shmem_team_destroy() does not wait either. */
+int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_team_t *team);
+
+/* Also completes the default context. */
+int shmemx_team_barrier(shmem_team_t team, shmemx_request_t *request);
+
+/* Only the root's `source` is read. It may be `dest`, which the root gets too. */
+int shmemx_team_broadcast(shmem_team_t team, void *dest, const void *source, size_t bytes, int root,
+                          shmemx_request_t *request);
+
+/* Each PE's part has `bytes`, and they follow each other. Or `parts`, unless NULL, gives their
+ * places, and `bytes` is not used; all PEs then pass the same counts. A PE's own part may be in
+ * place. A buffer that only the root uses may be NULL elsewhere. */
+int shmemx_team_gather(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                       const shmemx_part_t *parts, int root, shmemx_request_t *request);
+int shmemx_team_allgather(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                          const shmemx_part_t *parts, shmemx_request_t *request);
+int shmemx_team_scatter(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                        const shmemx_part_t *parts, int root, shmemx_request_t *request);
+
+/* Both tables or neither. A PE's source_parts[j].count is PE j's dest_parts[].count for it. */
+int shmemx_team_alltoall(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                         const shmemx_part_t *dest_parts, const shmemx_part_t *source_parts,
+                         shmemx_request_t *request);
+
+/* `dest` may be `source`; in a reduce-scatter, the PE's own part of it. */
+int shmemx_team_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                       shmemx_type_t type, shmemx_op_t op, int root, shmemx_request_t *request);
+int shmemx_team_allreduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                          shmemx_type_t type, shmemx_op_t op, shmemx_request_t *request);
+int shmemx_team_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                               const shmemx_part_t *parts, shmemx_type_t type, shmemx_op_t op,
+                               shmemx_request_t *request);
+
+#define SHMEMX_ANY_PE (-1)
+
+/* What a receive took. */
+typedef struct {
+    int pe; /* the sender, in the team */
+    size_t bytes;
+} shmemx_message_t;
+
+/* A tag is 0 or more. Messages of one sender, team and tag arrive in order. A send may last until
+ * its receive has started. A message longer than the receive's `bytes` is an error, -EMSGSIZE.
+ * `message`, unless NULL, is filled in by the time that the receive is complete. */
+int shmemx_team_send(shmem_team_t team, const void *source, size_t bytes, int pe, int tag,
+                     shmemx_request_t *request);
+int shmemx_team_recv(shmem_team_t team, void *dest, size_t bytes, int pe, int tag,
+                     shmemx_message_t *message, shmemx_request_t *request);
+
+/* While a request is under way, the test gives -EINPROGRESS, and the wait -ETIME after `timeout`
+ * seconds unless that is 0; these print nothing, fail nothing, and leave `*request` as it is. Once
+ * it is over they give 0 or the instance's status, free it and set `*request` to NULL. A NULL
+ * request gives 0. Any thread may call them, one at a time for a request. Dropping or finalizing
+ * the instance frees its requests. */
+int shmemx_request_test(shmemx_request_t *request);
+int shmemx_request_wait(shmemx_request_t *request, double timeout);
 
 /* ---- Calls in a stream's order. For any other, launch a kernel of one block. ---- */
 

@@ -236,6 +236,15 @@ void race_lock(struct checker *checker, uint64_t symaddr, bool taken)
     detector_leave();
 }
 
+void race_synchronize(struct checker *checker, uint64_t key, bool acquires)
+{
+    struct actor *actor = detector_enter(checker);
+    if (!actor)
+        return;
+    (acquires ? order_acquire : order_release)(order, actor, key);
+    detector_leave();
+}
+
 unsigned race_arrive(struct checker *checker, uint64_t team, bool tells)
 {
     struct actor *actor = detector_enter(checker);

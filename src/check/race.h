@@ -26,6 +26,9 @@ void race_access(struct checker *checker, const void *start, size_t bytes, size_
 
 void race_lock(struct checker *checker, uint64_t symaddr, bool taken);
 
+/* A release, or an acquire, on a key that all PEs compute alike. */
+void race_synchronize(struct checker *checker, uint64_t key, bool acquires);
+
 /* Around a team's meeting. Only those that `tell` are known to the others afterwards. */
 unsigned race_arrive(struct checker *checker, uint64_t team, bool tells);
 void race_leave(struct checker *checker, uint64_t team, unsigned round);

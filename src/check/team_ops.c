@@ -1,12 +1,12 @@
 /* Syncs and collectives, as the checker sees them. */
 #include "check/allocations.h"
+#include "check/any_memory.h"
 #include "check/race.h"
 #include "check/report.h"
 #include "check/usage.h"
 #include "check/wrapper.h"
-#include "collective/job.h"
 
-static struct checked_call meeting_begin(struct team *team, const char *call)
+static struct checked_call collective_begin(struct team *team, const char *call)
 {
     struct checked_call checked = checked_call_begin(team->instance, call);
     if (!(checked.checker->mode & CHECK_FAULTS))
@@ -22,40 +22,44 @@ static struct checked_call meeting_begin(struct team *team, const char *call)
     return checked;
 }
 
-static void meeting_end(struct team *team, const struct checked_call *checked)
+static void collective_end(struct team *team, const struct checked_call *checked)
 {
     team->meeting_site = 0;
     checked_call_end(checked, "collective");
 }
 
-static int checked_team_meet(struct team *team, const struct signature *signature,
-                             const struct merge *merge, const char *call)
+static int checked_team_meet(struct team *team, const struct signature *signature, const char *call)
 {
-    struct checked_call checked = meeting_begin(team, call);
-    if (signature->step == STEP_FINALIZE && checked.checker->usage)
+    struct checked_call checked = collective_begin(team, call);
+    if (signature->step == STEP_FINALIZE && checked.checker->usage &&
+        !instance_status(team->instance)) {
         usage_finalize(checked.checker);
+        any_memory_finalize(checked.checker);
+    }
     unsigned round = race_arrive(checked.checker, team->key, true);
-    int status = team_meet_direct(team, signature, merge, call);
+    int status = team_meet_direct(team, signature, call);
     race_leave(checked.checker, team->key, round);
-    meeting_end(team, &checked);
+    collective_end(team, &checked);
     return status;
 }
 
-static void touch_buffer(const struct checked_call *checked, const struct job *job, bool is_dest)
+static void touch_buffer(const struct checked_call *checked, const struct prepared *prepared,
+                         bool is_dest)
 {
-    const struct collective *what = job->what;
-    bool is_root = what->root == job->team->me;
-    size_t pes = (size_t)job->team->size;
-    struct strides shape = {job->bytes, 1, 0, 0};
-    if (what->step == STEP_ALLTOALL)
-        shape = (struct strides){job->shape.bytes, job->shape.count * pes, job->shape.dest_step,
-                                 job->shape.source_step};
+    const struct collective *what = prepared->what;
+    bool is_root = what->root == prepared->team->me;
+    size_t pes = (size_t)prepared->team->size;
+    struct strides shape = {prepared->bytes, 1, 0, 0};
+    if (prepared->is_strided)
+        shape = (struct strides){prepared->shape.bytes, prepared->shape.count * pes,
+                                 prepared->shape.dest_step, prepared->shape.source_step};
     else if (what->step == STEP_BROADCAST && (is_dest ? is_root && what->skip_root : !is_root))
         return;
-    else if (what->step == (is_dest ? STEP_FCOLLECT : STEP_REDUCE_SCATTER))
+    else if (what->step == STEP_ALLTOALL ||
+             what->step == (is_dest ? STEP_FCOLLECT : STEP_REDUCE_SCATTER))
         shape.bytes *= pes;
     else if (what->step == STEP_COLLECT && is_dest)
-        shape.bytes = *job->dest_bytes;
+        shape.bytes = prepared->exchange.dest.bytes;
     const void *start = is_dest ? what->dest : what->source;
     size_t step = is_dest ? shape.dest_step : shape.source_step;
     size_t extent = strides_extent(&shape, step);
@@ -66,49 +70,50 @@ static void touch_buffer(const struct checked_call *checked, const struct job *j
     race_access(checked->checker, start, shape.bytes, shape.count, step, is_dest, checked->site);
 }
 
-/* The collective's own meeting compares the sizes, the root and a reduction's type. */
-static struct signature buffers_of(const struct job *job)
+/* The collective's own signature compares the sizes, the root and a reduction's type. */
+static struct signature buffers_of(const struct prepared *prepared)
 {
-    const struct collective *what = job->what;
-    const struct space *space = &job->team->instance->space;
+    const struct collective *what = prepared->what;
+    const struct space *space = &prepared->team->instance->space;
     uint32_t type = what->element;
     struct signature signature = {STEP_BUFFERS + type, {SYMADDR_NONE, SYMADDR_NONE}};
-    if (job->bytes || what->step == STEP_COLLECT)
+    if (prepared->bytes || what->step == STEP_COLLECT)
         signature.values[0] = space_symaddr(space, what->dest, 1);
-    bool in_place = what->step == STEP_FCOLLECT &&
-                    (what->source == what->dest ||
-                     what->source == (char *)what->dest + (size_t)job->team->me * job->bytes);
-    if (job->bytes && what->step != STEP_COLLECT && !in_place)
+    bool in_place =
+        what->step == STEP_FCOLLECT &&
+        (what->source == what->dest ||
+         what->source == (char *)what->dest + (size_t)prepared->team->me * prepared->bytes);
+    if (prepared->bytes && what->step != STEP_COLLECT && !in_place)
         signature.values[1] = space_symaddr(space, what->source, 1);
     return signature;
 }
 
-static int run_and_check(const struct checked_call *checked, struct job job)
+static int run_and_check(const struct checked_call *checked, struct prepared *prepared)
 {
-    struct team *team = job.team;
-    const struct collective *what = job.what;
-    size_t collected = 0;
-    job.dest_bytes = &collected;
-    touch_buffer(checked, &job, false);
+    struct team *team = prepared->team;
+    const struct collective *what = prepared->what;
+    if (what->any_memory)
+        return any_memory_run(checked, prepared);
+    touch_buffer(checked, prepared, false);
     /* A broadcast tells the others of its root, and the root of nobody. */
     unsigned round = race_arrive(checked->checker, team->key,
                                  what->step != STEP_BROADCAST || what->root == team->me);
-    struct signature buffers = buffers_of(&job);
-    int status = team_meet_direct(team, &buffers, NULL, what->call);
+    struct signature buffers = buffers_of(prepared);
+    int status = team_meet_direct(team, &buffers, what->call);
     race_leave(checked->checker, team->key, round);
-    if (status || (status = job_run_direct(&job)))
+    if (status || (status = collective_run_direct(prepared)))
         return status;
-    touch_buffer(checked, &job, false);
-    touch_buffer(checked, &job, true);
+    touch_buffer(checked, prepared, false);
+    touch_buffer(checked, prepared, true);
     return 0;
 }
 
-static int checked_collective(const struct job *job)
+static int checked_collective(struct prepared *prepared)
 {
-    struct checked_call checked = meeting_begin(job->team, job->what->call);
-    int status =
-        checked.checker->mode & CHECK_FAULTS ? run_and_check(&checked, *job) : job_run_direct(job);
-    meeting_end(job->team, &checked);
+    struct checked_call checked = collective_begin(prepared->team, prepared->what->call);
+    int status = checked.checker->mode & CHECK_FAULTS ? run_and_check(&checked, prepared)
+                                                      : collective_run_direct(prepared);
+    collective_end(prepared->team, &checked);
     return status;
 }
 
@@ -118,7 +123,7 @@ static void describe_collective(struct instance *instance, int pe,
     struct checker *checker = checker_of(instance);
     uint64_t dest = signature->values[0], source = signature->values[1];
     struct phrase buffers = {""};
-    if (signature->step >= STEP_BUFFERS && dest != SYMADDR_NONE)
+    if (signature_step(signature) >= STEP_BUFFERS && dest != SYMADDR_NONE)
         buffers =
             phrase_of(" (dest: %.140s; source: %.140s)", allocations_name(checker, dest).text,
                       source == SYMADDR_NONE ? "its own" : allocations_name(checker, source).text);
@@ -132,4 +137,5 @@ void wrapper_add_team_ops(struct instance_ops *ops)
     ops->team_meet = checked_team_meet;
     ops->collective = checked_collective;
     ops->describe_collective = describe_collective;
+    any_memory_add_ops(ops);
 }

@@ -1,27 +1,38 @@
-/* Collectives that move data. In a kernel, every block makes the call. */
+/* Collectives that move data. In a kernel, every block makes the call. All give 0, or the status of
+ * an instance that has failed. */
 #pragma once
 
 #include "collective/team.h"
 #include "core/element.h"
 
 struct collective {
-    enum step step; /* from STEP_BROADCAST on */
+    enum step step; /* from STEP_BARRIER on */
     const char *call;
     void *dest;
     const void *source;
-    size_t count; /* elements from one PE; for alltoall and reduce-scatter, to one PE */
-    size_t size;  /* of an element; reductions take it from the type */
-    ptrdiff_t dest_stride, source_stride; /* alltoall */
-    int root;                             /* broadcast */
-    bool skip_root;                       /* leave the root's dest alone */
+    size_t count;                         /* elements from one PE to one PE */
+    size_t size;                          /* of an element; reductions take it from the type */
+    ptrdiff_t dest_stride, source_stride; /* alltoall on symmetric buffers */
+    int root;                             /* 0 if there is none */
+    bool skip_root;                       /* a broadcast leaves the root's dest alone */
+    bool any_memory;                      /* the buffers need not be symmetric */
     int type, op;                         /* reductions and scans */
     enum element_type element;            /* the others, for a tool */
+    /* On any memory: tables of unequal parts in place of `count`, in elements; or NULL. */
+    const struct part *dest_parts, *source_parts;
 };
 
-void collective_run(struct team *team, const struct collective *collective);
+int collective_run(struct team *team, const struct collective *collective);
+
+/* With `request` NULL this is collective_run(). Otherwise it starts a collective on any memory. */
+int collective_start(struct team *team, const struct collective *collective,
+                     struct request **request);
+
+struct prepared;
+int collective_run_direct(struct prepared *prepared);
 
 /* Publishes ordinary stores. */
-void collective_sync(struct team *team, const char *call);
+int collective_sync(struct team *team, const char *call);
 
 /* Also completes the default context. */
-void collective_barrier(struct team *team, const char *call);
+int collective_barrier(struct team *team, const char *call);

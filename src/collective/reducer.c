@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "collective/float16.h"
 
+#include <errno.h>
 #include <math.h>
 
 /* The factor 1U keeps small unsigned types from being promoted to an int, which may overflow. */
@@ -49,6 +50,14 @@
         UNALIGNED(from, In);                                                                       \
         _Pragma("omp simd") for (size_t i = 0; i < n; i++)((to *)out)[i] =                         \
             function(((const from *)in)[i]);                                                       \
+    }
+
+#define DIVIDE_AT(level, name, T, parts)                                                           \
+    level##_TARGET static void name##_##level(void *values, size_t n, int divisor)                 \
+    {                                                                                              \
+        UNALIGNED(element, T);                                                                     \
+        _Pragma("omp simd") for (size_t i = 0; i < (parts)*n; i++)((element *)values)[i] /=        \
+            (T)divisor;                                                                            \
     }
 
 #define AT_ALL_LEVELS(AT, ...)                                                                     \
@@ -106,6 +115,11 @@ REAL(f64, double)
 REAL(f80, long double)
 COMPLEX(c32, f32, float _Complex)
 COMPLEX(c64, f64, double _Complex)
+AT_ALL_LEVELS(DIVIDE_AT, divide_f32, float, 1)
+AT_ALL_LEVELS(DIVIDE_AT, divide_f64, double, 1)
+AT_ALL_LEVELS(DIVIDE_AT, divide_f80, long double, 1)
+AT_ALL_LEVELS(DIVIDE_AT, divide_c32, float, 2)
+AT_ALL_LEVELS(DIVIDE_AT, divide_c64, double, 2)
 FLOAT16(half)
 FLOAT16(bfloat16)
 
@@ -125,13 +139,15 @@ FLOAT16(bfloat16)
     {                                                                                              \
         LEVELS(sum_##type), { prod_##type, prod_##type, prod_##type }                              \
     }
-#define FLOAT16_ROW(type) REAL_ROW(type, uint16_t), LEVELS(widen_##type), LEVELS(narrow_##type)
+#define FLOAT16_ROW(type)                                                                          \
+    REAL_ROW(type, uint16_t), LEVELS(widen_##type), LEVELS(narrow_##type), LEVELS(divide_f32)
 
 static const struct {
     const char *name;
     size_t bytes;
-    combine_function *combine[REDUCE_OPS][VECTOR_LEVELS];
+    combine_function *combine[REDUCE_AVG][VECTOR_LEVELS];
     convert_function *widen[VECTOR_LEVELS], *narrow[VECTOR_LEVELS];
+    divide_function *divide[VECTOR_LEVELS]; /* of partial results */
 } types[REDUCE_TYPES] = {
     {.name = "int8", INTEGER_ROW(i, 8)},
     {.name = "int16", INTEGER_ROW(i, 16)},
@@ -141,11 +157,11 @@ static const struct {
     {.name = "uint16", INTEGER_ROW(u, 16)},
     {.name = "uint32", INTEGER_ROW(u, 32)},
     {.name = "uint64", INTEGER_ROW(u, 64)},
-    {.name = "float", REAL_ROW(f32, float)},
-    {.name = "double", REAL_ROW(f64, double)},
-    {.name = "long double", REAL_ROW(f80, long double)},
-    {.name = "complex float", COMPLEX_ROW(c32, float _Complex)},
-    {.name = "complex double", COMPLEX_ROW(c64, double _Complex)},
+    {.name = "float", REAL_ROW(f32, float), .divide = LEVELS(divide_f32)},
+    {.name = "double", REAL_ROW(f64, double), .divide = LEVELS(divide_f64)},
+    {.name = "long double", REAL_ROW(f80, long double), .divide = LEVELS(divide_f80)},
+    {.name = "complex float", COMPLEX_ROW(c32, float _Complex), .divide = LEVELS(divide_c32)},
+    {.name = "complex double", COMPLEX_ROW(c64, double _Complex), .divide = LEVELS(divide_c64)},
     {.name = "half", FLOAT16_ROW(half)},
     {.name = "bfloat16", FLOAT16_ROW(bfloat16)},
 };
@@ -154,31 +170,27 @@ const char *reducer_type_name(size_t type) { return type < REDUCE_TYPES ? types[
 
 const char *reducer_op_name(size_t op)
 {
-    static const char *const names[REDUCE_OPS] = {"sum", "prod", "min", "max", "and", "or", "xor"};
+    static const char *const names[REDUCE_OPS] = {"sum", "prod", "min", "max",
+                                                  "and", "or",   "xor", "avg"};
     return op < REDUCE_OPS ? names[op] : "?";
 }
 
-struct reducer reducer_find_at(enum vector_level level, int type, int op, const char *call)
+bool reducer_find_at(struct reducer *reducer, enum vector_level level, int type, int op)
 {
+    int base = op == REDUCE_AVG ? REDUCE_SUM : op;
     if ((unsigned)type >= REDUCE_TYPES || (unsigned)op >= REDUCE_OPS ||
-        !types[type].combine[op][level])
-        error_fatal(call, "there is no operator %d (%s) for type %d (%s); see <shmemx.h>", op,
-                    reducer_op_name((size_t)op), type, reducer_type_name((size_t)type));
-    return (struct reducer){types[type].bytes, types[type].combine[op][level],
-                            types[type].widen[level], types[type].narrow[level]};
-}
-
-void reducer_update(const struct reducer *reducer, void *out, const void *in, size_t count)
-{
-    if (!reducer->widen) {
-        reducer->combine(out, out, in, count);
-        return;
+        !types[type].combine[base][level] || (op == REDUCE_AVG && !types[type].divide[level])) {
+        error_set(EINVAL, "there is no operator %d (%s) for type %d (%s); see <shmemx.h>", op,
+                  reducer_op_name((size_t)op), type, reducer_type_name((size_t)type));
+        return false;
     }
-    float sums[1024];
-    for (size_t at = 0; at < count; at += COUNT_OF(sums)) {
-        size_t n = size_min(count - at, COUNT_OF(sums));
-        reducer->widen(sums, (uint16_t *)out + at, n);
-        reducer->combine(sums, sums, (const uint16_t *)in + at, n);
-        reducer->narrow((uint16_t *)out + at, sums, n);
-    }
+    *reducer =
+        (struct reducer){types[type].bytes,
+                         types[type].combine[base][level],
+                         types[types[type].widen[level] ? REDUCE_FLOAT : type].combine[base][level],
+                         types[type].widen[level],
+                         types[type].narrow[level],
+                         op == REDUCE_AVG ? types[type].divide[level] : NULL,
+                         1};
+    return true;
 }

@@ -4,17 +4,42 @@
 #include "collective/reducer.h"
 #include "core/instance.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #define CLAIM_TEXT_MAX 400
 
-static const char *claim_describe(const struct claim *claim, char text[CLAIM_TEXT_MAX])
+/* `rest` follows the name of a collective that moves data. */
+static void describe_data(const struct signature *signature, char *rest, size_t room)
+{
+    uint32_t step = signature_step(signature);
+    size_t detail = signature->values[1], root = detail >> 16;
+    char size[48], operation[48] = "", towards[32] = "";
+    if (!(signature->step & SIGNATURE_UNEQUAL))
+        snprintf(size, sizeof size, "%zu bytes", (size_t)signature->values[0]);
+    else
+        snprintf(size, sizeof size,
+                 step == STEP_ALLTOALL ? "unequal parts" : "parts whose counts hash to %04x",
+                 (unsigned)(signature->values[0] >> 48));
+    if (step >= STEP_REDUCE)
+        snprintf(operation, sizeof operation, " (%s, %s)",
+                 reducer_type_name(detail >> 8 & UINT8_MAX), reducer_op_name(detail & UINT8_MAX));
+    if (step == STEP_BROADCAST || step == STEP_SCATTER)
+        snprintf(towards, sizeof towards, " from root %zu", root);
+    else if (step == STEP_GATHER || step == STEP_REDUCE_TO_ROOT)
+        snprintf(towards, sizeof towards, " to root %zu", root);
+    snprintf(rest, room, " of %s%s%s", size, operation, towards);
+}
+
+static const char *claim_describe(struct instance *instance, const struct claim *claim,
+                                  char text[CLAIM_TEXT_MAX])
 {
     size_t first = claim->signature.values[0], second = claim->signature.values[1];
     char *rest = text + snprintf(text, CLAIM_TEXT_MAX, "PE %d is in %.*s", claim->pe, CALL_NAME_MAX,
                                  claim->call);
     size_t room = CLAIM_TEXT_MAX - (size_t)(rest - text);
-    switch (claim->signature.step) {
+    uint32_t step = signature_step(&claim->signature);
+    switch (step) {
     case STEP_ALLOCATE:
         snprintf(rest, room, second ? " of %zu bytes aligned to %zu" : " of %zu bytes", first,
                  second);
@@ -30,33 +55,33 @@ static const char *claim_describe(const struct claim *claim, char text[CLAIM_TEX
         snprintf(rest, room, " with start %d, stride %d and size %d", (int)(second >> 32),
                  (int)second, (int)first);
         break;
-    case STEP_BROADCAST: snprintf(rest, room, " of %zu bytes from root %zu", first, second); break;
     case STEP_GPU_OPEN:
     case STEP_GPU_ALLOCATE:
-    case STEP_GPU_ALLOCATE_HOST:
-    case STEP_FCOLLECT:
-    case STEP_ALLTOALL: snprintf(rest, room, " of %zu bytes", first); break;
-    case STEP_REDUCE:
-    case STEP_REDUCE_SCATTER:
-    case STEP_INSCAN:
-    case STEP_EXSCAN:
-        snprintf(rest, room, " of %zu bytes (%s, %s)", first,
-                 reducer_type_name(second / REDUCE_OPS), reducer_op_name(second % REDUCE_OPS));
-        break;
-    default: break;
+    case STEP_GPU_ALLOCATE_HOST: snprintf(rest, room, " of %zu bytes", first); break;
+    default:
+        if (step > STEP_BARRIER && step < STEP_BUFFERS && step != STEP_COLLECT)
+            describe_data(&claim->signature, rest, room);
     }
-    struct instance *instance = instance_find();
-    if (instance)
-        OPS_EVENT(instance->ops, describe_collective, instance, claim->pe, &claim->signature,
-                  text + strlen(text), CLAIM_TEXT_MAX - strlen(text));
+    OPS_EVENT(instance->ops, describe_collective, instance, claim->pe, &claim->signature,
+              text + strlen(text), CLAIM_TEXT_MAX - strlen(text));
     return text;
 }
 
-void signature_reject(struct claim ours, struct claim theirs)
+int signature_reject(struct instance *instance, struct claim ours, struct claim theirs)
 {
     char one[CLAIM_TEXT_MAX], other[CLAIM_TEXT_MAX];
-    error_fatal(ours.call,
-                "%s, but %s; all PEs of a team must make the same collective calls, in "
-                "the same order and with the same arguments",
-                claim_describe(&ours, one), claim_describe(&theirs, other));
+    return failure_raise(instance, EPROTO, ours.call,
+                         "%s, but %s; all PEs of a team must make the same collective calls, in "
+                         "the same order and with the same arguments",
+                         claim_describe(instance, &ours, one),
+                         claim_describe(instance, &theirs, other));
+}
+
+int signature_reject_length(struct instance *instance, int sender, size_t sent, size_t expected,
+                            const char *call)
+{
+    return failure_raise(instance, EPROTO, call,
+                         "PE %d sends %zu bytes to PE %d, which expects %zu; both must give the "
+                         "same count for that part",
+                         sender, sent, instance->pe, expected);
 }

@@ -1,11 +1,11 @@
-/* What a PE says it is doing when it meets the others. All must say the same. */
+/* What a PE says it is doing when it syncs with the others. All must say the same. */
 #pragma once
 
 #include "base/platform.h"
 
 enum step {
     STEP_SYNC = 1,
-    STEP_FINISH, /* a later meeting inside a collective that all have agreed on */
+    STEP_FINISH, /* a later sync inside a collective that all have agreed on */
     STEP_FINALIZE,
     STEP_ALLOCATE, /* bytes, alignment */
     STEP_RESIZE,   /* bytes, the block's offset */
@@ -16,20 +16,52 @@ enum step {
     STEP_GPU_FREE, /* as STEP_FREE */
     STEP_SPLIT,    /* size, start and stride */
     STEP_DESTROY,
-    STEP_BROADCAST, /* bytes, root */
+    /* From here on: the bytes of one part, and signature_detail(). */
+    STEP_BARRIER,
+    STEP_BROADCAST,
     STEP_COLLECT,
-    STEP_FCOLLECT, /* bytes */
-    STEP_ALLTOALL, /* bytes */
-    STEP_REDUCE,   /* bytes, type and operator; so are the next three */
+    STEP_FCOLLECT,
+    STEP_GATHER,
+    STEP_SCATTER,
+    STEP_ALLTOALL,
+    STEP_REDUCE,
+    STEP_REDUCE_TO_ROOT,
     STEP_REDUCE_SCATTER,
     STEP_INSCAN,
     STEP_EXSCAN,
     STEP_BUFFERS, /* a tool's: dest and source. It adds a number for the elements' type */
 };
 
+/* Flags of a step. With unequal parts, the first value is a hash of their sizes. */
+#define SIGNATURE_ANY_MEMORY (1U << 16)
+#define SIGNATURE_UNEQUAL (1U << 17)
+
 struct signature {
     uint32_t step;
     uint64_t values[2];
+};
+
+static inline uint32_t signature_step(const struct signature *signature)
+{
+    return signature->step % SIGNATURE_ANY_MEMORY;
+}
+
+static inline uint64_t signature_detail(int root, int type, int op)
+{
+    return (uint64_t)root << 16 | (uint64_t)type << 8 | (uint64_t)op;
+}
+
+static inline bool signatures_agree(const struct signature *a, const struct signature *b)
+{
+    return a->step == b->step && a->values[0] == b->values[0] && a->values[1] == b->values[1];
+}
+
+/* What travels with each round of a collective. */
+struct call_state {
+    struct signature signature;
+    /* Unless 0, it is replaced on the way by that of the team's first member. */
+    uint64_t arrays;
+    const char *call;
 };
 
 #define CALL_NAME_MAX 48
@@ -41,4 +73,10 @@ struct claim {
     const char *call;
 };
 
-_Noreturn void signature_reject(struct claim ours, struct claim theirs) __attribute__((cold));
+struct instance;
+
+/* These fail the instance, and return its status. */
+int signature_reject(struct instance *instance, struct claim ours, struct claim theirs)
+    __attribute__((cold));
+int signature_reject_length(struct instance *instance, int sender, size_t sent, size_t expected,
+                            const char *call) __attribute__((cold));

@@ -10,10 +10,10 @@ static struct instance *symmetric_enter(const char *call)
     return instance_current(call);
 }
 
-static void symmetric_meet(struct instance *instance, struct signature signature, const char *call)
+static int symmetric_meet(struct instance *instance, struct signature signature, const char *call)
 {
     context_quiet(&instance->context, call);
-    team_meet(instance->teams->world, &signature, NULL, call);
+    return team_meet(instance->teams->world, &signature, call);
 }
 
 /* All PEs fail alike, so one says so. */
@@ -29,11 +29,13 @@ void *symmetric_allocate(const struct heap_request *request, const char *call)
     struct instance *instance = symmetric_enter(call);
     if (!request->bytes)
         return NULL;
-    /* Zeroing comes before the meeting, or it could erase a quick peer's first put. */
+    /* Zeroing comes before the sync, or it could erase a quick peer's first put. */
     void *block = heap_allocate(&instance->space.heap, request);
     OPS_EVENT(instance->ops, heap_changed, instance, NULL, block, request->bytes, call);
-    symmetric_meet(instance,
-                   (struct signature){STEP_ALLOCATE, {request->bytes, request->alignment}}, call);
+    if (symmetric_meet(instance,
+                       (struct signature){STEP_ALLOCATE, {request->bytes, request->alignment}},
+                       call))
+        return NULL;
     return symmetric_result(instance, block, call);
 }
 
@@ -70,9 +72,10 @@ void *symmetric_resize(void *block, size_t bytes, const char *call)
     }
     struct instance *instance = symmetric_enter(call);
     symmetric_check(instance, block, call);
-    symmetric_meet(instance,
-                   (struct signature){STEP_RESIZE, {bytes, symmetric_offset(instance, block)}},
-                   call);
+    if (symmetric_meet(instance,
+                       (struct signature){STEP_RESIZE, {bytes, symmetric_offset(instance, block)}},
+                       call))
+        return NULL;
     void *old = block;
     block = heap_resize(&instance->space.heap, old, bytes);
     OPS_EVENT(instance->ops, heap_changed, instance, block ? old : NULL, block, bytes, call);
@@ -86,8 +89,11 @@ void symmetric_free(void *block, const char *call)
         return;
     struct instance *instance = symmetric_enter(call);
     size_t bytes = symmetric_check(instance, block, call);
-    symmetric_meet(instance,
-                   (struct signature){STEP_FREE, {bytes, symmetric_offset(instance, block)}}, call);
+    /* After a failure the block stays, since other PEs may still use it. */
+    if (symmetric_meet(instance,
+                       (struct signature){STEP_FREE, {bytes, symmetric_offset(instance, block)}},
+                       call))
+        return;
     OPS_EVENT(instance->ops, heap_changed, instance, block, NULL, 0, call);
     heap_free(&instance->space.heap, block);
 }

@@ -1,4 +1,5 @@
-/* The symmetric heap's collective calls. Each ends the job if the PEs ask for different things. */
+/* The symmetric heap's collective calls. If the PEs ask for different things, the instance
+ * fails. Those of a failed instance give NULL. */
 #pragma once
 
 #include "memory/heap.h"

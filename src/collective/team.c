@@ -1,33 +1,36 @@
 #include "collective/team.h"
 
 #include "base/hash.h"
-#include "collective/span.h"
+#include "collective/message.h"
 #include "core/block.h"
 #include "core/context.h"
 
 #include <errno.h>
+#include <search.h>
 #include <stdlib.h>
 
-enum { KEY_WORLD = 1, KEY_SHARED, KEY_ACTIVE_SET };
+enum { KEY_WORLD = 1, KEY_SHARED, KEY_ACTIVE_SET, KEY_LIST };
 
 int team_index(const struct team *team, int pe)
 {
-    bool ascending = team->pes[0] <= team->pes[team->size - 1];
     int low = 0, high = team->size - 1;
     while (low < high) {
         int middle = (low + high) / 2;
-        if (ascending ? team->pes[middle] < pe : team->pes[middle] > pe)
+        if (team->pes[team->sorted[middle]] < pe)
             low = middle + 1;
         else
             high = middle;
     }
-    return team->pes[low] == pe ? low : -1;
+    return team->pes[team->sorted[low]] == pe ? team->sorted[low] : -1;
 }
 
 static void team_empty(struct team *team)
 {
-    span_close(team->span);
-    free(team->group.members);
+    execution_close(&team->execution);
+    tdestroy(team->lists, free);
+    free(team->leaders);
+    free(team->node_team.members);
+    free(team->sorted);
     free(team->pes);
 }
 
@@ -37,30 +40,36 @@ static void team_free(struct team *team)
     free(team);
 }
 
-/* Takes over `pes`, which includes us. Returns NULL if no seat is free. */
+static int by_pe(const void *left, const void *right, void *pes)
+{
+    return ((const int *)pes)[*(const int *)left] - ((const int *)pes)[*(const int *)right];
+}
+
+/* Takes over `pes`, which includes us. Returns NULL if no slot is free. */
 static struct team *team_make(struct instance *instance, int *pes, int size, uint64_t key,
                               const char *call)
 {
     struct team *team = error_calloc(1, sizeof *team, call);
     *team = (struct team){.instance = instance, .size = size, .pes = pes, .key = key};
+    STAILQ_INIT(&team->queue);
+    team->sorted = error_calloc((size_t)size, sizeof *team->sorted, call);
+    for (int i = 0; i < size; i++)
+        team->sorted[i] = i;
+    qsort_r(team->sorted, (size_t)size, sizeof *team->sorted, by_pe, pes);
     team->me = team_index(team, instance->pe);
-    struct group *group = &team->group;
-    group->instance = instance;
-    group->members = error_calloc(size_min((size_t)size, (size_t)instance->space.count),
-                                  sizeof *group->members, call);
-    for (int i = 0; i < size; i++) {
-        if (i == team->me)
-            group->me = group->count;
-        if (instance->local_ranks[pes[i]] >= 0)
-            group->members[group->count++] =
-                (struct member){pes[i], i, instance->local_ranks[pes[i]], NULL};
+    if (!node_team_open(&team->node_team, instance, pes, size, &instance->teams->slots, key,
+                        call)) {
+        team_free(team);
+        return NULL;
     }
-    if (group->count < size)
-        team->span = span_open(team, call);
-    if (group_sit(group, &instance->teams->seating, key))
-        return team;
-    team_free(team);
-    return NULL;
+    if (team->node_team.count < size)
+        team->leaders = leaders_create(pes, size, instance->machines, instance->npes, call);
+    return team;
+}
+
+static int no_free_slot(void)
+{
+    return error_set(ENOSPC, "a PE already belongs to %d teams; destroy some", TEAM_SLOTS);
 }
 
 /* `parent` gives the job's numbers; NULL stands for the job itself. */
@@ -75,10 +84,9 @@ static struct team *team_make_strided(struct instance *instance, const int *pare
     return team_make(instance, pes, triple.size, hash_add(key, &triple, sizeof triple), call);
 }
 
-static void team_connect(struct team *team, bool active_set, const char *call)
+static void team_register(struct team *team, bool active_set)
 {
     struct teams *teams = team->instance->teams;
-    group_find_others(&team->group, &teams->seating, call);
     pthread_mutex_lock(&teams->lock);
     if (active_set)
         LIST_INSERT_HEAD(&teams->active_sets, team, entry);
@@ -87,11 +95,17 @@ static void team_connect(struct team *team, bool active_set, const char *call)
     pthread_mutex_unlock(&teams->lock);
 }
 
+size_t teams_control_bytes(int local_ranks)
+{
+    return slot_table_control_bytes(local_ranks) + messages_control_bytes(local_ranks);
+}
+
 void teams_open(struct instance *instance)
 {
     struct teams *teams = instance->teams = error_calloc(1, sizeof *teams, "init");
     pthread_mutex_init(&teams->lock, NULL);
-    seating_open(&teams->seating, &instance->space);
+    slot_table_open(&teams->slots, &instance->space);
+    progress_open(&teams->progress, instance);
     teams->world =
         team_make_strided(instance, NULL, (struct triple){0, 1, instance->npes}, KEY_WORLD, "init");
     int *neighbours = error_calloc((size_t)instance->space.count, sizeof *neighbours, "init");
@@ -102,10 +116,10 @@ void teams_open(struct instance *instance)
     teams->shared->shared_domain = true;
 }
 
-void teams_connect(struct instance *instance)
+void teams_stop(struct instance *instance)
 {
-    group_find_others(&instance->teams->world->group, &instance->teams->seating, "init");
-    group_find_others(&instance->teams->shared->group, &instance->teams->seating, "init");
+    if (instance->teams)
+        progress_stop(&instance->teams->progress);
 }
 
 static void team_free_list(struct team *first)
@@ -121,21 +135,12 @@ void teams_close(struct instance *instance)
     struct teams *teams = instance->teams;
     if (!teams)
         return;
+    progress_close(&teams->progress);
     team_free_list(teams->world);
     team_free_list(teams->shared);
     team_free_list(LIST_FIRST(&teams->all));
     team_free_list(LIST_FIRST(&teams->active_sets));
     free(teams);
-}
-
-int team_meet_direct(struct team *team, const struct signature *signature,
-                     const struct merge *merge, const char *call)
-{
-    if (UNLIKELY(team->span))
-        span_meet(team, signature, merge, call);
-    else
-        group_meet(&team->group, signature, merge, call);
-    return instance_status(team->instance);
 }
 
 static bool triple_fits(struct triple triple, int size)
@@ -154,52 +159,49 @@ static bool triple_holds(struct triple triple, int index)
            distance / triple.stride < triple.size;
 }
 
-static void team_agree(struct team *parent, struct triple triple, const char *call)
+static int team_agree(struct team *parent, struct triple triple, const char *call)
 {
     block_refuse(call);
     uint64_t range = (uint64_t)(uint32_t)triple.start << 32 | (uint32_t)triple.stride;
-    team_meet(parent, &(struct signature){STEP_SPLIT, {(uint32_t)triple.size, range}}, NULL, call);
+    return team_meet(parent, &(struct signature){STEP_SPLIT, {(uint32_t)triple.size, range}}, call);
 }
 
 /* Each member of the parent names the teams that it wants to be in. */
 static int team_spawn(struct team *parent, const struct triple *triples, struct team **made,
                       int count, const char *call)
 {
-    uint8_t seated = true;
+    int32_t have_slots = true;
     for (int i = 0; i < count; i++) {
         uint64_t key = hash_add(parent->key, &parent->splits, sizeof parent->splits);
         parent->splits++;
         made[i] = NULL;
         if (triple_holds(triples[i], parent->me)) {
             made[i] = team_make_strided(parent->instance, parent->pes, triples[i], key, call);
-            seated &= made[i] != NULL;
+            have_slots &= made[i] != NULL;
         }
     }
-    _Alignas(16) uint8_t all_seated[NOTE_DATA];
-    memcpy(group_data(&parent->group), &seated, 1);
-    team_meet(
-        parent, &(struct signature){.step = STEP_FINISH},
-        &(struct merge){reducer_find(REDUCE_UINT8, REDUCE_AND, call).combine, 1, 1, all_seated},
-        call);
+    int status = team_minimum(parent, &have_slots, call);
+    if (!status && !have_slots)
+        status = no_free_slot();
     for (int i = 0; i < count; i++) {
-        if (made[i] && all_seated[0]) {
+        if (made[i] && !status) {
             made[i]->shared_domain = parent->shared_domain;
-            team_connect(made[i], false, call);
+            team_register(made[i], false);
         } else if (made[i]) {
-            group_stand(&made[i]->group);
+            node_team_leave(&made[i]->node_team);
             team_free(made[i]);
             made[i] = NULL;
         }
     }
-    return all_seated[0]
-               ? 0
-               : error_set(ENOSPC, "a PE already belongs to %d teams; destroy some", SEATS_PER_PE);
+    return status;
 }
 
 int team_split(struct team *parent, struct triple triple, struct team **team, const char *call)
 {
     *team = NULL;
-    team_agree(parent, triple, call);
+    int status = team_agree(parent, triple, call);
+    if (status)
+        return status;
     if (!triple_fits(triple, parent->size))
         return error_set(EINVAL, "start %d, stride %d and size %d do not fit in a team of %d PEs",
                          triple.start, triple.stride, triple.size, parent->size);
@@ -210,7 +212,9 @@ int team_split_2d(struct team *parent, int width, struct team **row, struct team
                   const char *call)
 {
     *row = *column = NULL;
-    team_agree(parent, (struct triple){0, 1, width}, call);
+    int status = team_agree(parent, (struct triple){0, 1, width}, call);
+    if (status)
+        return status;
     if (width < 1)
         return error_set(EINVAL, "xrange is %d; it must be at least 1", width);
     width = width < parent->size ? width : parent->size;
@@ -218,9 +222,96 @@ int team_split_2d(struct team *parent, int width, struct team **row, struct team
     struct triple triples[] = {{first, 1, rest < width ? rest : width},
                                {x, width, (parent->size - x + width - 1) / width}};
     struct team *made[2];
-    int status = team_spawn(parent, triples, made, 2, call);
+    status = team_spawn(parent, triples, made, 2, call);
     *row = made[0];
     *column = made[1];
+    return status;
+}
+
+static int check_list(const struct team *parent, const int *members, int size, const char *call)
+{
+    if (size < 1 || !members)
+        return error_set(EINVAL, "pes is %p and n_pes is %d; list at least the caller",
+                         (const void *)members, size);
+    bool *listed = error_calloc((size_t)parent->size, sizeof *listed, call);
+    int status = 0;
+    for (int i = 0; !status && i < size; i++) {
+        if ((unsigned)members[i] >= (unsigned)parent->size)
+            status = error_set(EINVAL, "pes[%d] is %d; the parent team has PEs 0 to %d", i,
+                               members[i], parent->size - 1);
+        else if (listed[members[i]])
+            status = error_set(EINVAL, "pes[%d] lists PE %d again; list each once", i, members[i]);
+        else
+            listed[members[i]] = true;
+    }
+    if (!status && !listed[parent->me])
+        status = error_set(EINVAL, "the caller, PE %d, is not listed; only members make a team",
+                           parent->me);
+    free(listed);
+    return status;
+}
+
+/* The key of a team that is made of a list is a hash of this record. */
+struct list_use {
+    uint64_t hash, teams;
+};
+
+static int by_hash(const void *left, const void *right)
+{
+    const struct list_use *a = left, *b = right;
+    return (a->hash > b->hash) - (a->hash < b->hash);
+}
+
+static struct list_use *list_use_of(struct team *parent, uint64_t hash, const char *call)
+{
+    struct list_use *use = error_calloc(1, sizeof *use, call);
+    use->hash = hash;
+    struct list_use **found = tsearch(use, &parent->lists, by_hash);
+    if (!found)
+        error_fatal(call, "out of memory");
+    if (*found != use)
+        free(use);
+    return *found;
+}
+
+int team_create(struct team *parent, const int *members, int size, struct team **team,
+                const char *call)
+{
+    struct instance *instance = parent->instance;
+    *team = NULL;
+    block_refuse(call);
+    int status = instance_status(instance);
+    if (status || (status = check_list(parent, members, size, call)))
+        return status;
+    int *pes = error_calloc((size_t)size, sizeof *pes, call);
+    for (int i = 0; i < size; i++)
+        pes[i] = parent->pes[members[i]];
+    pthread_mutex_lock(&instance->teams->lock);
+    struct list_use *use =
+        list_use_of(parent, hash_add(parent->key, pes, (size_t)size * sizeof *pes), call);
+    *team = team_make(instance, pes, size, hash_add(KEY_LIST, use, sizeof *use), call);
+    use->teams += *team != NULL;
+    pthread_mutex_unlock(&instance->teams->lock);
+    if (!*team)
+        return no_free_slot();
+    (*team)->is_listed = true;
+    (*team)->shared_domain = parent->shared_domain;
+    team_register(*team, false);
+    return 0;
+}
+
+/* Members that are in another collective find the mismatch. A listed team does not wait for them.
+ */
+static int team_leave(struct team *team, const char *call)
+{
+    static const struct signature destroy = {.step = STEP_DESTROY};
+    struct node_team *node_team = &team->node_team;
+    bool was_used = !team->is_listed || team->queued || node_team->round;
+    int status = was_used ? team_ready(team, call) : instance_status(team->instance);
+    if (was_used && !status)
+        status = (team->is_listed ? node_team_arrive : node_team_sync)(node_team, &destroy, call);
+    if (!status)
+        node_team_leave(node_team);
     return status;
 }
 
@@ -231,7 +322,9 @@ void team_destroy(struct team *team, const char *call)
     if (team == teams->world || team == teams->shared)
         error_fatal(call, "a predefined team cannot be destroyed; finalize does that");
     context_destroy_team(&team->live_contexts, call);
-    group_disband(&team->group, call);
+    /* Requests may still refer to the team. It then stays until the instance is closed. */
+    if (team_leave(team, call) || messages_are_under_way(team))
+        return;
     pthread_mutex_lock(&teams->lock);
     LIST_REMOVE(team, entry);
     pthread_mutex_unlock(&teams->lock);
@@ -261,8 +354,8 @@ static struct team *active_set_find(struct instance *instance, struct triple tri
         error_fatal(call,
                     "this PE already belongs to %d teams and active sets; use teams, and "
                     "destroy those that are done",
-                    SEATS_PER_PE);
-    team_connect(team, true, call);
+                    TEAM_SLOTS);
+    team_register(team, true);
     return team;
 }
 

@@ -123,7 +123,7 @@ static int policy_crowd(struct wait_policy *policy)
 static bool policy_help(struct wait_policy *policy)
 {
     struct instance *instance = instance_of(policy);
-    return share_help(&instance->engine.share) ||
+    return share_help(&instance->engine.share) || (instance->help && instance->help(instance)) ||
            (UNLIKELY(instance->transport) && transport_progress(instance->transport));
 }
 

@@ -54,6 +54,8 @@ struct instance {
     LIST_HEAD(, context) contexts;
     int context_count;
     struct teams *teams;
+    /* Moves requests and messages on while a thread waits. Returns true if any moved. */
+    bool (*help)(struct instance *instance);
     void *tool;      /* belongs to whoever replaced `ops` */
     struct gpu *gpu; /* NULL until the program asks for one, and so is the next */
     bool (*gpu_holds)(const struct gpu *gpu, const void *address);

@@ -8,13 +8,15 @@
 #include "base/atomic.h"
 #include "base/copy.h"
 
+struct collective;
 struct context;
 struct context_plan;
 struct instance;
-struct job;
 struct kernel;
-struct merge;
+struct message_call;
 struct notify;
+struct prepared;
+struct request;
 struct signal;
 struct signature;
 struct team;
@@ -47,9 +49,12 @@ struct instance_ops {
     int (*lock_set)(struct instance *instance, long *word, const char *call);
     int (*lock_test)(struct instance *instance, long *word, const char *call);
     int (*lock_clear)(struct instance *instance, long *word, const char *call);
-    int (*team_meet)(struct team *team, const struct signature *signature,
-                     const struct merge *merge, const char *call);
-    int (*collective)(const struct job *job);
+    int (*team_meet)(struct team *team, const struct signature *signature, const char *call);
+    int (*collective)(struct prepared *prepared);
+    int (*collective_start)(struct team *team, const struct collective *what,
+                            struct request **request);
+    int (*message)(struct team *team, const struct message_call *what);
+    int (*request_finish)(struct request **handle, int64_t timeout, const char *call);
     void (*launch)(const struct kernel *kernel);
     int (*block_sync)(const char *call);
     void (*notify_record)(struct notify *notify, struct context *context, const char *call);

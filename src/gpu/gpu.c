@@ -28,26 +28,24 @@ struct gpu *gpu_current(const char *call)
 
 static void meet(struct instance *instance, const char *call)
 {
-    team_meet(instance->teams->world, &(struct signature){.step = STEP_FINISH}, NULL, call);
+    team_meet(instance->teams->world, &(struct signature){.step = STEP_FINISH}, call);
 }
 
 int gpu_agree(struct instance *instance, int status, const char *call)
 {
     struct team *world = instance->teams->world;
     int32_t mine = status ? instance->pe * ERRNO_ROOM - status : INT32_MAX;
-    _Alignas(16) int32_t first[NOTE_DATA / sizeof(int32_t)];
-    memcpy(group_data(&world->group), &mine, sizeof mine);
-    team_meet(world, &(struct signature){.step = STEP_FINISH},
-              &(struct merge){reducer_find(REDUCE_INT32, REDUCE_MIN, call).combine, 1,
-                              sizeof *first, first},
-              call);
-    if (first[0] == INT32_MAX)
+    int32_t first = mine;
+    int failure = team_minimum(world, &first, call);
+    if (failure)
+        return failure;
+    if (first == INT32_MAX)
         return 0;
-    if (first[0] == mine)
+    if (first == mine)
         error_report(call, status);
     /* Nobody may exit before the reason is out. */
     meet(instance, call);
-    return -(first[0] % ERRNO_ROOM);
+    return -(first % ERRNO_ROOM);
 }
 
 /* The records before the heap. */
@@ -107,27 +105,14 @@ static int open_device(struct gpu *gpu, int device, size_t heap_bytes)
     return status;
 }
 
-/* In the notes of a few meetings, so that a full host heap is no obstacle. */
-static struct gpu_card *exchange_cards(const struct gpu *gpu, struct group *group, const char *call)
-{
-    struct gpu_card *cards = error_calloc((size_t)group->count, sizeof *cards, call);
-    for (size_t done = 0; done < sizeof *cards; done += NOTE_DATA) {
-        size_t bytes = size_min(NOTE_DATA, sizeof *cards - done);
-        memcpy(group_data(group), (const char *)&gpu->device.card + done, bytes);
-        group_finish(group, call);
-        for (int i = 0; i < group->count; i++)
-            memcpy((char *)&cards[i] + done, group_data_of(group, i), bytes);
-    }
-    return cards;
-}
-
 static int attach_peers(struct gpu *gpu, const char *call)
 {
     const struct instance *instance = gpu->instance;
-    struct group *group = &instance->teams->shared->group;
-    struct gpu_card *cards = exchange_cards(gpu, group, call);
-    int status = 0;
-    for (int i = 0; i < group->count; i++) {
+    struct team *shared = instance->teams->shared;
+    const struct node_team *group = &shared->node_team;
+    struct gpu_card *cards = error_calloc((size_t)shared->size, sizeof *cards, call);
+    int status = team_allgather(shared, cards, &gpu->device.card, sizeof *cards, call);
+    for (int i = 0; !status && i < group->count; i++) {
         const struct member *member = &group->members[i];
         char *memory = gpu->device.memory;
         bool atomics = true;
@@ -182,7 +167,7 @@ int gpu_open(const struct gpu_request *request, const char *call)
     block_refuse(call);
     struct instance *instance = instance_current(call);
     size_t heap_bytes = request->heap_bytes ? request->heap_bytes : DEFAULT_HEAP;
-    team_meet(instance->teams->world, &(struct signature){STEP_GPU_OPEN, {heap_bytes}}, NULL, call);
+    team_meet(instance->teams->world, &(struct signature){STEP_GPU_OPEN, {heap_bytes}}, call);
 
     struct gpu *gpu = error_calloc(1, sizeof *gpu, call);
     gpu->instance = instance;
@@ -218,7 +203,7 @@ void gpu_close(struct instance *instance, const char *call)
         error_report(call, gpu->driver->synchronize());
         gpu->driver->leave();
     }
-    team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
+    team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, call);
     instance->gpu = NULL;
     instance->gpu_holds = NULL;
     struct segment *segment = &instance->space.segments[SEGMENT_GPU];

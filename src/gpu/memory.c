@@ -26,7 +26,7 @@ void *gpu_pointer(const struct gpu *gpu, const void *address, int pe)
 
 static void meet(const struct gpu *gpu, struct signature signature, const char *call)
 {
-    team_meet(gpu->instance->teams->world, &signature, NULL, call);
+    team_meet(gpu->instance->teams->world, &signature, call);
 }
 
 void *gpu_allocate(size_t bytes, const char *call)

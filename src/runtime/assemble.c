@@ -32,7 +32,7 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
         space.heap_bytes = agreement->heap_bytes;
         space.with_globals = agreement->with_globals;
         space.control_bytes = node_control_bytes(count) + sizeof(struct share_control) +
-                              seating_control_bytes(count) +
+                              teams_control_bytes(count) +
                               checker_control_bytes(checker_mode(&instance->settings),
                                                     instance->npes, count, space.heap_bytes);
         status = space_open(&instance->space, instance->bootstrap, &space);
@@ -101,7 +101,6 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
         return status;
     node_take_stock(&instance->node);
     engine_enable(&instance->engine, instance->settings.engine_thread);
-    teams_connect(instance);
     context_open_default(
         instance, &(struct context_plan){.networked = plan->networked, .direct = plan->direct});
     return 0;
@@ -109,6 +108,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
 
 void assemble_dismantle(struct instance *instance)
 {
+    teams_stop(instance);
     checker_close(checker_of(instance));
     instance->tool = NULL;
     instance->ops = &instance_ops_direct;

@@ -4,6 +4,7 @@
 #include "boot/pmix.h"
 #include "check/report.h"
 #include "check/trace.h"
+#include "collective/team.h"
 #include "core/block.h"
 #include "core/context.h"
 #include "core/fast.h"
@@ -286,9 +287,12 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
     /* UCX's destructors must not run while a thread may be inside it. */
     if (status != ending.exit_status || (has_network && (interrupted || ending.job_ended)))
         leave_now(status);
-    FOR_LIVE_INSTANCES (instance)
-        if (instance->transport)
+    FOR_LIVE_INSTANCES (instance) {
+        if (instance->transport) {
+            teams_stop(instance);
             transport_stop(instance->transport);
+        }
+    }
     if (has_network)
         stop_other_threads();
     end_traces();

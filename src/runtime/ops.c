@@ -1,6 +1,7 @@
 #include "runtime/ops.h"
 
-#include "collective/job.h"
+#include "collective/message.h"
+#include "collective/queue.h"
 #include "core/lock.h"
 #include "core/wait_until.h"
 #include "kernel/launch.h"
@@ -20,7 +21,10 @@ const struct instance_ops instance_ops_direct = {.wait_until = wait_until_direct
                                                  .lock_test = lock_test_direct,
                                                  .lock_clear = lock_clear_direct,
                                                  .team_meet = team_meet_direct,
-                                                 .collective = job_run_direct,
+                                                 .collective = collective_run_direct,
+                                                 .collective_start = queue_start_direct,
+                                                 .message = message_run_direct,
+                                                 .request_finish = request_finish_direct,
                                                  .launch = launch_direct,
                                                  .block_sync = block_sync_direct,
                                                  .notify_record = notify_record_direct,

@@ -201,7 +201,7 @@ static void release(struct instance *instance, struct bootstrap *bootstrap, enum
 void runtime_stop(struct instance *instance, const char *call)
 {
     complete_work(instance, call);
-    team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, NULL, call);
+    team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, call);
     if (ending_has_begun())
         return;
     withdraw(instance, call);

@@ -170,7 +170,8 @@ CcuResult CcuWriteReduce(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr
     struct operation operation =
         transfer(OP_REDUCE, channel, remote(dest), local(source), len, event, mask);
     int core_type = half ? REDUCE_HALF + (int)type - CCU_TYPE_HALF : (int)type;
-    operation.reducer = reducer_find(core_type, (int)op, CALL);
+    if (!reducer_find(&operation.reducer, core_type, (int)op))
+        error_fatal(CALL, "%s", error_text());
     return record(operation, CALL);
 }
 

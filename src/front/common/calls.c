@@ -125,26 +125,24 @@ int call_exchange(struct team *team, enum step step, void *dest, const void *sou
                   size_t size, enum element_type type, ptrdiff_t dest_stride,
                   ptrdiff_t source_stride, const char *call)
 {
-    collective_run(team, &(struct collective){step, call, dest, source, count, size, dest_stride,
-                                              .source_stride = source_stride, .element = type});
-    return instance_status(team->instance);
+    return collective_run(team,
+                          &(struct collective){step, call, dest, source, count, size, dest_stride,
+                                               .source_stride = source_stride, .element = type});
 }
 
 int call_reduce(struct team *team, enum step step, void *dest, const void *source, size_t count,
                 int type, int op, const char *call)
 {
-    collective_run(team,
-                   &(struct collective){step, call, dest, source, count, .type = type, .op = op});
-    return instance_status(team->instance);
+    return collective_run(
+        team, &(struct collective){step, call, dest, source, count, .type = type, .op = op});
 }
 
 int call_broadcast(struct team *team, void *dest, const void *source, size_t bytes,
                    enum element_type type, int root, bool skip_root, const char *call)
 {
-    collective_run(team,
-                   &(struct collective){STEP_BROADCAST, call, dest, source, bytes, 1, .root = root,
-                                        .skip_root = skip_root, .element = type});
-    return instance_status(team->instance);
+    return collective_run(team, &(struct collective){STEP_BROADCAST, call, dest, source, bytes, 1,
+                                                     .root = root, .skip_root = skip_root,
+                                                     .element = type});
 }
 
 void call_barrier_all(const char *call)
@@ -238,7 +236,9 @@ static void new_team_give(struct new_team made, struct team *team)
  * without asking whether they are members. */
 static int split_result(const struct team *parent, int status, const char *call)
 {
-    return parent && parent->me == 0 ? error_report(call, status) : status;
+    return parent && parent->me == 0 && !instance_status(parent->instance)
+               ? error_report(call, status)
+               : status;
 }
 
 int call_team_split(shmem_team_t parent, struct triple triple, struct new_team made,

@@ -3,7 +3,7 @@
 
 #include <shmemx.h>
 
-_Static_assert((int)SHMEMX_TYPE_BFLOAT16 == REDUCE_BFLOAT16 && (int)SHMEMX_OP_XOR == REDUCE_XOR,
+_Static_assert((int)SHMEMX_TYPE_BFLOAT16 == REDUCE_BFLOAT16 && (int)SHMEMX_OP_AVG == REDUCE_AVG,
                "the core takes the public values as they are");
 
 int shmemx_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,

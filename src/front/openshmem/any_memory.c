@@ -1,0 +1,147 @@
+/* <shmemx.h>: teams of a list, collectives and messages on any memory, and their requests. */
+#include "collective/message.h"
+#include "front/common/calls.h"
+
+#include <errno.h>
+#include <shmemx.h>
+
+_Static_assert(sizeof(shmemx_part_t) == sizeof(struct part) &&
+                   sizeof(shmemx_message_t) == sizeof(struct message_info) &&
+                   SHMEMX_ANY_PE == MESSAGE_ANY_PE,
+               "the core takes the public records as they are");
+
+#define PARTS(table) ((const struct part *)(table))
+
+int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_team_t *team)
+{
+    struct team *from = team_from(parent, CALL), *made;
+    if (!team)
+        return error_report(CALL, error_set(EINVAL, "team is a null pointer"));
+    int status = team_create(from, pes, n_pes, &made, CALL);
+    *team = (shmem_team_t)made;
+    return instance_status(from->instance) ? status : error_report(CALL, status);
+}
+
+/* A count of bytes has elements of one byte, and a reduction does not use that size. */
+ALWAYS_INLINE int start(shmem_team_t team, struct collective what, shmemx_request_t *request)
+{
+    what.any_memory = true;
+    what.size = 1;
+    return collective_start(team_from(team, what.call), &what, (struct request **)request);
+}
+
+int shmemx_team_barrier(shmem_team_t team, shmemx_request_t *request)
+{
+    return start(team, (struct collective){STEP_BARRIER, .call = CALL}, request);
+}
+
+int shmemx_team_broadcast(shmem_team_t team, void *dest, const void *source, size_t bytes, int root,
+                          shmemx_request_t *request)
+{
+    return start(team, (struct collective){STEP_BROADCAST, CALL, dest, source, bytes, .root = root},
+                 request);
+}
+
+int shmemx_team_gather(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                       const shmemx_part_t *parts, int root, shmemx_request_t *request)
+{
+    return start(team,
+                 (struct collective){STEP_GATHER, CALL, dest, source, bytes, .root = root,
+                                     .dest_parts = PARTS(parts)},
+                 request);
+}
+
+int shmemx_team_allgather(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                          const shmemx_part_t *parts, shmemx_request_t *request)
+{
+    return start(
+        team,
+        (struct collective){STEP_FCOLLECT, CALL, dest, source, bytes, .dest_parts = PARTS(parts)},
+        request);
+}
+
+int shmemx_team_scatter(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                        const shmemx_part_t *parts, int root, shmemx_request_t *request)
+{
+    return start(team,
+                 (struct collective){STEP_SCATTER, CALL, dest, source, bytes, .root = root,
+                                     .source_parts = PARTS(parts)},
+                 request);
+}
+
+int shmemx_team_alltoall(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                         const shmemx_part_t *dest_parts, const shmemx_part_t *source_parts,
+                         shmemx_request_t *request)
+{
+    return start(team,
+                 (struct collective){STEP_ALLTOALL, CALL, dest, source, bytes,
+                                     .dest_parts = PARTS(dest_parts),
+                                     .source_parts = PARTS(source_parts)},
+                 request);
+}
+
+int shmemx_team_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                       shmemx_type_t type, shmemx_op_t op, int root, shmemx_request_t *request)
+{
+    return start(team,
+                 (struct collective){STEP_REDUCE_TO_ROOT, CALL, dest, source, nelems, .root = root,
+                                     .type = (int)type, .op = (int)op},
+                 request);
+}
+
+int shmemx_team_allreduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                          shmemx_type_t type, shmemx_op_t op, shmemx_request_t *request)
+{
+    return start(team,
+                 (struct collective){STEP_REDUCE, CALL, dest, source, nelems, .type = (int)type,
+                                     .op = (int)op},
+                 request);
+}
+
+int shmemx_team_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                               const shmemx_part_t *parts, shmemx_type_t type, shmemx_op_t op,
+                               shmemx_request_t *request)
+{
+    return start(team,
+                 (struct collective){STEP_REDUCE_SCATTER, CALL, dest, source, nelems,
+                                     .type = (int)type, .op = (int)op,
+                                     .source_parts = PARTS(parts)},
+                 request);
+}
+
+static int post(shmem_team_t team, const struct message_call *what)
+{
+    if (what->request)
+        *what->request = NULL;
+    return message_run(team_from(team, what->call), what);
+}
+
+int shmemx_team_send(shmem_team_t team, const void *source, size_t bytes, int pe, int tag,
+                     shmemx_request_t *request)
+{
+    return post(team, &(struct message_call){CALL, true, (void *)source, bytes, pe, tag, NULL,
+                                             (struct request **)request});
+}
+
+int shmemx_team_recv(shmem_team_t team, void *dest, size_t bytes, int pe, int tag,
+                     shmemx_message_t *message, shmemx_request_t *request)
+{
+    return post(team,
+                &(struct message_call){CALL, false, dest, bytes, pe, tag,
+                                       (struct message_info *)message, (struct request **)request});
+}
+
+static int finish(shmemx_request_t *request, int64_t timeout, const char *call)
+{
+    if (!request || !*request)
+        return 0;
+    instance_current(call);
+    return request_finish((struct request **)request, timeout, call);
+}
+
+int shmemx_request_test(shmemx_request_t *request) { return finish(request, -1, CALL); }
+
+int shmemx_request_wait(shmemx_request_t *request, double timeout)
+{
+    return finish(request, timeout_from(timeout, CALL), CALL);
+}
