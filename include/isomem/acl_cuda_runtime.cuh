@@ -96,6 +96,13 @@ inline void *allocate_zeroed(size_t count, size_t size)
     return block;
 }
 
+inline void *allocate_on(size_t size, aclshmemx_mem_side_t side)
+{
+    return side == HOST_SIDE ? shmemx_cuda_malloc_host(size) : shmemx_cuda_malloc(size);
+}
+
+inline void free_on(void *block, aclshmemx_mem_side_t) { shmemx_cuda_free(block); }
+
 inline void *allocate_aligned(size_t alignment, size_t size)
 {
     if (alignment && 256 % alignment == 0)
@@ -165,6 +172,8 @@ static void aclshmemx_launch(Kernel kernel, int blocks, cudaStream_t stream, Arg
 #define aclshmem_calloc isomem::acl_cuda::allocate_zeroed
 #define aclshmem_align isomem::acl_cuda::allocate_aligned
 #define aclshmem_free shmemx_cuda_free
+#define aclshmemx_malloc isomem::acl_cuda::allocate_on
+#define aclshmemx_free isomem::acl_cuda::free_on
 #define aclshmem_my_pe isomem::acl_cuda::my_pe
 #define aclshmem_n_pes isomem::acl_cuda::n_pes
 #define aclshmem_ptr isomem::acl_cuda::ptr

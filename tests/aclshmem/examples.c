@@ -23,11 +23,12 @@ LISTED_TEST(the_small_ones_pass_with_and_without_an_engine_thread)
     }
 }
 
-LISTED_TEST(the_tensor_allgather_passes)
+LISTED_TEST(those_in_cxx_pass)
 {
-    const char *program = BIN_DIR "/tensor_allgather";
-    SKIP_IF(access(program, X_OK), "it is not built without a C++ compiler");
-    assert_successes(process_run(WORDS(oshrun, "-np", "2", program), NULL), 2);
+    const char *const *programs = WORDS(BIN_DIR "/tensor_allgather", BIN_DIR "/rma_d2h_demo");
+    SKIP_IF(access(*programs, X_OK), "they are not built without a C++ compiler");
+    for (; *programs; programs++)
+        assert_successes(process_run(WORDS(oshrun, "-np", "2", *programs), NULL), 2);
 }
 
 LISTED_TEST(udma_atomic_add_starts_by_hand)

@@ -62,7 +62,7 @@ sim_program(sim_allgather ${examples}/allgather.cu 3)
 
 if(ISOMEM_ACLSHMEM)
   sim_program(sim_udma_atomic_add ${examples}/udma_atomic_add.cu 2)
-  sim_program(sim_rma_d2h_demo ${examples}/rma_d2h_demo.cu 3)
+  sim_program(sim_rma_d2h_demo ${examples}/../rma_d2h_demo/rma_d2h_demo.cpp 3)
   sim_program(sim_one_source gpu/one_source.cpp 2 4)
   add_executable(cpu_one_source gpu/one_source.cpp)
   target_link_libraries(cpu_one_source PRIVATE isomem)

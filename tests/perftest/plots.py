@@ -124,9 +124,10 @@ class Plots(unittest.TestCase):
     @unittest.skipUnless(importlib.util.find_spec("matplotlib"), "matplotlib is not installed")
     def test_the_scripts_of_the_examples_measure_and_draw(self) -> None:
         run = EXAMPLES / "shmem_perftest/udma_perftest/run.sh"
-        result = self.run_here("bash", run, "-ipport", free_address(), "-e", "10")
+        result = self.run_here("bash", run, "-ipport", free_address(), "-e", "10", "-a", "plot")
         self.assertIn("[SUCCESS] udma_perftest done in pe 1", result.stdout)
         for options, has_report in [(["--no-markdown"], False), ([], True)]:
+            (self.folder / "output/bandwidth.png").unlink()
             script = EXAMPLES / "utils/perf_data_process.py"
             result = self.run_here(script, "-d", "output", *options)
             self.assertEqual(result.returncode, 0, result.stderr)

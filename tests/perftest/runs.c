@@ -200,6 +200,8 @@ TEST(bandwidth_counts_from_the_first_start_to_the_last_end)
                         HEADER "1024,2,4,16,1.024000,4.000000,1.000000,0.953674\n");
 }
 
+TEST(the_heap_grows_to_fit) { assert_verified(run("faulty -pes 1 -e 29"), 1); }
+
 TEST(a_failed_check_goes_on_and_fails_the_run)
 {
     struct process *process = run("faulty -t all --exponent-range 6 9");
@@ -313,6 +315,7 @@ int main(void)
         IN_FOLDER(the_chosen_pe_issues_and_alone_writes),
         IN_FOLDER(each_host_starts_its_own_pes),
         IN_FOLDER(bandwidth_counts_from_the_first_start_to_the_last_end),
+        IN_FOLDER(the_heap_grows_to_fit),
         IN_FOLDER(a_failed_check_goes_on_and_fails_the_run),
         IN_FOLDER(mistakes_are_refused_with_a_reason),
         IN_FOLDER(a_busy_port_is_named),
