@@ -3,3 +3,13 @@ isomem_cmocka_test(sparse_jobs SOURCES jobs.c)
 isomem_cmocka_test(sparse_heap INTERNAL SOURCES heap.c LABELS threads)
 isomem_cmocka_test(sparse_on_demand SOURCES on_demand.c)
 add_dependencies(sparse_on_demand oshrun)
+
+# UCX's hooks and a sanitizer's would replace the same functions.
+find_library(UCM_LIBRARY ucm HINTS ${UCX_LIBRARY_DIRS})
+find_library(UCS_LIBRARY ucs HINTS ${UCX_LIBRARY_DIRS})
+if(TARGET plugin_ucx AND UCM_LIBRARY AND NOT ISOMEM_SANITIZE)
+  isomem_cmocka_test(sparse_registrations SOURCES registrations.c)
+  target_include_directories(sparse_registrations SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})
+  target_link_libraries(sparse_registrations PRIVATE -Wl,--no-as-needed ${UCM_LIBRARY} ${UCS_LIBRARY})
+  add_dependencies(sparse_registrations oshrun)
+endif()
