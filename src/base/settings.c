@@ -162,7 +162,7 @@ static const struct setting table[] = {
     {"SHMEM_UID_SESSION_ID", NULL, &TEXT, FIELD(session), NULL,
      "HOST:PORT of PE 0, put into unique ids. Unset, an id serves one machine."},
     {"ISOMEM_SPARSE_HEAP", NULL, &SWITCH, FIELD(sparse_heap), "off",
-     "Every heap object costs only the pages that are touched, as with SHMEMX_MALLOC_SPARSE."},
+     "Every heap object holds exactly the pages that are touched, as with SHMEMX_MALLOC_SPARSE."},
     {"ISOMEM_ENGINE_THREAD", NULL, &CHOICE, FIELD(engine_thread), "auto",
      "Run large non-blocking transfers on a thread. auto: if each PE has a spare core."},
     {"ISOMEM_ADDRESS", NULL, &TEXT, FIELD(address), NULL,
