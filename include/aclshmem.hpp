@@ -83,7 +83,7 @@ template <typename T> struct LocalTensor {
 
 /* A workspace that is large enough for any call, in place of a LocalTensor or of `buf`. */
 template <TPosition Position> struct TBuf : LocalTensor<uint8_t> {
-    ISOMEM_ACL_ANYWHERE TBuf() : LocalTensor<uint8_t>{{Position, 0, UINT32_MAX}} {}
+    ISOMEM_ACL_ANYWHERE TBuf() { address_ = {Position, 0, UINT32_MAX}; }
     ISOMEM_ACL_ANYWHERE explicit operator uintptr_t() const { return address_.bufferAddr; }
 };
 
