@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/plugin.h"
 #include "base/settings.h"
+#include "transport/network.h"
 #include "transport/wire.h"
 
 #include <stdlib.h>
@@ -15,12 +16,17 @@ static void print_network(void)
     const struct wire_operations *operations;
     struct wire *wire;
     char text[WIRE_TEXT_MAX];
-    if (wire_open(&(struct wire_plan){0}, &operations, &wire)) {
-        printf("  ROCE         not available: %s\n", error_text());
+    struct settings settings;
+    settings_load(&settings); /* main() reports a bad one */
+    const char *need = network_need_for_ucx(&settings, false);
+    printf("  ROCE         between machines, %s%s\n", need ? "through UCX, as " : "on TCP sockets",
+           need ?: "");
+    if (wire_ucx_open(&(struct wire_plan){0}, &operations, &wire)) {
+        printf("               no UCX: %s\n", error_text());
     } else {
         operations->describe(wire, text);
         operations->close(wire);
-        printf("  ROCE         between machines, on %s\n", text);
+        printf("               %s\n", text);
     }
     printf("\nLaunchers:\n  oshrun, by hand, and a unique id\n");
     if (plugin_load("pmix"))

@@ -60,14 +60,13 @@ function(isomem_job_test name)
   endforeach()
   isomem_add_test(${name}.engine COMMAND oshrun -np 2 $<TARGET_FILE:${name}>
                   ENVIRONMENT ISOMEM_ENGINE_THREAD=on LABELS ${arg_LABELS})
-  if(TARGET plugin_ucx)
-    isomem_add_test(${name}.network COMMAND oshrun -np 3 $<TARGET_FILE:${name}>
-                    ENVIRONMENT ISOMEM_NODE_SIZE=1)
-    isomem_add_test(${name}.machines COMMAND oshrun -np 4 $<TARGET_FILE:${name}>
-                    ENVIRONMENT ISOMEM_NODE_SIZE=2)
-    isomem_add_test(${name}.shuffled COMMAND oshrun -np 3 $<TARGET_FILE:${name}>
-                    ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1)
-  endif()
+  isomem_add_test(${name}.network COMMAND oshrun -np 3 $<TARGET_FILE:${name}>
+                  ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_NETWORK=tcp LABELS ${arg_LABELS})
+  isomem_add_test(${name}.machines COMMAND oshrun -np 4 $<TARGET_FILE:${name}>
+                  ENVIRONMENT ISOMEM_NODE_SIZE=2 ISOMEM_NETWORK=$<IF:$<TARGET_EXISTS:plugin_ucx>,ucx,tcp>
+                  LABELS ${arg_LABELS})
+  isomem_add_test(${name}.shuffled COMMAND oshrun -np 3 $<TARGET_FILE:${name}>
+                  ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1 LABELS ${arg_LABELS})
 endfunction()
 
 isomem_add_subfolders()

@@ -65,6 +65,11 @@ bool system_descriptor_is_ours(int descriptor)
     return record && (record & ~RECORD_INHERITED) == identity_of(descriptor);
 }
 
+bool system_descriptor_has_our_mark(int descriptor)
+{
+    return fcntl(descriptor, F_GETSIG) == SIGURG;
+}
+
 int system_descriptor_check(int descriptor, const char *what)
 {
     if (system_descriptor_is_ours(descriptor))

@@ -132,6 +132,22 @@ static bool parse_chip(const char *text, void *value)
     return false;
 }
 
+static bool parse_network(const char *text, void *value)
+{
+    struct network_setting *network = value;
+    *network =
+        (struct network_setting){.kind = strcasecmp(text, "ucx") ? NETWORK_AUTO : NETWORK_UCX};
+    if (strncasecmp(text, "tcp", strlen("tcp")) != 0)
+        return network->kind == NETWORK_UCX || !strcasecmp(text, "auto");
+    network->kind = NETWORK_TCP;
+    text = skip_space(text + strlen("tcp"));
+    if (*text != ':')
+        return !*text;
+    int length =
+        snprintf(network->interface, sizeof network->interface, "%s", skip_space(text + 1));
+    return length > 0 && length < (int)sizeof network->interface;
+}
+
 static bool parse_text(const char *text, void *value)
 {
     snprintf(value, SETTING_TEXT_MAX, "%s", text);
@@ -145,6 +161,8 @@ static const struct kind CHOICE = {parse_choice, "on, off or auto"};
 static const struct kind SWITCH = {parse_switch, "on or off"};
 static const struct kind PRESENCE = {parse_presence, "any short text"};
 static const struct kind CHIP = {parse_chip, "A2, A3, Ascend950 or none"};
+static const struct kind NETWORK = {parse_network,
+                                    "auto, ucx, tcp, or tcp:INTERFACE such as tcp:eth0"};
 static const struct kind TEXT = {parse_text, "a text of under 320 bytes"};
 static const struct kind SECRET = {parse_text, "a text of under 320 bytes"};
 
@@ -175,6 +193,8 @@ static const struct setting table[] = {
      "Seconds that PEs started by hand wait for each other. 0: no limit."},
     {"ISOMEM_LINK_TIMEOUT", NULL, &SECONDS, FIELD(link_timeout), "30",
      "Seconds of silence after which another machine counts as lost. 0: no limit."},
+    {"ISOMEM_NETWORK", NULL, &NETWORK, FIELD(network), "auto",
+     "tcp, tcp:INTERFACE or ucx. auto: UCX for RDMA, several interfaces or UCX_ settings."},
     {"ISOMEM_NODE_SIZE", NULL, &COUNT, FIELD(node_size), "0",
      "Treat every so many PEs of a machine as a machine of their own. 0: do not."},
     {"ISOMEM_RUN_ALONE", NULL, &SWITCH, FIELD(run_alone), "off",

@@ -13,6 +13,11 @@ enum chip { CHIP_NONE, CHIP_A2, CHIP_A3, CHIP_ASCEND950 };
 /* Texts are trimmed copies, empty when unset. Spans of time are in nanoseconds. */
 #define SETTING_TEXT_MAX 320
 
+struct network_setting {
+    enum { NETWORK_AUTO, NETWORK_TCP, NETWORK_UCX } kind;
+    char interface[16]; /* for TCP; may be empty */
+};
+
 struct settings {
     size_t heap_size; /* SIZE_MAX when unset */
     bool sparse_heap;
@@ -24,6 +29,7 @@ struct settings {
     char session[SETTING_TEXT_MAX];
     int64_t init_timeout, link_timeout;
     int node_size;
+    struct network_setting network;
     bool run_alone;
     char launcher[SETTING_TEXT_MAX];
     int64_t hang_timeout;

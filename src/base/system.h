@@ -57,6 +57,10 @@ int system_descriptor_own_inherited(int descriptor);
  * that was kept while the program ran. It takes two system calls. */
 bool system_descriptor_is_ours(int descriptor);
 
+/* The same for a hot path, in one system call. It is wrong only if the program has also given its
+ * own descriptor SIGURG, with F_SETSIG. */
+bool system_descriptor_has_our_mark(int descriptor);
+
 /* The same as 0 or -EBADF, with an error text. `what` is such as "connection to the launcher". */
 int system_descriptor_check(int descriptor, const char *what);
 

@@ -44,7 +44,8 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
 static void on_unreachable(void *instance, int pe, const char *why)
 {
     failure_raise(instance, ESRCH, "network",
-                  "PE %d is lost: %s; check the network, and UCX_NET_DEVICES", pe, why);
+                  "PE %d is lost: %s; check the network, and ISOMEM_NETWORK or UCX_NET_DEVICES", pe,
+                  why);
 }
 
 static int open_network(struct instance *instance, bool one_machine)

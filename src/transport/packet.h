@@ -15,10 +15,10 @@ enum packet_kind {
     PACKET_REPLY,  /* to the oldest record that still awaits one */
     PACKET_CLEAR_TO_SEND, /* answers the offer numbered `symaddr`; `op` is 0 if it is refused */
     PACKET_DATA,          /* the next piece of the oldest message that was cleared */
-    PACKET_CREDIT,        /* `symaddr` more bytes of eager messages may be sent */
-    /* These two are only in a header, with its `message` part. */
-    PACKET_EAGER, /* a message with its data */
-    PACKET_OFFER, /* a message whose data waits at the sender; `symaddr` numbers it */
+    PACKET_CREDIT,        /* `symaddr` more bytes of eager data may be sent */
+    /* Only in a header, with its `message` part. The data is the message's first bytes. If there
+     * are more, they wait at the sender, and `symaddr` numbers this offer of them. */
+    PACKET_MESSAGE,
 };
 
 struct packet_record {

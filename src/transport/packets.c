@@ -18,7 +18,6 @@ struct peer *packets_add_peer(struct packets *packets, int pe)
     peer->pe = pe;
     STAILQ_INIT(&peer->replies);
     TAILQ_INIT(&peer->early);
-    TAILQ_INIT(&peer->eager);
     TAILQ_INIT(&peer->offered);
     TAILQ_INIT(&peer->sending);
     TAILQ_INIT(&peer->receiving);
@@ -63,7 +62,8 @@ int packets_halt(struct packets *packets)
     if (packets->wire) {
         drop_traffic(packets);
         message_fail_all(packets, status);
-        eventfd_write(packets->alarm, 1); /* for the callbacks */
+        if (packets->alarm >= 0)
+            packets_wake(packets); /* for the callbacks */
     }
     pthread_mutex_unlock(&packets->lock);
     return status;
@@ -76,7 +76,7 @@ static void packets_stop(struct transport *transport)
         return;
     packets->running = false;
     packets->stopping = true;
-    eventfd_write(packets->alarm, 1);
+    packets_wake(packets);
     pthread_join(packets->thread, NULL);
 }
 
@@ -155,10 +155,10 @@ static int publish_address(const struct packets *packets)
     return status;
 }
 
-int packets_open(struct transport **transport, const struct transport_plan *plan)
+int packets_open(struct transport **transport, const struct transport_plan *plan, bool uses_ucx)
 {
     static const struct wire_handlers handlers = {packets_on_received, packets_on_sent,
-                                                  packets_on_lost};
+                                                  packets_on_lost, packets_destination};
     struct packets *packets = packets_create(plan);
     *transport = &packets->base;
     system_random(&packets->token, sizeof packets->token);
@@ -167,8 +167,15 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
 
     /* Connections are made on first use, so a low limit may never be met. */
     system_reserve_descriptors(2 * plan->npes);
-    struct wire_plan wire = {plan->npes, plan->loopback, &handlers, packets};
-    int status = wire_open(&wire, &packets->operations, &packets->wire);
+    struct wire_plan wire = {plan->pe,
+                             plan->npes,
+                             plan->loopback,
+                             &handlers,
+                             packets,
+                             plan->settings->network.interface,
+                             plan->settings->link_timeout};
+    int status =
+        (uses_ucx ? wire_ucx_open : wire_tcp_open)(&wire, &packets->operations, &packets->wire);
     if (!status)
         status = publish_address(packets);
     if (!status)

@@ -12,10 +12,11 @@
 #pragma once
 
 #include "base/copy.h"
+#include "transport/burst.h"
 #include "transport/packet.h"
 #include "transport/wire.h"
 
-int packets_open(struct transport **transport, const struct transport_plan *plan);
+int packets_open(struct transport **transport, const struct transport_plan *plan, bool uses_ucx);
 
 /* Larger data is sent from where it lies, in packets of its own (peerbench: put_nbi_4k). */
 #define COALESCE_MOST (16 * KIB)
@@ -83,11 +84,11 @@ struct peer {
     uint64_t last_read, last_large_read, fenced_read;
     STAILQ_HEAD(, pending_reply) replies;
 
-    /* Sends that are leaving with their data, waiting to be cleared, and cleared; and receives
-     * whose data is on its way. */
-    struct requests eager, offered, sending, receiving;
+    /* Sends that wait to be cleared, sends whose data may leave, and receives that have cleared. */
+    struct requests offered, sending, receiving;
+    struct transport_request *arriving; /* matched by a packet whose body has not all arrived */
     uint64_t offers;
-    /* Bytes of eager messages: those that we sent and it may still hold, those of its own that it
+    /* Bytes of eager data: those that we sent and it may still hold, those of its own that it
      * counts so, and the part of those that we have consumed. */
     size_t eager_sent, eager_held, eager_consumed;
 
@@ -112,6 +113,8 @@ struct packets {
     _Atomic bool holding;
     _Atomic bool reading; /* some peer may have a `last_read` that no fence follows yet */
     size_t held_bytes;
+    struct burst burst;
+    _Atomic bool fenced; /* since the last small operation */
     TAILQ_HEAD(outgoings, outgoing) ready, in_flight;
     struct outgoing *spare; /* a batch of the largest size, which has been sent */
     _Atomic size_t backlog;
@@ -173,6 +176,9 @@ void packets_listen(struct packets *packets);
 /* Wakes the thread if it sleeps, because there is work that it must see to. */
 void packets_remind(struct packets *packets);
 
+/* Wakes the thread, whatever it is doing. */
+void packets_wake(struct packets *packets);
+
 void *packets_run_thread(void *packets);
 
 int packets_put(struct transport_context *context, int pe, uint64_t symaddr, const void *source,
@@ -221,6 +227,9 @@ struct outgoing *packets_single(struct packets *packets, struct peer *peer,
 void packets_seal(struct packets *packets, struct peer *peer);
 void packets_seal_all(struct packets *packets);
 
+/* The same for a caller that is about to wait, which ends its burst. */
+void packets_seal_burst(struct packets *packets);
+
 /* Hands all that is ready to the wire. Not to be called from the wire's handlers. */
 void packets_dispatch(struct packets *packets);
 
@@ -228,6 +237,7 @@ void packets_dispatch(struct packets *packets);
 void packets_on_sent(void *user, void *cookie);
 void packets_on_received(void *user, const void *header, size_t header_bytes, const void *body,
                          size_t bytes);
+void *packets_destination(void *user, const void *header, size_t header_bytes, size_t bytes);
 void packets_on_lost(void *user, int pe, const char *why);
 
 /* Returns false if the packet asks for anything that no PE of ours would. */
@@ -241,10 +251,11 @@ static inline struct arrival incoming_arrival(const struct incoming *kept)
     return (struct arrival){&kept->header, kept->body, kept->header_bytes, kept->bytes};
 }
 
-/* The parts of packets_handle() and packets_on_sent() that concern messages. */
+/* The parts of the functions above that concern messages. */
 bool message_handle(struct packets *packets, struct peer *peer, const struct arrival *packet);
 bool message_handle_record(struct packets *packets, struct peer *peer,
                            const struct packet_record *record, const char *data);
+void *message_destination(struct packets *packets, struct peer *peer, const struct arrival *packet);
 void message_on_sent(struct packets *packets, const struct outgoing *packet);
 
 /* Ends every request with this status. */

@@ -1,7 +1,7 @@
-/* Matched messages. A small one is sent eagerly, with its data, as long as the sender has credit.
- * Any other is offered, and its data follows once the receiver has matched it and cleared it to be
- * sent. So what a PE holds of one sender's unexpected messages is at most a window of data, and a
- * header for each send that is still waiting there. */
+/* Matched messages. A message's first bytes are sent eagerly, as long as the sender has credit. The
+ * rest is offered, and follows once the receiver has matched the message and cleared it to be sent.
+ * So what a PE holds of one sender's unexpected messages is at most a window of data, and a header
+ * for each send that is still waiting there. */
 #include "transport/packets.h"
 
 #include <errno.h>
@@ -9,6 +9,8 @@
 
 /* Of one message's data. Other packets for the same PE wait behind no more than this. */
 #define IN_FLIGHT_MOST (2 * MIB)
+/* Of a message that needs several packets. It is enough to send while the clearance comes back. */
+#define EAGER_START (128 * KIB)
 
 static struct bucket *bucket_of(struct packets *packets, struct transport_tag tag)
 {
@@ -67,22 +69,28 @@ static void send_data(struct packets *packets, struct peer *peer)
                            request->state.buffer + request->state.moved)
                 ->request = request;
             request->state.moved += piece;
-            request->state.in_flight += piece;
+            request->state.in_flight += OVERHEAD_BYTES + piece;
         }
     }
 }
 
+static void finish_if_sent(struct packets *packets, struct peer *peer,
+                           struct transport_request *request)
+{
+    if (request->state.in_flight || request->state.is_offered ||
+        request->state.moved < request->bytes)
+        return;
+    TAILQ_REMOVE(&peer->sending, request, state.entry);
+    finish(packets, request, 0);
+}
+
 void message_on_sent(struct packets *packets, const struct outgoing *packet)
 {
-    struct transport_request *request = packet->request;
     struct peer *peer = packets->peers[packet->pe];
-    request->state.in_flight -= packet->bytes;
-    if (!request->state.in_flight && request->state.moved == request->bytes) {
-        TAILQ_REMOVE(packet->header.record.kind == PACKET_DATA ? &peer->sending : &peer->eager,
-                     request, state.entry);
-        finish(packets, request, 0);
-    }
-    if (packet->header.record.kind == PACKET_DATA)
+    bool has_more = packet->request->bytes > packet->bytes;
+    packet->request->state.in_flight -= OVERHEAD_BYTES + packet->bytes;
+    finish_if_sent(packets, peer, packet->request);
+    if (has_more)
         send_data(packets, peer);
 }
 
@@ -94,24 +102,26 @@ int packets_send(struct transport *transport, int pe, struct transport_tag tag, 
     int status = start(packets, request, pe, tag, data, bytes);
     if (status)
         return status;
+    struct peer *peer = packets_peer(packets, pe);
+    size_t eager = bytes <= WIRE_BODY_MAX ? bytes : EAGER_START;
+    bool has_credit = peer->eager_sent + OVERHEAD_BYTES + eager <= packets->eager_window;
+    if (has_credit)
+        peer->eager_sent += OVERHEAD_BYTES + eager;
+    else
+        eager = 0;
     request->bytes = bytes;
     request->state.is_send = true;
-    struct peer *peer = packets_peer(packets, pe);
-    struct outgoing *packet;
-    if (bytes <= WIRE_BODY_MAX &&
-        peer->eager_sent + OVERHEAD_BYTES + bytes <= packets->eager_window) {
-        peer->eager_sent += OVERHEAD_BYTES + bytes;
-        packet = packets_single(packets, peer,
-                                (struct packet_record){0, (uint32_t)bytes, PACKET_EAGER, 0}, data);
-        packet->request = request;
-        request->state.moved = request->state.in_flight = bytes;
-        TAILQ_INSERT_TAIL(&peer->eager, request, state.entry);
-    } else {
-        request->state.id = peer->offers++;
-        packet = packets_single(
-            packets, peer, (struct packet_record){request->state.id, 0, PACKET_OFFER, 0}, NULL);
-        TAILQ_INSERT_TAIL(&peer->offered, request, state.entry);
-    }
+    request->state.is_offered = !has_credit || eager < bytes;
+    request->state.id = request->state.is_offered ? ++peer->offers : 0;
+    request->state.moved = eager;
+    request->state.in_flight = OVERHEAD_BYTES + eager;
+    TAILQ_INSERT_TAIL(request->state.is_offered ? &peer->offered : &peer->sending, request,
+                      state.entry);
+
+    struct outgoing *packet = packets_single(
+        packets, peer,
+        (struct packet_record){request->state.id, (uint32_t)eager, PACKET_MESSAGE, 0}, data);
+    packet->request = request;
     packet->header.message.tag = tag;
     packet->header.message.bytes = bytes;
     if (header_bytes)
@@ -130,12 +140,12 @@ static bool take_clearance(struct packets *packets, struct peer *peer, uint64_t 
     if (!request)
         return false;
     TAILQ_REMOVE(&peer->offered, request, state.entry);
-    if (wanted && request->bytes) {
-        TAILQ_INSERT_TAIL(&peer->sending, request, state.entry);
-        send_data(packets, peer);
-    } else {
-        finish(packets, request, 0);
-    }
+    TAILQ_INSERT_TAIL(&peer->sending, request, state.entry);
+    request->state.is_offered = false;
+    if (!wanted)
+        request->state.moved = request->bytes;
+    finish_if_sent(packets, peer, request);
+    send_data(packets, peer);
     return true;
 }
 
@@ -145,14 +155,14 @@ static void store(struct transport_request *request, const char *data, size_t by
 {
     if (request->read)
         request->read(request, request->state.moved, data, bytes);
-    else
+    else if (data != request->state.buffer + request->state.moved)
         memcpy(request->state.buffer + request->state.moved, data, bytes);
     request->state.moved += bytes;
 }
 
 static void return_credit(struct packets *packets, struct peer *peer, size_t bytes)
 {
-    peer->eager_consumed += OVERHEAD_BYTES + bytes;
+    peer->eager_consumed += bytes;
     if (peer->eager_consumed < packets->eager_window / 2)
         return;
     send_control(packets, peer, PACKET_CREDIT, peer->eager_consumed, false);
@@ -160,31 +170,43 @@ static void return_credit(struct packets *packets, struct peer *peer, size_t byt
     peer->eager_consumed = 0;
 }
 
-static void match(struct packets *packets, struct transport_request *request,
-                  const struct arrival *packet)
+static bool is_offer(const struct arrival *packet) { return packet->header->record.symaddr; }
+
+/* An offer without data has used no credit. */
+static size_t credit_used(const struct arrival *packet)
+{
+    return is_offer(packet) && !packet->bytes ? 0 : OVERHEAD_BYTES + packet->bytes;
+}
+
+/* Shows the header to the request that it has matched, which decides its status, and answers an
+ * offer. */
+static void introduce(struct packets *packets, struct transport_request *request,
+                      const struct arrival *packet)
 {
     const struct packet_header *header = packet->header;
-    struct peer *peer = packets->peers[header->from];
-    request->pe = peer->pe;
+    request->pe = (int)header->from;
     request->bytes = header->message.bytes;
     request->header_bytes = packet->header_bytes - PACKET_HEADER_MESSAGE;
     memcpy(request->header, header->message.header, request->header_bytes);
-    int status = request->accept && !request->accept(request) ? -EPROTO
-                 : request->bytes > request->state.room       ? -EMSGSIZE
-                                                              : 0;
-    bool wanted = !status && request->bytes;
-    if (header->record.kind == PACKET_EAGER) {
-        if (wanted)
-            store(request, packet->body, packet->bytes);
-        return_credit(packets, peer, packet->bytes);
-    } else {
-        send_control(packets, peer, PACKET_CLEAR_TO_SEND, header->record.symaddr, wanted);
-        if (wanted) {
-            TAILQ_INSERT_TAIL(&peer->receiving, request, state.entry);
-            return;
-        }
-    }
-    finish(packets, request, status);
+    request->status = request->accept && !request->accept(request) ? -EPROTO
+                      : request->bytes > request->state.room       ? -EMSGSIZE
+                                                                   : 0;
+    struct peer *peer = packets->peers[request->pe];
+    if (is_offer(packet))
+        send_control(packets, peer, PACKET_CLEAR_TO_SEND, header->record.symaddr, !request->status);
+    if (!request->status && packet->bytes < request->bytes)
+        TAILQ_INSERT_TAIL(&peer->receiving, request, state.entry);
+}
+
+/* Takes the eager data of a message that has been introduced. */
+static void consume(struct packets *packets, struct transport_request *request,
+                    const struct arrival *packet)
+{
+    if (!request->status && packet->bytes)
+        store(request, packet->body, packet->bytes);
+    return_credit(packets, packets->peers[request->pe], credit_used(packet));
+    if (request->status || packet->bytes == request->bytes)
+        finish(packets, request, request->status);
 }
 
 int packets_receive(struct transport *transport, int pe, struct transport_tag tag, void *buffer,
@@ -202,7 +224,8 @@ int packets_receive(struct transport *transport, int pe, struct transport_tag ta
     if (kept) {
         TAILQ_REMOVE(&bucket->unexpected, kept, entry);
         struct arrival packet = incoming_arrival(kept);
-        match(packets, request, &packet);
+        introduce(packets, request, &packet);
+        consume(packets, request, &packet);
         free(kept);
     } else {
         request->state.is_posted = true;
@@ -218,26 +241,49 @@ static void unpost(struct packets *packets, struct transport_request *request)
     request->state.is_posted = false;
 }
 
-bool message_handle(struct packets *packets, struct peer *peer, const struct arrival *packet)
+/* Returns the first posted receive that the message matches, already introduced; or NULL. */
+static struct transport_request *match_posted(struct packets *packets, const struct arrival *packet)
 {
-    const struct packet_header *header = packet->header;
-    bool eager = header->record.kind == PACKET_EAGER;
-    if (packet->header_bytes < PACKET_HEADER_MESSAGE ||
-        packet->bytes != (eager ? header->message.bytes : 0))
-        return false;
-    if (eager && (peer->eager_held += OVERHEAD_BYTES + packet->bytes) > packets->eager_window)
-        return false;
-    struct bucket *bucket = bucket_of(packets, header->message.tag);
     struct transport_request *request;
-    TAILQ_FOREACH (request, &bucket->posted, state.entry)
-        if (matches(request, header))
+    TAILQ_FOREACH (request, &bucket_of(packets, packet->header->message.tag)->posted, state.entry)
+        if (matches(request, packet->header))
             break;
     if (request) {
         unpost(packets, request);
-        match(packets, request, packet);
-    } else {
-        packets_keep(&bucket->unexpected, packet);
+        introduce(packets, request, packet);
     }
+    return request;
+}
+
+static bool is_sound(const struct arrival *packet)
+{
+    const struct packet_header *header = packet->header;
+    return packet->header_bytes >= PACKET_HEADER_MESSAGE &&
+           packet->bytes <= header->message.bytes &&
+           (is_offer(packet) || packet->bytes == header->message.bytes);
+}
+
+void *message_destination(struct packets *packets, struct peer *peer, const struct arrival *packet)
+{
+    struct transport_request *request = TAILQ_FIRST(&peer->receiving);
+    if (packet->header->record.kind == PACKET_MESSAGE)
+        request = peer->arriving = is_sound(packet) ? match_posted(packets, packet) : NULL;
+    if (!request || request->status || request->read ||
+        packet->bytes > request->bytes - request->state.moved)
+        return NULL;
+    return request->state.buffer + request->state.moved;
+}
+
+bool message_handle(struct packets *packets, struct peer *peer, const struct arrival *packet)
+{
+    if (!is_sound(packet) || (peer->eager_held += credit_used(packet)) > packets->eager_window)
+        return false;
+    struct transport_request *request = peer->arriving ?: match_posted(packets, packet);
+    peer->arriving = NULL;
+    if (request)
+        consume(packets, request, packet);
+    else
+        packets_keep(&bucket_of(packets, packet->header->message.tag)->unexpected, packet);
     return true;
 }
 
@@ -304,7 +350,13 @@ void message_fail_all(struct packets *packets, int status)
         struct peer *peer = packets->peers[pe];
         if (!peer)
             continue;
-        fail_list(packets, &peer->eager, status);
+        struct transport_request *request;
+        TAILQ_FOREACH (request, &peer->receiving, state.entry)
+            if (request == peer->arriving)
+                break;
+        if (peer->arriving && !request)
+            finish(packets, peer->arriving, status);
+        peer->arriving = NULL;
         fail_list(packets, &peer->offered, status);
         fail_list(packets, &peer->sending, status);
         fail_list(packets, &peer->receiving, status);

@@ -3,6 +3,8 @@
  * A caller that waits makes progress itself, which is much quicker than waking a thread. So the
  * thread naps while callers do that, watches the wire while they do not, and sleeps for good once
  * nothing is held either. */
+#include "base/error.h"
+#include "base/system.h"
 #include "transport/packets.h"
 
 #include <poll.h>
@@ -52,8 +54,8 @@ static bool turn(struct packets *packets, bool push)
 {
     if (UNLIKELY(packets_status(packets)))
         return false;
-    if (push && atomic_load_explicit(&packets->holding, memory_order_relaxed))
-        packets_seal_all(packets);
+    if (push)
+        packets_seal_burst(packets);
     packets_dispatch(packets);
     if (!packets->operations->progress(packets->wire))
         return false;
@@ -108,14 +110,26 @@ void packets_push(struct transport *transport)
     struct packets *packets = packets_of(transport);
     if (!atomic_load_explicit(&packets->holding, memory_order_relaxed) || packets_lock(packets))
         return;
-    packets_seal_all(packets);
+    packets_seal_burst(packets);
     packets_unlock(packets);
+}
+
+static void check_alarm(const struct packets *packets)
+{
+    if (system_descriptor_check(packets->alarm, "means of waking its network thread"))
+        error_fatal("network", "%s", error_text());
+}
+
+void packets_wake(struct packets *packets)
+{
+    check_alarm(packets);
+    eventfd_write(packets->alarm, 1);
 }
 
 static void wake_from(struct packets *packets, enum thread_state state)
 {
     if (atomic_compare_exchange_strong(&packets->state, &state, THREAD_WATCHES))
-        eventfd_write(packets->alarm, 1);
+        packets_wake(packets);
 }
 
 void packets_remind(struct packets *packets)
@@ -171,8 +185,10 @@ void *packets_run_thread(void *argument)
         struct timespec tick =
             clock_timespec((int64_t)size_min(1 + naps / NAPS_PER_TICK, NAP_TICKS_MOST) * TICK);
         ppoll(sources, COUNT_OF(sources), packets->state == THREAD_SLEEPS ? NULL : &tick, NULL);
-        if (sources[0].revents)
+        if (sources[0].revents) {
+            check_alarm(packets);
             eventfd_read(packets->alarm, &(eventfd_t){0});
+        }
     }
     return NULL;
 }

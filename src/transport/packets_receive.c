@@ -30,7 +30,7 @@ static bool take_reply(const struct delivery *delivery, const char *data, size_t
     if (!pending || pending->bytes != bytes)
         return false;
     STAILQ_REMOVE_HEAD(&peer->replies, entry);
-    if (bytes)
+    if (bytes && data != pending->dest)
         copy_bytes(pending->dest, data, bytes);
     delivery->packets->backlog -= OVERHEAD_BYTES + bytes;
     if (pending->number == peer->issued) {
@@ -75,7 +75,8 @@ static bool handle_record(void *user, const struct packet_record *record, const 
     } else if (record->kind == PACKET_PUT) {
         /* A fence between two puts sends nothing, so each put is ordered behind the last. */
         isomem_fence_stores();
-        copy_bytes(at, data, record->size);
+        if (data != at)
+            copy_bytes(at, data, record->size);
     } else {
         apply_atomic(delivery, record, at, data);
     }
@@ -85,7 +86,7 @@ static bool handle_record(void *user, const struct packet_record *record, const 
 bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet)
 {
     const struct packet_header *header = packet->header;
-    if (header->record.kind == PACKET_EAGER || header->record.kind == PACKET_OFFER)
+    if (header->record.kind == PACKET_MESSAGE)
         return message_handle(packets, peer, packet);
     struct delivery delivery = {packets, peer, false};
     bool sound =
@@ -136,18 +137,49 @@ static struct incoming *take_next_early(struct peer *peer)
     return kept;
 }
 
+/* Copies the header, and returns its sender; or NULL if it is not from a PE of this job. */
+static struct peer *identify(struct packets *packets, struct packet_header *header,
+                             const void *unaligned, size_t header_bytes, size_t bytes)
+{
+    if (!packets->wire || header_bytes < PACKET_HEADER_SHORT || header_bytes > sizeof *header ||
+        bytes > WIRE_BODY_MAX)
+        return NULL;
+    memcpy(header, unaligned, header_bytes);
+    if (header->token != packets->token || header->from >= (uint32_t)packets->base.plan.npes)
+        return NULL;
+    return packets_peer(packets, (int)header->from);
+}
+
+/* Only a packet whose turn it is may be written to its destination. */
+void *packets_destination(void *user, const void *unaligned, size_t header_bytes, size_t bytes)
+{
+    struct packets *packets = user;
+    struct packet_header header;
+    struct peer *peer = identify(packets, &header, unaligned, header_bytes, bytes);
+    if (!peer || header.sequence != peer->next_in || header.record.size != bytes)
+        return NULL;
+    const struct pending_reply *pending = STAILQ_FIRST(&peer->replies);
+    switch (header.record.kind) {
+    case PACKET_PUT:
+        isomem_fence_stores();
+        return space_resolve(packets->base.plan.space, header.record.symaddr, bytes);
+    case PACKET_REPLY: return pending && pending->bytes == bytes ? pending->dest : NULL;
+    case PACKET_MESSAGE:
+    case PACKET_DATA:
+        return message_destination(packets, peer,
+                                   &(struct arrival){&header, NULL, header_bytes, bytes});
+    default: return NULL;
+    }
+}
+
 void packets_on_received(void *user, const void *unaligned, size_t header_bytes, const void *body,
                          size_t bytes)
 {
     struct packets *packets = user;
     struct packet_header header;
-    if (!packets->wire || header_bytes < PACKET_HEADER_SHORT || header_bytes > sizeof header ||
-        bytes > WIRE_BODY_MAX)
+    struct peer *peer = identify(packets, &header, unaligned, header_bytes, bytes);
+    if (!peer)
         return;
-    memcpy(&header, unaligned, header_bytes);
-    if (header.token != packets->token || header.from >= (uint32_t)packets->base.plan.npes)
-        return;
-    struct peer *peer = packets_peer(packets, (int)header.from);
     struct arrival packet = {&header, body, header_bytes, bytes};
     if (header.sequence != peer->next_in) {
         packets_keep(&peer->early, &packet);

@@ -80,12 +80,28 @@ ALWAYS_INLINE struct peer *enter(struct packets *packets, int pe,
     if ((UNLIKELY(packets->backlog > BACKLOG_MOST) && await_room(packets, call)) ||
         packets_lock(packets))
         return NULL;
+    if (UNLIKELY(packets->burst.since))
+        burst_learn(&packets->burst, clock_now());
     struct peer *peer = packets_peer(packets, pe);
     if (LIKELY(peer->fenced_read <= peer->completed))
         return peer;
     uint64_t number = read_to_await(peer, record);
     packets_unlock(packets);
     return await_completion(packets, peer, number, call) || packets_lock(packets) ? NULL : peer;
+}
+
+/* Lets go of the lock after a small operation that nobody waits for, which it may send. */
+ALWAYS_INLINE void leave(struct packets *packets, int pe, bool is_signal, unsigned flags)
+{
+    bool is_flag = is_signal || atomic_load_explicit(&packets->fenced, memory_order_relaxed);
+    if (UNLIKELY(burst_is_candidate(&packets->burst, pe, is_flag)) && !(flags & TRANSPORT_MORE)) {
+        atomic_store_explicit(&packets->fenced, false, memory_order_relaxed);
+        if (burst_add_candidate(&packets->burst, pe))
+            packets_seal_all(packets);
+        packets_dispatch(packets);
+        packets->burst.since = clock_now();
+    }
+    packets_unlock(packets);
 }
 
 static uint64_t count_issued(struct packets *packets, struct peer *peer)
@@ -173,7 +189,7 @@ ALWAYS_INLINE int put(struct packets *packets, int pe, uint64_t symaddr, const c
         packets_batch(packets, peer, signal, &value);
     count_issued(packets, peer);
     bool sends = !TAILQ_EMPTY(&packets->ready);
-    packets_unlock(packets);
+    leave(packets, pe, signal.kind, flags);
     if (sends)
         packets_listen(packets);
     return 0;
@@ -208,8 +224,8 @@ int packets_get(struct transport_context *context, int pe, uint64_t symaddr, voi
         uint64_t number = ask(packets, peer, record, NULL, (char *)dest + done, flags);
         done += record.size;
         if (done == bytes && (blocking || bytes > COALESCE_MOST))
-            packets_seal_all(packets);
-        packets_unlock(packets);
+            packets_seal_burst(packets);
+        leave(packets, pe, false, blocking || bytes > COALESCE_MOST ? TRANSPORT_MORE : flags);
         if (done == bytes && blocking)
             return await_completion(packets, peer, number, call);
     }
@@ -223,10 +239,13 @@ static int fetch(struct packets *packets, int pe, struct packet_record record,
     if (UNLIKELY(!peer))
         return packets_status(packets);
     uint64_t number = ask(packets, peer, record, operands, fetched, flags);
-    if (!(flags & TRANSPORT_NBI))
-        packets_seal_all(packets);
+    if (flags & TRANSPORT_NBI) {
+        leave(packets, pe, false, flags);
+        return 0;
+    }
+    packets_seal_burst(packets);
     packets_unlock(packets);
-    return flags & TRANSPORT_NBI ? 0 : await_completion(packets, peer, number, call);
+    return await_completion(packets, peer, number, call);
 }
 
 int packets_atomic(struct transport_context *context, int pe, uint64_t symaddr,
@@ -246,7 +265,7 @@ int packets_atomic(struct transport_context *context, int pe, uint64_t symaddr,
         return packets_status(packets);
     packets_batch(packets, peer, record, operands);
     count_issued(packets, peer);
-    packets_unlock(packets);
+    leave(packets, pe, false, flags);
     return 0;
 }
 
@@ -258,6 +277,7 @@ int packets_fence(struct transport_context *context, int pe, const char *call)
 {
     (void)call;
     struct packets *packets = packets_in(context);
+    atomic_store_explicit(&packets->fenced, true, memory_order_relaxed);
     if (LIKELY(!atomic_load_explicit(&packets->reading, memory_order_acquire)) &&
         !packets_status(packets))
         return 0;
@@ -300,7 +320,7 @@ int packets_flush(struct transport_context *context, int pe, const char *call)
             ask(packets, peer, (struct packet_record){.kind = PACKET_FLUSH}, NULL, NULL, 0);
         goals[count++] = (struct goal){peer, peer->issued};
     }
-    packets_seal_all(packets);
+    packets_seal_burst(packets);
     packets_unlock(packets);
     for (size_t i = 0; i < count && !status; i++)
         status = await_completion(packets, goals[i].peer, goals[i].number, call);

@@ -57,6 +57,12 @@ void packets_seal_all(struct packets *packets)
     atomic_store_explicit(&packets->holding, false, memory_order_relaxed);
 }
 
+void packets_seal_burst(struct packets *packets)
+{
+    burst_end(&packets->burst);
+    packets_seal_all(packets);
+}
+
 static struct outgoing *batch_make_room(struct packets *packets, struct peer *peer, size_t length)
 {
     if (packets->held_bytes > BACKLOG_MOST)
@@ -133,11 +139,13 @@ void packets_dispatch(struct packets *packets)
             packets_on_sent(packets, packet);
             continue;
         }
+        const struct outgoing *next = TAILQ_FIRST(&packets->ready);
         memcpy(&packet->header.token, address, sizeof(uint64_t));
-        packets->operations->send(
-            packets->wire,
-            &(struct wire_message){packet->pe, address + sizeof(uint64_t), &packet->header,
-                                   packet->body, packet->header_bytes, packet->bytes, packet});
+        packets->operations->send(packets->wire,
+                                  &(struct wire_message){packet->pe, address + sizeof(uint64_t),
+                                                         &packet->header, packet->body,
+                                                         packet->header_bytes, packet->bytes,
+                                                         packet, next && next->pe == packet->pe});
     }
 }
 

@@ -1,5 +1,6 @@
 #include "transport/transport.h"
 
+#include "transport/network.h"
 #include "transport/packets.h"
 #include "transport/shuffle.h"
 
@@ -8,7 +9,11 @@
 int transport_open(struct transport **transport, const struct transport_plan *plan)
 {
     const struct settings *settings = plan->settings;
-    int status = packets_open(transport, plan);
+    bool uses_ucx;
+    *transport = NULL;
+    int status = network_choose(plan, &uses_ucx);
+    if (!status)
+        status = packets_open(transport, plan, uses_ucx);
     if (!status && settings->shuffle_seed)
         status = shuffle_open(transport, (unsigned)settings->shuffle_seed,
                               settings->shuffle_ignores_fences);

@@ -92,7 +92,7 @@ struct transport_request {
         size_t room, moved, in_flight;
         uint64_t id;
         int peer; /* as the caller named it */
-        bool is_send, is_posted;
+        bool is_send, is_posted, is_offered;
     } state;
 };
 

@@ -11,13 +11,10 @@ if(CMAKE_CXX_COMPILER)
   target_compile_definitions(api_routines PRIVATE WITH_CXX)
 endif()
 isomem_job_test(api_collectives SOURCES teams.c collectives.c reductions.c PES 1 2 3 8 20)
-if(TARGET plugin_ucx)
-  isomem_add_test(api_collectives.large_machines COMMAND oshrun -np 20 $<TARGET_FILE:api_collectives>
-                  the_bits_of_a_result_do_not_depend_on_the_count a_nan_wins_in_min_and_max
-                  ENVIRONMENT ISOMEM_NODE_SIZE=9)
-endif()
+isomem_add_test(api_collectives.large_machines COMMAND oshrun -np 20 $<TARGET_FILE:api_collectives>
+                the_bits_of_a_result_do_not_depend_on_the_count a_nan_wins_in_min_and_max
+                ENVIRONMENT ISOMEM_NODE_SIZE=9)
 isomem_cmocka_test(api_overlaps SOURCES overlaps.c)
-target_compile_definitions(api_overlaps PRIVATE WITH_NETWORK=$<TARGET_EXISTS:plugin_ucx>)
 isomem_job_test(api_transfers SOURCES transfers.c sync.c memory.c PES 1 2 3 8 LABELS threads)
 isomem_job_test(api_threads SOURCES threads.c kernels.c PES 1 2 3 8 LABELS threads)
 foreach(program api_routines api_collectives api_transfers api_threads)

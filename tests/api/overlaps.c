@@ -19,8 +19,7 @@ static long a[1000];
 static void assert_refused(const char *scenario)
 {
     assert_reported(job_run(2, scenario, NULL), "overlap", "two buffers");
-    if (WITH_NETWORK)
-        assert_reported(job_run(2, scenario, WORDS("ISOMEM_NODE_SIZE=1")), "overlap");
+    assert_reported(job_run(2, scenario, WORDS("ISOMEM_NODE_SIZE=1")), "overlap");
 }
 
 OVERLAP(reduce, shmem_long_sum_reduce(WORLD, a + 1, a, 100))

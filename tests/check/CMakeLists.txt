@@ -71,10 +71,8 @@ foreach(program api_routines api_collectives api_transfers api_threads)
 endforeach()
 isomem_add_test(check_clean.threads LABELS threads
                 COMMAND oshrun -np 2 --check --trace /dev/null $<TARGET_FILE:api_threads>)
-if(TARGET plugin_ucx)
-  isomem_add_test(check_clean.machines COMMAND oshrun -np 4 --check $<TARGET_FILE:api_transfers>
-                  ENVIRONMENT ISOMEM_NODE_SIZE=2)
-endif()
+isomem_add_test(check_clean.machines COMMAND oshrun -np 4 --check $<TARGET_FILE:api_transfers>
+                ENVIRONMENT ISOMEM_NODE_SIZE=2)
 foreach(example moe matmul_allreduce work_queue notifywait tp_allreduce_udma udma_atomic_add
                 udma_demo udma_qp_demo)
   if(ISOMEM_EXAMPLES AND ISOMEM_ACLSHMEM)

@@ -15,8 +15,7 @@ target_link_libraries(sim_cuda PUBLIC Threads::Threads)
 
 isomem_cmocka_test(cuda_host SOURCES host.c)
 add_dependencies(cuda_host sim_cuda)
-target_compile_definitions(cuda_host PRIVATE SIM_PATH="${sim_path}"
-                           HAVE_NETWORK=$<TARGET_EXISTS:plugin_ucx>)
+target_compile_definitions(cuda_host PRIVATE SIM_PATH="${sim_path}")
 
 add_executable(cuda_logic logic.cpp)
 target_link_libraries(cuda_logic PRIVATE sim_cuda)

@@ -291,10 +291,6 @@ SCENARIO(machines)
 
 TEST(a_gpu_reaches_only_its_own_machine)
 {
-    if (!HAVE_NETWORK) {
-        print_message("built without UCX\n");
-        skip();
-    }
     assert_clean(job_run(4, "machines", SIM("ISOMEM_NODE_SIZE=2")));
     assert_reported(job_run(4, "machines", SIM("ISOMEM_NODE_SIZE=2", "ACROSS=1")),
                     "PE 3: shmemx_cuda_barrier: PE 0 is on another machine");

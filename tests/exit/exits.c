@@ -8,7 +8,7 @@
 #define TCP "ISOMEM_NODE_SIZE=1"
 #define ONE_MACHINE "ISOMEM_NODE_SIZE=0"
 
-static const char *const placements[] = {ONE_MACHINE, WITH_NETWORK ? TCP : ONE_MACHINE};
+static const char *const placements[] = {ONE_MACHINE, TCP};
 static long counter;
 
 static const char *read_and_remove(const char *path)

@@ -11,7 +11,6 @@ foreach(name misuse endings starts limits forks launcher builds)
   add_dependencies(job_${name} oshrun)
 endforeach()
 
-target_compile_definitions(job_misuse PRIVATE WITH_NETWORK=$<TARGET_EXISTS:plugin_ucx>)
 target_sources(job_launcher PRIVATE launcher_env.c launcher_hosts.c launcher_output.c launcher_memory.c)
 add_dependencies(job_launcher oshcc)
 target_compile_definitions(job_launcher PRIVATE WITH_HWLOC=$<BOOL:${HWLOC_FOUND}>)

@@ -204,7 +204,6 @@ static void assert_array_named(int npes, int node_size, const char *kind, const 
 
 LISTED_TEST(different_arrays_in_a_reduction_across_machines)
 {
-    SKIP_IF(!WITH_NETWORK, "this build has no UCX");
     assert_array_named(2, 1, "reduce", "dest");
     assert_array_named(3, 1, "scan", "source");
     assert_array_named(4, 2, "reduce", "source");

@@ -14,16 +14,17 @@ target_compile_definitions(fuzz_packet PRIVATE ROUNDS=20000)
 target_compile_definitions(fuzz_hub PRIVATE ROUNDS=500)
 isomem_cmocka_test(network_messages INTERNAL SOURCES messages.c)
 
-if(NOT TARGET plugin_ucx)
-  isomem_add_test(network COMMAND sh -c "echo 'skipped: built without UCX' && exit 77")
-  return()
-endif()
-
 add_library(network_scenarios OBJECT scenarios.c)
 target_link_libraries(network_scenarios PRIVATE test_support isomem)
-isomem_cmocka_test(network_loopback SOURCES loopback.c $<TARGET_OBJECTS:network_scenarios>)
+isomem_cmocka_test(network_loopback SOURCES loopback.c $<TARGET_OBJECTS:network_scenarios>
+                   LABELS threads)
 isomem_cmocka_test(network_hosts SOURCES hosts.c $<TARGET_OBJECTS:network_scenarios>)
-isomem_cmocka_test(network_waits SOURCES waits.c)
+isomem_cmocka_test(network_waits SOURCES waits.c LABELS threads)
+isomem_cmocka_test(network_wires SOURCES wires.c LABELS threads)
+target_link_libraries(network_wires PRIVATE job_common)
+foreach(name network_loopback network_hosts network_wires)
+  target_compile_definitions(${name} PRIVATE WITH_UCX=$<TARGET_EXISTS:plugin_ucx>)
+endforeach()
 
 # Without its fences, a correct test fails on the shuffled transport.
 isomem_add_test(network.a_missing_fence_is_noticed COMMAND oshrun -np 2 $<TARGET_FILE:api_transfers>

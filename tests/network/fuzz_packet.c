@@ -108,9 +108,9 @@ size_t fuzz_example(uint8_t *out, unsigned *seed)
     uint8_t *at = out;
     struct packet_header header = {.record = {0, 8, PACKET_REPLY, 0}, .message.bytes = 8};
     at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);
-    header.record.kind = PACKET_EAGER;
+    header.record.kind = PACKET_MESSAGE;
     at = add_packet(at, &header, PACKET_HEADER_MESSAGE + 4, filler, 8);
-    header.record.kind = PACKET_OFFER;
+    header.record.symaddr = 1; /* an offer */
     at = add_packet(at, &header, PACKET_HEADER_MESSAGE, filler, 0);
     header.record.kind = PACKET_DATA;
     at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);

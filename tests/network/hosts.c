@@ -61,9 +61,8 @@ static struct process *start_pe(int pe, const char *address, const char *scenari
 {
     char number[32];
     snprintf(number, sizeof number, "ISOMEM_PE=%d", pe);
-    return process_start(
-        ON(pe % 2, self_path(), scenario),
-        WORDS(number, "ISOMEM_NPES=4", address, KEY, "UCX_NET_DEVICES=cable", setting));
+    return process_start(ON(pe % 2, self_path(), scenario),
+                         WORDS(number, "ISOMEM_NPES=4", address, KEY, setting));
 }
 
 static void start_job(struct process *pes[PES], const char *address, const char *scenario,
@@ -75,17 +74,31 @@ static void start_job(struct process *pes[PES], const char *address, const char 
 
 #define IPV4 "ISOMEM_ADDRESS=tcp://192.0.2.1:7000"
 
-static void exchange_at(const char *address)
+static void exchange_with(const char *address, const char *setting)
 {
     struct process *pes[PES];
-    start_job(pes, address, "exchange", NULL);
+    start_job(pes, address, "exchange", setting);
     for (int pe = 0; pe < PES; pe++) {
         assert_clean(process_finish(pes[pe]));
         assert_contains(pes[pe]->out, "of 4 shares memory with 2");
     }
 }
 
+static void exchange_at(const char *address) { exchange_with(address, NULL); }
+
 TEST(two_hosts_of_two_pes_exchange) { exchange_at(IPV4); }
+
+/* One host gets a second interface, which leads nowhere. */
+TEST(a_named_interface_is_used)
+{
+    DO(1, "ip", "link", "add", "stub", "type", "veth", "peer", "name", "end");
+    DO(1, "ip", "address", "add", "198.51.100.1/24", "dev", "end");
+    DO(1, "ip", "link", "set", "stub", "up");
+    DO(1, "ip", "link", "set", "end", "up");
+    exchange_with(IPV4, "ISOMEM_NETWORK=tcp:cable");
+    if (WITH_UCX)
+        exchange_with(IPV4, "UCX_NET_DEVICES=cable");
+}
 
 TEST(they_meet_over_ipv6)
 {
@@ -205,6 +218,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         ON_HOSTS(two_hosts_of_two_pes_exchange),
+        ON_HOSTS(a_named_interface_is_used),
         ON_HOSTS(they_meet_over_ipv6),
         ON_HOSTS(a_unique_id_names_the_place_and_carries_the_key),
         ON_HOSTS(a_network_address_needs_a_key),

@@ -7,6 +7,15 @@
 #include <string.h>
 
 #define APART WORDS("ISOMEM_NODE_SIZE=1")
+#define THROUGH_UCX WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_NETWORK=ucx")
+
+static void need_ucx(void)
+{
+    if (!WITH_UCX) {
+        print_message("built without UCX\n");
+        skip();
+    }
+}
 
 TEST(machines_of_any_size_exchange)
 {
@@ -26,6 +35,13 @@ TEST(sixty_four_machines_pass_the_collectives)
 TEST(progress_needs_no_help) { assert_clean(job_run(2, "no_help", APART)); }
 TEST(an_idle_network_does_not_wake) { assert_clean(job_run(2, "idle", APART)); }
 
+TEST(ucx_needs_no_help_and_does_not_wake)
+{
+    need_ucx();
+    assert_clean(job_run(2, "no_help", THROUGH_UCX));
+    assert_clean(job_run(2, "idle", THROUGH_UCX));
+}
+
 TEST(a_sender_that_outruns_its_target_stays_small)
 {
     const struct process *job =
@@ -40,7 +56,10 @@ TEST(plugins_load_only_when_needed_and_leave_signals_alone)
     const struct process *job = job_run(2, "footprint", NULL);
     assert_clean(job);
     assert_string_equal(job->out, "");
-    assert_clean(job = job_run(2, "footprint", APART));
+    assert_clean(job = job_run(2, "footprint", WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_NETWORK=tcp")));
+    assert_string_equal(job->out, "");
+    need_ucx();
+    assert_clean(job = job_run(2, "footprint", THROUGH_UCX));
     assert_contains(job->out, "libucp");
     assert_null(strstr(job->out, "libpmix"));
 }
@@ -53,6 +72,7 @@ TEST(different_collectives_are_named)
 
 TEST(a_missing_transport_is_named)
 {
+    need_ucx();
     assert_reported(job_run(2, "exchange", WORDS("ISOMEM_NODE_SIZE=1", "UCX_TLS=none_such")),
                     "UCX does not start", "UCX_TLS");
 }
@@ -120,6 +140,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(sixty_four_machines_pass_the_collectives),
         cmocka_unit_test(progress_needs_no_help),
         cmocka_unit_test(an_idle_network_does_not_wake),
+        cmocka_unit_test(ucx_needs_no_help_and_does_not_wake),
         cmocka_unit_test(a_sender_that_outruns_its_target_stays_small),
         cmocka_unit_test(plugins_load_only_when_needed_and_leave_signals_alone),
         cmocka_unit_test(different_collectives_are_named),

@@ -1,5 +1,6 @@
 /* The packet transport's messages, between PEs of this one process. Their wire is a list from which
- * the test delivers packets in a random order, reading each body only then. */
+ * the test delivers packets in a random order, reading each body only then. As TCP does, it may ask
+ * for a body's destination some time before the body has arrived. */
 #include "transport/packets.h"
 
 #include "listed.h"
@@ -20,13 +21,15 @@ static struct {
 static struct flight {
     struct packets *from;
     struct wire_message message;
+    bool has_asked;
+    void *destination;
 } flights[1 << 16];
-static size_t flight_count;
+static size_t flight_count, bytes_in_place;
 
 static void wire_send(struct wire *wire, const struct wire_message *message)
 {
     assert_true(flight_count < COUNT_OF(flights));
-    flights[flight_count++] = (struct flight){(struct packets *)wire, *message};
+    flights[flight_count++] = (struct flight){.from = (struct packets *)wire, .message = *message};
 }
 
 static bool wire_progress(struct wire *wire) { return !wire; }
@@ -36,6 +39,8 @@ static void wire_close(struct wire *wire)
     for (size_t i = flight_count; i--;)
         if (flights[i].from == (struct packets *)wire)
             flights[i] = flights[--flight_count];
+        else if (pes[flights[i].message.pe].packets == (struct packets *)wire)
+            flights[i].destination = NULL;
 }
 
 static void open_all(void)
@@ -70,10 +75,20 @@ static bool deliver_one(void)
         return false;
     size_t i = draw(size_min(flight_count, 4));
     struct flight flight = flights[i];
+    struct wire_message *sent = &flight.message;
+    struct packets *target = pes[sent->pe].packets;
+    if (!flight.has_asked && sent->bytes && draw(2)) {
+        flights[i].has_asked = true;
+        flights[i].destination =
+            packets_destination(target, sent->header, sent->header_bytes, sent->bytes);
+        return true;
+    }
     memmove(flights + i, flights + i + 1, (--flight_count - i) * sizeof flight);
-    const struct wire_message *sent = &flight.message;
-    packets_on_received(pes[sent->pe].packets, sent->header, sent->header_bytes, sent->body,
-                        sent->bytes);
+    if (flight.destination) {
+        sent->body = memcpy(flight.destination, sent->body, sent->bytes);
+        bytes_in_place += sent->bytes;
+    }
+    packets_on_received(target, sent->header, sent->header_bytes, sent->body, sent->bytes);
     packets_on_sent(flight.from, sent->cookie);
     return true;
 }
@@ -155,6 +170,7 @@ LISTED_TEST(messages_of_any_size_meet_their_receives_in_order)
         assert_false(memcmp(it->buffer, pattern + i, it->bytes));
         free(it->buffer);
     }
+    assert_true(bytes_in_place > MIB);
     close_all();
 }
 
@@ -228,7 +244,7 @@ LISTED_TEST(a_cancelled_receive_leaves_the_message_to_the_next)
 /* The buffers are freed after the first failed call, so a sanitizer sees any later use. */
 LISTED_TEST(a_failure_ends_every_request_and_frees_every_buffer)
 {
-    for (int steps = 0; steps < 30; steps++) {
+    for (int steps = 0; steps < 50; steps++) {
         open_all();
         struct exchange it = {.buffer = malloc(3 * MIB), .send = {count_callback, .user = &it}};
         struct transport_request unmatched = {0}, theirs[2] = {0};
@@ -255,5 +271,74 @@ LISTED_TEST(a_failure_ends_every_request_and_frees_every_buffer)
         assert_int_equal(fetched, 0);
         close_all();
         free(sink);
+    }
+}
+
+/* The first receive is matched by a packet that has not all arrived, and the second meanwhile. */
+LISTED_TEST(a_failure_in_mid_packet_ends_each_request_once)
+{
+    open_all();
+    struct exchange first = {.receive = {count_callback, .user = &first}};
+    struct exchange second = {.receive = {count_callback, .user = &second}};
+    transport_send(pes[0].transport, 1, TAG(1), NULL, 0, pattern, MIB, &second.send);
+    deliver_all();
+    transport_receive(pes[1].transport, 0, TAG(0), pattern + MIB, MIB, &first.receive);
+    transport_send(pes[0].transport, 1, TAG(0), NULL, 0, pattern, MIB, &first.send);
+    const struct wire_message *sent = &flights[0].message;
+    assert_ptr_equal(
+        packets_destination(pes[1].packets, sent->header, sent->header_bytes, sent->bytes),
+        pattern + MIB);
+    transport_receive(pes[1].transport, 0, TAG(1), pattern + 2 * MIB, MIB, &second.receive);
+    pes[1].policy.status = -ESRCH;
+    transport_progress(pes[1].transport);
+    assert_true(first.callbacks == 1 && second.callbacks == 1);
+    close_all();
+}
+
+/* ---- When small puts leave ---- */
+
+/* Returns true if a packet has left for it. None is ever delivered. */
+static bool put_leaves(int pe)
+{
+    size_t before = flight_count;
+    transport_put(&pes[0].packets->context, pe, 0, pattern, 8, 0, "test");
+    return flight_count > before;
+}
+
+LISTED_TEST(a_flag_before_a_computation_leaves_at_once)
+{
+    open_all();
+    for (int round = 0; round < 40; round++) {
+        for (int i = 0; i < 50; i++)
+            put_leaves(1);
+        transport_fence(&pes[0].packets->context, 1, "test");
+        assert_true(put_leaves(1));
+        usleep(100);
+        assert_true(put_leaves(2));
+        usleep(100);
+    }
+    close_all();
+}
+
+LISTED_TEST(a_stream_of_puts_shares_packets)
+{
+    open_all();
+    size_t packets = 0;
+    for (int i = 0; i < 1000; i++)
+        packets += put_leaves(1);
+    assert_in_range(packets, 1, 50); /* more than the first few if this thread was preempted */
+    ;
+    close_all();
+}
+
+LISTED_TEST(a_put_is_held_where_no_pause_has_lately_followed)
+{
+    struct burst burst = {0};
+    for (int i = 0; i < 3 * BURST_PATIENCE; i++) {
+        assert_true(burst_is_candidate(&burst, 1, false));
+        assert_int_equal(burst_add_candidate(&burst, 1), i % (2 * BURST_PATIENCE) < BURST_PATIENCE);
+        burst.since = 1;
+        burst_learn(&burst, i == 2 * BURST_PATIENCE - 1 ? 1 + BURST_PAUSE : 2);
+        burst_end(&burst);
     }
 }

@@ -9,8 +9,7 @@ target_include_directories(faulty_perftest PRIVATE ${PROJECT_SOURCE_DIR}/cmd/per
 
 isomem_cmocka_test(perftest_runs SOURCES runs.c)
 target_compile_definitions(perftest_runs PRIVATE FAULTY="$<TARGET_FILE:faulty_perftest>"
-                           MANUAL="${PROJECT_SOURCE_DIR}/man/isomem_perftest.1"
-                           HAVE_NETWORK=$<TARGET_EXISTS:plugin_ucx>)
+                           MANUAL="${PROJECT_SOURCE_DIR}/man/isomem_perftest.1")
 add_dependencies(perftest_runs faulty_perftest isomem_perftest)
 
 # The system's Python comes first: it is the one that the matplotlib package serves.

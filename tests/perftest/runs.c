@@ -139,10 +139,6 @@ TEST(batches_and_queue_pairs_verify)
 
 TEST(rdma_goes_through_the_network)
 {
-    if (!HAVE_NETWORK) {
-        print_message("this build has no UCX\n");
-        skip();
-    }
     assert_verified(run("rdma -t all -e 10 --batch 7"), 5);
     assert_contains(contents("output/rdma_bw_get_float_0.csv"), HEADER "1024,");
 }

@@ -2,7 +2,6 @@ isomem_cmocka_test(process_descriptors SOURCES descriptors.c)
 isomem_cmocka_test(process_fork_handlers SOURCES fork_handlers.c)
 foreach(name process_descriptors process_fork_handlers)
   target_link_libraries(${name} PRIVATE job_common)
-  target_compile_definitions(${name} PRIVATE WITH_NETWORK=$<TARGET_EXISTS:plugin_ucx>)
   add_dependencies(${name} oshrun)
 endforeach()
 

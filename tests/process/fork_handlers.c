@@ -94,6 +94,5 @@ SCENARIO(children_of_a_network)
 
 LISTED_TEST(a_child_leaves_its_parents_connections_alone)
 {
-    SKIP_IF(!WITH_NETWORK, "built without UCX");
     assert_clean(job_run(2, "children_of_a_network", WORDS(NO_LEAK_CHECK, "ISOMEM_NODE_SIZE=1")));
 }

@@ -1,9 +1,6 @@
 if(ISOMEM_EXAMPLES)
   isomem_cmocka_test(workloads SOURCES workloads.c)
   add_dependencies(workloads oshcc oshrun moe matmul_allreduce work_queue)
-  if(TARGET plugin_ucx)
-    target_compile_definitions(workloads PRIVATE HAVE_NETWORK)
-  endif()
   if(NOT ISOMEM_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
     target_compile_definitions(workloads PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
                                CHECKED_PROGRAM="${CMAKE_CURRENT_BINARY_DIR}/checked")

@@ -96,16 +96,11 @@ LISTED_TEST(awkward_shapes_work_on_one_machine) { awkward_shapes(ONE_MACHINE); }
 
 LISTED_TEST(all_work_across_machines)
 {
-#ifdef HAVE_NETWORK
     awkward_shapes("ISOMEM_NODE_SIZE=2");
     succeeds(4, ROTATING "--rounds 1000", "ISOMEM_NODE_SIZE=1");
     succeeds(2, "moe --hidden 7168 --window 24 --rounds 2", "ISOMEM_NODE_SIZE=1");
     succeeds(3, "matmul_allreduce --columns 2048 --inner 4 --rounds 2", "ISOMEM_NODE_SIZE=1");
     succeeds(3, "work_queue --scale 16 --rounds 2", "ISOMEM_NODE_SIZE=1");
-#else
-    print_message("this build has no UCX\n");
-    skip();
-#endif
 }
 
 LISTED_TEST(puts_may_go_through_the_engine)

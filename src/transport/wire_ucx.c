@@ -31,8 +31,8 @@ static const char *const defaults[][2] = {
     {"UCX_NET_DEVICES", "lo"}, /* the last; only for a job on one machine */
 };
 
-int wire_open(const struct wire_plan *plan, const struct wire_operations **operations,
-              struct wire **wire)
+int wire_ucx_open(const struct wire_plan *plan, const struct wire_operations **operations,
+                  struct wire **wire)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     bool ours[COUNT_OF(defaults)] = {false};
@@ -52,7 +52,8 @@ int wire_open(const struct wire_plan *plan, const struct wire_operations **opera
     if (!*operations)
         return error_set(
             ENOTSUP,
-            "the network needs UCX, but %s; install UCX with its headers and build isomem again",
+            "the network needs UCX, but %s; install UCX with its headers and build isomem again, "
+            "or set ISOMEM_NETWORK=tcp",
             error_text());
     return *wire ? 0
                  : error_set(ENETDOWN, "UCX does not start: %s; check UCX_TLS and UCX_NET_DEVICES",

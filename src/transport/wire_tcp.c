@@ -1,0 +1,350 @@
+/* A connection is made on first use. It starts with a hello from the PE that made it, and then
+ * carries frames both ways. If two PEs connect to each other at once, the higher one moves to the
+ * lower one's connection, so that TCP's acknowledgements ride with data. */
+#include "transport/wire_tcp.h"
+
+#include "base/error.h"
+#include "base/system.h"
+#include "boot/address.h"
+#include "transport/network.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+/* This many arrivals in a row make a connection hot, which saves a tenth of a round trip
+ * (collbench: roundtrip_8). The others are then looked at in one poll of every so many. */
+#define STREAK_LEAST 12
+#define POLLS_PER_EPOLL 8
+/* Connections without a hello, beyond one for each PE. The oldest gives way. */
+#define STRANGERS_MOST 64
+
+/* ---- Connections ---- */
+
+static void require_ours(int descriptor, const char *what)
+{
+    if (system_descriptor_check(descriptor, what))
+        error_fatal("network", "%s", error_text());
+}
+
+static void require_own_socket(const struct connection *connection)
+{
+    require_ours(connection->socket, "connection to another machine");
+}
+
+static void require_own_epoll(const struct wire *wire)
+{
+    require_ours(wire->epoll, "set of network connections");
+}
+
+void tcp_check_ownership(struct connection *connection, int64_t age)
+{
+    int64_t now = clock_now();
+    if (now - connection->owned_at < age)
+        return;
+    if (UNLIKELY(!system_descriptor_has_our_mark(connection->socket)))
+        require_own_socket(connection);
+    connection->owned_at = now;
+}
+
+static int watch(const struct wire *wire, int operation, struct connection *connection)
+{
+    struct epoll_event event = {EPOLLIN | (connection->awaits_room ? EPOLLOUT : 0), {connection}};
+    return epoll_ctl(wire->epoll, operation, connection->socket, &event);
+}
+
+static void watch_anew(const struct wire *wire, struct connection *connection)
+{
+    require_own_epoll(wire);
+    require_own_socket(connection);
+    if (watch(wire, EPOLL_CTL_ADD, connection))
+        error_fatal("network", "cannot watch a connection: %s", strerror(errno));
+}
+
+static void end_streak(struct wire *wire)
+{
+    if (wire->is_hot)
+        watch_anew(wire, wire->latest);
+    wire->is_hot = false;
+    wire->streak = 0;
+}
+
+static void count_arrival(struct wire *wire, struct connection *connection)
+{
+    if (wire->latest != connection || connection->awaits_room)
+        end_streak(wire);
+    wire->latest = connection;
+    if (++wire->streak == STREAK_LEAST)
+        wire->is_hot = !watch(wire, EPOLL_CTL_DEL, connection);
+}
+
+void tcp_await_room(struct wire *wire, struct connection *connection, bool awaits)
+{
+    if (wire->latest == connection)
+        end_streak(wire);
+    connection->awaits_room = awaits;
+    watch(wire, EPOLL_CTL_MOD, connection);
+}
+
+/* The kernel probes an idle connection. Unsent data has no time limit, because a PE that is only
+ * stopped takes none either. */
+static void tune(const struct wire *wire, int socket)
+{
+    socket_tune(socket, wire->plan.link_timeout);
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){0}, sizeof(int));
+}
+
+static struct connection *connection_add(struct wire *wire, int socket, int pe)
+{
+    struct connection *connection = error_calloc(1, sizeof *connection, "network");
+    connection->socket = socket;
+    connection->pe = pe;
+    STAILQ_INIT(&connection->frames);
+    tune(wire, socket);
+    watch_anew(wire, connection);
+    TAILQ_INSERT_TAIL(pe < 0 ? &wire->strangers : &wire->known, connection, entry);
+    wire->stranger_count += pe < 0;
+    return connection;
+}
+
+void tcp_connection_close(struct wire *wire, struct connection *connection)
+{
+    while (!STAILQ_EMPTY(&connection->frames))
+        tcp_frame_end(wire, connection);
+    /* A child that is being forked may hold the socket, and so keep it in the epoll set. */
+    if (system_descriptor_is_ours(wire->epoll))
+        watch(wire, EPOLL_CTL_DEL, connection);
+    system_descriptor_close(connection->socket);
+    connection->socket = -1;
+    if (connection->owns_body)
+        free(connection->body);
+    if (wire->latest == connection) {
+        wire->latest = NULL;
+        wire->is_hot = false;
+    }
+    wire->stranger_count -= connection->pe < 0;
+    TAILQ_REMOVE(connection->pe < 0 ? &wire->strangers : &wire->known, connection, entry);
+    TAILQ_INSERT_TAIL(&wire->closed, connection, entry);
+}
+
+static void lose(struct wire *wire, int pe, const char *why)
+{
+    wire->routes[pe] = (struct route){.is_lost = true};
+    wire->plan.handlers->lost(wire->plan.user, pe, why);
+}
+
+void tcp_connection_fail(struct wire *wire, struct connection *connection, int error)
+{
+    int pe = connection->pe;
+    require_own_socket(connection);
+    if (error == EFAULT)
+        error_fatal("network",
+                    "a buffer of a transfer with PE %d cannot be accessed; check its size, and "
+                    "keep it until the transfer is complete",
+                    pe);
+    /* The other side may close a connection that we do not send on. */
+    if (pe >= 0 && (error || wire->routes[pe].connection == connection))
+        lose(wire, pe, error ? strerror(error) : "its connection has closed");
+    tcp_connection_close(wire, connection);
+}
+
+/* ---- Sending ---- */
+
+static void connect_to(struct wire *wire, int pe, const void *unaligned)
+{
+    struct tcp_address address;
+    memcpy(&address, unaligned, sizeof address);
+    int descriptor =
+        system_descriptor_own(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (descriptor < 0)
+        error_fatal("network", "cannot connect to PE %d: %s; raise ulimit -n", pe, strerror(errno));
+    if (connect(descriptor, (struct sockaddr *)&address.socket, sizeof address.socket) &&
+        errno != EINPROGRESS) {
+        lose(wire, pe, strerror(errno));
+        system_descriptor_close(descriptor);
+        return;
+    }
+    struct connection *connection = wire->routes[pe].connection =
+        connection_add(wire, descriptor, pe);
+    connection->hello = (struct hello){address.secret, (uint64_t)wire->plan.pe};
+    struct frame *frame = tcp_frame_add(connection);
+    *frame = (struct frame){.parts = {{&connection->hello, sizeof connection->hello}}};
+}
+
+static void tcp_send(struct wire *wire, const struct wire_message *message)
+{
+    struct route *route = &wire->routes[message->pe];
+    if (UNLIKELY(!route->connection && !route->is_lost))
+        connect_to(wire, message->pe, message->address);
+    struct connection *connection = route->connection;
+    if (UNLIKELY(!connection)) {
+        wire->plan.handlers->sent(wire->plan.user, message->cookie);
+        return;
+    }
+    struct frame *frame = tcp_frame_add(connection);
+    *frame = (struct frame){.prefix = {(uint32_t)message->header_bytes, (uint32_t)message->bytes},
+                            .parts = {{&frame->prefix, sizeof frame->prefix},
+                                      {(void *)message->header, message->header_bytes},
+                                      {(void *)message->body, message->bytes}},
+                            .cookie = message->cookie};
+    if (!message->more)
+        tcp_write(wire, connection);
+}
+
+/* ---- Receiving ---- */
+
+static void take_hello(struct wire *wire, struct connection *connection)
+{
+    const struct hello *hello = &connection->hello;
+    ssize_t got = recv(connection->socket, (char *)hello + connection->start_bytes,
+                       sizeof *hello - connection->start_bytes, MSG_DONTWAIT);
+    if (got < 0 ? errno == EAGAIN : got && (connection->start_bytes += (size_t)got) < sizeof *hello)
+        return;
+    if (got <= 0 || hello->secret != wire->address.secret ||
+        hello->pe >= (uint64_t)wire->plan.npes) {
+        tcp_connection_close(wire, connection);
+        return;
+    }
+    TAILQ_REMOVE(&wire->strangers, connection, entry);
+    TAILQ_INSERT_TAIL(&wire->known, connection, entry);
+    wire->stranger_count--;
+    connection->start_bytes = 0;
+    connection->pe = (int)hello->pe;
+    struct route *route = &wire->routes[connection->pe];
+    struct connection *own = route->connection;
+    if (route->is_lost || (own && connection->pe >= wire->plan.pe))
+        return;
+    route->connection = connection;
+    if (own) {
+        own->is_retired = true;
+        tcp_write(wire, own);
+    }
+}
+
+static void accept_all(struct wire *wire)
+{
+    require_ours(wire->listener, "socket for other machines' calls");
+    int descriptor;
+    while ((descriptor = socket_accept(wire->listener)) >= 0) {
+        if (wire->stranger_count >= wire->plan.npes + STRANGERS_MOST)
+            tcp_connection_close(wire, TAILQ_FIRST(&wire->strangers));
+        take_hello(wire, connection_add(wire, descriptor, -1));
+    }
+    if (descriptor == -EMFILE || descriptor == -ENFILE)
+        error_fatal("network", "cannot accept a connection: %s; raise ulimit -n",
+                    strerror(-descriptor));
+}
+
+/* ---- Progress ---- */
+
+static void free_closed(struct wire *wire)
+{
+    for (struct connection *at = TAILQ_FIRST(&wire->closed), *next; at; at = next) {
+        next = TAILQ_NEXT(at, entry);
+        free(at);
+    }
+    TAILQ_INIT(&wire->closed);
+}
+
+static void serve(struct wire *wire, struct connection *connection, uint32_t events)
+{
+    if (connection->socket >= 0 && connection->pe < 0)
+        take_hello(wire, connection);
+    if (connection->socket >= 0 && connection->pe >= 0 && events & ~EPOLLOUT &&
+        tcp_read(wire, connection) && connection->socket >= 0)
+        count_arrival(wire, connection);
+    if (connection->socket >= 0 && events & EPOLLOUT)
+        tcp_write(wire, connection);
+}
+
+static bool tcp_progress(struct wire *wire)
+{
+    bool moved = wire->is_hot && tcp_read(wire, wire->latest);
+    if (wire->is_hot && ++wire->polls % POLLS_PER_EPOLL)
+        return moved;
+    /* While there is time to spare, so that the next write need not ask. */
+    if (wire->is_hot && !moved)
+        tcp_check_ownership(wire->latest, OWNERSHIP_TRUSTED / 2);
+    struct epoll_event events[16];
+    int count = epoll_wait(wire->epoll, events, COUNT_OF(events), 0);
+    if (count < 0)
+        require_own_epoll(wire);
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr)
+            serve(wire, events[i].data.ptr, events[i].events);
+        else
+            accept_all(wire);
+    }
+    free_closed(wire);
+    return moved || count > 0;
+}
+
+static int tcp_arm(struct wire *wire)
+{
+    end_streak(wire);
+    return wire->epoll;
+}
+
+/* ---- Opening and closing ---- */
+
+static void tcp_close(struct wire *wire)
+{
+    while (!TAILQ_EMPTY(&wire->known))
+        tcp_connection_close(wire, TAILQ_FIRST(&wire->known));
+    while (!TAILQ_EMPTY(&wire->strangers))
+        tcp_connection_close(wire, TAILQ_FIRST(&wire->strangers));
+    free_closed(wire);
+    system_descriptor_close(wire->listener);
+    system_descriptor_close(wire->epoll);
+    free(wire->spare_body);
+    free(wire->routes);
+    free(wire);
+}
+
+static const void *tcp_own_address(const struct wire *wire, size_t *bytes)
+{
+    *bytes = sizeof wire->address;
+    return &wire->address;
+}
+
+static int tcp_listen(struct wire *wire)
+{
+    struct sockaddr_in *own = &wire->address.socket;
+    own->sin_family = AF_INET;
+    int status = network_address(wire->plan.interface, wire->plan.loopback, &own->sin_addr);
+    if (status)
+        return status;
+    struct sockaddr_storage where = {0};
+    memcpy(&where, own, sizeof *own);
+    if ((wire->listener = socket_listen(&where, sizeof *own)) < 0)
+        return error_set(-wire->listener, "cannot listen for other machines: %s",
+                         strerror(-wire->listener));
+    if (getsockname(wire->listener, (struct sockaddr *)own, &(socklen_t){sizeof *own}) ||
+        (wire->epoll = system_descriptor_own(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
+        epoll_ctl(wire->epoll, EPOLL_CTL_ADD, wire->listener,
+                  &(struct epoll_event){EPOLLIN, {NULL}}))
+        return error_set_errno("cannot listen for other machines");
+    return 0;
+}
+
+int wire_tcp_open(const struct wire_plan *plan, const struct wire_operations **operations,
+                  struct wire **opened)
+{
+    static const struct wire_operations tcp = {.close = tcp_close,
+                                               .address = tcp_own_address,
+                                               .send = tcp_send,
+                                               .progress = tcp_progress,
+                                               .arm = tcp_arm};
+    struct wire *wire = *opened = error_calloc(1, sizeof *wire, "init");
+    *operations = &tcp;
+    wire->plan = *plan;
+    wire->listener = wire->epoll = -1;
+    wire->routes = error_calloc((size_t)plan->npes, sizeof *wire->routes, "init");
+    TAILQ_INIT(&wire->known);
+    TAILQ_INIT(&wire->strangers);
+    TAILQ_INIT(&wire->closed);
+    system_random(&wire->address.secret, sizeof wire->address.secret);
+    return tcp_listen(wire);
+}

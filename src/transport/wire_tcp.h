@@ -1,0 +1,107 @@
+/* The wire as plain TCP sockets. Unlike UCX's, it receives a body straight into its destination,
+ * and polls a busy connection with one system call instead of two.
+ *
+ *   wire_tcp.c         makes, accepts, polls and closes connections
+ *   wire_tcp_stream.c  writes and reads the frames of one connection */
+#pragma once
+
+#include "base/clock.h"
+#include "base/platform.h"
+#include "transport/wire.h"
+
+#include <netinet/in.h>
+#include <sys/queue.h>
+
+/* A read takes this much beyond the body in progress. A frame that fits is handled in place. */
+#define READ_AHEAD (17 * KIB)
+
+/* The program may close a socket of ours. A write then fails, unless the program has meanwhile got
+ * the same number for a socket of its own, which takes hundreds of system calls. Asking before
+ * every write would cost a twentieth of a round trip, so an answer is trusted for this long. */
+#define OWNERSHIP_TRUSTED (20 * MICROSECOND)
+
+struct tcp_address {
+    struct sockaddr_in socket;
+    uint64_t secret;
+};
+
+struct hello {
+    uint64_t secret; /* the listener's */
+    uint64_t pe;
+};
+
+/* A frame is this, the header and the body. */
+struct prefix {
+    uint32_t header_bytes, bytes;
+};
+
+struct frame {
+    STAILQ_ENTRY(frame) entry;
+    struct prefix prefix;
+    struct iovec parts[3]; /* what is left to write */
+    void *cookie;          /* NULL for a hello */
+};
+
+struct connection {
+    TAILQ_ENTRY(connection) entry;
+    int socket;
+    int64_t owned_at; /* when the descriptor was last seen to be ours */
+    int pe;           /* negative until its hello has come */
+    struct hello hello;
+    STAILQ_HEAD(, frame) frames;
+    bool awaits_room; /* epoll reports when the socket can be written */
+    bool is_retired;  /* closes once its frames are written */
+
+    /* The start of a frame that has not arrived whole, up to the end of its header. */
+    char start[sizeof(struct prefix) + WIRE_HEADER_MAX];
+    size_t start_bytes;
+    char *body; /* NULL until the header is whole */
+    size_t body_bytes, body_filled;
+    bool owns_body;
+};
+
+TAILQ_HEAD(connections, connection);
+
+struct wire {
+    struct wire_plan plan;
+    struct tcp_address address;
+    int listener, epoll;
+    struct connections known, strangers;
+    struct connections closed; /* freed when no epoll event can name them */
+    int stranger_count;
+    struct route {
+        struct connection *connection; /* the one that we send on */
+        bool is_lost;
+    } * routes;
+    /* The connection of the latest arrivals, and how many it has had in a row. While it is hot, we
+     * read it at every poll, and epoll does not watch it. */
+    struct connection *latest;
+    unsigned streak, polls;
+    bool is_hot;
+    char *spare_body;
+    char buffer[sizeof(struct prefix) + WIRE_HEADER_MAX + READ_AHEAD];
+};
+
+/* Has epoll report when the socket can be written, or no longer. */
+void tcp_await_room(struct wire *wire, struct connection *connection, bool awaits);
+
+/* The connection's memory stays valid until the end of the next poll. */
+void tcp_connection_close(struct wire *wire, struct connection *connection);
+
+/* Closes it too. `error` is an errno, or 0 if the other side has closed it. */
+void tcp_connection_fail(struct wire *wire, struct connection *connection, int error);
+
+/* Ends the job if the program has closed the socket. Asks only if the last answer has this age. */
+void tcp_check_ownership(struct connection *connection, int64_t age);
+
+/* Queues a frame, which the caller fills in. */
+struct frame *tcp_frame_add(struct connection *connection);
+
+/* Frees the first frame, and reports it as sent. */
+void tcp_frame_end(struct wire *wire, struct connection *connection);
+
+/* Writes once. What is left goes out when epoll finds room, in turns with what we receive. */
+void tcp_write(struct wire *wire, struct connection *connection);
+
+/* Reads what has arrived, up to about one frame. Returns true if anything happened. */
+bool tcp_read(struct wire *wire, struct connection *connection);
