@@ -6,26 +6,58 @@ ALWAYS_INLINE bool is_in(const struct range *range, uintptr_t address)
     return address - range->start < range->bytes;
 }
 
+ALWAYS_INLINE bool run_extend(struct race_run *run, uintptr_t key, uintptr_t address, size_t bytes)
+{
+    if (UNLIKELY(run->key != key || address > run->end || address + bytes < run->start))
+        return false;
+    if (address + bytes > run->end)
+        run->end = address + bytes;
+    if (address < run->start)
+        run->start = address;
+    return true;
+}
+
+ALWAYS_INLINE void note_unfinished(uintptr_t address, size_t bytes, uintptr_t key)
+{
+    const struct range *span = &isomem_race_1.unfinished;
+    if (UNLIKELY(address + bytes - 1 - span->start < span->bytes + bytes - 1))
+        isomem_race_access_1(address, bytes, key);
+}
+
+/* A function of its own, so that the hooks need no stack frame. */
+__attribute__((noinline)) static void begin_private_run(uintptr_t address, size_t bytes,
+                                                        uintptr_t key)
+{
+    isomem_race_private_access_2(address, bytes, key);
+    note_unfinished(address, bytes, key);
+}
+
+ALWAYS_INLINE void note_private(uintptr_t address, size_t bytes, uintptr_t key)
+{
+    struct race_private_runs *table = isomem_race_private_runs_2;
+    struct race_run *run = table ? &table->runs[race_run_index(key)] : NULL;
+    if (run && !run_extend(run, key, address, bytes)) {
+        if (!table->is_full || !run->key) {
+            begin_private_run(address, bytes, key);
+            return;
+        }
+        *run = (struct race_run){key, address, address + bytes};
+    }
+    note_unfinished(address, bytes, key);
+}
+
 ALWAYS_INLINE void note(const void *pointer, size_t bytes, bool write, const void *return_address)
 {
     const struct isomem_race *race = &isomem_race_1;
     uintptr_t address = (uintptr_t)pointer, key = race_run_key(return_address, write);
-    if (is_in(&race->symmetric[0], address) || is_in(&race->symmetric[1], address) ||
-        is_in(&race->symmetric[2], address)) {
-        struct race_run *runs = isomem_race_runs_1, *run = runs ? &runs[race_run_index(key)] : NULL;
-        if (LIKELY(run && run->key == key && address <= run->end &&
-                   address + bytes >= run->start)) {
-            if (address + bytes > run->end)
-                run->end = address + bytes;
-            if (address < run->start)
-                run->start = address;
-            return;
-        }
-    } else if (LIKELY(address + bytes - 1 - race->unfinished.start >=
-                      race->unfinished.bytes + bytes - 1)) {
+    if (!is_in(&race->symmetric[0], address) && !is_in(&race->symmetric[1], address) &&
+        !is_in(&race->symmetric[2], address)) {
+        note_private(address, bytes, key);
         return;
     }
-    isomem_race_access_1(address, bytes, key);
+    struct race_run *runs = isomem_race_runs_1;
+    if (UNLIKELY(!runs || !run_extend(&runs[race_run_index(key)], key, address, bytes)))
+        isomem_race_access_1(address, bytes, key);
 }
 
 #define NOTE(pointer, bytes, write) note(pointer, bytes, write, __builtin_return_address(0))
@@ -55,7 +87,7 @@ void __tsan_vptr_update(const void *address, const void *value)
     NOTE(address, sizeof value, true);
 }
 
-void __tsan_init(void) { isomem_race_want_1(); }
+void __tsan_init(void) { isomem_race_want_2(); }
 
 /* Reports name lines, not stacks. */
 void __tsan_func_entry(const void *caller) { (void)caller; }
@@ -82,6 +114,12 @@ WRAP(memcmp, int, (const void *left, const void *right, size_t bytes))
     NOTE_RANGE(left, bytes, false);
     NOTE_RANGE(right, bytes, false);
     return REAL(memcmp)(left, right, bytes);
+}
+
+WRAP(munmap, int, (void *start, size_t bytes))
+{
+    isomem_race_forget_2(start, bytes);
+    return REAL(munmap)(start, bytes);
 }
 
 /* clang 15 and later call these instead. */

@@ -5,6 +5,7 @@
 struct region {
     void (*run)(void *);
     void *data;
+    unsigned sections; /* how many, if it is a region of sections */
     char start, end, barrier, ordered, copy;
 };
 
@@ -12,14 +13,57 @@ struct region {
 static const char tasks, critical, atomic;
 static _Thread_local struct region *current;
 
+/* libgomp gives each section to whichever thread asks first, so a quick thread may run them all and
+ * hide their races. Instead thread i starts with section i + 1, and libgomp deals only the rest. */
+static _Thread_local struct sections {
+    unsigned first; /* this thread's; 0 if it has none, or has run it */
+    unsigned dealt; /* by libgomp, and not yet run; or 0 */
+} sections;
+
+int omp_get_thread_num(void);
+int omp_get_num_threads(void);
+
+static void sections_begin(unsigned count, unsigned dealt)
+{
+    unsigned first = (unsigned)omp_get_thread_num() + 1;
+    sections = (struct sections){first <= count ? first : 0, dealt};
+}
+
+WRAP(GOMP_sections_next, unsigned, (void))
+{
+    unsigned next = sections.first;
+    sections.first = 0;
+    if (next)
+        return next;
+    next = sections.dealt;
+    sections.dealt = 0;
+    while (next <= (unsigned)omp_get_num_threads() && (next = REAL(GOMP_sections_next)())) {}
+    return next;
+}
+
+WRAP(GOMP_sections_start, unsigned, (unsigned count))
+{
+    sections_begin(count, REAL(GOMP_sections_start)(count));
+    return __wrap_GOMP_sections_next();
+}
+
+WRAP(GOMP_sections2_start, unsigned, (unsigned count, void *reductions, void *memory))
+{
+    sections_begin(count, REAL(GOMP_sections2_start)(count, reductions, memory));
+    return __wrap_GOMP_sections_next();
+}
+
 static void region_run(void *argument)
 {
     struct region *region = argument, *outer = current;
+    struct sections outer_sections = sections;
     current = region;
+    sections_begin(region->sections, 0);
     acquire(&region->start);
     region->run(region->data);
     release(&region->end);
     current = outer;
+    sections = outer_sections;
 }
 
 static void region_join(struct region *region)
@@ -40,7 +84,6 @@ static void region_join(struct region *region)
     }
 
 WRAP_PARALLEL(GOMP_parallel)
-WRAP_PARALLEL(GOMP_parallel_sections)
 WRAP_PARALLEL(GOMP_parallel_loop_static)
 WRAP_PARALLEL(GOMP_parallel_loop_dynamic)
 WRAP_PARALLEL(GOMP_parallel_loop_guided)
@@ -49,6 +92,15 @@ WRAP_PARALLEL(GOMP_parallel_loop_nonmonotonic_dynamic)
 WRAP_PARALLEL(GOMP_parallel_loop_nonmonotonic_guided)
 WRAP_PARALLEL(GOMP_parallel_loop_nonmonotonic_runtime)
 WRAP_PARALLEL(GOMP_parallel_loop_maybe_nonmonotonic_runtime)
+
+WRAP(GOMP_parallel_sections, void,
+     (void (*run)(void *), void *data, unsigned threads, unsigned count, unsigned flags))
+{
+    struct region region = {.run = run, .data = data, .sections = count};
+    release(&region.start);
+    REAL(GOMP_parallel_sections)(region_run, &region, threads, count, flags);
+    region_join(&region);
+}
 
 #define OF_REGION(member) (current ? &current->member : &tasks)
 

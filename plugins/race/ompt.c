@@ -14,6 +14,7 @@ enum event {
     MUTEX_RELEASED = 17,
     SYNC_REGION = 23,
     MUTEX_ACQUIRED = 27,
+    REDUCTION = 31,
 };
 enum { SCOPE_BEGIN = 1 };
 enum { SYNC_TASKWAIT = 5, SYNC_TASKGROUP = 6 };
@@ -72,6 +73,14 @@ static void sync_region(int kind, int endpoint, union data *region, union data *
     }
 }
 
+/* A thread combines others' private copies inside a barrier, after those have entered it. */
+static void reduction(int kind, int endpoint, union data *region, union data *task)
+{
+    (void)kind, (void)region;
+    if (task && task->value)
+        (endpoint == SCOPE_BEGIN ? acquire : release)(task->pointer + BARRIER);
+}
+
 static void task_create(void) { release(&tasks); }
 
 static void task_schedule(void)
@@ -80,19 +89,19 @@ static void task_schedule(void)
     acquire(&tasks);
 }
 
-/* The runtime tells of a release only afterwards, when the next owner may have been heard of. So
- * each owner also holds one of these until its release has been told. */
+/* The runtime reports a release only afterwards, perhaps after the next owner's acquire. So each
+ * owner also holds one of these until its release has been reported. */
 struct turn {
     uint64_t mutex;
     struct turn *next;
 };
 
 static struct turn *turns;
-static atomic_flag turns_latch = ATOMIC_FLAG_INIT;
+static atomic_flag turns_lock = ATOMIC_FLAG_INIT;
 
 static struct turn **turns_find(uint64_t mutex)
 {
-    while (atomic_flag_test_and_set(&turns_latch))
+    while (atomic_flag_test_and_set(&turns_lock))
         sched_yield();
     struct turn **at = &turns;
     while (*at && (*at)->mutex != mutex)
@@ -105,12 +114,12 @@ static void mutex_acquired(int kind, uint64_t mutex)
     (void)kind;
     struct turn **at;
     while (*(at = turns_find(mutex))) {
-        atomic_flag_clear(&turns_latch);
+        atomic_flag_clear(&turns_lock);
         sched_yield();
     }
     if ((*at = calloc(1, sizeof **at)))
         (*at)->mutex = mutex;
-    atomic_flag_clear(&turns_latch);
+    atomic_flag_clear(&turns_lock);
     acquire((const void *)mutex);
 }
 
@@ -120,7 +129,7 @@ static void mutex_released(int kind, uint64_t mutex)
     release((const void *)mutex);
     struct turn **at = turns_find(mutex), *turn = *at;
     *at = turn ? turn->next : NULL;
-    atomic_flag_clear(&turns_latch);
+    atomic_flag_clear(&turns_lock);
     free(turn);
 }
 
@@ -136,6 +145,7 @@ static int initialize(callback *(*lookup)(const char *name))
     set(TASK_SCHEDULE, task_schedule);
     set(IMPLICIT_TASK, (callback *)implicit_task);
     set(SYNC_REGION, (callback *)sync_region);
+    set(REDUCTION, (callback *)reduction);
     set(MUTEX_ACQUIRED, (callback *)mutex_acquired);
     set(MUTEX_RELEASED, (callback *)mutex_released);
     return 1;

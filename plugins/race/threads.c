@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -54,4 +55,44 @@ int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
     int status = (next ? next : NEXT(pthread_cond_wait))(cond, mutex);
     acquire(mutex);
     return status;
+}
+
+/* The allocator's locks are not seen, so the detector must forget who used a freed block. These
+ * two are weak, for a program that links an allocator statically. */
+static void forget_block(void *block)
+{
+    if (block && isomem_race_keeps_history_2)
+        isomem_race_forget_2(block, malloc_usable_size(block));
+}
+
+static void (*_Atomic next_free)(void *);
+static void *(*_Atomic next_realloc)(void *, size_t);
+
+__attribute__((constructor)) static void find_allocator(void)
+{
+    /* dlsym() may itself call free(), and that block is then leaked. */
+    static _Thread_local volatile bool finding;
+    if (finding)
+        return;
+    finding = true;
+    next_realloc = NEXT(realloc);
+    next_free = NEXT(free);
+    finding = false;
+}
+
+__attribute__((weak)) void free(void *ptr)
+{
+    if (!next_free)
+        find_allocator();
+    forget_block(ptr);
+    if (next_free)
+        next_free(ptr);
+}
+
+__attribute__((weak)) void *realloc(void *ptr, size_t size)
+{
+    if (!next_realloc)
+        find_allocator();
+    forget_block(ptr);
+    return next_realloc(ptr, size);
 }

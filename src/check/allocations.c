@@ -27,11 +27,11 @@ struct allocations {
 };
 
 /* Moves on whenever an object ceases to be. */
-static _Atomic uint64_t era = 1;
+static _Atomic uint64_t generation = 1;
 
 static THREAD_LOCAL struct {
     const struct checker *checker;
-    uint64_t era;
+    uint64_t generation;
     struct range good[4];
     unsigned next;
 } recent;
@@ -57,7 +57,7 @@ void allocations_open(struct checker *checker)
 
 void allocations_close(struct checker *checker)
 {
-    era++;
+    generation++;
     if (checker->allocations)
         tdestroy(checker->allocations->tree, free);
     free(checker->allocations);
@@ -83,7 +83,7 @@ void allocations_remove(struct checker *checker, uint64_t symaddr, unsigned site
         block->freed = true;
         block->freed_at = site;
     }
-    era++;
+    generation++;
     pthread_mutex_unlock(&checker->allocations->lock);
 }
 
@@ -151,8 +151,8 @@ struct phrase allocations_name(struct checker *checker, uint64_t symaddr)
 void allocations_check(struct checker *checker, uint64_t symaddr, size_t bytes, const char *role,
                        int pe, unsigned site)
 {
-    if (recent.checker != checker || recent.era != era)
-        recent = (__typeof__(recent)){.checker = checker, .era = era};
+    if (recent.checker != checker || recent.generation != generation)
+        recent = (__typeof__(recent)){.checker = checker, .generation = generation};
     for (size_t i = 0; i < COUNT_OF(recent.good); i++)
         if (range_holds(recent.good[i], symaddr, bytes))
             return;

@@ -9,14 +9,13 @@ static unsigned any_of_same_size(unsigned type)
     return type >= ANY_4 ? type : type < ELEMENT_LONG ? ANY_4 : ANY_8;
 }
 
-unsigned atomic_type_of(const struct operation *operation, bool shared_domain)
+unsigned atomic_type_of(const struct rma_op *op, bool shared_domain)
 {
     unsigned domain = shared_domain ? SHARED_DOMAIN : 0;
-    if (operation->is_signal)
-        return domain | ELEMENT_ULONG |
-               (operation->update.kind == ATOMIC_ADD ? SIGNAL_ADD : SIGNAL_SET);
-    unsigned named = operation->type;
-    return domain | (named ? named : operation->update.bytes == sizeof(uint32_t) ? ANY_4 : ANY_8);
+    if (op->is_signal)
+        return domain | ELEMENT_ULONG | (op->update.kind == ATOMIC_ADD ? SIGNAL_ADD : SIGNAL_SET);
+    unsigned named = op->type;
+    return domain | (named ? named : op->update.bytes == sizeof(uint32_t) ? ANY_4 : ANY_8);
 }
 
 const char *atomic_types_difference(unsigned a, unsigned b)

@@ -42,7 +42,7 @@ bool caller_module(uintptr_t address, char *path, size_t room, uintptr_t *bias)
     memset(path, 0, room);
     *bias = module.bias;
     if (module.name && !*module.name)
-        return readlink("/proc/self/exe", path, room - 1) > 0;
+        return readlink("/proc/thread-self/exe", path, room - 1) > 0;
     return module.name && snprintf(path, room, "%s", module.name) > 0;
 }
 

@@ -16,8 +16,8 @@
 
 #include <stdlib.h>
 
-#define COURIER_PERIOD (25 * MILLISECOND)
-#define LATCH_PATIENCE (100 * MILLISECOND)
+#define MONITOR_PERIOD (25 * MILLISECOND)
+#define SPINLOCK_TIMEOUT (100 * MILLISECOND)
 
 THREAD_LOCAL struct check_thread check_thread;
 
@@ -37,10 +37,10 @@ static bool any_instance_failed(void)
     return false;
 }
 
-void latch_take(_Atomic bool *latch)
+void spinlock_acquire(_Atomic bool *lock)
 {
-    for (int64_t deadline = 0; atomic_exchange_explicit(latch, true, memory_order_acquire);) {
-        deadline = deadline ?: clock_now() + LATCH_PATIENCE;
+    for (int64_t deadline = 0; atomic_exchange_explicit(lock, true, memory_order_acquire);) {
+        deadline = deadline ?: clock_now() + SPINLOCK_TIMEOUT;
         if (clock_now() > deadline && any_instance_failed())
             return;
         sched_yield();
@@ -72,7 +72,7 @@ static void install(struct checker *checker)
 {
     struct instance *instance = checker->instance;
     checker->ops = *instance->ops;
-    checker->ops.sleeping = hang_watch;
+    checker->ops.sleeping = hang_before_sleep;
     if (checker->mode) {
         wrapper_add_instance_ops(&checker->ops, checker->mode);
         wrapper_add_context_ops(&checker->ops);
@@ -98,7 +98,8 @@ int checker_open(struct instance *instance)
     for (int pe = 0; pe < checker->npes; pe++)
         if (checker->local_ranks[pe] >= 0)
             checker->pes[checker->local_ranks[pe]] = pe;
-    checker->courier_bells = space_take_control(checker->space, count * sizeof(struct doorbell));
+    checker->monitor_doorbells =
+        space_take_control(checker->space, count * sizeof(struct doorbell));
     site_open(checker);
     report_open(checker);
     hang_open(checker);
@@ -113,20 +114,20 @@ int checker_open(struct instance *instance)
     return checker->mode & CHECK_TRACE ? trace_open(checker) : 0;
 }
 
-/* Does what must happen even while the program stays out of the library. */
-static void *courier_run(void *argument)
+/* The monitor thread does what must happen even while the program makes no call. */
+static void *monitor_run(void *argument)
 {
     struct checker *checker = argument;
     struct wait_policy policy =
-        wait_policy_sleepy(&checker->courier_bells[checker->space->local_rank]);
-    policy.longest_sleep = COURIER_PERIOD;
+        wait_policy_sleepy(&checker->monitor_doorbells[checker->space->local_rank]);
+    policy.longest_sleep = MONITOR_PERIOD;
     struct wait wait = wait_begin(&policy, NULL);
-    struct deadlock_look look = {0};
+    struct deadlock_scan scan = {0};
     while (!checker->stopping) {
         if (checker->trace)
             trace_flush(checker);
         if (checker->delay)
-            deadlock_look(checker, &look, delay_deliver_due(checker));
+            deadlock_scan(checker, &scan, delay_deliver_due(checker));
         wait_step(&wait);
     }
     wait_end(&wait);
@@ -137,11 +138,12 @@ int checker_start(struct checker *checker)
 {
     if (!checker->mode)
         return 0;
-    race_start(checker);
     int status = checker->trace ? trace_start(checker) : 0;
     if (!status)
-        status = system_thread_start(&checker->courier, "isomem-check", courier_run, checker);
-    checker->has_courier = !status;
+        status = system_thread_start(&checker->monitor, "isomem-check", monitor_run, checker);
+    checker->has_monitor = !status;
+    /* This comes last, so that the detector does not take our thread for the program's. */
+    race_start(checker);
     return status;
 }
 
@@ -149,10 +151,10 @@ void checker_close(struct checker *checker)
 {
     if (!checker)
         return;
-    if (checker->has_courier) {
+    if (checker->has_monitor) {
         checker->stopping = true;
-        doorbell_ring_surely(&checker->courier_bells[checker->space->local_rank]);
-        pthread_join(checker->courier, NULL);
+        doorbell_ring_surely(&checker->monitor_doorbells[checker->space->local_rank]);
+        pthread_join(checker->monitor, NULL);
     }
     race_close(checker);
     trace_close(checker);

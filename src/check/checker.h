@@ -6,7 +6,7 @@
 
 #include <sys/queue.h>
 
-/* What a job does. All PEs must agree, as the board's size depends on it. */
+/* All PEs must agree on these, as the size of the control segment depends on them. */
 enum check_mode { CHECK_FAULTS = 1, CHECK_RACES = 2, CHECK_TRACE = 4 };
 
 struct checker {
@@ -15,7 +15,7 @@ struct checker {
     unsigned mode;
     struct space *space;
     const int *local_ranks; /* by PE; negative on other machines */
-    int *pes;               /* by rank */
+    int *pes;               /* by local rank */
     const struct settings *settings;
     struct instance_ops ops;
     struct sites *sites;
@@ -26,11 +26,11 @@ struct checker {
     struct usage *usage;
     struct trace *trace;
     pthread_mutex_t lock;
-    LIST_HEAD(, queue) queues;
-    unsigned queues_made;
-    struct doorbell *courier_bells; /* by rank */
-    pthread_t courier;
-    bool has_courier;
+    LIST_HEAD(, checked_context) contexts;
+    unsigned contexts_made;
+    struct doorbell *monitor_doorbells; /* by local rank */
+    pthread_t monitor;
+    bool has_monitor;
     _Atomic bool stopping;
 };
 
@@ -39,13 +39,13 @@ struct check_thread {
     unsigned number;   /* from 1, once check_thread_number() has been asked */
     unsigned launcher; /* in a kernel, the number of the thread that runs block 0 */
     int block;
-    uint64_t launch;         /* 0 in host code */
-    unsigned round;          /* of block_sync */
-    const void *launched_at; /* the return address of that launch */
-    uint64_t heard;          /* when it last learnt something of other threads; see usage.c */
-    struct queue *qp;        /* the last one that this block gave work */
+    uint64_t launch;            /* 0 in host code */
+    unsigned round;             /* of block_sync */
+    const void *launched_at;    /* the return address of that launch */
+    uint64_t synced_at;         /* when it last synchronized with another thread; see usage.c */
+    struct checked_context *qp; /* the last one that this block gave work */
     int qp_pe;
-    uint64_t polled; /* the place of its last blocking read */
+    uint64_t polled; /* the symmetric address of its last blocking read, plus one */
 };
 
 extern THREAD_LOCAL struct check_thread check_thread;
@@ -76,8 +76,8 @@ static inline bool checker_sees_all(const struct checker *checker)
 
 /* A lock for zeroed shared memory, held for a few instructions. Once an instance has failed, its
  * holder may be dead, and it is taken by force after a while. */
-void latch_take(_Atomic bool *latch);
-static inline void latch_give(_Atomic bool *latch)
+void spinlock_acquire(_Atomic bool *lock);
+static inline void spinlock_release(_Atomic bool *lock)
 {
-    atomic_store_explicit(latch, false, memory_order_release);
+    atomic_store_explicit(lock, false, memory_order_release);
 }

@@ -1,5 +1,6 @@
 /* Operations on a context, as the checker sees them. */
-#include "check/queue.h"
+#include "check/checked_context.h"
+#include "check/delay.h"
 #include "check/site.h"
 #include "check/trace.h"
 #include "check/usage.h"
@@ -10,100 +11,94 @@
 #include <isomem/fast.h>
 #include <shmem.h>
 
-static void perform_transfer(struct context *context, const struct operation *operation,
-                             unsigned flags)
+static void perform_transfer(struct context *context, const struct rma_op *op, unsigned flags)
 {
-    const struct strides *shape = &operation->shape;
+    const struct strides *shape = &op->shape;
     if (shape->count > 1)
-        (operation->is_get ? rma_get_strided_direct
-                           : rma_put_strided_direct)(context, operation->dest, operation->source,
-                                                     shape, operation->context_pe, operation->call);
+        (op->is_get ? rma_get_strided_direct : rma_put_strided_direct)(
+            context, op->dest, op->source, shape, op->context_pe, op->call);
     else
-        (operation->is_get ? rma_get_direct : rma_put_direct)(
-            context, operation->dest, operation->source, shape->bytes, operation->context_pe, flags,
-            operation->call);
+        (op->is_get ? rma_get_direct : rma_put_direct)(context, op->dest, op->source, shape->bytes,
+                                                       op->context_pe, flags, op->call);
 }
 
-static void perform(void *context, const struct operation *operation)
+static void perform(void *context, const struct rma_op *op)
 {
-    unsigned flags = (operation->nonblocking ? RMA_NBI : 0) |
-                     (operation->ordered ? RMA_ORDERED : 0) | (operation->more ? RMA_MORE : 0);
-    /* For the fences that it has been held across. */
+    unsigned flags = (op->nonblocking ? RMA_NBI : 0) | (op->ordered ? RMA_ORDERED : 0) |
+                     (op->more ? RMA_MORE : 0);
+    /* The program may have called a fence while the operation was held back. */
     isomem_fence_stores();
     struct transport_context *network = ((struct context *)context)->network;
     if (network)
-        transport_fence(network, TRANSPORT_ALL_PES, operation->call);
-    if (operation->is_signal)
-        rma_put_signal_direct(context, operation->dest, operation->source, operation->shape.bytes,
-                              &(struct signal){(uint64_t *)operation->word, operation->update.value,
-                                               operation->update.kind == ATOMIC_ADD},
-                              operation->context_pe, flags, operation->call);
-    else if (operation->word)
-        rma_atomic_direct(context, operation->word, &operation->update, operation->fetched,
-                          operation->context_pe, flags, operation->call);
+        transport_fence(network, TRANSPORT_ALL_PES, op->call);
+    if (op->is_signal)
+        rma_put_signal_direct(
+            context, op->dest, op->source, op->shape.bytes,
+            &(struct signal){(uint64_t *)op->word, op->update.value, op->update.kind == ATOMIC_ADD},
+            op->context_pe, flags, op->call);
+    else if (op->word)
+        rma_atomic_direct(context, op->word, &op->update, op->fetched, op->context_pe, flags,
+                          op->call);
     else
-        perform_transfer(context, operation, flags);
+        perform_transfer(context, op, flags);
 }
 
-static struct operation operation_begin(const struct context *context, int pe, unsigned flags,
-                                        const char *call)
+static struct rma_op op_begin(const struct context *context, int pe, unsigned flags,
+                              const char *call)
 {
     int job_pe = context_pe(context, pe, call);
-    return (struct operation){.call = call,
-                              .pe = job_pe,
-                              .context_pe = pe,
-                              .nonblocking = flags & RMA_NBI,
-                              .ordered = flags & RMA_ORDERED,
-                              .more = flags & RMA_MORE,
-                              .reachable = context->local_ranks[job_pe] >= 0};
+    return (struct rma_op){.call = call,
+                           .pe = job_pe,
+                           .context_pe = pe,
+                           .nonblocking = flags & RMA_NBI,
+                           .ordered = flags & RMA_ORDERED,
+                           .more = flags & RMA_MORE,
+                           .reachable = context->local_ranks[job_pe] >= 0};
 }
 
-static void operation_add_transfer(struct operation *operation, const struct context *context,
-                                   bool is_get, void *dest, const void *source,
-                                   struct strides shape)
+static void op_add_transfer(struct rma_op *op, const struct context *context, bool is_get,
+                            void *dest, const void *source, struct strides shape)
 {
-    operation->is_get = is_get;
-    operation->dest = dest;
-    operation->source = source;
-    operation->shape = shape;
-    size_t extent = operation_extent(operation, true);
+    op->is_get = is_get;
+    op->dest = dest;
+    op->source = source;
+    op->shape = shape;
+    size_t extent = op_extent(op, true);
     const void *remote = is_get ? source : dest, *local = is_get ? dest : source;
     if (range_holds(context->instance->space.segments[SEGMENT_GPU].range, (uintptr_t)local, 1))
-        error_fatal(operation->call, "%s %p " SPACE_ON_GPU, is_get ? "dest" : "source", local);
-    operation->symaddr = space_symaddr(&context->instance->space, remote, extent);
-    if (operation->symaddr != SYMADDR_NONE || !is_get ||
-        !globals_hold_constant((uintptr_t)remote, extent))
-        operation->mapped = context_target(context, remote, extent, operation->context_pe,
-                                           is_get ? "source" : "dest", operation->call)
-                                .mapped;
+        error_fatal(op->call, "%s %p " SPACE_ON_GPU, is_get ? "dest" : "source", local);
+    op->symaddr = space_symaddr(&context->instance->space, remote, extent);
+    if (op->symaddr != SYMADDR_NONE || !is_get || !globals_hold_constant((uintptr_t)remote, extent))
+        op->mapped = context_target(context, remote, extent, op->context_pe,
+                                    is_get ? "source" : "dest", op->call)
+                         .mapped;
 }
 
-static void operation_add_update(struct operation *operation, const struct context *context,
-                                 const void *word, struct atomic_op update, const char *role)
+static void op_add_update(struct rma_op *op, const struct context *context, const void *word,
+                          struct atomic_op update, const char *role)
 {
-    operation->word = word;
-    operation->update = update;
-    operation->word_symaddr =
-        context_target(context, word, update.bytes, operation->context_pe, role, operation->call)
-            .symaddr;
+    op->word = word;
+    op->update = update;
+    op->word_symaddr =
+        context_target(context, word, update.bytes, op->context_pe, role, op->call).symaddr;
 }
 
-static int operation_issue(struct context *context, struct operation *operation)
+static int op_issue(struct context *context, struct rma_op *op)
 {
-    struct checked_call checked = checked_call_begin(context->instance, operation->call);
-    operation->site = checked.site;
-    /* The core has the words for a null pointer, and knows what to do after a failure. */
-    if (instance_status(context->instance) ||
-        (operation->shape.count && !operation_local(operation)))
-        perform(context, operation);
+    struct checked_call checked = checked_call_enter(context->instance, op->call);
+    if (op_returns_complete(op))
+        delay_deliver_awaited(checked.checker);
+    op->site = checked.site;
+    /* The core reports a null pointer, and returns at once on a failed instance. */
+    if (instance_status(context->instance) || (op->shape.count && !op_local(op)))
+        perform(context, op);
     else
-        queue_issue(context->tool, operation);
-    size_t bytes = operation->shape.bytes * operation->shape.count + operation->update.bytes;
-    bool fetches = operation->word && operation->update.kind == ATOMIC_FETCH;
+        checked_context_issue(context->tool, op);
+    size_t bytes = op->shape.bytes * op->shape.count + op->update.bytes;
+    bool fetches = op->word && op->update.kind == ATOMIC_FETCH;
     if (checked.checker->trace)
-        trace_add(checked.checker,
-                  &(struct trace_event){operation->call, "operation", checked.start, operation->pe,
-                                        bytes, operation->is_get || fetches});
+        trace_add(checked.checker, &(struct trace_event){op->call, "operation", checked.start,
+                                                         op->pe, bytes, op->is_get || fetches});
     return instance_status(context->instance);
 }
 
@@ -116,9 +111,9 @@ static int transfer(struct context *context, bool is_get, void *dest, const void
         size_t bytes = size_multiply(shape.bytes, shape.count);
         shape = (struct strides){bytes, 1, bytes, bytes};
     }
-    struct operation operation = operation_begin(context, pe, flags, call);
-    operation_add_transfer(&operation, context, is_get, dest, source, shape);
-    return operation_issue(context, &operation);
+    struct rma_op op = op_begin(context, pe, flags, call);
+    op_add_transfer(&op, context, is_get, dest, source, shape);
+    return op_issue(context, &op);
 }
 
 static int checked_put(struct context *context, void *dest, const void *source, size_t bytes,
@@ -150,45 +145,44 @@ static int checked_get_strided(struct context *context, void *dest, const void *
 static int checked_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
                               const struct signal *signal, int pe, unsigned flags, const char *call)
 {
-    struct operation operation = operation_begin(context, pe, flags, call);
-    operation.is_signal = true;
-    operation_add_update(&operation, context, signal->word, signal_update(signal), "the signal");
+    struct rma_op op = op_begin(context, pe, flags, call);
+    op.is_signal = true;
+    op_add_update(&op, context, signal->word, signal_update(signal), "the signal");
     if (bytes)
-        operation_add_transfer(&operation, context, false, dest, source,
-                               (struct strides){bytes, 1, bytes, bytes});
-    return operation_issue(context, &operation);
+        op_add_transfer(&op, context, false, dest, source,
+                        (struct strides){bytes, 1, bytes, bytes});
+    return op_issue(context, &op);
 }
 
-static int checked_atomic(struct context *context, const void *word, const struct atomic_op *op,
+static int checked_atomic(struct context *context, const void *word, const struct atomic_op *update,
                           void *fetched, int pe, unsigned flags, const char *call)
 {
-    struct operation operation = operation_begin(context, pe, flags, call);
-    operation_add_update(&operation, context, word, *op,
-                         op->kind == ATOMIC_FETCH ? "source" : "dest");
-    operation.type = rma_type_in_flags(flags);
-    operation.fetched = fetched;
-    return operation_issue(context, &operation);
+    struct rma_op op = op_begin(context, pe, flags, call);
+    op_add_update(&op, context, word, *update, update->kind == ATOMIC_FETCH ? "source" : "dest");
+    op.type = rma_type_in_flags(flags);
+    op.fetched = fetched;
+    return op_issue(context, &op);
 }
 
 static int checked_fence(struct context *context, const char *call)
 {
-    struct checked_call checked = checked_call_begin(context->instance, call);
+    struct checked_call checked = checked_call_enter(context->instance, call);
     int status = context_fence_direct(context, call);
-    queue_fence(context->tool, checked.site);
+    checked_context_fence(context->tool, checked.site);
     checked_call_end(&checked, "order");
     return status;
 }
 
 static int checked_submit(struct context *context, const char *call)
 {
-    queue_submit(context->tool);
+    checked_context_submit(context->tool);
     return checked_fence(context, call);
 }
 
 static int checked_quiet(struct context *context, int job_pe, const char *call)
 {
-    struct checked_call checked = checked_call_begin(context->instance, call);
-    queue_quiet(context->tool, job_pe == TRANSPORT_ALL_PES ? QUEUE_ALL_PES : job_pe, checked.site);
+    struct checked_call checked = checked_call_enter(context->instance, call);
+    checked_context_quiet(context->tool, job_pe, checked.site);
     int status = context_quiet_direct(context, job_pe, call);
     checked_call_end(&checked, "order");
     return status;
@@ -197,7 +191,7 @@ static int checked_quiet(struct context *context, int job_pe, const char *call)
 static void checked_notify_record(struct notify *notify, struct context *context, const char *call)
 {
     struct checked_call checked = checked_call_begin(context->instance, call);
-    queue_notify(context->tool, notify, checked.site);
+    checked_context_notify(context->tool, notify, checked.site);
     checked_call_end(&checked, "order");
     notify_record_direct(notify, context, call);
 }
@@ -217,9 +211,13 @@ static void context_opened(struct context *context, const struct context_plan *p
     enum sharing sharing = plan->options & SHMEM_CTX_PRIVATE      ? SHARING_NONE
                            : plan->options & SHMEM_CTX_SERIALIZED ? SHARING_IN_TURNS
                                                                   : SHARING_FREE;
+    enum context_kind kind = plan->qp_kind != QP_NONE ? CONTEXT_QUEUE_PAIR
+                             : plan->has_handle       ? CONTEXT_CREATED
+                                                      : CONTEXT_DEFAULT;
     context->ops = &ops;
     context->tool =
-        queue_open(checker, &(struct queue_plan){context, perform, sharing, plan->shared_domain});
+        checked_context_open(checker, &(struct checked_context_plan){context, perform, sharing,
+                                                                     plan->shared_domain, kind});
     if (checker->usage && plan->qp_kind != QP_NONE)
         usage_name_qp(context->tool, plan->qp_kind == QP_UDMA, plan->qp_index);
 }
@@ -227,7 +225,7 @@ static void context_opened(struct context *context, const struct context_plan *p
 static void context_closing(struct context *context)
 {
     if (context->tool)
-        queue_close(context->tool);
+        checked_context_close(context->tool);
     context->tool = NULL;
     context->ops = &context_ops_direct;
 }

@@ -1,4 +1,4 @@
-/* Each PE looks at its own threads. If two looks find all of them in the same waits, none moved in
+/* Each PE scans its own threads. If two scans find all of them in the same waits, none moved in
  * between. When such spans of all PEs overlap, and every waiter has tested its condition again
  * within the overlap, nothing is left that could end a wait. */
 #include "check/deadlock.h"
@@ -26,7 +26,7 @@ static void thread_read(long thread, const char *file, char *text, size_t room)
     system_read_file(path, text, room);
 }
 
-/* One of ours that runs no code of the program's. */
+/* True for a thread of the library that never runs the program's code. */
 static bool thread_only_serves(long thread)
 {
     char name[32];
@@ -70,7 +70,7 @@ static struct hang_row *row_of(struct hang_pe *table, long thread)
     return NULL;
 }
 
-/* Sums up what the threads wait in, or returns 0 if one may move. Lowers `until` to the last time
+/* Hashes what the threads wait in, or returns 0 if one may move. Lowers `until` to the last time
  * that all are known to have been waiting. */
 static uint64_t threads_state(struct hang_pe *table, int64_t *until)
 {
@@ -83,7 +83,7 @@ static uint64_t threads_state(struct hang_pe *table, int64_t *until)
             continue;
         uint64_t facts[] = {(uint64_t)thread, row ? (uint64_t)row->since : thread_activity(thread)};
         state = row || thread_needs_another(thread) ? hash_add(state, facts, sizeof facts) | 1 : 0;
-        *until = row ? clock_earlier(*until, row->looked) : *until;
+        *until = row ? clock_earlier(*until, row->tested_at) : *until;
     }
     if (threads)
         closedir(threads);
@@ -101,7 +101,7 @@ static bool anyone_waits(const struct checker *checker)
 
 static bool all_are_stuck(const struct checker *checker)
 {
-    /* Ends before beginnings: a PE that moves in between then has a later beginning. */
+    /* The ends are read first. A PE that moves in between then shows a later beginning. */
     int64_t until = NEVER;
     for (int local_rank = 0; local_rank < checker->space->count; local_rank++)
         until = clock_earlier(until, checker->hangs->pes[local_rank].stuck_until);
@@ -111,18 +111,18 @@ static bool all_are_stuck(const struct checker *checker)
     return true;
 }
 
-void deadlock_look(struct checker *checker, struct deadlock_look *look, bool undelivered)
+void deadlock_scan(struct checker *checker, struct deadlock_scan *scan, bool undelivered)
 {
     int64_t until = clock_now();
-    if (!checker_sees_all(checker) || until < look->next)
+    if (!checker_sees_all(checker) || until < scan->next)
         return;
-    look->next = until + PERIOD;
+    scan->next = until + PERIOD;
     struct hang_pe *table = &checker->hangs->pes[checker->space->local_rank];
     uint64_t state = !undelivered && anyone_waits(checker) ? threads_state(table, &until) : 0;
-    if (!state || state != look->state)
+    if (!state || state != scan->state)
         table->stuck_since = state ? clock_now() : NEVER;
     table->stuck_until = until;
-    look->state = state;
+    scan->state = state;
     if (!state || !all_are_stuck(checker) || atomic_exchange(&checker->hangs->ending, true))
         return;
     hang_print(checker, "deadlock: every thread of every PE waits");

@@ -4,11 +4,11 @@
 #include "check/checker.h"
 
 /* Starts zeroed. */
-struct deadlock_look {
+struct deadlock_scan {
     int64_t next;
     uint64_t state;
 };
 
 /* Call it often. It ends the job once the deadlock is certain. `undelivered` says that operations
  * of this PE are still on their way. */
-void deadlock_look(struct checker *checker, struct deadlock_look *look, bool undelivered);
+void deadlock_scan(struct checker *checker, struct deadlock_scan *scan, bool undelivered);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "check/race.h"
 #include "check/report.h"
 
 #include <stdlib.h>
@@ -14,7 +15,13 @@
 #define HANDLED_MOST (64 * KIB)
 #define HELD_BYTES_MOST MIB
 #define LONGEST_HOLD (100 * MILLISECOND)
-/* Each site is held this often, and then one time in so many. */
+/* A put whose signal is awaited counts as timed out after this long. */
+#define AWAITED_HOLD MILLISECOND
+/* When a signal has overtaken another, the sender pauses so that the receiver acts on it. A site
+ * pauses only a few times, each twice as long as the last. */
+#define PAUSE MILLISECOND
+#define PAUSES_MOST 4
+/* A site's first operations are all held, and after so many, one in so many. */
 #define ALWAYS_HELD 64
 /* A site whose operations keep timing out is probably awaited in a way that we cannot see. */
 #define TIMEOUTS_MOST 3
@@ -22,13 +29,17 @@
 #define GRAIN 4
 
 struct delay {
-    _Atomic uint64_t *expected; /* on the board: a bit for every GRAIN bytes, wrapping round */
-    _Atomic uint8_t issued[SITES_MAX], timeouts[SITES_MAX];
+    _Atomic uint64_t
+        *expected; /* in the control segment: a bit for every GRAIN bytes, wrapping round */
+    _Atomic uint8_t issued[SITES_MAX], timeouts[SITES_MAX], pauses[SITES_MAX];
+    _Atomic bool holds_awaited;
 };
 
 struct held {
-    struct operation operation;
+    struct rma_op op;
     uint64_t fences; /* before it */
+    uint64_t number; /* its position among those being delivered, in the order of issue */
+    uint64_t signal; /* for race_set_held() */
     int64_t due;
     bool chosen;
     size_t copied;
@@ -58,33 +69,42 @@ static bool is_expected(const struct delay *delay, uint64_t symaddr)
 
 void delay_expect(struct checker *checker, uint64_t symaddr, size_t bytes)
 {
-    bool news = false;
+    bool is_new = false;
     for (uint64_t at = symaddr; at < symaddr + bytes; at += GRAIN) {
         if (is_expected(checker->delay, at))
             continue;
         uint64_t bit = expected_bit(at);
         checker->delay->expected[bit / 64] |= UINT64_C(1) << bit % 64;
-        news = true;
+        is_new = true;
     }
-    for (int local_rank = 0; news && local_rank < checker->space->count; local_rank++)
-        doorbell_ring_surely(&checker->courier_bells[local_rank]);
+    for (int local_rank = 0; is_new && local_rank < checker->space->count; local_rank++)
+        doorbell_ring_surely(&checker->monitor_doorbells[local_rank]);
 }
 
-static bool is_awaited(const struct delay *delay, const struct operation *operation)
+static bool is_awaited(const struct delay *delay, const struct rma_op *op)
 {
-    size_t bytes = operation->is_get ? 0 : operation_extent(operation, true);
+    size_t bytes = op->is_get ? 0 : op_extent(op, true);
     /* We cannot tell what another machine waits for. */
-    if (!operation->reachable)
-        return operation->word || (bytes && bytes <= sizeof(uint64_t));
-    if (operation->word && is_expected(delay, operation->word_symaddr))
+    if (!op->reachable)
+        return op->word || (bytes && bytes <= sizeof(uint64_t));
+    if (op->word && is_expected(delay, op->word_symaddr))
         return true;
-    return bytes && (is_expected(delay, operation->symaddr) ||
-                     is_expected(delay, operation->symaddr + bytes - 1));
+    return bytes &&
+           (is_expected(delay, op->symaddr) || is_expected(delay, op->symaddr + bytes - 1));
 }
 
-static uint64_t draw(struct queue *queue) { return random_next(&queue->random) >> 33; }
+/* A put whose signal adds. Several of them leave the same count in any order. */
+static bool is_counted_put(const struct rma_op *op)
+{
+    return op->is_signal && op->shape.count && op->update.kind == ATOMIC_ADD;
+}
 
-/* Other threads may be waiting for these words, so each changes at once. */
+static uint64_t random_draw(struct checked_context *context)
+{
+    return random_next(&context->random) >> 33;
+}
+
+/* Other threads may be waiting for these words, so each is stored atomically. */
 static void poison(char *start, size_t bytes)
 {
     char *end = start + size_min(bytes, HANDLED_MOST);
@@ -117,177 +137,226 @@ bool delay_is_poison(const void *word, size_t bytes, uint64_t seen)
 
 static bool source_changed(const struct held *held)
 {
-    const char *source = held->operation.source;
+    const char *source = held->op.source;
     size_t half = held->copied / 2, rest = held->copied - half;
     return memcmp(held->copy, source, half) != 0 ||
-           memcmp(held->copy + half, source + held->operation.shape.bytes - rest, rest) != 0;
+           memcmp(held->copy + half, source + held->op.shape.bytes - rest, rest) != 0;
 }
 
-static void held_perform(struct queue *queue, struct held *held)
+static void held_perform(struct checked_context *context, struct held *held)
 {
-    struct operation *operation = &held->operation;
+    struct rma_op *op = &held->op;
     /* After a failure the buffers are the program's again. */
-    bool failed = instance_status(queue->checker->instance);
-    if (!failed && held->copied && operation->nonblocking && source_changed(held) &&
-        !report_has_named(queue->checker, operation->site))
-        report_fault(queue->checker, operation->site,
+    bool failed = instance_status(context->checker->instance);
+    if (!failed && held->copied && op->nonblocking && source_changed(held) &&
+        !report_has_named(context->checker, op->site))
+        report_fault(context->checker, op->site,
                      "the source of this transfer to PE %d changed before it was complete; "
-                     "call quiet before reusing the buffer",
-                     operation->pe);
-    operation->nonblocking = operation->more = false;
+                     "call %s before reusing the buffer",
+                     op->pe, context->plan.kind == CONTEXT_CREATED ? "shmem_ctx_quiet" : "quiet");
+    op->nonblocking = op->more = false;
+    race_set_held(held->signal, false);
     if (!failed)
-        queue->plan.perform(queue->plan.context, operation);
-    queue->held_bytes -= held->copied;
+        context->plan.perform(context->plan.inner, op);
+    context->held_bytes -= held->copied;
     free(held);
 }
 
-static void choose_before(struct queue *queue, const struct operation *later, uint64_t fences)
+static void choose_before(struct checked_context *context, const struct rma_op *later,
+                          uint64_t fences)
 {
-    for (int i = 0; i < queue->held_count && queue->held[i]->fences < fences; i++) {
-        const struct operation *earlier = &queue->held[i]->operation;
-        queue->held[i]->chosen |= later->ordered || (earlier->pe == later->pe && !earlier->is_get);
+    for (int i = 0; i < context->held_count && context->held[i]->fences < fences; i++) {
+        const struct rma_op *earlier = &context->held[i]->op;
+        context->held[i]->chosen |=
+            later->ordered || (earlier->pe == later->pe && !earlier->is_get);
     }
 }
 
-/* Those between two fences go in a random order. */
-static void deliver_chosen(struct queue *queue)
+/* True if a counted put goes before an earlier one with the same signal word. */
+static bool overtakes_signal(struct held *const *chosen, int count, int which)
+{
+    const struct rma_op *op = &chosen[which]->op;
+    for (int i = which + 1; is_counted_put(op) && i < count; i++)
+        if (chosen[i]->number < chosen[which]->number && chosen[i]->op.pe == op->pe &&
+            chosen[i]->op.word == op->word)
+            return true;
+    return false;
+}
+
+static void perform_all(struct checked_context *context, struct held *const *chosen, int count)
+{
+    bool paused = false;
+    for (int i = 0; i < count; i++) {
+        _Atomic uint8_t *pauses = &context->checker->delay->pauses[chosen[i]->op.site];
+        bool pauses_now = !paused && *pauses < PAUSES_MOST && overtakes_signal(chosen, count, i);
+        held_perform(context, chosen[i]);
+        if (!pauses_now)
+            continue;
+        paused = true;
+        ++*pauses;
+        if (context->checker->instance->transport)
+            transport_push(context->checker->instance->transport);
+        struct timespec span = clock_timespec(PAUSE << (*pauses - 1) % PAUSES_MOST);
+        nanosleep(&span, NULL);
+    }
+}
+
+/* Operations between two fences go in a random order. A counted put never stays last, so that
+ * even two of them are reordered. */
+static void deliver_chosen(struct checked_context *context)
 {
     struct held *chosen[HELD_MOST];
     int count = 0, kept = 0, first = 0;
-    for (int i = queue->held_count - 1; i > 0; i--) {
-        if (queue->held[i]->chosen && queue->held[i]->operation.ordered) {
-            choose_before(queue, &queue->held[i]->operation, queue->held[i]->fences);
+    for (int i = context->held_count - 1; i > 0; i--) {
+        if (context->held[i]->chosen && context->held[i]->op.ordered) {
+            choose_before(context, &context->held[i]->op, context->held[i]->fences);
             break;
         }
     }
-    for (int i = 0; i < queue->held_count; i++) {
-        struct held *held = queue->held[i];
+    for (int i = 0; i < context->held_count; i++) {
+        struct held *held = context->held[i];
         if (!held->chosen) {
-            queue->held[kept++] = held;
+            context->held[kept++] = held;
             continue;
         }
         first = count && chosen[first]->fences == held->fences ? first : count;
-        int other = first + (int)(draw(queue) % (uint64_t)(count - first + 1));
+        int places = count - first + (count == first || !is_counted_put(&held->op));
+        int other = first + (int)(random_draw(context) % (uint64_t)places);
+        held->number = (uint64_t)count;
         chosen[count] = other == count ? held : chosen[other];
         chosen[other] = held;
         count++;
     }
-    queue->held_count = kept;
-    for (int i = 0; i < count; i++)
-        held_perform(queue, chosen[i]);
+    context->held_count = kept;
+    perform_all(context, chosen, count);
 }
 
-void delay_deliver(struct queue *queue, int pe)
+void delay_deliver(struct checked_context *context, int pe)
 {
-    for (int i = 0; i < queue->held_count; i++)
-        queue->held[i]->chosen = pe == QUEUE_ALL_PES || queue->held[i]->operation.pe == pe;
-    deliver_chosen(queue);
+    for (int i = 0; i < context->held_count; i++)
+        context->held[i]->chosen = pe == TRANSPORT_ALL_PES || context->held[i]->op.pe == pe;
+    deliver_chosen(context);
 }
 
-static bool should_hold(struct queue *queue, const struct operation *operation)
+static bool should_hold(struct checked_context *context, const struct rma_op *op)
 {
-    struct delay *delay = queue->checker->delay;
-    unsigned site = operation->site;
-    if (!queue->checker->settings->check_seed || operation_returns_complete(operation) ||
+    struct delay *delay = context->checker->delay;
+    unsigned site = op->site;
+    if (!context->checker->settings->check_seed || op_returns_complete(op) ||
         delay->timeouts[site] >= TIMEOUTS_MOST)
         return false;
     if (delay->issued[site] < ALWAYS_HELD)
         delay->issued[site]++;
-    else if (draw(queue) % ALWAYS_HELD)
+    else if (random_draw(context) % ALWAYS_HELD)
         return false;
-    return (operation->nonblocking || operation_extent(operation, false) <= HANDLED_MOST) &&
-           !is_awaited(delay, operation);
+    return (op->nonblocking || op_extent(op, false) <= HANDLED_MOST) &&
+           (is_counted_put(op) || !is_awaited(delay, op));
 }
 
-static void poison_destination(const struct checker *checker, const struct operation *operation)
+static void poison_destination(const struct checker *checker, const struct rma_op *op)
 {
-    if (operation->fetched)
-        poison_local(operation->fetched, operation->update.bytes);
+    if (op->fetched)
+        poison_local(op->fetched, op->update.bytes);
     /* Otherwise the bytes may still be needed: as the source, or by earlier work. */
-    if (operation->shape.count != 1 || operation->pe == checker->pe || operation->ordered)
+    if (op->shape.count != 1 || op->pe == checker->pe || op->ordered)
         return;
-    if (operation->is_get)
-        poison_local(operation->dest, operation->shape.bytes);
-    else if (operation->mapped && operation->shape.bytes >= POISON_FROM)
-        poison(operation->mapped, operation->shape.bytes);
+    if (op->is_get)
+        poison_local(op->dest, op->shape.bytes);
+    else if (op->mapped && op->shape.bytes >= POISON_FROM)
+        poison(op->mapped, op->shape.bytes);
 }
 
-static void hold(struct queue *queue, const struct operation *operation)
+static void hold(struct checked_context *context, const struct rma_op *op, uint64_t signal)
 {
-    size_t bytes = operation->is_get ? 0 : operation_extent(operation, false);
+    struct delay *delay = context->checker->delay;
+    size_t bytes = op->is_get ? 0 : op_extent(op, false);
     size_t copied = size_min(bytes, HANDLED_MOST), half = copied / 2;
-    if (queue->held_count == HELD_MOST || queue->held_bytes + copied > HELD_BYTES_MOST)
-        delay_deliver(queue, QUEUE_ALL_PES);
-    struct held *held = error_calloc(1, sizeof *held + copied, operation->call);
-    int64_t span = LONGEST_HOLD >> 2 * queue->checker->delay->timeouts[operation->site];
-    *held = (struct held){*operation, queue->fences, clock_now() + span, .copied = copied};
+    if (context->held_count == HELD_MOST || context->held_bytes + copied > HELD_BYTES_MOST)
+        delay_deliver(context, TRANSPORT_ALL_PES);
+    struct held *held = error_calloc(1, sizeof *held + copied, op->call);
+    bool awaited = is_awaited(delay, op);
+    int64_t span = awaited ? AWAITED_HOLD : LONGEST_HOLD >> 2 * delay->timeouts[op->site];
+    *held = (struct held){*op, context->fences, .signal = signal, .due = clock_now() + span,
+                          .copied = copied};
+    race_set_held(signal, true);
+    if (awaited)
+        delay->holds_awaited = true;
     if (copied) {
-        memcpy(held->copy, operation->source, half);
-        memcpy(held->copy + half, (const char *)operation->source + bytes - (copied - half),
+        memcpy(held->copy, op->source, half);
+        memcpy(held->copy + half, (const char *)op->source + bytes - (copied - half),
                copied - half);
     }
-    if (copied && !operation->nonblocking)
-        held->operation.source = held->copy;
-    poison_destination(queue->checker, operation);
-    queue->held[queue->held_count++] = held;
-    queue->held_bytes += copied;
+    if (copied && !op->nonblocking)
+        held->op.source = held->copy;
+    poison_destination(context->checker, op);
+    context->held[context->held_count++] = held;
+    context->held_bytes += copied;
 }
 
 /* A second read of one word, with nothing between, is a wait. */
-static void notice_polling(struct checker *checker, const struct operation *operation)
+static void notice_polling(struct checker *checker, const struct rma_op *op)
 {
-    uint64_t symaddr = operation->word ? operation->word_symaddr : operation->symaddr;
-    bool reads = operation_returns_complete(operation) && symaddr != SYMADDR_NONE &&
-                 operation->shape.bytes <= sizeof(uint64_t);
+    uint64_t symaddr = op->word ? op->word_symaddr : op->symaddr;
+    bool reads =
+        op_returns_complete(op) && symaddr != SYMADDR_NONE && op->shape.bytes <= sizeof(uint64_t);
     if (reads && check_thread.polled == symaddr + 1)
         delay_expect(checker, symaddr, 1);
     check_thread.polled = reads ? symaddr + 1 : 0;
 }
 
-bool delay_take(struct queue *queue, const struct operation *operation, bool may_hold)
+bool delay_take(struct checked_context *context, const struct rma_op *op, uint64_t signal,
+                bool may_hold)
 {
-    notice_polling(queue->checker, operation);
-    queue->fences += operation->ordered;
-    if (may_hold && should_hold(queue, operation)) {
-        hold(queue, operation);
+    notice_polling(context->checker, op);
+    context->fences += op->ordered;
+    if (may_hold && should_hold(context, op)) {
+        hold(context, op, signal);
         return true;
     }
-    if (queue->held_count && queue->held[0]->fences < queue->fences) {
-        choose_before(queue, operation, queue->fences);
-        deliver_chosen(queue);
+    if (context->held_count && context->held[0]->fences < context->fences) {
+        choose_before(context, op, context->fences);
+        deliver_chosen(context);
     }
     return false;
 }
 
-static void deliver_due(struct queue *queue, int64_t now)
+static void deliver_due(struct checked_context *context, int64_t now)
 {
-    struct delay *delay = queue->checker->delay;
-    unsigned blamed = SITES_MAX;
-    for (int i = 0; i < queue->held_count; i++) {
-        struct held *held = queue->held[i];
-        unsigned site = held->operation.site;
-        if (now < held->due && !is_awaited(delay, &held->operation))
+    struct delay *delay = context->checker->delay;
+    unsigned last_counted = SITES_MAX;
+    for (int i = 0; i < context->held_count; i++) {
+        struct held *held = context->held[i];
+        unsigned site = held->op.site;
+        if (now < held->due && !is_awaited(delay, &held->op))
             continue;
-        if (now >= held->due && site != blamed && delay->timeouts[site] < TIMEOUTS_MOST)
-            delay->timeouts[blamed = site]++;
+        if (now >= held->due && site != last_counted && delay->timeouts[site] < TIMEOUTS_MOST)
+            delay->timeouts[last_counted = site]++;
         held->chosen = true;
-        choose_before(queue, &held->operation, held->fences);
+        choose_before(context, &held->op, held->fences);
     }
-    deliver_chosen(queue);
+    deliver_chosen(context);
 }
 
-bool delay_deliver_due(struct checker *checker)
+static bool deliver_all_due(struct checker *checker, int64_t now)
 {
-    int64_t now = clock_now();
     bool remain = false;
-    struct queue *queue;
+    struct checked_context *context;
     pthread_mutex_lock(&checker->lock);
-    LIST_FOREACH (queue, &checker->queues, entry) {
-        pthread_mutex_lock(&queue->lock);
-        remain |= queue->held_count > 0;
-        deliver_due(queue, now);
-        pthread_mutex_unlock(&queue->lock);
+    LIST_FOREACH (context, &checker->contexts, entry) {
+        pthread_mutex_lock(&context->lock);
+        remain |= context->held_count > 0;
+        deliver_due(context, now);
+        pthread_mutex_unlock(&context->lock);
     }
     pthread_mutex_unlock(&checker->lock);
     return remain;
+}
+
+bool delay_deliver_due(struct checker *checker) { return deliver_all_due(checker, clock_now()); }
+
+void delay_deliver_awaited(struct checker *checker)
+{
+    if (checker->delay && checker->delay->holds_awaited &&
+        atomic_exchange(&checker->delay->holds_awaited, false))
+        deliver_all_due(checker, 0);
 }

@@ -1,28 +1,35 @@
-/* A thread gathers its loads and stores in runs, and brings them to the shadow only before its
- * clock changes. Races follow from clocks and not from timing, so the delay loses none. */
+/* A thread collects its loads and stores in runs, and enters them in the shadow only just before
+ * its clock changes. Races follow from clocks and not from timing, so this delay hides none. */
 #include "check/detector.h"
 
 #include "base/error.h"
 #include "base/process.h"
-#include "check/race_report.h"
+#include "check/private_memory.h"
 #include "check/site.h"
 
 #include <stdlib.h>
 
 #define CLOSED_RUNS 512
-/* From so many on, a new thread takes over an ended one's actor, and with it all that it knew. */
+/* Between two synchronizations a thread keeps only so many finished runs of private memory, and
+ * the latest run of each instruction. That bounds their cost in a loop of scattered accesses. */
+#define CLOSED_PRIVATE_RUNS 32
+/* After so many threads, a new one reuses an ended one's actor, and inherits its clock. */
 #define REUSE_FROM 128
 
 struct detector_control {
     pthread_mutex_t lock;
-    bool gave_up;
+    _Atomic bool gave_up;
 };
 
 struct thread {
     struct race_run runs[RACE_RUNS], closed[CLOSED_RUNS];
     uint8_t open[RACE_RUNS];
     size_t open_count, closed_count;
-    uint64_t era;
+    struct race_private_runs private_runs;
+    struct race_run private_closed[CLOSED_PRIVATE_RUNS];
+    uint8_t private_open[RACE_RUNS];
+    size_t private_open_count, private_closed_count;
+    uint64_t generation;
     struct actor actor;
     struct thread *next_ended;
 };
@@ -30,10 +37,11 @@ struct thread {
 struct detector detector;
 struct isomem_race isomem_race_1;
 THREAD_LOCAL struct race_run *isomem_race_runs_1;
+THREAD_LOCAL struct race_private_runs *isomem_race_private_runs_2;
 
-/* Taken before the board's lock, so that the board cannot go while a thread waits for that. */
-static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t era; /* counts the instances served */
+/* Taken before the shared lock, so that its memory is not unmapped while a thread waits for it. */
+static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t generation; /* counts the instances served */
 static struct thread *ended;
 static pthread_key_t thread_key;
 /* A signal handler's accesses may come while its thread is in here. */
@@ -44,8 +52,7 @@ static struct thread *thread_self(void) { return (struct thread *)isomem_race_ru
 size_t detector_control_bytes(int count, size_t heap_bytes)
 {
     return space_control_piece(sizeof(struct detector_control)) +
-           space_control_piece(order_control_bytes(count)) +
-           shadow_control_bytes(count, heap_bytes);
+           space_control_piece(hb_control_bytes(count)) + shadow_control_bytes(count, heap_bytes);
 }
 
 static void give_up(const char *reason)
@@ -55,9 +62,9 @@ static void give_up(const char *reason)
     detector.control->gave_up = true;
 }
 
-static bool enlist(struct actor *actor)
+static bool add_actor(struct actor *actor)
 {
-    if (order_enlist(&detector.shadow.order, actor))
+    if (hb_add_actor(&detector.shadow.hb, actor))
         return true;
     give_up("the job has over 2048 threads, blocks and notifying contexts");
     return false;
@@ -66,7 +73,7 @@ static bool enlist(struct actor *actor)
 struct actor *detector_make_actor(void)
 {
     struct actor *actor = error_calloc(1, sizeof *actor, "check");
-    if (enlist(actor))
+    if (add_actor(actor))
         return actor;
     free(actor);
     return NULL;
@@ -77,10 +84,34 @@ static void thread_end(void *argument)
     struct thread *thread = argument;
     isomem_race_release_1((const void *)pthread_self()); /* for whoever joins it */
     isomem_race_runs_1 = NULL;
-    pthread_mutex_lock(&gate);
+    isomem_race_private_runs_2 = NULL;
+    pthread_mutex_lock(&process_lock);
     thread->next_ended = ended;
     ended = thread;
-    pthread_mutex_unlock(&gate);
+    pthread_mutex_unlock(&process_lock);
+}
+
+static void thread_track_private(struct thread *thread)
+{
+    if (isomem_race_private_runs_2 || !isomem_race_keeps_history_2)
+        return;
+    isomem_race_private_runs_2 = &thread->private_runs;
+    /* Its stack may have been that of a thread that has ended. */
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes))
+        return;
+    void *stack;
+    size_t bytes;
+    if (!pthread_attr_getstack(&attributes, &stack, &bytes))
+        private_memory_forget((struct range){(uintptr_t)stack, bytes});
+    pthread_attr_destroy(&attributes);
+}
+
+void detector_expect_threads(void)
+{
+    if (detector.sees_private_memory)
+        private_memory_keep_history();
+    thread_track_private(thread_self());
 }
 
 /* The locks are held. */
@@ -95,21 +126,22 @@ static struct thread *thread_prepare(void)
         pthread_setspecific(thread_key, thread);
         isomem_race_runs_1 = thread->runs;
     }
-    if (thread->era != era) {
+    if (thread->generation != generation) {
         __builtin_memset(thread, 0, offsetof(struct thread, actor));
-        thread->era = enlist(&thread->actor) ? era : 0;
+        thread->generation = add_actor(&thread->actor) ? generation : 0;
     }
-    return thread->era ? thread : NULL;
+    thread_track_private(thread);
+    return thread->generation ? thread : NULL;
 }
 
 static void forget_in_child(void)
 {
-    gate = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    process_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     isomem_race_1 = (struct isomem_race){0};
     detector.checker = NULL;
 }
 
-static void watch_threads(void)
+static void register_handlers(void)
 {
     pthread_key_create(&thread_key, thread_end);
     process_on_fork(FORK_STATE, forget_in_child);
@@ -118,21 +150,22 @@ static void watch_threads(void)
 void detector_open(struct checker *checker)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_threads);
+    pthread_once(&once, register_handlers);
     struct space *space = checker->space;
     struct detector_control *control = space_take_control(space, sizeof *control);
-    struct order order = {space_take_control(space, order_control_bytes(space->count)),
-                          space->local_rank};
+    struct happens_before hb = {space_take_control(space, hb_control_bytes(space->count)),
+                                space->local_rank};
     struct shadow shadow;
-    shadow_open(&shadow, checker, order);
+    shadow_open(&shadow, checker, hb);
     if (space->local_rank == 0) {
         pthread_mutexattr_t shared;
         pthread_mutexattr_init(&shared);
         pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+        pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
         pthread_mutex_init(&control->lock, &shared);
         pthread_mutexattr_destroy(&shared);
     }
-    pthread_mutex_lock(&gate);
+    pthread_mutex_lock(&process_lock);
     if (detector.checker) {
         /* What orders the PEs may now pass through either instance. */
         give_up("the process has started a second instance");
@@ -140,16 +173,16 @@ void detector_open(struct checker *checker)
     } else {
         detector.control = control;
         detector.shadow = shadow;
-        detector.unfinished_count = 0;
-        era++;
+        private_memory_reset();
+        generation++;
     }
-    pthread_mutex_unlock(&gate);
+    pthread_mutex_unlock(&process_lock);
 }
 
 void detector_start(struct checker *checker)
 {
     const struct space *space = checker->space;
-    pthread_mutex_lock(&gate);
+    pthread_mutex_lock(&process_lock);
     if (detector.shadow.checker == checker) {
         detector.checker = checker;
         const struct segment *heap = &space->segments[SEGMENT_HEAP];
@@ -159,17 +192,17 @@ void detector_start(struct checker *checker)
                           globals->range,
                           {(uintptr_t)globals->window.start, globals->window.bytes}}};
     }
-    pthread_mutex_unlock(&gate);
+    pthread_mutex_unlock(&process_lock);
 }
 
 void detector_close(const struct checker *checker)
 {
-    pthread_mutex_lock(&gate);
+    pthread_mutex_lock(&process_lock);
     if (detector.shadow.checker == checker) {
         isomem_race_1 = (struct isomem_race){0};
         detector.checker = detector.shadow.checker = NULL;
     }
-    pthread_mutex_unlock(&gate);
+    pthread_mutex_unlock(&process_lock);
 }
 
 bool detector_locate(uintptr_t address, int *local_rank, uint64_t *symaddr)
@@ -186,96 +219,68 @@ bool detector_locate(uintptr_t address, int *local_rank, uint64_t *symaddr)
 
 uint64_t detector_key(const void *object)
 {
-    int local_rank = detector.shadow.order.local_rank;
+    int local_rank = detector.shadow.hb.local_rank;
     uint64_t symaddr;
     if (!detector_locate((uintptr_t)object, &local_rank, &symaddr))
         symaddr = (uintptr_t)object | UINT64_C(1) << 61;
     return (symaddr ^ (uint64_t)local_rank << 50) + 1;
 }
 
-struct toucher detector_toucher(const struct actor *actor, bool write, unsigned site)
+struct accessor detector_accessor(const struct actor *actor, bool write, unsigned site)
 {
-    struct access access = {actor->clock.ticks[actor->id], actor->id, .is_write = write,
-                            .by_library = true};
-    return (struct toucher){{access, site, 0}, .actor = actor};
+    struct access_bits bits = {actor->clock.ticks[actor->id], actor->id, .is_write = write,
+                               .by_library = true};
+    return (struct accessor){{bits, site, 0}, .actor = actor};
 }
 
-void detector_touch_symaddr(int local_rank, uint64_t symaddr, size_t bytes,
-                            const struct toucher *toucher)
+void detector_access_symaddr(int local_rank, uint64_t symaddr, size_t bytes,
+                             const struct accessor *accessor)
 {
-    if (!shadow_touch(&detector.shadow, local_rank, symaddr, bytes, toucher))
+    if (!shadow_access(&detector.shadow, local_rank, symaddr, bytes, accessor))
         give_up("their records have filled 4 GiB");
 }
 
-static void span_unfinished(void)
-{
-    uintptr_t start = UINTPTR_MAX, end = 0;
-    for (size_t i = 0; i < detector.unfinished_count; i++) {
-        struct range range = detector.unfinished[i].range;
-        start = size_min(start, range.start);
-        end = size_max(end, range.start + range.bytes);
-    }
-    isomem_race_1.unfinished = end ? (struct range){start, end - start} : (struct range){0};
-}
-
-void detector_finish_lane(const void *lane)
-{
-    size_t kept = 0, count = detector.unfinished_count;
-    for (size_t i = 0; i < count; i++)
-        if (detector.unfinished[i].lane != lane)
-            detector.unfinished[kept++] = detector.unfinished[i];
-    detector.unfinished_count = kept;
-    if (kept != count)
-        span_unfinished();
-}
-
-static bool clashes(const struct unfinished *buffer, uintptr_t address, size_t bytes, bool write)
-{
-    return address < buffer->range.start + buffer->range.bytes &&
-           buffer->range.start < address + bytes && (write || buffer->touch.access.is_write);
-}
-
-static void touch_private(uintptr_t address, size_t bytes, const struct toucher *toucher)
-{
-    const struct shadow *shadow = &detector.shadow;
-    for (size_t i = 0; i < detector.unfinished_count; i++) {
-        const struct unfinished *buffer = &detector.unfinished[i];
-        if (clashes(buffer, address, bytes, toucher->touch.access.is_write) &&
-            !order_knows(&shadow->order, toucher->actor,
-                         shadow_record_of(shadow, buffer->touch.access)))
-            race_report(shadow, shadow->order.local_rank, SYMADDR_NONE, &buffer->touch, toucher);
-    }
-    if (!toucher->touch.access.is_record)
-        return;
-    size_t slot = detector.unfinished_count < UNFINISHED_MOST
-                      ? detector.unfinished_count++
-                      : toucher->touch.access.when % UNFINISHED_MOST;
-    detector.unfinished[slot] =
-        (struct unfinished){{address, bytes}, toucher->touch, toucher->lane};
-    span_unfinished();
-}
-
-void detector_touch(uintptr_t address, size_t bytes, const struct toucher *toucher)
+void detector_access(uintptr_t address, size_t bytes, const struct accessor *accessor)
 {
     int local_rank;
     uint64_t symaddr;
     if (detector_locate(address, &local_rank, &symaddr))
-        detector_touch_symaddr(local_rank, symaddr, bytes, toucher);
+        detector_access_symaddr(local_rank, symaddr, bytes, accessor);
     else
-        touch_private(address, bytes, toucher);
+        private_memory_access(&detector.shadow, (struct range){address, bytes}, accessor);
 }
 
 static void run_note(const struct actor *actor, const struct race_run *run)
 {
-    bool write = run->key & 1;
-    struct toucher toucher = detector_toucher(
-        actor, write, site_at(detector.checker, run->key / 2, write ? "a store" : "a load"));
-    toucher.touch.access.by_library = false;
-    detector_touch(run->start, run->end - run->start, &toucher);
+    struct accessor accessor =
+        detector_accessor(actor, run->key & 1, site_of_instruction(detector.checker, run->key));
+    accessor.access.bits.by_library = false;
+    detector_access(run->start, run->end - run->start, &accessor);
+}
+
+static void private_run_note(const struct actor *actor, const struct race_run *run)
+{
+    if (run->end > run->start)
+        private_memory_note_run(&detector.shadow, actor,
+                                (struct range){run->start, run->end - run->start}, run->key);
+}
+
+static void thread_flush_private(struct thread *thread)
+{
+    for (size_t i = 0; i < thread->private_closed_count; i++)
+        private_run_note(&thread->actor, &thread->private_closed[i]);
+    for (size_t i = 0; i < thread->private_open_count; i++) {
+        struct race_run *run = &thread->private_runs.runs[thread->private_open[i]];
+        private_run_note(&thread->actor, run);
+        run->key = 0;
+    }
+    thread->private_open_count = thread->private_closed_count = 0;
+    thread->private_runs.is_full = false;
 }
 
 static void thread_flush(struct thread *thread)
 {
+    thread_flush_private(thread);
     for (size_t i = 0; i < thread->closed_count; i++)
         run_note(&thread->actor, &thread->closed[i]);
     for (size_t i = 0; i < thread->open_count; i++) {
@@ -290,9 +295,13 @@ struct actor *detector_enter(const struct checker *checker)
     if (!detector.checker || inside)
         return NULL;
     inside = true;
-    pthread_mutex_lock(&gate);
+    pthread_mutex_lock(&process_lock);
     if (detector.checker && (!checker || checker == detector.checker)) {
-        pthread_mutex_lock(&detector.control->lock);
+        if (pthread_mutex_lock(&detector.control->lock) == EOWNERDEAD) {
+            /* A PE died while it changed the tables, so they cannot be trusted. */
+            detector.control->gave_up = true;
+            pthread_mutex_consistent(&detector.control->lock);
+        }
         struct thread *thread = detector.control->gave_up ? NULL : thread_prepare();
         if (thread) {
             thread_flush(thread);
@@ -301,7 +310,7 @@ struct actor *detector_enter(const struct checker *checker)
         isomem_race_1 = (struct isomem_race){0};
         pthread_mutex_unlock(&detector.control->lock);
     }
-    pthread_mutex_unlock(&gate);
+    pthread_mutex_unlock(&process_lock);
     inside = false;
     return NULL;
 }
@@ -309,7 +318,7 @@ struct actor *detector_enter(const struct checker *checker)
 void detector_leave(void)
 {
     pthread_mutex_unlock(&detector.control->lock);
-    pthread_mutex_unlock(&gate);
+    pthread_mutex_unlock(&process_lock);
     inside = false;
 }
 
@@ -321,23 +330,16 @@ static bool is_symmetric(uintptr_t address)
     return false;
 }
 
-/* Looks without the lock. Our own operations cannot be missed, and a hit is confirmed. */
-static bool may_be_unfinished(uintptr_t address, size_t bytes, bool write)
-{
-    for (size_t i = 0; i < detector.unfinished_count; i++)
-        if (clashes(&detector.unfinished[i], address, bytes, write))
-            return true;
-    return false;
-}
-
 void isomem_race_access_1(uintptr_t address, size_t bytes, uintptr_t key)
 {
     struct thread *thread = thread_self();
     struct race_run run = {key, address, address + bytes};
     bool symmetric = is_symmetric(address);
-    if (inside || (!symmetric && !may_be_unfinished(address, bytes, key & 1)))
+    if (inside ||
+        (!symmetric && !private_memory_may_be_unfinished((struct range){address, bytes}, key & 1)))
         return;
-    if (symmetric && thread && thread->era == era && thread->closed_count < CLOSED_RUNS) {
+    if (symmetric && thread && thread->generation == generation &&
+        thread->closed_count < CLOSED_RUNS) {
         size_t index = race_run_index(key);
         inside = true;
         if (thread->runs[index].key)
@@ -353,4 +355,39 @@ void isomem_race_access_1(uintptr_t address, size_t bytes, uintptr_t key)
         run_note(actor, &run);
         detector_leave();
     }
+}
+
+void isomem_race_private_access_2(uintptr_t address, size_t bytes, uintptr_t key)
+{
+    if (inside)
+        return;
+    inside = true;
+    struct thread *thread = thread_self();
+    size_t index = race_run_index(key);
+    if (!thread->private_runs.runs[index].key)
+        thread->private_open[thread->private_open_count++] = (uint8_t)index;
+    else if (!thread->private_runs.is_full)
+        thread->private_closed[thread->private_closed_count++] = thread->private_runs.runs[index];
+    thread->private_runs.is_full = thread->private_closed_count == CLOSED_PRIVATE_RUNS;
+    thread->private_runs.runs[index] = (struct race_run){key, address, address + bytes};
+    inside = false;
+}
+
+static void run_forget(struct race_run *run, struct range range)
+{
+    if (run->start < range.start + range.bytes && range.start < run->end)
+        run->start = run->end = 0;
+}
+
+void isomem_race_forget_2(const void *start, size_t bytes)
+{
+    struct range range = {(uintptr_t)start, bytes};
+    if (!bytes || !isomem_race_keeps_history_2)
+        return;
+    private_memory_forget(range);
+    struct thread *thread = inside ? NULL : thread_self();
+    for (size_t i = 0; thread && i < thread->private_closed_count; i++)
+        run_forget(&thread->private_closed[i], range);
+    for (size_t i = 0; thread && i < thread->private_open_count; i++)
+        run_forget(&thread->private_runs.runs[thread->private_open[i]], range);
 }

@@ -5,21 +5,11 @@
 #include "check/hooks.h"
 #include "check/shadow.h"
 
-#define UNFINISHED_MOST 256
-
-/* A private buffer that an operation still has. */
-struct unfinished {
-    struct range range;
-    struct touch touch;
-    const void *lane;
-};
-
 struct detector {
     struct checker *_Atomic checker; /* NULL while it serves none */
     struct detector_control *control;
     struct shadow shadow;
-    struct unfinished unfinished[UNFINISHED_MOST];
-    size_t unfinished_count;
+    bool sees_private_memory; /* the program has version 2 of the hooks */
 };
 
 extern struct detector detector;
@@ -34,22 +24,22 @@ void detector_close(const struct checker *checker);
 struct actor *detector_enter(const struct checker *checker);
 void detector_leave(void);
 
-/* The rest need the lock. This one returns NULL, and gives up, if there are too many. */
+/* The rest need the lock. This one returns NULL, and stops the detector, if there are too many. */
 struct actor *detector_make_actor(void);
 
 /* An access to memory of this process, symmetric or not. */
-void detector_touch(uintptr_t address, size_t bytes, const struct toucher *toucher);
-void detector_touch_symaddr(int local_rank, uint64_t symaddr, size_t bytes,
-                            const struct toucher *toucher);
+void detector_access(uintptr_t address, size_t bytes, const struct accessor *accessor);
+void detector_access_symaddr(int local_rank, uint64_t symaddr, size_t bytes,
+                             const struct accessor *accessor);
 
 /* An access at the actor's present time. */
-struct toucher detector_toucher(const struct actor *actor, bool write, unsigned site);
+struct accessor detector_accessor(const struct actor *actor, bool write, unsigned site);
 
-/* The operations of this lane are complete. */
-void detector_finish_lane(const void *lane);
+/* The calling thread starts another, or synchronizes with one. */
+void detector_expect_threads(void);
 
 /* Where an address lies in some PE's symmetric memory. Returns false if it does not. */
 bool detector_locate(uintptr_t address, int *local_rank, uint64_t *symaddr);
 
-/* The name of a synchronising object, which all PEs that can reach it agree on. */
+/* The name of a synchronizing object, which all PEs that can reach it agree on. */
 uint64_t detector_key(const void *object);

@@ -25,10 +25,10 @@ void hang_open(struct checker *checker)
 
 bool hang_read(struct hang_row *row, struct hang_facts *facts)
 {
-    latch_take(&row->latch);
-    bool shown = row->since && row->looked >= row->since;
+    spinlock_acquire(&row->lock);
+    bool shown = row->since && row->tested_at >= row->since;
     *facts = row->facts;
-    latch_give(&row->latch);
+    spinlock_release(&row->lock);
     return shown;
 }
 
@@ -142,7 +142,7 @@ static struct hang_row *row_take(struct hang_pe *table, int64_t since)
         int64_t none = 0;
         if (!atomic_compare_exchange_strong(&table->rows[i].since, &none, since))
             continue;
-        table->rows[i].looked = 0;
+        table->rows[i].tested_at = 0;
         for (int used = table->used; used <= i;)
             atomic_compare_exchange_weak(&table->used, &used, i + 1);
         return &table->rows[i];
@@ -154,20 +154,20 @@ static void row_update(struct checker *checker, struct hang_row *row, const stru
                        int block, int64_t now)
 {
     struct hang_facts facts = row->facts;
-    if (!row->looked)
+    if (!row->tested_at)
         facts = (struct hang_facts){gettid(), block, wait->has_deadline,
                                     .site = site_here(checker, wait->call)};
     const void *object =
         wait->describe ? wait->describe(wait->subject, facts.text, sizeof facts.text) : NULL;
     facts.symaddr = object ? space_symaddr(checker->space, object, 1) : SYMADDR_NONE;
-    latch_take(&row->latch);
+    spinlock_acquire(&row->lock);
     row->facts = facts;
-    row->looked = now;
-    latch_give(&row->latch);
+    row->tested_at = now;
+    spinlock_release(&row->lock);
 }
 
-/* A job that often waits long for good reasons hears of it ever more rarely. */
-static void hang_speak(struct checker *checker, const char *call, int64_t since, int64_t now)
+/* Each table doubles the timeout, for jobs that often wait long for good reasons. */
+static void hang_report(struct checker *checker, const char *call, int64_t since, int64_t now)
 {
     struct hang_control *control = checker->hangs;
     int64_t timeout = checker->settings->hang_timeout, printed_at = control->printed_at;
@@ -184,7 +184,7 @@ static void hang_speak(struct checker *checker, const char *call, int64_t since,
         error_fatal(call, "the wait is too long, and ISOMEM_HANG_ABORT ends the job");
 }
 
-void hang_watch(struct instance *instance, struct wait *wait, int64_t now)
+void hang_before_sleep(struct instance *instance, struct wait *wait, int64_t now)
 {
     struct checker *checker = checker_of(instance);
     int64_t timeout = checker->settings->hang_timeout;
@@ -200,5 +200,5 @@ void hang_watch(struct instance *instance, struct wait *wait, int64_t now)
     struct hang_row *row = CONTAINER_OF(wait->shown, struct hang_row, since);
     row_update(checker, row, wait, block_current ? block_current->index : -1, now);
     if (!wait->has_deadline && !instance_status(instance))
-        hang_speak(checker, wait->call, row->since, now);
+        hang_report(checker, wait->call, row->since, now);
 }

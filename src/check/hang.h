@@ -1,5 +1,5 @@
 /* The table of long waits. A thread enters it only after it has slept for a while, and from then on
- * says before each sleep what it is waiting for. There is one table for each machine. */
+ * updates its row before each sleep. There is one table for each machine. */
 #pragma once
 
 #include "check/checker.h"
@@ -9,9 +9,9 @@
 #define HANG_ROWS_PER_PE 1088 /* the largest kernel, and some threads */
 
 struct hang_row {
-    _Atomic int64_t since;  /* 0 if the row is free */
-    _Atomic int64_t looked; /* the wait had not ended by then; 0 until the row is filled in */
-    _Atomic bool latch;     /* guards the rest */
+    _Atomic int64_t since;     /* 0 if the row is free */
+    _Atomic int64_t tested_at; /* the wait had not ended by then; 0 until the row is filled in */
+    _Atomic bool lock;         /* guards the rest */
     struct hang_facts {
         pid_t thread;
         int block; /* negative in host code */
@@ -41,7 +41,7 @@ void hang_open(struct checker *checker);
 
 /* Runs before each sleep of a program's wait. Prints the table when the wait has lasted too long,
  * and ends the job then if the settings say so. */
-void hang_watch(struct instance *instance, struct wait *wait, int64_t now);
+void hang_before_sleep(struct instance *instance, struct wait *wait, int64_t now);
 
 /* Returns false if the row shows no wait. */
 bool hang_read(struct hang_row *row, struct hang_facts *facts);

@@ -1,5 +1,5 @@
 /* What the hooks that `oshcc --check` links into a program (plugins/race) ask of the library.
- * Compiled programs depend on it, so a change needs names with a new number. */
+ * Compiled programs depend on it, so a change needs names with a new version number. */
 #pragma once
 
 #include "memory/globals.h"
@@ -13,7 +13,7 @@ struct isomem_race {
 
 extern struct isomem_race isomem_race_1;
 
-/* The bytes that one instruction has gone through since its thread last met another. */
+/* Contiguous bytes that one instruction has accessed since its thread last synchronized. */
 struct race_run {
     uintptr_t key, start, end;
 };
@@ -23,11 +23,25 @@ struct race_run {
 /* Indexed by race_run_index(). NULL before the thread's first access. */
 extern THREAD_LOCAL struct race_run *isomem_race_runs_1;
 
-/* Before init: the program is instrumented. */
-void isomem_race_want_1(void);
+/* The same for private memory. NULL until the process has several threads. */
+struct race_private_runs {
+    struct race_run runs[RACE_RUNS];
+    bool is_full; /* a new run may overwrite an old one, as no more are kept */
+};
 
-/* For an access that no run takes. */
+extern THREAD_LOCAL struct race_private_runs *isomem_race_private_runs_2;
+extern bool isomem_race_keeps_history_2; /* of accesses to private memory */
+
+/* Before init: the program is instrumented. With version 2, it also reports private memory. */
+void isomem_race_want_1(void);
+void isomem_race_want_2(void);
+
+/* For an access that extends no run. The first also takes those within `unfinished`. */
 void isomem_race_access_1(uintptr_t address, size_t bytes, uintptr_t key);
+void isomem_race_private_access_2(uintptr_t address, size_t bytes, uintptr_t key);
+
+/* Private memory is about to be freed. This takes no lock, so an allocator may call it. */
+void isomem_race_forget_2(const void *start, size_t bytes);
 
 /* What a thread did before a release comes before what another does after a later acquire of the
  * same object. */

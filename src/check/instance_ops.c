@@ -11,12 +11,18 @@
 #include "core/wait_until.h"
 #include "kernel/launch.h"
 
-struct checked_call checked_call_begin(const struct instance *instance, const char *call)
+struct checked_call checked_call_enter(const struct instance *instance, const char *call)
 {
     struct checker *checker = checker_of(instance);
     return (struct checked_call){checker, call,
                                  checker->mode & CHECK_FAULTS ? site_here(checker, call) : 0,
                                  checker->trace ? clock_now() : 0};
+}
+
+struct checked_call checked_call_begin(const struct instance *instance, const char *call)
+{
+    delay_deliver_awaited(checker_of(instance));
+    return checked_call_enter(instance, call);
 }
 
 void checked_call_end(const struct checked_call *checked, const char *category)
@@ -85,7 +91,7 @@ static bool accept_word(const struct wait_until *until, const void *word, uint64
     value &= UINT64_MAX >> (64 - 8 * until->bytes);
     if (delay_is_poison(word, until->bytes, value))
         return false;
-    usage_hear();
+    usage_note_sync();
     race_observe(CONTAINER_OF(until, struct checked_wait, until)->checker, word, value);
     return true;
 }
@@ -163,23 +169,24 @@ static int checked_lock_clear(struct instance *instance, long *word, const char 
 
 static void acquire(const void *object)
 {
-    usage_hear();
+    usage_note_sync();
     isomem_race_acquire_1(object);
 }
 
 static int checked_block_sync(const char *call)
 {
-    const struct gang *gang = block_current->gang;
-    struct checked_call checked = checked_call_begin(gang->instance, call);
-    unsigned round = isomem_race_arrive_1(&gang->round);
+    const struct grid *grid = block_current->grid;
+    struct checked_call checked = checked_call_begin(grid->instance, call);
+    unsigned round = isomem_race_arrive_1(&grid->round);
     int status = block_sync_direct(call);
-    isomem_race_leave_1(&gang->round, round);
+    isomem_race_leave_1(&grid->round, round);
     check_thread.round++;
     checked_call_end(&checked, "wait");
     return status;
 }
 
-/* The race detector takes `launch` for the kernel's start, and `launcher` for its end. */
+/* The addresses of `launch` and `launcher` are the race detector's keys for the kernel's start and
+ * its end. */
 struct checked_kernel {
     const struct kernel *kernel;
     uint64_t launch;
@@ -198,6 +205,7 @@ static void run_block(void *arguments)
     isomem_race_acquire_1(&checked->launch);
     kernel->function(kernel->arguments);
     isomem_race_release_1(&checked->launcher);
+    delay_deliver_awaited(checker);
     checked_call_end(&span, "kernel");
     check_thread = (struct check_thread){.number = number};
 }

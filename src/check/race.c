@@ -3,18 +3,31 @@
 #include "base/error.h"
 #include "check/atomic_type.h"
 #include "check/detector.h"
+#include "check/private_memory.h"
 
 #include <stdlib.h>
 
-/* A context's operations towards one PE. Gets stand apart, as a fence does not order them. */
-struct lane {
-    uint64_t last, fenced, last_get;
+/* One thread's operations towards one PE on one context. Gets have a lane of their own, as a fence
+ * does not order them. */
+struct thread_lanes {
+    unsigned actor;
+    uint64_t updates, gets;
+    uint64_t fenced;  /* all threads' operations that must take effect before this one's next */
+    uint64_t changes; /* the actor's count when `fenced` was found */
+};
+
+/* A context's operations towards one PE. A fence or a quiet covers only those whose calls happen
+ * before it, so each thread's are listed apart. */
+struct race_endpoint {
+    struct thread_lanes *threads;
+    size_t count;
 };
 
 static _Atomic bool wanted;
-static const struct order *const order = &detector.shadow.order;
+static const struct happens_before *const hb = &detector.shadow.hb;
 
 void isomem_race_want_1(void) { wanted = true; }
+void isomem_race_want_2(void) { wanted = detector.sees_private_memory = true; }
 bool race_is_wanted(void) { return wanted; }
 
 size_t race_control_bytes(int count, size_t heap_bytes)
@@ -33,130 +46,172 @@ void race_open(struct checker *checker)
 void race_start(struct checker *checker) { detector_start(checker); }
 void race_close(struct checker *checker) { detector_close(checker); }
 
-static struct lane *lanes_of(struct queue *queue)
+static struct race_endpoint *endpoint_of(struct checked_context *context, int pe)
 {
-    if (!queue->lanes)
-        queue->lanes = error_calloc((size_t)queue->checker->npes, sizeof *queue->lanes, "check");
-    return queue->lanes;
+    if (!context->endpoints)
+        context->endpoints =
+            error_calloc((size_t)context->checker->npes, sizeof *context->endpoints, "check");
+    return &context->endpoints[pe];
 }
 
-void race_forget_queue(struct queue *queue)
+static struct thread_lanes *lanes_of(struct race_endpoint *endpoint, const struct actor *actor)
 {
-    free(queue->lanes);
-    free(queue->notifier);
+    for (size_t i = 0; i < endpoint->count; i++)
+        if (endpoint->threads[i].actor == actor->id)
+            return &endpoint->threads[i];
+    struct thread_lanes *grown = error_calloc(endpoint->count + 1, sizeof *grown, "check");
+    if (endpoint->count)
+        memcpy(grown, endpoint->threads, endpoint->count * sizeof *grown);
+    free(endpoint->threads);
+    endpoint->threads = grown;
+    grown[endpoint->count] = (struct thread_lanes){actor->id, .changes = UINT64_MAX};
+    return &grown[endpoint->count++];
 }
+
+static void lanes_find_fenced(struct thread_lanes *lanes, const struct race_endpoint *endpoint,
+                              struct actor *actor)
+{
+    if (lanes->changes == actor->changes)
+        return;
+    lanes->changes = actor->changes;
+    lanes->fenced = 0;
+    for (size_t i = 0; i < endpoint->count; i++)
+        lanes->fenced = hb_add_fenced(hb, actor, lanes->fenced, endpoint->threads[i].updates);
+}
+
+void race_forget_context(struct checked_context *context)
+{
+    for (int pe = 0; context->endpoints && pe < context->checker->npes; pe++)
+        free(context->endpoints[pe].threads);
+    free(context->endpoints);
+    free(context->notifier);
+}
+
+/* An operation that is being issued. */
+struct issue {
+    const struct rma_op *op;
+    const struct checked_context *context;
+    struct actor *actor;
+    const struct race_endpoint *endpoint;
+    struct thread_lanes *lanes;
+    int local_rank; /* of its target */
+};
 
 /* Turns an access into one that lasts until its record is stamped. */
-static struct record *outlive(struct toucher *toucher, struct actor *actor, struct lane *lane,
-                              bool is_get)
+static struct op_record *make_lasting(const struct issue *issue, struct accessor *accessor,
+                                      bool is_get)
 {
-    struct record *record = order_record(order, actor);
-    uint64_t *last = is_get ? &lane->last_get : &lane->last;
-    record->in_lane = *last;
-    record->fenced = lane->fenced;
-    record->lane = is_get ? NULL : lane;
-    *last = record->name;
-    toucher->touch.access.is_record = true;
-    toucher->touch.access.when = record->name >> RANK_BITS;
+    struct thread_lanes *lanes = issue->lanes;
+    struct op_record *record = hb_record(hb, issue->actor, is_get ? &lanes->gets : &lanes->updates);
+    record->fenced = lanes->fenced;
+    record->endpoint = is_get ? NULL : issue->endpoint;
+    record->context_kind = issue->context->plan.kind;
+    accessor->access.bits.is_record = true;
+    accessor->access.bits.when = record->name >> RANK_BITS;
     return record;
 }
 
-static void touch_local(const void *start, const struct strides *shape, size_t step,
-                        struct toucher toucher, bool write)
+static void access_local(const void *start, const struct strides *shape, size_t step,
+                         struct accessor accessor, bool write)
 {
-    toucher.touch.access.is_write = write;
-    toucher.touch.access.is_local = true;
-    toucher.touch.type = 0;
-    toucher.fenced = 0;
+    accessor.access.bits.is_write = write;
+    accessor.access.bits.is_local = true;
+    accessor.access.type = 0;
+    accessor.endpoint = NULL;
     for (size_t i = 0; i < shape->count; i++)
-        detector_touch((uintptr_t)start + i * step, shape->bytes, &toucher);
+        detector_access((uintptr_t)start + i * step, shape->bytes, &accessor);
 }
 
-static struct toucher lane_toucher(const struct actor *actor, const struct lane *lane, bool write,
-                                   unsigned site)
+static struct accessor remote_accessor(const struct issue *issue, bool write)
 {
-    struct toucher toucher = detector_toucher(actor, write, site);
-    toucher.lane = lane;
-    toucher.fenced = lane->fenced;
-    return toucher;
+    struct accessor accessor = detector_accessor(issue->actor, write, issue->op->site);
+    accessor.endpoint = issue->endpoint;
+    return accessor;
 }
 
-/* Returns the record's name, or 0 if it needs none. */
-static uint64_t issue_transfer(struct actor *actor, struct lane *lane, int local_rank,
-                               const struct operation *operation)
+/* These two return the record's name, or 0 if the operation needs none. */
+static uint64_t issue_transfer(const struct issue *issue)
 {
-    struct toucher now = lane_toucher(actor, lane, !operation->is_get, operation->site);
-    struct toucher lasting = now;
-    uint64_t name = operation_returns_complete(operation)
-                        ? 0
-                        : outlive(&lasting, actor, lane, operation->is_get)->name;
-    touch_local(operation_local(operation), &operation->shape, operation_step(operation, false),
-                operation->nonblocking ? lasting : now, operation->is_get);
-    for (size_t i = 0; operation->symaddr != SYMADDR_NONE && i < operation->shape.count; i++)
-        detector_touch_symaddr(local_rank, operation->symaddr + i * operation_step(operation, true),
-                               operation->shape.bytes, &lasting);
+    const struct rma_op *op = issue->op;
+    struct accessor now = remote_accessor(issue, !op->is_get), lasting = now;
+    uint64_t name = op_returns_complete(op) ? 0 : make_lasting(issue, &lasting, op->is_get)->name;
+    access_local(op_local(op), &op->shape, op_step(op, false), op->nonblocking ? lasting : now,
+                 op->is_get);
+    for (size_t i = 0; op->symaddr != SYMADDR_NONE && i < op->shape.count; i++)
+        detector_access_symaddr(issue->local_rank, op->symaddr + i * op_step(op, true),
+                                op->shape.bytes, &lasting);
     return name;
 }
 
-static void issue_update(struct queue *queue, struct actor *actor, uint64_t payload,
-                         const struct operation *operation)
+static uint64_t issue_update(const struct issue *issue, uint64_t payload)
 {
-    struct lane *lane = &queue->lanes[operation->pe];
-    const struct atomic_op *update = &operation->update;
+    const struct rma_op *op = issue->op;
+    const struct atomic_op *update = &op->update;
     bool writes = update->kind != ATOMIC_FETCH;
-    struct toucher toucher = lane_toucher(actor, lane, writes, operation->site);
-    toucher.touch.type = atomic_type_of(operation, queue->plan.shared_domain);
-    if (writes || operation->nonblocking) {
-        struct record *record = outlive(&toucher, actor, lane, false);
+    struct accessor accessor = remote_accessor(issue, writes);
+    accessor.access.type = atomic_type_of(op, issue->context->plan.shared_domain);
+    uint64_t name = 0;
+    if (writes || op->nonblocking) {
+        struct op_record *record = make_lasting(issue, &accessor, false);
         record->payload = payload;
         record->sets = update->kind == ATOMIC_SET;
         record->value = update->bytes == sizeof(uint32_t) ? (uint32_t)update->value : update->value;
+        name = record->name;
     }
-    detector_touch_symaddr(queue->checker->local_ranks[operation->pe], operation->word_symaddr,
-                           update->bytes, &toucher);
-    if (operation->fetched && operation->nonblocking) {
+    detector_access_symaddr(issue->local_rank, op->word_symaddr, update->bytes, &accessor);
+    if (op->fetched && op->nonblocking) {
         /* A fence orders the update, but not the arrival of its result. */
-        outlive(&toucher, actor, lane, true);
-        touch_local(operation->fetched, &(struct strides){update->bytes, 1, 0, 0}, 0, toucher,
-                    true);
+        make_lasting(issue, &accessor, true);
+        access_local(op->fetched, &(struct strides){update->bytes, 1, 0, 0}, 0, accessor, true);
     }
+    return name;
 }
 
-void race_issue(struct queue *queue, const struct operation *operation)
+uint64_t race_issue(struct checked_context *context, const struct rma_op *op)
 {
-    struct actor *actor = detector_enter(queue->checker);
+    struct actor *actor = detector_enter(context->checker);
     if (!actor)
-        return;
-    struct lane *lane = &lanes_of(queue)[operation->pe];
-    if (operation->ordered) {
-        lane->fenced = lane->last;
-        order_learn_lane(order, actor, lane->last_get);
+        return 0;
+    struct race_endpoint *endpoint = endpoint_of(context, op->pe);
+    struct issue issue = {op,
+                          context,
+                          actor,
+                          endpoint,
+                          lanes_of(endpoint, actor),
+                          context->checker->local_ranks[op->pe]};
+    for (size_t i = 0; op->ordered && i < endpoint->count; i++) {
+        hb_fence(hb, actor, endpoint->threads[i].updates);
+        hb_quiet(hb, actor, endpoint->threads[i].gets);
     }
-    if (operation_returns_complete(operation))
-        order_learn_lane(order, actor, lane->fenced);
-    uint64_t payload = 0;
-    if (operation->shape.count)
-        payload =
-            issue_transfer(actor, lane, queue->checker->local_ranks[operation->pe], operation);
-    if (operation->word)
-        issue_update(queue, actor, payload, operation);
+    lanes_find_fenced(issue.lanes, endpoint, actor);
+    if (op_returns_complete(op))
+        hb_learn_fenced(hb, actor, issue.lanes->fenced);
+    uint64_t payload = op->shape.count ? issue_transfer(&issue) : 0;
+    uint64_t update = op->word ? issue_update(&issue, payload) : 0;
     detector_leave();
+    return payload ? update : 0;
+}
+
+void race_set_held(uint64_t signal, bool held)
+{
+    struct op_record *record = signal ? hb_find(hb, signal) : NULL;
+    if (record)
+        record->held = held;
 }
 
 static void observe(struct actor *actor, int local_rank, uint64_t symaddr, const uint64_t *seen)
 {
     shadow_observe(&detector.shadow, actor, local_rank, symaddr, seen);
     /* C11 atomics may have written it too. */
-    order_acquire(order, actor,
-                  detector_key(space_at(detector.checker->space, symaddr, local_rank)));
+    hb_acquire(hb, actor, detector_key(space_at(detector.checker->space, symaddr, local_rank)));
 }
 
-void race_fetched(struct queue *queue, const struct operation *operation)
+void race_fetched(struct checked_context *context, const struct rma_op *op)
 {
-    struct actor *actor = detector_enter(queue->checker);
+    struct actor *actor = detector_enter(context->checker);
     if (!actor)
         return;
-    observe(actor, queue->checker->local_ranks[operation->pe], operation->word_symaddr, NULL);
+    observe(actor, context->checker->local_ranks[op->pe], op->word_symaddr, NULL);
     detector_leave();
 }
 
@@ -169,47 +224,50 @@ void race_observe(struct checker *checker, const void *word, uint64_t seen)
     detector_leave();
 }
 
-void race_fence(struct queue *queue)
+void race_fence(struct checked_context *context)
 {
-    if (!detector_enter(queue->checker))
+    struct actor *actor = detector_enter(context->checker);
+    if (!actor)
         return;
-    for (int pe = 0; queue->lanes && pe < queue->checker->npes; pe++)
-        queue->lanes[pe].fenced = queue->lanes[pe].last;
+    for (int pe = 0; context->endpoints && pe < context->checker->npes; pe++)
+        for (size_t i = 0; i < context->endpoints[pe].count; i++)
+            hb_fence(hb, actor, context->endpoints[pe].threads[i].updates);
     detector_leave();
 }
 
-static void complete(struct queue *queue, struct actor *actor, int only)
+static void complete(struct checked_context *context, struct actor *actor, int only)
 {
-    for (int pe = 0; queue->lanes && pe < queue->checker->npes; pe++) {
-        struct lane *lane = &queue->lanes[pe];
-        if (only != QUEUE_ALL_PES && pe != only)
-            continue;
-        order_learn_lane(order, actor, lane->last);
-        order_learn_lane(order, actor, lane->last_get);
-        detector_finish_lane(lane);
+    for (int pe = 0; context->endpoints && pe < context->checker->npes; pe++) {
+        const struct race_endpoint *endpoint = &context->endpoints[pe];
+        for (size_t i = 0; (only == TRANSPORT_ALL_PES || pe == only) && i < endpoint->count; i++) {
+            hb_quiet(hb, actor, endpoint->threads[i].updates);
+            hb_quiet(hb, actor, endpoint->threads[i].gets);
+        }
     }
 }
 
-void race_quiet(struct queue *queue, int pe)
+void race_quiet(struct checked_context *context, int pe)
 {
-    struct actor *actor = detector_enter(queue->checker);
+    struct actor *actor = detector_enter(context->checker);
     if (!actor)
         return;
-    complete(queue, actor, pe);
+    complete(context, actor, pe);
+    private_memory_complete(&detector.shadow, actor);
     detector_leave();
 }
 
-/* The recorder does not wait, so it is the context that learns, and passes it on. */
-void race_notify(struct queue *queue, const void *key)
+/* The recorder does not wait for the work, so an actor of the context completes it instead. */
+void race_notify(struct checked_context *context, const void *key)
 {
-    struct actor *actor = detector_enter(queue->checker);
+    struct actor *actor = detector_enter(context->checker);
     if (!actor)
         return;
-    if (queue->notifier || (queue->notifier = detector_make_actor())) {
-        order_join(order, queue->notifier, &actor->clock);
+    if (context->notifier || (context->notifier = detector_make_actor())) {
+        hb_join(hb, context->notifier, &actor->clock);
         actor->clock.ticks[actor->id]++;
-        complete(queue, queue->notifier, QUEUE_ALL_PES);
-        order_release(order, queue->notifier, detector_key(key));
+        complete(context, context->notifier, TRANSPORT_ALL_PES);
+        private_memory_complete(&detector.shadow, context->notifier);
+        hb_release(hb, context->notifier, detector_key(key));
     }
     detector_leave();
 }
@@ -220,9 +278,9 @@ void race_access(struct checker *checker, const void *start, size_t bytes, size_
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return;
-    struct toucher toucher = detector_toucher(actor, write, site);
+    struct accessor accessor = detector_accessor(actor, write, site);
     for (size_t i = 0; bytes && i < count; i++)
-        detector_touch((uintptr_t)start + i * step, bytes, &toucher);
+        detector_access((uintptr_t)start + i * step, bytes, &accessor);
     detector_leave();
 }
 
@@ -231,8 +289,8 @@ void race_lock(struct checker *checker, uint64_t symaddr, bool taken)
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return;
-    (taken ? order_acquire : order_release)(order, actor,
-                                            detector_key(space_at(checker->space, symaddr, 0)));
+    (taken ? hb_acquire : hb_release)(hb, actor,
+                                      detector_key(space_at(checker->space, symaddr, 0)));
     detector_leave();
 }
 
@@ -241,16 +299,16 @@ void race_synchronize(struct checker *checker, uint64_t key, bool acquires)
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return;
-    (acquires ? order_acquire : order_release)(order, actor, key);
+    (acquires ? hb_acquire : hb_release)(hb, actor, key);
     detector_leave();
 }
 
-unsigned race_arrive(struct checker *checker, uint64_t team, bool tells)
+unsigned race_arrive(struct checker *checker, uint64_t team, bool releases)
 {
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return 0;
-    unsigned round = order_arrive(order, actor, team, tells);
+    unsigned round = hb_arrive(hb, actor, team, releases);
     detector_leave();
     return round;
 }
@@ -260,7 +318,7 @@ void race_leave(struct checker *checker, uint64_t team, unsigned round)
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return;
-    order_leave(order, actor, team, round);
+    hb_leave(hb, actor, team, round);
     detector_leave();
 }
 
@@ -269,7 +327,8 @@ void isomem_race_release_1(const void *object)
     struct actor *actor = detector_enter(NULL);
     if (!actor)
         return;
-    order_release(order, actor, detector_key(object));
+    detector_expect_threads();
+    hb_release(hb, actor, detector_key(object));
     detector_leave();
 }
 
@@ -282,7 +341,7 @@ void isomem_race_acquire_1(const void *object)
     uint64_t symaddr;
     if (detector_locate((uintptr_t)object, &local_rank, &symaddr))
         shadow_observe(&detector.shadow, actor, local_rank, symaddr, NULL);
-    order_acquire(order, actor, detector_key(object));
+    hb_acquire(hb, actor, detector_key(object));
     detector_leave();
 }
 
@@ -291,7 +350,8 @@ unsigned isomem_race_arrive_1(const void *object)
     struct actor *actor = detector_enter(NULL);
     if (!actor)
         return 0;
-    unsigned round = order_arrive(order, actor, detector_key(object), true);
+    detector_expect_threads();
+    unsigned round = hb_arrive(hb, actor, detector_key(object), true);
     detector_leave();
     return round;
 }
@@ -301,6 +361,6 @@ void isomem_race_leave_1(const void *object, unsigned round)
     struct actor *actor = detector_enter(NULL);
     if (!actor)
         return;
-    order_leave(order, actor, detector_key(object), round);
+    hb_leave(hb, actor, detector_key(object), round);
     detector_leave();
 }

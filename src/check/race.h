@@ -1,8 +1,8 @@
-/* The events of the race detector. Each does nothing unless the program was built with
- * `oshcc --check`, and all its PEs share a machine. check/hooks.h has those of threads. */
+/* The events that the race detector takes. Each does nothing unless the program was built with
+ * `oshcc --check`, and all its PEs share a machine. The events of threads are in hooks.h. */
 #pragma once
 
-#include "check/queue.h"
+#include "check/checked_context.h"
 
 bool race_is_wanted(void);
 size_t race_control_bytes(int count, size_t heap_bytes);
@@ -10,12 +10,17 @@ void race_open(struct checker *checker);
 void race_start(struct checker *checker);
 void race_close(struct checker *checker);
 
-void race_issue(struct queue *queue, const struct operation *operation);
-void race_fetched(struct queue *queue, const struct operation *operation);
-void race_fence(struct queue *queue);
-void race_quiet(struct queue *queue, int pe);
-void race_notify(struct queue *queue, const void *key);
-void race_forget_queue(struct queue *queue);
+/* Returns a name for race_set_held() if the operation is a put with a signal, or else 0. */
+uint64_t race_issue(struct checked_context *context, const struct rma_op *op);
+
+/* While a signal is held back, a wait on its word does not complete its put. */
+void race_set_held(uint64_t signal, bool held);
+
+void race_fetched(struct checked_context *context, const struct rma_op *op);
+void race_fence(struct checked_context *context);
+void race_quiet(struct checked_context *context, int pe);
+void race_notify(struct checked_context *context, const void *key);
+void race_forget_context(struct checked_context *context);
 
 /* A wait or test has found `seen` in a word of this PE. */
 void race_observe(struct checker *checker, const void *word, uint64_t seen);
@@ -29,6 +34,6 @@ void race_lock(struct checker *checker, uint64_t symaddr, bool taken);
 /* A release, or an acquire, on a key that all PEs compute alike. */
 void race_synchronize(struct checker *checker, uint64_t key, bool acquires);
 
-/* Around a team's meeting. Only those that `tell` are known to the others afterwards. */
-unsigned race_arrive(struct checker *checker, uint64_t team, bool tells);
+/* Around a team's sync. Only a PE that `releases` happens before the others afterwards. */
+unsigned race_arrive(struct checker *checker, uint64_t team, bool releases);
 void race_leave(struct checker *checker, uint64_t team, unsigned round);

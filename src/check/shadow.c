@@ -5,14 +5,14 @@
 
 #define LINE_BYTES 64
 #define WAYS 3
-#define HEAP_WATCHED (64 * GIB)
+#define HEAP_CHECKED_MOST (64 * GIB)
 #define SPARE_LINES (UINT32_C(1) << 26)
 /* How far back we look for the update that set the value that a wait saw. */
 #define SETS_SEARCHED 16
 
 struct line {
     uint64_t masks[WAYS]; /* of the bytes; 0 if the way is free */
-    struct access accesses[WAYS];
+    struct access_bits accesses[WAYS];
     uint16_t sites[WAYS], types[WAYS];
     uint32_t next; /* among the spare lines, which come first */
 };
@@ -22,7 +22,7 @@ static size_t lines_for(size_t bytes) { return size_divide_up(bytes, LINE_BYTES)
 
 static size_t heap_lines(size_t heap_bytes)
 {
-    return lines_for(size_min(heap_bytes, HEAP_WATCHED));
+    return lines_for(size_min(heap_bytes, HEAP_CHECKED_MOST));
 }
 
 size_t shadow_control_bytes(int count, size_t heap_bytes)
@@ -31,15 +31,15 @@ size_t shadow_control_bytes(int count, size_t heap_bytes)
     return space_control_piece((SPARE_LINES + (size_t)count * each) * sizeof(struct line));
 }
 
-void shadow_open(struct shadow *shadow, struct checker *checker, struct order order)
+void shadow_open(struct shadow *shadow, struct checker *checker, struct happens_before hb)
 {
     struct space *space = checker->space;
     struct line *lines = space_take_control(
         space, shadow_control_bytes(space->count, space->segments[SEGMENT_HEAP].range.bytes));
     size_t heap = heap_lines(space->segments[SEGMENT_HEAP].range.bytes);
     /* Spare line 0 would read as the end of a chain, so it holds the count. */
-    *shadow = (struct shadow){checker,      order, lines,
-                              &lines->next, heap,  heap + lines_for(globals_get()->span.bytes)};
+    *shadow = (struct shadow){checker,      hb,   lines,
+                              &lines->next, heap, heap + lines_for(globals_get()->span.bytes)};
 }
 
 /* NULL beyond what is watched. */
@@ -57,86 +57,92 @@ static struct line *line_next(const struct shadow *shadow, const struct line *li
     return line->next ? &shadow->lines[line->next] : NULL;
 }
 
-uint64_t shadow_record_of(const struct shadow *shadow, struct access access)
+uint64_t shadow_record_of(const struct shadow *shadow, struct access_bits bits)
 {
-    return (uint64_t)access.when << RANK_BITS |
-           (uint64_t)order_rank_of(&shadow->order, access.actor);
+    return (uint64_t)bits.when << RANK_BITS | (uint64_t)hb_rank_of(&shadow->hb, bits.actor);
 }
 
-static bool comes_before(const struct shadow *shadow, struct access old, const struct toucher *new)
+bool shadow_is_known(const struct shadow *shadow, struct access_bits bits,
+                     const struct actor *actor)
 {
-    if (!old.is_record)
-        return old.when <= new->actor->clock.ticks[old.actor];
-    uint64_t name = shadow_record_of(shadow, old);
-    if (order_knows(&shadow->order, new->actor, name))
+    return bits.is_record ? hb_knows(&shadow->hb, actor, shadow_record_of(shadow, bits), STAMP_SELF)
+                          : bits.when <= actor->clock.ticks[bits.actor];
+}
+
+static bool comes_before(const struct shadow *shadow, struct access_bits old,
+                         const struct accessor *new)
+{
+    if (shadow_is_known(shadow, old, new->actor))
         return true;
-    return !old.is_local && name <= new->fenced && (name ^ new->fenced) % (1U << RANK_BITS) == 0 &&
-           order_find(&shadow->order, name)->lane == new->lane;
+    if (!old.is_record || old.is_local || !new->endpoint ||
+        hb_rank_of(&shadow->hb, old.actor) != shadow->hb.local_rank)
+        return false;
+    uint64_t name = shadow_record_of(shadow, old);
+    return hb_find(&shadow->hb, name)->endpoint ==
+           new->endpoint &&hb_knows(&shadow->hb, new->actor, name, STAMP_FENCE);
 }
 
-static bool conflict(const struct shadow *shadow, const struct touch *a, const struct touch *b)
+static bool conflict(const struct shadow *shadow, const struct access *a, const struct access *b)
 {
-    if (!(a->access.is_write || b->access.is_write) || atomic_types_agree(a->type, b->type))
+    if (!(a->bits.is_write || b->bits.is_write) || atomic_types_agree(a->type, b->type))
         return false;
-    /* Loads and stores of one PE's threads are ThreadSanitizer's business. */
-    return a->access.by_library || b->access.by_library ||
-           order_rank_of(&shadow->order, a->access.actor) !=
-               order_rank_of(&shadow->order, b->access.actor);
+    /* Races between loads and stores of one PE's threads are left to ThreadSanitizer. */
+    return a->bits.by_library || b->bits.by_library ||
+           hb_rank_of(&shadow->hb, a->bits.actor) != hb_rank_of(&shadow->hb, b->bits.actor);
 }
 
 /* True if whatever races with `old` from now on would race with `new` too. */
-static bool covers(const struct touch *new, const struct touch *old)
+static bool covers(const struct access *new, const struct access *old)
 {
-    return (new->access.is_write || !old->access.is_write) &&
-           (!new->type || new->type == old->type) &&
-           (new->access.by_library || !old->access.by_library);
+    return (new->bits.is_write || !old->bits.is_write) && (!new->type || new->type == old->type) &&
+           (new->bits.by_library || !old->bits.by_library);
 }
 
 /* Returns true if `old` need not be kept for these bytes. */
-static bool meet(const struct shadow *shadow, int local_rank, uint64_t symaddr,
-                 const struct touch *old, const struct toucher *toucher)
+static bool check_against(const struct shadow *shadow, int local_rank, uint64_t symaddr,
+                          const struct access *old, const struct accessor *accessor)
 {
-    const struct touch *new = &toucher->touch;
-    bool ordered = comes_before(shadow, old->access, toucher);
+    const struct access *new = &accessor->access;
+    bool ordered = comes_before(shadow, old->bits, accessor);
     if (!ordered && conflict(shadow, old, new))
-        race_report(shadow, local_rank, symaddr, old, toucher);
+        race_report(shadow, local_rank, symaddr, old, accessor);
     /* A loop's unordered atomics would otherwise pile up. */
-    bool repeats = old->access.actor == new->access.actor && old->site == new->site;
+    bool repeats = old->bits.actor == new->bits.actor && old->site == new->site;
     if (!(ordered || repeats) || !covers(new, old))
         return false;
-    if (!old->access.is_record || !old->access.is_write)
+    if (!old->bits.is_record || !old->bits.is_write)
         return true;
-    /* Whoever waits for this word must still find all that the old update had to tell. */
-    const struct record *told = order_find(&shadow->order, shadow_record_of(shadow, old->access));
-    if (told && told->tick > toucher->actor->clock.ticks[told->actor])
+    /* A thread that waits for this word must still be able to find the old update. */
+    const struct op_record *update = hb_find(&shadow->hb, shadow_record_of(shadow, old->bits));
+    if (update && !hb_knows_call(accessor->actor, update))
         return false;
-    struct record *record = new->access.is_record
-                                ? order_find(&shadow->order, shadow_record_of(shadow, new->access))
-                                : NULL;
-    if (record && !(ordered && record->on_word) && record != told)
-        record->on_word = shadow_record_of(shadow, old->access);
+    struct op_record *record =
+        new->bits.is_record ? hb_find(&shadow->hb, shadow_record_of(shadow, new->bits)) : NULL;
+    if (record && !(ordered && record->on_word) && record != update)
+        record->on_word = shadow_record_of(shadow, old->bits);
     return true;
 }
 
-static bool is_same(const struct touch *a, const struct touch *b)
+static bool is_same(const struct access *a, const struct access *b)
 {
     return a->site == b->site && a->type == b->type &&
-           !__builtin_memcmp(&a->access, &b->access, sizeof a->access);
+           !__builtin_memcmp(&a->bits, &b->bits, sizeof a->bits);
 }
 
-static bool line_touch(const struct shadow *shadow, struct line *line, int local_rank,
-                       uint64_t symaddr, uint64_t mask, const struct toucher *toucher)
+static bool line_access(const struct shadow *shadow, struct line *line, int local_rank,
+                        uint64_t symaddr, uint64_t mask, const struct accessor *accessor)
 {
     struct line *home = NULL, *last = line;
     int way = 0;
     bool merges = false;
     for (; line; last = line, line = line_next(shadow, line)) {
         for (int i = 0; i < WAYS; i++) {
-            struct touch old = {line->accesses[i], line->sites[i], line->types[i]};
+            struct access old = {line->accesses[i], line->sites[i], line->types[i]};
             uint64_t both = line->masks[i] & mask;
-            bool same = line->masks[i] && is_same(&old, &toucher->touch);
+            bool same = line->masks[i] && is_same(&old, &accessor->access);
             if (both && !same &&
-                meet(shadow, local_rank, symaddr + (uint64_t)__builtin_ctzll(both), &old, toucher))
+                check_against(shadow, local_rank, symaddr + (uint64_t)__builtin_ctzll(both), &old,
+                              accessor))
                 line->masks[i] &= ~mask;
             if (!merges && (same || (!home && !line->masks[i]))) {
                 home = line;
@@ -150,42 +156,44 @@ static bool line_touch(const struct shadow *shadow, struct line *line, int local
     if (!home)
         home = &shadow->lines[last->next = ++*shadow->spare_used];
     home->masks[way] |= mask;
-    home->accesses[way] = toucher->touch.access;
-    home->sites[way] = (uint16_t)toucher->touch.site;
-    home->types[way] = (uint16_t)toucher->touch.type;
+    home->accesses[way] = accessor->access.bits;
+    home->sites[way] = (uint16_t)accessor->access.site;
+    home->types[way] = (uint16_t)accessor->access.type;
     return true;
 }
 
-/* A short chain, without its links. */
-struct picture {
+/* A copy of a short chain of lines. */
+struct chain_copy {
     struct line lines[2];
     size_t count; /* 0 if the chain is longer */
 };
 
-static struct picture picture_take(const struct shadow *shadow, const struct line *line)
+static struct chain_copy chain_copy_make(const struct shadow *shadow, const struct line *line)
 {
-    struct picture picture = {.count = 0};
-    for (; line && picture.count < COUNT_OF(picture.lines); line = line_next(shadow, line))
-        picture.lines[picture.count++] = *line;
-    picture.count = line ? 0 : picture.count;
-    return picture;
+    struct chain_copy chain_copy = {.count = 0};
+    for (; line && chain_copy.count < COUNT_OF(chain_copy.lines); line = line_next(shadow, line))
+        chain_copy.lines[chain_copy.count++] = *line;
+    chain_copy.count = line ? 0 : chain_copy.count;
+    return chain_copy;
 }
 
-static bool picture_matches(const struct shadow *shadow, const struct picture *picture,
-                            const struct line *line)
+static bool chain_copy_matches(const struct shadow *shadow, const struct chain_copy *chain_copy,
+                               const struct line *line)
 {
-    for (size_t i = 0; i < picture->count; i++, line = line_next(shadow, line))
-        if (!line || __builtin_memcmp(line, &picture->lines[i], offsetof(struct line, next)) != 0)
+    for (size_t i = 0; i < chain_copy->count; i++, line = line_next(shadow, line))
+        if (!line ||
+            __builtin_memcmp(line, &chain_copy->lines[i], offsetof(struct line, next)) != 0)
             return false;
     return !line;
 }
 
-/* Neighbouring lines mostly have one history, and so the same fate. Returns the lines done. */
+/* Adjacent lines that were equal before an access are equal after it, so the result is copied.
+ * Returns the number of lines done. */
 static size_t repeat_change(const struct shadow *shadow, struct line *first, size_t most,
-                            const struct picture *before, const struct picture *after)
+                            const struct chain_copy *before, const struct chain_copy *after)
 {
     size_t done = 0;
-    for (; done < most && picture_matches(shadow, before, first + done); done++) {
+    for (; done < most && chain_copy_matches(shadow, before, first + done); done++) {
         struct line *line = first + done;
         for (size_t i = 0; line && i < after->count; i++, line = line_next(shadow, line))
             __builtin_memcpy(line, &after->lines[i], offsetof(struct line, next));
@@ -193,18 +201,19 @@ static size_t repeat_change(const struct shadow *shadow, struct line *first, siz
     return done;
 }
 
-bool shadow_touch(const struct shadow *shadow, int local_rank, uint64_t symaddr, size_t bytes,
-                  const struct toucher *toucher)
+bool shadow_access(const struct shadow *shadow, int local_rank, uint64_t symaddr, size_t bytes,
+                   const struct accessor *accessor)
 {
     for (struct line *line; bytes && (line = line_at(shadow, local_rank, symaddr));) {
         size_t skipped = symaddr % LINE_BYTES, taken = size_min(bytes, LINE_BYTES - skipped);
         uint64_t mask = UINT64_MAX >> (LINE_BYTES - taken) << skipped;
         size_t more = skipped ? 0 : (bytes - taken) / LINE_BYTES;
-        struct picture before = more ? picture_take(shadow, line) : (struct picture){.count = 0};
-        if (!line_touch(shadow, line, local_rank, symaddr - skipped, mask, toucher))
+        struct chain_copy before =
+            more ? chain_copy_make(shadow, line) : (struct chain_copy){.count = 0};
+        if (!line_access(shadow, line, local_rank, symaddr - skipped, mask, accessor))
             return false;
         if (before.count && line_at(shadow, local_rank, symaddr + more * LINE_BYTES)) {
-            struct picture after = picture_take(shadow, line);
+            struct chain_copy after = chain_copy_make(shadow, line);
             if (after.count == before.count)
                 taken += LINE_BYTES * repeat_change(shadow, line + 1, more, &before, &after);
         }
@@ -215,16 +224,16 @@ bool shadow_touch(const struct shadow *shadow, int local_rank, uint64_t symaddr,
 }
 
 /* Returns true if the update, or one shortly before it, set the word to `value`. */
-static bool learn_setter(const struct order *order, struct actor *actor, uint64_t name,
+static bool learn_setter(const struct happens_before *hb, struct actor *actor, uint64_t name,
                          uint64_t value)
 {
-    const struct record *record = order_find(order, name);
+    const struct op_record *record = hb_find(hb, name);
     for (int i = 0; i < SETS_SEARCHED && record && record->sets; i++) {
         if (record->value == value) {
-            order_learn_update(order, actor, record->name, false);
+            hb_learn_update(hb, actor, record->name, false);
             return true;
         }
-        record = order_find(order, record->on_word);
+        record = hb_find(hb, record->on_word);
     }
     return false;
 }
@@ -236,15 +245,15 @@ static bool learn_updates(const struct shadow *shadow, struct actor *actor, cons
     bool found = false;
     for (; line; line = line_next(shadow, line)) {
         for (int i = 0; i < WAYS; i++) {
-            struct access access = line->accesses[i];
-            if (!(line->masks[i] >> byte & 1) || !access.is_record || !access.is_write)
+            struct access_bits bits = line->accesses[i];
+            if (!(line->masks[i] >> byte & 1) || !bits.is_record || !bits.is_write)
                 continue;
-            uint64_t name = shadow_record_of(shadow, access);
-            const struct record *record = order_find(&shadow->order, name);
+            uint64_t name = shadow_record_of(shadow, bits);
+            const struct op_record *record = hb_find(&shadow->hb, name);
             if (seen && record && record->sets)
-                found |= learn_setter(&shadow->order, actor, name, *seen);
+                found |= learn_setter(&shadow->hb, actor, name, *seen);
             else
-                order_learn_update(&shadow->order, actor, name, true);
+                hb_learn_update(&shadow->hb, actor, name, true);
         }
     }
     return found;

@@ -1,11 +1,11 @@
-/* The latest accesses to each byte of the machine's symmetric memory, and the test for a race. A
- * line of shadow stands for as many bytes of memory, and grows a chain if it must. */
+/* The latest accesses to each byte of the machine's symmetric memory, and the test for a race. Each
+ * 64 bytes of memory have one line of shadow, with a chain of spare lines if it overflows. */
 #pragma once
 
 #include "check/checker.h"
-#include "check/vector_clock.h"
+#include "check/happens_before.h"
 
-struct access {
+struct access_bits {
     uint64_t when : 49; /* the actor's tick, or with `is_record` the number of a record */
     uint64_t actor : 11;
     uint64_t is_record : 1;
@@ -15,36 +15,40 @@ struct access {
 };
 
 /* An access with all that a report needs. `type` is 0 unless it is atomic. */
-struct touch {
-    struct access access;
+struct access {
+    struct access_bits bits;
     unsigned site, type;
 };
 
 struct shadow {
     struct checker *checker;
-    struct order order;
+    struct happens_before hb;
     struct line *lines;
     uint32_t *spare_used;
     size_t heap_lines, pe_lines;
 };
 
-/* Who touches, and what must take effect before it whether the actor knows that or not. */
-struct toucher {
-    struct touch touch;
+/* A new access, and who makes it. */
+struct accessor {
+    struct access access;
     const struct actor *actor;
-    const void *lane;
-    uint64_t fenced;
+    const void *endpoint; /* of a remote access: as in struct op_record */
 };
 
 size_t shadow_control_bytes(int count, size_t heap_bytes);
-void shadow_open(struct shadow *shadow, struct checker *checker, struct order order);
+void shadow_open(struct shadow *shadow, struct checker *checker, struct happens_before hb);
 
 /* Reports the races of an access, and notes it. Returns false if the shadow is full. */
-bool shadow_touch(const struct shadow *shadow, int local_rank, uint64_t symaddr, size_t bytes,
-                  const struct toucher *toucher);
+bool shadow_access(const struct shadow *shadow, int local_rank, uint64_t symaddr, size_t bytes,
+                   const struct accessor *accessor);
 
-/* The actor has read a word, and learns of the updates that made it so. `seen` may be NULL. */
+/* The actor has read a word, and learns of the updates that gave it its value. `seen` may be NULL.
+ */
 void shadow_observe(const struct shadow *shadow, struct actor *actor, int local_rank,
                     uint64_t symaddr, const uint64_t *seen);
 
-uint64_t shadow_record_of(const struct shadow *shadow, struct access access);
+uint64_t shadow_record_of(const struct shadow *shadow, struct access_bits bits);
+
+/* True if the access ended before what the actor does now. */
+bool shadow_is_known(const struct shadow *shadow, struct access_bits bits,
+                     const struct actor *actor);

@@ -22,7 +22,7 @@ struct site {
 };
 
 struct site_control {
-    _Atomic bool latch;
+    _Atomic bool lock;
     int module_count;
     unsigned count;
     uint16_t by_key[2 * SITES_MAX];
@@ -71,7 +71,7 @@ static unsigned site_enter(struct site_control *control, uintptr_t address, cons
     char path[MODULE_PATH_MAX];
     uintptr_t bias = 0;
     bool known = address && caller_module(address, path, sizeof path, &bias);
-    latch_take(&control->latch);
+    spinlock_acquire(&control->lock);
     struct site site = {.offset = address - bias,
                         .module = known ? module_number(control, path) : -1};
     snprintf(site.call, sizeof site.call, "%s", call);
@@ -85,7 +85,7 @@ static unsigned site_enter(struct site_control *control, uintptr_t address, cons
         control->by_key[slot] = (uint16_t)control->count;
     }
     unsigned number = control->by_key[slot];
-    latch_give(&control->latch);
+    spinlock_release(&control->lock);
     return number;
 }
 

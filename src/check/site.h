@@ -1,5 +1,5 @@
-/* Sites: places in the program, with what it does there. All PEs of a machine give a site the same
- * small number, so each can name another's. 0 is a site that nobody knows. */
+/* A site is a place in the program, together with the call or access made there. All PEs of a
+ * machine give a site the same small number, so each can name another's. 0 is an unknown site. */
 #pragma once
 
 #include "check/checker.h"
@@ -20,6 +20,12 @@ void site_open(struct checker *checker);
 /* `address` is a return address, and `call` a string that never changes. */
 unsigned site_at(struct checker *checker, uintptr_t address, const char *call);
 unsigned site_here(struct checker *checker, const char *call);
+
+/* That of a load or a store, from its race_run_key(). */
+static inline unsigned site_of_instruction(struct checker *checker, uintptr_t key)
+{
+    return site_at(checker, key / 2, key & 1 ? "a store" : "a load");
+}
 
 const char *site_call(const struct checker *checker, unsigned site);
 

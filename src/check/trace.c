@@ -215,7 +215,7 @@ void trace_end(struct checker *checker)
     struct trace *trace = checker->trace;
     /* A signal handler that ends the process may have interrupted the lock's holder. */
     struct timespec deadline = {time(NULL) + 2, 0};
-    if (!trace || !checker->has_courier || pthread_mutex_timedlock(&trace->lock, &deadline))
+    if (!trace || !checker->has_monitor || pthread_mutex_timedlock(&trace->lock, &deadline))
         return;
     buffer_write(trace);
     if (!trace->ended && ++trace->control->ended == checker->space->count) {

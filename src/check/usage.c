@@ -26,8 +26,8 @@ struct usage {
     struct retired retired[RETIRED];
 };
 
-/* Orders blocks' uses of contexts against what they hear. */
-static _Atomic uint64_t moment;
+/* Gives a time to each use of a context by a block, and to each synchronization of a block. */
+static _Atomic uint64_t event_count;
 
 void usage_open(struct checker *checker)
 {
@@ -49,49 +49,50 @@ void usage_close(struct checker *checker)
     free(usage);
 }
 
-void usage_enter(struct queue *queue, unsigned site)
+void usage_enter(struct checked_context *context, unsigned site)
 {
-    if (queue->plan.sharing == SHARING_FREE || check_thread.launch)
+    if (context->plan.sharing == SHARING_FREE || check_thread.launch)
         return;
-    if (queue->plan.sharing == SHARING_NONE && queue->creator != check_thread_number())
-        report_fault(queue->checker, site,
+    if (context->plan.sharing == SHARING_NONE && context->creator != check_thread_number())
+        report_fault(context->checker, site,
                      "the context is private to the thread that created it; create one in each "
                      "thread, or leave out SHMEM_CTX_PRIVATE");
-    else if (queue->inside && !*queue->qp_name)
-        report_fault(queue->checker, site,
+    else if (context->inside && !*context->qp_name)
+        report_fault(context->checker, site,
                      "another thread is using this serialized context, at %s; take turns, or "
                      "leave out SHMEM_CTX_SERIALIZED",
-                     site_line(queue->checker, queue->inside_site).text);
-    queue->inside_site = site;
-    queue->inside++;
+                     site_line(context->checker, context->inside_site).text);
+    context->inside_site = site;
+    context->inside++;
 }
 
-void usage_leave(struct queue *queue)
+void usage_leave(struct checked_context *context)
 {
-    if (queue->plan.sharing != SHARING_FREE && !check_thread.launch)
-        queue->inside--;
+    if (context->plan.sharing != SHARING_FREE && !check_thread.launch)
+        context->inside--;
 }
 
-void usage_hear(void)
+void usage_note_sync(void)
 {
     if (check_thread.launch)
-        check_thread.heard = ++moment;
+        check_thread.synced_at = ++event_count;
 }
 
-/* Whether two blocks really overlap is chance, so we ask whether anything kept them apart. */
-static void check_turn(struct queue *queue, int pe, unsigned site)
+/* Whether two blocks overlap in time is chance, so this tests whether anything ordered them. */
+static void check_turn(struct checked_context *context, int pe, unsigned site)
 {
     const struct check_thread *me = &check_thread;
-    if (!queue->users)
-        queue->users = error_calloc((size_t)queue->checker->npes, sizeof *queue->users, "check");
-    struct queue_user *last = &queue->users[queue->per_pe ? pe : 0];
+    if (!context->users)
+        context->users =
+            error_calloc((size_t)context->checker->npes, sizeof *context->users, "check");
+    struct context_user *last = &context->users[context->per_pe ? pe : 0];
     if (last->launch == me->launch && last->block != me->block && last->round == me->round &&
-        me->heard < last->when)
-        report_fault(queue->checker, site,
+        me->synced_at < last->when)
+        report_fault(context->checker, site,
                      "blocks %d and %d use %s at once, the other at %s; give each block its own",
-                     me->block, last->block, *queue->qp_name ? queue->qp_name : "one context",
-                     site_line(queue->checker, last->site).text);
-    *last = (struct queue_user){me->launch, ++moment, me->block, me->round, site};
+                     me->block, last->block, *context->qp_name ? context->qp_name : "one context",
+                     site_line(context->checker, last->site).text);
+    *last = (struct context_user){me->launch, ++event_count, me->block, me->round, site};
 }
 
 void usage_need(struct checker *checker, enum feature feature, unsigned site)
@@ -113,109 +114,109 @@ static void refuse_on_host(struct checker *checker, const void *address, unsigne
                      allocations_name(checker, symaddr).text);
 }
 
-void usage_issue(struct queue *queue, const struct operation *operation)
+void usage_issue(struct checked_context *context, const struct rma_op *op)
 {
-    if (operation->more || queue->batch_thread == check_thread_number()) {
-        queue->batch_site = operation->more ? operation->site + 1 : 0;
-        queue->batch_thread = check_thread_number();
+    if (op->more || context->batch_thread == check_thread_number()) {
+        context->batch_site = op->more ? op->site + 1 : 0;
+        context->batch_thread = check_thread_number();
     }
-    if (*queue->qp_name && (queue->per_pe || !operation->is_get))
-        usage_need(queue->checker, queue->per_pe ? FEATURE_UDMA : FEATURE_SDMA_PUT,
-                   operation->site);
-    if (queue->per_pe && queue->checker->settings->chip == CHIP_ASCEND950) {
-        refuse_on_host(queue->checker, operation->dest, operation->site);
-        refuse_on_host(queue->checker, operation->source, operation->site);
-        refuse_on_host(queue->checker, operation->word, operation->site);
+    if (*context->qp_name && (context->per_pe || !op->is_get))
+        usage_need(context->checker, context->per_pe ? FEATURE_UDMA : FEATURE_SDMA_PUT, op->site);
+    if (context->per_pe && context->checker->settings->chip == CHIP_ASCEND950) {
+        refuse_on_host(context->checker, op->dest, op->site);
+        refuse_on_host(context->checker, op->source, op->site);
+        refuse_on_host(context->checker, op->word, op->site);
     }
-    if (queue->plan.sharing == SHARING_FREE || !check_thread.launch)
+    if (context->plan.sharing == SHARING_FREE || !check_thread.launch)
         return;
-    queue->launch = check_thread.launch;
-    /* UDMA's atomics name no QP, so blocks cannot keep them apart; only the chip minds. */
-    if (!queue->per_pe || operation->shape.count ||
-        queue->checker->settings->chip == CHIP_ASCEND950)
-        check_turn(queue, operation->pe, operation->site);
-    if (queue->unfinished && !operation_returns_complete(operation)) {
-        queue->unfinished[operation->pe] = operation->site + 1;
-        queue->stray_site = 0;
-        check_thread.qp = queue;
-        check_thread.qp_pe = operation->pe;
+    context->launch = check_thread.launch;
+    /* UDMA's atomics name no QP, so blocks cannot keep them apart. Only Ascend950 forbids that. */
+    if (!context->per_pe || op->shape.count || context->checker->settings->chip == CHIP_ASCEND950)
+        check_turn(context, op->pe, op->site);
+    if (context->unfinished && !op_returns_complete(op)) {
+        context->unfinished[op->pe] = op->site + 1;
+        context->wrong_quiet_site = 0;
+        check_thread.qp = context;
+        check_thread.qp_pe = op->pe;
     }
 }
 
-static void check_batch(struct queue *queue)
+static void check_batch(struct checked_context *context)
 {
-    if (queue->batch_site)
-        report_fault(queue->checker, queue->batch_site - 1,
+    if (context->batch_site)
+        report_fault(context->checker, context->batch_site - 1,
                      "this call is deferred, and its batch was never submitted; end the batch "
                      "with a call that submits it");
-    queue->batch_site = 0;
+    context->batch_site = 0;
 }
 
-void usage_complete(struct queue *queue, int pe, unsigned site)
+void usage_complete(struct checked_context *context, int pe, unsigned site)
 {
-    if (queue->batch_thread == check_thread_number() &&
-        (pe == QUEUE_ALL_PES || !queue->unfinished || queue->unfinished[pe]))
-        check_batch(queue);
-    if (!queue->unfinished)
+    if (context->batch_thread == check_thread_number() &&
+        (pe == TRANSPORT_ALL_PES || !context->unfinished || context->unfinished[pe]))
+        check_batch(context);
+    if (!context->unfinished)
         return;
     bool had_work = false;
-    for (int i = 0; i < queue->checker->npes; i++) {
-        if (pe == QUEUE_ALL_PES || pe == i) {
-            had_work |= queue->unfinished[i] != 0;
-            queue->unfinished[i] = 0;
+    for (int i = 0; i < context->checker->npes; i++) {
+        if (pe == TRANSPORT_ALL_PES || pe == i) {
+            had_work |= context->unfinished[i] != 0;
+            context->unfinished[i] = 0;
         }
     }
-    struct queue *meant = check_thread.launch ? check_thread.qp : NULL;
+    struct checked_context *meant = check_thread.launch ? check_thread.qp : NULL;
     if (meant && !had_work) {
-        meant->stray =
-            pe != QUEUE_ALL_PES && meant->per_pe && check_thread.qp_pe != pe ? meant : queue;
-        meant->stray_site = site + 1;
+        meant->wrong_quiet =
+            pe != TRANSPORT_ALL_PES && meant->per_pe && check_thread.qp_pe != pe ? meant : context;
+        meant->wrong_quiet_site = site + 1;
     }
 }
 
-void usage_name_qp(struct queue *queue, bool is_udma, int index)
+void usage_name_qp(struct checked_context *context, bool is_udma, int index)
 {
-    queue->per_pe = is_udma;
-    snprintf(queue->qp_name, sizeof queue->qp_name, "%s QP %d", is_udma ? "UDMA" : "SDMA", index);
-    queue->plan.sharing = SHARING_IN_TURNS;
-    queue->unfinished = error_calloc((size_t)queue->checker->npes, sizeof(unsigned), "check");
+    context->per_pe = is_udma;
+    snprintf(context->qp_name, sizeof context->qp_name, "%s QP %d", is_udma ? "UDMA" : "SDMA",
+             index);
+    context->plan.sharing = SHARING_IN_TURNS;
+    context->unfinished = error_calloc((size_t)context->checker->npes, sizeof(unsigned), "check");
 }
 
-static void report_unfinished(struct queue *queue, int pe)
+static void report_unfinished(struct checked_context *context, int pe)
 {
-    struct checker *checker = queue->checker;
-    unsigned site = queue->unfinished[pe] - 1;
+    struct checker *checker = context->checker;
+    unsigned site = context->unfinished[pe] - 1;
     if (report_has_named(checker, site))
         return;
-    if (!queue->stray_site)
+    if (!context->wrong_quiet_site)
         report_fault(checker, site,
                      "the kernel ended with this work towards PE %d on %s neither quieted nor "
                      "notified; do one of them before it returns",
-                     pe, queue->qp_name);
-    else if (queue->stray == queue)
+                     pe, context->qp_name);
+    else if (context->wrong_quiet == context)
         report_fault(checker, site, "this work goes to PE %d, but %s at %s is for another PE", pe,
-                     site_call(checker, queue->stray_site - 1),
-                     site_line(checker, queue->stray_site - 1).text);
+                     site_call(checker, context->wrong_quiet_site - 1),
+                     site_line(checker, context->wrong_quiet_site - 1).text);
     else
-        report_fault(checker, site,
-                     "this work is on %s, but %s at %s is for %s; name the same QP in both",
-                     queue->qp_name, site_call(checker, queue->stray_site - 1),
-                     site_line(checker, queue->stray_site - 1).text, queue->stray->qp_name);
+        report_fault(
+            checker, site, "this work is on %s, but %s at %s is for %s; name the same QP in both",
+            context->qp_name, site_call(checker, context->wrong_quiet_site - 1),
+            site_line(checker, context->wrong_quiet_site - 1).text, context->wrong_quiet->qp_name);
 }
 
 void usage_end_kernel(struct checker *checker, uint64_t launch)
 {
-    struct queue *queue;
+    struct checked_context *context;
     pthread_mutex_lock(&checker->lock);
-    LIST_FOREACH (queue, &checker->queues, entry) {
-        pthread_mutex_lock(&queue->lock);
-        for (int pe = 0; queue->unfinished && queue->launch == launch && pe < checker->npes; pe++) {
-            check_batch(queue);
-            if (queue->unfinished[pe])
-                report_unfinished(queue, pe);
-            queue->unfinished[pe] = 0;
+    LIST_FOREACH (context, &checker->contexts, entry) {
+        pthread_mutex_lock(&context->lock);
+        for (int pe = 0; context->unfinished && context->launch == launch && pe < checker->npes;
+             pe++) {
+            check_batch(context);
+            if (context->unfinished[pe])
+                report_unfinished(context, pe);
+            context->unfinished[pe] = 0;
         }
-        pthread_mutex_unlock(&queue->lock);
+        pthread_mutex_unlock(&context->lock);
     }
     pthread_mutex_unlock(&checker->lock);
 }
@@ -249,7 +250,7 @@ void usage_take_lock(struct checker *checker, uint64_t symaddr, unsigned site)
     pthread_mutex_lock(&checker->usage->lock);
     LIST_INSERT_HEAD(&checker->usage->locks, lock, entry);
     pthread_mutex_unlock(&checker->usage->lock);
-    usage_hear();
+    usage_note_sync();
 }
 
 void usage_drop_lock(struct checker *checker, uint64_t symaddr)

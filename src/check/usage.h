@@ -1,24 +1,24 @@
 /* The rules on who may use a context, a queue pair, a lock or a handle, and when. */
 #pragma once
 
-#include "check/queue.h"
+#include "check/checked_context.h"
 
 void usage_open(struct checker *checker);
 void usage_close(struct checker *checker);
 
 /* Around each call on a context. */
-void usage_enter(struct queue *queue, unsigned site);
-void usage_leave(struct queue *queue);
+void usage_enter(struct checked_context *context, unsigned site);
+void usage_leave(struct checked_context *context);
 
-/* The queue's lock is held for these two. */
-void usage_issue(struct queue *queue, const struct operation *operation);
-void usage_complete(struct queue *queue, int pe, unsigned site);
+/* The context's lock is held for these two. */
+void usage_issue(struct checked_context *context, const struct rma_op *op);
+void usage_complete(struct checked_context *context, int pe, unsigned site);
 
 /* The thread has read a flag or taken a lock, so another may have handed it a context. */
-void usage_hear(void);
+void usage_note_sync(void);
 
 /* A queue pair serves one block at a time, and a kernel must finish its work on it. */
-void usage_name_qp(struct queue *queue, bool is_udma, int index);
+void usage_name_qp(struct checked_context *context, bool is_udma, int index);
 void usage_end_kernel(struct checker *checker, uint64_t launch);
 
 /* Reports it if the chip that the program is meant for lacks the feature. */

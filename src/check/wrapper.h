@@ -18,6 +18,9 @@ struct checked_call {
     int64_t start; /* 0 unless it is traced */
 };
 
+struct checked_call checked_call_enter(const struct instance *instance, const char *call);
+
+/* The same for a call that may wait for another PE. It first delivers what others wait for. */
 struct checked_call checked_call_begin(const struct instance *instance, const char *call);
 
 /* Adds the call to the trace, if there is one. */

@@ -4,7 +4,7 @@
 #include "core/instance.h"
 
 /* The blocks of one launch. All are running at the same time. */
-struct gang {
+struct grid {
     struct instance *instance;
     int blocks;
     _Atomic int arrived, returned;
@@ -12,7 +12,7 @@ struct gang {
 };
 
 struct block {
-    struct gang *gang;
+    struct grid *grid;
     int index;
 };
 
@@ -24,7 +24,7 @@ static inline int block_index(void) { return block_current ? block_current->inde
 
 static inline bool block_has_company(void)
 {
-    return UNLIKELY(block_current) && block_current->gang->blocks > 1;
+    return UNLIKELY(block_current) && block_current->grid->blocks > 1;
 }
 
 int block_sync_direct(const char *call);
@@ -33,7 +33,7 @@ int block_sync_direct(const char *call);
  * of a failed instance. */
 static inline int block_sync(const char *call)
 {
-    return block_has_company() ? block_current->gang->instance->ops->block_sync(call) : 0;
+    return block_has_company() ? block_current->grid->instance->ops->block_sync(call) : 0;
 }
 
 /* In a kernel every block calls a collective, and block 0 carries it out:

@@ -141,7 +141,8 @@ void context_reject_pe(const struct context *context, int pe, const char *call)
                 context->team ? "context's team" : "job", context->npes - 1);
 }
 
-void context_queue(struct context *context, const struct work *work, bool wake, const char *call)
+void context_queue(struct context *context, const struct work_request *work, bool wake,
+                   const char *call)
 {
     if (context == &context->instance->context)
         fast_forbid_quiet();

@@ -17,7 +17,10 @@ struct context_plan {
     bool networked;     /* even between neighbours; the instance must have a network */
     bool direct;        /* the caller does every copy, even with an engine thread */
     bool shared_domain; /* the team descends from the shared team */
-    enum { QP_NONE, QP_SDMA, QP_UDMA } qp_kind; /* for a tool, and so is the next */
+
+    /* These are only for a tool. */
+    bool has_handle; /* the program names it in shmem_ctx_ calls */
+    enum { QP_NONE, QP_SDMA, QP_UDMA } qp_kind;
     int qp_index;
 };
 
@@ -100,7 +103,8 @@ ALWAYS_INLINE struct target context_target(const struct context *context, const 
 }
 
 /* Puts work behind the context's earlier work. */
-void context_queue(struct context *context, const struct work *work, bool wake, const char *call);
+void context_queue(struct context *context, const struct work_request *work, bool wake,
+                   const char *call);
 
 /* A pointer for loads and stores to a PE's copy of an object, or NULL if there is none. */
 void *context_pointer(const struct instance *instance, const void *address, int pe);

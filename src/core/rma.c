@@ -26,7 +26,7 @@ ALWAYS_INLINE int rma_copy(struct context *context, void *dest, const void *sour
 {
     if (!rma_queues(context, bytes, flags, call))
         return engine_copy(&context->instance->engine, dest, source, bytes, peer);
-    context_queue(context, &(struct work){dest, source, bytes, .doorbell = peer},
+    context_queue(context, &(struct work_request){dest, source, bytes, .doorbell = peer},
                   !(flags & RMA_MORE), call);
     return 0;
 }
@@ -154,9 +154,10 @@ int rma_put_signal_direct(struct context *context, void *dest, const void *sourc
                                            &(struct transport_signal){word.symaddr, op},
                                            network_flags(flags), call);
     if (rma_queues(context, bytes, flags, call)) {
-        context_queue(context,
-                      &(struct work){data.mapped, source, bytes, word.mapped, op, word.doorbell},
-                      !(flags & RMA_MORE), call);
+        context_queue(
+            context,
+            &(struct work_request){data.mapped, source, bytes, word.mapped, op, word.doorbell},
+            !(flags & RMA_MORE), call);
     } else {
         if (bytes && engine_copy(&instance->engine, data.mapped, source, bytes, word.doorbell))
             return instance_status(instance);
@@ -183,7 +184,7 @@ int rma_atomic_direct(struct context *context, const void *word, const struct at
                                 network_flags(flags), call);
     }
     if (rma_queues(context, 0, fetched ? flags & ~RMA_NBI : flags | RMA_NBI, call)) {
-        context_queue(context, &(struct work){.word = target.mapped, *op, target.doorbell},
+        context_queue(context, &(struct work_request){.word = target.mapped, *op, target.doorbell},
                       !(flags & RMA_MORE), call);
     } else {
         uint64_t old = atomic_apply(target.mapped, op);

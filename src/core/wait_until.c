@@ -83,7 +83,8 @@ static const void *wait_until_describe(const void *subject, char *text, size_t r
 }
 
 /* After a look that found nothing. Returns true if the caller should look again. */
-static bool look_again(struct instance *instance, const struct wait_until *until, struct wait *wait)
+static bool should_retry(struct instance *instance, const struct wait_until *until,
+                         struct wait *wait)
 {
     if (until->blocking)
         return !wait_step(wait);
@@ -100,7 +101,7 @@ ALWAYS_INLINE size_t find_one(struct instance *instance, const struct wait_until
     do
         met = meets(until, until->words, word = word_load(until, until->words), value);
     while (!met && (!until->deadline || clock_now() < until->deadline) &&
-           look_again(instance, until, wait));
+           should_retry(instance, until, wait));
     if (until->seen && !instance_status(instance))
         *until->seen = word_value(until, word);
     return met;
@@ -112,7 +113,7 @@ static size_t find_all(struct instance *instance, const struct wait_until *until
     do
         while (i < until->count && (!included(until, i) || holds(until, i)))
             i++;
-    while (i < until->count && look_again(instance, until, wait));
+    while (i < until->count && should_retry(instance, until, wait));
     return i == until->count;
 }
 
@@ -131,7 +132,7 @@ static size_t find_several(struct instance *instance, const struct wait_until *u
                 until->indices[found++] = i;
             i = i + 1 < until->count ? i + 1 : 0;
         }
-    } while (!found && some_included && look_again(instance, until, wait));
+    } while (!found && some_included && should_retry(instance, until, wait));
     return found;
 }
 

@@ -4,7 +4,7 @@
 #include "base/system.h"
 
 struct launch {
-    struct gang gang;
+    struct grid grid;
     const struct kernel *kernel;
     _Atomic int running; /* pooled threads that may still touch this record */
 };
@@ -13,7 +13,7 @@ struct worker {
     struct doorbell doorbell;
     struct launch *_Atomic launch;
     int index;
-    struct worker *next_idle;
+    struct worker *next; /* among the idle ones, or those that a launch is about to start */
 };
 
 /* Threads stay for the life of the process, asleep while no kernel needs them. */
@@ -26,14 +26,14 @@ static struct {
 static void block_run(struct launch *launch, int index)
 {
     struct instance *chosen = instance_chosen;
-    struct block block = {&launch->gang, index};
-    instance_chosen = launch->gang.instance;
+    struct block block = {&launch->grid, index};
+    instance_chosen = launch->grid.instance;
     block_current = &block;
     call_return_address = launch->kernel->return_address;
     launch->kernel->function(launch->kernel->arguments);
     block_current = NULL;
     instance_chosen = chosen;
-    launch->gang.returned++;
+    launch->grid.returned++;
 }
 
 static void *worker_run(void *argument)
@@ -47,7 +47,7 @@ static void *worker_run(void *argument)
         block_run(launch, worker->index);
         worker->launch = NULL;
         pthread_mutex_lock(&pool.lock);
-        worker->next_idle = pool.idle;
+        worker->next = pool.idle;
         pool.idle = worker;
         pthread_mutex_unlock(&pool.lock);
         if (--launch->running == 0)
@@ -63,20 +63,20 @@ static void pool_forget(void)
     pool.idle = NULL;
 }
 
-static void pool_watch_forks(void) { process_on_fork(FORK_STATE, pool_forget); }
+static void pool_register_fork_handler(void) { process_on_fork(FORK_STATE, pool_forget); }
 
 static struct worker *pool_take(const char *call)
 {
     pthread_mutex_lock(&pool.lock);
     struct worker *worker = pool.idle;
     if (worker)
-        pool.idle = worker->next_idle;
+        pool.idle = worker->next;
     pthread_mutex_unlock(&pool.lock);
     if (worker)
         return worker;
 
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, pool_watch_forks);
+    pthread_once(&once, pool_register_fork_handler);
     worker = error_calloc(1, sizeof *worker, call);
     pthread_t thread;
     if (system_thread_start(&thread, "isomem-block", worker_run, worker))
@@ -87,12 +87,21 @@ static struct worker *pool_take(const char *call)
 
 static void launch_many(struct launch *launch, const char *call)
 {
-    struct instance *instance = launch->gang.instance;
-    int blocks = launch->gang.blocks;
+    struct instance *instance = launch->grid.instance;
+    int blocks = launch->grid.blocks;
     node_add_threads(&instance->node, blocks - 1);
-    for (int index = 1; index < blocks; index++) {
+    /* All are taken first, or a thread whose block ends early could be given a second one. The race
+     * detector would take those two blocks for ordered. */
+    struct worker *taken = NULL;
+    for (int index = blocks - 1; index > 0; index--) {
         struct worker *worker = pool_take(call);
         worker->index = index;
+        worker->next = taken;
+        taken = worker;
+    }
+    while (taken) {
+        struct worker *worker = taken;
+        taken = worker->next;
         worker->launch = launch;
         doorbell_ring_surely(&worker->doorbell);
     }

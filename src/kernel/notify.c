@@ -12,9 +12,9 @@ struct notify_wait {
 void notify_record_direct(struct notify *notify, struct context *context, const char *call)
 {
     struct instance *instance = context->instance;
-    struct work work = {.word = (void *)&notify->recorded,
-                        .op = {ATOMIC_ADD, sizeof notify->recorded, 1, 0},
-                        .doorbell = instance->policy.doorbell};
+    struct work_request work = {.word = (void *)&notify->recorded,
+                                .op = {ATOMIC_ADD, sizeof notify->recorded, 1, 0},
+                                .doorbell = instance->policy.doorbell};
     if (instance_status(instance))
         return;
     notify->context = context;

@@ -10,7 +10,7 @@
 #define ENGINE_PATIENCE (200 * MICROSECOND)
 /* Whoever runs a ring keeps it for this much. Changing hands after each copy would carry the data
  * from one core's cache to the other's (copybench, with the engine thread on). */
-#define TURN_BYTES (4 * MIB)
+#define BATCH_BYTES (4 * MIB)
 
 static void ring_set_ready(struct engine *engine, struct ring *ring, bool ready)
 {
@@ -24,7 +24,7 @@ static void ring_set_ready(struct engine *engine, struct ring *ring, bool ready)
         TAILQ_REMOVE(&engine->ready, ring, entry);
 }
 
-static void work_run(struct engine *engine, const struct work *work)
+static void work_run(struct engine *engine, const struct work_request *work)
 {
     if (engine->share.policy->status ||
         (work->bytes && engine_copy(engine, work->dest, work->source, work->bytes, work->doorbell)))
@@ -54,10 +54,10 @@ static bool ring_run(struct engine *engine, struct ring *ring, uint64_t until)
 
     /* The last work is counted under the lock, as an idle ring may be destroyed. */
     for (size_t bytes = 0;;) {
-        const struct work *work = &ring->entries[at % RING_ENTRIES];
+        const struct work_request *work = &ring->entries[at % RING_ENTRIES];
         work_run(engine, work);
         bytes += work->bytes;
-        if (++at >= end || bytes >= TURN_BYTES)
+        if (++at >= end || bytes >= BATCH_BYTES)
             break;
         atomic_fetch_add_explicit(&ring->finished, 1, memory_order_release);
     }
@@ -84,7 +84,7 @@ static bool engine_help(struct wait_policy *idle)
 static int64_t engine_patience(struct wait_policy *idle)
 {
     const struct node *node = CONTAINER_OF(idle, struct engine, idle)->share.node;
-    return node->census->threads < node->job_cpus ? ENGINE_PATIENCE : 0;
+    return node->load->threads < node->job_cpus ? ENGINE_PATIENCE : 0;
 }
 
 static void *engine_run(void *argument)
@@ -127,7 +127,7 @@ void engine_open(struct engine *engine, struct space *space, const struct node *
 void engine_enable(struct engine *engine, enum choice choice)
 {
     const struct node *node = engine->share.node;
-    bool spare_core = node->own_cpus > 1 && node->job_cpus >= 2 * node->census->threads;
+    bool spare_core = node->own_cpus > 1 && node->job_cpus >= 2 * node->load->threads;
     engine->enabled = choice == CHOICE_AUTO ? spare_core : choice == CHOICE_ON;
 }
 
@@ -160,7 +160,7 @@ static void ring_await(struct engine *engine, struct ring *ring, uint64_t finish
     wait_end(&wait);
 }
 
-void ring_push(struct engine *engine, struct ring *ring, const struct work *work, bool wake,
+void ring_push(struct engine *engine, struct ring *ring, const struct work_request *work, bool wake,
                const char *call)
 {
     engine_start(engine);

@@ -19,7 +19,7 @@
 #define RING_ENTRIES 256
 
 /* A copy, then an update of a word, then a ring of a doorbell. Each part is optional. */
-struct work {
+struct work_request {
     void *dest;
     const void *source;
     size_t bytes;
@@ -31,7 +31,7 @@ struct work {
 /* Starts zeroed. */
 struct ring {
     _Atomic uint64_t pushed, finished;
-    struct work *entries;
+    struct work_request *entries;
     bool running, ready;
     TAILQ_ENTRY(ring) entry;
 };
@@ -76,7 +76,7 @@ static inline bool ring_is_idle(const struct ring *ring)
 }
 
 /* Waits if the ring is full. Without `wake`, a sleeping engine is left for a later push to wake. */
-void ring_push(struct engine *engine, struct ring *ring, const struct work *work, bool wake,
+void ring_push(struct engine *engine, struct ring *ring, const struct work_request *work, bool wake,
                const char *call);
 
 /* Returns when all that was pushed before the call is done, or dropped because the instance has

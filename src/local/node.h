@@ -11,13 +11,13 @@ struct node_doorbell {
     _Alignas(CACHE_PAIR) struct doorbell doorbell;
 };
 
-struct node_census {
+struct node_load {
     _Atomic uint64_t cpus[CPU_SETSIZE / 64]; /* on which any PE may run */
     _Alignas(CACHE_PAIR) _Atomic int threads;
 };
 
 struct node {
-    struct node_census *census;
+    struct node_load *load;
     struct node_doorbell *doorbells; /* by rank */
     cpu_set_t own_set, job_set;
     int own_cpus, job_cpus;
@@ -39,7 +39,7 @@ int node_crowd(const struct node *node);
 
 static inline bool node_is_crowded(const struct node *node)
 {
-    return atomic_load_explicit(&node->census->threads, memory_order_relaxed) > node->job_cpus ||
+    return atomic_load_explicit(&node->load->threads, memory_order_relaxed) > node->job_cpus ||
            atomic_load_explicit(&node->own_threads, memory_order_relaxed) > node->own_cpus;
 }
 

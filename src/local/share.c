@@ -12,14 +12,14 @@
 #define STREAM_FROM (16 * MIB)
 
 /* A ticket: the first chunk left, the end of those left, and 1 + the only rank that may help. */
-#define TICKET_BITS 24
-#define TICKET_MASK ((UINT64_C(1) << TICKET_BITS) - 1)
-#define TICKET_FRONT UINT64_C(1)
-#define TICKET_BACK (UINT64_C(1) << TICKET_BITS)
-#define TICKET_ONLY (UINT64_C(1) << 2 * TICKET_BITS)
+#define CURSOR_BITS 24
+#define CURSOR_MASK ((UINT64_C(1) << CURSOR_BITS) - 1)
+#define CURSOR_FRONT UINT64_C(1)
+#define CURSOR_BACK (UINT64_C(1) << CURSOR_BITS)
+#define CURSOR_ONLY (UINT64_C(1) << 2 * CURSOR_BITS)
 
-static size_t ticket_front(uint64_t ticket) { return ticket & TICKET_MASK; }
-static size_t ticket_back(uint64_t ticket) { return ticket / TICKET_BACK & TICKET_MASK; }
+static size_t cursor_front(uint64_t cursor) { return cursor & CURSOR_MASK; }
+static size_t cursor_back(uint64_t cursor) { return cursor / CURSOR_BACK & CURSOR_MASK; }
 
 static void copy_part(char *dest, const char *source, size_t whole, size_t offset, size_t bytes)
 {
@@ -30,28 +30,28 @@ static void copy_part(char *dest, const char *source, size_t whole, size_t offse
         memcpy(dest + offset, source + offset, bytes);
 }
 
-static bool job_help(const struct share *share, struct share_job *job)
+static bool copy_help(const struct share *share, struct shared_copy *copy)
 {
-    uint64_t ticket = atomic_load_explicit(&job->ticket, memory_order_relaxed), only;
+    uint64_t cursor = atomic_load_explicit(&copy->cursor, memory_order_relaxed), only;
     do {
-        only = ticket / TICKET_ONLY;
-        if (ticket_front(ticket) >= ticket_back(ticket) ||
+        only = cursor / CURSOR_ONLY;
+        if (cursor_front(cursor) >= cursor_back(cursor) ||
             (only && only != (uint64_t)share->space->local_rank + 1))
             return false;
         /* Pairs with the release in share_copy(): the job's fields are those of this ticket. */
-    } while (!atomic_compare_exchange_weak(&job->ticket, &ticket, ticket - TICKET_BACK));
+    } while (!atomic_compare_exchange_weak(&copy->cursor, &cursor, cursor - CURSOR_BACK));
 
-    int issuer = job->issuer;
+    int issuer = copy->issuer;
     bool foreign = issuer != share->space->local_rank;
     if (foreign)
         sanitizer_look_away(true);
-    copy_part(only ? (char *)job->dest : space_import(share->space, job->dest),
-              only ? (char *)job->source : space_import(share->space, job->source), job->bytes,
-              (ticket_back(ticket) - 1) * job->chunk, job->chunk);
+    copy_part(only ? (char *)copy->dest : space_import(share->space, copy->dest),
+              only ? (char *)copy->source : space_import(share->space, copy->source), copy->bytes,
+              (cursor_back(cursor) - 1) * copy->chunk, copy->chunk);
     if (foreign)
         sanitizer_look_away(false);
     /* Pairs with the acquire in share_copy(). */
-    atomic_fetch_add_explicit(&job->done, 1, memory_order_release);
+    atomic_fetch_add_explicit(&copy->done, 1, memory_order_release);
     doorbell_ring(node_doorbell(share->node, issuer));
     return true;
 }
@@ -59,12 +59,12 @@ static bool job_help(const struct share *share, struct share_job *job)
 bool share_take_chunk(const struct share *share, uint64_t offered)
 {
     for (; offered; offered &= offered - 1)
-        if (job_help(share, &share->control->jobs[__builtin_ctzl(offered)]))
+        if (copy_help(share, &share->control->copies[__builtin_ctzl(offered)]))
             return true;
     return false;
 }
 
-static int job_claim(struct share_control *control)
+static int slot_claim(struct share_control *control)
 {
     uint64_t taken = atomic_load_explicit(&control->taken, memory_order_relaxed);
     while (~taken)
@@ -74,13 +74,13 @@ static int job_claim(struct share_control *control)
 }
 
 /* Returns how many chunks the issuer took. */
-static size_t job_work(struct share_job *job, char *dest, const char *source, size_t bytes,
-                       size_t chunk)
+static size_t copy_from_front(struct shared_copy *copy, char *dest, const char *source,
+                              size_t bytes, size_t chunk)
 {
     size_t taken = 0;
     for (;; taken++) {
-        uint64_t ticket = atomic_fetch_add(&job->ticket, TICKET_FRONT);
-        if (ticket_front(ticket) >= ticket_back(ticket))
+        uint64_t cursor = atomic_fetch_add(&copy->cursor, CURSOR_FRONT);
+        if (cursor_front(cursor) >= cursor_back(cursor))
             return taken;
         copy_part(dest, source, bytes, taken * chunk, chunk);
     }
@@ -94,7 +94,7 @@ static bool overlap(const char *a, const char *b, size_t bytes)
 /* The blocks of a kernel split one large transfer into pieces that each look small. Together they
  * pass through the caches as the whole would, unless a block is repeating its last copy (the sdma
  * example; mte_perftest). */
-static bool crowd_floods_caches(const struct node *node, const void *dest, size_t bytes)
+static bool blocks_exceed_caches(const struct node *node, const void *dest, size_t bytes)
 {
     static THREAD_LOCAL const void *last_dest;
     static THREAD_LOCAL unsigned last_epoch;
@@ -103,7 +103,7 @@ static bool crowd_floods_caches(const struct node *node, const void *dest, size_
     last_dest = dest;
     last_epoch = epoch;
     return !repeated && node->own_threads > 1 &&
-           size_multiply(bytes, (size_t)node->census->threads) >= STREAM_FROM;
+           size_multiply(bytes, (size_t)node->load->threads) >= STREAM_FROM;
 }
 
 int share_copy(const struct share *share, void *dest, const void *source, size_t bytes,
@@ -119,27 +119,27 @@ int share_copy(const struct share *share, void *dest, const void *source, size_t
     size_t chunk =
         size_round_up(size_max(CHUNK_LEAST, size_min(bytes / CHUNKS_WANTED, CHUNK_MOST)), 4 * KIB);
     size_t chunks = size_divide_up(bytes, chunk);
-    bool alone = (private && !engine) || chunks >= TICKET_MASK || node_is_crowded(share->node);
-    int slot = alone ? -1 : job_claim(share->control);
+    bool alone = (private && !engine) || chunks >= CURSOR_MASK || node_is_crowded(share->node);
+    int slot = alone ? -1 : slot_claim(share->control);
     if (slot < 0) {
-        if (crowd_floods_caches(share->node, dest, bytes))
+        if (blocks_exceed_caches(share->node, dest, bytes))
             copy_streaming(dest, source, bytes);
         else
             copy_part(dest, source, bytes, 0, bytes);
         return 0;
     }
 
-    struct share_job *job = &share->control->jobs[slot];
+    struct shared_copy *copy = &share->control->copies[slot];
     /* Pairs with the release of the slot's last helpers. Their issuer has done so too, but if that
      * was another process, ThreadSanitizer cannot know. */
-    atomic_exchange_explicit(&job->done, 0, memory_order_acquire);
-    job->dest = private ? (uintptr_t)dest : to;
-    job->source = private ? (uintptr_t)source : from;
-    job->bytes = bytes;
-    job->chunk = chunk;
-    job->issuer = space->local_rank;
+    atomic_exchange_explicit(&copy->done, 0, memory_order_acquire);
+    copy->dest = private ? (uintptr_t)dest : to;
+    copy->source = private ? (uintptr_t)source : from;
+    copy->bytes = bytes;
+    copy->chunk = chunk;
+    copy->issuer = space->local_rank;
     uint64_t only = private ? (uint64_t)space->local_rank + 1 : 0, bit = UINT64_C(1) << slot;
-    atomic_store_explicit(&job->ticket, only * TICKET_ONLY + chunks * TICKET_BACK,
+    atomic_store_explicit(&copy->cursor, only * CURSOR_ONLY + chunks * CURSOR_BACK,
                           memory_order_release);
     atomic_fetch_or(&share->control->offered, bit);
     if (peer && !private)
@@ -147,14 +147,14 @@ int share_copy(const struct share *share, void *dest, const void *source, size_t
     if (engine)
         doorbell_ring(engine);
 
-    size_t helped = chunks - job_work(job, dest, source, bytes, chunk);
+    size_t helped = chunks - copy_from_front(copy, dest, source, bytes, chunk);
     atomic_fetch_and(&share->control->offered, ~bit);
     struct wait wait = wait_begin(share->policy, NULL);
     /* Only our own threads reach private memory. Another PE may die with a chunk in hand, or be
      * still at it when we give up, so the slot then stays taken. */
     wait.outlasts_failure = private;
     int status =
-        WAIT_UNTIL(&wait, atomic_load_explicit(&job->done, memory_order_acquire) == helped);
+        WAIT_UNTIL(&wait, atomic_load_explicit(&copy->done, memory_order_acquire) == helped);
     if (!status)
         atomic_fetch_and(&share->control->taken, ~bit);
     return status;

@@ -9,12 +9,12 @@
 
 /* Below this, handing over costs more than it saves (peerbench: put_64k, put_1m). */
 #define SHARE_FROM (128 * KIB)
-#define SHARE_JOBS 64
+#define SHARE_SLOTS 64
 
-struct share_job {
+struct shared_copy {
     /* The chunks not yet taken, and who may take them. The other fields hold still from when it
      * is set until every chunk is done. */
-    _Alignas(CACHE_PAIR) _Atomic uint64_t ticket;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t cursor;
     _Atomic uint32_t done; /* by helpers */
     int issuer;
     uint64_t dest, source; /* exported, or addresses if only the issuer's process can help */
@@ -24,7 +24,7 @@ struct share_job {
 struct share_control {
     _Alignas(CACHE_PAIR) _Atomic uint64_t offered; /* a bit for each job with chunks left */
     _Alignas(CACHE_PAIR) _Atomic uint64_t taken;
-    struct share_job jobs[SHARE_JOBS];
+    struct shared_copy copies[SHARE_SLOTS];
 };
 
 struct share {

@@ -1,5 +1,5 @@
 isomem_cmocka_test(check_waits SOURCES waits.c)
-isomem_cmocka_test(check_late SOURCES late.c)
+isomem_cmocka_test(check_delay SOURCES delay.c)
 isomem_cmocka_test(check_trace SOURCES trace.c)
 target_compile_options(check_waits PRIVATE -g -fno-optimize-sibling-calls)
 
@@ -55,13 +55,15 @@ foreach(compiler ${compilers})
   execute_process(COMMAND ${compiler} -fopenmp -include omp.h -E -x c /dev/null
                   RESULT_VARIABLE lacks_openmp OUTPUT_QUIET ERROR_QUIET)
   if(NOT lacks_openmp)
-    isomem_pairs(threads ${compiler} SOURCES races_threads FLAGS --check -O2 -fopenmp)
+    isomem_pairs(threads ${compiler} SOURCES races_threads races_concurrent
+                 FLAGS --check -O2 -fopenmp)
   endif()
 endforeach()
 
 # Only for the linters, which need a command for each source.
 add_library(check_pairs OBJECT EXCLUDE_FROM_ALL pair.c faults.c faults_engines.c races_order.c
-                                                races_sync.c races_long.c races_threads.c)
+                                                races_sync.c races_long.c races_threads.c
+                                                races_concurrent.c)
 target_link_libraries(check_pairs PRIVATE isomem)
 target_compile_options(check_pairs PRIVATE -fopenmp)
 

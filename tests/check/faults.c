@@ -243,3 +243,8 @@ PAIR(deadlock_behind_a_join, 1, "every thread of every PE waits")
     FIX(raise_flag(0));
     pthread_join(thread, NULL);
 }
+
+PAIR(reduction_overlaps_its_source, 2, "overlap")
+{
+    AT(shmem_int_sum_reduce(SHMEM_TEAM_WORLD, data + (fixed ? 32 : 1), data, 32));
+}

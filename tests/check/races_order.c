@@ -239,7 +239,7 @@ PAIR(barrier_completes_only_the_default_context, 2, "shmem_ctx_int_p")
     AT(LOAD(x));
 }
 
-PAIR(quiet_of_another_context, 2, "call quiet")
+PAIR(quiet_of_another_context, 2, "call shmem_ctx_quiet")
 {
     shmem_ctx_t ctx = new_context(0), other = new_context(0);
     AT(shmem_ctx_int_p(ctx, &x, 1, !me));
@@ -248,7 +248,34 @@ PAIR(quiet_of_another_context, 2, "call quiet")
     AT(LOAD(x));
 }
 
-PAIR(fence_of_another_context, 2, "'x'")
+PAIR(quiet_of_the_default_context, 2, "barriers and locks act only on the default context")
+{
+    shmem_ctx_t ctx = new_context(0);
+    AT(shmem_ctx_int_p(ctx, &x, 1, !me));
+    EITHER(shmem_quiet(), shmem_ctx_quiet(ctx));
+    shmem_barrier_all();
+    AT(LOAD(x));
+}
+
+PAIR(buffer_of_a_context, 2, "call shmem_ctx_quiet first")
+{
+    shmem_ctx_t ctx = new_context(0);
+    int local;
+    AT(shmem_ctx_int_get_nbi(ctx, &local, &x, 1, !me));
+    EITHER(shmem_quiet(), shmem_ctx_quiet(ctx));
+    AT(LOAD(local));
+    shmem_ctx_destroy(ctx);
+}
+
+PAIR(puts_overtake_on_a_context, 2, "call shmem_ctx_fence between them")
+{
+    shmem_ctx_t ctx = new_context(0);
+    AT(shmem_ctx_int_p(ctx, &x, 1, !me));
+    EITHER(shmem_fence(), shmem_ctx_fence(ctx));
+    AT(shmem_ctx_int_p(ctx, &x, 2, !me));
+}
+
+PAIR(fence_of_another_context, 2, "or shmem_ctx_fence if a flag")
 {
     shmem_ctx_t ctx = new_context(0);
     AT(shmem_ctx_int_p(ctx, &x, 1, !me));
@@ -268,7 +295,7 @@ PAIR(flag_on_another_context, 2, "'x'")
     AT(LOAD(x));
 }
 
-PAIR(destroy_completes, 2, "call quiet")
+PAIR(destroy_completes, 2, "call shmem_ctx_quiet")
 {
     shmem_ctx_t ctx = new_context(0);
     AT(shmem_ctx_int_p(ctx, &x, 1, !me));

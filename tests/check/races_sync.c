@@ -273,7 +273,7 @@ PAIR(two_locks, 2, "'x'")
     shmem_clear_lock(mine);
 }
 
-PAIR(unlock_completes_only_the_default_context, 2, "call quiet")
+PAIR(unlock_completes_only_the_default_context, 2, "call shmem_ctx_quiet")
 {
     shmem_ctx_t ctx = new_context(0);
     while (shmem_test_lock(&lock)) {}
@@ -385,4 +385,25 @@ PAIR(many_blocks_await_one_flag, 2, "'x'")
     FIX(shmem_fence());
     raise_flag(!me);
     shmemx_launch(NULL, 12, all_await, NULL, 0);
+}
+
+static void put_counted(int *dest)
+{
+    AT(shmem_int_put_signal_nbi(dest, &y, 1, &signal_word, 1, SHMEM_SIGNAL_ADD, 1));
+}
+
+/* The report needs the receiver to run while a put is held back, so there are several rounds. */
+PAIR(count_of_signals, 2, "'data'")
+{
+    for (int round = 0; round < 8; round++) {
+        for (int i = 0; me == 0 && i < 2; i++) {
+            put_counted(&data[i]);
+            FIX(shmem_fence());
+        }
+        for (int i = 0; me == 1 && i < 2; i++) {
+            shmem_signal_wait_until(&signal_word, SHMEM_CMP_GE, (uint64_t)2 * round + i + 1);
+            AT(LOAD(data[i]));
+        }
+        shmem_barrier_all();
+    }
 }

@@ -7,7 +7,7 @@
 #define ARENA (2 * MIB)
 #define PRODUCERS 3
 
-static struct node_census census;
+static struct node_load load;
 static struct node_doorbell doorbells[2];
 static struct share_control control;
 static _Alignas(CACHE_LINE) char heaps[2][ARENA];
@@ -28,7 +28,7 @@ static void pes_open(enum choice engine_thread)
                                   .local_rank = local_rank,
                                   .count = 2,
                                   .control = {(char *)&control, sizeof control, sizeof control}},
-                        .node = {&census, doorbells, .own_cpus = 64, .job_cpus = 64},
+                        .node = {&load, doorbells, .own_cpus = 64, .job_cpus = 64},
                         .policy = {&doorbells[local_rank].doorbell, .longest_sleep = MILLISECOND}};
         sched_getaffinity(0, sizeof pe->node.own_set, &pe->node.own_set);
         engine_open(&pe->engine, &pe->space, &pe->node, &pe->policy);
@@ -122,8 +122,9 @@ static void *produce(void *argument)
         unsigned choice = self->choices[i], to = choice % CELLS, from = choice / CELLS % 256;
         bool fresh = from >= 128;
         memmove(self->model[to], fresh ? self->fresh[from] : self->model[from % CELLS], CELL);
-        struct work work = {self->cells[to], fresh ? self->fresh[from] : self->cells[from % CELLS],
-                            CELL, &self->done, .op = {ATOMIC_ADD, sizeof self->done, 1, 0}};
+        struct work_request work = {self->cells[to],
+                                    fresh ? self->fresh[from] : self->cells[from % CELLS], CELL,
+                                    &self->done, .op = {ATOMIC_ADD, sizeof self->done, 1, 0}};
         ring_push(&pes[0].engine, self->ring, &work, choice >> 12 & 1, "test");
         if (choice >> 13 == 0 || i == WORKS - 1) {
             ring_drain(&pes[0].engine, self->ring, "test");
@@ -165,8 +166,8 @@ LISTED_TEST(work_is_done_though_nobody_drains_the_ring)
     uint64_t done = 0;
     for (uint64_t round = 1; round <= 200; round++) {
         ring_push(&pes[0].engine, &ring,
-                  &(struct work){.word = &done, .op = {ATOMIC_SET, sizeof done, round, 0}}, true,
-                  "test");
+                  &(struct work_request){.word = &done, .op = {ATOMIC_SET, sizeof done, round, 0}},
+                  true, "test");
         /* Sometimes the engine is just falling asleep at the next push. */
         do
             usleep((unsigned)draw(400));

@@ -19,7 +19,8 @@ static int create(shmem_team_t handle, long options, shmem_ctx_t *ctx, const cha
                                 team->size,
                                 &team->live_contexts,
                                 .options = options,
-                                .shared_domain = team->shared_domain};
+                                .shared_domain = team->shared_domain,
+                                .has_handle = true};
     *ctx = (shmem_ctx_t)context_create(team->instance, &plan);
     return error_report(call, *ctx ? 0 : -ENOSPC);
 }

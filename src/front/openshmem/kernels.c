@@ -25,7 +25,7 @@ void shmemx_launch(shmemx_stream_t stream, int blocks, void (*kernel)(void *args
 }
 
 int shmemx_block_index(void) { return block_index(); }
-int shmemx_block_count(void) { return block_current ? block_current->gang->blocks : 1; }
+int shmemx_block_count(void) { return block_current ? block_current->grid->blocks : 1; }
 void shmemx_block_sync(void) { block_sync(CALL); }
 
 int shmemx_notify_create(shmemx_notify_t *notify)

@@ -60,6 +60,23 @@ SCENARIO(early_result)
     finish(wrong);
 }
 
+/* A count of signals does not say which of the puts have arrived. */
+SCENARIO(counting_signal)
+{
+    static uint64_t count;
+    static const long one = 1;
+    bool sends = start() == 0, wrong = false;
+    shmem_signal_wait_until(&count, SHMEM_CMP_EQ, 0);
+    shmem_sync_all();
+    for (int i = 0; i < 2; i++) {
+        if (sends)
+            shmem_long_put_signal_nbi(&words[i], &one, 1, &count, 1, SHMEM_SIGNAL_ADD, 1);
+        else
+            wrong |= shmem_signal_wait_until(&count, SHMEM_CMP_GE, i + 1) && words[i] != 1;
+    }
+    finish(wrong);
+}
+
 /* Nothing is held for over a tenth of a second, and a loaded machine may stall a PE so long. */
 static bool goes_wrong(const char *scenario, const char *const *environment, int tries)
 {
@@ -74,8 +91,9 @@ static bool goes_wrong(const char *scenario, const char *const *environment, int
 
 LISTED_TEST(mistakes_that_shared_memory_hides_show)
 {
-    for (const char *const *name = WORDS("missing_fence", "missing_quiet", "early_result"); *name;
-         name++) {
+    for (const char *const *name =
+             WORDS("missing_fence", "missing_quiet", "early_result", "counting_signal");
+         *name; name++) {
         assert_true(goes_wrong(*name, CHECKED, 5));
         assert_false(goes_wrong(*name, WORDS("ISOMEM_CHECK=on", "ISOMEM_CHECK_SEED=0"), 1));
     }

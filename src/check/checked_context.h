@@ -4,13 +4,13 @@
 #include "base/atomic.h"
 #include "base/copy.h"
 #include "check/checker.h"
+#include "check/happens_before.h"
 #include "core/element.h"
 
-#define QUEUE_ALL_PES (-1)
 #define HELD_MOST 128
 
 /* A transfer, an update of a word, or a put and then its signal. */
-struct operation {
+struct rma_op {
     const char *call;
     unsigned site;
     int pe, context_pe;
@@ -31,44 +31,45 @@ struct operation {
     void *fetched;
 };
 
-static inline const void *operation_local(const struct operation *operation)
+static inline const void *op_local(const struct rma_op *op)
 {
-    return operation->is_get ? operation->dest : operation->source;
+    return op->is_get ? op->dest : op->source;
 }
 
-static inline size_t operation_step(const struct operation *operation, bool remote)
+static inline size_t op_step(const struct rma_op *op, bool remote)
 {
-    return remote == operation->is_get ? operation->shape.source_step : operation->shape.dest_step;
+    return remote == op->is_get ? op->shape.source_step : op->shape.dest_step;
 }
 
-static inline size_t operation_extent(const struct operation *operation, bool remote)
+static inline size_t op_extent(const struct rma_op *op, bool remote)
 {
-    return strides_extent(&operation->shape, operation_step(operation, remote));
+    return strides_extent(&op->shape, op_step(op, remote));
 }
 
 /* True if it is complete when its call returns. */
-static inline bool operation_returns_complete(const struct operation *operation)
+static inline bool op_returns_complete(const struct rma_op *op)
 {
-    return !operation->nonblocking && (operation->is_get || operation->fetched);
+    return !op->nonblocking && (op->is_get || op->fetched);
 }
 
 /* Who may use a context. */
 enum sharing { SHARING_FREE, SHARING_IN_TURNS, SHARING_NONE };
 
-struct queue_plan {
-    void *context;
-    void (*perform)(void *context, const struct operation *operation);
+struct checked_context_plan {
+    void *inner; /* the core's context */
+    void (*perform)(void *context, const struct rma_op *op);
     enum sharing sharing;
     bool shared_domain; /* its atomics belong to the shared team's domain */
+    enum context_kind kind;
 };
 
-struct queue {
+struct checked_context {
     struct checker *checker;
-    struct queue_plan plan;
-    LIST_ENTRY(queue) entry;
+    struct checked_context_plan plan;
+    LIST_ENTRY(checked_context) entry;
     pthread_mutex_t lock;
 
-    /* late.c */
+    /* delay.c */
     struct held *held[HELD_MOST];
     int held_count;
     size_t held_bytes;
@@ -79,38 +80,39 @@ struct queue {
     bool per_pe;      /* blocks may share it if they aim at different PEs */
     unsigned creator;
     _Atomic unsigned inside, inside_site;
-    struct queue_user {
+    struct context_user {
         uint64_t launch, when;
         int block;
         unsigned round, site;
     } * users;            /* by PE; only the first, unless `per_pe` */
-    uint64_t launch;      /* that last gave it work */
+    uint64_t launch;      /* the kernel launch that last gave it work */
     unsigned *unfinished; /* a queue pair's last site for each PE, plus one */
     unsigned batch_site;  /* likewise, of a deferred operation that nothing has followed */
     unsigned batch_thread;
-    _Atomic unsigned stray_site; /* likewise, of a quiet that went to `stray` instead */
-    const struct queue *_Atomic stray;
+    _Atomic unsigned wrong_quiet_site; /* likewise, of a quiet that went to `wrong_quiet` instead */
+    const struct checked_context *_Atomic wrong_quiet;
 
     /* race.c */
-    struct lane *lanes; /* by PE */
+    struct race_endpoint *endpoints; /* by PE */
     struct actor *notifier;
 };
 
-struct queue *queue_open(struct checker *checker, const struct queue_plan *plan);
+struct checked_context *checked_context_open(struct checker *checker,
+                                             const struct checked_context_plan *plan);
 
 /* Its work is complete. */
-void queue_close(struct queue *queue);
+void checked_context_close(struct checked_context *context);
 
 /* Checks the operation, and has it performed now or later. */
-void queue_issue(struct queue *queue, const struct operation *operation);
+void checked_context_issue(struct checked_context *context, const struct rma_op *op);
 
 /* Ends the caller's batch without an operation. */
-void queue_submit(struct queue *queue);
+void checked_context_submit(struct checked_context *context);
 
-void queue_fence(struct queue *queue, unsigned site);
+void checked_context_fence(struct checked_context *context, unsigned site);
 
-/* `pe` may be QUEUE_ALL_PES. */
-void queue_quiet(struct queue *queue, int pe, unsigned site);
+/* `pe` may be TRANSPORT_ALL_PES. */
+void checked_context_quiet(struct checked_context *context, int pe, unsigned site);
 
 /* Whoever acquires `key` will know that the earlier work is complete. */
-void queue_notify(struct queue *queue, const void *key, unsigned site);
+void checked_context_notify(struct checked_context *context, const void *key, unsigned site);
