@@ -52,8 +52,8 @@ test-rdma:
 	@scripts/need-packages $(RDMA_PACKAGES)
 	$(CONFIGURE)
 	$(COMPILE) --target rdma_tests
-	scripts/guest ctest --test-dir $(BUILD)/tests/rdma --output-on-failure --no-tests=error \
-	    $(CTEST_FLAGS)
+	GUEST_S=1800 scripts/guest ctest --test-dir $(BUILD)/tests/rdma --output-on-failure \
+	    --no-tests=error -E emulated $(CTEST_FLAGS)
 
 # Status 77 is a skip, whose reason is printed.
 test-slurm:

@@ -3,7 +3,7 @@
 #include "base/plugin.h"
 #include "base/settings.h"
 #include "transport/network.h"
-#include "transport/wire.h"
+#include "transport/rdma_device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,12 +21,19 @@ static void print_network(void)
     const char *need = network_need_for_ucx(&settings, false);
     printf("  ROCE         between machines, %s%s\n", need ? "through UCX, as " : "on TCP sockets",
            need ?: "");
-    if (wire_ucx_open(&(struct wire_plan){0}, &operations, &wire)) {
+    if (wire_ucx_open(&(struct wire_plan){.settings = &settings}, &operations, &wire)) {
         printf("               no UCX: %s\n", error_text());
     } else {
         operations->describe(wire, text);
-        operations->close(wire);
         printf("               %s\n", text);
+        struct rdma_device *device = operations->rdma->hold(wire);
+        const char *why_not = *device->why_not ? device->why_not
+                              : need           ? NULL
+                                               : "UCX is not in use";
+        printf("               puts and gets go by %s%s\n", why_not ? "messages: " : "RDMA",
+               why_not ?: "");
+        operations->rdma->release(device);
+        operations->close(wire);
     }
     printf("\nLaunchers:\n  oshrun, by hand, and a unique id\n");
     if (plugin_load("pmix"))

@@ -1,30 +1,56 @@
 /* The wire, as UCX's eager active messages. */
 #include "base/plugin.h"
-#include "transport/wire.h"
+#include "device.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <ucp/api/ucp.h>
 
 #define MESSAGE_ID 0
+/* Where UCX pins memory, it is made to copy a larger body. It would otherwise register it, and a
+ * failure would lose the packet, though packets are the way out for what cannot be pinned. */
+#define CONTIGUOUS_MOST 128
 
 struct wire {
     const struct wire_handlers *handlers;
     void *user;
-    ucp_context_h context;
-    ucp_worker_h worker;
-    ucp_address_t *address;
-    size_t address_bytes;
+    struct device *device;
+    struct ucx_worker *worker;
+    ucp_datatype_t copied; /* 0 if bodies are sent from where they lie */
     int descriptor;
-    int npes;
-    ucp_ep_h endpoints[];
 };
 
-/* What UCX keeps for us in each request. */
-struct request {
-    struct wire *wire;
+/* ---- A datatype that UCX has to copy. Its state is the body's address and size. ---- */
+
+struct body {
+    const char *start;
+    size_t bytes;
 };
+
+static void *body_start(void *context, const void *buffer, size_t count)
+{
+    (void)context;
+    struct body *body = malloc(sizeof *body);
+    if (!body)
+        abort(); /* UCX offers no way to fail here. */
+    *body = (struct body){buffer, count};
+    return body;
+}
+
+static size_t body_size(void *state) { return ((const struct body *)state)->bytes; }
+
+static size_t body_pack(void *state, size_t offset, void *dest, size_t room)
+{
+    const struct body *body = state;
+    size_t bytes = body->bytes - offset < room ? body->bytes - offset : room;
+    memcpy(dest, body->start + offset, bytes);
+    return bytes;
+}
+
+static const ucp_generic_dt_ops_t body_operations = {
+    .start_pack = body_start, .packed_size = body_size, .pack = body_pack, .finish = free};
+
+/* ---- The wire ---- */
 
 static ucs_status_t on_message(void *argument, const void *header, size_t header_bytes, void *body,
                                size_t bytes, const ucp_am_recv_param_t *parameters)
@@ -37,49 +63,47 @@ static ucs_status_t on_message(void *argument, const void *header, size_t header
 
 static void on_sent(void *request, ucs_status_t status, void *cookie)
 {
-    (void)status; /* a failure is also reported to on_failure() */
-    const struct wire *wire = ((const struct request *)request)->wire;
+    (void)status; /* a failure is also reported to on_lost() */
+    const struct wire *wire = ((const struct request *)request)->owner;
     ucp_request_free(request);
     wire->handlers->sent(wire->user, cookie);
 }
 
-static void on_failure(void *argument, ucp_ep_h endpoint, ucs_status_t status)
+static void on_lost(void *user, int pe, const char *why)
 {
-    const struct wire *wire = argument;
-    for (int pe = 0; pe < wire->npes; pe++)
-        if (wire->endpoints[pe] == endpoint)
-            wire->handlers->lost(wire->user, pe, ucs_status_string(status));
+    const struct wire *wire = user;
+    wire->handlers->lost(wire->user, pe, why);
 }
 
 static void wire_close(struct wire *wire)
 {
-    /* Every PE has finished by now, so there is nothing to flush and no one to tell. */
-    ucp_request_param_t abrupt = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    for (int pe = 0; pe < wire->npes; pe++) {
-        void *request = wire->endpoints[pe] ? ucp_ep_close_nbx(wire->endpoints[pe], &abrupt) : NULL;
-        if (!UCS_PTR_IS_PTR(request))
-            continue;
-        while (ucp_request_check_status(request) == UCS_INPROGRESS)
-            ucp_worker_progress(wire->worker);
-        ucp_request_free(request);
+    if (wire->worker) {
+        ucx_worker_disconnect(wire->worker);
+        ucx_worker_close(wire->worker);
     }
-    if (wire->address)
-        ucp_worker_release_address(wire->worker, wire->address);
-    if (wire->worker)
-        ucp_worker_destroy(wire->worker);
-    if (wire->context)
-        ucp_cleanup(wire->context);
+    if (wire->copied)
+        ucp_dt_destroy(wire->copied);
+    device_release(&wire->device->base);
     free(wire);
+}
+
+static ucs_status_t keep_address(struct wire *wire)
+{
+    struct rdma_device *device = &wire->device->base;
+    ucp_address_t *address;
+    size_t bytes;
+    ucs_status_t status = ucp_worker_get_address(wire->worker->worker, &address, &bytes);
+    if (status)
+        return status;
+    if (bytes <= sizeof device->address)
+        memcpy(device->address, address, device->address_bytes = bytes);
+    ucp_worker_release_address(wire->worker->worker, address);
+    return device->address_bytes ? UCS_OK : UCS_ERR_EXCEEDS_LIMIT;
 }
 
 static ucs_status_t wire_start(struct wire *wire)
 {
-    ucp_params_t context = {.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE,
-                            .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
-                            .request_size = sizeof(struct request)};
-    ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    static const struct rdma_handlers handlers = {.lost = on_lost};
     ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                       UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
@@ -87,47 +111,41 @@ static ucs_status_t wire_start(struct wire *wire)
         .flags = UCP_AM_FLAG_WHOLE_MSG,
         .cb = on_message,
         .arg = wire};
-    ucs_status_t status = ucp_init(&context, NULL, &wire->context);
-    if (status || !wire->npes)
+    ucs_status_t status;
+    if ((status = ucx_worker_create(wire->device, &handlers, wire, &wire->worker)) ||
+        (status = ucp_worker_set_am_recv_handler(wire->worker->worker, &handler)) ||
+        (status = ucp_worker_get_efd(wire->worker->worker, &wire->descriptor)) ||
+        (wire->device->pins &&
+         (status = ucp_dt_create_generic(&body_operations, NULL, &wire->copied))))
         return status;
-    if ((status = ucp_worker_create(wire->context, &worker, &wire->worker)) ||
-        (status = ucp_worker_set_am_recv_handler(wire->worker, &handler)) ||
-        (status = ucp_worker_get_efd(wire->worker, &wire->descriptor)))
-        return status;
-    return ucp_worker_get_address(wire->worker, &wire->address, &wire->address_bytes);
+    return keep_address(wire);
 }
 
-static struct wire *wire_create(int npes, const struct wire_handlers *handlers, void *user,
-                                char why[WIRE_TEXT_MAX])
+static struct wire *wire_create(const struct wire_plan *plan, char why[WIRE_TEXT_MAX])
 {
-    struct wire *wire = calloc(1, sizeof *wire + (size_t)npes * sizeof(void *));
+    struct device *device = device_open(plan, why);
+    if (!device)
+        return NULL;
+    struct wire *wire = calloc(1, sizeof *wire);
     ucs_status_t status = UCS_ERR_NO_MEMORY;
     if (wire) {
-        *wire = (struct wire){.handlers = handlers, .user = user, .npes = npes};
-        if ((status = wire_start(wire)) == UCS_OK)
+        *wire = (struct wire){.handlers = plan->handlers, .user = plan->user, .device = device};
+        if (!plan->npes || (status = wire_start(wire)) == UCS_OK)
             return wire;
         wire_close(wire);
+    } else {
+        device_release(&device->base);
     }
-    snprintf(why, WIRE_TEXT_MAX, "%s", ucs_status_string(status));
+    snprintf(why, WIRE_TEXT_MAX,
+             "%s; check UCX_TLS and UCX_NET_DEVICES, or learn more with UCX_LOG_LEVEL=diag",
+             ucs_status_string(status));
     return NULL;
 }
 
 static const void *wire_address(const struct wire *wire, size_t *bytes)
 {
-    *bytes = wire->address_bytes;
-    return wire->address;
-}
-
-static ucs_status_t wire_connect(struct wire *wire, int pe, const void *address)
-{
-    ucp_ep_params_t endpoint = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                              UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                              UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                                .address = address,
-                                .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                                .err_handler = {on_failure, wire}};
-    return wire->endpoints[pe] ? UCS_OK
-                               : ucp_ep_create(wire->worker, &endpoint, &wire->endpoints[pe]);
+    *bytes = wire->device->base.address_bytes;
+    return wire->device->base.address;
 }
 
 static void wire_send(struct wire *wire, const struct wire_message *message)
@@ -138,14 +156,19 @@ static void wire_send(struct wire *wire, const struct wire_message *message)
         .flags = UCP_AM_SEND_FLAG_EAGER,
         .cb.send = on_sent,
         .user_data = message->cookie,
+        .datatype = wire->copied,
         .memory_type = UCS_MEMORY_TYPE_HOST};
-    ucs_status_t status = wire_connect(wire, message->pe, message->address);
+    if (wire->copied && message->bytes > CONTIGUOUS_MOST)
+        parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+    const ucp_ep_h *endpoint = &wire->worker->endpoints[message->pe];
+    ucs_status_t status =
+        *endpoint ? UCS_OK : ucx_worker_connect(wire->worker, message->pe, message->address);
     if (status == UCS_OK) {
         void *request =
-            ucp_am_send_nbx(wire->endpoints[message->pe], MESSAGE_ID, message->header,
-                            message->header_bytes, message->body, message->bytes, &parameters);
+            ucp_am_send_nbx(*endpoint, MESSAGE_ID, message->header, message->header_bytes,
+                            message->body, message->bytes, &parameters);
         if (UCS_PTR_IS_PTR(request)) {
-            ((struct request *)request)->wire = wire;
+            ((struct request *)request)->owner = wire;
             return;
         }
         status = UCS_PTR_STATUS(request);
@@ -155,30 +178,27 @@ static void wire_send(struct wire *wire, const struct wire_message *message)
     wire->handlers->sent(wire->user, message->cookie);
 }
 
-static bool wire_progress(struct wire *wire) { return ucp_worker_progress(wire->worker); }
+static bool wire_progress(struct wire *wire) { return ucp_worker_progress(wire->worker->worker); }
+
 static int wire_arm(struct wire *wire)
 {
-    return ucp_worker_arm(wire->worker) == UCS_OK ? wire->descriptor : -1;
+    return ucp_worker_arm(wire->worker->worker) == UCS_OK ? wire->descriptor : -1;
 }
 
-/* UCX lists its resources only as text, in lines that end in TRANSPORT/DEVICE. */
 static void wire_describe(const struct wire *wire, char text[WIRE_TEXT_MAX])
 {
-    char *report = NULL, *state;
-    size_t bytes;
-    FILE *file = open_memstream(&report, &bytes);
-    snprintf(text, WIRE_TEXT_MAX, "UCX %s:", ucp_get_version_string());
-    if (!file)
-        return;
-    ucp_context_print_info(wire->context, file);
-    fclose(file);
-    for (char *line = strtok_r(report, "\n", &state); line; line = strtok_r(NULL, "\n", &state))
-        if (strstr(line, "resource"))
-            snprintf(strchr(text, '\0'), WIRE_TEXT_MAX - strlen(text), "%s", strrchr(line, ' '));
-    free(report);
+    snprintf(text, WIRE_TEXT_MAX, "UCX %.20s:%.360s", ucp_get_version_string(),
+             wire->device->resources);
 }
 
-static const struct wire_operations operations = {
-    wire_create, wire_close, wire_address, wire_send, wire_progress, wire_arm, wire_describe};
+struct rdma_device *wire_hold_device(struct wire *wire)
+{
+    wire->device->holders++;
+    return &wire->device->base;
+}
+
+static const struct wire_operations operations = {wire_create,   wire_close,      wire_address,
+                                                  wire_send,     wire_progress,   wire_arm,
+                                                  wire_describe, &rdma_operations};
 
 PLUGIN_DEFINE(&operations);

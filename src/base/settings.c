@@ -197,6 +197,8 @@ static const struct setting table[] = {
      "tcp, tcp:INTERFACE or ucx. auto: UCX for RDMA, several interfaces or UCX_ settings."},
     {"ISOMEM_NODE_SIZE", NULL, &COUNT, FIELD(node_size), "0",
      "Treat every so many PEs of a machine as a machine of their own. 0: do not."},
+    {"ISOMEM_RDMA", NULL, &CHOICE, FIELD(rdma), "auto",
+     "Puts and gets between machines use RDMA. auto: if all PEs can. on: or else init fails."},
     {"ISOMEM_RUN_ALONE", NULL, &SWITCH, FIELD(run_alone), "off",
      "Each process that srun, mpirun or their like starts is a job of one PE."},
     {"ISOMEM_LAUNCHER", NULL, &TEXT, FIELD(launcher), NULL,
@@ -217,6 +219,7 @@ static const struct setting table[] = {
      "Seconds after which a wait or barrier on a GPU ends the job. 0: no limit."},
     {"ISOMEM_TEST_SHUFFLE", NULL, &COUNT, FIELD(shuffle_seed), "0", NULL},
     {"ISOMEM_TEST_IGNORE_FENCES", NULL, &SWITCH, FIELD(shuffle_ignores_fences), "off", NULL},
+    {"ISOMEM_TEST_EMULATE_RDMA", NULL, &SWITCH, FIELD(emulates_rdma), "off", NULL},
 };
 
 /* Finds the setting's text without surrounding space, and the name that it came under.

@@ -30,6 +30,7 @@ struct settings {
     int64_t init_timeout, link_timeout;
     int node_size;
     struct network_setting network;
+    enum choice rdma;
     bool run_alone;
     char launcher[SETTING_TEXT_MAX];
     int64_t hang_timeout;
@@ -40,6 +41,7 @@ struct settings {
     int64_t cuda_timeout;
     int shuffle_seed;
     bool shuffle_ignores_fences;
+    bool emulates_rdma;
 };
 
 /* Reads the environment. After an error the other settings are still filled in. */

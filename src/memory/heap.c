@@ -64,6 +64,7 @@ static void heap_occupy(struct heap *heap, const struct extent *block, size_t be
 {
     size_t offset = block->offset + before, bytes = block->bytes - before;
     bool sparse = heap_is_sparse(heap, block);
+    segment_commit(heap->segment, offset, bytes, sparse);
     if (sparse) {
         pager_mark_sparse(&heap->pager, block->offset, block->bytes, true);
         /* An earlier block may have left pages here. */
@@ -75,7 +76,6 @@ static void heap_occupy(struct heap *heap, const struct extent *block, size_t be
         if (block->hints & HEAP_PINNED)
             pager_populate(&heap->pager, offset, bytes);
     }
-    segment_commit(heap->segment, offset, bytes, sparse);
 }
 
 /* Gives up all but the first `kept` bytes of a block that had `bytes`. */
@@ -178,15 +178,16 @@ void heap_free(struct heap *heap, void *block)
 static void heap_replace_pages(struct heap *heap, const struct extent *block, size_t offset,
                                size_t bytes)
 {
-    bool sparse = heap_is_sparse(heap, block);
-    segment_release(heap->segment, offset, bytes);
-    pager_remove(&heap->pager, offset, bytes);
+    const struct segment_hooks *hooks = &heap->segment->hooks;
+    if (hooks->discard)
+        hooks->discard(hooks->user, offset, bytes);
+    else
+        pager_remove(&heap->pager, offset, bytes);
     /* The frames that are now empty may become huge pages again, once they are refilled. */
     size_t first = size_round_up(offset, HUGE_PAGE),
            end = size_round_down(offset + bytes, HUGE_PAGE);
-    if (!sparse && first < end)
+    if (!heap_is_sparse(heap, block) && first < end)
         pager_use(&heap->pager, first, end - first);
-    segment_commit(heap->segment, offset, bytes, sparse);
 }
 
 int heap_discard(struct heap *heap, void *address, size_t bytes)

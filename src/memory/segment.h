@@ -10,17 +10,19 @@ enum segment_number { SEGMENT_HEAP, SEGMENT_GLOBALS, SEGMENT_GPU, SEGMENT_COUNT 
 enum memory_kind { MEMORY_HOST, MEMORY_CUDA };
 
 /* How a transport follows the blocks of a heap; the globals have none. The hooks run in the thread
- * that allocates or frees, under the heap's lock, and either may be NULL.
+ * that allocates or frees, under the heap's lock, and each may be NULL.
  *
- * Pages are freed only where `release` has been called and `commit` has not been since, perhaps
- * seconds later. So register no page that lies outside every committed range. */
+ * Pages are freed in a sparse block, by a discard, and in whole huge pages that a released range
+ * covers, perhaps seconds later. */
 struct segment_hooks {
-    /* The range has become part of a block. Its pages need not exist; pinning would create them,
+    /* The range is becoming part of a block. Its pages need not exist; pinning would create them,
      * which a sparse block asks us not to do. */
     void (*commit)(void *user, size_t offset, size_t bytes, bool sparse);
-    /* The range has left its block, or is being discarded. Its pages are still there. A discard is
-     * not collective, and commits the range again once the pages are gone. */
+    /* The range has left its block. Its pages are still there. */
     void (*release)(void *user, size_t offset, size_t bytes);
+    /* Takes the place of pager_remove() in a discard, which other PEs do not hear of. It must keep
+     * the pages for which they may hold a key, and zero those. */
+    void (*discard)(void *user, size_t offset, size_t bytes);
     void *user;
 };
 
@@ -28,7 +30,6 @@ struct segment {
     struct range range;   /* this PE's own copy; empty if the job has no such segment */
     struct window window; /* the copies of this machine's PEs, by local rank; empty for a GPU's */
     enum memory_kind kind;
-    void *remote_keys; /* the transport's, to use as it likes */
     struct segment_hooks hooks;
 };
 

@@ -135,6 +135,8 @@ static bool user_directs_ucx(void)
 
 const char *network_need_for_ucx(const struct settings *settings, bool loopback)
 {
+    if (settings->rdma == CHOICE_ON)
+        return "ISOMEM_RDMA is on";
     if (settings->network.kind != NETWORK_AUTO)
         return settings->network.kind == NETWORK_UCX ? "ISOMEM_NETWORK asks for it" : NULL;
     if (has_rdma_device())
@@ -151,6 +153,8 @@ const char *network_need_for_ucx(const struct settings *settings, bool loopback)
 
 int network_choose(const struct transport_plan *plan, bool *uses_ucx)
 {
+    if (plan->settings->rdma == CHOICE_ON && plan->settings->network.kind == NETWORK_TCP)
+        return error_set(EINVAL, "ISOMEM_RDMA is on, but ISOMEM_NETWORK is tcp; unset one of them");
     /* The first PE that needs UCX, and the first that was told to use TCP. */
     uint64_t pe = (uint64_t)plan->pe, none = UINT64_MAX;
     uint64_t first[] = {network_need_for_ucx(plan->settings, plan->loopback) ? pe : none,

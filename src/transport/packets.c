@@ -173,7 +173,8 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
                              &handlers,
                              packets,
                              plan->settings->network.interface,
-                             plan->settings->link_timeout};
+                             plan->settings->link_timeout,
+                             plan->settings};
     int status =
         (uses_ucx ? wire_ucx_open : wire_tcp_open)(&wire, &packets->operations, &packets->wire);
     if (!status)

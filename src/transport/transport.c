@@ -1,7 +1,9 @@
 #include "transport/transport.h"
 
+#include "base/error.h"
 #include "transport/network.h"
 #include "transport/packets.h"
+#include "transport/rdma.h"
 #include "transport/shuffle.h"
 
 #include <stdio.h>
@@ -14,6 +16,12 @@ int transport_open(struct transport **transport, const struct transport_plan *pl
     int status = network_choose(plan, &uses_ucx);
     if (!status)
         status = packets_open(transport, plan, uses_ucx);
+    if (!status && uses_ucx)
+        status = rdma_open(transport);
+    else if (!status && settings->debug)
+        error_warn("network", "puts and gets go by messages on TCP sockets: %s",
+                   settings->network.kind == NETWORK_TCP ? "ISOMEM_NETWORK asks for it"
+                                                         : "no machine has an RDMA device");
     if (!status && settings->shuffle_seed)
         status = shuffle_open(transport, (unsigned)settings->shuffle_seed,
                               settings->shuffle_ignores_fences);

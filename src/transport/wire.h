@@ -12,6 +12,7 @@
 #define WIRE_TEXT_MAX 400
 
 struct wire;
+struct wire_plan;
 
 struct wire_handlers {
     /* Neither pointer is aligned, and neither outlives the call. */
@@ -37,8 +38,7 @@ struct wire_message {
 struct wire_operations {
     /* The plugin's entry. Returns NULL and fills in `why` if it fails. With no PEs it opens no
      * port, and can only describe itself. */
-    struct wire *(*open)(int npes, const struct wire_handlers *handlers, void *user,
-                         char why[WIRE_TEXT_MAX]);
+    struct wire *(*open)(const struct wire_plan *plan, char why[WIRE_TEXT_MAX]);
     void (*close)(struct wire *wire);
     const void *(*address)(const struct wire *wire, size_t *bytes);
     /* Never waits. */
@@ -49,6 +49,7 @@ struct wire_operations {
     int (*arm)(struct wire *wire);
     /* For UCX: the version, and the transports on offer. */
     void (*describe)(const struct wire *wire, char text[WIRE_TEXT_MAX]);
+    const struct rdma_operations *rdma; /* only UCX has these */
 };
 
 struct wire_plan {
@@ -59,6 +60,7 @@ struct wire_plan {
     /* For plain TCP: the settings ISOMEM_NETWORK and ISOMEM_LINK_TIMEOUT. */
     const char *interface;
     int64_t link_timeout;
+    const struct settings *settings; /* for UCX */
 };
 
 /* These return 0, or -errno with an error text. The caller closes a wire that is not NULL. */

@@ -1,8 +1,52 @@
-# These need an RDMA device or two NUMA nodes, and skip without. `make test-rdma` builds the target
-# rdma_tests, and runs this folder in an emulated machine that has both.
+# What needs an RDMA device or two NUMA nodes skips without. `make test-rdma` builds the target
+# rdma_tests, and runs this folder in an emulated machine that has both. CI runs the short_ cases.
 isomem_cmocka_test(rdma_numa SOURCES numa.c)
-
 add_custom_target(rdma_tests DEPENDS oshrun rdma_numa)
-if(TARGET plugin_ucx)
-  add_dependencies(rdma_tests plugin_ucx)
+if(NOT TARGET plugin_ucx)
+  return()
+endif()
+
+isomem_cmocka_test(rdma_one_sided SOURCES one_sided.c)
+target_link_libraries(rdma_one_sided PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(rdma_one_sided PROPERTIES ENABLE_EXPORTS ON)
+isomem_cmocka_test(rdma_memory SOURCES memory.c)
+isomem_cmocka_test(rdma_order SOURCES order.c LABELS threads)
+add_dependencies(rdma_tests rdma_one_sided rdma_memory rdma_order)
+
+foreach(program api_transfers api_threads)
+  isomem_add_test(rdma_emulated.${program} COMMAND oshrun -np 2 $<TARGET_FILE:${program}>
+                  ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_RDMA=on ISOMEM_TEST_EMULATE_RDMA=on
+                              UCX_TLS=tcp UCX_NET_DEVICES=lo)
+endforeach()
+
+# A program that checks itself, on two machines of one PE and of two. PES stands for their number.
+function(rdma_program_test name)
+  foreach(pes 2 4)
+    math(EXPR node_size "${pes} / 2")
+    list(TRANSFORM ARGN REPLACE "^PES$" ${pes} OUTPUT_VARIABLE command)
+    isomem_add_test(${name}.${pes} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_device ${command}
+                    ENVIRONMENT ISOMEM_NODE_SIZE=${node_size} ISOMEM_RDMA=on)
+    set_tests_properties(${name}.${pes} PROPERTIES TIMEOUT 600
+                         FAIL_REGULAR_EXPRESSION "UCX +(WARN|ERROR)")
+  endforeach()
+endfunction()
+
+function(rdma_job_test program)
+  rdma_program_test(rdma_programs.${program} $<TARGET_FILE:oshrun> -np PES $<TARGET_FILE:${program}>
+                    ${ARGN})
+  add_dependencies(rdma_tests ${program})
+endfunction()
+
+foreach(program api_routines api_collectives api_transfers api_threads)
+  rdma_job_test(${program})
+endforeach()
+if(ISOMEM_EXAMPLES)
+  foreach(program moe matmul_allreduce work_queue)
+    rdma_job_test(${program} --rounds 2)
+  endforeach()
+endif()
+if(ISOMEM_ACLSHMEM)
+  rdma_program_test(rdma_programs.perftest ${PROJECT_BINARY_DIR}/bin/rdma_perftest -pes PES -t all
+                    --exponent-range 13 15 --loop-count 10)
+  add_dependencies(rdma_tests isomem_perftest)
 endif()

@@ -56,16 +56,21 @@ static void note_release(void *user, size_t offset, size_t bytes)
     sprintf(strchr(user, '\0'), "-%zu:%zu%c ", offset / MIB, bytes / MIB, heap.start[offset]);
 }
 
+static void note_discard(void *user, size_t offset, size_t bytes)
+{
+    sprintf(strchr(user, '\0'), "=%zu:%zu%c ", offset / MIB, bytes / MIB, heap.start[offset]);
+}
+
 LISTED_TEST(hooks_follow_blocks_and_come_before_pages_go)
 {
-    open_heap((struct segment_hooks){note_commit, note_release, calls});
+    open_heap((struct segment_hooks){note_commit, note_release, note_discard, calls});
     char *sparse = memset(allocate(4 * MIB, HEAP_SPARSE), 'a', 4 * MIB);
     char *dense = memset(allocate(2 * MIB, 0), 'b', 2 * MIB);
     heap_resize(&heap, dense, 3 * MIB);
     heap_resize(&heap, sparse, 3 * MIB);
     assert_int_equal(heap_discard(&heap, dense + MIB, MIB), 0);
     heap_free(&heap, heap_resize(&heap, sparse, 8 * MIB));
-    assert_string_equal(calls, "+0:4s +4:2 +6:1 -3:1a -5:1b +5:1 +7:8s -0:3a -7:8a ");
+    assert_string_equal(calls, "+0:4s +4:2 +6:1 -3:1a =5:1b +7:8s -0:3a -7:8a ");
     close_heap();
 }
 

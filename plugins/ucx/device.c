@@ -1,0 +1,272 @@
+#include "device.h"
+
+#include "base/settings.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <ucs/debug/log_def.h>
+#include <unistd.h>
+
+/* Under `ulimit -l`, UCX's own buffers get half, and at least this much: with short queues, the
+ * wire and one worker pin about 15 MiB for each device. */
+#define OWN_BUFFERS_LEAST (24 * MIB)
+#define LOCKED_LEAST (32 * MIB)
+#define SHORT_QUEUES_BELOW GIB
+#define LOCKED_PER_WORKER (128 * MIB)
+
+_Thread_local int ucx_quiet;
+
+static ucs_log_func_rc_t filter_log(const char *file, unsigned line, const char *function,
+                                    ucs_log_level_t level,
+                                    const ucs_log_component_config_t *component,
+                                    const char *message, va_list arguments)
+{
+    (void)file, (void)line, (void)function, (void)message, (void)arguments;
+    return ucx_quiet && level != UCS_LOG_LEVEL_FATAL && component->log_level <= UCS_LOG_LEVEL_WARN
+               ? UCS_LOG_FUNC_RC_STOP
+               : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+static void install_filter(void) { ucs_log_push_handler(filter_log); }
+
+bool names_rdma(const char *text)
+{
+    return strstr(text, "rc_verbs/") || strstr(text, "rc_mlx5/") || strstr(text, "dc_mlx5/") ||
+           strstr(text, "srd/") || strstr(text, "ugni_rdma/");
+}
+
+/* SIZE_MAX if there is no limit, or if the kernel lets this process exceed it. */
+static size_t locked_memory_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY)
+        return SIZE_MAX;
+    size_t more = limit.rlim_cur + MIB;
+    void *probe = mmap(NULL, more, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (probe == MAP_FAILED)
+        return limit.rlim_cur;
+    bool exempt = !mlock2(probe, more, MLOCK_ONFAULT);
+    munmap(probe, more);
+    return exempt ? SIZE_MAX : limit.rlim_cur;
+}
+
+/* ---- Configuration ---- */
+
+struct configuration {
+    ucp_config_t *config;
+    char *listing; /* of UCP's own variables; those that nobody has set are commented out */
+};
+
+static ucs_status_t configuration_read(struct configuration *configuration)
+{
+    ucs_status_t status = ucp_config_read(NULL, NULL, &configuration->config);
+    size_t bytes;
+    FILE *file = status ? NULL : open_memstream(&configuration->listing, &bytes);
+    if (file) {
+        fputc('\n', file);
+        ucp_config_print(configuration->config, file, NULL,
+                         UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_COMMENT_DEFAULT);
+        fclose(file);
+    }
+    return status;
+}
+
+/* True if the variable is set in the environment or, for one of UCP's own, in a ucx.conf. */
+static bool is_set(const struct configuration *configuration, const char *prefix, const char *name)
+{
+    char line[80];
+    size_t length = (size_t)snprintf(line, sizeof line, "\nUCX_%s%s=", prefix, name);
+    if (configuration->listing && strstr(configuration->listing, line))
+        return true;
+    line[length - 1] = '\0';
+    return getenv(line + 1);
+}
+
+/* UCX 1.13 knows a transport's variables without its prefix, and later versions with it. */
+static void set_default(const struct configuration *configuration, const char *prefix,
+                        const char *name, const char *value)
+{
+    if (is_set(configuration, prefix, name) || is_set(configuration, "", name))
+        return;
+    char full[80];
+    snprintf(full, sizeof full, "%s%s", prefix, name);
+    ucp_config_modify(configuration->config, name, value);
+    if (*prefix)
+        ucp_config_modify(configuration->config, full, value);
+}
+
+static void configure_for_tcp(const struct configuration *configuration)
+{
+    /* One system call for each message (peerbench: put_1m). UCX refuses to send segments larger
+     * than it receives, so the two go together. A pool starts with two buffers. */
+    if (!is_set(configuration, "TCP_", "TX_SEG_SIZE") &&
+        !is_set(configuration, "TCP_", "RX_SEG_SIZE")) {
+        set_default(configuration, "TCP_", "TX_SEG_SIZE", "256k");
+        set_default(configuration, "TCP_", "RX_SEG_SIZE", "256k");
+    }
+    set_default(configuration, "TCP_", "TX_BUFS_GROW", "2");
+    set_default(configuration, "TCP_", "RX_BUFS_GROW", "2");
+    set_default(configuration, "TCP_", "ALLOC", "mmap,heap");
+    set_default(configuration, "TCP_", "MAX_NUM_EPS", "inf");
+    set_default(configuration, "", "ZCOPY_THRESH", "16k");
+    /* There is nothing to register, and the cache would patch munmap(). */
+    set_default(configuration, "", "RCACHE_ENABLE", "n");
+}
+
+/* Of what UCX's own buffers leave, symmetric memory gets half and local buffers in use a quarter.
+ * The last quarter is for the moment in which the cache has grown and not yet evicted. */
+static void share_locked_memory(struct rdma_device *device, size_t limit)
+{
+    device->symmetric_most = device->local_most = device->workers_most = SIZE_MAX;
+    if (limit == SIZE_MAX || limit < LOCKED_LEAST)
+        return;
+    size_t own = size_max(limit / 2, OWN_BUFFERS_LEAST);
+    device->symmetric_most = (limit - own) / 2;
+    device->local_most = (limit - own) / 4;
+    device->workers_most = size_max(own / LOCKED_PER_WORKER, 2) - 1;
+}
+
+static void configure_for_limit(const struct configuration *configuration,
+                                const struct rdma_device *device, size_t limit)
+{
+    char cached[32];
+    snprintf(cached, sizeof cached, "%zu", device->symmetric_most + device->local_most);
+    set_default(configuration, "IB_", "RCACHE_MAX_SIZE", cached);
+    static const char *const transports[] = {"RC_VERBS_", "RC_MLX5_", "DC_MLX5_", "UD_VERBS_",
+                                             "UD_MLX5_"};
+    for (size_t i = 0; i < COUNT_OF(transports) && limit < SHORT_QUEUES_BELOW; i++) {
+        set_default(configuration, transports[i], "RX_QUEUE_LEN", "256");
+        set_default(configuration, transports[i], "TX_BUFS_GROW", "64");
+    }
+}
+
+/* ---- Opening ---- */
+
+/* UCX lists its resources only as text, in lines that end in TRANSPORT/DEVICE. */
+static void list_resources(struct device *device, bool *has_rdma, bool *has_tcp)
+{
+    char *report = NULL, *state, *text = device->resources;
+    size_t bytes;
+    FILE *file = open_memstream(&report, &bytes);
+    *text = '\0';
+    if (!file)
+        return;
+    ucp_context_print_info(device->context, file);
+    fclose(file);
+    *has_rdma = names_rdma(report);
+    *has_tcp = strstr(report, " tcp/");
+    device->pins = *has_rdma || strstr(report, " ud_");
+    for (char *line = strtok_r(report, "\n", &state); line; line = strtok_r(NULL, "\n", &state))
+        if (strstr(line, "resource"))
+            snprintf(strchr(text, '\0'), WIRE_TEXT_MAX - strlen(text), "%s", strrchr(line, ' '));
+    free(report);
+}
+
+enum attempt { FOR_RDMA, FOR_TCP, FOR_TCP_ONLY };
+
+static ucs_status_t open_context(struct device *device, const struct wire_plan *plan,
+                                 enum attempt attempt, size_t limit)
+{
+    struct configuration configuration = {0};
+    ucs_status_t status = configuration_read(&configuration);
+    if (status)
+        return status;
+    /* Neighbours have our own shared memory. */
+    set_default(&configuration, "", "TLS", "^sm");
+    if (attempt == FOR_TCP_ONLY)
+        ucp_config_modify(configuration.config, "TLS", "tcp,self");
+    if (plan->loopback)
+        set_default(&configuration, "", "NET_DEVICES", "lo");
+    if (attempt != FOR_RDMA)
+        configure_for_tcp(&configuration);
+    else if (device->base.local_most != SIZE_MAX)
+        configure_for_limit(&configuration, &device->base, limit);
+    bool accesses = device->emulates || (attempt == FOR_RDMA && plan->settings->rdma != CHOICE_OFF);
+    ucp_params_t parameters = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | (accesses ? UCP_FEATURE_RMA : 0),
+        .request_size = sizeof(struct request),
+        .estimated_num_eps = size_max((size_t)plan->npes, 1),
+        .mt_workers_shared = accesses};
+    if (device->context)
+        ucp_cleanup(device->context);
+    device->context = NULL;
+    status = ucp_init(&parameters, configuration.config, &device->context);
+    ucp_config_release(configuration.config);
+    free(configuration.listing);
+    return status;
+}
+
+/* What is best for TCP harms RDMA, and only an open context tells which of them UCX will use. So
+ * a machine with a device may open two in turn. */
+static bool choose_context(struct device *device, const struct wire_plan *plan,
+                           char why[WIRE_TEXT_MAX])
+{
+    struct rdma_device *base = &device->base;
+    size_t limit = locked_memory_limit();
+    bool has_device = !access("/dev/infiniband", F_OK), has_rdma = false, has_tcp = false;
+    ucs_status_t status = UCS_OK;
+    share_locked_memory(base, limit);
+    if (has_device && !(status = open_context(device, plan, FOR_RDMA, limit)))
+        list_resources(device, &has_rdma, &has_tcp);
+    if ((base->lacks_locked_memory = device->pins && limit < LOCKED_LEAST)) {
+        snprintf(has_tcp ? base->why_not : why, WIRE_TEXT_MAX,
+                 "'ulimit -l' allows %zu KiB of locked memory, and RDMA needs at least %zu; raise "
+                 "it, best to unlimited, or set ISOMEM_NETWORK=tcp",
+                 limit / KIB, LOCKED_LEAST / KIB);
+        if (!has_tcp)
+            return false;
+    }
+    if (!status && (!device->pins || base->lacks_locked_memory) &&
+        !(status = open_context(device, plan, base->lacks_locked_memory ? FOR_TCP_ONLY : FOR_TCP,
+                                limit)))
+        list_resources(device, &has_rdma, &has_tcp);
+    if (status) {
+        snprintf(why, WIRE_TEXT_MAX, "%s; check UCX_TLS and UCX_NET_DEVICES",
+                 ucs_status_string(status));
+        return false;
+    }
+    if (plan->settings->rdma == CHOICE_OFF)
+        strcpy(base->why_not, "ISOMEM_RDMA is off");
+    else if (!has_rdma && !device->emulates && !base->lacks_locked_memory)
+        strcpy(base->why_not,
+               has_device ? "UCX offers no transport with remote reads and writes; check UCX_TLS "
+                            "and UCX_NET_DEVICES"
+                          : "this machine has no RDMA device");
+    return true;
+}
+
+struct device *device_open(const struct wire_plan *plan, char why[WIRE_TEXT_MAX])
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_filter);
+    struct device *device = calloc(1, sizeof *device);
+    if (!device) {
+        snprintf(why, WIRE_TEXT_MAX, "no private memory is left");
+        return NULL;
+    }
+    device->holders = 1;
+    device->npes = plan->npes;
+    device->emulates = plan->settings->emulates_rdma;
+    if (choose_context(device, plan, why))
+        return device;
+    device_release(&device->base);
+    return NULL;
+}
+
+void device_release(struct rdma_device *base)
+{
+    struct device *device = CONTAINER_OF(base, struct device, base);
+    if (--device->holders)
+        return;
+    ucx_quiet++;
+    if (device->context)
+        ucp_cleanup(device->context);
+    ucx_quiet--;
+    free(device);
+}
