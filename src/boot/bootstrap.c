@@ -195,6 +195,10 @@ void bootstrap_leave(struct bootstrap *bootstrap, int status)
 
 void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state)
 {
+    /* First, as the hub may hang up as soon as it has heard, and that is no loss. */
+    pthread_mutex_lock(&bootstrap->lock);
+    bootstrap->closing = true;
+    pthread_mutex_unlock(&bootstrap->lock);
     if (state != PE_PRESENT) {
         char text[64];
         snprintf(text, sizeof text, "PE %d has dropped the instance", bootstrap->pe);

@@ -179,9 +179,6 @@ int client_start(struct bootstrap *bootstrap)
 
 void client_stop(struct bootstrap *bootstrap)
 {
-    pthread_mutex_lock(&bootstrap->lock);
-    bootstrap->closing = true;
-    pthread_mutex_unlock(&bootstrap->lock);
     if (bootstrap->has_reader) {
         if (client_check_socket(bootstrap))
             error_fatal("finalize", "%s", error_text());
