@@ -10,7 +10,6 @@
 #include <link.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -172,11 +171,15 @@ static bool globals_move(void)
     return memfd >= 0;
 }
 
+/* glibc has this since 2.32. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+extern char __libc_single_threaded __attribute__((weak));
+
 /* Runs after process.c's constructor and before all others, which may start threads. */
 __attribute__((constructor(102))) static void globals_load(void)
 {
     dl_iterate_phdr(find_ranges, NULL);
-    if (!__libc_single_threaded)
+    if (&__libc_single_threaded ? !__libc_single_threaded : process_thread_count() != 1)
         why_not_moved = "isomem was loaded after the program had started threads";
     else if (process_has_earlier_fork_handlers())
         /* They would lock their data only after we had copied it for the child. */
