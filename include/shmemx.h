@@ -34,6 +34,9 @@ typedef struct {
 /* One process makes the id, and the program carries it to the others. */
 int shmemx_get_uniqueid(shmemx_uniqueid_t *id);
 
+/* An id that serves several machines. PE 0 will listen at `address`, "tcp://HOST:PORT". */
+int shmemx_get_uniqueid_at(shmemx_uniqueid_t *id, const char *address);
+
 /* Starts a new instance and makes it this thread's current one. shmem_finalize() stops it. */
 int shmemx_init_attr(const shmemx_init_attr_t *attr);
 
@@ -49,11 +52,15 @@ void shmemx_instance_use(shmemx_instance_t instance);
 int shmemx_instance_status(void);
 const char *shmemx_instance_error_text(void);
 
+/* The reason for this thread's last negative result, such as that of a failed init. */
+const char *shmemx_error_text(void);
+
 /* Returns how many PEs are known to be lost, and writes up to `room` of their numbers. */
 int shmemx_instance_lost_pes(int *pes, int room);
 
-/* Fails an instance with -EINTR, from any thread, so that its waits give up. */
-int shmemx_instance_interrupt(shmemx_instance_t instance);
+/* Fails an instance with -EINTR, from any thread, so that its waits give up. The reason, unless
+ * NULL, goes into every PE's text. */
+int shmemx_instance_interrupt(shmemx_instance_t instance, const char *reason);
 
 /* Drops the current instance, with its heap, teams and contexts, and waits for no other PE. */
 int shmemx_instance_abort(void);

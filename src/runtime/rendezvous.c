@@ -19,7 +19,7 @@ struct unique_id {
 
 _Static_assert(sizeof(struct unique_id) <= UNIQUE_ID_BYTES, "the public type must hold an id");
 
-int runtime_make_id(void *out)
+int runtime_make_id(void *out, const char *where)
 {
     struct settings settings;
     struct address address;
@@ -27,7 +27,10 @@ int runtime_make_id(void *out)
     int status = settings_load(&settings);
     if (status)
         return status;
-    if (!*settings.session) {
+    if (where) {
+        if ((status = address_parse(&address, where)))
+            return status;
+    } else if (!*settings.session) {
         address_random(&address);
         id.machine = system_machine_id();
     } else if ((status = address_parse(&address, settings.session))) {

@@ -45,4 +45,4 @@ void runtime_stop(struct instance *instance, const char *call);
 void runtime_abort(struct instance *instance, const char *call);
 int runtime_shrink(struct instance *instance, const char *call);
 
-int runtime_make_id(void *id);
+int runtime_make_id(void *id, const char *where);

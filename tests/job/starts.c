@@ -182,6 +182,8 @@ SCENARIO(by_attributes)
     CHECK(shmemx_init_attr(NULL) < 0 && shmemx_init_attr(&attr) < 0);
     attr.id = &(shmemx_uniqueid_t){{0}};
     CHECK(shmemx_init_attr(&attr) < 0 && !shmemx_instance_current());
+    CHECK(strstr(shmemx_error_text(), "the unique id is not one"));
+    CHECK_EQUAL(shmemx_get_uniqueid_at(&(shmemx_uniqueid_t){{0}}, "no port"), -EINVAL);
     attr.id = NULL;
     attr.address = getenv("WHERE");
     for (int round = 0; round < 20; round++) {

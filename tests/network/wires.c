@@ -277,7 +277,7 @@ static void run_instance(int pe, const char *address, bool fails)
         shmem_atomic_set(flag, 1, 0);
     shmem_wait_until(flag, SHMEM_CMP_EQ, 1);
     if (pe == 0)
-        shmemx_instance_interrupt(shmemx_instance_current());
+        shmemx_instance_interrupt(shmemx_instance_current(), NULL);
     CHECK(shmemx_instance_status());
     CHECK(!shmemx_instance_abort());
 }

@@ -100,7 +100,7 @@ int aclshmemx_set_udma_config(uint64_t offset, uint32_t ub_size, uint32_t sync_i
     return error_report(CALL, status);
 }
 
-int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id) { return call_get_uniqueid(id, CALL); }
+int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id) { return call_get_uniqueid(id, NULL, CALL); }
 
 static int attr_check(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr)
 {

@@ -170,9 +170,10 @@ void *call_calloc(size_t count, size_t size, const char *call)
                               call);
 }
 
-int call_get_uniqueid(void *id, const char *call)
+int call_get_uniqueid(void *id, const char *where, const char *call)
 {
-    return error_report(call, id ? runtime_make_id(id) : error_set(EINVAL, "id is a null pointer"));
+    return error_report(call, id ? runtime_make_id(id, where)
+                                 : error_set(EINVAL, "id is a null pointer"));
 }
 
 int call_stream_create(shmemx_stream_t *stream, const char *call)

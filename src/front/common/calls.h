@@ -42,7 +42,7 @@ void *call_align(size_t alignment, size_t bytes, const char *call);
 void *call_calloc(size_t count, size_t size, const char *call);
 
 /* These print the reason of an error. */
-int call_get_uniqueid(void *id, const char *call);
+int call_get_uniqueid(void *id, const char *where, const char *call);
 int call_stream_create(shmemx_stream_t *stream, const char *call);
 
 /* For the reserved fields of an init's attributes. Leaves the printing to the caller. */

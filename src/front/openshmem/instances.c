@@ -7,7 +7,14 @@
 
 _Static_assert(sizeof(shmemx_uniqueid_t) == UNIQUE_ID_BYTES, "the core fills the whole id");
 
-int shmemx_get_uniqueid(shmemx_uniqueid_t *id) { return call_get_uniqueid(id, CALL); }
+int shmemx_get_uniqueid(shmemx_uniqueid_t *id) { return call_get_uniqueid(id, NULL, CALL); }
+
+int shmemx_get_uniqueid_at(shmemx_uniqueid_t *id, const char *address)
+{
+    return call_get_uniqueid(id, address, CALL);
+}
+
+const char *shmemx_error_text(void) { return error_text(); }
 
 int shmemx_init_attr(const shmemx_init_attr_t *attr)
 {
@@ -84,12 +91,13 @@ static int check_returns_errors(const struct instance *instance, const char *cal
     return error_report(call, -EINVAL);
 }
 
-int shmemx_instance_interrupt(shmemx_instance_t handle)
+int shmemx_instance_interrupt(shmemx_instance_t handle, const char *reason)
 {
     struct instance *instance = instance_from(handle);
     int status = check_returns_errors(instance, CALL);
     if (!status)
-        failure_raise(instance, EINTR, CALL, "the program interrupted the instance");
+        failure_raise(instance, EINTR, CALL, "%s",
+                      reason ? reason : "the program interrupted the instance");
     return status;
 }
 
