@@ -1,0 +1,95 @@
+"""Symmetric memory for Python, and the torch.distributed backend "isomem".
+
+    isomem.init()
+    inbox = isomem.zeros(4, "float32")  # every PE has one
+    isomem.put(inbox, numpy.ones(4, "float32"), (isomem.my_pe() + 1) % isomem.n_pes())
+    isomem.barrier()
+    print(numpy.asarray(inbox))
+
+Wherever a call takes memory, that may be an Array, a torch tensor, or anything with the buffer
+protocol, such as a NumPy array. It must be contiguous.
+"""
+
+from . import _native
+from ._array import Array, free_unused, zeros
+from ._collectives import (
+    Request,
+    Team,
+    allgather,
+    allreduce,
+    alltoall,
+    barrier,
+    broadcast,
+    gather,
+    recv,
+    reduce,
+    reduce_scatter,
+    scatter,
+    send,
+)
+from ._errors import Error
+from ._job import finalize, init, my_pe, n_pes
+from ._rma import (
+    atomic_compare_swap,
+    atomic_fetch,
+    atomic_fetch_add,
+    atomic_fetch_and,
+    atomic_fetch_or,
+    atomic_fetch_xor,
+    atomic_swap,
+    fence,
+    get,
+    put,
+    put_signal,
+    quiet,
+    signal,
+    wait_until,
+)
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Array",
+    "Error",
+    "Request",
+    "Team",
+    "allgather",
+    "allreduce",
+    "alltoall",
+    "atomic_compare_swap",
+    "atomic_fetch",
+    "atomic_fetch_add",
+    "atomic_fetch_and",
+    "atomic_fetch_or",
+    "atomic_fetch_xor",
+    "atomic_swap",
+    "barrier",
+    "broadcast",
+    "fence",
+    "finalize",
+    "free_unused",
+    "gather",
+    "get",
+    "init",
+    "my_pe",
+    "n_pes",
+    "put",
+    "put_signal",
+    "quiet",
+    "recv",
+    "reduce",
+    "reduce_scatter",
+    "register_torch_backend",
+    "scatter",
+    "send",
+    "signal",
+    "wait_until",
+    "zeros",
+]
+
+
+def register_torch_backend() -> None:
+    """Makes "isomem" known to torch.distributed. torch calls this itself when it meets the name."""
+    from ._torch import register
+
+    register()

@@ -1,0 +1,238 @@
+"""Collectives and messages. Their memory need not be symmetric.
+
+Each runs among all PEs, or those of `team`, in which `root` and `pe` then count. With
+`wait=False` it returns at once, and its memory belongs to the library until the Request is over.
+"""
+
+import operator
+from collections.abc import Iterable
+
+from . import _job, _native
+from ._buffers import Memory, Span, check_pair, span_of
+from ._types import OPS, Op
+
+
+class Team:
+    """Some of the job's PEs, numbered in the order given. Only they make it, and none waits."""
+
+    __module__ = "isomem"
+
+    def __init__(self, pes: Iterable[int]) -> None:
+        self._job = _job.current()
+        instance = self._job.instance
+        self._pes = tuple(map(operator.index, pes))
+        members = set(self._pes)
+        if len(members) < len(self._pes) or not all(0 <= pe < instance.npes for pe in members):
+            raise ValueError(f"{self._pes} must be different PEs from 0 to {instance.npes - 1}")
+        if instance.pe not in members:
+            raise ValueError(f"PE {instance.pe} is not in {self._pes}; only members make a team")
+        self._native = _native.Team(instance, self._pes)
+
+    def my_pe(self) -> int:
+        """This PE's number in the team."""
+        return self._pes.index(self._job.instance.pe)
+
+    def n_pes(self) -> int:
+        """The number of PEs in the team."""
+        return len(self._pes)
+
+
+class Request:
+    """A collective or a message that was started with `wait=False`."""
+
+    __module__ = "isomem"
+
+    def __init__(self, job: _job.Job, request: _native.Request, call: str) -> None:
+        self._job = job
+        self._request = request
+        self._call = call
+
+    def test(self) -> bool:
+        """Whether it is over."""
+        return self._request.wait(0)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Waits until it is over. After `timeout` seconds it raises TimeoutError, and goes on."""
+        if timeout is None:
+            self._job.finish(self._request, self._call)
+        elif not self._request.wait(_job.seconds_from(timeout)):
+            missing = self._request.missing or "it is under way"
+            raise TimeoutError(f"PE {self._job.instance.pe}: {self._call}: {missing}")
+
+    def message(self) -> tuple[int, int]:
+        """Waits for a receive, and gives its sender and the number of bytes that came."""
+        self.wait()
+        return self._request.message()
+
+
+def _among(team: Team | None) -> tuple[_job.Job, _native.Team, int]:
+    job = _job.current()
+    if team is None:
+        return job, job.world, job.instance.npes
+    if team._job is not job:
+        raise ValueError("the team is of a job that has been finalized")
+    return job, team._native, len(team._pes)
+
+
+def _is_me(team: Team | None, pe: int, npes: int, name: str = "root") -> bool:
+    if not 0 <= pe < npes:
+        raise ValueError(f"{name} is {pe}, and the PEs are 0 to {npes - 1}")
+    return pe == (team.my_pe() if team else _job.my_pe())
+
+
+def _started(job: _job.Job, request: _native.Request, call: str, wait: bool) -> Request:
+    if wait:
+        job.finish(request, call)
+    return Request(job, request, call)
+
+
+def _reduction(dest: Span, source: Span, op: str) -> tuple[int, int, int]:
+    """The number of elements in `dest`, and the codes of their type and of the operator."""
+    dtype = dest[2]
+    if dtype is None or dtype is not source[2]:
+        raise TypeError("dest and source of a reduction must hold numbers of one type")
+    ops = OPS[dtype.kind]
+    if op not in ops:
+        raise ValueError(f"op is {op!r}; for {dtype.name} it is one of {', '.join(ops)}")
+    return dest[1] // dtype.itemsize, dtype.code, ops[op]
+
+
+_NOTHING: Span = 0, 0, None, None
+
+
+def barrier(*, team: Team | None = None, wait: bool = True) -> Request:
+    """Completes this PE's puts, and waits until all PEs have."""
+    job, among, _ = _among(team)
+    return _started(job, among.barrier(None), "barrier", wait)
+
+
+def broadcast(data: Memory, root: int, *, team: Team | None = None, wait: bool = True) -> Request:
+    """Copies the root's `data` into that of the others."""
+    job, among, npes = _among(team)
+    at, size, _, owner = span_of(data, "data", not _is_me(team, root, npes))
+    return _started(job, among.broadcast(owner, at, at, size, root), "broadcast", wait)
+
+
+def allreduce(
+    dest: Memory,
+    source: Memory = None,
+    *,
+    op: Op = "sum",
+    team: Team | None = None,
+    wait: bool = True,
+) -> Request:
+    """Combines every PE's `source` into each `dest`. With no `source`, it works in place."""
+    job, among, _ = _among(team)
+    to = of = span_of(dest, "dest", True)
+    if source is not None:
+        check_pair(to, of := span_of(source, "source"))
+    request = among.allreduce((to, of), to[0], of[0], *_reduction(to, of, op))
+    return _started(job, request, "allreduce", wait)
+
+
+def reduce(
+    dest: Memory,
+    source: Memory,
+    root: int,
+    *,
+    op: Op = "sum",
+    team: Team | None = None,
+    wait: bool = True,
+) -> Request:
+    """Combines every PE's `source` into the root's `dest`. Elsewhere `dest` may be None."""
+    job, among, npes = _among(team)
+    to = of = span_of(source, "source")
+    if is_root := _is_me(team, root, npes):
+        check_pair(to := span_of(dest, "dest", True), of)
+    request = among.reduce((to, of), to[0] if is_root else 0, of[0], *_reduction(to, of, op), root)
+    return _started(job, request, "reduce", wait)
+
+
+def reduce_scatter(
+    dest: Memory, source: Memory, *, op: Op = "sum", team: Team | None = None, wait: bool = True
+) -> Request:
+    """`source` has a part for each PE. PE i's `dest` gets the reduction of everyone's part i."""
+    job, among, npes = _among(team)
+    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    check_pair(to, of, source_parts=npes)
+    count, dtype, code = _reduction(to, of, op)
+    request = among.reduce_scatter((to, of), to[0], of[0], count, None, dtype, code)
+    return _started(job, request, "reduce_scatter", wait)
+
+
+def allgather(
+    dest: Memory, source: Memory, *, team: Team | None = None, wait: bool = True
+) -> Request:
+    """Fills each `dest` with every PE's `source`, in the order of the PEs."""
+    job, among, npes = _among(team)
+    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    check_pair(to, of, dest_parts=npes)
+    return _started(job, among.allgather((to, of), to[0], of[0], of[1], None), "allgather", wait)
+
+
+def gather(
+    dest: Memory, source: Memory, root: int, *, team: Team | None = None, wait: bool = True
+) -> Request:
+    """Fills the root's `dest` with every PE's `source`. Elsewhere `dest` may be None."""
+    job, among, npes = _among(team)
+    to, of = _NOTHING, span_of(source, "source")
+    if _is_me(team, root, npes):
+        check_pair(to := span_of(dest, "dest", True), of, dest_parts=npes)
+    return _started(job, among.gather((to, of), to[0], of[0], of[1], None, root), "gather", wait)
+
+
+def scatter(
+    dest: Memory, source: Memory, root: int, *, team: Team | None = None, wait: bool = True
+) -> Request:
+    """Gives PE i part i of the root's `source`. Elsewhere `source` may be None."""
+    job, among, npes = _among(team)
+    to, of = span_of(dest, "dest", True), _NOTHING
+    if _is_me(team, root, npes):
+        check_pair(to, of := span_of(source, "source"), source_parts=npes)
+    return _started(job, among.scatter((to, of), to[0], of[0], to[1], None, root), "scatter", wait)
+
+
+def alltoall(
+    dest: Memory, source: Memory, *, team: Team | None = None, wait: bool = True
+) -> Request:
+    """Part j of PE i's `source` becomes part i of PE j's `dest`."""
+    job, among, npes = _among(team)
+    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    check_pair(to, of)
+    if to[1] % (npes * (to[2].itemsize if to[2] else 1)):
+        raise ValueError(f"the elements of dest do not divide into {npes} equal parts")
+    request = among.alltoall((to, of), to[0], of[0], to[1] // npes, None, None)
+    return _started(job, request, "alltoall", wait)
+
+
+def _checked_tag(tag: int) -> int:
+    if tag < 0:
+        raise ValueError(f"the tag {tag} is negative")
+    return tag
+
+
+def send(
+    source: Memory, pe: int, tag: int = 0, *, team: Team | None = None, wait: bool = True
+) -> Request:
+    """Sends a message. That may last until PE `pe` has started its `recv`."""
+    job, among, npes = _among(team)
+    _is_me(team, pe, npes, "pe")
+    at, size, _, owner = span_of(source, "source")
+    return _started(job, among.send(owner, at, size, pe, _checked_tag(tag)), "send", wait)
+
+
+def recv(
+    dest: Memory,
+    pe: int | None = None,
+    tag: int = 0,
+    *,
+    team: Team | None = None,
+    wait: bool = True,
+) -> Request:
+    """Receives the next message with this tag from PE `pe`, or with None from any PE."""
+    job, among, npes = _among(team)
+    if pe is not None:
+        _is_me(team, pe, npes, "pe")
+    at, size, _, owner = span_of(dest, "dest", True)
+    request = among.recv(owner, at, size, -1 if pe is None else pe, _checked_tag(tag))
+    return _started(job, request, "recv", wait)

@@ -1,0 +1,159 @@
+"""One-sided calls. Each names another PE's memory by the same place in the caller's own array."""
+
+import operator
+from enum import IntEnum
+from typing import Literal
+
+from . import _job, _native
+from ._buffers import Memory, check_pair, span_of
+from ._types import INT, DType
+
+SignalOp = Literal["set", "add"]
+Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
+
+_SIGNAL_OPS = {"set": 0, "add": 1}
+_COMPARISONS = {"==": 1, "!=": 2, ">": 3, ">=": 4, "<": 5, "<=": 6}
+_ATOMIC_TYPES = ("int32", "int64", "uint32", "uint64")
+_WAIT_TYPES = ("int32", "int64", "uint64")
+
+
+class Atomic(IntEnum):
+    FETCH, SWAP, COMPARE_SWAP, FETCH_ADD, FETCH_AND, FETCH_OR, FETCH_XOR = range(7)
+
+
+def _word(memory: Memory, name: str, types: tuple[str, ...]) -> tuple[int, DType]:
+    address, size, dtype, _ = span_of(memory, name, True)
+    if dtype is None or dtype.name not in types:
+        given = dtype.name if dtype else "another type"
+        raise TypeError(f"{name} must be of {' or '.join(types)}, not {given}")
+    if size != dtype.itemsize or address % size:
+        raise ValueError(f"{name} must be one aligned element, such as array[i], not {size} bytes")
+    return address, dtype
+
+
+def _fitting(value: int, dtype: DType) -> int:
+    span = 1 << 8 * dtype.itemsize
+    least = -span // 2 if dtype.kind == INT else 0
+    if not least <= (value := operator.index(value)) < least + span:
+        raise OverflowError(f"{value} does not fit {dtype.name}")
+    return value
+
+
+def _value_of(bits: int, dtype: DType) -> int:
+    width = 8 * dtype.itemsize
+    return bits - (1 << width) if dtype.kind == INT and bits >> width - 1 else bits
+
+
+def _choice(choices: dict[str, int], given: str, name: str) -> int:
+    if given not in choices:
+        raise ValueError(f"{name} is {given!r}, not one of {', '.join(choices)}")
+    return choices[given]
+
+
+def put(dest: Memory, source: Memory, pe: int) -> None:
+    """Copies `source` into PE `pe`'s copy of the symmetric `dest`.
+
+    `source` may be reused at once. The data is sure to have arrived after `quiet` or `barrier`.
+    """
+    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    check_pair(to, of)
+    _native.put(_job.current().instance, to[0], of[0], to[1], pe, 0, 0, 0)
+
+
+def get(dest: Memory, source: Memory, pe: int) -> None:
+    """Copies PE `pe`'s copy of the symmetric `source` into `dest`, and waits for it."""
+    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    check_pair(to, of)
+    _native.get(_job.current().instance, to[0], of[0], to[1], pe)
+
+
+def put_signal(
+    dest: Memory, source: Memory, signal: Memory, value: int, pe: int, op: SignalOp = "set"
+) -> None:
+    """A `put`, and then a `signal`. Whoever sees the signal also sees the data."""
+    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    check_pair(to, of)
+    word, dtype = _word(signal, "signal", ("uint64",))
+    if to[0] <= word < to[0] + to[1]:
+        raise ValueError("signal lies inside dest")
+    update = _fitting(value, dtype), _choice(_SIGNAL_OPS, op, "op")
+    _native.put(_job.current().instance, to[0], of[0], to[1], pe, word, *update)
+
+
+def signal(signal: Memory, value: int, pe: int, op: SignalOp = "set") -> None:
+    """Atomically sets, or adds to, one symmetric uint64 on PE `pe`."""
+    word, dtype = _word(signal, "signal", ("uint64",))
+    update = _fitting(value, dtype), _choice(_SIGNAL_OPS, op, "op")
+    _native.signal(_job.current().instance, word, *update, pe)
+
+
+def wait_until(
+    word: Memory, comparison: Comparison, value: int, timeout: float | None = None
+) -> int:
+    """Waits until this PE's `word`, one symmetric int32, int64 or uint64, compares so to `value`.
+
+    Returns the value seen. After `timeout` seconds, by default those of `init`, it raises
+    TimeoutError, and the job goes on.
+    """
+    job = _job.current()
+    address, dtype = _word(word, "word", _WAIT_TYPES)
+    timeout = job.timeout if timeout is None else _job.seconds_from(timeout)
+    test = _choice(_COMPARISONS, comparison, "comparison"), _fitting(value, dtype)
+    holds, bits = _native.wait_until(job.instance, address, dtype.code, *test, timeout)
+    seen = _value_of(bits, dtype)
+    if not holds:
+        text = f"after {timeout:g} s the word is {seen}, not {comparison} {value}"
+        raise TimeoutError(f"PE {job.instance.pe}: wait_until: {text}")
+    return seen
+
+
+def fence() -> None:
+    """Later puts, signals and atomics take effect after earlier ones to the same PE."""
+    _native.fence(_job.current().instance)
+
+
+def quiet() -> None:
+    """Waits until all of this PE's puts and signals have arrived."""
+    _native.quiet(_job.current().instance)
+
+
+def _atomic(kind: Atomic, word: Memory, pe: int, value: int = 0, expected: int = 0) -> int:
+    address, dtype = _word(word, "word", _ATOMIC_TYPES)
+    operands = _fitting(value, dtype), _fitting(expected, dtype)
+    old = _native.atomic(_job.current().instance, kind, address, dtype.itemsize, *operands, pe)
+    return _value_of(old, dtype)
+
+
+def atomic_fetch(word: Memory, pe: int) -> int:
+    """Reads `word` on PE `pe`. In every atomic, that is one symmetric integer of 32 or 64 bits."""
+    return _atomic(Atomic.FETCH, word, pe)
+
+
+def atomic_swap(word: Memory, value: int, pe: int) -> int:
+    """Sets `word` on PE `pe`, and returns its old value."""
+    return _atomic(Atomic.SWAP, word, pe, value)
+
+
+def atomic_compare_swap(word: Memory, expected: int, value: int, pe: int) -> int:
+    """Sets `word` on PE `pe` if it is `expected`, and returns its old value either way."""
+    return _atomic(Atomic.COMPARE_SWAP, word, pe, value, expected)
+
+
+def atomic_fetch_add(word: Memory, value: int, pe: int) -> int:
+    """Adds to `word` on PE `pe`, and returns its old value."""
+    return _atomic(Atomic.FETCH_ADD, word, pe, value)
+
+
+def atomic_fetch_and(word: Memory, value: int, pe: int) -> int:
+    """Clears the bits of `word` on PE `pe` that `value` lacks, and returns its old value."""
+    return _atomic(Atomic.FETCH_AND, word, pe, value)
+
+
+def atomic_fetch_or(word: Memory, value: int, pe: int) -> int:
+    """Sets the bits of `word` on PE `pe` that `value` has, and returns its old value."""
+    return _atomic(Atomic.FETCH_OR, word, pe, value)
+
+
+def atomic_fetch_xor(word: Memory, value: int, pe: int) -> int:
+    """Flips the bits of `word` on PE `pe` that `value` has, and returns its old value."""
+    return _atomic(Atomic.FETCH_XOR, word, pe, value)

@@ -1,0 +1,64 @@
+"""Types of elements and operators of reductions, as the library and the two protocols name them."""
+
+from typing import Literal, NamedTuple
+
+# DLPack's kinds of element.
+INT, UINT, FLOAT, BFLOAT, COMPLEX, BOOL = 0, 1, 2, 4, 5, 6
+
+
+class DType(NamedTuple):
+    name: str
+    itemsize: int
+    kind: int
+    format: str  # of the buffer protocol, if it has one
+    code: int  # shmemx_type_t
+
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in (
+        DType("bool", 1, BOOL, "?", 4),
+        DType("int8", 1, INT, "b", 0),
+        DType("int16", 2, INT, "h", 1),
+        DType("int32", 4, INT, "i", 2),
+        DType("int64", 8, INT, "l", 3),
+        DType("uint8", 1, UINT, "B", 4),
+        DType("uint16", 2, UINT, "H", 5),
+        DType("uint32", 4, UINT, "I", 6),
+        DType("uint64", 8, UINT, "L", 7),
+        DType("float32", 4, FLOAT, "f", 8),
+        DType("float64", 8, FLOAT, "d", 9),
+        DType("complex64", 8, COMPLEX, "Zf", 11),
+        DType("complex128", 16, COMPLEX, "Zd", 12),
+        DType("float16", 2, FLOAT, "e", 13),
+        DType("bfloat16", 2, BFLOAT, "", 14),
+    )
+}
+
+Op = Literal["sum", "prod", "min", "max", "and", "or", "xor", "avg"]
+
+_OPS = {"sum": 0, "prod": 1, "min": 2, "max": 3, "and": 4, "or": 5, "xor": 6, "avg": 7}
+_INTEGER_OPS = {name: code for name, code in _OPS.items() if name != "avg"}
+_REAL_OPS = {name: _OPS[name] for name in ("sum", "prod", "min", "max", "avg")}
+
+# For each kind of element, its operators and their shmemx_op_t.
+OPS = {
+    INT: _INTEGER_OPS,
+    UINT: _INTEGER_OPS,
+    BOOL: _INTEGER_OPS | {"sum": _OPS["or"], "prod": _OPS["and"]},
+    FLOAT: _REAL_OPS,
+    BFLOAT: _REAL_OPS,
+    COMPLEX: {name: _OPS[name] for name in ("sum", "prod", "avg")},
+}
+
+_ALIASES = {"int": "int64", "float": "float64", "complex": "complex128", "bool_": "bool"}
+
+
+def dtype_from(given: object) -> DType:
+    """Takes a name, a type of NumPy's or torch's, or one of Python's own numbers."""
+    name = given.__name__ if isinstance(given, type) else str(given)
+    name = name.strip().lower().removeprefix("torch.")
+    try:
+        return DTYPES[_ALIASES.get(name, name)]
+    except KeyError:
+        raise TypeError(f"the dtype {given!r} is not one of {', '.join(DTYPES)}") from None

@@ -1,0 +1,94 @@
+#include "native.h"
+
+PyTypeObject *instance_type, *request_type;
+unsigned fork_count;
+static PyObject *error_type;
+
+PyObject *raise_error(int status, const char *text)
+{
+    PyObject *error = PyObject_CallFunction(
+        error_type, "Ni", PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace"), -status);
+    if (error)
+        PyErr_SetObject(error_type, error);
+    Py_XDECREF(error);
+    return NULL;
+}
+
+int address_from(PyObject *number, void *address)
+{
+    void *pointer = *(void **)address = PyLong_AsVoidPtr(number);
+    return pointer || !PyErr_Occurred();
+}
+
+void object_free(void *object)
+{
+    PyTypeObject *type = Py_TYPE((PyObject *)object);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+    Py_DECREF((PyObject *)type);
+}
+
+double clock_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double wait_slice(double deadline)
+{
+    double left = deadline - clock_seconds();
+    return left > WAIT_SLICE ? WAIT_SLICE : left > 1e-6 ? left : 1e-6;
+}
+
+static PyObject *unique_id(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *address;
+    if (!PyArg_ParseTuple(args, "z", &address))
+        return NULL;
+    shmemx_uniqueid_t id;
+    int status = address ? shmemx_get_uniqueid_at(&id, address) : shmemx_get_uniqueid(&id);
+    return status ? raise_error(status, shmemx_error_text())
+                  : PyBytes_FromStringAndSize(id.bytes, sizeof id.bytes);
+}
+
+static PyMethodDef functions[] = {
+    {"unique_id", unique_id, METH_VARARGS, NULL},
+    {"address_of", memory_address_of, METH_O, NULL},
+    {0},
+};
+
+static void count_fork(void) { fork_count++; }
+
+/* The module keeps the type for good. */
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+    return type && !PyModule_AddType(module, type) ? type : NULL;
+}
+
+static bool find_error_type(void)
+{
+    PyObject *errors = PyImport_ImportModule("isomem._errors");
+    error_type = errors ? PyObject_GetAttrString(errors, "Error") : NULL;
+    Py_XDECREF(errors);
+    return error_type;
+}
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "isomem._native",
+                                     .m_size = -1, .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    if (!module || !find_error_type() || PyModule_AddFunctions(module, rma_functions) ||
+        PyModule_AddStringConstant(module, "VERSION", ISOMEM_VERSION) ||
+        !(instance_type = add_type(module, &instance_spec)) ||
+        !(request_type = add_type(module, &request_spec)) || !add_type(module, &team_spec) ||
+        !add_type(module, &memory_spec)) {
+        Py_XDECREF(module);
+        return NULL;
+    }
+    pthread_atfork(NULL, NULL, count_fork);
+    on_exit(instances_linger, NULL);
+    return module;
+}

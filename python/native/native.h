@@ -1,0 +1,93 @@
+/* isomem._native: the library's calls on plain addresses. The Python modules check the arguments.
+ * Whatever may wait or copy releases the GIL. isomem/_native.pyi describes each method. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030a0000
+#include <Python.h>
+
+#include <pthread.h>
+#include <shmemx.h>
+#include <stdbool.h>
+
+/* How long a wait lasts before Python's signal handlers get their turn, in seconds. */
+#define WAIT_SLICE 0.05
+
+/* Runs a statement without the GIL. */
+#define WITHOUT_GIL(...)                                                                           \
+    do {                                                                                           \
+        PyThreadState *thread_ = PyEval_SaveThread();                                              \
+        __VA_ARGS__;                                                                               \
+        PyEval_RestoreThread(thread_);                                                             \
+    } while (0)
+
+/* The library's instance lasts as long as this object. Teams, requests and arrays refer to it, so
+ * none outlives its memory. */
+struct instance {
+    PyObject ob_base;
+    shmemx_instance_t handle;
+    int pe, npes;
+    unsigned forks;     /* `fork_count` in the process that started it */
+    shmem_team_t world; /* unlike SHMEM_TEAM_WORLD, it is valid whichever instance is current */
+    bool leaving;
+    shmemx_request_t last_barrier;
+    struct instance *next_open;
+};
+
+extern PyTypeObject *instance_type, *request_type;
+extern PyType_Spec instance_spec, team_spec, request_spec, memory_spec;
+extern PyMethodDef rma_functions[];
+extern unsigned fork_count;
+
+/* Raises isomem.Error, and returns NULL. */
+PyObject *raise_error(int status, const char *text);
+
+/* A converter for "O&", from an int to a pointer. */
+int address_from(PyObject *number, void *address);
+
+/* Frees an object of one of our types, at the end of its destructor. */
+void object_free(void *object);
+
+/* The deadline is in seconds of clock_seconds(), and infinite for none. */
+double clock_seconds(void);
+
+/* How long the next part of a wait may last. Never 0, which the library takes for no limit. */
+double wait_slice(double deadline);
+
+/* Raises, and returns false, in a forked child. */
+bool instance_is_usable(const struct instance *instance);
+
+/* Raises the instance's failure, or else this thread's last error. Returns NULL. */
+PyObject *instance_raise(const struct instance *instance, int status);
+
+/* Makes it the thread's current one, and returns the one that was. With the GIL held throughout,
+ * that one cannot end before it is restored. */
+shmemx_instance_t instance_swap(shmemx_instance_t handle);
+
+/* Lets go of the instances that all PEs have left. */
+void instances_reap(void);
+
+/* An exit handler. After a successful exit, it stays for as long as other PEs may need us. */
+void instances_linger(int status, void *unused);
+
+/* An operation under way. It is apart from its Python object, which may be dropped first. */
+struct operation {
+    shmemx_request_t handle;
+    shmemx_message_t message;
+    int status;
+    pthread_mutex_t lock; /* held by the thread that tests or waits */
+    struct instance *instance;
+    PyObject *team, *buffers;
+    struct operation *next_orphan;
+};
+
+/* Holds on to `team` and `buffers` until the operation is over. */
+struct operation *operation_new(struct instance *instance, PyObject *team, PyObject *buffers);
+
+/* Makes the Request of an operation whose start gave `status`, or raises. */
+PyObject *request_new(struct operation *operation, int status);
+
+/* Tests up to `most` of the operations that nobody waits for, and frees those that are over. */
+void orphans_reap(size_t most);
+
+PyObject *memory_address_of(PyObject *module, PyObject *object);

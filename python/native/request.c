@@ -1,0 +1,172 @@
+/* Requests. The library uses an operation's buffers until it is over, so one whose Request is
+ * dropped earlier becomes an orphan, which keeps them. */
+#include "native.h"
+
+#include <structmember.h>
+
+struct request {
+    PyObject ob_base;
+    struct operation *operation;
+    PyObject *missing;
+};
+
+/* A queue, guarded by the GIL. */
+static struct operation *orphans, **orphans_end = &orphans;
+static size_t orphan_count;
+
+static void orphan_add(struct operation *operation)
+{
+    operation->next_orphan = NULL;
+    *orphans_end = operation;
+    orphans_end = &operation->next_orphan;
+    orphan_count++;
+}
+
+static struct operation *orphan_take(void)
+{
+    struct operation *operation = orphans;
+    if (!(orphans = operation->next_orphan))
+        orphans_end = &orphans;
+    orphan_count--;
+    return operation;
+}
+
+static void operation_release(struct operation *operation)
+{
+    Py_CLEAR(operation->buffers);
+    Py_CLEAR(operation->team);
+    PyObject *instance = (PyObject *)operation->instance;
+    operation->instance = NULL;
+    Py_XDECREF(instance);
+}
+
+/* No other thread can reach the operation. */
+static void operation_drop(struct operation *operation)
+{
+    if (operation->handle && operation->instance->forks == fork_count &&
+        shmemx_request_test(&operation->handle) == -EINPROGRESS) {
+        orphan_add(operation);
+        return;
+    }
+    operation_release(operation);
+    PyMem_Free(operation);
+}
+
+void orphans_reap(size_t most)
+{
+    for (size_t left = most < orphan_count ? most : orphan_count; left && orphans; left--)
+        operation_drop(orphan_take());
+}
+
+struct operation *operation_new(struct instance *instance, PyObject *team, PyObject *buffers)
+{
+    /* Two for each one that may be added, so that the queue stays short. */
+    orphans_reap(2);
+    struct operation *operation = PyMem_Malloc(sizeof *operation);
+    if (!operation) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    *operation = (struct operation){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .instance = (struct instance *)Py_NewRef(&instance->ob_base),
+                                    .team = Py_NewRef(team),
+                                    .buffers = Py_NewRef(buffers)};
+    return operation;
+}
+
+PyObject *request_new(struct operation *operation, int status)
+{
+    struct request *request =
+        (struct request *)(status ? instance_raise(operation->instance, status)
+                                  : PyType_GenericAlloc(request_type, 0));
+    if (request)
+        request->operation = operation;
+    else
+        operation_drop(operation);
+    return (PyObject *)request;
+}
+
+static void request_dealloc(struct request *self)
+{
+    operation_drop(self->operation);
+    Py_XDECREF(self->missing);
+    object_free(self);
+}
+
+enum outcome { OVER, UNDER_WAY, WAITED_FOR_ELSEWHERE };
+
+/* Runs without the GIL. With `seconds` 0 it only tests. */
+static enum outcome operation_wait(struct operation *operation, double seconds)
+{
+    if (pthread_mutex_trylock(&operation->lock)) {
+        if (seconds)
+            usleep(200);
+        return WAITED_FOR_ELSEWHERE;
+    }
+    if (operation->handle)
+        operation->status = seconds ? shmemx_request_wait(&operation->handle, seconds)
+                                    : shmemx_request_test(&operation->handle);
+    enum outcome outcome = operation->handle ? UNDER_WAY : OVER;
+    pthread_mutex_unlock(&operation->lock);
+    return outcome;
+}
+
+static PyObject *request_wait(struct request *self, PyObject *argument)
+{
+    struct operation *operation = self->operation;
+    double timeout = PyFloat_AsDouble(argument);
+    if (timeout == -1 && PyErr_Occurred())
+        return NULL;
+    if (!operation->instance)
+        Py_RETURN_TRUE;
+    if (!instance_is_usable(operation->instance))
+        return NULL;
+    for (double deadline = clock_seconds() + timeout;;) {
+        enum outcome outcome;
+        WITHOUT_GIL(outcome = operation_wait(operation, timeout > 0 ? wait_slice(deadline) : 0));
+        if (outcome == OVER)
+            break;
+        if (outcome == UNDER_WAY && timeout > 0) {
+            Py_XDECREF(self->missing);
+            if (!(self->missing = PyUnicode_FromString(shmemx_error_text())))
+                return NULL;
+        }
+        if (PyErr_CheckSignals())
+            return NULL;
+        if (clock_seconds() >= deadline)
+            Py_RETURN_FALSE;
+    }
+    /* A failed one keeps its instance, which has the reason. */
+    if (operation->status)
+        return instance_raise(operation->instance, operation->status);
+    operation_release(operation);
+    Py_RETURN_TRUE;
+}
+
+static PyObject *request_message(struct request *self, PyObject *unused)
+{
+    (void)unused;
+    const shmemx_message_t *message = &self->operation->message;
+    return Py_BuildValue("in", message->pe, (Py_ssize_t)message->bytes);
+}
+
+static PyMethodDef methods[] = {
+    {"wait", (PyCFunction)request_wait, METH_O, NULL},
+    {"message", (PyCFunction)request_message, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"missing", T_OBJECT, offsetof(struct request, missing), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, request_dealloc},
+    {Py_tp_methods, methods},
+    {Py_tp_members, members},
+    {0},
+};
+
+PyType_Spec request_spec = {"isomem._native.Request", sizeof(struct request), 0,
+                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

@@ -1,0 +1,238 @@
+/* The symmetric heap and one-sided calls. Each function takes an Instance first, and leaves it as
+ * the thread's current one, so that C code in the process shares it. */
+#include "native.h"
+
+/* A converter for "O&". */
+static int instance_from(PyObject *object, void *instance)
+{
+    if (!PyArg_Parse(object, "O!", instance_type, instance) ||
+        !instance_is_usable((struct instance *)object))
+        return false;
+    shmemx_instance_use(((struct instance *)object)->handle);
+    return true;
+}
+
+/* Returns `result`, unless the instance has failed. */
+static PyObject *unless_failed(struct instance *instance, PyObject *result)
+{
+    if (!shmemx_instance_status())
+        return result;
+    Py_XDECREF(result);
+    return instance_raise(instance, 0);
+}
+
+/* The library would end the job for these mistakes. Here they raise. */
+static bool is_reachable(const struct instance *instance, const char *address, Py_ssize_t bytes,
+                         int pe)
+{
+    if (pe < 0 || pe >= instance->npes)
+        return PyErr_Format(PyExc_ValueError, "PE %d is out of range; this job has PEs 0 to %d", pe,
+                            instance->npes - 1);
+    if (bytes &&
+        !(shmem_addr_accessible(address, pe) && shmem_addr_accessible(address + bytes - 1, pe)))
+        return PyErr_Format(PyExc_ValueError,
+                            "the %zd bytes at %p are not symmetric; pass an array from "
+                            "isomem.zeros(), or a part of one, and not a peer's view of it",
+                            bytes, address);
+    return true;
+}
+
+static PyObject *rma_allocate(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    Py_ssize_t bytes;
+    void *block;
+    if (!PyArg_ParseTuple(args, "O&n", instance_from, &instance, &bytes))
+        return NULL;
+    WITHOUT_GIL(block = shmem_calloc(1, (size_t)bytes));
+    return unless_failed(instance, PyLong_FromVoidPtr(block));
+}
+
+static PyObject *rma_free(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    void *block;
+    if (!PyArg_ParseTuple(args, "O&O&", instance_from, &instance, address_from, &block))
+        return NULL;
+    WITHOUT_GIL(shmem_free(block));
+    return unless_failed(instance, Py_NewRef(Py_None));
+}
+
+static PyObject *rma_pointer(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    void *address;
+    int pe;
+    if (!PyArg_ParseTuple(args, "O&O&i", instance_from, &instance, address_from, &address, &pe) ||
+        !is_reachable(instance, address, 1, pe))
+        return NULL;
+    return PyLong_FromVoidPtr(shmem_ptr(address, pe));
+}
+
+static PyObject *rma_put(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    void *dest, *source, *word;
+    Py_ssize_t bytes;
+    unsigned long long value;
+    int pe, op;
+    if (!PyArg_ParseTuple(args, "O&O&O&niO&Ki", instance_from, &instance, address_from, &dest,
+                          address_from, &source, &bytes, &pe, address_from, &word, &value, &op) ||
+        !is_reachable(instance, dest, bytes, pe) ||
+        (word && !is_reachable(instance, word, sizeof value, pe)))
+        return NULL;
+    if (word)
+        WITHOUT_GIL(shmem_putmem_signal(dest, source, (size_t)bytes, word, value, op, pe));
+    else
+        WITHOUT_GIL(shmem_putmem(dest, source, (size_t)bytes, pe));
+    return unless_failed(instance, Py_NewRef(Py_None));
+}
+
+static PyObject *rma_get(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    void *dest, *source;
+    Py_ssize_t bytes;
+    int pe;
+    if (!PyArg_ParseTuple(args, "O&O&O&ni", instance_from, &instance, address_from, &dest,
+                          address_from, &source, &bytes, &pe) ||
+        !is_reachable(instance, source, bytes, pe))
+        return NULL;
+    WITHOUT_GIL(shmem_getmem(dest, source, (size_t)bytes, pe));
+    return unless_failed(instance, Py_NewRef(Py_None));
+}
+
+static PyObject *rma_signal(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    uint64_t *word;
+    unsigned long long value;
+    int op, pe;
+    if (!PyArg_ParseTuple(args, "O&O&Kii", instance_from, &instance, address_from, &word, &value,
+                          &op, &pe) ||
+        !is_reachable(instance, (char *)word, sizeof *word, pe))
+        return NULL;
+    if (op == SHMEM_SIGNAL_ADD)
+        WITHOUT_GIL(shmem_signal_add(word, value, pe));
+    else
+        WITHOUT_GIL(shmem_signal_set(word, value, pe));
+    return unless_failed(instance, Py_NewRef(Py_None));
+}
+
+/* In the order of `Atomic` in _rma.py. */
+enum atomic { FETCH, SWAP, COMPARE_SWAP, FETCH_ADD, FETCH_AND, FETCH_OR, FETCH_XOR };
+
+#define DEFINE_ATOMIC(bits)                                                                        \
+    static uint64_t atomic_##bits(enum atomic kind, uint##bits##_t *word, uint##bits##_t value,    \
+                                  uint##bits##_t expected, int pe)                                 \
+    {                                                                                              \
+        switch (kind) {                                                                            \
+        case FETCH: return shmem_uint##bits##_atomic_fetch(word, pe);                              \
+        case SWAP: return shmem_uint##bits##_atomic_swap(word, value, pe);                         \
+        case COMPARE_SWAP:                                                                         \
+            return shmem_uint##bits##_atomic_compare_swap(word, expected, value, pe);              \
+        case FETCH_ADD: return shmem_uint##bits##_atomic_fetch_add(word, value, pe);               \
+        case FETCH_AND: return shmem_uint##bits##_atomic_fetch_and(word, value, pe);               \
+        case FETCH_OR: return shmem_uint##bits##_atomic_fetch_or(word, value, pe);                 \
+        default: return shmem_uint##bits##_atomic_fetch_xor(word, value, pe);                      \
+        }                                                                                          \
+    }
+
+DEFINE_ATOMIC(32)
+DEFINE_ATOMIC(64)
+
+static PyObject *rma_atomic(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    void *word;
+    unsigned long long value, expected, old;
+    int kind, bytes, pe;
+    if (!PyArg_ParseTuple(args, "O&iO&iKKi", instance_from, &instance, &kind, address_from, &word,
+                          &bytes, &value, &expected, &pe) ||
+        !is_reachable(instance, word, bytes, pe))
+        return NULL;
+    WITHOUT_GIL(old = bytes == 4 ? atomic_32(kind, word, (uint32_t)value, (uint32_t)expected, pe)
+                                 : atomic_64(kind, word, value, expected, pe));
+    return unless_failed(instance, PyLong_FromUnsignedLongLong(old));
+}
+
+static int wait_timed(void *word, shmemx_type_t type, int comparison, uint64_t value,
+                      double seconds, uint64_t *seen)
+{
+    if (type == SHMEMX_TYPE_UINT64)
+        return shmemx_signal_wait_until_timed(word, comparison, value, seconds, seen);
+    if (type == SHMEMX_TYPE_INT64)
+        return shmemx_long_wait_until_timed(word, comparison, (long)value, seconds, (long *)seen);
+    int narrow = 0;
+    int status = shmemx_int_wait_until_timed(word, comparison, (int)value, seconds, &narrow);
+    *seen = (uint32_t)narrow;
+    return status;
+}
+
+static PyObject *rma_wait_until(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    void *word;
+    unsigned long long value;
+    int type, comparison, status;
+    double timeout;
+    if (!PyArg_ParseTuple(args, "O&O&iiKd", instance_from, &instance, address_from, &word, &type,
+                          &comparison, &value, &timeout) ||
+        !is_reachable(instance, word, 1, instance->pe))
+        return NULL;
+    uint64_t seen = 0;
+    double deadline = clock_seconds() + timeout;
+    do {
+        WITHOUT_GIL(status =
+                        wait_timed(word, type, comparison, value, wait_slice(deadline), &seen));
+        if (status && shmemx_instance_status())
+            return instance_raise(instance, status);
+        if (status && PyErr_CheckSignals())
+            return NULL;
+        /* A signal's handler may have used another instance. */
+        shmemx_instance_use(instance->handle);
+    } while (status && clock_seconds() < deadline);
+    return Py_BuildValue("NK", PyBool_FromLong(!status), (unsigned long long)seen);
+}
+
+static PyObject *rma_fence(PyObject *module, PyObject *argument)
+{
+    (void)module;
+    struct instance *instance;
+    if (!instance_from(argument, &instance))
+        return NULL;
+    WITHOUT_GIL(shmem_fence());
+    return unless_failed(instance, Py_NewRef(Py_None));
+}
+
+static PyObject *rma_quiet(PyObject *module, PyObject *argument)
+{
+    (void)module;
+    struct instance *instance;
+    if (!instance_from(argument, &instance))
+        return NULL;
+    WITHOUT_GIL(shmem_quiet());
+    return unless_failed(instance, Py_NewRef(Py_None));
+}
+
+PyMethodDef rma_functions[] = {
+    {"allocate", rma_allocate, METH_VARARGS, NULL},
+    {"free", rma_free, METH_VARARGS, NULL},
+    {"pointer", rma_pointer, METH_VARARGS, NULL},
+    {"put", rma_put, METH_VARARGS, NULL},
+    {"get", rma_get, METH_VARARGS, NULL},
+    {"signal", rma_signal, METH_VARARGS, NULL},
+    {"atomic", rma_atomic, METH_VARARGS, NULL},
+    {"wait_until", rma_wait_until, METH_VARARGS, NULL},
+    {"fence", rma_fence, METH_O, NULL},
+    {"quiet", rma_quiet, METH_O, NULL},
+    {0},
+};

@@ -1,0 +1,237 @@
+"""Every check of the symmetric memory API, on any number of PEs."""
+
+import array
+import gc
+import os
+import threading
+import time
+
+import numpy as np
+from checks import check, raises, run_checks
+
+import isomem
+
+isomem.init(heap_size=64 << 20)
+me, npes = isomem.my_pe(), isomem.n_pes()
+after, before = (me + 1) % npes, (me - 1) % npes
+node_size = int(os.environ.get("ISOMEM_NODE_SIZE", npes))
+
+
+@check
+def arrays_are_lent_without_a_copy():
+    for name in ("bool", "int8", "uint16", "int64", "float16", "float64", "complex64"):
+        ours = isomem.zeros((3, 2), np.dtype(name))
+        by_buffer, by_dlpack = np.asarray(ours), np.from_dlpack(ours)
+        for view in by_buffer, by_dlpack:
+            assert (view.dtype, view.shape, view.ctypes.data) == (name, (3, 2), ours.address)
+        assert not by_buffer.any()
+        by_dlpack[2, 1] = 1
+        assert by_buffer[2, 1] == 1
+    assert np.asarray(isomem.zeros((0, 4))).shape == (0, 4)
+    assert isomem.zeros((), int).tolist() == 0
+    with raises(BufferError, "from_dlpack"):
+        memoryview(isomem.zeros(1, " BFloat16"))
+
+
+@check
+def an_index_gives_a_part():
+    ours = isomem.zeros((4, 2), "int32")
+    np.asarray(ours).flat = range(8)
+    assert ours[1].tolist() == [2, 3] and ours[-1][0].tolist() == 6
+    assert ours[1:3].tolist() == [[2, 3], [4, 5]] and ours[3:1].shape == (0, 2)
+    with raises(IndexError, "index 4"):
+        ours[4]
+
+
+@check
+def a_peers_array_is_mapped_on_its_machine():
+    ours = isomem.zeros(npes, "int64")
+    mapped = [pe for pe in range(npes) if pe // node_size == me // node_size]
+    assert [pe for pe in range(npes) if ours.peer(pe) is not None] == mapped
+    for pe in mapped:
+        np.asarray(ours[me:].peer(pe))[0] = me + 1
+    isomem.barrier()
+    assert ours.tolist() == [(pe + 1) * (pe in mapped) for pe in range(npes)]
+
+
+@check
+def put_and_get():
+    ours, got = isomem.zeros((2, 100_000)), np.empty(100_000, "float32")
+    isomem.put(np.asarray(ours)[1], np.full(100_000, me + 1, "float32"), after)
+    isomem.put(ours[0][:2], array.array("f", [me, 7]), after)
+    isomem.barrier()
+    assert ours[0][:3].tolist() == [before, 7, 0]
+    isomem.get(got, ours[1], after)
+    assert (got == me + 1).all()
+
+
+@check
+def signals_announce_data():
+    inbox, signals = isomem.zeros(50_000, "int64"), isomem.zeros(2, "uint64")
+    for step in range(1, 20):
+        isomem.put_signal(inbox, np.full(50_000, step * npes + me), signals[0], 1, after, "add")
+        assert isomem.wait_until(signals[0], ">=", step) == step
+        assert (np.asarray(inbox) == step * npes + before).all()
+        isomem.signal(signals[1], step, before)
+        isomem.wait_until(signals[1], "==", step)
+    with raises(TimeoutError, "is 19, not == 0"):
+        isomem.wait_until(signals[0], "==", 0, timeout=0.01)
+
+
+@check
+def atomics():
+    for name in ("int32", "int64", "uint32", "uint64"):
+        words = isomem.zeros(2, name)
+        tickets = [isomem.atomic_fetch_add(words[0], 1, 0) for _ in range(20)]
+        everyones = np.empty(20 * npes, int)
+        isomem.allgather(everyones, np.array(tickets))
+        assert sorted(everyones) == list(range(20 * npes))
+        extreme = int(np.iinfo(name).min or np.iinfo(name).max)
+        word = words[1]
+        assert isomem.atomic_swap(word, extreme, after) == 0
+        assert isomem.atomic_compare_swap(word, 1, 2, after) == extreme
+        assert isomem.atomic_compare_swap(word, extreme, 0b0110, after) == extreme
+        assert isomem.atomic_fetch_or(word, 0b1010, after) == 0b0110
+        assert isomem.atomic_fetch_and(word, 0b1011, after) == 0b1110
+        assert isomem.atomic_fetch_xor(word, 0b0011, after) == 0b1010
+        assert isomem.atomic_fetch(word, after) == 0b1001
+    negative = isomem.zeros((), "int32")
+    isomem.atomic_swap(negative, -5, after)
+    assert isomem.wait_until(negative, "<", 0) == -5
+
+
+@check
+def collectives():
+    root, numbers = npes - 1, np.arange(npes)
+    for op, right in [
+        ("sum", sum),
+        ("min", min),
+        ("max", max),
+        ("avg", np.mean),
+        ("prod", np.prod),
+    ]:
+        data = np.full(3, me + 1.0)
+        isomem.allreduce(data, op=op)
+        assert (data == right(numbers + 1.0)).all()
+    flags = np.array([True, me == 0, False])
+    isomem.allreduce(flags)
+    assert flags.view("uint8").tolist() == [1, 1, 0]
+    one, whole = np.zeros(1, int), np.zeros(npes, int)
+    isomem.reduce(one if me == root else None, np.array([me]), root)
+    assert one[0] == (sum(numbers) if me == root else 0)
+    isomem.reduce_scatter(one, numbers * (me + 1))
+    assert one[0] == me * sum(numbers + 1)
+    isomem.scatter(one, numbers * 2 if me == root else None, root)
+    isomem.gather(whole if me == root else None, one + 1, root)
+    isomem.broadcast(whole, root)
+    assert (whole == numbers * 2 + 1).all()
+    isomem.alltoall(whole, numbers + 100 * me)
+    assert (whole == numbers * 100 + me).all()
+
+
+@check
+def messages_and_teams():
+    text = bytearray(16)
+    arrival = isomem.recv(text, tag=5, wait=False)
+    assert not arrival.test()
+    with raises(TimeoutError, "recv"):
+        arrival.wait(0.01)
+    isomem.barrier()
+    isomem.send(b"from %d" % me, after, tag=5)
+    assert arrival.message() == (before, 6) and text.startswith(b"from %d" % before)
+    members = list(range(me % 2, npes, 2))[::-1]
+    team, found = isomem.Team(members), np.empty(len(members), int)
+    assert (team.my_pe(), team.n_pes()) == (members.index(me), len(members))
+    isomem.allgather(found, np.array([me]), team=team)
+    assert found.tolist() == members
+
+
+@check
+def a_dropped_request_keeps_its_memory():
+    isomem.send(np.full(1 << 20, me), after, tag=9, wait=False)
+    gc.collect()
+    isomem.barrier()
+    got = np.full(1 << 20, -1)
+    isomem.recv(got, before, tag=9)
+    assert (got == before).all()
+
+
+@check
+def memory_lasts_until_no_pe_has_a_view():
+    isomem.free_unused()
+    for lend in np.asarray, np.from_dlpack, memoryview, lambda ours: ours.peer(me)[1:]:
+        ours = isomem.zeros(5 << 20, "int64")
+        np.asarray(ours)[-1] = 42
+        view = lend(ours) if me == npes - 1 else [42]
+        del ours
+        with raises(MemoryError, "heap_size"):
+            isomem.zeros(5 << 20, "int64")
+        assert np.asarray(view)[-1] == 42
+        del view
+
+
+@check
+def a_wait_lets_other_threads_run():
+    word = isomem.zeros((), "uint64")
+    waiter = threading.Thread(target=isomem.wait_until, args=[word, "==", 1, 60])
+    waiter.start()
+    time.sleep(0.02)
+    isomem.signal(word, 1, me)
+    waiter.join()
+    assert word.tolist() == 1
+
+
+@check
+def mistakes_raise_and_the_job_goes_on():
+    ours, private = isomem.zeros(4, "int64"), np.zeros(4, "int64")
+    for kind, text, call in [
+        (ValueError, "not symmetric", lambda: isomem.put(private, ours, 0)),
+        (ValueError, "not symmetric", lambda: isomem.atomic_fetch(private[:1], 0)),
+        (ValueError, f"PE {npes} is out of range", lambda: isomem.get(private, ours, npes)),
+        (ValueError, "PE -1 is out of range", lambda: ours.peer(-1)),
+        (ValueError, "32 bytes, and source 24", lambda: isomem.put(ours, private[1:], 0)),
+        (ValueError, "not contiguous", lambda: isomem.put(ours[:2], private[::2], 0)),
+        (ValueError, "read-only", lambda: isomem.get(bytes(32), ours, 0)),
+        (ValueError, "one aligned element", lambda: isomem.atomic_fetch(ours, 0)),
+        (ValueError, "'=>'", lambda: isomem.wait_until(ours[0], "=>", 0)),
+        (ValueError, "for float64", lambda: isomem.allreduce(np.zeros(1), op="xor")),
+        (ValueError, f"root is {npes}", lambda: isomem.broadcast(private, npes)),
+        (ValueError, "different PEs", lambda: isomem.Team([me, me])),
+        (ValueError, "negative", lambda: isomem.zeros((2, -1))),
+        (TypeError, "int64, and source float64", lambda: isomem.put(ours, np.zeros(4), 0)),
+        (TypeError, "is a list", lambda: isomem.put(ours, [1, 2, 3, 4], 0)),
+        (TypeError, "must be of uint64", lambda: isomem.signal(ours[0], 1, 0)),
+        (TypeError, "Python objects", lambda: isomem.broadcast(np.array([None]), 0)),
+        (TypeError, "numbers of one type", lambda: isomem.allreduce(np.zeros(1, ">f4"))),
+        (TypeError, "'float31'", lambda: isomem.zeros(1, "float31")),
+        (OverflowError, "does not fit", lambda: isomem.atomic_swap(ours[0], 1 << 63, 0)),
+        (MemoryError, "no room", lambda: isomem.zeros((1 << 40, 1 << 40))),
+    ]:
+        with raises(kind, text):
+            call()
+    isomem.barrier()
+
+
+@check
+def a_forked_child_reads_but_cannot_communicate():
+    ours = isomem.zeros(1, "int64")
+    np.asarray(ours)[0] = 7
+    if not (child := os.fork()):
+        with raises(isomem.Error, "forked child"):
+            isomem.barrier()
+        os._exit(ours.tolist()[0])
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+@check
+def a_view_outlasts_the_job():
+    view = np.asarray(isomem.zeros(1 << 20, "int8"))
+    view[:] = 3
+    isomem.finalize()
+    gc.collect()
+    assert (view == 3).all()
+    with raises(isomem.Error, "isomem.init()"):
+        isomem.barrier()
+
+
+run_checks(me)
