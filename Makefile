@@ -5,7 +5,8 @@ DEMO_PACKAGES  = gcc g++ libc6-dev cmake pkg-config libhwloc-dev libdw-dev
 BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev
 TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin iproute2 nftables git python3 \
                  python3-matplotlib
-BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev iproute2 python3 python3-matplotlib
+BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev iproute2 python3 python3-matplotlib \
+    python3-venv
 LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-venv
 DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev file
 RDMA_PACKAGES  = $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod ibverbs-providers
@@ -75,6 +76,8 @@ bench:
 	@for mode in $(MODES); do \
 	    echo "Measuring: $$mode"; \
 	    bench/versus $(BUILD) $$mode --markdown $(BUILD)/$$mode.md --plot $(BUILD)/$$mode.svg \
+	        $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
+	    bench/versus-mpi $(BUILD) $$mode --markdown $(BUILD)/mpi-$$mode.md \
 	        $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
 	done
 
