@@ -1,12 +1,13 @@
 #include "collective/collective.h"
 
 #include "collective/direct.h"
+#include "collective/small_allreduce.h"
 #include "core/block.h"
 
 #include <stdlib.h>
 
 /* The members first tell each other their sizes. */
-static int collect_across_machines(struct prepared *prepared)
+__attribute__((noinline)) static int collect_across_machines(struct prepared *prepared)
 {
     struct team *team = prepared->team;
     struct part *parts = error_calloc((size_t)team->size, sizeof *parts, prepared->state.call);
@@ -48,8 +49,9 @@ int collective_run_direct(struct prepared *prepared)
         return status;
     if (what->any_memory)
         return execution_run(team, &prepared->exchange, NULL, &prepared->state);
-    if (!team->leaders && direct_is_better(prepared))
-        return direct_run(prepared);
+    if (!team->leaders && direct_is_better(prepared) &&
+        (status = direct_run(prepared)) != COLLECTIVE_DECLINED)
+        return status;
     if (what->step == STEP_COLLECT)
         return collect_across_machines(prepared);
     if (UNLIKELY(what->step == STEP_FCOLLECT && what->dest == what->source && prepared->bytes))
@@ -59,7 +61,8 @@ int collective_run_direct(struct prepared *prepared)
     return status ? status : prepare_check_arrays(prepared, prepared->state.arrays);
 }
 
-int collective_run(struct team *team, const struct collective *collective)
+__attribute__((noinline)) static int prepare_and_run(struct team *team,
+                                                     const struct collective *collective)
 {
     struct prepared prepared;
     size_t needed = prepare_parts_needed(team, collective);
@@ -74,6 +77,15 @@ int collective_run(struct team *team, const struct collective *collective)
     if (UNLIKELY(parts))
         free(parts);
     return instance_status(team->instance);
+}
+
+int collective_run(struct team *team, const struct collective *collective)
+{
+    int status = COLLECTIVE_DECLINED;
+    if (collective->step == STEP_REDUCE && !block_has_company() &&
+        team->instance->ops->collective == collective_run_direct)
+        status = small_allreduce(team, collective);
+    return status == COLLECTIVE_DECLINED ? prepare_and_run(team, collective) : status;
 }
 
 int collective_start(struct team *team, const struct collective *collective,

@@ -22,6 +22,19 @@ struct collective {
     const struct part *dest_parts, *source_parts;
 };
 
+/* An initializer that leaves fields out is compiled to a string instruction, whose start takes a
+ * tenth of a small collective's time. So this names them all. */
+ALWAYS_INLINE struct collective collective_of(enum step step, const char *call, void *dest,
+                                              const void *source, size_t count)
+{
+    return (struct collective){step, call, dest,  source, count, 1, 1,
+                               1,    0,    false, false,  0,     0, (enum element_type)0,
+                               NULL, NULL};
+}
+
+/* From a way that suits only some calls: take the general one. */
+#define COLLECTIVE_DECLINED 1
+
 int collective_run(struct team *team, const struct collective *collective);
 
 /* With `request` NULL this is collective_run(). Otherwise it starts a collective on any memory. */

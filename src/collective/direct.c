@@ -1,9 +1,18 @@
 #include "collective/direct.h"
 
+#include "base/hash.h"
+#include "collective/cache.h"
+
 /* Partial results stay in the first-level cache (peerbench: allreduce_1m). */
 #define TILE (8 * KIB)
 /* A member's share of a reduction is not so small that finding the buffers takes longer. */
 #define SLICE_LEAST 512
+
+/* Larger sources have left the caches before they are written again (collbench: the rows of 16m).
+ */
+#define FRESH_MOST (4 * MIB)
+/* In place of a source: it is neither an address nor a word of arrays. */
+#define SOURCE_IS_FRESH (SYMADDR_NONE - 1)
 
 /* What a member gives to the first sync. Sources differ in a gather in place, and a member of a
  * collect that gives nothing may pass any. */
@@ -14,23 +23,30 @@ struct notice {
 
 static const struct signature finish = {.step = STEP_FINISH};
 
-static int arrive(const struct prepared *prepared, uint64_t word)
-{
-    struct node_team *team = &prepared->team->node_team;
-    *(struct notice *)node_team_data(team) = (struct notice){word, prepared->bytes};
-    return node_team_arrive(team, &prepared->state.signature, prepared->state.call);
-}
-
-static int sync_with(const struct prepared *prepared, uint64_t word)
-{
-    int status = arrive(prepared, word);
-    return status ? status : node_team_await(&prepared->team->node_team);
-}
-
 static uint64_t word_of(const struct prepared *prepared, int member)
 {
     return *(const uint64_t *)node_team_data_of(&prepared->team->node_team, member,
                                                 sizeof(uint64_t));
+}
+
+/* Where a program rewrites lines slowly that another core has read (cache.h), it is better not to
+ * read them, unless they stay the same. Three words tell that well enough, since only speed depends
+ * on it. This has been measured for pairs alone. */
+static bool source_is_fresh(const struct prepared *prepared)
+{
+    struct team *team = prepared->team;
+    const struct exchange *exchange = &prepared->exchange;
+    size_t bytes = prepared->bytes;
+    if (team->size != 2 || !cache_rewrites_slowly() || !exchange_sends(exchange, team->me) ||
+        prepared->is_strided || prepared->what->step == STEP_COLLECT || bytes > FRESH_MOST)
+        return false;
+    const char *source = layout_at(&exchange->source, 1 - team->me);
+    uint64_t before = team->last_sample, sample = (uintptr_t)source, word;
+    for (size_t i = 0; i < 3; i++) {
+        memcpy(&word, source + i * (bytes - sizeof word) / 2, sizeof word);
+        sample = (sample ^ sample >> 32 ^ word) * HASH_SPREAD;
+    }
+    return (team->last_sample = sample) != before;
 }
 
 static char *address_on(const struct prepared *prepared, uint64_t symaddr, int member)
@@ -59,49 +75,51 @@ static int in_turn(const struct prepared *prepared, int step)
     return member < prepared->team->size ? member : member - prepared->team->size;
 }
 
-static int broadcast(const struct prepared *prepared)
+static void broadcast(const struct prepared *prepared)
 {
-    int status = sync_with(prepared, prepared->source);
-    if (!status)
-        copy(prepared, prepared->exchange.dest.base, source_of(prepared, prepared->what->root),
-             prepared->bytes);
-    return status;
+    copy(prepared, prepared->exchange.dest.base, source_of(prepared, prepared->what->root),
+         prepared->bytes);
 }
 
-/* Takes our part from every member. Our own is copied in halves during the two syncs, which hides
- * them (peerbench: alltoall_64k). */
-static int gather(const struct prepared *prepared)
+static bool gathers(const struct prepared *prepared)
+{
+    enum step step = prepared->what->step;
+    return step == STEP_FCOLLECT || (step == STEP_ALLTOALL && !prepared->is_strided);
+}
+
+/* Our own part is copied in halves during the two syncs, which hides them (peerbench:
+ * alltoall_64k). */
+static void copy_own_half(const struct prepared *prepared, bool second)
 {
     const struct exchange *exchange = &prepared->exchange;
-    struct node_team *team = &prepared->team->node_team;
-    char *own = layout_at(&exchange->dest, team->me);
-    const char *source = layout_at(&exchange->source, team->me);
-    size_t bytes = prepared->bytes, half = size_round_down(bytes / 2, CACHE_LINE);
-    int status = arrive(prepared, prepared->source);
-    copy(prepared, own, source, half);
-    if (status || (status = node_team_await(team)))
-        return status;
-    for (int step = 1; step < team->count; step++) {
+    int me = prepared->team->me;
+    size_t half = size_round_down(prepared->bytes / 2, CACHE_LINE), start = second ? half : 0;
+    copy(prepared, layout_at(&exchange->dest, me) + start, layout_at(&exchange->source, me) + start,
+         second ? prepared->bytes - half : half);
+}
+
+static void gather_others(const struct prepared *prepared)
+{
+    const struct exchange *exchange = &prepared->exchange;
+    for (int step = 1; step < prepared->team->size; step++) {
         int member = in_turn(prepared, step);
         copy(prepared, layout_at(&exchange->dest, member),
-             source_of(prepared, member) + layout_offset(&exchange->source, team->me), bytes);
+             source_of(prepared, member) + layout_offset(&exchange->source, prepared->team->me),
+             prepared->bytes);
     }
-    status = node_team_arrive(team, &finish, prepared->state.call);
-    copy(prepared, own + half, source + half, bytes - half);
-    return status ? status : node_team_await(team);
 }
 
 static int collect(struct prepared *prepared)
 {
     const struct node_team *team = &prepared->team->node_team;
-    int status = sync_with(prepared, prepared->source);
     size_t total = 0, own_offset = 0;
-    for (int member = 0; !status && member < team->count; member++) {
+    for (int member = 0; member < team->count; member++) {
         const struct notice *notice = node_team_data_of(team, member, sizeof *notice);
         own_offset = member == team->me ? total : own_offset;
         total += notice->bytes;
     }
-    if (status || (status = prepare_collected(prepared, total, own_offset)))
+    int status = prepare_collected(prepared, total, own_offset);
+    if (status)
         return status;
     char *dest = prepared->what->dest;
     for (int member = 0; total && member < team->count; member++) {
@@ -112,11 +130,10 @@ static int collect(struct prepared *prepared)
     return 0;
 }
 
-static int alltoall_strided(const struct prepared *prepared)
+static void alltoall_strided(const struct prepared *prepared)
 {
     const struct strides *shape = &prepared->shape;
-    int status = sync_with(prepared, prepared->source);
-    for (int step = 0; !status && prepared->bytes && step < prepared->team->size; step++) {
+    for (int step = 0; prepared->bytes && step < prepared->team->size; step++) {
         int member = in_turn(prepared, step);
         char *dest =
             (char *)prepared->what->dest + (size_t)member * shape->count * shape->dest_step;
@@ -124,7 +141,6 @@ static int alltoall_strided(const struct prepared *prepared)
                              (size_t)prepared->team->me * shape->count * shape->source_step;
         copy_strided(dest, source, shape);
     }
-    return status;
 }
 
 static void fold(const struct prepared *prepared, void *out, size_t offset, size_t bytes)
@@ -166,8 +182,8 @@ static int reduce(const struct prepared *prepared)
 {
     const struct team *team = prepared->team;
     size_t bytes = prepared->bytes;
-    int status = sync_with(prepared, prepared->state.arrays);
-    if (status || (status = prepare_check_arrays(prepared, word_of(prepared, 0))))
+    int status = prepare_check_arrays(prepared, word_of(prepared, 0));
+    if (status)
         return status;
     if (prepared->what->step == STEP_REDUCE_SCATTER) {
         fold(prepared, prepared->what->dest, (size_t)team->me * bytes, bytes);
@@ -181,16 +197,41 @@ static int reduce(const struct prepared *prepared)
     return 0;
 }
 
+static int first_sync(const struct prepared *prepared)
+{
+    struct node_team *team = &prepared->team->node_team;
+    bool fresh = source_is_fresh(prepared);
+    uint64_t word = prepared->exchange.reducer ? prepared->state.arrays : prepared->source;
+    *(struct notice *)node_team_data(team) =
+        (struct notice){fresh ? SOURCE_IS_FRESH : word, prepared->bytes};
+    int status = node_team_arrive(team, &prepared->state.signature, prepared->state.call);
+    if (!fresh && gathers(prepared))
+        copy_own_half(prepared, false);
+    if (status || (status = node_team_await(team)))
+        return status;
+    return fresh || (team->count == 2 && word_of(prepared, 1 - team->me) == SOURCE_IS_FRESH)
+               ? COLLECTIVE_DECLINED
+               : 0;
+}
+
 int direct_run(struct prepared *prepared)
 {
+    struct node_team *team = &prepared->team->node_team;
     enum step step = prepared->what->step;
-    if (step == STEP_FCOLLECT || (step == STEP_ALLTOALL && !prepared->is_strided))
-        return gather(prepared);
-    int status = step == STEP_BROADCAST  ? broadcast(prepared)
-                 : step == STEP_COLLECT  ? collect(prepared)
-                 : step == STEP_ALLTOALL ? alltoall_strided(prepared)
-                                         : reduce(prepared);
+    int status = first_sync(prepared);
+    if (status)
+        return status;
+    if (gathers(prepared))
+        gather_others(prepared);
+    else if (step == STEP_BROADCAST)
+        broadcast(prepared);
+    else if (step == STEP_ALLTOALL)
+        alltoall_strided(prepared);
+    else if ((status = step == STEP_COLLECT ? collect(prepared) : reduce(prepared)))
+        return status;
     /* Nobody leaves while another reads its buffers. */
-    return status ? status
-                  : node_team_sync(&prepared->team->node_team, &finish, prepared->state.call);
+    status = node_team_arrive(team, &finish, prepared->state.call);
+    if (gathers(prepared))
+        copy_own_half(prepared, true);
+    return status ? status : node_team_await(team);
 }

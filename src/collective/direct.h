@@ -15,4 +15,5 @@ static inline bool direct_is_better(const struct prepared *prepared)
            prepared->is_strided || prepared->what->step == STEP_COLLECT;
 }
 
+/* Gives COLLECTIVE_DECLINED, on all members, if they find that staging is quicker after all. */
 int direct_run(struct prepared *prepared);

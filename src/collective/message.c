@@ -6,11 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Above this, asking first costs little beside the copies (collbench: round_trip). */
+/* The first cell carries this much. The rest of a longer message waits for the receiver's answer,
+ * which comes while that is being copied (collbench: roundtrip_64k). */
 #define EAGER_MOST (16 * KIB)
 /* The receiver copies one fragment while the sender copies the next. */
-#define FRAGMENT_LEAST (8 * KIB)
-#define FRAGMENT_MOST (32 * KIB)
+#define FRAGMENT_LEAST (16 * KIB)
+#define FRAGMENT_MOST INBOX_BUFFER_BYTES
 /* Beyond this much of messages that nobody has asked for, senders keep even small ones. */
 #define UNEXPECTED_MOST (8 * MIB)
 #define CELLS_PER_TURN 8
@@ -43,8 +44,8 @@ struct outbox {
 struct envelope {
     uint64_t key;
     int tag, pe;
-    size_t bytes;
-    void *send; /* NULL if the data has come along */
+    size_t bytes, carried; /* the whole message, and what has come along */
+    void *send;            /* NULL if the sender needs no answer */
 };
 
 struct unexpected {
@@ -63,8 +64,7 @@ struct messages *messages_open(struct progress *progress)
     struct space *space = &progress->instance->space;
     struct messages *messages = error_calloc(1, sizeof *messages, "init");
     messages->progress = progress;
-    messages->inboxes = space_take_control(space, messages_control_bytes(space->count));
-    messages->own = &messages->inboxes[space->local_rank];
+    inboxes_open(&messages->inboxes, space);
     messages->outboxes = error_calloc((size_t)space->count, sizeof(struct outbox), "init");
     for (int i = 0; i < space->count; i++)
         TAILQ_INIT(&messages->outboxes[i].queue);
@@ -79,6 +79,7 @@ void messages_close(struct messages *messages)
         next = TAILQ_NEXT(held, entry);
         free(held);
     }
+    inboxes_close(&messages->inboxes);
     free(messages->outboxes);
     free(messages);
 }
@@ -101,27 +102,33 @@ static void reject_length(const struct message *message)
 
 /* ---- Writing ---- */
 
+static size_t fragment_bytes(size_t total)
+{
+    return size_max(FRAGMENT_LEAST, size_min(size_round_down(total / 8, KIB), FRAGMENT_MOST));
+}
+
 /* Writes the message's next cell. Returns false if there is no room. */
 static bool write_cell(struct messages *messages, struct message *message, int local_rank)
 {
     const struct instance *instance = message->request.instance;
-    struct inbox *inbox = &messages->inboxes[local_rank];
-    if (message->next_cell == CELL_EAGER &&
-        atomic_load_explicit(&inbox->is_saturated, memory_order_relaxed))
+    struct inbox *inbox = &messages->inboxes.all[local_rank];
+    bool may_be_held = message->next_cell <= CELL_READY_TO_SEND;
+    bool is_refused =
+        may_be_held && atomic_load_explicit(&inbox->is_saturated, memory_order_relaxed);
+    if (is_refused)
         message->next_cell = CELL_READY_TO_SEND;
     enum cell_kind kind = message->next_cell;
-    size_t fragment =
-        size_max(FRAGMENT_LEAST, size_min(size_round_down(message->total / 8, KIB), FRAGMENT_MOST));
-    size_t bytes = kind == CELL_EAGER      ? message->total
-                   : kind == CELL_FRAGMENT ? size_min(message->total - message->moved, fragment)
-                                           : 0;
+    size_t most = may_be_held ? EAGER_MOST : fragment_bytes(message->total);
+    size_t bytes = is_refused || kind == CELL_CLEAR_TO_SEND
+                       ? 0
+                       : size_min(message->total - message->moved, most);
     uint32_t position;
-    struct cell *cell = inbox_write(inbox, &messages->outboxes[local_rank].consumed,
-                                    bytes_after(message->what.buffer, message->moved), bytes,
-                                    kind == CELL_EAGER, &position);
+    struct cell *cell = inbox_write(
+        &messages->inboxes, local_rank, &messages->outboxes[local_rank].consumed,
+        bytes_after(message->what.buffer, message->moved), bytes, kind == CELL_EAGER, &position);
     if (!cell)
         return false;
-    cell->kind = (uint16_t)kind;
+    cell->kind = (uint8_t)kind;
     cell->sender = (uint16_t)instance->space.local_rank;
     cell->key = message->team->key;
     cell->tag = message->what.tag;
@@ -200,25 +207,27 @@ static void deliver(struct messages *messages, struct message *receive,
     receive->partner = envelope->send;
     if (envelope->bytes > receive->what.bytes) {
         reject_length(receive);
-    } else if (envelope->send) {
-        send_cells(messages, receive, CELL_CLEAR_TO_SEND);
-    } else {
-        if (envelope->bytes)
-            copy_bytes(receive->what.buffer, data, envelope->bytes);
-        finish(receive);
+        return;
     }
+    receive->moved = envelope->carried;
+    if (envelope->send)
+        send_cells(messages, receive, CELL_CLEAR_TO_SEND);
+    if (envelope->carried)
+        copy_bytes(receive->what.buffer, data, envelope->carried);
+    if (!envelope->send)
+        finish(receive);
 }
 
 static size_t held_bytes(const struct envelope *envelope)
 {
-    return sizeof(struct unexpected) + (envelope->send ? 0 : envelope->bytes);
+    return sizeof(struct unexpected) + envelope->carried;
 }
 
 static void count_unexpected(struct messages *messages, size_t bytes)
 {
     messages->unexpected_bytes = bytes;
-    if (messages->own->is_saturated != (bytes > UNEXPECTED_MOST))
-        messages->own->is_saturated = bytes > UNEXPECTED_MOST;
+    if (messages->inboxes.own->is_saturated != (bytes > UNEXPECTED_MOST))
+        messages->inboxes.own->is_saturated = bytes > UNEXPECTED_MOST;
 }
 
 static void unpost(struct messages *messages, struct message *receive)
@@ -251,13 +260,16 @@ static void arrive(struct messages *messages, const struct envelope *envelope, c
 
 static void read_cell(struct messages *messages, const struct cell *cell)
 {
-    const void *data = inbox_data(messages->own, cell, cell->kind == CELL_EAGER);
+    const void *data = inbox_data(&messages->inboxes, cell, cell->kind == CELL_EAGER);
     if (cell->kind == CELL_EAGER) {
-        arrive(messages, &(struct envelope){cell->key, cell->tag, cell->pe, cell->bytes, NULL},
+        arrive(messages,
+               &(struct envelope){cell->key, cell->tag, cell->pe, cell->bytes, cell->bytes, NULL},
                data);
     } else if (cell->kind == CELL_READY_TO_SEND) {
         arrive(messages,
-               &(struct envelope){cell->key, cell->tag, cell->pe, cell->total, cell->send}, data);
+               &(struct envelope){cell->key, cell->tag, cell->pe, cell->total, cell->bytes,
+                                  cell->send},
+               data);
     } else if (cell->kind == CELL_CLEAR_TO_SEND) {
         struct message *send = cell->send;
         send->partner = cell->receive;
@@ -269,17 +281,17 @@ static void read_cell(struct messages *messages, const struct cell *cell)
         if ((receive->moved += cell->bytes) == receive->total)
             finish(receive);
     }
+    inbox_consume(&messages->inboxes, cell, data);
 }
 
 bool messages_advance(struct messages *messages)
 {
     const struct instance *instance = messages->progress->instance;
     int read = 0;
-    for (const struct cell *cell; read < CELLS_PER_TURN && (cell = inbox_peek(messages->own));
-         read++) {
+    for (const struct cell *cell;
+         read < CELLS_PER_TURN && (cell = inbox_peek(messages->inboxes.own)); read++) {
         int sender = cell->sender;
         read_cell(messages, cell);
-        inbox_consume(messages->own, cell);
         doorbell_ring(node_doorbell(&instance->node, sender));
     }
     bool moved = read;

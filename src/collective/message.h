@@ -1,7 +1,7 @@
 /* Tagged messages between the members of a team, on any memory. Those between machines are the
- * transport's. Within a machine they pass through the receiver's inbox: a small one at once, and a
- * large one in fragments, after the receiver has asked for it. Messages of one sender, team and tag
- * are matched in the order sent, with receives in the order posted. */
+ * transport's. Within a machine they pass through the receiver's inbox: a small one at once, and
+ * all but the start of a large one in fragments, after the receiver has asked for it. Messages of
+ * one sender, team and tag are matched in the order sent, with receives in the order posted. */
 #pragma once
 
 #include "collective/inbox.h"
@@ -43,7 +43,7 @@ TAILQ_HEAD(message_list, message);
 
 struct messages {
     struct progress *progress;
-    struct inbox *inboxes, *own;
+    struct inboxes inboxes;
     struct outbox *outboxes; /* by local rank */
     LIST_HEAD(, outbox) busy_outboxes;
     _Atomic bool has_outgoing;
@@ -59,7 +59,7 @@ void messages_close(struct messages *messages);
 /* Needs no lock. */
 static inline bool messages_have_work(struct messages *messages)
 {
-    return inbox_peek(messages->own) ||
+    return inbox_peek(messages->inboxes.own) ||
            atomic_load_explicit(&messages->has_outgoing, memory_order_relaxed);
 }
 

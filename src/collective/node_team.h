@@ -23,7 +23,8 @@ struct node_team {
     int found;              /* members whose slots are known; all must be before a sync */
     size_t staging_bytes;   /* the least of theirs */
     uint32_t round;
-    int seen; /* members whose lines of this round have been compared */
+    uint32_t turn; /* rounds that have used the staging buffers */
+    int seen;      /* members whose lines of this round have been compared */
     /* For a pair: our digest of this round, and the data of the other member's entry. */
     uint64_t digest, pair_data;
     const struct sync_line *top; /* of the tree */
@@ -73,13 +74,12 @@ static inline const void *node_team_data_of(const struct node_team *team, int me
     return team->members[member].view.slot->rounds[team->round % 2].line.data;
 }
 
-/* These two are the same for larger data, in the staging buffers. */
-static inline char *node_team_staging(const struct node_team *team)
+/* The staging buffer that a member writes in the team's `turn`th use of them. Each member
+ * alternates between its two. A pair swaps one each instead, so that a member writes where it has
+ * just read, which is quicker (cache.h). */
+static inline char *node_team_staging(const struct node_team *team, int member, uint32_t turn)
 {
-    return team->members[team->me].view.staging + (team->round + 1) % 2 * team->staging_bytes;
-}
-
-static inline const char *node_team_staging_of(const struct node_team *team, int member)
-{
-    return team->members[member].view.staging + team->round % 2 * team->staging_bytes;
+    if (team->count == 2)
+        return team->members[((uint32_t)member + turn) % 2].view.staging;
+    return team->members[member].view.staging + turn % 2 * team->staging_bytes;
 }

@@ -25,8 +25,8 @@ static const struct pattern {
     [STEP_EXSCAN] = {EXCHANGE_EXSCAN, .to_root = false},
 };
 
-static uint64_t symaddr_of(const struct prepared *prepared, const void *address, size_t bytes,
-                           const char *role)
+ALWAYS_INLINE uint64_t symaddr_of(const struct prepared *prepared, const void *address,
+                                  size_t bytes, const char *role)
 {
     const struct space *space = &prepared->team->instance->space;
     uint64_t symaddr = bytes ? space_symaddr(space, address, bytes) : 0;
@@ -35,21 +35,20 @@ static uint64_t symaddr_of(const struct prepared *prepared, const void *address,
     return symaddr;
 }
 
-static uint64_t arrays_of(const struct prepared *prepared)
+int prepare_reject_arrays(const struct team *team, uint64_t first, uint64_t ours, const char *call)
 {
-    return (prepared->dest * HASH_SPREAD & ~(uint64_t)UINT32_MAX) |
-           (prepared->source * HASH_SPREAD) >> 32 | 1;
+    return failure_raise(team->instance, EPROTO, call,
+                         "%s is not the one that PE %d gives; all PEs of a reduction must pass the "
+                         "same arrays",
+                         (first ^ ours) >> 32 ? "dest" : "source", team->pes[0]);
 }
 
 int prepare_check_arrays(const struct prepared *prepared, uint64_t first)
 {
-    uint64_t ours = arrays_of(prepared);
-    if (LIKELY(!first || first == ours))
-        return 0;
-    return failure_raise(prepared->team->instance, EPROTO, prepared->what->call,
-                         "%s is not the one that PE %d gives; all PEs of a reduction must pass the "
-                         "same arrays",
-                         (first ^ ours) >> 32 ? "dest" : "source", prepared->team->pes[0]);
+    uint64_t ours = prepare_arrays(prepared->dest, prepared->source);
+    return LIKELY(!first || first == ours)
+               ? 0
+               : prepare_reject_arrays(prepared->team, first, ours, prepared->what->call);
 }
 
 /* Of a layout without a table. */
@@ -112,11 +111,13 @@ static int prepare_symmetric(struct prepared *prepared)
         dest_bytes = 0;
     }
     prepared->dest = symaddr_of(prepared, what->dest, dest_bytes, "dest");
-    prepared->source = globals_hold_constant((uintptr_t)what->source, source_bytes)
-                           ? SYMADDR_NONE
-                           : symaddr_of(prepared, what->source, source_bytes, "source");
+    prepared->source =
+        source_bytes ? space_symaddr(&team->instance->space, what->source, source_bytes) : 0;
+    if (UNLIKELY(prepared->source == SYMADDR_NONE) &&
+        !globals_hold_constant((uintptr_t)what->source, source_bytes))
+        space_reject(&team->instance->space, what->source, source_bytes, "source", what->call);
     if (exchange->reducer && prepared->bytes > (what->step == STEP_REDUCE ? SYNC_LINE_DATA : 0))
-        prepared->state.arrays = arrays_of(prepared);
+        prepared->state.arrays = prepare_arrays(prepared->dest, prepared->source);
     return check_overlap(prepared, dest_bytes,
                          exchange_sends(exchange, team->me) ? source_bytes : 0);
 }
@@ -216,12 +217,14 @@ int prepare(struct prepared *prepared, struct team *team, const struct collectiv
     prepared->state = (struct call_state){{what->step,
                                            {what->step == STEP_COLLECT ? 0 : bytes,
                                             signature_detail(what->root, what->type, what->op)}},
+                                          .arrays = 0,
                                           .call = what->call};
     prepared->exchange = (struct exchange){
         pattern->kind,
         pattern->from_root ? what->root : EXCHANGE_ALL,
         pattern->to_root ? what->root : EXCHANGE_ALL,
         .distinct = pattern->source_parts,
+        .partial = false,
         .dest = {what->dest, bytes, pattern->dest_parts ? bytes : 0, NULL},
         .source = {(char *)what->source, bytes, pattern->source_parts ? bytes : 0, NULL},
         .longest = bytes,

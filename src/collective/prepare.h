@@ -1,6 +1,7 @@
 /* Checks the arguments of a collective, and turns them into an exchange. */
 #pragma once
 
+#include "base/hash.h"
 #include "collective/collective.h"
 
 struct prepared {
@@ -30,4 +31,12 @@ int prepare_collected(struct prepared *prepared, size_t bytes, size_t own_offset
 
 /* A reduction on symmetric buffers would otherwise use whatever lies at our addresses on the other
  * PEs. So those of the team's first member come to all, in a word that is never 0. */
+static inline uint64_t prepare_arrays(uint64_t dest, uint64_t source)
+{
+    return (dest * HASH_SPREAD & ~(uint64_t)UINT32_MAX) | (source * HASH_SPREAD) >> 32 | 1;
+}
+
+/* `first` is that word, or 0 if the collective carries none. */
 int prepare_check_arrays(const struct prepared *prepared, uint64_t first);
+int prepare_reject_arrays(const struct team *team, uint64_t first, uint64_t ours, const char *call)
+    __attribute__((cold));

@@ -1,7 +1,11 @@
 #include "collective/staged.h"
 
-/* Until its inputs together are this large, each receiver reduces them all by itself. */
-#define WHOLE_MOST (8 * KIB)
+#include "collective/cache.h"
+
+/* A pair's pieces stay in the second-level cache. If only one member sends, they are small enough
+ * for the other to copy one while the next is being staged (collbench: broadcast_64k_malloc). */
+#define PAIR_PIECE_LEAST (16 * KIB)
+#define PAIR_PIECE_MOST (64 * KIB)
 /* Pieces hold whole elements of any type. */
 #define UNIT 16
 
@@ -11,6 +15,18 @@ struct piece_header {
     size_t longest; /* of the sender's parts */
 };
 
+static bool is_one_way(const struct exchange *what)
+{
+    return what->sender != EXCHANGE_ALL || what->receiver != EXCHANGE_ALL;
+}
+
+static size_t pair_piece(const struct exchange *what)
+{
+    size_t eighth = size_round_down(what->longest / 8, KIB);
+    return is_one_way(what) ? size_min(size_max(eighth, PAIR_PIECE_LEAST), PAIR_PIECE_MOST)
+                            : PAIR_PIECE_MOST;
+}
+
 void staged_begin(struct staged *staged, struct node_team *team, const struct exchange *what,
                   struct call_state *state)
 {
@@ -18,7 +34,10 @@ void staged_begin(struct staged *staged, struct node_team *team, const struct ex
     size_t pieces = what->distinct && members > 2 ? members - 1 : 1;
     bool unequal = exchange_is_alltoall(what) && what->source.parts;
     bool sliced = what->kind != EXCHANGE_MOVE && !what->distinct && members > 1 &&
-                  longest * members > WHOLE_MOST && (members > 2 || what->reducer->widen);
+                  longest * members > STAGED_WHOLE_MOST &&
+                  (members > 2 || (what->reducer->widen && !what->partial));
+    if (members == 2)
+        piece = size_min(piece, pair_piece(what));
     if (sliced)
         piece = size_round_down(piece, members * UNIT);
     else if (pieces > 1)
@@ -62,8 +81,21 @@ static const char *piece_from(const struct staged *staged, int sender)
 {
     const struct node_team *team = staged->team;
     const char *start = staged->in_line ? node_team_data_of(team, sender, staged->in_line)
-                                        : node_team_staging_of(team, sender);
+                                        : node_team_staging(team, sender, team->turn);
     return start + piece_offset(staged, sender, team->me);
+}
+
+static char *next_staging(const struct node_team *team)
+{
+    return node_team_staging(team, team->me, team->turn + 1);
+}
+
+/* Whether this member alone reads what it takes, and the sender writes there next. */
+static bool hands_back(const struct staged *staged)
+{
+    const struct exchange *what = staged->what;
+    return staged->team->count == 2 ? is_one_way(what)
+                                    : what->distinct || what->receiver != EXCHANGE_ALL;
 }
 
 static void copy_some(void *dest, const void *source, size_t bytes)
@@ -105,7 +137,7 @@ static void stage(const struct staged *staged)
 {
     const struct exchange *what = staged->what;
     const struct node_team *team = staged->team;
-    char *staging = staged->in_line ? node_team_data(team) : node_team_staging(team);
+    char *staging = staged->in_line ? node_team_data(team) : next_staging(team);
     const char *source = piece_at(staged, &what->source, 0);
     size_t bytes = piece_bytes(staged, what->source.bytes);
     if (what->distinct) {
@@ -115,6 +147,8 @@ static void stage(const struct staged *staged)
         size_t end = own.offset + own.bytes;
         copy_some(staging, source, own.offset);
         copy_some(staging + end, source + end, bytes - end);
+    } else if (team->count > 2 && what->receiver == EXCHANGE_ALL) {
+        cache_write_for_several(staging, source, bytes);
     } else if (what->receiver != team->me) {
         copy_some(staging, source, bytes);
     }
@@ -131,6 +165,7 @@ static int arrive(struct staged *staged)
         stage(staged);
     if (state->arrays)
         memcpy(node_team_data(team), &state->arrays, sizeof state->arrays);
+    team->turn += !staged->in_line || staged->spreading;
     int status = node_team_arrive(team, &state->signature, state->call);
     /* Our own part is copied while the others arrive. */
     if (sends && what->kind == EXCHANGE_MOVE && exchange_receives(what, me))
@@ -159,6 +194,8 @@ static int take_moves(struct staged *staged)
             from += sizeof header;
         }
         copy_some(piece_at(staged, &what->dest, sender), from, piece_bytes(staged, bytes));
+        if (hands_back(staged))
+            cache_finish_reading(from, piece_bytes(staged, bytes));
     }
     return 0;
 }
@@ -172,6 +209,13 @@ static void list_inputs(const struct staged *staged, size_t offset, const char *
                                          : piece_from(staged, member));
         __builtin_prefetch(inputs[member]);
     }
+}
+
+static void finish_reading(const struct node_team *team, const char **inputs, size_t bytes)
+{
+    for (int member = 0; member < team->count; member++)
+        if (member != team->me)
+            cache_finish_reading(inputs[member], bytes);
 }
 
 /* From bytes of the source to bytes of the result. */
@@ -193,6 +237,25 @@ static void reduce_whole(const struct staged *staged)
         what->kind == EXCHANGE_REDUCE ? team->count : team->me + (what->kind == EXCHANGE_INSCAN);
     reducer_fold(what->reducer, what->dest.base + result_bytes(what, staged->done), inputs, count,
                  bytes, what->partial);
+    if (hands_back(staged))
+        finish_reading(team, inputs, bytes);
+}
+
+/* In a pair the next buffer is the one being read, so a result replaces its input. */
+static size_t result_offset(const struct staged *staged, struct slice slice)
+{
+    if (staged->what->kind != EXCHANGE_REDUCE)
+        return (size_t)staged->team->me * slice.stride;
+    return staged->team->count == 2 ? slice.offset : 0;
+}
+
+static void take_slice(const struct staged *staged, int member, const char *staging)
+{
+    const struct exchange *what = staged->what;
+    struct slice slice = slice_of(staged, member);
+    if (exchange_receives(what, staged->team->me))
+        copy_some(what->dest.base + result_bytes(what, staged->done + slice.offset),
+                  staging + result_offset(staged, slice), result_bytes(what, slice.bytes));
 }
 
 /* Leaves the result in our staging buffer; a scan leaves one for each member. */
@@ -203,30 +266,30 @@ static void reduce_slice(const struct staged *staged)
     struct slice own = slice_of(staged, team->me);
     const char *inputs[team->count];
     list_inputs(staged, own.offset, inputs);
-    char *results = node_team_staging(team);
+    char *results = next_staging(team);
     if (what->kind == EXCHANGE_REDUCE) {
-        reducer_fold(what->reducer, results, inputs, team->count, own.bytes, what->partial);
-        return;
+        reducer_fold(what->reducer, results + result_offset(staged, own), inputs, team->count,
+                     own.bytes, what->partial);
+    } else {
+        for (int member = 0; member < team->count; member++, results += own.stride) {
+            int count = member + (what->kind == EXCHANGE_INSCAN);
+            const char *operands[] = {count > 1 ? results - own.stride : inputs[0],
+                                      inputs[count ? count - 1 : 0]};
+            reducer_fold(what->reducer, results, operands, count < 2 ? count : 2, own.bytes, false);
+        }
     }
-    for (int member = 0; member < team->count; member++, results += own.stride) {
-        int count = member + (what->kind == EXCHANGE_INSCAN);
-        const char *operands[] = {count > 1 ? results - own.stride : inputs[0],
-                                  inputs[count ? count - 1 : 0]};
-        reducer_fold(what->reducer, results, operands, count < 2 ? count : 2, own.bytes, false);
-    }
+    if (team->count > 2)
+        finish_reading(team, inputs, own.bytes);
+    /* After the next sync, the other member of a pair may write here. */
+    take_slice(staged, team->me, next_staging(team));
 }
 
 static void take_slices(const struct staged *staged)
 {
-    const struct exchange *what = staged->what;
     const struct node_team *team = staged->team;
-    for (int step = 0; step < team->count; step++) {
+    for (int step = 1; step < team->count; step++) {
         int member = (team->me + step) % team->count;
-        struct slice slice = slice_of(staged, member);
-        copy_some(what->dest.base + result_bytes(what, staged->done + slice.offset),
-                  node_team_staging_of(team, member) +
-                      (what->kind == EXCHANGE_REDUCE ? 0 : (size_t)team->me * slice.stride),
-                  result_bytes(what, slice.bytes));
+        take_slice(staged, member, node_team_staging(team, member, team->turn));
     }
 }
 

@@ -6,6 +6,9 @@
 #include "collective/exchange.h"
 #include "collective/node_team.h"
 
+/* Until its inputs together are this large, each receiver reduces them all by itself. */
+#define STAGED_WHOLE_MOST (8 * KIB)
+
 struct staged {
     struct node_team *team;
     const struct exchange *what;

@@ -25,6 +25,7 @@ struct team {
     struct node_team node_team;
     struct leaders *leaders; /* NULL if all members share this machine */
     struct execution execution;
+    uint64_t last_sample; /* of the source of a direct collective (direct.c) */
     LIST_ENTRY(team) entry;
 
     /* The lock of `progress` guards the rest. */
@@ -80,14 +81,18 @@ static inline bool team_connect(struct team *team)
            node_team_connect(&team->node_team, &team->instance->teams->slots, team->key);
 }
 
+static inline bool team_is_ready(const struct team *team)
+{
+    return !team->queued && team->node_team.found == team->node_team.count;
+}
+
 int team_await_turn(struct team *team, const char *call);
 
 /* Comes before a collective that blocks. Waits for that, and for the team's earlier collectives. */
 static inline int team_ready(struct team *team, const char *call)
 {
-    return LIKELY(!team->queued && team->node_team.found == team->node_team.count)
-               ? instance_status(team->instance)
-               : team_await_turn(team, call);
+    return LIKELY(team_is_ready(team)) ? instance_status(team->instance)
+                                       : team_await_turn(team, call);
 }
 
 /* Syncs all members. If their signatures differ, the instance fails. */

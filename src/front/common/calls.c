@@ -125,24 +125,31 @@ int call_exchange(struct team *team, enum step step, void *dest, const void *sou
                   size_t size, enum element_type type, ptrdiff_t dest_stride,
                   ptrdiff_t source_stride, const char *call)
 {
-    return collective_run(team,
-                          &(struct collective){step, call, dest, source, count, size, dest_stride,
-                                               .source_stride = source_stride, .element = type});
+    struct collective what = collective_of(step, call, dest, source, count);
+    what.size = size;
+    what.element = type;
+    what.dest_stride = dest_stride;
+    what.source_stride = source_stride;
+    return collective_run(team, &what);
 }
 
 int call_reduce(struct team *team, enum step step, void *dest, const void *source, size_t count,
                 int type, int op, const char *call)
 {
-    return collective_run(
-        team, &(struct collective){step, call, dest, source, count, .type = type, .op = op});
+    struct collective what = collective_of(step, call, dest, source, count);
+    what.type = type;
+    what.op = op;
+    return collective_run(team, &what);
 }
 
 int call_broadcast(struct team *team, void *dest, const void *source, size_t bytes,
                    enum element_type type, int root, bool skip_root, const char *call)
 {
-    return collective_run(team, &(struct collective){STEP_BROADCAST, call, dest, source, bytes, 1,
-                                                     .root = root, .skip_root = skip_root,
-                                                     .element = type});
+    struct collective what = collective_of(STEP_BROADCAST, call, dest, source, bytes);
+    what.element = type;
+    what.root = root;
+    what.skip_root = skip_root;
+    return collective_run(team, &what);
 }
 
 void call_barrier_all(const char *call)
