@@ -3,6 +3,7 @@
 #include "base/plugin.h"
 
 #include <pmix.h>
+#include <stdio.h>
 
 static pmix_proc_t self;
 
@@ -38,12 +39,19 @@ static const char *plugin_open(int *pe, int *npes, int *local_pes)
     return fault_of(get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, local_pes));
 }
 
-/* The launcher gave every machine the whole map at start, so this sends nothing between them. */
-static const char *plugin_machine(int pe, uint64_t *machine)
+/* The launcher gave every machine the whole map at start, so this sends nothing between them.
+ * PMIX_NODEID would not do: neither Slurm nor Open MPI 4 tells that of another host. */
+static const char *plugin_host(int pe, char name[HOST_TEXT_MAX])
 {
-    int node = 0;
-    pmix_status_t status = get_number((pmix_rank_t)pe, PMIX_NODEID, &node);
-    *machine = (uint64_t)node;
+    pmix_value_t *host;
+    pmix_status_t status = get((pmix_rank_t)pe, PMIX_HOSTNAME, &host);
+    if (status)
+        return fault_of(status);
+    if (host->type != PMIX_STRING)
+        status = PMIX_ERR_TYPE_MISMATCH;
+    else
+        snprintf(name, HOST_TEXT_MAX, "%s", host->data.string);
+    PMIX_VALUE_RELEASE(host);
     return fault_of(status);
 }
 
@@ -92,7 +100,7 @@ static const char *plugin_get(int pe, const char *key, void **value, size_t *byt
 /* PMIx counts its users, so this does not disturb an MPI library in the same process. */
 static void plugin_close(void) { PMIx_Finalize(NULL, 0); }
 
-static const struct pmix_ops operations = {plugin_open,  plugin_machine, plugin_put,
-                                           plugin_fence, plugin_get,     plugin_close};
+static const struct pmix_ops operations = {plugin_open,  plugin_host, plugin_put,
+                                           plugin_fence, plugin_get,  plugin_close};
 
 PLUGIN_DEFINE(&operations);

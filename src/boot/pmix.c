@@ -1,6 +1,7 @@
 #include "boot/pmix.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/plugin.h"
 #include "base/system.h"
 #include "boot/client.h"
@@ -171,8 +172,11 @@ static int pmix_bootstrap_open(struct bootstrap *bootstrap, const struct bootstr
 static int pmix_map_machines(struct bootstrap *bootstrap, uint64_t *machines)
 {
     const char *fault = NULL;
-    for (int pe = 0; pe < bootstrap->npes && !fault; pe++)
-        fault = pmix.ops->machine(pe, &machines[pe]);
+    for (int pe = 0; pe < bootstrap->npes && !fault; pe++) {
+        char host[HOST_TEXT_MAX] = "";
+        fault = pmix.ops->host(pe, host);
+        machines[pe] = hash_add(0, host, strlen(host));
+    }
     return pmix_result(fault);
 }
 

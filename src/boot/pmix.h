@@ -4,10 +4,12 @@
 
 #include "boot/bootstrap.h"
 
+#define HOST_TEXT_MAX 256
+
 /* What the PMIx plugin does. A call that gives a text gives NULL, or what went wrong. */
 struct pmix_ops {
     const char *(*open)(int *pe, int *npes, int *local_pes);
-    const char *(*machine)(int pe, uint64_t *machine);
+    const char *(*host)(int pe, char name[HOST_TEXT_MAX]);
     const char *(*put)(const char *key, const void *value, size_t bytes);
     /* Collective. `done` runs on a thread of PMIx, once all that was put can be fetched. */
     const char *(*fence)(void (*done)(const char *fault));
