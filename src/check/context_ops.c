@@ -89,8 +89,8 @@ static int op_issue(struct context *context, struct rma_op *op)
     if (op_returns_complete(op))
         delay_deliver_awaited(checked.checker);
     op->site = checked.site;
-    /* The core reports a null pointer, and returns at once on a failed instance. */
-    if (instance_status(context->instance) || (op->shape.count && !op_local(op)))
+    /* The core reports a null pointer. */
+    if (op->shape.count && !op_local(op))
         perform(context, op);
     else
         checked_context_issue(context->tool, op);
@@ -105,7 +105,7 @@ static int op_issue(struct context *context, struct rma_op *op)
 static int transfer(struct context *context, bool is_get, void *dest, const void *source,
                     struct strides shape, int pe, unsigned flags, const char *call)
 {
-    if (!shape.bytes || !shape.count)
+    if (!shape.bytes || !shape.count || instance_status(context->instance))
         return instance_status(context->instance);
     if (strides_are_contiguous(&shape)) {
         size_t bytes = size_multiply(shape.bytes, shape.count);
@@ -145,6 +145,8 @@ static int checked_get_strided(struct context *context, void *dest, const void *
 static int checked_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
                               const struct signal *signal, int pe, unsigned flags, const char *call)
 {
+    if (instance_status(context->instance))
+        return instance_status(context->instance);
     struct rma_op op = op_begin(context, pe, flags, call);
     op.is_signal = true;
     op_add_update(&op, context, signal->word, signal_update(signal), "the signal");
@@ -157,6 +159,8 @@ static int checked_put_signal(struct context *context, void *dest, const void *s
 static int checked_atomic(struct context *context, const void *word, const struct atomic_op *update,
                           void *fetched, int pe, unsigned flags, const char *call)
 {
+    if (instance_status(context->instance))
+        return rma_atomic_direct(context, word, update, fetched, pe, flags, call);
     struct rma_op op = op_begin(context, pe, flags, call);
     op_add_update(&op, context, word, *update, update->kind == ATOMIC_FETCH ? "source" : "dest");
     op.type = rma_type_in_flags(flags);

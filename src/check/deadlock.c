@@ -48,7 +48,7 @@ static bool thread_needs_another(long thread)
         return false;
     if ((uint32_t)words[TAG] == WAIT_TAG_IDLE)
         return true;
-    bool joins = (pid_t)words[VALUE] > 0 && !tgkill(getpid(), (pid_t)words[VALUE], 0);
+    bool joins = (pid_t)words[VALUE] > 0 && !syscall(SYS_tgkill, getpid(), (pid_t)words[VALUE], 0);
     return !words[TIMEOUT] && (words[OPERATION] & FUTEX_PRIVATE_FLAG || joins);
 }
 
@@ -114,7 +114,9 @@ static bool all_are_stuck(const struct checker *checker)
 void deadlock_scan(struct checker *checker, struct deadlock_scan *scan, bool undelivered)
 {
     int64_t until = clock_now();
-    if (!checker_sees_all(checker) || until < scan->next)
+    /* With a wait_timeout, every wait ends by itself. */
+    if (!checker_sees_all(checker) || until < scan->next || instance_status(checker->instance) ||
+        checker->instance->failure.wait_timeout)
         return;
     scan->next = until + PERIOD;
     struct hang_pe *table = &checker->hangs->pes[checker->space->local_rank];
@@ -126,6 +128,7 @@ void deadlock_scan(struct checker *checker, struct deadlock_scan *scan, bool und
     if (!state || !all_are_stuck(checker) || atomic_exchange(&checker->hangs->ending, true))
         return;
     hang_print(checker, "deadlock: every thread of every PE waits");
-    error_fatal("check", "no wait can end; look for the signal, collective call or unlock that "
-                         "one of these PEs has left out");
+    failure_raise(checker->instance, ETIME, "check",
+                  "no wait can end; look for the signal, collective call or unlock that "
+                  "one of these PEs has left out");
 }

@@ -9,6 +9,6 @@ struct deadlock_scan {
     uint64_t state;
 };
 
-/* Call it often. It ends the job once the deadlock is certain. `undelivered` says that operations
- * of this PE are still on their way. */
+/* Call it often. It raises a failure once the deadlock is certain. `undelivered` says that
+ * operations of this PE are still on their way. */
 void deadlock_scan(struct checker *checker, struct deadlock_scan *scan, bool undelivered);

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SHOWN_AFTER (200 * MILLISECOND)
@@ -155,7 +156,7 @@ static void row_update(struct checker *checker, struct hang_row *row, const stru
 {
     struct hang_facts facts = row->facts;
     if (!row->tested_at)
-        facts = (struct hang_facts){gettid(), block, wait->has_deadline,
+        facts = (struct hang_facts){(pid_t)syscall(SYS_gettid), block, wait->has_deadline,
                                     .site = site_here(checker, wait->call)};
     const void *object =
         wait->describe ? wait->describe(wait->subject, facts.text, sizeof facts.text) : NULL;
@@ -181,7 +182,8 @@ static void hang_report(struct checker *checker, const char *call, int64_t since
                                   aborts ? "" : ", and goes on waiting (ISOMEM_HANG_TIMEOUT)")
                             .text);
     if (aborts)
-        error_fatal(call, "the wait is too long, and ISOMEM_HANG_ABORT ends the job");
+        failure_raise(checker->instance, ETIME, call,
+                      "the wait is too long, and ISOMEM_HANG_ABORT ends the job");
 }
 
 void hang_before_sleep(struct instance *instance, struct wait *wait, int64_t now)

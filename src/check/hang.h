@@ -40,7 +40,7 @@ size_t hang_control_bytes(int count);
 void hang_open(struct checker *checker);
 
 /* Runs before each sleep of a program's wait. Prints the table when the wait has lasted too long,
- * and ends the job then if the settings say so. */
+ * and raises a failure then if the settings say so. */
 void hang_before_sleep(struct instance *instance, struct wait *wait, int64_t now);
 
 /* Returns false if the row shows no wait. */

@@ -124,10 +124,12 @@ static uint64_t lock_symaddr(struct instance *instance, long *word, const char *
 static int take_lock(struct instance *instance, long *word, const char *call,
                      int (*take)(struct instance *, long *, const char *))
 {
+    if (instance_status(instance))
+        return instance_status(instance);
     uint64_t symaddr = lock_symaddr(instance, word, call);
     struct checked_call checked = checked_call_begin(instance, call);
     struct checker *checker = checked.checker;
-    bool checks = checker->mode & CHECK_FAULTS && !instance_status(instance);
+    bool checks = checker->mode & CHECK_FAULTS;
     if (checks) {
         allocations_check(checker, symaddr, sizeof *word, "the lock", instance->pe, checked.site);
         usage_want_lock(checker, symaddr, checked.site);
@@ -153,8 +155,9 @@ static int checked_lock_test(struct instance *instance, long *word, const char *
 
 static int checked_lock_clear(struct instance *instance, long *word, const char *call)
 {
+    if (context_quiet(&instance->context, call) || instance_status(instance))
+        return instance_status(instance);
     uint64_t symaddr = lock_symaddr(instance, word, call);
-    context_quiet(&instance->context, call);
     struct checked_call checked = checked_call_begin(instance, call);
     if (checked.checker->mode & CHECK_FAULTS) {
         usage_drop_lock(checked.checker, symaddr);

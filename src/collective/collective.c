@@ -82,7 +82,7 @@ __attribute__((noinline)) static int prepare_and_run(struct team *team,
 int collective_run(struct team *team, const struct collective *collective)
 {
     int status = COLLECTIVE_DECLINED;
-    if (collective->step == STEP_REDUCE && !block_has_company() &&
+    if (collective->step == STEP_REDUCE && !block_has_siblings() &&
         team->instance->ops->collective == collective_run_direct)
         status = small_allreduce(team, collective);
     return status == COLLECTIVE_DECLINED ? prepare_and_run(team, collective) : status;

@@ -27,7 +27,7 @@ static void *symmetric_result(const struct instance *instance, void *block, cons
 void *symmetric_allocate(const struct heap_request *request, const char *call)
 {
     struct instance *instance = symmetric_enter(call);
-    if (!request->bytes)
+    if (!request->bytes || instance_status(instance))
         return NULL;
     /* Zeroing comes before the sync, or it could erase a quick peer's first put. */
     void *block = heap_allocate(&instance->space.heap, request);

@@ -365,7 +365,7 @@ struct team *team_of_active_set(int start, int log_stride, int size, const char 
     bool sane = size == 1 || (log_stride >= 0 && log_stride < 31);
     struct triple triple = {start, sane && size > 1 ? 1 << log_stride : 1, size};
     struct team *team = instance->teams->last_active_set;
-    if (LIKELY(sane && team && team_is(team, triple)) && !block_has_company())
+    if (LIKELY(sane && team && team_is(team, triple)) && !block_has_siblings())
         return team;
     if (!sane || !triple_fits(triple, instance->npes) || !triple_holds(triple, instance->pe))
         error_fatal(call,

@@ -22,7 +22,7 @@ extern THREAD_LOCAL const struct block *block_current;
 /* Host code counts as block 0. */
 static inline int block_index(void) { return block_current ? block_current->index : 0; }
 
-static inline bool block_has_company(void)
+static inline bool block_has_siblings(void)
 {
     return UNLIKELY(block_current) && block_current->grid->blocks > 1;
 }
@@ -33,7 +33,7 @@ int block_sync_direct(const char *call);
  * of a failed instance. */
 static inline int block_sync(const char *call)
 {
-    return block_has_company() ? block_current->grid->instance->ops->block_sync(call) : 0;
+    return block_has_siblings() ? block_current->grid->instance->ops->block_sync(call) : 0;
 }
 
 /* In a kernel every block calls a collective, and block 0 carries it out:
@@ -44,7 +44,7 @@ static inline int block_sync(const char *call)
  */
 static inline bool block_lead(const char *call)
 {
-    if (!block_has_company())
+    if (!block_has_siblings())
         return true;
     block_sync(call);
     return block_current->index == 0;

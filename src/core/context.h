@@ -1,4 +1,5 @@
-/* Contexts: making them, finding what their operations aim at, ordering and completing them. */
+/* Contexts: creating them, finding the targets of their operations, ordering and completing them.
+ */
 #pragma once
 
 #include "core/instance.h"
@@ -74,6 +75,8 @@ static inline int context_quiet(struct context *context, const char *call)
 
 static inline int context_quiet_pe(struct context *context, int pe, const char *call)
 {
+    if (UNLIKELY(instance_status(context->instance)))
+        return context_quiet(context, call);
     return context->ops->quiet(context, context_pe(context, pe, call), call);
 }
 

@@ -1,10 +1,11 @@
-/* A queue lock. Each PE's word has two halves. On one PE, the lock's home, the first half holds the
- * last PE in the queue. On every PE the second half is its place in the queue: its successor and
- * two flags. Each waiter looks only at its own memory, and a hand-over is one remote update.
- * PEs are stored plus one, so that zero is nobody.
+/* An MCS queue lock. Each PE's word has two halves. On one PE, the lock's home, the first half
+ * holds the last PE in the queue. On every PE the second half is its queue node: its successor and
+ * two flags. Each waiter polls only its own memory, and passing the lock on is one remote update.
+ * PEs are stored plus one, so that zero means none.
  *
- * A few PEs on one machine draw tickets from the home's first half instead. All then watch one
- * line, which would not scale, but a hand-over moves a third fewer lines (peerbench: lock). */
+ * A few PEs on one machine use the home's first half as a ticket lock instead. All then poll one
+ * cache line, which would not scale, but passing the lock moves a third fewer lines (peerbench:
+ * lock). */
 #include "core/lock.h"
 
 #include "core/rma.h"
@@ -45,7 +46,7 @@ static struct lock lock_open(struct instance *instance, long *word, const char *
                          few ? (struct tickets *)space_at(&instance->space, symaddr, home) : NULL};
 }
 
-static _Noreturn void lock_reject_start(const struct lock *lock)
+static _Noreturn void lock_reject_initial_value(const struct lock *lock)
 {
     error_fatal(lock->call,
                 "the lock at %p was not 0 before its first use; set it to 0 on every PE, and then "
@@ -61,7 +62,7 @@ static uint32_t lock_change_last(const struct lock *lock, enum atomic_kind kind,
                       &(struct atomic_op){kind, sizeof old, value, expected}, &old, lock->home,
                       RMA_BLOCKING, lock->call);
     if (old > (uint32_t)lock->instance->npes)
-        lock_reject_start(lock);
+        lock_reject_initial_value(lock);
     return old;
 }
 
@@ -74,14 +75,14 @@ static void lock_flip(const struct lock *lock, uint32_t whose, uint32_t bits)
         transport_push(lock->instance->transport);
 }
 
-/* A PE has one place in the queue, so its threads take turns. */
+/* A PE has one queue node, so its threads take turns. */
 static bool lock_take_node(const struct lock *lock)
 {
     uint32_t found = 0;
     if (atomic_compare_exchange_strong(lock->queue_node, &found, QUEUED | WAITING))
         return true;
     if (!(found & QUEUED) || (found & SUCCESSOR) > (uint32_t)lock->instance->npes)
-        lock_reject_start(lock);
+        lock_reject_initial_value(lock);
     return false;
 }
 
@@ -117,7 +118,7 @@ static int ticket_await(const struct lock *lock)
 {
     uint16_t ticket = lock->tickets->next++;
     if ((uint16_t)(ticket - lock->tickets->serving) >= lock->instance->npes)
-        lock_reject_start(lock);
+        lock_reject_initial_value(lock);
     struct wait wait = instance_wait(lock->instance, lock->call);
     wait_describe(&wait, ticket_describe, lock);
     return WAIT_UNTIL(&wait, lock->tickets->serving == ticket);
@@ -140,10 +141,12 @@ static void ticket_pass_on(const struct lock *lock)
 
 int lock_set_direct(struct instance *instance, long *word, const char *call)
 {
+    if (UNLIKELY(instance_status(instance)))
+        return instance_status(instance);
     struct lock lock = lock_open(instance, word, call);
     struct wait wait = instance_wait(instance, call);
     wait_describe(&wait, lock_describe, &(struct lock_wait){word, 0});
-    int status = instance_status(instance) ?: WAIT_UNTIL(&wait, lock_take_node(&lock));
+    int status = WAIT_UNTIL(&wait, lock_take_node(&lock));
     if (status || lock.tickets)
         return status ?: ticket_await(&lock);
     uint32_t predecessor = lock_change_last(&lock, ATOMIC_SWAP, lock.me, 0);
@@ -157,9 +160,9 @@ int lock_set_direct(struct instance *instance, long *word, const char *call)
 
 int lock_test_direct(struct instance *instance, long *word, const char *call)
 {
-    struct lock lock = lock_open(instance, word, call);
     if (UNLIKELY(instance_status(instance)))
         return instance_status(instance);
+    struct lock lock = lock_open(instance, word, call);
     if (lock_take_node(&lock)) {
         if (lock.tickets ? ticket_try(&lock)
                          : !lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0)) {
@@ -174,10 +177,10 @@ int lock_test_direct(struct instance *instance, long *word, const char *call)
 
 int lock_clear_direct(struct instance *instance, long *word, const char *call)
 {
-    struct lock lock = lock_open(instance, word, call);
     int status = context_quiet_direct(&instance->context, TRANSPORT_ALL_PES, call);
     if (UNLIKELY(status || (status = instance_status(instance))))
         return status;
+    struct lock lock = lock_open(instance, word, call);
     uint32_t queue_node = *lock.queue_node;
     if (!(queue_node & QUEUED))
         error_fatal(call, "this PE does not hold the lock at %p; set it first", (void *)word);

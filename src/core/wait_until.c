@@ -54,7 +54,7 @@ static bool holds(const struct wait_until *until, size_t i)
                  word_load(until, (const char *)until->values + i * until->value_step));
 }
 
-/* Speaks of the first word that does not hold. */
+/* Describes the first word that does not meet the condition. */
 static const void *wait_until_describe(const void *subject, char *text, size_t room)
 {
     static const char *const operators[] = {"", "==", "!=", ">", ">=", "<", "<="};
@@ -82,7 +82,7 @@ static const void *wait_until_describe(const void *subject, char *text, size_t r
     return first;
 }
 
-/* After a look that found nothing. Returns true if the caller should look again. */
+/* After a test that found nothing. Returns true if the caller should test again. */
 static bool should_retry(struct instance *instance, const struct wait_until *until,
                          struct wait *wait)
 {
@@ -120,7 +120,7 @@ static size_t find_all(struct instance *instance, const struct wait_until *until
 static size_t find_several(struct instance *instance, const struct wait_until *until,
                            struct wait *wait)
 {
-    /* A start that went round in step with the calls could starve a word when a program
+    /* A start that advanced with each call could starve a word when a program
      * alternates between arrays, so it is drawn at random. */
     static THREAD_LOCAL uint64_t state;
     bool any = until->goal == UNTIL_ANY, some_included = false;
@@ -138,7 +138,7 @@ static size_t find_several(struct instance *instance, const struct wait_until *u
 
 ptrdiff_t wait_until_direct(struct instance *instance, const struct wait_until *until)
 {
-    /* What we hold back may be what the writer is waiting for. */
+    /* The writer may be waiting for an operation that we hold for coalescing. */
     if (UNLIKELY(instance->transport))
         transport_push(instance->transport);
     struct wait wait = instance_wait(instance, until->call);

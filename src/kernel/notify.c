@@ -17,6 +17,7 @@ void notify_record_direct(struct notify *notify, struct context *context, const 
                                 .doorbell = instance->policy.doorbell};
     if (instance_status(instance))
         return;
+    notify->instance = instance;
     notify->context = context;
     if (instance->transport)
         transport_push(instance->transport);
@@ -41,6 +42,25 @@ static const void *notify_describe(const void *subject, char *text, size_t room)
     return NULL;
 }
 
+/* The recorder must not block, so the waiter completes what went over the network. A context that
+ * has been destroyed since is complete already. */
+static int notify_flush(const struct notify *notify, const char *call)
+{
+    struct instance *instance = notify->instance;
+    struct context *context = notify->context, *live;
+    if (!instance->live || !instance->transport)
+        return 0;
+    if (context == &instance->context)
+        return transport_flush(context->network, TRANSPORT_ALL_PES, call);
+    pthread_mutex_lock(&instance->lock);
+    LIST_FOREACH (live, &instance->contexts, entry)
+        if (live == context)
+            break;
+    int status = live ? transport_flush(live->network, TRANSPORT_ALL_PES, call) : 0;
+    pthread_mutex_unlock(&instance->lock);
+    return status;
+}
+
 static int notify_await(const struct notify_wait *what)
 {
     struct instance *instance = instance_current(what->call);
@@ -60,9 +80,7 @@ static int notify_await(const struct notify_wait *what)
                                                   "check that a kernel records this one",
                                                   (double)what->timeout / SECOND));
     OPS_EVENT(instance->ops, acquire, what->notify);
-    /* The recorder must not block, so the waiter completes what went over the network. */
-    struct transport_context *network = what->notify->context->network;
-    return network ? transport_flush(network, TRANSPORT_ALL_PES, what->call) : 0;
+    return notify_flush(what->notify, what->call);
 }
 
 static void notify_await_on_stream(void *arguments)
@@ -79,5 +97,5 @@ int notify_wait(struct notify *notify, struct stream *stream, int64_t timeout, c
     if (!stream)
         return notify_await(&what);
     stream_launch(stream, 1, notify_await_on_stream, &what, sizeof what, call);
-    return 0;
+    return instance_status(instance_current(call));
 }

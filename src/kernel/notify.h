@@ -8,7 +8,9 @@
 /* Starts zeroed. */
 struct notify {
     _Atomic uint64_t recorded;
-    struct context *_Atomic context; /* that of its records, which is always the same */
+    /* Those of its records, which are always the same. Either may be gone by the time of a wait. */
+    struct instance *_Atomic instance;
+    struct context *_Atomic context;
 };
 
 void notify_record_direct(struct notify *notify, struct context *context, const char *call);

@@ -17,7 +17,8 @@ struct stream {
     pthread_mutex_t lock;
     STAILQ_HEAD(, task) tasks;
     _Atomic uint64_t launched, finished;
-    const struct instance_ops *_Atomic ops; /* of the latest task; NULL before the first */
+    /* The event of the latest task's instance, copied because a stream may outlive that. */
+    void (*_Atomic acquire)(const void *object);
     _Atomic int status;
     _Atomic bool stopping;
     struct doorbell work, progress;
@@ -105,7 +106,7 @@ void stream_launch(struct stream *stream, int blocks, void (*kernel)(void *), co
         stream_await(stream, finished + QUEUED_MOST / 2, call);
     pthread_mutex_lock(&stream->lock);
     STAILQ_INSERT_TAIL(&stream->tasks, task, entry);
-    stream->ops = instance->ops;
+    stream->acquire = instance->ops->acquire;
     stream->launched++;
     pthread_mutex_unlock(&stream->lock);
     doorbell_ring_surely(&stream->work);
@@ -115,13 +116,15 @@ void stream_fail(struct stream *stream, int status) { stream->status = status; }
 
 int stream_synchronize(struct stream *stream, const char *call)
 {
-    if (!stream)
-        return 0;
+    if (!stream) {
+        const struct instance *instance = instance_find();
+        return instance ? instance_status(instance) : 0;
+    }
     block_refuse(call);
     stream_await(stream, stream->launched, call);
-    const struct instance_ops *ops = stream->ops;
-    if (ops)
-        OPS_EVENT(ops, acquire, stream);
+    void (*acquire)(const void *object) = stream->acquire;
+    if (acquire)
+        acquire(stream);
     return atomic_exchange(&stream->status, 0);
 }
 

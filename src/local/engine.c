@@ -8,8 +8,8 @@
 
 /* How long the idle thread stays awake: several times what a wake-up costs. */
 #define ENGINE_PATIENCE (200 * MICROSECOND)
-/* Whoever runs a ring keeps it for this much. Changing hands after each copy would carry the data
- * from one core's cache to the other's (copybench, with the engine thread on). */
+/* A thread that runs a ring copies this much at a time. A change of thread after each copy would
+ * move the data from one core's cache to the other's (copybench, with the engine thread on). */
 #define BATCH_BYTES (4 * MIB)
 
 static void ring_set_ready(struct engine *engine, struct ring *ring, bool ready)
@@ -35,8 +35,8 @@ static void work_run(struct engine *engine, const struct work_request *work)
         doorbell_ring(work->doorbell);
 }
 
-/* Gives `ring` a turn, or any ring if that is NULL. The turn ends early once `until` works have
- * finished. */
+/* Runs one batch of `ring`, or of any ring if that is NULL. The batch ends early once `until`
+ * requests have finished. */
 static bool ring_run(struct engine *engine, struct ring *ring, uint64_t until)
 {
     if (!atomic_load_explicit(&engine->ready_count, memory_order_relaxed))
@@ -52,7 +52,7 @@ static bool ring_run(struct engine *engine, struct ring *ring, uint64_t until)
     uint64_t at = ring->finished, end = size_min(ring->pushed, until);
     pthread_mutex_unlock(&engine->lock);
 
-    /* The last work is counted under the lock, as an idle ring may be destroyed. */
+    /* The last request is counted under the lock, as an idle ring may be destroyed. */
     for (size_t bytes = 0;;) {
         const struct work_request *work = &ring->entries[at % RING_ENTRIES];
         work_run(engine, work);

@@ -1,4 +1,4 @@
-/* The copy engine: rings of work, one for each queue pair, and the thread that runs them.
+/* The copy engine: rings of work requests, one for each context, and the thread that runs them.
  *
  * Work is queued only if the thread is enabled, since work that nobody runs until a quiet would
  * deadlock a program that puts and then waits for a reply. A ring runs in order, on one thread at
@@ -18,7 +18,7 @@
 #define ENGINE_QUEUE_FROM (32 * KIB)
 #define RING_ENTRIES 256
 
-/* A copy, then an update of a word, then a ring of a doorbell. Each part is optional. */
+/* A copy, then an update of a word, then a wake-up on a doorbell. Each part is optional. */
 struct work_request {
     void *dest;
     const void *source;
@@ -40,7 +40,7 @@ struct engine {
     bool enabled;
     struct share share;
     pthread_mutex_t lock;
-    TAILQ_HEAD(, ring) ready; /* have work, and nobody runs it */
+    TAILQ_HEAD(, ring) ready; /* the rings with work that no thread is running */
     _Atomic int ready_count;
     pthread_t thread;
     _Atomic bool started, stopping;
@@ -57,7 +57,7 @@ void engine_close(struct engine *engine);
 int engine_copy_large(struct engine *engine, void *dest, const void *source, size_t bytes,
                       struct doorbell *peer);
 
-/* Copies now, with whatever help is idle. `peer` is the doorbell of the other PE, or NULL. Gives
+/* Copies now, helped by idle threads. `peer` is the doorbell of the other PE, or NULL. Gives
  * 0, or the status of a failed instance, and then the copy may be incomplete. */
 ALWAYS_INLINE int engine_copy(struct engine *engine, void *dest, const void *source, size_t bytes,
                               struct doorbell *peer)

@@ -20,7 +20,7 @@ void node_join(struct node *node, struct space *space)
     node_add_threads(node, 1);
 }
 
-void node_take_stock(struct node *node)
+void node_count_cpus(struct node *node)
 {
     CPU_ZERO(&node->job_set);
     for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)

@@ -18,18 +18,18 @@ struct node_load {
 
 struct node {
     struct node_load *load;
-    struct node_doorbell *doorbells; /* by rank */
+    struct node_doorbell *doorbells; /* by local rank */
     cpu_set_t own_set, job_set;
     int own_cpus, job_cpus;
     _Atomic int own_threads;
-    _Atomic unsigned epoch; /* moves on whenever `own_threads` changes, as with each launch */
+    _Atomic unsigned epoch; /* grows whenever `own_threads` changes, as with each launch */
 };
 
 size_t node_control_bytes(int count);
 
-/* Every PE joins; once all have, each takes stock. */
+/* Every PE joins; once all have, each counts the CPUs that the job may use. */
 void node_join(struct node *node, struct space *space);
-void node_take_stock(struct node *node);
+void node_count_cpus(struct node *node);
 
 /* Counts threads that want a core of their own, besides each PE's first. */
 void node_add_threads(struct node *node, int change);

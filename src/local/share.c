@@ -4,14 +4,17 @@
 #include "base/sanitizer.h"
 #include "local/node.h"
 
+#include <stdio.h>
+
 /* A helper returns to its own wait within one chunk. */
 #define CHUNK_LEAST (32 * KIB)
 #define CHUNK_MOST (512 * KIB)
 #define CHUNKS_WANTED 16
-/* Copies this large pass through no cache usefully (peerbench: put_64m). */
+/* Copies this large would only flush the caches, and so bypass them (peerbench: put_64m). */
 #define STREAM_FROM (16 * MIB)
 
-/* A ticket: the first chunk left, the end of those left, and 1 + the only rank that may help. */
+/* A cursor packs three fields: the first chunk left, the end of those left, and 0 or else 1 + the
+ * only local rank that may help. */
 #define CURSOR_BITS 24
 #define CURSOR_MASK ((UINT64_C(1) << CURSOR_BITS) - 1)
 #define CURSOR_FRONT UINT64_C(1)
@@ -38,7 +41,7 @@ static bool copy_help(const struct share *share, struct shared_copy *copy)
         if (cursor_front(cursor) >= cursor_back(cursor) ||
             (only && only != (uint64_t)share->space->local_rank + 1))
             return false;
-        /* Pairs with the release in share_copy(): the job's fields are those of this ticket. */
+        /* Pairs with the release in share_copy(): the copy's other fields belong to this cursor. */
     } while (!atomic_compare_exchange_weak(&copy->cursor, &cursor, cursor - CURSOR_BACK));
 
     int issuer = copy->issuer;
@@ -92,8 +95,8 @@ static bool overlap(const char *a, const char *b, size_t bytes)
 }
 
 /* The blocks of a kernel split one large transfer into pieces that each look small. Together they
- * pass through the caches as the whole would, unless a block is repeating its last copy (the sdma
- * example; mte_perftest). */
+ * flush the caches as the whole would, unless a block is repeating its last copy (the sdma example;
+ * mte_perftest). */
 static bool blocks_exceed_caches(const struct node *node, const void *dest, size_t bytes)
 {
     static THREAD_LOCAL const void *last_dest;
@@ -104,6 +107,13 @@ static bool blocks_exceed_caches(const struct node *node, const void *dest, size
     last_epoch = epoch;
     return !repeated && node->own_threads > 1 &&
            size_multiply(bytes, (size_t)node->load->threads) >= STREAM_FROM;
+}
+
+static const void *copy_describe(const void *subject, char *text, size_t room)
+{
+    (void)subject;
+    snprintf(text, room, "a PE of this machine took a part of the copy, and has not finished it");
+    return NULL;
 }
 
 int share_copy(const struct share *share, void *dest, const void *source, size_t bytes,
@@ -149,10 +159,11 @@ int share_copy(const struct share *share, void *dest, const void *source, size_t
 
     size_t helped = chunks - copy_from_front(copy, dest, source, bytes, chunk);
     atomic_fetch_and(&share->control->offered, ~bit);
-    struct wait wait = wait_begin(share->policy, NULL);
-    /* Only our own threads reach private memory. Another PE may die with a chunk in hand, or be
-     * still at it when we give up, so the slot then stays taken. */
+    /* Only our own threads reach private memory. Another PE may die with a chunk in hand, or still
+     * be copying it when we give up, so the slot then stays taken. */
+    struct wait wait = wait_begin(share->policy, private ? NULL : "a large put or get");
     wait.outlasts_failure = private;
+    wait_describe(&wait, copy_describe, NULL);
     int status =
         WAIT_UNTIL(&wait, atomic_load_explicit(&copy->done, memory_order_acquire) == helped);
     if (!status)

@@ -1,18 +1,18 @@
 /* Shared copies. One core cannot beat memcpy(), but two can, so a large copy is offered in chunks
  * to whoever is idle on this machine. The issuer takes chunks from the front and helpers from the
- * back, so that each core meets the same data again when a copy is repeated. No copy depends on a
- * helper turning up. */
+ * back, so that each core meets the same data again when a copy is repeated. If nobody helps, the
+ * issuer copies all chunks. */
 #pragma once
 
 #include "base/wait.h"
 #include "memory/space.h"
 
-/* Below this, handing over costs more than it saves (peerbench: put_64k, put_1m). */
+/* Below this, sharing costs more than it saves (peerbench: put_64k, put_1m). */
 #define SHARE_FROM (128 * KIB)
 #define SHARE_SLOTS 64
 
 struct shared_copy {
-    /* The chunks not yet taken, and who may take them. The other fields hold still from when it
+    /* The chunks not yet taken, and who may take them. The other fields do not change from when it
      * is set until every chunk is done. */
     _Alignas(CACHE_PAIR) _Atomic uint64_t cursor;
     _Atomic uint32_t done; /* by helpers */
@@ -22,7 +22,7 @@ struct shared_copy {
 };
 
 struct share_control {
-    _Alignas(CACHE_PAIR) _Atomic uint64_t offered; /* a bit for each job with chunks left */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t offered; /* a bit for each copy with chunks left */
     _Alignas(CACHE_PAIR) _Atomic uint64_t taken;
     struct shared_copy copies[SHARE_SLOTS];
 };

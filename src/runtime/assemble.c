@@ -100,7 +100,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     status = bootstrap_finish(instance->bootstrap, &events, instance);
     if (status || (status = checker_start(checker_of(instance))))
         return status;
-    node_take_stock(&instance->node);
+    node_count_cpus(&instance->node);
     engine_enable(&instance->engine, instance->settings.engine_thread);
     context_open_default(
         instance, &(struct context_plan){.networked = plan->networked, .direct = plan->direct});

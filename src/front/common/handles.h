@@ -7,13 +7,18 @@
 
 #include <isomem/handles.h>
 
+/* A failed instance cannot create handles, so there an invalid one is no misuse. The call goes on
+ * with the default context or the world team, and returns the status. */
 static inline struct context *context_from(shmem_ctx_t ctx, const char *call)
 {
     if (ctx == SHMEM_CTX_DEFAULT)
         return context_default(call);
     struct instance *instance = instance_current(call);
-    if (UNLIKELY(ctx == SHMEM_CTX_INVALID))
+    if (UNLIKELY(ctx == SHMEM_CTX_INVALID)) {
+        if (instance_status(instance))
+            return &instance->context;
         error_fatal(call, "the context is SHMEM_CTX_INVALID; check that its creation succeeded");
+    }
     OPS_EVENT(instance->ops, handle_used, instance, ctx, call);
     return (struct context *)ctx;
 }
@@ -31,8 +36,11 @@ static inline struct team *team_or_null(shmem_team_t team, const char *call)
 
 static inline struct team *team_from(shmem_team_t team, const char *call)
 {
-    if (UNLIKELY(team == SHMEM_TEAM_INVALID))
+    if (UNLIKELY(team == SHMEM_TEAM_INVALID)) {
+        if (instance_status(instance_current(call)))
+            return team_or_null(SHMEM_TEAM_WORLD, call);
         error_fatal(call, "the team is the invalid one; only members of a team may call this");
+    }
     return team_or_null(team, call);
 }
 

@@ -4,7 +4,7 @@
 
 #include <shmemx.h>
 
-struct order {
+struct stream_call {
     struct collective what; /* also the buffers, size and name of a transfer */
     struct team *team;
     int pe;
@@ -12,52 +12,51 @@ struct order {
     int comparison;
 };
 
-static void enqueue(shmemx_stream_t stream, void (*run)(void *), struct order order)
+static void enqueue(shmemx_stream_t stream, void (*run)(void *), struct stream_call call)
 {
-    stream_launch((struct stream *)stream, 1, run, &order, sizeof order, order.what.call);
+    stream_launch((struct stream *)stream, 1, run, &call, sizeof call, call.what.call);
 }
 
 /* What follows on the stream may count on the data having arrived. */
 static void run_put(void *arguments)
 {
-    const struct order *order = arguments;
-    const struct collective *what = &order->what;
+    const struct stream_call *call = arguments;
+    const struct collective *what = &call->what;
     struct context *context = context_default(what->call);
-    if (order->signal.word)
-        rma_put_signal(context, what->dest, what->source, what->count, &order->signal, order->pe,
+    if (call->signal.word)
+        rma_put_signal(context, what->dest, what->source, what->count, &call->signal, call->pe,
                        RMA_BLOCKING, what->call);
     else
-        rma_put(context, what->dest, what->source, what->count, order->pe, RMA_BLOCKING,
-                what->call);
-    context_quiet_pe(context, order->pe, what->call);
+        rma_put(context, what->dest, what->source, what->count, call->pe, RMA_BLOCKING, what->call);
+    context_quiet_pe(context, call->pe, what->call);
 }
 
 static void run_get(void *arguments)
 {
-    const struct order *order = arguments;
-    const struct collective *what = &order->what;
-    rma_get(context_default(what->call), what->dest, what->source, what->count, order->pe,
+    const struct stream_call *call = arguments;
+    const struct collective *what = &call->what;
+    rma_get(context_default(what->call), what->dest, what->source, what->count, call->pe,
             RMA_BLOCKING, what->call);
 }
 
 static void run_wait(void *arguments)
 {
-    const struct order *order = arguments;
-    call_signal_wait(order->signal.word, order->comparison, order->signal.value, order->what.call);
+    const struct stream_call *call = arguments;
+    call_signal_wait(call->signal.word, call->comparison, call->signal.value, call->what.call);
 }
 
 static void run_barrier(void *arguments)
 {
-    call_barrier_all(((const struct order *)arguments)->what.call);
+    call_barrier_all(((const struct stream_call *)arguments)->what.call);
 }
 
 static void run_collective(void *arguments)
 {
-    const struct order *order = arguments;
-    if (order->what.step == STEP_SYNC)
-        collective_sync(order->team, order->what.call);
+    const struct stream_call *call = arguments;
+    if (call->what.step == STEP_SYNC)
+        collective_sync(call->team, call->what.call);
     else
-        collective_run(order->team, &order->what);
+        collective_run(call->team, &call->what);
 }
 
 static struct collective on_bytes(enum step step, void *dest, const void *source, size_t bytes,
@@ -69,42 +68,45 @@ static struct collective on_bytes(enum step step, void *dest, const void *source
 
 static void enqueue_collective(shmemx_stream_t stream, shmem_team_t team, struct collective what)
 {
-    enqueue(stream, run_collective, (struct order){what, .team = team_from(team, what.call)});
+    enqueue(stream, run_collective, (struct stream_call){what, .team = team_from(team, what.call)});
 }
 
 void shmemx_putmem_on_stream(void *dest, const void *source, size_t nelems, int pe,
                              shmemx_stream_t stream)
 {
-    enqueue(stream, run_put, (struct order){on_bytes(0, dest, source, nelems, CALL), .pe = pe});
+    enqueue(stream, run_put,
+            (struct stream_call){on_bytes(0, dest, source, nelems, CALL), .pe = pe});
 }
 
 void shmemx_getmem_on_stream(void *dest, const void *source, size_t nelems, int pe,
                              shmemx_stream_t stream)
 {
-    enqueue(stream, run_get, (struct order){on_bytes(0, dest, source, nelems, CALL), .pe = pe});
+    enqueue(stream, run_get,
+            (struct stream_call){on_bytes(0, dest, source, nelems, CALL), .pe = pe});
 }
 
 void shmemx_putmem_signal_on_stream(void *dest, const void *source, size_t nelems,
                                     uint64_t *sig_addr, uint64_t signal, int sig_op, int pe,
                                     shmemx_stream_t stream)
 {
-    context_target(context_default(CALL), sig_addr, sizeof *sig_addr, pe, "the signal", CALL);
+    if (!instance_status(instance_current(CALL)))
+        context_target(context_default(CALL), sig_addr, sizeof *sig_addr, pe, "the signal", CALL);
     enqueue(stream, run_put,
-            (struct order){on_bytes(0, dest, source, nelems, CALL), .pe = pe,
-                           .signal = signal_from(sig_addr, signal, sig_op, CALL)});
+            (struct stream_call){on_bytes(0, dest, source, nelems, CALL), .pe = pe,
+                                 .signal = signal_from(sig_addr, signal, sig_op, CALL)});
 }
 
 void shmemx_signal_wait_until_on_stream(uint64_t *sig_addr, int cmp, uint64_t cmp_value,
                                         shmemx_stream_t stream)
 {
     enqueue(stream, run_wait,
-            (struct order){
+            (struct stream_call){
                 .what.call = CALL, .signal = {sig_addr, cmp_value, false}, .comparison = cmp});
 }
 
 void shmemx_barrier_all_on_stream(shmemx_stream_t stream)
 {
-    enqueue(stream, run_barrier, (struct order){.what.call = CALL});
+    enqueue(stream, run_barrier, (struct stream_call){.what.call = CALL});
 }
 
 void shmemx_team_sync_on_stream(shmem_team_t team, shmemx_stream_t stream)
