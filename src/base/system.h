@@ -37,6 +37,10 @@ void system_random(void *out, size_t bytes);
 int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 bool system_thread_is_ours(void);
 
+/* From now on, a main thread that has started an instance and calls pthread_exit() sleeps instead
+ * of ending. Most of /proc/self would go with it, and UCX cannot do without that. */
+void system_keep_main_thread(void);
+
 /* Threads that another library starts between these two calls count as ours. */
 void system_block_signals(sigset_t *before);
 void system_restore_signals(const sigset_t *before);

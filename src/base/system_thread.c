@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* How long a process may outlive the last thread of its program. */
 #define LAST_THREAD_PERIOD (100 * MILLISECOND)
@@ -75,7 +77,7 @@ static void *await_last_thread(void *unused)
     exit(EXIT_SUCCESS);
 }
 
-static _Atomic bool awaiting;
+static _Atomic bool awaiting, keeps_main_thread;
 static pthread_key_t starter_key;
 
 static void forget_awaiting(void) { awaiting = false; }
@@ -88,7 +90,15 @@ static void on_starter_exit(void *unused)
     if (!atomic_exchange(&awaiting, true) &&
         !system_thread_start(&thread, "isomem-exit", await_last_thread, NULL))
         pthread_detach(thread);
+    if (!keeps_main_thread || syscall(SYS_gettid) != getpid())
+        return;
+    /* With this mask the thread counts as ours. */
+    system_block_signals(NULL);
+    for (;;)
+        pause();
 }
+
+void system_keep_main_thread(void) { keeps_main_thread = true; }
 
 static void starter_key_create(void)
 {

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/plugin.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -23,6 +24,7 @@ static const void *load_ucx(void)
         for (size_t i = 0; i < COUNT_OF(signals); i++)
             sigaction(signals[i], NULL, &actions[i]);
         loaded = plugin_load("ucx");
+        system_keep_main_thread();
         bool keeps_faults = getenv("UCX_HANDLE_ERRORS") || getenv("UCX_ERROR_SIGNALS");
         for (size_t i = 0; i < COUNT_OF(signals); i++)
             if (signals[i] == SIGHUP ? !getenv("UCX_DEBUG_SIGNO") : !keeps_faults)
@@ -45,6 +47,10 @@ int wire_ucx_open(const struct wire_plan *plan, const struct wire_operations **o
             ENOTSUP,
             "the network needs UCX, but %s; install UCX with its headers and build isomem again",
             error_text());
+    /* UCX starts a thread here. */
+    sigset_t mask;
+    system_block_signals(&mask);
     *wire = (*operations)->open(plan, why);
+    system_restore_signals(&mask);
     return *wire ? 0 : error_set(ENETDOWN, "UCX does not start: %s", why);
 }

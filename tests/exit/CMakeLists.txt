@@ -7,4 +7,5 @@ foreach(name exits exit_races)
   target_link_libraries(${name} PRIVATE job_common)
   add_dependencies(${name} oshrun exit_cxx)
 endforeach()
-target_compile_definitions(exits PRIVATE CXX_PROGRAM="$<TARGET_FILE:exit_cxx>")
+target_compile_definitions(exits PRIVATE CXX_PROGRAM="$<TARGET_FILE:exit_cxx>"
+                           WITH_UCX=$<TARGET_EXISTS:plugin_ucx>)

@@ -5,10 +5,12 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#define TCP "ISOMEM_NODE_SIZE=1"
-#define ONE_MACHINE "ISOMEM_NODE_SIZE=0"
+/* The settings for one machine, for TCP and for UCX. */
+#define PLACEMENTS (2 + WITH_UCX)
+#define PLACEMENT(i)                                                                               \
+    (i) ? "ISOMEM_NODE_SIZE=1" : "ISOMEM_NODE_SIZE=0",                                             \
+        (i) == 2 ? "ISOMEM_NETWORK=ucx" : "ISOMEM_NETWORK=tcp"
 
-static const char *const placements[] = {ONE_MACHINE, TCP};
 static long counter;
 
 static const char *read_and_remove(const char *path)
@@ -24,10 +26,10 @@ static const char *read_and_remove(const char *path)
 
 LISTED_TEST(a_global_exit_runs_handlers_and_destructors)
 {
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < PLACEMENTS; i++) {
         const char *path = text_of("result.%d.txt", getpid());
         struct process *job = process_run(
-            WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "global_exit", path), WORDS(placements[i]));
+            WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "global_exit", path), WORDS(PLACEMENT(i)));
         assert_int_equal(job->status, 5);
         assert_string_equal(job->err, "");
         assert_contains(job->out, "cout of PE 0", "cout of PE 1", "handler of PE 0");
@@ -40,7 +42,7 @@ LISTED_TEST(a_static_destructor_may_finalize)
 {
     struct process *jobs[2];
     for (int i = 0; i < 2; i++)
-        jobs[i] = process_start(WORDS(OSHRUN, "-np", "3", CXX_PROGRAM), WORDS(placements[i]));
+        jobs[i] = process_start(WORDS(OSHRUN, "-np", "3", CXX_PROGRAM), WORDS(PLACEMENT(i)));
     for (int i = 0; i < 2; i++) {
         assert_clean(process_finish(jobs[i]));
         assert_string_equal(jobs[i]->out, "ok\n");
@@ -74,9 +76,9 @@ SCENARIO(ends_in_a_signal_handler)
 LISTED_TEST(a_signal_handler_may_end_a_pe_that_communicates)
 {
     const char *const ways[] = {"HOW=exit", "HOW=global_exit", "HOW=finalize"};
-    for (int round = 0; round < 12; round++) {
-        struct process *job =
-            job_run(2, "ends_in_a_signal_handler", WORDS(ways[round % 3], placements[round >= 3]));
+    for (int round = 0; round < 6 * PLACEMENTS; round++) {
+        struct process *job = job_run(2, "ends_in_a_signal_handler",
+                                      WORDS(ways[round % 3], PLACEMENT(round / 3 % PLACEMENTS)));
         assert_clean(job);
         assert_contains(job->out, "[PE 0]", "[PE 1]");
     }
@@ -110,9 +112,9 @@ SCENARIO(ends_in_another_thread)
 LISTED_TEST(any_thread_may_end_a_pe_and_ours_do_not_keep_it)
 {
     const char *const ways[] = {"HOW=exit", "HOW=global_exit", "HOW=finalize", "HOW=return"};
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0; round < 4 * PLACEMENTS; round++) {
         const char *const *settings =
-            WORDS(ways[round % 4], placements[round / 4], "ISOMEM_ENGINE_THREAD=on");
+            WORDS(ways[round % 4], PLACEMENT(round / 4), "ISOMEM_ENGINE_THREAD=on");
         struct process *pes[2], *job = job_start(2, "ends_in_another_thread", settings);
         by_hand_run(pes, 2, "ends_in_another_thread", settings);
         assert_clean(process_finish(job));
