@@ -199,6 +199,8 @@ void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state)
     pthread_mutex_lock(&bootstrap->lock);
     bootstrap->closing = true;
     pthread_mutex_unlock(&bootstrap->lock);
+    /* The server hangs up on the message below, and that must not look like its loss. */
+    bootstrap->closing = true;
     if (state != PE_PRESENT) {
         char text[64];
         snprintf(text, sizeof text, "PE %d has dropped the instance", bootstrap->pe);

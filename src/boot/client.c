@@ -108,10 +108,7 @@ static void client_on_failure(struct bootstrap *bootstrap, struct message header
 static void client_on_disconnect(struct bootstrap *bootstrap, int reason)
 {
     char text[ERROR_TEXT_MAX];
-    pthread_mutex_lock(&bootstrap->lock);
-    bool closing = bootstrap->closing;
-    pthread_mutex_unlock(&bootstrap->lock);
-    if (closing || !bootstrap->running) {
+    if (bootstrap->closing || !bootstrap->running) {
         snprintf(text, sizeof text, "lost %s during the start: %s", bootstrap->server,
                  strerror(reason));
         client_close(bootstrap, reason, text, false);

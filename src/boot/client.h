@@ -36,6 +36,7 @@ struct bootstrap {
     int socket; /* negative if there is no server */
     pthread_t reader;
     bool has_reader;
+    _Atomic bool closing;
     pthread_mutex_t sending, requesting;
 
     pthread_mutex_t lock; /* for the rest */
@@ -44,7 +45,7 @@ struct bootstrap {
     char *answer_body;
     bool prints_if_server_is_lost;
     bool finishing, running; /* the last fence has been sent, and answered */
-    bool failed, closing;
+    bool failed;
     int closed;               /* 0, or the error that requests give from now on */
     char why[ERROR_TEXT_MAX]; /* its text */
     bool muted;               /* another PE prints that */

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 /* A launcher learns how a PE died just after its socket closes, unless a script wraps the PE. */
@@ -231,7 +232,8 @@ static void hub_gather(struct hub *hub, struct member *member, struct message he
         answer.length *= (uint32_t)npes;
     for (size_t pe = 1; answer.type == MESSAGE_FENCE && pe < npes; pe++)
         message_take_least(hub->parts, hub->parts + pe * size, size);
-    for (int pe = 0; pe < hub->npes; pe++) {
+    /* PE 0 comes last, as in hub_broadcast(). */
+    for (int pe = hub->npes - 1; pe >= 0; pe--) {
         hub->members[pe].gathered = false;
         answer.flags = hub_prints(hub, pe, 1);
         if (hub->members[pe].connection)
@@ -366,6 +368,10 @@ bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause, 
                    size_t room)
 {
     struct member *member = &hub->members[pe];
+    /* Its last message may say that it has dropped the instance, and so is not lost. */
+    for (char byte; hub->returns_errors && member->connection &&
+                    recv(member->connection->socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;)
+        hub_serve(hub);
     bool killed = WIFSIGNALED(wait_status);
     bool goes_on = !hub->ended && (hub->started ? hub->returns_errors : hub->outlives_pes);
     int signal = WTERMSIG(wait_status), status = killed ? 128 + signal : WEXITSTATUS(wait_status);
