@@ -1,5 +1,7 @@
 #include "core/fast.h"
 
+#include "base/sanitizer.h"
+
 #include <isomem/fast.h>
 
 /* The inline test leaves out the element's size, so a range ends the largest element early. */
@@ -52,9 +54,11 @@ static void fast_write_ranges(const struct instance *instance)
 static void fast_switch(void)
 {
     bool on = fast.owner && fast.instances == 1 && !fast.forbidden;
+    sanitizer_look_away(true); /* programs read these with plain loads, and either value serves */
     __atomic_store_n(&isomem_fast_1.pes, on ? fast.pes : 0, __ATOMIC_RELEASE);
     __atomic_store_n(&isomem_fast_1.quiet_is_fence, on && !fast.owner->transport && !fast.queued,
                      __ATOMIC_RELEASE);
+    sanitizer_look_away(false);
 }
 
 void fast_add(const struct instance *instance)

@@ -85,7 +85,8 @@ static void *run_thread(void *argument)
 {
     struct rdma *rdma = argument;
     for (int idle = IDLE_TICKS; !rdma->stopping && !rdma_checked(rdma, rdma_status(rdma));) {
-        bool sleeps = rdma->sleeping = idle >= IDLE_TICKS;
+        bool sleeps = idle >= IDLE_TICKS;
+        rdma->sleeping = sleeps;
         int64_t tick = attend(rdma, sleeps);
         idle = tick ? 0 : idle + !sleeps;
         struct timespec span = clock_timespec(tick ?: sleeps ? IDLE_SLEEP : TICK);
