@@ -80,6 +80,7 @@ bench:
 	    bench/versus-mpi $(BUILD) $$mode --markdown $(BUILD)/mpi-$$mode.md \
 	        $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
 	done
+	bench/versus-habits $(BUILD) --markdown $(BUILD)/habits.md $(BENCH_FLAGS) || [ $$? = 3 ]
 
 deb:
 	@scripts/need-packages $(DEB_PACKAGES)
