@@ -12,8 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Sums in neighbouring slots go home in one put, which suits a network. */
-#define SUMS_AT_ONCE 16
+/* Tokens or sums in neighbouring slots travel in one put, which suits a network. */
+#define SLOTS_AT_ONCE 16
 
 /* A block has these signals for each peer. All counts run from the start, and none is reset. */
 enum { RUNS_BEGUN, TOKENS_ARRIVED, SUMS_ARRIVED, SIGNALS };
@@ -28,7 +28,8 @@ struct peer {
 struct block {
     const struct layer *layer;
     /* Symmetric, with a part for each peer: */
-    char *tokens, *sums; /* rings */
+    bfloat16 *tokens, *sums; /* rings */
+    struct route *routes;    /* one for each slot of `tokens` */
     uint64_t (*signals)[SIGNALS];
     uint64_t (*promised)[2]; /* by even and odd runs, as a peer can be one run ahead */
     /* Private: */
@@ -44,15 +45,20 @@ struct moe {
     struct block *blocks;
 };
 
-static size_t rings_bytes(const struct layer *layer)
-{
-    return (size_t)layer->work.npes * layer->window * layer_message_bytes(layer);
-}
-
-static void *slot(const struct block *block, char *rings, int pe, uint64_t number)
+static size_t slot_index(const struct block *block, int pe, uint64_t number)
 {
     size_t window = block->layer->window;
-    return rings + (pe * window + number % window) * layer_message_bytes(block->layer);
+    return pe * window + number % window;
+}
+
+static bfloat16 *slot(const struct block *block, bfloat16 *rings, int pe, uint64_t number)
+{
+    return rings + slot_index(block, pe, number) * block->layer->hidden;
+}
+
+static bool starts_a_put(const struct layer *layer, uint64_t number)
+{
+    return number % layer->window % SLOTS_AT_ONCE == 0;
 }
 
 /* Tells a peer how many tokens it will have had by the end of this run, even if none are new. */
@@ -67,21 +73,32 @@ static void promise(struct block *block, int pe)
                             &block->signals[me][RUNS_BEGUN], block->run + 1, SHMEM_SIGNAL_SET, pe);
 }
 
+static bool can_send(const struct layer *layer, const struct peer *peer, int end)
+{
+    return peer->next < end && peer->sent - peer->combined < (uint64_t)layer->window;
+}
+
 /* Sends a peer as many of its tokens as the ring has room for. */
 static void dispatch(struct block *block, int pe)
 {
     const struct layer *layer = block->layer;
     struct peer *peer = &block->peers[pe];
     int me = layer->work.pe;
-    for (; peer->next < block->end && peer->sent - peer->combined < (uint64_t)layer->window;
-         peer->next++) {
-        if (!layer_sends(layer, peer->next, pe))
+    while (can_send(layer, peer, block->end)) {
+        int token = peer->next++;
+        if (!layer_sends(layer, token, pe))
             continue;
-        struct route *message = slot(block, block->tokens, me, peer->sent++);
-        shmem_putmem(message, &layer->routes[peer->next], sizeof *message, pe);
-        shmem_fence(); /* the signal covers the route too, and follows the one before it */
-        shmem_put16_signal(message + 1, layer_token(layer, peer->next), layer->hidden,
-                           &block->signals[me][TOKENS_ARRIVED], peer->sent, SHMEM_SIGNAL_SET, pe);
+        uint64_t first = peer->sent++;
+        while (can_send(layer, peer, block->end) && layer_sends(layer, peer->next, pe) &&
+               !starts_a_put(layer, peer->sent))
+            peer->next++, peer->sent++;
+        size_t count = peer->sent - first;
+        shmem_putmem(&block->routes[slot_index(block, me, first)], &layer->routes[token],
+                     count * sizeof(struct route), pe);
+        shmem_fence(); /* the signal covers the routes too, and follows the one before it */
+        shmem_put16_signal(slot(block, block->tokens, me, first), layer_token(layer, token),
+                           count * layer->hidden, &block->signals[me][TOKENS_ARRIVED], peer->sent,
+                           SHMEM_SIGNAL_SET, pe);
     }
 }
 
@@ -99,16 +116,15 @@ static bool serve(struct block *block, int pe)
     while (peer->served < end) {
         uint64_t first = peer->served;
         do {
-            struct route *message = slot(block, block->tokens, pe, peer->served++);
-            layer_run_experts(layer, (bfloat16 *)(message + 1), message);
-        } while (peer->served < end && peer->served % layer->window && peer->served % SUMS_AT_ONCE);
+            layer_run_experts(layer, slot(block, block->tokens, pe, peer->served),
+                              &block->routes[slot_index(block, pe, peer->served)]);
+        } while (++peer->served < end && !starts_a_put(layer, peer->served));
         /* A peer on this machine reads the sums where they lie. */
-        void *home = slot(block, block->sums, me, first);
-        size_t bytes =
-            shmem_ptr(home, pe) ? 0 : (peer->served - first) * layer_message_bytes(layer);
+        bfloat16 *home = slot(block, block->sums, me, first);
+        size_t count = shmem_ptr(home, pe) ? 0 : (peer->served - first) * layer->hidden;
         shmem_fence();
-        shmem_putmem_signal(home, slot(block, block->tokens, pe, first), bytes,
-                            &block->signals[me][SUMS_ARRIVED], peer->served, SHMEM_SIGNAL_SET, pe);
+        shmem_put16_signal(home, slot(block, block->tokens, pe, first), count,
+                           &block->signals[me][SUMS_ARRIVED], peer->served, SHMEM_SIGNAL_SET, pe);
     }
     return peer->served == promised;
 }
@@ -116,9 +132,9 @@ static bool serve(struct block *block, int pe)
 static const bfloat16 *oldest_sum(const struct block *block, int pe)
 {
     uint64_t number = block->peers[pe].combined;
-    struct route *direct = shmem_ptr(slot(block, block->tokens, block->layer->work.pe, number), pe);
-    struct route *message = direct ? direct : slot(block, block->sums, pe, number);
-    return (bfloat16 *)(message + 1);
+    const bfloat16 *direct =
+        shmem_ptr(slot(block, block->tokens, block->layer->work.pe, number), pe);
+    return direct ? direct : slot(block, block->sums, pe, number);
 }
 
 /* Finishes our tokens in order, up to the first that still lacks a sum. */
@@ -178,9 +194,12 @@ static struct block block_open(const struct layer *layer)
 {
     const struct workload *work = &layer->work;
     struct block block = {.layer = layer};
-    block.tokens = job_need(work, shmem_malloc(rings_bytes(layer)));
+    size_t slots = (size_t)work->npes * layer->window,
+           bytes = slots * layer->hidden * sizeof(bfloat16);
+    block.routes = job_need(work, shmem_malloc(slots * sizeof *block.routes));
+    block.tokens = job_need(work, shmem_malloc(bytes));
     /* Only peers on other machines use their part of these. */
-    block.sums = job_need(work, shmem_malloc_with_hints(rings_bytes(layer), SHMEMX_MALLOC_SPARSE));
+    block.sums = job_need(work, shmem_malloc_with_hints(bytes, SHMEMX_MALLOC_SPARSE));
     block.signals = job_need(work, shmem_calloc(work->npes, sizeof *block.signals));
     block.promised = job_need(work, shmem_calloc(work->npes, sizeof *block.promised));
     block.seen = workload_allocate(work->npes, sizeof *block.seen);
@@ -191,6 +210,7 @@ static struct block block_open(const struct layer *layer)
 
 static void block_close(struct block *block)
 {
+    shmem_free(block->routes);
     shmem_free(block->tokens);
     shmem_free(block->sums);
     shmem_free(block->signals);

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/platform.h"
 
-/* Several times the cost of sending a packet (habits: wavefront). */
+/* Several times the cost of sending a packet (habitbench: wavefront). */
 #define BURST_PAUSE (25 * MICROSECOND)
 /* Each kind of operation is a candidate until the burst has had this many. */
 #define BURST_FIRST_FEW 4

@@ -92,7 +92,8 @@ static void packets_close(struct transport *transport)
     system_descriptor_close(packets->alarm);
     pthread_mutex_destroy(&packets->lock);
     free(packets->peers);
-    free(packets->spare);
+    while (packets->spare_count)
+        free(packets->spares[--packets->spare_count]);
     free(packets);
 }
 

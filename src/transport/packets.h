@@ -26,6 +26,7 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
 /* What the bookkeeping of a reply or a message counts for in a limit, besides its data. */
 #define OVERHEAD_BYTES 256
 #define MATCH_BUCKETS 256
+#define SPARES_MOST 4
 
 TAILQ_HEAD(requests, transport_request);
 
@@ -116,7 +117,8 @@ struct packets {
     struct burst burst;
     _Atomic bool fenced; /* since the last small operation */
     TAILQ_HEAD(outgoings, outgoing) ready, in_flight;
-    struct outgoing *spare; /* a batch of the largest size, which has been sent */
+    struct outgoing *spares[SPARES_MOST]; /* batches of the largest size, which have been sent */
+    size_t spare_count;
     _Atomic size_t backlog;
 
     struct bucket {

@@ -88,6 +88,8 @@ static bool take_turn(struct packets *packets, bool is_waiting)
     bool moved = turn(packets, is_waiting);
     if (is_waiting)
         moved |= run_callbacks(packets);
+    else if (packets->burst.since)
+        packets->burst.since = clock_now(); /* this time was ours, and is no pause */
     pthread_mutex_unlock(&packets->lock);
     /* Whatever we left half done, the thread must get to see. */
     if (UNLIKELY(moved && packets->state == THREAD_SLEEPS))

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A batch doubles as it fills, so that many peers with a few records each cost little. One of the
- * largest size is kept, which spares a stream of puts that growth (bench/workloads: moe). */
+/* A batch doubles as it fills, so that many peers with a few records each cost little. A few of the
+ * largest size are kept, which spares a stream of puts that growth (bench/workloads: moe). */
 #define BATCH_LEAST 256
 #define BATCH_MOST (128 * KIB)
 
@@ -72,9 +72,8 @@ static struct outgoing *batch_make_room(struct packets *packets, struct peer *pe
     struct outgoing *old = peer->batch;
     size_t used = old ? old->bytes : 0, room = BATCH_LEAST;
     packets->held_bytes -= old ? old->room : 0;
-    if (!old && packets->spare) {
-        peer->batch = packets->spare;
-        packets->spare = NULL;
+    if (!old && packets->spare_count) {
+        peer->batch = packets->spares[--packets->spare_count];
     } else {
         while (room < used + length)
             room *= 2;
@@ -161,8 +160,8 @@ void packets_on_sent(void *user, void *cookie)
         --*packet->unsent;
     if (packet->request)
         message_on_sent(packets, packet);
-    if (packet->room == BATCH_MOST && !packets->spare)
-        packets->spare = packet;
+    if (packet->room == BATCH_MOST && packets->spare_count < SPARES_MOST)
+        packets->spares[packets->spare_count++] = packet;
     else
         free(packet);
 }

@@ -20,6 +20,8 @@
 #define POLLS_PER_EPOLL 8
 /* Connections without a hello, beyond one for each PE. The oldest gives way. */
 #define STRANGERS_MOST 64
+/* What a socket takes while its PE computes. With less, senders stall (bench/workloads: moe). */
+#define RECEIVE_ROOM ((int)(4 * MIB))
 
 /* ---- Connections ---- */
 
@@ -88,12 +90,21 @@ void tcp_await_room(struct wire *wire, struct connection *connection, bool await
     watch(wire, EPOLL_CTL_MOD, connection);
 }
 
-/* The kernel probes an idle connection. Unsent data has no time limit, because a PE that is only
- * stopped takes none either. */
+static void set_option(int socket, int level, int name, int value)
+{
+    setsockopt(socket, level, name, &value, sizeof value);
+}
+
 static void tune(const struct wire *wire, int socket)
 {
+    /* The kernel probes an idle connection. Unsent data has no time limit, because a PE that is
+     * only stopped takes none either. */
     socket_tune(socket, wire->plan.link_timeout);
-    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){0}, sizeof(int));
+    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+    /* A high mark makes the kernel enlarge the buffer. Unlike SO_RCVBUF, it is not capped by
+     * net.core.rmem_max, and lets the buffer grow further. */
+    set_option(socket, SOL_SOCKET, SO_RCVLOWAT, RECEIVE_ROOM);
+    set_option(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
 static struct connection *connection_add(struct wire *wire, int socket, int pe)

@@ -77,7 +77,7 @@ LISTED_TEST(moe_with_another_window_on_one_pe_is_an_error)
         start(0, "moe --window 9", WORDS(address, "ISOMEM_PE=1", "ISOMEM_NPES=2"))};
     for (int pe = 0; pe < 2; pe++) {
         assert_int_not_equal(process_finish(pes[pe])->status, 0);
-        assert_contains(pes[pe]->err, "shmem_malloc", "34816", "39168");
+        assert_contains(pes[pe]->err, "shmem_malloc", "2048", "2304");
     }
 }
 
