@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* Under `ulimit -l`, UCX's own buffers get half, and at least this much: with short queues, the
- * wire and one worker pin about 15 MiB for each device. */
+ * wire and one worker pin about 10 MiB for each device. */
 #define OWN_BUFFERS_LEAST (24 * MIB)
 #define LOCKED_LEAST (32 * MIB)
 #define SHORT_QUEUES_BELOW GIB
@@ -75,22 +75,25 @@ static ucs_status_t configuration_read(struct configuration *configuration)
     return status;
 }
 
-/* True if the variable is set in the environment or, for one of UCP's own, in a ucx.conf. */
-static bool is_set(const struct configuration *configuration, const char *prefix, const char *name)
+/* True if the environment sets the variable, under any prefix; or a ucx.conf does, for one of UCP's
+ * own. */
+static bool is_set(const struct configuration *configuration, const char *name)
 {
-    char line[80];
-    size_t length = (size_t)snprintf(line, sizeof line, "\nUCX_%s%s=", prefix, name);
-    if (configuration->listing && strstr(configuration->listing, line))
+    char text[80];
+    snprintf(text, sizeof text, "\nUCX_%s=", name);
+    if (configuration->listing && strstr(configuration->listing, text))
         return true;
-    line[length - 1] = '\0';
-    return getenv(line + 1);
+    for (char **entry = environ; *entry; entry++)
+        if (!strncmp(*entry, "UCX_", 4) && strstr(*entry, text + strlen("\nUCX")))
+            return true;
+    return false;
 }
 
-/* UCX 1.13 knows a transport's variables without its prefix, and later versions with it. */
+/* UCX 1.13 knows a transport's own variables without its prefix, and later versions with it. */
 static void set_default(const struct configuration *configuration, const char *prefix,
                         const char *name, const char *value)
 {
-    if (is_set(configuration, prefix, name) || is_set(configuration, "", name))
+    if (is_set(configuration, name))
         return;
     char full[80];
     snprintf(full, sizeof full, "%s%s", prefix, name);
@@ -103,8 +106,7 @@ static void configure_for_tcp(const struct configuration *configuration)
 {
     /* One system call for each message (peerbench: put_1m). UCX refuses to send segments larger
      * than it receives, so the two go together. A pool starts with two buffers. */
-    if (!is_set(configuration, "TCP_", "TX_SEG_SIZE") &&
-        !is_set(configuration, "TCP_", "RX_SEG_SIZE")) {
+    if (!is_set(configuration, "TX_SEG_SIZE") && !is_set(configuration, "RX_SEG_SIZE")) {
         set_default(configuration, "TCP_", "TX_SEG_SIZE", "256k");
         set_default(configuration, "TCP_", "RX_SEG_SIZE", "256k");
     }
@@ -135,12 +137,14 @@ static void configure_for_limit(const struct configuration *configuration,
 {
     char cached[32];
     snprintf(cached, sizeof cached, "%zu", device->symmetric_most + device->local_most);
-    set_default(configuration, "IB_", "RCACHE_MAX_SIZE", cached);
-    static const char *const transports[] = {"RC_VERBS_", "RC_MLX5_", "DC_MLX5_", "UD_VERBS_",
-                                             "UD_MLX5_"};
-    for (size_t i = 0; i < COUNT_OF(transports) && limit < SHORT_QUEUES_BELOW; i++) {
-        set_default(configuration, transports[i], "RX_QUEUE_LEN", "256");
-        set_default(configuration, transports[i], "TX_BUFS_GROW", "64");
+    set_default(configuration, "", "RCACHE_MAX_SIZE", cached);
+    /* UCX 1.13 knows these by the first prefix, and later versions by the others. */
+    static const char *const prefixes[] = {"IB_",      "RC_VERBS_", "RC_MLX5_",
+                                           "DC_MLX5_", "UD_VERBS_", "UD_MLX5_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes) && limit < SHORT_QUEUES_BELOW; i++) {
+        set_default(configuration, prefixes[i], "RX_QUEUE_LEN", "256");
+        set_default(configuration, prefixes[i], "RX_BUFS_GROW", "288");
+        set_default(configuration, prefixes[i], "TX_BUFS_GROW", "64");
     }
 }
 

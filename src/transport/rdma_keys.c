@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/hash.h"
 #include "transport/rdma.h"
 
 #include <stdlib.h>
@@ -11,8 +12,7 @@
 
 static struct remote_keys *bucket_of(const struct rdma_worker *worker, int pe, uint64_t symaddr)
 {
-    uint64_t mixed =
-        (symaddr / REGION_BYTES * JOB_PES_MAX + (uint64_t)pe) * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t mixed = (symaddr / REGION_BYTES * JOB_PES_MAX + (uint64_t)pe) * HASH_SPREAD;
     return &worker->keys[mixed >> (64 - BUCKET_BITS)];
 }
 

@@ -133,7 +133,8 @@ static size_t first_piece(const struct copy *copy)
 static bool may_use_rdma(const struct copy *copy)
 {
     struct rdma *rdma = copy->worker->rdma;
-    if (copy->worker->peers[copy->pe].connection == CONNECTION_MESSAGES)
+    if (copy->worker->peers[copy->pe].connection == CONNECTION_MESSAGES ||
+        symaddr_segment(copy->symaddr) >= SEGMENT_GPU)
         return false;
     if (part_holds(region_usable(rdma_region(rdma, copy->symaddr)), copy->symaddr % REGION_BYTES,
                    first_piece(copy)))

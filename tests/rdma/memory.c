@@ -1,7 +1,9 @@
 /* Registration follows the heap, and what cannot be pinned goes by messages. */
 #include "jobs.h"
 
+#include <errno.h>
 #include <linux/capability.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -142,6 +144,10 @@ SCENARIO(limited)
           !syscall(SYS_capget, &header, capabilities));
     capabilities->effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
     CHECK(!syscall(SYS_capset, &header, capabilities));
+    /* The guest shortens these queues, which here is for us to do. */
+    unsetenv("UCX_RC_VERBS_RX_QUEUE_LEN");
+    unsetenv("UCX_UD_VERBS_RX_QUEUE_LEN");
+    unsetenv("UCX_RC_VERBS_TX_BUFS_GROW");
 
     shmem_init();
     char *block = shmem_malloc(64 * MIB), *own = malloc(48 * MIB);
@@ -186,4 +192,45 @@ LISTED_TEST(rdma_that_is_demanded_and_missing_is_reported)
         job_run(2, "pages",
                 WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_RDMA=on", "UCX_TLS=tcp", "UCX_NET_DEVICES=lo")),
         "ISOMEM_RDMA is on, but");
+}
+
+static long pinned_kib(void)
+{
+    char line[128];
+    long kib = -1;
+    FILE *status = fopen("/proc/self/status", "re");
+    CHECK(status);
+    while (fgets(line, sizeof line, status))
+        if (!strncmp(line, "VmPin:", 6))
+            kib = strtol(line + 6, NULL, 10);
+    fclose(status);
+    return kib;
+}
+
+/* PE 1 dies while PE 0 reads from it, and PE 0 then takes the buffer away. */
+SCENARIO(peer_dies)
+{
+    static long is_warm;
+    CHECK(!shmemx_init_attr(&(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS}));
+    char *block = shmem_malloc(4 * MIB);
+    if (shmem_my_pe() == 1) {
+        shmem_long_wait_until(&is_warm, SHMEM_CMP_EQ, 1);
+        raise(SIGKILL);
+    }
+    char *own = mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    shmem_getmem(own, block, 4 * MIB, 1);
+    shmem_long_atomic_set(&is_warm, 1, 1);
+    while (!shmemx_instance_status()) {
+        shmem_getmem_nbi(own, block, 2 * MIB, 1);
+        shmem_putmem(block + 2 * MIB, own + 2 * MIB, 2 * MIB, 1);
+    }
+    shmem_quiet();
+    CHECK(!munmap(own, 4 * MIB) && shmemx_instance_status() == -ESRCH);
+    shmemx_instance_abort();
+    printf("survived, with %ld KiB pinned\n", pinned_kib());
+}
+
+LISTED_TEST(a_lost_peer_fails_transfers_and_leaves_nothing_pinned)
+{
+    assert_string_equal(rdma_run(2, "peer_dies", NULL)->out, "survived, with 0 KiB pinned\n");
 }
