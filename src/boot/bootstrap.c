@@ -195,10 +195,6 @@ void bootstrap_leave(struct bootstrap *bootstrap, int status)
 
 void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state)
 {
-    /* First, as the hub may hang up as soon as it has heard, and that is no loss. */
-    pthread_mutex_lock(&bootstrap->lock);
-    bootstrap->closing = true;
-    pthread_mutex_unlock(&bootstrap->lock);
     /* The server hangs up on the message below, and that must not look like its loss. */
     bootstrap->closing = true;
     if (state != PE_PRESENT) {
