@@ -1,0 +1,80 @@
+"""Threads that complete futures, and copy results into strided tensors.
+
+The library needs none of them to make progress.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import ClassVar
+
+# How long a thread without work stays, in seconds.
+_IDLE_TIME = 2.0
+
+
+class StoppingError(RuntimeError):
+    pass
+
+
+class Completer:
+    """Runs functions in order, on a thread that exists only while there are some."""
+
+    _running: ClassVar[dict[threading.Thread, "Completer"]] = {}
+    _stopping = False
+
+    def __init__(self) -> None:
+        self._queue: deque[Callable[[], None]] = deque()
+        self._changed = threading.Condition(threading.Lock())
+        self._has_thread = False
+
+    def submit(self, function: Callable[[], None]) -> None:
+        # A future's callback may wait for another future, which must not queue behind it.
+        completer = Completer() if threading.current_thread() in self._running else self
+        completer._add(function, _IDLE_TIME if completer is self else 0)
+
+    @classmethod
+    def run_apart(cls, function: Callable[[], None]) -> None:
+        cls()._add(function, 0)
+
+    def _add(self, function: Callable[[], None], idle_time: float) -> None:
+        with self._changed:
+            self._queue.append(function)
+            if self._has_thread:
+                self._changed.notify()
+                return
+            self._has_thread = True
+        thread = threading.Thread(target=self._run, args=[idle_time], name="isomem", daemon=True)
+        self._running[thread] = self
+        thread.start()
+
+    def _run(self, idle_time: float) -> None:
+        while function := self._next(idle_time):
+            function()
+            del function
+        del self._running[threading.current_thread()]
+
+    def _next(self, idle_time: float) -> Callable[[], None] | None:
+        with self._changed:
+            if (
+                self._changed.wait_for(lambda: self._queue or self._stopping, idle_time)
+                and self._queue
+            ):
+                return self._queue.popleft()
+            self._has_thread = False
+            return None
+
+    @classmethod
+    def check_stopping(cls) -> None:
+        """Raises on one of these threads, if the program has ended."""
+        if cls._stopping and threading.current_thread() in cls._running:
+            raise StoppingError("isomem: the program ended before this was complete")
+
+    @classmethod
+    def stop_all(cls) -> None:
+        """A thread that is inside torch when the interpreter ends would abort the process."""
+        cls._stopping = True
+        for thread, completer in list(cls._running.items()):
+            if thread.is_alive():
+                with completer._changed:
+                    completer._changed.notify()
+                thread.join(_IDLE_TIME)
