@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +35,16 @@ static bool plugin_find(char path[2 * PATH_MAX], const char *name)
     return !access(path, F_OK);
 }
 
+/* A plugin's libraries would take the number of a closed standard stream, and then receive what the
+ * program prints. Reading or writing what we put there fails, as it did before. */
+static void fill_closed_streams(void)
+{
+    int filler;
+    while ((filler = open("/dev/null", O_PATH | O_CLOEXEC)) >= 0 && filler <= STDERR_FILENO) {}
+    if (filler >= 0)
+        close(filler);
+}
+
 const void *plugin_load(const char *name)
 {
     char path[2 * PATH_MAX];
@@ -42,6 +53,7 @@ const void *plugin_load(const char *name)
                   path);
         return NULL;
     }
+    fill_closed_streams();
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     const struct plugin *plugin = library ? dlsym(library, "isomem_plugin") : NULL;
     if (!plugin)

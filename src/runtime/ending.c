@@ -19,6 +19,8 @@
 /* Once the program's handlers have run, what is left of exit() gets this long. The C library may
  * wait there for a stream that another thread is reading. */
 #define LAST_STEPS_TIME SECOND
+/* Few enough for the C library's first table of exit handlers, so that they need no malloc(). */
+#define LATE_EXIT_GUARDS 24
 
 static struct ending {
     _Atomic bool job_ended;
@@ -31,6 +33,7 @@ static struct ending {
     _Atomic bool reported;   /* a mistake that turns status 0 into a failure */
 } ending;
 
+static pid_t our_process;
 static THREAD_LOCAL int starting_pe = -1;
 static _Atomic int last_pe = -1;
 static _Atomic bool last_was_checked;
@@ -243,6 +246,11 @@ void ending_note_extra_finalize(const char *call)
 static void on_exit_begun(int status, void *unused)
 {
     (void)unused;
+    /* A child of vfork() shares its parent's memory, and would run the parent's destructors. */
+    if (getpid() != our_process) {
+        on_exit(on_exit_begun, NULL);
+        exit_now(status);
+    }
     if (!exit_claim())
         wait_for_ever();
     ending.exit_status = status & 0xff;
@@ -269,11 +277,27 @@ static void leave_instances(bool interrupted)
             bootstrap_leave(instance->bootstrap, ending.exit_status);
 }
 
+static THREAD_LOCAL bool runs_destructors;
+
+/* Before glibc 2.41, threads that call exit() together share out the handlers, and the first to
+ * find none left ends the process. This holds them back while one waits for the other PEs. */
+static void hold_late_exit(int status, void *unused)
+{
+    (void)status, (void)unused;
+    if (runs_destructors)
+        return;
+    on_exit(hold_late_exit, NULL);
+    wait_for_ever();
+}
+
 /* This runs after the program's exit handlers and destructors, and before those of the plugins,
  * which are loaded later than we are. */
 __attribute__((destructor(102))) static void on_exit_nearly_done(void)
 {
     bool has_instance = instance_find(), has_network = false;
+    runs_destructors = true;
+    for (int i = 0; has_instance && i < LATE_EXIT_GUARDS; i++)
+        on_exit(hold_late_exit, NULL);
     bool interrupted = has_instance && exit_interrupts_library();
     if (has_instance)
         exit_flush();
@@ -300,14 +324,37 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
     ending.done_at = clock_now();
 }
 
+/* quick_exit() flushes nothing and runs no destructors, but the PE leaves the job as by exit(). */
+static void on_quick_exit(void *unused, int status)
+{
+    if (!instance_find() || getpid() != our_process)
+        return;
+    on_exit_begun(status, unused);
+    if (!ending.job_ended)
+        leave_instances(exit_interrupts_library());
+    leave_launcher();
+}
+
+/* What glibc's at_quick_exit() is made of. It gives the handler the status too. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __cxa_at_quick_exit(void (*handler)(void *, int), void *object);
+
+/* The first handler runs last, after any of the program's that finalizes. */
+__attribute__((constructor(103))) static void watch_quick_exit(void)
+{
+    __cxa_at_quick_exit(on_quick_exit, NULL);
+}
+
 static void in_forked_child(void)
 {
+    our_process = getpid();
     ending = (struct ending){0};
     exit_forget();
 }
 
 static void install_once(void)
 {
+    our_process = getpid();
     on_exit(on_exit_begun, NULL);
     process_on_fork(FORK_STATE, in_forked_child);
 }

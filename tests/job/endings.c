@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -273,6 +274,48 @@ SCENARIO(finalize_at_exit)
 {
     atexit(check_and_finalize);
     shmem_init();
+}
+
+SCENARIO(quick_exit)
+{
+    if (setting_is("HOW", "finalize"))
+        at_quick_exit(check_and_finalize);
+    shmem_init();
+    ring_check();
+    usleep(shmem_my_pe() ? 20000 : 0);
+    CHECK_EQUAL(shmem_long_atomic_fetch(&flag, 0), 0);
+    quick_exit(setting_is("HOW", "fail") && shmem_my_pe() ? 3 : 0);
+}
+
+LISTED_TEST(quick_exit_leaves_the_job_as_exit_does)
+{
+    assert_works(2, "quick_exit", NULL);
+    assert_works(2, "quick_exit", WORDS("ISOMEM_NODE_SIZE=1"));
+    assert_works(2, "quick_exit", WORDS("HOW=finalize"));
+    assert_int_equal(job_run(2, "quick_exit", WORDS("HOW=fail"))->status, 3);
+}
+
+static void *exit_late(void *unused)
+{
+    (void)unused;
+    usleep(100000);
+    exit(0);
+}
+
+/* PE 0's main thread is waiting for PE 1 when its other thread exits too. */
+SCENARIO(two_threads_exit)
+{
+    shmem_init();
+    ring_check();
+    if (shmem_my_pe() == 0)
+        CHECK(!pthread_create(&(pthread_t){0}, NULL, exit_late, NULL));
+    else
+        usleep(200000);
+}
+
+LISTED_TEST(a_second_thread_may_exit_while_the_first_waits_for_other_pes)
+{
+    assert_clean(job_run(2, "two_threads_exit", NULL));
 }
 
 LISTED_TEST(programs_may_leave_finalize_to_their_exit)

@@ -5,6 +5,8 @@ foreach(name process_descriptors process_fork_handlers)
   add_dependencies(${name} oshrun)
 endforeach()
 
+target_compile_definitions(process_descriptors PRIVATE WITH_UCX=$<TARGET_EXISTS:plugin_ucx>)
+
 add_library(early SHARED programs/early.c)
 
 # The loader initialises libraries from the last to the first, so `early` would come before isomem.

@@ -2,6 +2,7 @@
  * never writes to or closes what the program opened: it recovers, or ends the job and says why. */
 #include "../job/jobs.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -142,4 +143,34 @@ SCENARIO(memfds_during_the_job)
 LISTED_TEST(memory_works_on_without_its_descriptors)
 {
     assert_works(2, "memfds_during_the_job", NULL);
+}
+
+SCENARIO(without_standard_streams)
+{
+    int errors = dup(STDERR_FILENO), working = 0;
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        close(stream);
+    shmem_init();
+    ring_check();
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        working += write(stream, "junkjunk", 8) >= 0 || errno != EBADF;
+    CHECK(dup2(errors, STDERR_FILENO) == STDERR_FILENO && !working);
+    ring_check();
+    shmem_finalize();
+}
+
+static void assert_streams_stay_closed(const char *network)
+{
+    assert_clean(job_run(2, "without_standard_streams", WORDS("ISOMEM_NODE_SIZE=1", network)));
+}
+
+LISTED_TEST(our_sockets_do_not_replace_closed_standard_streams)
+{
+    assert_streams_stay_closed("ISOMEM_NETWORK=tcp");
+}
+
+LISTED_TEST(ucx_does_not_replace_closed_standard_streams)
+{
+    SKIP_IF(!WITH_UCX, "built without UCX");
+    assert_streams_stay_closed("ISOMEM_NETWORK=ucx");
 }

@@ -12,21 +12,21 @@
 
 LISTED_TEST(a_static_allocator_with_threads_survives_forks)
 {
-    assert_clean(RUN(BUILT "/allocator_shared"));
+    assert_clean(RUN((BUILT "/allocator_shared")));
     if (!strstr(SANITIZE, "thread"))
-        assert_clean(RUN(BUILT "/allocator_archive"));
+        assert_clean(RUN((BUILT "/allocator_archive")));
 }
 
 LISTED_TEST(an_earlier_librarys_handler_writes_to_the_childs_own_copies)
 {
     SKIP_IF(*SANITIZE, "with a sanitizer the child inherits the globals until our handler runs");
-    assert_clean(RUN(BUILT "/loader_plain", LIBRARY, "put"));
+    assert_clean(RUN((BUILT "/loader_plain"), LIBRARY, "put"));
 }
 
 LISTED_TEST(an_executable_with_earlier_handlers_keeps_its_globals_private)
 {
-    assert_clean(RUN(BUILT "/loader_with_handlers", LIBRARY));
-    assert_reported(RUN(BUILT "/loader_with_handlers", LIBRARY, "put"), "not symmetric",
+    assert_clean(RUN((BUILT "/loader_with_handlers"), LIBRARY));
+    assert_reported(RUN((BUILT "/loader_with_handlers"), LIBRARY, "put"), "not symmetric",
                     "fork handlers", "link the executable");
 }
 
@@ -95,4 +95,27 @@ SCENARIO(children_of_a_network)
 LISTED_TEST(a_child_leaves_its_parents_connections_alone)
 {
     assert_clean(job_run(2, "children_of_a_network", WORDS(NO_LEAK_CHECK, "ISOMEM_NODE_SIZE=1")));
+}
+
+/* The standard allows the child only _exit(), but many programs call exit() when exec fails. */
+SCENARIO(vfork_and_exit)
+{
+    shmem_init();
+    for (int round = 0; round < 2; round++) {
+        /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+        pid_t child = vfork();
+        if (!child)
+            exit(127);
+        /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+        int status;
+        CHECK(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 127);
+        ring_check();
+    }
+}
+
+LISTED_TEST(a_vforked_child_that_calls_exit_leaves_its_parent_whole)
+{
+    SKIP_IF(*SANITIZE, "sanitizers replace vfork");
+    assert_clean(job_run(2, "vfork_and_exit", NULL));
+    assert_clean(job_run(2, "vfork_and_exit", WORDS("ISOMEM_NODE_SIZE=1")));
 }
