@@ -47,11 +47,12 @@ foreach(compiler ${compilers})
   if(ISOMEM_SANITIZE MATCHES thread)
     break() # its hooks and its thread would be in the way
   endif()
-  isomem_pairs(faults ${compiler} SOURCES faults FLAGS ${plain} RUN --check)
+  isomem_pairs(faults ${compiler} SOURCES faults faults_requests FLAGS ${plain} RUN --check)
   if(ISOMEM_ACLSHMEM)
     isomem_pairs(engines ${compiler} SOURCES faults_engines FLAGS ${plain} RUN --check)
   endif()
-  isomem_pairs(races ${compiler} SOURCES races_order races_sync races_long FLAGS --check -O2)
+  isomem_pairs(races ${compiler} SOURCES races_order races_sync races_long races_requests
+               FLAGS --check -O2)
   execute_process(COMMAND ${compiler} -fopenmp -include omp.h -E -x c /dev/null
                   RESULT_VARIABLE lacks_openmp OUTPUT_QUIET ERROR_QUIET)
   if(NOT lacks_openmp)
@@ -63,7 +64,8 @@ endforeach()
 # Only for the linters, which need a command for each source.
 add_library(check_pairs OBJECT EXCLUDE_FROM_ALL pair.c faults.c faults_engines.c races_order.c
                                                 races_sync.c races_long.c races_threads.c
-                                                races_concurrent.c)
+                                                races_concurrent.c faults_requests.c
+                                                races_requests.c)
 target_link_libraries(check_pairs PRIVATE isomem)
 target_compile_options(check_pairs PRIVATE -fopenmp)
 
