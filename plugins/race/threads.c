@@ -28,6 +28,9 @@ static void *thread_start(void *argument)
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg)
 {
+    /* The library reports what orders its own threads, and most of them run none of our code. */
+    if (isomem_race_is_library_2((uintptr_t)run))
+        return NEXT(pthread_create)(thread, attr, run, arg);
     struct start *start = malloc(sizeof *start);
     if (!start)
         return EAGAIN;

@@ -1,6 +1,7 @@
 #include "check/caller.h"
 
 #include "check/checker.h"
+#include "check/hooks.h"
 
 #include <link.h>
 #include <string.h>
@@ -54,12 +55,17 @@ static void find_our_code(void)
         our_code = module.segment;
 }
 
-uintptr_t caller_address(void)
+bool isomem_race_is_library_2(uintptr_t address)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (!check_thread.launch)
-        return (uintptr_t)call_return_address;
     pthread_once(&once, find_our_code);
-    bool ours = range_holds(our_code, (uintptr_t)call_return_address, 1);
-    return (uintptr_t)(ours ? check_thread.launched_at : call_return_address);
+    return range_holds(our_code, address, 1);
+}
+
+uintptr_t caller_address(void)
+{
+    uintptr_t address = (uintptr_t)call_return_address;
+    return check_thread.launch && isomem_race_is_library_2(address)
+               ? (uintptr_t)check_thread.launched_at
+               : address;
 }

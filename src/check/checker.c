@@ -142,7 +142,6 @@ int checker_start(struct checker *checker)
     if (!status)
         status = system_thread_start(&checker->monitor, "isomem-check", monitor_run, checker);
     checker->has_monitor = !status;
-    /* This comes last, so that the detector does not take our thread for the program's. */
     race_start(checker);
     return status;
 }

@@ -43,6 +43,9 @@ void isomem_race_private_access_2(uintptr_t address, size_t bytes, uintptr_t key
 /* Private memory is about to be freed. This takes no lock, so an allocator may call it. */
 void isomem_race_forget_2(const void *start, size_t bytes);
 
+/* True for an address in the library's code. */
+bool isomem_race_is_library_2(uintptr_t address);
+
 /* What a thread did before a release comes before what another does after a later acquire of the
  * same object. */
 void isomem_race_release_1(const void *object);

@@ -106,13 +106,16 @@ static void bucket_add(struct bucket *bucket, struct range range, struct access_
 static void history_access(const struct shadow *shadow, struct range range,
                            const struct actor *actor, struct access_bits bits, uintptr_t place)
 {
-    for (size_t i = 0, count = bucket_count(range); i < count; i++) {
-        struct bucket *bucket = bucket_at(range, i);
+    size_t count = bucket_count(range);
+    for (size_t i = 0; i < count; i++) {
+        const struct bucket *bucket = bucket_at(range, i);
         entries_check(shadow, bucket->entries[true], range, actor, bits, place);
         if (bits.by_library)
             entries_check(shadow, bucket->entries[false], range, actor, bits, place);
-        bucket_add(bucket, range, bits, place);
     }
+    /* Two granules may share a bucket, where an operation must not find its own entry. */
+    for (size_t i = 0; i < count; i++)
+        bucket_add(bucket_at(range, i), range, bits, place);
 }
 
 void private_memory_note_run(const struct shadow *shadow, const struct actor *actor,

@@ -154,18 +154,17 @@ CASE(every_way_of_completing_a_put)
 
 CASE(more_transfers_than_any_queue_holds)
 {
-    enum { PARTS = 600, PART = 64 * 1024, PLACES = 8 };
-    char *remote = shmem_malloc((size_t)PLACES * PART), *local = malloc((size_t)PLACES * PART);
+    enum { PARTS = 600, PART = 32 * 1024 };
+    size_t parts = npes > 3 ? PARTS / 10 : PARTS;
+    char *remote = shmem_malloc(parts * PART), *local = malloc(PART);
     uint64_t *count = shmem_calloc(1, sizeof *count);
     CHECK(local);
-    pattern_fill(local, (size_t)PLACES * PART, 5);
-    int parts = npes > 3 ? PARTS / 10 : PARTS;
-    for (int i = 0; i < parts; i++) {
-        size_t at = (size_t)(i % PLACES) * PART;
-        shmem_putmem_signal_nbi(remote + at, local + at, PART, count, 1, SHMEM_SIGNAL_ADD, next);
-    }
-    shmem_signal_wait_until(count, SHMEM_CMP_EQ, (uint64_t)parts);
-    CHECK(pattern_holds(remote, (size_t)PLACES * PART, 5));
+    pattern_fill(local, PART, 5);
+    for (size_t i = 0; i < parts; i++)
+        shmem_putmem_signal_nbi(remote + i * PART, local, PART, count, 1, SHMEM_SIGNAL_ADD, next);
+    shmem_signal_wait_until(count, SHMEM_CMP_EQ, parts);
+    for (size_t i = 0; i < parts; i++)
+        CHECK(pattern_holds(remote + i * PART, PART, 5));
     shmem_quiet();
     free(local);
     shmem_free(count);

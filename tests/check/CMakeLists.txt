@@ -9,28 +9,37 @@ endif()
 add_executable(run_pairs run_pairs.c)
 target_link_libraries(run_pairs PRIVATE test_support)
 
-# A program of pairs (pair.h), built by oshcc as a user would. A sanitizer of this build is only
-# linked, as the library needs it.
-function(isomem_pairs name compiler)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;FLAGS;RUN")
-  get_filename_component(compiler_name ${compiler} NAME)
-  set(program ${CMAKE_CURRENT_BINARY_DIR}/${name}_${compiler_name})
+# Builds a program with oshcc, as a user would. SOURCES lack their ".c". A sanitizer of this build
+# is only linked, as the library needs it.
+function(isomem_oshcc_program program compiler)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;FLAGS;LIBRARIES")
   set(oshcc ${CMAKE_COMMAND} -E env SHMEM_CC=${compiler} $<TARGET_FILE:oshcc> ${arg_FLAGS})
   if(ISOMEM_SANITIZE)
     set(sanitize -fsanitize=${ISOMEM_SANITIZE})
   endif()
   set(objects)
-  foreach(source pair ${arg_SOURCES})
-    add_custom_command(OUTPUT ${program}.${source}.o
-      COMMAND ${oshcc} -Wall -Wextra -c ${CMAKE_CURRENT_SOURCE_DIR}/${source}.c
-              -o ${program}.${source}.o
-      DEPENDS ${source}.c pair.h oshcc VERBATIM)
-    list(APPEND objects ${program}.${source}.o)
+  foreach(source ${arg_SOURCES})
+    get_filename_component(object ${source} NAME)
+    set(object ${program}.${object}.o)
+    add_custom_command(OUTPUT ${object}
+      COMMAND ${oshcc} -Wall -Wextra -c ${CMAKE_CURRENT_SOURCE_DIR}/${source}.c -o ${object}
+      DEPENDS ${source}.c pair.h oshcc ${arg_LIBRARIES} VERBATIM)
+    list(APPEND objects ${object})
   endforeach()
+  list(TRANSFORM arg_LIBRARIES REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
   add_custom_command(OUTPUT ${program}
-    COMMAND ${oshcc} ${objects} ${sanitize} -o ${program}
+    COMMAND ${oshcc} ${objects} ${archives} -lm ${sanitize} -o ${program}
     DEPENDS ${objects} isomem isomem_race VERBATIM)
-  add_custom_target(check_${name}_${compiler_name} ALL DEPENDS ${program})
+  get_filename_component(name ${program} NAME)
+  add_custom_target(check_${name} ALL DEPENDS ${program})
+endfunction()
+
+# A program of pairs (pair.h).
+function(isomem_pairs name compiler)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;FLAGS;RUN")
+  get_filename_component(compiler_name ${compiler} NAME)
+  set(program ${CMAKE_CURRENT_BINARY_DIR}/${name}_${compiler_name})
+  isomem_oshcc_program(${program} ${compiler} SOURCES pair ${arg_SOURCES} FLAGS ${arg_FLAGS})
   isomem_add_test(check_${name}.${compiler_name} COMMAND run_pairs ${program} ${arg_RUN}
                   ENVIRONMENT "ASAN_OPTIONS=detect_leaks=0")
 endfunction()
@@ -73,6 +82,17 @@ target_compile_options(check_pairs PRIVATE -fopenmp)
 foreach(program api_routines api_collectives api_transfers api_threads)
   isomem_add_test(check_clean.${program} COMMAND oshrun -np 3 --check $<TARGET_FILE:${program}>)
 endforeach()
+# The race detector finds nothing in them either. A report would give a nonzero status.
+if(NOT ISOMEM_SANITIZE)
+  foreach(sources "threads;kernels" "transfers;sync;memory")
+    list(GET sources 0 name)
+    list(TRANSFORM sources PREPEND ../api/)
+    set(program ${CMAKE_CURRENT_BINARY_DIR}/instrumented_${name})
+    isomem_oshcc_program(${program} ${CMAKE_C_COMPILER} SOURCES ${sources} LIBRARIES api_common
+                         FLAGS --check -O1 -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR}/tests/support)
+    isomem_add_test(check_clean.instrumented_${name} COMMAND oshrun -np 3 ${program})
+  endforeach()
+endif()
 isomem_add_test(check_clean.threads LABELS threads
                 COMMAND oshrun -np 2 --check --trace /dev/null $<TARGET_FILE:api_threads>)
 isomem_add_test(check_clean.machines COMMAND oshrun -np 4 --check $<TARGET_FILE:api_transfers>

@@ -135,6 +135,21 @@ PAIRS(load_inside_a_large_get, "a local buffer")
     in_turn(get_large, load_buffer);
 }
 
+/* An operation of any size is no race with itself. */
+static void get_all_sizes(void)
+{
+    static int source[LARGE];
+    int *dest = malloc(sizeof source);
+    for (size_t count = 1; count <= LARGE; count += count / 4 + 1) {
+        shmem_int_get_nbi(dest, source, count, 1);
+        shmem_quiet();
+    }
+    free(dest);
+    get_blocking();
+}
+
+PAIRS(gets_of_all_sizes, "a local buffer") { on_heap(get_all_sizes, load_buffer); }
+
 /* The allocator hands the block to the other thread, which is no race. */
 static void use_own_block(void)
 {
@@ -226,6 +241,36 @@ static void barrier_behind_the_put_of_another(void)
 
 PAIR_RUN_BY(barrier_behind_the_put_of_another, "'x'", threads)
 PAIR_RUN_BY(barrier_behind_the_put_of_another, "'x'", sections)
+
+static int many[1000];
+
+static void *put_many(void *count)
+{
+    for (int i = 0; i < 1000; i++) {
+        AT(shmem_int_p(&many[i], 1, 1));
+        if (i + 1 == *(int *)count)
+            sem_post(&turn);
+    }
+    return write(turn_pipe[1], "", 1) == 1 ? NULL : count;
+}
+
+/* The quiet covers exactly the puts before the semaphore, wherever that lies among many. */
+PAIR(quiet_behind_some_puts_of_another, 2, "byte 1332 of 'many'")
+{
+    int count = fixed ? 334 : 333;
+    pthread_t thread;
+    char token;
+    if (me == 1) {
+        await_flag();
+        for (int i = 0; i < 334; i++)
+            AT(LOAD(many[i]));
+    } else if (!pipe(turn_pipe) && !sem_init(&turn, 0, 0) &&
+               !pthread_create(&thread, NULL, put_many, &count)) {
+        if (read(turn_pipe[0], &token, 1) == 1 && !sem_wait(&turn))
+            quiet_and_flag();
+        pthread_join(thread, NULL);
+    }
+}
 
 /* One fence and one flag publish the puts of many threads, in many rounds. */
 PAIR(one_fence_for_many_threads, 2, "'data'")

@@ -12,3 +12,7 @@ if(ISOMEM_EXAMPLES)
   target_compile_definitions(failure PRIVATE SURVIVE="$<TARGET_FILE:survive_watched>")
   add_dependencies(failure survive_watched)
 endif()
+
+isomem_cmocka_test(failed_calls SOURCES calls.c)
+target_compile_definitions(failed_calls PRIVATE WITH_CCU=$<BOOL:${ISOMEM_ACLSHMEM}>)
+add_dependencies(failed_calls oshrun)
