@@ -53,7 +53,7 @@ bool transfer_register(struct transfer *transfer, void *local, size_t bytes)
     struct rdma *rdma = transfer->worker->rdma;
     if (rdma->device->local_most != SIZE_MAX) {
         transfer->registered_bytes = bytes;
-        if ((rdma->local_bytes += bytes) > rdma->device->local_most)
+        if (atomic_fetch_add(&rdma->local_bytes, bytes) + bytes > rdma->device->local_most)
             return false;
     }
     return (transfer->registration = rdma->operations->register_memory(rdma->device, local, bytes));
