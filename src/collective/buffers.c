@@ -31,9 +31,33 @@ bool buffers_interleave(const void *dest, const void *source, const struct strid
     return true;
 }
 
+/* Buffers in different heap objects overlap only because one runs past the end of its object. Such
+ * an overrun ends no job without the checker, and programs that ignore the result have them. */
+static bool warn_of_overrun(struct heap *heap, const void *dest, size_t dest_bytes,
+                            const void *source, size_t source_bytes, const char *call)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    size_t dest_room, source_room;
+    const void *dest_object = heap_find(heap, dest, &dest_room);
+    const void *source_object = heap_find(heap, source, &source_room);
+    if (!dest_object || !source_object || dest_object == source_object)
+        return false;
+    bool is_dest = dest < source;
+    if (!atomic_flag_test_and_set(&warned))
+        error_warn(call,
+                   "%s %p (%zu bytes) runs past the end of its object of %zu bytes and into %s, "
+                   "so the result may be wrong; allocate more",
+                   is_dest ? "dest" : "source", is_dest ? dest : source,
+                   is_dest ? dest_bytes : source_bytes, is_dest ? dest_room : source_room,
+                   is_dest ? "source" : "dest");
+    return true;
+}
+
 int buffers_reject(struct instance *instance, const void *dest, size_t dest_bytes,
                    const void *source, size_t source_bytes, const char *call)
 {
+    if (warn_of_overrun(&instance->space.heap, dest, dest_bytes, source, source_bytes, call))
+        return 0;
     return failure_raise(
         instance, EINVAL, call,
         "dest %p (%zu bytes) and source %p (%zu bytes) overlap, which would spoil the "

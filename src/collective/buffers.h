@@ -30,7 +30,7 @@ static inline bool buffers_overlap(const void *dest, size_t dest_bytes, const vo
 /* True if no block of `dest` touches a block of `source`. */
 bool buffers_interleave(const void *dest, const void *source, const struct strides *shape);
 
-/* For buffers that overlap. */
+/* For buffers that overlap. It only warns, and returns 0, if they are different heap objects. */
 int buffers_reject(struct instance *instance, const void *dest, size_t dest_bytes,
                    const void *source, size_t source_bytes, const char *call) __attribute__((cold));
 
