@@ -304,5 +304,10 @@ void options_parse(struct options *options, int argc, char **argv)
                    ? "name the program to run"
                    : "say how many PEs to start, with -np N, and name the program to run");
     options->command = next;
+    for (; next[1] && next[2]; next++)
+        if (!strcmp(next[1], ":") && (!strcmp(next[2], "-n") || !strcmp(next[2], "-np")))
+            refuse("': %s' would start a second program, but all PEs run the same one; let it "
+                   "choose its work by shmem_my_pe()",
+                   next[2]);
     place_on_hosts(options);
 }

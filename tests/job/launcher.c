@@ -199,6 +199,14 @@ LISTED_TEST(arguments_and_variables_arrive_as_given)
     assert_string_equal(job->out, "<a b;><-np><$x *><>");
 }
 
+LISTED_TEST(a_second_program_is_refused)
+{
+    struct process *job =
+        process_run(WORDS(OSHRUN, "-np", "1", "echo", ":", "-np", "1", "true"), NULL);
+    assert_contains(job->err, "second program");
+    assert_int_not_equal(job->status, 0);
+}
+
 LISTED_TEST(options_have_their_usual_spellings)
 {
     static const char *const spellings[] = {

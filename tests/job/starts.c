@@ -1,6 +1,7 @@
 /* Starting without the launcher, and every way in which a start is refused. */
 #include "jobs.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <sys/un.h>
 #include <sys/wait.h>
