@@ -60,8 +60,9 @@ endif()
 # A test that needs a GPU. Where there is none, the program says so, and that skips it.
 function(isomem_gpu_test name pes program)
   if(ISOMEM_TESTS)
-    add_test(NAME ${name} COMMAND oshrun -np ${pes} $<TARGET_FILE:${program}> ${ARGN})
-    set_tests_properties(${name} PROPERTIES LABELS gpu TIMEOUT 60 SKIP_REGULAR_EXPRESSION
-                         "install the NVIDIA driver;finds no GPU;no usable GPU")
+    cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "ENVIRONMENT")
+    add_test(NAME ${name} COMMAND oshrun -np ${pes} $<TARGET_FILE:${program}> ${arg_UNPARSED_ARGUMENTS})
+    set_tests_properties(${name} PROPERTIES LABELS gpu TIMEOUT 60 ENVIRONMENT "${arg_ENVIRONMENT}"
+                         SKIP_REGULAR_EXPRESSION "install the NVIDIA driver;finds no GPU;no usable GPU")
   endif()
 endfunction()

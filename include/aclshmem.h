@@ -146,8 +146,11 @@ uint64_t aclshmem_signal_fetch(const uint64_t *sig_addr);
 uint64_t aclshmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value);
 
 /* Transfers, atomics, signals and waits, such as aclshmem_int_put: see <isomem/routines.h>. */
+#ifndef ISOMEM_ACL_DECLARE /* a header for another processor has its own */
 #define ISOMEM_ACL_DECLARE(result, name, op, T, parameters, arguments)                             \
     result aclshmem##name parameters;
+#define ISOMEM_ACL_TYPED
+#endif
 ISOMEM_CONTEXT_ROUTINES(ISOMEM_ACL_DECLARE)
 ISOMEM_WAIT_ROUTINES(ISOMEM_ACL_DECLARE)
 #undef ISOMEM_ACL_DECLARE

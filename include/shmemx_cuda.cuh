@@ -1,11 +1,13 @@
 /* Communication from inside CUDA kernels, in namespace shmemx. It needs C++17 and no relocatable
- * device code. The calls are in <isomem/cuda/rma.cuh> and <isomem/cuda/collective.cuh>, and
- * docs/gpu.md describes them. */
+ * device code. The calls are listed in <isomem/cuda/current.cuh>, and docs/gpu.md describes
+ * them. */
 #ifndef ISOMEM_SHMEMX_CUDA_CUH
 #define ISOMEM_SHMEMX_CUDA_CUH
 
 #include <errno.h>
-#include <isomem/cuda/collective.cuh>
+#include <isomem/cuda/current.cuh>
+#include <time.h>
+#include <type_traits>
 
 namespace shmemx
 {

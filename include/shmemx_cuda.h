@@ -5,18 +5,30 @@
 
 #include <isomem/handles.h>
 
+#define SHMEMX_CUDA_ANY_DEVICE (-1)
+#define SHMEMX_CUDA_NOTIFIES 128
+
+/* A team as kernels take it: PEs start, start + stride, and so on. */
+typedef struct {
+    int start, stride, size;
+} shmemx_cuda_team_t;
+
+/* What kernels know of the job. The calls of <shmemx_device.cuh> take it first. */
+typedef const struct isomem_cuda_view *shmemx_cuda_view_t;
+
+#ifndef __CUDACC_RTC__
 #ifdef __cplusplus
 extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-#define SHMEMX_CUDA_ANY_DEVICE (-1)
-#define SHMEMX_CUDA_NOTIFIES 128
-
 /* Collective, after any init. Gives this PE a GPU, which becomes the thread's current one, and a
  * second symmetric heap in its memory, until finalize. A size of 0 means 1 GiB. Returns 0, or
  * prints the reason and returns a negative errno on all PEs. */
 int shmemx_cuda_init(int device, size_t heap_size);
+
+/* The number of this PE's GPU, as CUDA counts them in this process. */
+int shmemx_cuda_device(void);
 
 /* These three are collective. The first gives GPU memory; the second a block of the host heap that
  * kernels and streams reach too. Freeing waits for all work on every PE's GPU. */
@@ -24,17 +36,16 @@ void *shmemx_cuda_malloc(size_t size);
 void *shmemx_cuda_malloc_host(size_t size);
 void shmemx_cuda_free(void *ptr);
 
-/* A PE's copy of such memory, for kernels and CUDA's own calls; NULL if it cannot be reached. */
+/* A PE's copy of such memory, for kernels and CUDA's own calls; NULL if it is not mapped. */
 void *shmemx_cuda_ptr(const void *dest, int pe);
-
-/* A team as kernels take it: PEs start, start + stride, and so on. */
-typedef struct {
-    int start, stride, size;
-} shmemx_cuda_team_t;
 
 shmemx_cuda_team_t shmemx_cuda_team(shmem_team_t team);
 
-/* ---- Calls in the order of a cudaStream_t. None waits for the GPU. ---- */
+/* An address in GPU memory, to pass to kernels. It lasts until finalize. */
+shmemx_cuda_view_t shmemx_cuda_view(void);
+
+/* ---- Calls in the order of a cudaStream_t. None waits for the GPU, except a copy between pageable
+ * memory and a PE that is not mapped. ---- */
 
 struct CUstream_st;
 
@@ -58,6 +69,7 @@ void shmemx_cuda_notify_wait(int notify, double timeout, struct CUstream_st *str
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
+#endif
 #endif
 
 #endif

@@ -30,7 +30,29 @@ __device__ void transfer(const point &point, uint32_t qp, bool defer,
         UDMA(EVENT_ID0, aclshmemx_submit_t{batch});
 }
 
-/* Every engine's quiet and signal are the same instructions here. */
+/* Each block completes only its own QP. */
+__device__ void quiet(const point &point, uint32_t qp)
+{
+    if (point.engine == ENGINE_MTE ||
+        (point.engine == ENGINE_SDMA && point.operation == OPERATION_PUT_SIGNAL))
+        aclshmem_quiet();
+    else if (point.engine == ENGINE_SDMA)
+        aclshmemx_sdma_qp_quiet(WORKSPACE, point.workspace_bytes, qp, EVENT_ID0);
+    else
+        aclshmemx_udma_qp_quiet(point.peer, qp);
+}
+
+/* Only UDMA has a put with a signal. */
+__device__ void put_signal(point &point, uint32_t qp)
+{
+    if (point.engine == ENGINE_MTE || point.engine == ENGINE_SDMA)
+        aclshmem_putmem_signal(point.dest, point.source, point.bytes, point.signals,
+                               point.first_signal++, ACLSHMEM_SIGNAL_SET, point.peer);
+    else
+        aclshmemx_udma_qp_put_signal_nbi(point.dest, point.source, point.bytes, point.signals,
+                                         point.first_signal++, point.peer, qp);
+}
+
 __device__ window run(point &point, uint32_t qp, uint32_t calls)
 {
     window span = {AscendC::GetSystemCycle(), 0};
@@ -40,14 +62,12 @@ __device__ window run(point &point, uint32_t qp, uint32_t calls)
 #pragma unroll 1
         for (uint32_t i = 1; i <= count; i++)
             if (point.operation == OPERATION_PUT_SIGNAL)
-                shmemx::put_signal<shmemx::block>(point.dest, point.source, point.bytes,
-                                                  point.signals, point.first_signal++,
-                                                  SHMEM_SIGNAL_SET, point.peer);
+                put_signal(point, qp);
             else
                 transfer(point, qp, i < count, &batch);
         if (point.issue_only)
             span.end = AscendC::GetSystemCycle();
-        aclshmem_quiet();
+        quiet(point, qp);
     }
     if (!point.issue_only)
         span.end = AscendC::GetSystemCycle();

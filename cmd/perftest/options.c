@@ -225,9 +225,6 @@ static void check_sizes(const struct options *options)
 
 static void check_plan(const struct plan *plan)
 {
-    if (plan->device == DEVICE_CUDA && plan->engine == ENGINE_RDMA)
-        refuse(
-            "a GPU does not reach the network; give rdma '--device cpu', or choose another engine");
     if (plan->metric == METRIC_LAT && plan->tests.last != TEST_PUT)
         refuse("--metric lat times only puts; give '-t put'");
     if (plan->engine != ENGINE_MTE && plan->blocks.last > 1 && plan->tests.last == TEST_PUT_SIGNAL)

@@ -22,7 +22,8 @@ int main()
     if (shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, bytes))
         return 1;
     auto *all = static_cast<int *>(shmemx_cuda_malloc(bytes));
-    if (!all || shmemx::launch(fill_and_gather, 8, 256, 0, nullptr, all, count))
+    if (!all || shmemx::launch(fill_and_gather, 8, 256, 0, nullptr, all, count) ||
+        cudaDeviceSynchronize())
         return 1;
 
     bool right = cudaMemcpy(result.data(), all, bytes, cudaMemcpyDefault) == cudaSuccess;

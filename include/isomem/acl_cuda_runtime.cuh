@@ -3,8 +3,6 @@
 #ifndef ISOMEM_ACL_CUDA_RUNTIME_CUH
 #define ISOMEM_ACL_CUDA_RUNTIME_CUH
 
-#include <nv/target>
-
 namespace isomem::acl_cuda
 {
 constexpr unsigned threads_per_block = 256;
@@ -53,12 +51,15 @@ inline aclError finish(cudaError_t error, const char *call)
     return report(error == cudaSuccess ? cudaStreamSynchronize(nullptr) : error, call);
 }
 
-inline aclError copy(void *dst, size_t dst_size, const void *src, size_t size, aclrtMemcpyKind)
+inline aclError copy_on_host(void *dst, size_t dst_size, const void *src, size_t size,
+                             aclrtMemcpyKind)
 {
     if (size > dst_size)
         return isomem_cuda_complain_1("aclrtMemcpy", EINVAL,
                                       "%zu bytes do not fit into a dst of %zu", size, dst_size);
-    return finish(cudaMemcpy(dst, src, size, cudaMemcpyDefault), "aclrtMemcpy");
+    /* A copy that waits for a kernel inside CUDA may hold up the proxy, which the kernel needs. */
+    aclError error = finish(cudaSuccess, "aclrtMemcpy");
+    return error ? error : finish(cudaMemcpy(dst, src, size, cudaMemcpyDefault), "aclrtMemcpy");
 }
 
 inline aclError wait_notify(int notify, cudaStream_t stream, uint32_t timeout)
@@ -113,6 +114,21 @@ inline void *allocate_aligned(size_t alignment, size_t size)
     return nullptr;
 }
 
+inline aclshmemx_prof_t take_profile(int block, int frame)
+{
+    aclshmemx_prof_t on_cpu = aclshmemx_prof_take(block, frame);
+    isomem_cuda_frame on_gpu = isomem_cuda_take_frame_1(block, frame);
+    return {on_cpu.nanoseconds + on_gpu.nanoseconds, on_cpu.calls + on_gpu.calls};
+}
+
+/* The last argument keeps compilers from asking for a literal format. */
+template <class... Values>
+[[noreturn]] __host__ __device__ inline void kernel_abort(const char *format, Values... values)
+{
+    NV_IF_ELSE_TARGET(NV_IS_DEVICE, (abort_kernel(format, values...);),
+                      (aclshmem_kernel_abort(format, values..., 0);))
+}
+
 /* clang-format off */
 #define ISOMEM_ACL_BOTH(result, name, parameters, in_kernel, on_host) \
     __host__ __device__ inline result name parameters \
@@ -131,6 +147,13 @@ ISOMEM_ACL_BOTH(void, quiet_all, (), shmemx::quiet<block>(), aclshmem_quiet())
 ISOMEM_ACL_BOTH(uint64_t, signal_wait_until, (uint64_t *sig_addr, int cmp, uint64_t value),
                 share(shmemx::wait_until<block>(sig_addr, cmp, value, "aclshmem_signal_wait_until")),
                 aclshmem_signal_wait_until(sig_addr, cmp, value))
+ISOMEM_ACL_BOTH(uint64_t, signal_fetch, (const uint64_t *sig_addr),
+                share(shmemx::wait_until<block>(sig_addr, SHMEM_CMP_LE, UINT64_MAX,
+                                                "aclshmem_signal_fetch")),
+                aclshmem_signal_fetch(sig_addr))
+ISOMEM_ACL_BOTH(void, sync_all, (),
+                shmemx::barrier<shmemx::grid>(shmemx::world(), "aclshmem_sync_all"),
+                aclshmem_sync_all())
 #undef ISOMEM_ACL_BOTH
 /* clang-format on */
 } // namespace isomem::acl_cuda
@@ -164,7 +187,7 @@ static void aclshmemx_launch(Kernel kernel, int blocks, cudaStream_t stream, Arg
 #define aclrtCreateStream isomem::acl_cuda::create_stream
 #define aclrtSynchronizeStream isomem::acl_cuda::synchronize_stream
 #define aclrtDestroyStream isomem::acl_cuda::destroy_stream
-#define aclrtMemcpy isomem::acl_cuda::copy
+#define aclrtMemcpy isomem::acl_cuda::copy_on_host
 #define aclrtWaitAndResetNotify isomem::acl_cuda::wait_notify
 #define aclshmemx_sdma_get_notify isomem::acl_cuda::get_notify
 #define aclshmemx_init_attr isomem::acl_cuda::init
@@ -178,6 +201,10 @@ static void aclshmemx_launch(Kernel kernel, int blocks, cudaStream_t stream, Arg
 #define aclshmem_n_pes isomem::acl_cuda::n_pes
 #define aclshmem_ptr isomem::acl_cuda::ptr
 #define aclshmem_barrier_all isomem::acl_cuda::barrier_all
+#define aclshmem_sync_all isomem::acl_cuda::sync_all
+#define aclshmem_signal_fetch isomem::acl_cuda::signal_fetch
+#define aclshmem_kernel_abort isomem::acl_cuda::kernel_abort
+#define aclshmemx_prof_take isomem::acl_cuda::take_profile
 #define aclshmem_fence isomem::acl_cuda::fence_all
 #define aclshmem_quiet isomem::acl_cuda::quiet_all
 #define aclshmem_signal_wait_until isomem::acl_cuda::signal_wait_until

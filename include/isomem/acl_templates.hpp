@@ -146,7 +146,7 @@ ISOMEM_ACL_OPERATOR(void, _xor, ISOMEM_ACL_XOR)
 ISOMEM_ACL_OPERATOR(T, _fetch_xor, ISOMEM_ACL_XOR)
 
 #define ISOMEM_ACL_OVERLOAD(result, name, op, T, parameters, arguments) \
-    static inline result aclshmem##op parameters { return aclshmem##name arguments; }
+    static inline ISOMEM_ACL_TYPED result aclshmem##op parameters { return aclshmem##name arguments; }
 ISOMEM_CONTEXT_OVERLOADS(ISOMEM_ACL_OVERLOAD)
 ISOMEM_WAIT_DISTINCT(ISOMEM_WAITS, ISOMEM_ACL_OVERLOAD)
 /* clang-format on */

@@ -21,7 +21,8 @@ struct isomem_fast_range {
 
 struct isomem_fast {
     unsigned first_pe, pes; /* with no PEs, every call goes into the library */
-    unsigned quiet_is_fence, unused;
+    unsigned quiet_is_fence;
+    unsigned gpu_buffers; /* a transfer's local buffer may be GPU memory */
     struct isomem_fast_range heap, globals;
     uint64_t reserved[22];
 } __attribute__((__aligned__(128)));

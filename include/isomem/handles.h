@@ -2,8 +2,10 @@
 #ifndef ISOMEM_HANDLES_H
 #define ISOMEM_HANDLES_H
 
+#ifndef __CUDACC_RTC__
 #include <stddef.h>
 #include <stdint.h>
+#endif
 
 typedef struct isomem_ctx *shmem_ctx_t;
 typedef struct isomem_team *shmem_team_t;

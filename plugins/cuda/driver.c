@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(sizeof(CUipcMemHandle) == sizeof((struct gpu_card *)0)->handle, "a card's handle");
-_Static_assert(sizeof(CUuuid) == sizeof((struct gpu_card *)0)->uuid, "a card's uuid");
+_Static_assert(sizeof(CUipcMemHandle) == sizeof((struct gpu_peer_info *)0)->handle, "the handle");
+_Static_assert(sizeof(CUuuid) == sizeof((struct gpu_peer_info *)0)->uuid, "the uuid");
 
 static struct {
     int (*fail)(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -21,15 +21,26 @@ static struct {
     CUdevice device;
     CUcontext context;
     CUdeviceptr memory;
-    bool fault_is_pinned;
+    bool page_is_pinned;
     CUmodule module;
-    CUfunction step;
+    CUfunction step, transfer, atomic;
+    CUstream streams[2];
+    CUevent events[GPU_EVENTS];
 } gpu;
+
+/* The heap of an instance that failed. */
+static CUdeviceptr left_over;
 
 /* Not CUDA's memory, which a reset of the device or the program's exit would take from under the
  * thread that watches it. No machine has larger pages. */
-#define FAULT_BYTES ((size_t)64 << 10)
-static void *fault_page;
+#define PAGE_BYTES ((size_t)64 << 10)
+static void *page;
+
+/* For a stream's copy to a PE that is not mapped. The bus or the network is the limit, so it leaves
+ * most of the GPU to others. */
+#define TRANSFER_BLOCKS_MOST 8
+#define TRANSFER_BLOCK_BYTES ((size_t)1 << 20)
+#define TRANSFER_THREADS 256
 
 static const char *explain(CUresult result)
 {
@@ -89,7 +100,7 @@ static int join(void)
 }
 
 /* Now, because loading a kernel later may wait for one that is itself waiting. */
-static int load_step(void)
+static int load_kernels(void)
 {
     Dl_info us;
     char path[PATH_MAX];
@@ -104,12 +115,17 @@ static int load_step(void)
                         "ISOMEM_CUDA_ARCHITECTURES, and a toolkit no newer than the driver",
                         path, explain(result), (int)result);
     gpu.module = module;
-    return check(cuModuleGetFunction(&gpu.step, module, "isomem_cuda_step"),
-                 "cannot load the library's kernel");
+    result = cuModuleGetFunction(&gpu.step, module, "isomem_cuda_step")
+                 ?: cuModuleGetFunction(&gpu.transfer, module, "isomem_cuda_transfer")
+                 ?: cuModuleGetFunction(&gpu.atomic, module, "isomem_cuda_atomic");
+    return check(result, "cannot load the library's kernels");
 }
 
 static int allocate(const struct gpu_plan *plan, int number)
 {
+    if (left_over)
+        cuMemFree(left_over);
+    left_over = 0;
     CUdeviceptr memory;
     CUresult result = cuMemAlloc(&memory, plan->bytes);
     size_t free_bytes, total;
@@ -126,23 +142,68 @@ static int allocate(const struct gpu_plan *plan, int number)
     return status ? status : synchronize();
 }
 
-static int share_fault(struct gpu_device *device)
+static int pin(void *address, size_t bytes, void **for_kernels)
 {
-    if (!fault_page && !(fault_page = aligned_alloc(FAULT_BYTES, FAULT_BYTES)))
-        return gpu.fail(ENOMEM, "no private memory is left");
-    CUdeviceptr mapped;
-    int status = check(cuMemHostRegister(fault_page, FAULT_BYTES, CU_MEMHOSTREGISTER_DEVICEMAP),
-                       "cannot pin memory");
-    gpu.fault_is_pinned = !status;
-    if (status || (status = check(cuMemHostGetDevicePointer(&mapped, fault_page, 0),
-                                  "the GPU cannot reach the host's memory")))
+    if (!for_kernels && !has(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM))
+        return gpu.fail(ENOTSUP,
+                        "this GPU cannot use the host's addresses; use shmemx_cuda_malloc");
+    int status =
+        check(cuMemHostRegister(address, bytes,
+                                CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
+              "cannot pin memory for the GPU");
+    if (status || !for_kernels)
         return status;
-    device->fault = memset(fault_page, 0, sizeof *device->fault);
-    device->fault_for_kernels = (void *)(uintptr_t)mapped;
-    return 0;
+    CUdeviceptr mapped = 0;
+    status = check(cuMemHostGetDevicePointer(&mapped, address, 0),
+                   "the GPU cannot reach the host's memory");
+    if (status)
+        cuMemHostUnregister(address);
+    *for_kernels = (void *)(uintptr_t)mapped;
+    return status;
 }
 
-static int write_card(struct gpu_card *card)
+static int share_page(struct gpu_device *device)
+{
+    if (!page && !(page = aligned_alloc(PAGE_BYTES, PAGE_BYTES)))
+        return gpu.fail(ENOMEM, "no private memory is left");
+    device->page = memset(page, 0, sizeof *device->page);
+    void *for_kernels = NULL;
+    int status = pin(page, PAGE_BYTES, &for_kernels);
+    gpu.page_is_pinned = !status;
+    device->page_for_kernels = for_kernels;
+    return status;
+}
+
+static int synchronize_stream(CUstream stream)
+{
+    return check(cuStreamSynchronize(stream), "work on the GPU failed");
+}
+
+static int launch_atomic(struct gpu_atomic *atomic, CUstream stream)
+{
+    return check(cuLaunchKernel(gpu.atomic, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){atomic}, NULL),
+                 "CUDA refuses an atomic");
+}
+
+static int open_streams(struct gpu_device *device)
+{
+    int least, greatest;
+    CUresult result = cuCtxGetStreamPriorityRange(&least, &greatest);
+    for (int i = 0; i < 2 && result == CUDA_SUCCESS; i++)
+        result = cuStreamCreateWithPriority(&gpu.streams[i], CU_STREAM_NON_BLOCKING, greatest);
+    for (int i = 0; i < GPU_EVENTS && result == CUDA_SUCCESS; i++)
+        result = cuEventCreate(&gpu.events[i], CU_EVENT_DISABLE_TIMING);
+    device->proxy_stream = gpu.streams[0];
+    device->host_stream = gpu.streams[1];
+    /* Whatever a first launch sets up, it does now, while no kernel can be waiting for it. */
+    struct gpu_atomic nothing = {ISOMEM_RING_OR, sizeof(uint64_t), (void *)(uintptr_t)gpu.memory,
+                                 .fetched = &device->page_for_kernels->fetched};
+    return check(result, "cannot create the library's streams")
+               ?: launch_atomic(&nothing, device->proxy_stream)
+               ?: synchronize_stream(device->proxy_stream);
+}
+
+static int describe(struct gpu_peer_info *info)
 {
     CUipcMemHandle handle;
     CUuuid uuid;
@@ -150,8 +211,8 @@ static int write_card(struct gpu_card *card)
     if ((status = check(cuIpcGetMemHandle(&handle, gpu.memory), "cannot share the heap")) ||
         (status = check(cuDeviceGetUuid(&uuid, gpu.device), "cannot identify the GPU")))
         return status;
-    memcpy(card->handle, &handle, sizeof handle);
-    memcpy(card->uuid, &uuid, sizeof uuid);
+    memcpy(info->handle, &handle, sizeof handle);
+    memcpy(info->uuid, &uuid, sizeof uuid);
     return 0;
 }
 
@@ -159,21 +220,28 @@ static int open_gpu(const struct gpu_plan *plan, struct gpu_device *device)
 {
     gpu.fail = plan->fail;
     int status;
-    if ((status = choose(plan, &device->card.device)) || (status = join()) ||
-        (status = load_step()) || (status = allocate(plan, device->card.device)) ||
-        (status = share_fault(device)) || (status = write_card(&device->card)))
+    if ((status = choose(plan, &device->info.device)) || (status = join()) ||
+        (status = load_kernels()) || (status = allocate(plan, device->info.device)) ||
+        (status = share_page(device)) || (status = open_streams(device)) ||
+        (status = describe(&device->info)))
         return status;
     device->memory = (char *)(uintptr_t)gpu.memory;
     device->host_atomics = has(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED);
     return 0;
 }
 
-static void close_gpu(void)
+static void close_gpu(bool in_use)
 {
     if (gpu.context && !enter()) {
-        if (gpu.fault_is_pinned)
-            cuMemHostUnregister(fault_page);
-        if (gpu.memory)
+        for (int i = 0; i < GPU_EVENTS && gpu.events[i]; i++)
+            cuEventDestroy(gpu.events[i]);
+        for (int i = 0; i < 2 && gpu.streams[i]; i++)
+            cuStreamDestroy(gpu.streams[i]);
+        if (gpu.page_is_pinned)
+            cuMemHostUnregister(page);
+        if (gpu.memory && in_use)
+            left_over = gpu.memory;
+        else if (gpu.memory)
             cuMemFree(gpu.memory);
         if (gpu.module)
             cuModuleUnload(gpu.module);
@@ -183,21 +251,21 @@ static void close_gpu(void)
 }
 
 /* Each process numbers the GPUs in its own way, and need not see all. */
-static bool find_device(const struct gpu_card *card, CUdevice *device)
+static bool find_device(const struct gpu_peer_info *info, CUdevice *device)
 {
     CUuuid uuid;
     for (int i = 0; i < gpu.count; i++)
         if (cuDeviceGet(device, i) == CUDA_SUCCESS &&
             cuDeviceGetUuid(&uuid, *device) == CUDA_SUCCESS &&
-            !memcmp(&uuid, card->uuid, sizeof uuid))
+            !memcmp(&uuid, info->uuid, sizeof uuid))
             return true;
     return false;
 }
 
-static int attach(const struct gpu_card *card, int pe, char **memory, bool *atomics)
+static int attach(const struct gpu_peer_info *info, int pe, char **memory, bool *atomics)
 {
     CUdevice other;
-    bool visible = find_device(card, &other);
+    bool visible = find_device(info, &other);
     int reaches = 1, native = visible, status;
     if (visible && other != gpu.device) {
         if ((status = check(cuDeviceCanAccessPeer(&reaches, gpu.device, other),
@@ -207,35 +275,27 @@ static int attach(const struct gpu_card *card, int pe, char **memory, bool *atom
                                     gpu.device, other) != CUDA_SUCCESS)
             native = 0;
     }
+    *memory = NULL;
+    *atomics = false;
+    if (!reaches)
+        return 0;
     CUipcMemHandle handle;
-    memcpy(&handle, card->handle, sizeof handle);
+    memcpy(&handle, info->handle, sizeof handle);
     CUdeviceptr opened;
-    CUresult result = reaches
-                          ? cuIpcOpenMemHandle(&opened, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
-                          : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    CUresult result = cuIpcOpenMemHandle(&opened, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     if (result != CUDA_SUCCESS)
         return gpu.fail(EHOSTUNREACH,
                         "this PE's GPU cannot reach GPU %d of PE %d: %s (CUDA error %d); %s",
-                        card->device, pe, explain(result), (int)result,
-                        !visible   ? "let CUDA_VISIBLE_DEVICES show the job's GPUs to all its PEs"
-                        : !reaches ? "choose GPUs that nvidia-smi topo -p2p r shows as connected"
-                                   : "run the PEs as one user, in one container");
+                        info->device, pe, explain(result), (int)result,
+                        visible ? "run the PEs as one user, in one container"
+                                : "let CUDA_VISIBLE_DEVICES show the job's GPUs to all its PEs, "
+                                  "which srun does with --gpu-bind=none");
     *memory = (char *)(uintptr_t)opened;
     *atomics = native;
     return 0;
 }
 
 static void detach(char *memory) { cuIpcCloseMemHandle(on_device(memory)); }
-
-static int pin(void *address, size_t bytes)
-{
-    if (!has(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM))
-        return gpu.fail(ENOTSUP,
-                        "this GPU cannot use the host's addresses; use shmemx_cuda_malloc");
-    return check(cuMemHostRegister(address, bytes,
-                                   CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
-                 "cannot pin the block in memory for the GPU");
-}
 
 static void unpin(void *address) { cuMemHostUnregister(address); }
 
@@ -267,8 +327,53 @@ static int launch_step(struct gpu_step *step, CUstream stream)
                  "CUDA refuses the work; check that the stream belongs to this PE's GPU");
 }
 
+static int launch_transfer(struct gpu_transfer *transfer, CUstream stream)
+{
+    size_t blocks = transfer->bytes / TRANSFER_BLOCK_BYTES + 1;
+    return check(
+        cuLaunchKernel(gpu.transfer,
+                       blocks < TRANSFER_BLOCKS_MOST ? (unsigned)blocks : TRANSFER_BLOCKS_MOST, 1,
+                       1, TRANSFER_THREADS, 1, 1, 0, stream, (void *[]){transfer}, NULL),
+        "CUDA refuses the copy; check that the stream belongs to this PE's GPU");
+}
+
+static int store(void *word, uint64_t value, unsigned bytes, CUstream stream)
+{
+    return check(
+        bytes == sizeof value
+            ? cuStreamWriteValue64(stream, on_device(word), value, CU_STREAM_WRITE_VALUE_DEFAULT)
+            : cuStreamWriteValue32(stream, on_device(word), (uint32_t)value,
+                                   CU_STREAM_WRITE_VALUE_DEFAULT),
+        "CUDA refuses a stream's store");
+}
+
+static int record_event(int event, CUstream stream)
+{
+    return check(cuEventRecord(gpu.events[event], stream), "CUDA refuses an event");
+}
+
+static int query_event(int event)
+{
+    CUresult result = cuEventQuery(gpu.events[event]);
+    return result == CUDA_ERROR_NOT_READY ? 0 : check(result, "work on the GPU failed") ?: 1;
+}
+
+/* Memory that CUDA does not know leaves the values as they are, or 0. */
+static unsigned find_access(const void *address)
+{
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                    CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                    CU_POINTER_ATTRIBUTE_DEVICE_POINTER};
+    unsigned type = 0, is_managed = 0;
+    CUdeviceptr mapped = 0;
+    cuPointerGetAttributes(3, wanted, (void *[]){&type, &is_managed, &mapped}, on_device(address));
+    return (type != CU_MEMORYTYPE_DEVICE || is_managed ? GPU_ACCESS_HOST : 0) |
+           (type && mapped == on_device(address) ? GPU_ACCESS_KERNELS : 0);
+}
+
 static const struct gpu_driver driver = {.open = open_gpu,
                                          .close = close_gpu,
+                                         .access = find_access,
                                          .enter = enter,
                                          .leave = leave,
                                          .attach = attach,
@@ -278,7 +383,13 @@ static const struct gpu_driver driver = {.open = open_gpu,
                                          .upload = upload,
                                          .bind = bind_view,
                                          .synchronize = synchronize,
+                                         .synchronize_stream = synchronize_stream,
                                          .copy = copy,
-                                         .step = launch_step};
+                                         .store = store,
+                                         .atomic = launch_atomic,
+                                         .record_event = record_event,
+                                         .query_event = query_event,
+                                         .step = launch_step,
+                                         .transfer = launch_transfer};
 
 PLUGIN_DEFINE(&driver);

@@ -1,23 +1,24 @@
-/* The library's one kernel, which carries out a stream's signals, waits, barriers and notifies. */
+/* The library's own kernels: a stream's calls, and atomics for the host's threads. */
 
 /* The plugin finds the view by its name. */
 #define ISOMEM_CUDA_VIEW_LINKAGE
 
 #include "gpu/driver.h"
 
-#include <isomem/cuda/collective.cuh>
+#include <isomem/cuda/current.cuh>
 
 using namespace shmemx;
 
 static ISOMEM_DEVICE void notify_wait(int notify, uint64_t timeout, const char *call)
 {
-    unsigned *records = detail::notify_word(notify, call);
+    unsigned *records = detail::notify_word(ISOMEM_CUDA_JOB, notify, call);
     auto take = [=] {
         unsigned seen = detail::load(records);
         return seen && atomicCAS(records, seen, seen - 1) == seen;
     };
-    if (!detail::await(timeout ? timeout : isomem_cuda_current.timeout, take))
-        detail::fail(ISOMEM_CUDA_NOTIFY_EXPIRED, call, 0, nullptr, uint64_t(notify));
+    if (!detail::await(ISOMEM_CUDA_JOB, timeout ? timeout : isomem_cuda_current.timeout, take))
+        detail::expire(ISOMEM_CUDA_JOB, ISOMEM_CUDA_NOTIFY_EXPIRED, call, 0, nullptr,
+                       uint64_t(notify));
 }
 
 extern "C" __global__ void isomem_cuda_step(gpu_step step)
@@ -33,4 +34,28 @@ extern "C" __global__ void isomem_cuda_step(gpu_step step)
     case GPU_NOTIFY_RECORD: notify_record(step.operation, "shmemx_cuda_notify_record"); break;
     case GPU_NOTIFY_WAIT: notify_wait(step.operation, step.value, "shmemx_cuda_notify_wait"); break;
     }
+}
+
+/* It ends with a quiet, so that the stream goes on only when the data has arrived. */
+extern "C" __global__ void isomem_cuda_transfer(gpu_transfer copy)
+{
+    if (copy.is_get)
+        detail::transfer_slowly<grid, true>(ISOMEM_CUDA_JOB, copy.symmetric, copy.local, copy.bytes,
+                                            copy.pe, 0, "shmemx_cuda_getmem");
+    else
+        detail::transfer_slowly<grid, false>(ISOMEM_CUDA_JOB, copy.symmetric, copy.local,
+                                             copy.bytes, copy.pe, 0, "shmemx_cuda_putmem");
+    quiet<block>();
+}
+
+extern "C" __global__ void isomem_cuda_atomic(gpu_atomic atomic)
+{
+    /* The stream's earlier copies come before it, as they would before a signal. */
+    __threadfence_system();
+    *atomic.fetched =
+        atomic.bytes == sizeof(uint64_t)
+            ? detail::apply<unsigned long long>(static_cast<unsigned long long *>(atomic.word),
+                                                atomic.kind, atomic.value, atomic.expected)
+            : detail::apply(static_cast<unsigned *>(atomic.word), atomic.kind,
+                            unsigned(atomic.value), unsigned(atomic.expected));
 }

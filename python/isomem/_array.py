@@ -6,6 +6,7 @@ notes that a block has no views left, and the next allocation frees those of whi
 
 import math
 import operator
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
@@ -13,16 +14,18 @@ from typing import Any, SupportsIndex
 from . import _job, _native
 from ._types import DTYPES, OPS, UINT, DType, dtype_from
 
-_DLPACK_CPU = (1, 0)
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_ANY_GPU = -1
 
 
 class Block:
     """One allocation. Every view of it, or of a peer's copy, holds a reference to this."""
 
-    def __init__(self, job: _job.Job, address: int, size: int) -> None:
+    def __init__(self, job: _job.Job, address: int, size: int, gpu: int | None) -> None:
         self.job = job
         self.address = address
         self.size = size
+        self.gpu = gpu
         job.blocks[address] = False
 
     def __del__(self) -> None:
@@ -34,12 +37,13 @@ class Array(_native.Memory):
 
     `numpy.asarray`, `torch.from_dlpack` and `memoryview` use it without a copy. An index or a
     slice of the first dimension gives a part of it. The memory lasts while any PE has a view.
+    Only DLPack lends an array in GPU memory.
     """
 
     __module__ = "isomem"
 
     def __init__(self, block: Block, address: int, shape: tuple[int, ...], dtype: DType) -> None:
-        super().__init__(address, shape, dtype.itemsize, dtype.format)
+        super().__init__(address, shape, dtype.itemsize, dtype.format if block.gpu is None else "")
         self._block = block
         self._address = address
         self._shape = shape
@@ -66,10 +70,15 @@ class Array(_native.Memory):
         """The size in bytes."""
         return self._nbytes
 
+    @property
+    def device(self) -> str:
+        """Where it lies: "cpu", or a GPU such as "cuda:0"."""
+        return "cpu" if self._block.gpu is None else f"cuda:{self._block.gpu}"
+
     def peer(self, pe: int) -> "Array | None":
-        """Another PE's copy, for plain loads and stores. None if that is on another machine."""
+        """Another PE's copy, for plain loads and stores. None if that is not mapped here."""
         block = self._block
-        start = _native.pointer(block.job.instance, block.address, pe)
+        start = _native.pointer(block.job.instance, block.address, pe, block.gpu is not None)
         ours = self._address - block.address
         if not 0 <= ours <= block.size:
             raise ValueError("this is a peer's view already; call peer() on the array itself")
@@ -77,7 +86,14 @@ class Array(_native.Memory):
 
     def tolist(self) -> Any:  # noqa: ANN401
         """The elements as nested lists, or with no dimensions the one element."""
-        return memoryview(self).tolist()
+        if self._block.gpu is None:
+            return memoryview(self).tolist()
+        copy = memoryview(bytearray(self._nbytes))
+        at, instance = _native.address_of(copy), self._block.job.instance
+        _native.get(instance, at, self._address, self._nbytes, instance.pe)
+        return memoryview(
+            _native.Memory(at, self._shape, self._dtype.itemsize, self._dtype.format)
+        ).tolist()
 
     def __len__(self) -> int:
         if not self._shape:
@@ -100,10 +116,11 @@ class Array(_native.Memory):
         return Array(self._block, self._address + offset, shape, self._dtype)
 
     def __repr__(self) -> str:
-        return f"isomem.Array(shape={self._shape}, dtype={self.dtype!r})"
+        device = "" if self._block.gpu is None else f", device={self.device!r}"
+        return f"isomem.Array(shape={self._shape}, dtype={self.dtype!r}{device})"
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return (_DLPACK_CPU, 0) if self._block.gpu is None else (_DLPACK_CUDA, self._block.gpu)
 
     def __dlpack__(
         self,
@@ -120,10 +137,15 @@ class Array(_native.Memory):
         return self._dlpack(self._dtype.kind, device, versioned)
 
 
-def zeros(shape: SupportsIndex | Sequence[SupportsIndex], dtype: object = "float32") -> Array:
+def zeros(
+    shape: SupportsIndex | Sequence[SupportsIndex],
+    dtype: object = "float32",
+    device: object = "cpu",
+) -> Array:
     """Collective. Allocates an array on every PE. All give the same shape and dtype.
 
     dtype: a name such as "int64" or "bfloat16", or a type of NumPy's or torch's.
+    device: "cpu", "cuda" or "cuda:N". A PE uses one GPU; "cuda" deals them out to the PEs in turn.
     """
     job = _job.current()
     element = dtype_from(dtype)
@@ -131,11 +153,34 @@ def zeros(shape: SupportsIndex | Sequence[SupportsIndex], dtype: object = "float
     if any(length < 0 for length in lengths):
         raise ValueError(f"the shape {lengths} has a negative length")
     size = math.prod(lengths) * element.itemsize
+    wanted = _gpu_from(device)
     _free_unused(job, "zeros")
-    address = size <= sys.maxsize and _native.allocate(job.instance, max(size, 1))
+    gpu = None if wanted is None else _open_gpu(job, wanted)
+    address = size <= sys.maxsize and _native.allocate(job.instance, max(size, 1), gpu is not None)
     if not address:
-        raise MemoryError(f"the symmetric heap has no room for {size} bytes; see init's heap_size")
-    return Array(Block(job, address, size), address, lengths, element)
+        limit = "heap_size" if gpu is None else "cuda_heap_size"
+        raise MemoryError(f"the symmetric heap has no room for {size} bytes; see init's {limit}")
+    block = Block(job, address, size, gpu)
+    if gpu is not None:
+        job.gpu_blocks.add(address)
+    return Array(block, address, lengths, element)
+
+
+def _gpu_from(device: object) -> int | None:
+    match = re.fullmatch(r"cpu|(cuda)(?::(\d{1,4}))?", str(device))
+    if not match:
+        raise ValueError(f'the device is {device!r}, not "cpu", "cuda" or "cuda:N"')
+    return int(match[2] or _ANY_GPU) if match[1] else None
+
+
+def _open_gpu(job: _job.Job, wanted: int) -> int:
+    if job.gpu is None:
+        job.gpu = _native.open_gpu(job.instance, wanted, job.cuda_heap_size)
+    elif wanted not in (_ANY_GPU, job.gpu):
+        raise ValueError(
+            f"this PE's arrays are on cuda:{job.gpu}, and cannot be on cuda:{wanted} too"
+        )
+    return job.gpu
 
 
 def free_unused() -> None:
@@ -153,4 +198,5 @@ def _free_unused(job: _job.Job, call: str) -> None:
     job.finish(request, call)
     for address in [address for address, free in zip(job.blocks, unused, strict=False) if free]:
         del job.blocks[address]
-        _native.free(job.instance, address)
+        _native.free(job.instance, address, address in job.gpu_blocks)
+        job.gpu_blocks.discard(address)

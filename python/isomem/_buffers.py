@@ -18,11 +18,13 @@ _FORMATS |= {"q": DTYPES["int64"], "Q": DTYPES["uint64"]}
 _torch_dtypes: dict[object, DType | None] = {}
 
 
-def span_of(memory: Memory, name: str, writable: bool = False) -> Span:
+def span_of(memory: Memory, name: str, writable: bool = False, takes_gpu: bool = False) -> Span:
     if type(memory) is Array:
+        if not takes_gpu and memory._block.gpu is not None:
+            raise ValueError(f"{name} is on {memory.device}, not on the CPU")
         return memory._address, memory._nbytes, memory._dtype, memory
     if hasattr(memory, "data_ptr"):
-        return _span_of_tensor(memory, name)
+        return _span_of_tensor(memory, name, takes_gpu)
     try:
         view = memoryview(memory)
     except TypeError:
@@ -43,8 +45,8 @@ def _explicit_format(view: memoryview, name: str) -> DType | None:
     return dtype if dtype and dtype.itemsize == view.itemsize else None
 
 
-def _span_of_tensor(tensor: Memory, name: str) -> Span:
-    if not tensor.is_cpu:
+def _span_of_tensor(tensor: Memory, name: str, takes_gpu: bool) -> Span:
+    if not tensor.is_cpu and not (takes_gpu and tensor.is_cuda):
         raise ValueError(f"{name} is on {tensor.device}, not on the CPU")
     if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
         raise ValueError(f"{name} is not contiguous, or is a lazy conjugate")

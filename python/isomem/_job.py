@@ -11,12 +11,15 @@ from ._errors import Error
 
 
 class Job:
-    def __init__(self, instance: _native.Instance, timeout: float) -> None:
+    def __init__(self, instance: _native.Instance, timeout: float, cuda_heap_size: int) -> None:
         self.instance = instance
         self.timeout = timeout
         self.world = _native.Team(instance, None)
         # The heap's blocks, oldest first, and for each whether this PE has dropped all its views.
         self.blocks: dict[int, bool] = {}
+        self.gpu_blocks: set[int] = set()
+        self.cuda_heap_size = cuda_heap_size
+        self.gpu: int | None = None  # until the first array there
 
     def finish(self, request: _native.Request, call: str) -> None:
         try:
@@ -49,24 +52,27 @@ def seconds_from(timeout: float) -> float:
     return timeout
 
 
-def init(*, timeout: float = 1800, heap_size: int = 0) -> None:
+def init(*, timeout: float = 1800, heap_size: int = 0, cuda_heap_size: int = 0) -> None:
     """Joins the processes that oshrun, torchrun, mpirun or srun started. Alone, it is one PE.
 
     Calling it again does nothing.
 
     timeout: the seconds after which a call gives up waiting for other PEs, or math.inf.
     heap_size: the bytes that each PE's arrays may take; by default more than the machine has.
+    cuda_heap_size: the same for arrays in GPU memory, by default 1 GiB. The first takes it all.
     """
     global _job
     if not timeout > 0 or heap_size < 0:
         raise ValueError(f"timeout={timeout} must be above 0, and heap_size={heap_size} 0 or more")
+    if cuda_heap_size < 0:
+        raise ValueError(f"cuda_heap_size={cuda_heap_size} must be 0 or more")
     if _job is not None:
         return
     if _started_by_torch():
-        _job = Job(_start_by_torch(timeout, heap_size), timeout)
+        _job = Job(_start_by_torch(timeout, heap_size), timeout, cuda_heap_size)
     else:
         limit = 0 if math.isinf(timeout) else timeout
-        _job = Job(_native.Instance(0, 0, None, heap_size, limit), timeout)
+        _job = Job(_native.Instance(0, 0, None, heap_size, limit), timeout, cuda_heap_size)
 
 
 def _started_by_torch() -> bool:

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Literal
 
 from . import _job, _native
-from ._buffers import Memory, check_pair, span_of
+from ._buffers import Memory, Span, check_pair, span_of
 from ._types import INT, DType
 
 SignalOp = Literal["set", "add"]
@@ -21,8 +21,13 @@ class Atomic(IntEnum):
     FETCH, SWAP, COMPARE_SWAP, FETCH_ADD, FETCH_AND, FETCH_OR, FETCH_XOR = range(7)
 
 
+def _span(memory: Memory, name: str, writable: bool = False) -> Span:
+    # The library tells GPU memory from the host's only once it has a GPU.
+    return span_of(memory, name, writable, _job.current().gpu is not None)
+
+
 def _word(memory: Memory, name: str, types: tuple[str, ...]) -> tuple[int, DType]:
-    address, size, dtype, _ = span_of(memory, name, True)
+    address, size, dtype, _ = _span(memory, name, True)
     if dtype is None or dtype.name not in types:
         given = dtype.name if dtype else "another type"
         raise TypeError(f"{name} must be of {' or '.join(types)}, not {given}")
@@ -55,14 +60,14 @@ def put(dest: Memory, source: Memory, pe: int) -> None:
 
     `source` may be reused at once. The data is sure to have arrived after `quiet` or `barrier`.
     """
-    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
     _native.put(_job.current().instance, to[0], of[0], to[1], pe, 0, 0, 0)
 
 
 def get(dest: Memory, source: Memory, pe: int) -> None:
     """Copies PE `pe`'s copy of the symmetric `source` into `dest`, and waits for it."""
-    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
     _native.get(_job.current().instance, to[0], of[0], to[1], pe)
 
@@ -71,7 +76,7 @@ def put_signal(
     dest: Memory, source: Memory, signal: Memory, value: int, pe: int, op: SignalOp = "set"
 ) -> None:
     """A `put`, and then a `signal`. Whoever sees the signal also sees the data."""
-    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
     word, dtype = _word(signal, "signal", ("uint64",))
     if to[0] <= word < to[0] + to[1]:

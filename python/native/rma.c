@@ -2,6 +2,8 @@
  * the thread's current one, so that C code in the process shares it. */
 #include "native.h"
 
+#include <shmemx_cuda.h>
+
 /* A converter for "O&". */
 static int instance_from(PyObject *object, void *instance)
 {
@@ -37,15 +39,38 @@ static bool is_reachable(const struct instance *instance, const char *address, P
     return true;
 }
 
+static PyObject *rma_open_gpu(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct instance *instance;
+    Py_ssize_t bytes;
+    int device, status;
+    if (!PyArg_ParseTuple(args, "O&in", instance_from, &instance, &device, &bytes))
+        return NULL;
+    WITHOUT_GIL(status = shmemx_cuda_init(device, (size_t)bytes));
+    return status ? instance_raise(instance, status) : PyLong_FromLong(shmemx_cuda_device());
+}
+
+static void *calloc_on_gpu(size_t bytes)
+{
+    static char zeros[4 << 20];
+    char *block = shmemx_cuda_malloc(bytes);
+    for (size_t done = 0; block && done < bytes; done += sizeof zeros)
+        shmem_putmem(block + done, zeros, Py_MIN(bytes - done, sizeof zeros), shmem_my_pe());
+    shmem_barrier_all();
+    return block;
+}
+
 static PyObject *rma_allocate(PyObject *module, PyObject *args)
 {
     (void)module;
     struct instance *instance;
     Py_ssize_t bytes;
     void *block;
-    if (!PyArg_ParseTuple(args, "O&n", instance_from, &instance, &bytes))
+    int on_gpu;
+    if (!PyArg_ParseTuple(args, "O&np", instance_from, &instance, &bytes, &on_gpu))
         return NULL;
-    WITHOUT_GIL(block = shmem_calloc(1, (size_t)bytes));
+    WITHOUT_GIL(block = on_gpu ? calloc_on_gpu((size_t)bytes) : shmem_calloc(1, (size_t)bytes));
     return unless_failed(instance, PyLong_FromVoidPtr(block));
 }
 
@@ -54,9 +79,10 @@ static PyObject *rma_free(PyObject *module, PyObject *args)
     (void)module;
     struct instance *instance;
     void *block;
-    if (!PyArg_ParseTuple(args, "O&O&", instance_from, &instance, address_from, &block))
+    int on_gpu;
+    if (!PyArg_ParseTuple(args, "O&O&p", instance_from, &instance, address_from, &block, &on_gpu))
         return NULL;
-    WITHOUT_GIL(shmem_free(block));
+    WITHOUT_GIL((on_gpu ? shmemx_cuda_free : shmem_free)(block));
     return unless_failed(instance, Py_NewRef(Py_None));
 }
 
@@ -65,11 +91,12 @@ static PyObject *rma_pointer(PyObject *module, PyObject *args)
     (void)module;
     struct instance *instance;
     void *address;
-    int pe;
-    if (!PyArg_ParseTuple(args, "O&O&i", instance_from, &instance, address_from, &address, &pe) ||
+    int pe, on_gpu;
+    if (!PyArg_ParseTuple(args, "O&O&ip", instance_from, &instance, address_from, &address, &pe,
+                          &on_gpu) ||
         !is_reachable(instance, address, 1, pe))
         return NULL;
-    return PyLong_FromVoidPtr(shmem_ptr(address, pe));
+    return PyLong_FromVoidPtr((on_gpu ? shmemx_cuda_ptr : shmem_ptr)(address, pe));
 }
 
 static PyObject *rma_put(PyObject *module, PyObject *args)
@@ -224,6 +251,7 @@ static PyObject *rma_quiet(PyObject *module, PyObject *argument)
 }
 
 PyMethodDef rma_functions[] = {
+    {"open_gpu", rma_open_gpu, METH_VARARGS, NULL},
     {"allocate", rma_allocate, METH_VARARGS, NULL},
     {"free", rma_free, METH_VARARGS, NULL},
     {"pointer", rma_pointer, METH_VARARGS, NULL},

@@ -64,9 +64,7 @@ static void op_add_transfer(struct rma_op *op, const struct context *context, bo
     op->source = source;
     op->shape = shape;
     size_t extent = op_extent(op, true);
-    const void *remote = is_get ? source : dest, *local = is_get ? dest : source;
-    if (range_holds(context->instance->space.segments[SEGMENT_GPU].range, (uintptr_t)local, 1))
-        error_fatal(op->call, "%s %p " SPACE_ON_GPU, is_get ? "dest" : "source", local);
+    const void *remote = is_get ? source : dest;
     op->symaddr = space_symaddr(&context->instance->space, remote, extent);
     if (op->symaddr != SYMADDR_NONE || !is_get || !globals_hold_constant((uintptr_t)remote, extent))
         op->mapped = context_target(context, remote, extent, op->context_pe,

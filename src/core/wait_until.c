@@ -161,7 +161,8 @@ ptrdiff_t wait_until(const struct wait_until *until)
     if (UNLIKELY(until->comparison < COMPARE_EQ || until->comparison > COMPARE_LE))
         error_fatal(until->call, "%d is not a comparison; use a SHMEM_CMP_ constant",
                     until->comparison);
-    if (UNLIKELY(bytes && space_symaddr(&instance->space, until->words, bytes) == SYMADDR_NONE))
+    if (UNLIKELY(bytes && space_symaddr(&instance->space, until->words, bytes) == SYMADDR_NONE) &&
+        space_symaddr_any(&instance->space, until->words, bytes) == SYMADDR_NONE)
         space_reject(&instance->space, until->words, bytes, "the awaited variable", until->call);
     return instance->ops->wait_until(instance, until);
 }

@@ -4,8 +4,10 @@
 
 #include <isomem/cuda/view.h>
 
+#define GPU_EVENTS 16
+
 /* What a PE tells its neighbours. */
-struct gpu_card {
+struct gpu_peer_info {
     char handle[64]; /* of its memory */
     char uuid[16];   /* of its device */
     int device;
@@ -18,11 +20,20 @@ struct gpu_plan {
     size_t bytes, zeroed_bytes;
 };
 
+/* Pinned memory through which the host and kernels talk. It starts zeroed. */
+struct gpu_page {
+    struct isomem_cuda_fault fault;
+    int status;       /* see the view's */
+    uint64_t fetched; /* by an atomic of a host call */
+};
+
 struct gpu_device {
     char *memory;
-    struct isomem_cuda_fault *fault, *fault_for_kernels; /* one zeroed record */
-    struct gpu_card card;
+    struct gpu_page *page, *page_for_kernels;
+    struct gpu_peer_info info;
     bool host_atomics;
+    /* These two have the highest priority, and never wait for the program's streams. */
+    struct CUstream_st *proxy_stream, *host_stream;
 };
 
 enum gpu_step_kind { GPU_SIGNAL, GPU_WAIT, GPU_BARRIER, GPU_NOTIFY_RECORD, GPU_NOTIFY_WAIT };
@@ -38,18 +49,44 @@ struct gpu_step {
     shmemx_cuda_team_t team;
 };
 
+/* A stream's put or get for a PE that is not mapped. */
+struct gpu_transfer {
+    bool is_get;
+    int pe;
+    const void *symmetric;
+    char *local;
+    size_t bytes;
+};
+
+/* An atomic on a word of 4 or 8 bytes. Only a kernel can exclude the atomics of other kernels. */
+struct gpu_atomic {
+    unsigned kind, bytes; /* the kind is one of the ring's */
+    void *word;
+    uint64_t value, expected;
+    uint64_t *fetched; /* as kernels address it */
+};
+
+/* Who can load and store at an address. */
+enum gpu_access { GPU_ACCESS_HOST = 1, GPU_ACCESS_KERNELS = 2 };
+
 struct gpu_driver {
     /* Makes the device this thread's current one. The caller closes even after an error. */
     int (*open)(const struct gpu_plan *plan, struct gpu_device *device);
-    void (*close)(void);
+    /* With `in_use`, other processes may still have the heap open, so the next open frees it. */
+    void (*close)(bool in_use);
+
+    /* Only the host's bit is sure, unless the caller has entered. */
+    unsigned (*access)(const void *address);
 
     /* The rest come between these two, or on the thread that has just opened. */
     int (*enter)(void);
     void (*leave)(void);
 
-    int (*attach)(const struct gpu_card *card, int pe, char **memory, bool *atomics);
+    /* Gives no memory if the two GPUs have no peer access. */
+    int (*attach)(const struct gpu_peer_info *info, int pe, char **memory, bool *atomics);
     void (*detach)(char *memory);
-    int (*pin)(void *address, size_t bytes);
+    /* If `for_kernels` is NULL, kernels must be able to use the host's address. */
+    int (*pin)(void *address, size_t bytes, void **for_kernels);
     void (*unpin)(void *address);
 
     /* These two return when the data is on the device. */
@@ -57,6 +94,18 @@ struct gpu_driver {
     int (*bind)(const struct isomem_cuda_view *view);
 
     int (*synchronize)(void);
+    int (*synchronize_stream)(struct CUstream_st *stream);
+
+    /* The proxy uses only the next five while kernels run, on its own stream and with pinned
+     * memory. None of them then waits for other work, allocates, or loads a kernel. */
     int (*copy)(void *dest, const void *source, size_t bytes, struct CUstream_st *stream);
+    /* Stores 4 or 8 bytes at once, after a system-wide fence. It needs no room for a block. */
+    int (*store)(void *word, uint64_t value, unsigned bytes, struct CUstream_st *stream);
+    int (*atomic)(struct gpu_atomic *atomic, struct CUstream_st *stream);
+    int (*record_event)(int event, struct CUstream_st *stream);
+    /* Gives 1 if the work before the record is complete, and 0 if not. */
+    int (*query_event)(int event);
+
     int (*step)(struct gpu_step *step, struct CUstream_st *stream);
+    int (*transfer)(struct gpu_transfer *transfer, struct CUstream_st *stream);
 };

@@ -1,13 +1,18 @@
 #include "gpu/fault.h"
 
 #include "base/system.h"
+#include "gpu/proxy.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 
 /* A kernel rings no doorbell. */
 #define WATCH_PERIOD (50 * MILLISECOND)
 #define IN_TIME "ISOMEM_CUDA_TIMEOUT sets the limit"
+#define HELD_UP                                                                                    \
+    "other PEs' requests cannot get onto this GPU: leave room for one more block, and while a "    \
+    "kernel waits for them, load no kernel (CUDA_MODULE_LOADING=EAGER) and free no memory"
 
 static void describe_range(const struct gpu *gpu, const struct isomem_cuda_fault *fault)
 {
@@ -38,6 +43,49 @@ static void describe_wait(const struct isomem_cuda_fault *fault)
         fault->seen, IN_TIME);
 }
 
+/* Formats one conversion, such as "%5ld". */
+static void print_value(FILE *out, const char *conversion, char letter, uint64_t value,
+                        const char *text)
+{
+    double real;
+    memcpy(&real, &value, sizeof real);
+    if (strpbrk(conversion, "*$Ln"))
+        fputs(conversion, out);
+    else if (letter == 's')
+        fprintf(out, conversion, value < ISOMEM_CUDA_ABORT_TEXT ? text + value : "?");
+    else if (strchr("aefgAEFG", letter))
+        fprintf(out, conversion, real);
+    else
+        fprintf(out, conversion, value);
+}
+
+/* A kernel's own printf() would show nothing before the kernel ends. */
+static void describe_abort(const struct isomem_cuda_abort *given)
+{
+    char line[ERROR_TEXT_MAX] = "";
+    FILE *out = fmemopen(line, sizeof line - 1, "w");
+    size_t used = 0;
+    for (const char *at = given->text; out && *at; at++) {
+        size_t length = *at == '%' ? 1 + strspn(at + 1, "-+ #0123456789.*$hljztL") : 0;
+        char conversion[32];
+        if (!length || !at[length] || at[length] == '%' || length + 2 > sizeof conversion ||
+            used == ISOMEM_CUDA_ABORT_VALUES) {
+            fputc(*at, out);
+            at += length == 1 && at[1] == '%';
+            continue;
+        }
+        *(char *)mempcpy(conversion, at, length + 1) = '\0';
+        at += length;
+        print_value(out, conversion, *at, given->values[used++], given->text);
+    }
+    if (out)
+        fclose(out);
+    size_t end = strlen(line);
+    while (end && isspace((unsigned char)line[end - 1]))
+        end--;
+    error_set(ECANCELED, "%.*s", (int)end, line);
+}
+
 /* Leaves the words as this thread's reason. */
 static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *fault)
 {
@@ -48,15 +96,14 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
         break;
     case ISOMEM_CUDA_OTHER_MACHINE:
         error_set(EINVAL,
-                  "PE %d is on another machine, and a GPU reaches only this machine's PEs; "
-                  "send the data from the host heap, with a host call",
+                  "PE %d is not mapped, and this kernel was compiled with headers that reach no "
+                  "such PE; compile it again",
                   pe);
         break;
     case ISOMEM_CUDA_NO_ATOMICS:
         error_set(EINVAL,
                   "this GPU has no atomics on 0x%" PRIx64 " of PE %d, as the link to that "
-                  "memory lacks them or its GPU is hidden from this process; use puts and "
-                  "SHMEM_SIGNAL_SET",
+                  "memory lacks them; use GPU memory, or puts and SHMEM_SIGNAL_SET",
                   fault->address, pe);
         break;
     case ISOMEM_CUDA_BAD_COMPARISON:
@@ -99,6 +146,23 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
         error_set(EINVAL, "the GPU was not opened for this call; start with aclshmemx_init_attr, "
                           "in a file that nvcc compiles");
         break;
+    case ISOMEM_CUDA_BAD_STRIDES:
+        error_set(EINVAL,
+                  "the strides are %" PRId64 " and %" PRId64
+                  " elements; both must be at least %" PRIu64,
+                  fault->value, fault->seen, fault->address);
+        break;
+    case ISOMEM_CUDA_BAD_FRAME:
+        if (fault->block >= ISOMEM_CUDA_PROFILED_BLOCKS)
+            error_set(EINVAL, "only blocks 0 to %d can be timed", ISOMEM_CUDA_PROFILED_BLOCKS - 1);
+        else
+            error_set(EINVAL, "frame %d is out of range; give 0 to %d", value,
+                      ISOMEM_CUDA_FRAMES - 1);
+        break;
+    case ISOMEM_CUDA_NOT_STARTED:
+        error_set(EINVAL, "frame %d has not been started; put SHMEMI_PROF_START before it", value);
+        break;
+    case ISOMEM_CUDA_ABORT: describe_abort(&fault->abort); break;
     default: describe_range(gpu, fault); break;
     }
 }
@@ -109,10 +173,50 @@ void fault_reject(const struct gpu *gpu, struct isomem_cuda_fault fault, const c
     error_fatal(call, "%s", error_text());
 }
 
-static bool has_fault(const struct gpu *gpu)
+static bool is_timeout(int kind)
 {
-    /* Pairs with the fence in the device header's fail(). */
-    return __atomic_load_n(&gpu->device.fault->kind, __ATOMIC_ACQUIRE);
+    return kind >= ISOMEM_CUDA_WAIT_EXPIRED && kind <= ISOMEM_CUDA_NOTIFY_EXPIRED;
+}
+
+/* Returns only after failing an instance whose errors are returned. */
+static void handle_fault(const struct gpu *gpu)
+{
+    const struct isomem_cuda_fault *fault = &gpu->device.page->fault;
+    char call[2 * ISOMEM_CUDA_CALL_MAX];
+    snprintf(call, sizeof call, "%s: GPU block %u, thread %u", fault->call, fault->block,
+             fault->thread);
+    if (fault->kind == ISOMEM_CUDA_FRONT && gpu->request.reject)
+        gpu->request.reject(fault, call);
+    if (!is_timeout(fault->kind))
+        fault_reject(gpu, *fault, call);
+    describe(gpu, fault);
+    failure_raise(gpu->instance, ETIME, call, "%s%s", error_text(),
+                  proxy_is_held_up(gpu, (int64_t)gpu->view.timeout / 2) ? "; " HELD_UP : "");
+}
+
+static void check_requests(const struct gpu *gpu)
+{
+    int64_t timeout = (int64_t)gpu->view.timeout;
+    int pe = timeout ? proxy_find_overdue(gpu, timeout) : -1;
+    if (pe >= 0 && proxy_is_held_up(gpu, timeout / 2))
+        failure_raise(gpu->instance, ETIME, PROXY_CALL, "timed out, as " HELD_UP "; " IN_TIME);
+    else if (pe >= 0)
+        failure_raise(gpu->instance, ETIME, PROXY_CALL,
+                      "timed out waiting for PE %d to answer a request; it may be that on that "
+                      "PE " HELD_UP "; " IN_TIME,
+                      pe);
+}
+
+/* Returns true once the instance has failed, and its kernels have been told. */
+static bool look(const struct gpu *gpu)
+{
+    /* Pairs with the fence in the device header's report(). */
+    if (__atomic_load_n(&gpu->device.page->fault.kind, __ATOMIC_ACQUIRE))
+        handle_fault(gpu);
+    check_requests(gpu);
+    int status = gpu->instance->policy.status;
+    __atomic_store_n(&gpu->device.page->status, status, __ATOMIC_RELEASE);
+    return status;
 }
 
 static void *watch(void *argument)
@@ -122,16 +226,7 @@ static void *watch(void *argument)
     struct wait_policy policy = wait_policy_sleepy(&gpu->doorbell);
     policy.longest_sleep = WATCH_PERIOD;
     struct wait wait = wait_begin(&policy, NULL);
-    WAIT_UNTIL(&wait, gpu->closing || has_fault(gpu));
-    if (has_fault(gpu)) {
-        const struct isomem_cuda_fault *fault = gpu->device.fault;
-        char call[2 * ISOMEM_CUDA_CALL_MAX];
-        snprintf(call, sizeof call, "%s: GPU block %u, thread %u", fault->call, fault->block,
-                 fault->thread);
-        if (fault->kind == ISOMEM_CUDA_FRONT && gpu->request.reject)
-            gpu->request.reject(fault, call);
-        fault_reject(gpu, *fault, call);
-    }
+    WAIT_UNTIL(&wait, gpu->closing || look(gpu));
     return NULL;
 }
 

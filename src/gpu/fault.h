@@ -6,6 +6,8 @@
 _Noreturn void fault_reject(const struct gpu *gpu, struct isomem_cuda_fault fault, const char *call)
     __attribute__((cold));
 
-/* Starts a thread that ends the job when a kernel reports a fault, whatever the host is doing. */
+/* Starts a thread that ends the job when a kernel reports a fault or a request is overdue, whatever
+ * the host is doing. Where errors are returned, a timeout fails the instance instead, and the
+ * thread tells kernels of any failure. It makes no call of CUDA, so nothing can hold it up. */
 int fault_watch(struct gpu *gpu);
 void fault_unwatch(struct gpu *gpu);

@@ -3,9 +3,11 @@
 #include "base/plugin.h"
 #include "core/block.h"
 #include "gpu/fault.h"
+#include "gpu/host_ops.h"
 #include "gpu/memory.h"
 #include "gpu/module.h"
 #include "gpu/near.h"
+#include "gpu/proxy.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -43,6 +45,9 @@ int gpu_agree(struct instance *instance, int status, const char *call)
         return 0;
     if (first == mine)
         error_report(call, status);
+    else if (!status)
+        error_set(first % ERRNO_ROOM, "it failed on PE %d, which has printed why",
+                  first / ERRNO_ROOM);
     /* Nobody may exit before the reason is out. */
     meet(instance, call);
     return -(first % ERRNO_ROOM);
@@ -51,14 +56,22 @@ int gpu_agree(struct instance *instance, int status, const char *call)
 /* The records before the heap. */
 struct head {
     struct isomem_cuda_control control;
+    struct isomem_cuda_view view;
+    struct isomem_ring_totals totals;
     struct isomem_cuda_pins pins;
-    struct isomem_cuda_peer peers[]; /* and then the two counts of barriers */
+    /* And then the two counts of barriers, the rings' producers, and the frames. */
+    struct isomem_cuda_peer peers[];
 };
 
-static size_t head_bytes(size_t npes)
+static size_t head_bytes(const struct gpu *gpu)
 {
     size_t each = sizeof(struct isomem_cuda_peer) + 2 * sizeof(uint64_t);
-    return size_round_up(sizeof(struct head) + npes * each, HEAD_UNIT);
+    size_t frames = gpu->request.profiled ? ISOMEM_CUDA_PROFILED_BLOCKS * ISOMEM_CUDA_FRAMES : 0;
+    return size_round_up(sizeof(struct head) + (size_t)gpu->instance->npes * each +
+                             proxy_ring_count(&gpu->request) *
+                                 sizeof(struct isomem_ring_producers) +
+                             frames * sizeof(struct isomem_cuda_frame),
+                         HEAD_UNIT);
 }
 
 static void lay_out(struct gpu *gpu, size_t heap_bytes)
@@ -66,19 +79,29 @@ static void lay_out(struct gpu *gpu, size_t heap_bytes)
     const struct instance *instance = gpu->instance;
     struct head *head = (struct head *)gpu->device.memory;
     uint64_t *counts = (uint64_t *)&head->peers[instance->npes];
-    gpu->view = (struct isomem_cuda_view){.pe = instance->pe,
-                                          .npes = instance->npes,
-                                          .heap = gpu->device.memory + gpu->head_bytes,
-                                          .host_heap = instance->space.heap.start,
-                                          .heap_bytes = heap_bytes,
-                                          .host_bytes = instance->space.heap.bytes,
-                                          .peers = head->peers,
-                                          .pins = &head->pins,
-                                          .control = &head->control,
-                                          .entered = counts,
-                                          .arrived = counts + instance->npes,
-                                          .fault = gpu->device.fault_for_kernels,
-                                          .timeout = (uint64_t)instance->settings.cuda_timeout};
+    struct isomem_ring_producers *producers = (void *)(counts + 2 * instance->npes);
+    struct gpu_page *page = gpu->device.page_for_kernels;
+    gpu->view_on_gpu = &head->view;
+    gpu->view =
+        (struct isomem_cuda_view){.pe = instance->pe,
+                                  .npes = instance->npes,
+                                  .heap = gpu->device.memory + gpu->head_bytes,
+                                  .host_heap = instance->space.heap.start,
+                                  .heap_bytes = heap_bytes,
+                                  .host_bytes = instance->space.heap.bytes,
+                                  .peers = head->peers,
+                                  .pins = &head->pins,
+                                  .control = &head->control,
+                                  .entered = counts,
+                                  .arrived = counts + instance->npes,
+                                  .fault = &page->fault,
+                                  .timeout = (uint64_t)instance->settings.cuda_timeout,
+                                  .rings = {.producers = producers, .totals = &head->totals},
+                                  .networked = gpu->request.networked};
+    if (instance->failure.returns)
+        gpu->view.status = &page->status;
+    if (gpu->request.profiled)
+        gpu->view.frames = (void *)(producers + proxy_ring_count(&gpu->request));
     memcpy(gpu->view.queues, gpu->request.queues, sizeof gpu->view.queues);
     gpu->host_view = gpu->view;
     gpu->host_view.peers = gpu->peers;
@@ -95,7 +118,7 @@ static int open_device(struct gpu *gpu, int device, size_t heap_bytes)
                              ? "install the NVIDIA driver, or use a machine that has one"
                              : "build isomem where the CUDA toolkit is installed");
     heap_bytes = size_round_up(heap_bytes, HEAD_UNIT);
-    gpu->head_bytes = head_bytes((size_t)gpu->instance->npes);
+    gpu->head_bytes = head_bytes(gpu);
     struct gpu_plan plan = {error_set, device, gpu->instance->space.local_rank,
                             size_round_up(gpu->head_bytes + heap_bytes, SHARING_UNIT),
                             gpu->head_bytes};
@@ -109,32 +132,43 @@ static int attach_peers(struct gpu *gpu, const char *call)
 {
     const struct instance *instance = gpu->instance;
     struct team *shared = instance->teams->shared;
-    const struct node_team *group = &shared->node_team;
-    struct gpu_card *cards = error_calloc((size_t)shared->size, sizeof *cards, call);
-    int status = team_allgather(shared, cards, &gpu->device.card, sizeof *cards, call);
-    for (int i = 0; !status && i < group->count; i++) {
-        const struct member *member = &group->members[i];
+    const struct node_team *neighbours = &shared->node_team;
+    struct gpu_peer_info *infos = error_calloc((size_t)shared->size, sizeof *infos, call);
+    int status = team_allgather(shared, infos, &gpu->device.info, sizeof *infos, call);
+    for (int i = 0; !status && i < neighbours->count; i++) {
+        const struct member *member = &neighbours->members[i];
         char *memory = gpu->device.memory;
         bool atomics = true;
-        if (i != group->me &&
-            (status = gpu->driver->attach(&cards[i], member->pe, &memory, &atomics)))
+        if (i != neighbours->me &&
+            (status = gpu->driver->attach(&infos[i], member->pe, &memory, &atomics)))
             break;
         gpu->peers[member->pe] = (struct isomem_cuda_peer){
-            memory + gpu->head_bytes, space_at(&instance->space, 0, member->local_rank), atomics,
-            gpu->device.host_atomics};
+            memory ? memory + gpu->head_bytes : NULL,
+            space_at(&instance->space, 0, member->local_rank), atomics, gpu->device.host_atomics};
     }
-    free(cards);
+    free(infos);
     if (!status)
         near_find(&gpu->view, gpu->peers);
     return status;
 }
 
+/* Collective. All PEs have a proxy if any needs one, because it is also the target's side. */
+static int start_proxy(struct gpu *gpu, const char *call)
+{
+    int32_t all_direct = !gpu->instance->transport;
+    for (int pe = 0; pe < gpu->view.npes; pe++)
+        all_direct &= gpu->peers[pe].heap && gpu->peers[pe].atomics;
+    int status = team_minimum(gpu->instance->teams->world, &all_direct, call);
+    return status || all_direct ? status : proxy_open(gpu);
+}
+
 static int connect_kernels(struct gpu *gpu, const char *call)
 {
     int status;
-    if ((status = attach_peers(gpu, call)) ||
+    if ((status = start_proxy(gpu, call)) ||
         (status = gpu->driver->upload(gpu->view.peers, gpu->peers,
                                       (size_t)gpu->view.npes * sizeof *gpu->peers)) ||
+        (status = gpu->driver->upload(gpu->view_on_gpu, &gpu->view, sizeof gpu->view)) ||
         (status = gpu->driver->bind(&gpu->view)) || (status = modules_bind(&gpu->view)))
         return status;
     return fault_watch(gpu);
@@ -144,7 +178,10 @@ static int connect_kernels(struct gpu *gpu, const char *call)
 static void dismantle(struct gpu *gpu, bool is_owner, const char *call)
 {
     fault_unwatch(gpu);
-    if (gpu->device.memory && !gpu->driver->enter()) {
+    proxy_stop(gpu);
+    bool entered = gpu->device.memory && !gpu->driver->enter();
+    proxy_close(gpu, entered);
+    if (entered) {
         modules_unbind();
         gpu_unpin_all(gpu);
         for (int pe = 0; pe < gpu->view.npes; pe++)
@@ -152,10 +189,11 @@ static void dismantle(struct gpu *gpu, bool is_owner, const char *call)
                 gpu->driver->detach(gpu->peers[pe].heap - gpu->head_bytes);
         gpu->driver->leave();
     }
-    /* CUDA forbids freeing memory that another process still has open. */
+    /* CUDA forbids freeing memory that another process still has open. After a failure this
+     * meets nobody, so it is not known when the neighbours let go. */
     meet(gpu->instance, call);
     if (gpu->driver)
-        gpu->driver->close();
+        gpu->driver->close(instance_status(gpu->instance) && gpu->instance->space.count > 1);
     if (is_owner)
         atomic_flag_clear(&taken);
     free(gpu->peers);
@@ -172,12 +210,14 @@ int gpu_open(const struct gpu_request *request, const char *call)
     struct gpu *gpu = error_calloc(1, sizeof *gpu, call);
     gpu->instance = instance;
     gpu->request = *request;
+    pthread_mutex_init(&gpu->fetch_lock, NULL);
     gpu->peers = error_calloc((size_t)instance->npes, sizeof *gpu->peers, call);
     bool is_owner = !atomic_flag_test_and_set(&taken);
     int status = is_owner ? open_device(gpu, request->device, heap_bytes)
                           : error_set(EBUSY, "this process has a GPU heap already, and can have "
                                              "one at a time; finalize its instance first");
     if ((status = gpu_agree(instance, status, call)) ||
+        (status = gpu_agree(instance, attach_peers(gpu, call), call)) ||
         (status = gpu_agree(instance, connect_kernels(gpu, call), call))) {
         dismantle(gpu, is_owner, call);
         return status;
@@ -187,9 +227,10 @@ int gpu_open(const struct gpu_request *request, const char *call)
         (struct range){(uintptr_t)gpu->view.heap, gpu->view.heap_bytes};
     instance->gpu = gpu;
     instance->gpu_holds = gpu_holds;
+    host_ops_install(instance);
     if (instance->settings.debug)
-        error_warn(call, "a heap of %zu bytes at %p on GPU %d", gpu->view.heap_bytes,
-                   (void *)gpu->view.heap, gpu->device.card.device);
+        error_warn(call, "a heap of %zu bytes at %p on GPU %d; %u rings", gpu->view.heap_bytes,
+                   (void *)gpu->view.heap, gpu->device.info.device, gpu->view.rings.count);
     return 0;
 }
 
@@ -203,7 +244,10 @@ void gpu_close(struct instance *instance, const char *call)
         error_report(call, gpu->driver->synchronize());
         gpu->driver->leave();
     }
+    /* The proxy serves the others until all have completed their requests. */
+    proxy_drain(gpu, true, call);
     team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, call);
+    host_ops_remove(instance);
     instance->gpu = NULL;
     instance->gpu_holds = NULL;
     struct segment *segment = &instance->space.segments[SEGMENT_GPU];

@@ -5,10 +5,15 @@
 #include "collective/team.h"
 #include "gpu/driver.h"
 
+/* What messages name as the call when the proxy speaks. */
+#define PROXY_CALL "GPU proxy"
+
 struct gpu_request {
     int device;
     size_t heap_bytes; /* 0 for the default */
     uint32_t queues[ISOMEM_CUDA_ENGINES];
+    bool networked; /* see the view */
+    bool profiled;  /* the view gets frames */
     /* Ends the job for a fault of the kind ISOMEM_CUDA_FRONT. May be NULL. */
     void (*reject)(const struct isomem_cuda_fault *fault, const char *call);
 };
@@ -20,11 +25,14 @@ struct gpu {
     struct gpu_device device;
     size_t head_bytes; /* of the library's records, which come before the heap */
     struct isomem_cuda_view view;
+    const struct isomem_cuda_view *view_on_gpu;
     /* The same for the host, whose tables are these two. */
     struct isomem_cuda_view host_view;
     struct isomem_cuda_peer *peers;
     struct isomem_cuda_pins pins;
     struct allocator allocator;
+    struct proxy *proxy;        /* NULL if all PEs are mapped, and have atomics */
+    pthread_mutex_t fetch_lock; /* guards the page's `fetched` */
     pthread_t watcher;
     bool watching;
     _Atomic bool closing;

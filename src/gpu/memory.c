@@ -2,6 +2,7 @@
 
 #include "collective/symmetric.h"
 #include "core/block.h"
+#include "gpu/proxy.h"
 
 #include <errno.h>
 
@@ -18,10 +19,11 @@ bool gpu_holds(const struct gpu *gpu, const void *address)
 void *gpu_pointer(const struct gpu *gpu, const void *address, int pe)
 {
     const struct isomem_cuda_view *view = &gpu->host_view;
-    struct isomem_cuda_place symaddr;
-    if (isomem_cuda_reach(view, pe) || isomem_cuda_locate(view, address, 1, &symaddr))
+    struct isomem_cuda_place place;
+    if (!isomem_cuda_is_pe(view, pe) || isomem_cuda_locate(view, address, 1, &place) ||
+        !isomem_cuda_is_mapped(view, place, pe))
         return NULL;
-    return isomem_cuda_at(view, symaddr, pe);
+    return isomem_cuda_at(view, place, pe);
 }
 
 static void meet(const struct gpu *gpu, struct signature signature, const char *call)
@@ -71,7 +73,7 @@ static int pin(struct gpu *gpu, size_t slot, size_t offset, size_t bytes, const 
     int local_rank = 0, status = 0;
     while (local_rank < space->count &&
            !(status = gpu->driver->pin(space_at(space, offset, local_rank),
-                                       size_round_up(bytes, PIN_UNIT))))
+                                       size_round_up(bytes, PIN_UNIT), NULL)))
         local_rank++;
     if ((status = gpu_agree(gpu->instance, status, call))) {
         unpin(gpu, offset, local_rank);
@@ -109,6 +111,8 @@ void *gpu_allocate_host(size_t bytes, const char *call)
     if (!block)
         return NULL;
     gpu_insist(gpu->driver->enter(), call);
+    /* As the upload will, but before pinning, which may hold up the proxy's calls of CUDA. */
+    gpu_insist(gpu->driver->synchronize_stream(NULL), call);
     int status = pin(gpu, slot, (size_t)(block - gpu->view.host_heap), bytes, call);
     gpu->driver->leave();
     if (!status)
@@ -122,6 +126,7 @@ static void retire(const struct gpu *gpu, size_t bytes, size_t offset, const cha
 {
     gpu_insist(gpu->driver->enter(), call);
     gpu_insist(gpu->driver->synchronize(), call);
+    proxy_drain(gpu, true, call);
     meet(gpu, (struct signature){STEP_GPU_FREE, {bytes, offset}}, call);
 }
 
@@ -156,6 +161,22 @@ void gpu_free(void *block, const char *call)
                 "%p is not the start of a block from shmemx_cuda_malloc or "
                 "shmemx_cuda_malloc_host; it may have been freed already",
                 block);
+}
+
+int gpu_update(const struct gpu *gpu, void *word, const struct atomic_op *op, uint64_t *fetched,
+               uint64_t *fetched_for_kernels, struct CUstream_st *stream)
+{
+    /* Only what must read and write at once takes a kernel, for which a full GPU has no room. */
+    if (op->kind == ATOMIC_FETCH)
+        return gpu->driver->copy(fetched, word, op->bytes, stream);
+    if (op->kind != ATOMIC_SET)
+        return gpu->driver->atomic(&(struct gpu_atomic){op->kind, op->bytes, word, op->value,
+                                                        op->expected, fetched_for_kernels},
+                                   stream);
+    if (op->bytes >= sizeof(uint32_t))
+        return gpu->driver->store(word, op->value, op->bytes, stream);
+    *fetched = op->value;
+    return gpu->driver->copy(word, fetched, op->bytes, stream);
 }
 
 void gpu_unpin_all(struct gpu *gpu)

@@ -140,12 +140,12 @@ void space_reject(const struct space *space, const void *address, size_t bytes, 
     const char *detail = "";
     if (bytes == SIZE_MAX)
         why = "the size overflows; check the count";
-    else if (space_symaddr(space, address, 1) != SYMADDR_NONE)
+    else if (range_holds(space->segments[SEGMENT_GPU].range, (uintptr_t)address, bytes))
+        why = "it is GPU memory, which this call does not take; use the host heap";
+    else if (space_symaddr_any(space, address, 1) != SYMADDR_NONE)
         why = "it starts in symmetric memory and runs past its end; check the count";
     else if (find_in_windows(space, address, 1) != SYMADDR_NONE)
         why = "it is a direct pointer to another PE's memory; pass this PE's own address";
-    else if (range_holds(space->segments[SEGMENT_GPU].range, (uintptr_t)address, 1))
-        why = "it " SPACE_ON_GPU;
     else if (globals_hold_constant((uintptr_t)address, 1))
         why = "it is a constant; remove the const";
     else if (globals_hold((uintptr_t)address, 1)) {

@@ -7,9 +7,6 @@
 #include "memory/heap.h"
 #include "memory/segment.h"
 
-/* What to say of an address in the GPU's heap. */
-#define SPACE_ON_GPU "is GPU memory; use a kernel, or a stream's call such as shmemx_cuda_putmem"
-
 struct space {
     struct segment segments[SEGMENT_COUNT];
     int local_rank, count;

@@ -1,11 +1,18 @@
 # What can be tested with no GPU. docs/gpu.md says what that proves.
+add_executable(cuda_ring ring.c)
+target_include_directories(cuda_ring PRIVATE ../support ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(cuda_ring PRIVATE Threads::Threads)
+foreach(seed 1 2 3)
+  isomem_add_test(cuda_ring.${seed} COMMAND cuda_ring ${seed} LABELS threads)
+endforeach()
+
 if(NOT isomem_cuda_headers OR NOT CMAKE_CXX_COMPILER)
   return()
 endif()
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/sim)
 set(sim_path LD_LIBRARY_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
-add_library(sim_cuda SHARED sim/driver.cpp sim/kernel.cpp)
+add_library(sim_cuda SHARED sim/driver.cpp sim/kernel.cpp sim/streams.cpp)
 set_target_properties(sim_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_include_directories(sim_cuda PUBLIC sim ${PROJECT_SOURCE_DIR}/include
                            PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cuda ${PROJECT_SOURCE_DIR}/src)
@@ -16,6 +23,37 @@ target_link_libraries(sim_cuda PUBLIC Threads::Threads)
 isomem_cmocka_test(cuda_host SOURCES host.c)
 add_dependencies(cuda_host sim_cuda)
 target_compile_definitions(cuda_host PRIVATE SIM_PATH="${sim_path}")
+
+# As isomem_gpu_test(), on two simulated GPUs.
+function(sim_test name pes program)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "ENVIRONMENT")
+  isomem_add_test(${name}
+    COMMAND oshrun -np ${pes} $<TARGET_FILE:${program}> ${arg_UNPARSED_ARGUMENTS}
+    ENVIRONMENT ${sim_path} SIM_GPUS=2 ${arg_ENVIRONMENT})
+endfunction()
+
+# Each way for PEs not to be mapped: its count of PEs, and its settings.
+set(layout_network 2 ISOMEM_NODE_SIZE=1)
+set(layout_machines 4 ISOMEM_NODE_SIZE=2)
+set(layout_four_machines 4 ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1)
+set(layout_no_peer_access 2 SIM_LINK=none)
+set(layout_no_atomics 2 SIM_LINK=pcie)
+set(layout_checked 3 ISOMEM_NODE_SIZE=2 ISOMEM_CHECK=1)
+
+# The other arguments are counts of PEs on one machine, or layouts.
+function(sim_tests program)
+  foreach(layout ${ARGN})
+    set(settings ${layout_${layout}} ${layout})
+    list(POP_FRONT settings pes)
+    list(REMOVE_ITEM settings ${layout})
+    sim_test(${program}.${layout} ${pes} ${program} ENVIRONMENT ${settings})
+  endforeach()
+endfunction()
+
+add_executable(cuda_host_calls host_calls.c)
+target_link_libraries(cuda_host_calls PRIVATE test_support isomem ${CMAKE_DL_LIBS})
+add_dependencies(cuda_host_calls sim_cuda)
+sim_tests(cuda_host_calls 2 four_machines no_peer_access no_atomics checked)
 
 add_executable(cuda_logic logic.cpp)
 target_link_libraries(cuda_logic PRIVATE sim_cuda)
@@ -34,35 +72,37 @@ function(sim_source target source)
   target_link_libraries(${target} PRIVATE sim_cuda isomem ${CMAKE_DL_LIBS})
 endfunction()
 
-function(sim_test name pes program)
-  isomem_add_test(${name} COMMAND oshrun -np ${pes} $<TARGET_FILE:${program}> ${ARGN}
-                  ENVIRONMENT ${sim_path} SIM_GPUS=2)
-endfunction()
-
 function(sim_program name source)
   add_executable(${name})
   sim_source(${name} ${source})
-  foreach(pes ${ARGN})
-    sim_test(${name}.${pes} ${pes} ${name})
-  endforeach()
+  sim_tests(${name} ${ARGN})
 endfunction()
 
 add_library(sim_late MODULE)
 sim_source(sim_late gpu/late.cu)
-sim_program(sim_kernels gpu/kernels.cu 1 2 4)
+sim_program(sim_kernels gpu/kernels.cu
+            1 2 4 network machines four_machines no_peer_access no_atomics)
 target_compile_definitions(sim_kernels PRIVATE LATE_LIBRARY="$<TARGET_FILE:sim_late>")
 add_dependencies(sim_kernels sim_late)
 
 sim_program(sim_order gpu/order.cu)
 sim_test(sim_order 2 sim_order 200)
+sim_test(sim_order.network 2 sim_order 500 ENVIRONMENT ISOMEM_NODE_SIZE=1)
+
+sim_program(sim_endings gpu/endings.cu)
+include(gpu/endings.cmake)
+add_ending_tests(sim_test sim_endings)
+add_ending_test(sim_test sim_endings full_gpu "leave room for one more block"
+                SIM_FULL=1 ISOMEM_CUDA_TIMEOUT=0.5)
 
 set(examples ${PROJECT_SOURCE_DIR}/examples/cuda)
-sim_program(sim_allgather ${examples}/allgather.cu 3)
+sim_program(sim_allgather ${examples}/allgather.cu 3 machines)
+sim_program(sim_moe ${examples}/moe.cu 1 3 network machines four_machines)
 
 if(ISOMEM_ACLSHMEM)
-  sim_program(sim_udma_atomic_add ${examples}/udma_atomic_add.cu 2)
-  sim_program(sim_rma_d2h_demo ${examples}/../rma_d2h_demo/rma_d2h_demo.cpp 3)
-  sim_program(sim_one_source gpu/one_source.cpp 2 4)
+  sim_program(sim_udma_atomic_add ${examples}/udma_atomic_add.cu 2 network)
+  sim_program(sim_rma_d2h_demo ${examples}/../rma_d2h_demo/rma_d2h_demo.cpp 3 machines)
+  sim_program(sim_one_source gpu/one_source.cpp 2 4 network machines four_machines)
   add_executable(cpu_one_source gpu/one_source.cpp)
   target_link_libraries(cpu_one_source PRIVATE isomem)
   isomem_add_test(cpu_one_source COMMAND oshrun -np 3 $<TARGET_FILE:cpu_one_source>)
@@ -78,6 +118,13 @@ if(ISOMEM_ACLSHMEM)
   sim_program(sim_mistakes gpu/mistakes.cu)
   include(gpu/mistakes.cmake)
   add_mistake_tests(sim_test sim_mistakes)
+endif()
+
+if(TARGET CUDA::nvrtc)
+  add_executable(cuda_nvrtc nvrtc.c)
+  target_link_libraries(cuda_nvrtc PRIVATE test_support CUDA::nvrtc)
+  target_compile_definitions(cuda_nvrtc PRIVATE INCLUDE_DIR="${PROJECT_SOURCE_DIR}/include")
+  isomem_add_test(cuda_nvrtc COMMAND cuda_nvrtc)
 endif()
 
 find_program(ISOMEM_NVDISASM nvdisasm HINTS ${CUDAToolkit_BIN_DIR})

@@ -30,6 +30,7 @@ static void pass_a_number(void)
     shmemx_cuda_getmem(NULL, NULL, 0, next, NULL);
     shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
     shmemx_cuda_putmem(on_host, on_gpu, sizeof me, (me + npes - 1) % npes, NULL);
+    shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
     shmemx_cuda_barrier(SHMEM_TEAM_SHARED, NULL);
     CHECK_EQUAL(*on_host, me);
 }
@@ -49,6 +50,8 @@ TEST(finalize_returns_everything_and_a_second_start_works)
     assert_clean(job_run(3, "twice", SIM("SIM_GPUS=2")));
     assert_clean(job_run(20, "twice", SIM("SIM_GPUS=8")));
     assert_clean(job_run(2, "twice", SIM("SIM_LINK=hidden")));
+    assert_clean(job_run(3, "twice", SIM("SIM_GPUS=2", "SIM_LINK=none")));
+    assert_clean(job_run(4, "twice", SIM("ISOMEM_NODE_SIZE=2")));
 }
 
 static size_t number_from(const char *name, size_t fallback)
@@ -98,8 +101,8 @@ TEST(no_device_no_memory_and_no_link)
     assert_told(job_run(2, "refused", SIM("BYTES=0x100000000")),
                 WORDS("GPU 0 has 2147483648", "lower heap_size"));
     assert_told(job_run(2, "refused", SIM("BYTES=-1")), WORDS("more than can be addressed"));
-    assert_told(job_run(2, "refused", SIM("SIM_GPUS=2", "SIM_LINK=none")),
-                WORDS("PE 0: shmemx_cuda_init", "cannot reach GPU 1 of PE 1", "nvidia-smi topo"));
+    assert_told(job_run(2, "refused", SIM("SIM_LINK=hidden", "SIM_FAIL=cuIpcOpenMemHandle")),
+                WORDS("PE 1: shmemx_cuda_init", "cannot reach GPU 0 of PE 0", "--gpu-bind=none"));
 }
 
 TEST(any_step_of_init_may_fail_on_one_pe_and_be_tried_again)
@@ -109,13 +112,17 @@ TEST(any_step_of_init_may_fail_on_one_pe_and_be_tried_again)
              "cuModuleGetFunction", "cuMemAlloc", "cuMemHostRegister", "cuMemHostGetDevicePointer",
              "cuMemsetD8", "cuCtxSynchronize", "cuIpcGetMemHandle", "cuDeviceGetUuid",
              "cuDeviceCanAccessPeer", "cuIpcOpenMemHandle", "cuMemcpyHtoD", "cuStreamSynchronize",
-             "cuModuleGetGlobal");
+             "cuModuleGetGlobal", "cuStreamCreateWithPriority", "cuEventCreate", "cuLaunchKernel");
          *call; call++) {
         char setting[64];
         snprintf(setting, sizeof setting, "SIM_FAIL=%s", *call);
         assert_told(job_run(2, "refused", SIM("SIM_GPUS=2", setting)),
                     WORDS("PE 1: shmemx_cuda_init", "a simulated error (CUDA error 999)"));
     }
+    for (const char *const *link = WORDS("SIM_LINK=none", "ISOMEM_NODE_SIZE=1"); *link; link++)
+        assert_told(job_run(2, "refused",
+                            SIM("SIM_GPUS=2", *link, "SIM_FAIL=cuMemHostRegister", "SIM_SPARE=1")),
+                    WORDS("PE 1: shmemx_cuda_init", "cannot pin"));
 }
 
 SCENARIO(opened_twice)
@@ -184,7 +191,7 @@ static void make_mistake(size_t number, uint64_t *word, uint64_t *pinned)
     case 9: shmemx_cuda_signal_wait_until((void *)((char *)word + 1), SHMEM_CMP_EQ, 1, NULL); break;
     case 10: shmemx_cuda_notify_record(-1, NULL); break;
     case 11: shmemx_cuda_barrier(SHMEM_TEAM_INVALID, NULL); break;
-    case 12: shmem_uint64_p(word, 1, 0); break;
+    case 12: shmem_set_lock((long *)word); break;
     case 13: shmem_free(word); break;
     case 14: shmem_free(pinned); break;
     case 15: shmemx_cuda_free(word + 1); break;
@@ -199,8 +206,10 @@ static void make_mistake(size_t number, uint64_t *word, uint64_t *pinned)
         shmemx_cuda_notify_wait(5, 0.01, NULL);
         break;
     case 19: shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL); break;
-    case 20: shmemx_cuda_signal(word, 1, SHMEM_SIGNAL_ADD, 0, NULL); break;
-    case 21: shmem_putmem(&global, word, 8, 0); break;
+    case 20: shmem_putmem(word, &global, HEAP + 1, 0); break;
+    case 21: shmem_uint64_atomic_inc((void *)((char *)word + 4), 0); break;
+    case 22: shmemx_team_broadcast(SHMEM_TEAM_WORLD, word, &global, 8, 0, NULL); break;
+    case 23: shmemx_team_send(SHMEM_TEAM_WORLD, word, 8, 0, 0, NULL); break;
     default: break;
     }
 }
@@ -250,8 +259,11 @@ TEST(mistakes_are_named)
     assert_reported(mistake(9, NULL), "not aligned");
     assert_reported(mistake(10, NULL), "notify -1 is out of range");
     assert_reported(mistake(11, NULL), "the team is the invalid one");
-    assert_reported(mistake(12, NULL), "shmem_uint64_p", "it is GPU memory");
-    assert_reported(mistake(21, "ISOMEM_CHECK=1"), "shmem_putmem: source 0x", "is GPU memory");
+    assert_reported(mistake(12, NULL), "shmem_set_lock", "it is GPU memory");
+    assert_reported(mistake(20, NULL), "shmem_putmem: dest 0x", "runs past its end");
+    assert_reported(mistake(21, NULL), "shmem_uint64_atomic_inc", "not aligned");
+    assert_reported(mistake(22, NULL), "shmemx_team_broadcast: dest 0x", "is GPU memory");
+    assert_reported(mistake(23, NULL), "shmemx_team_send: source 0x", "is GPU memory");
     assert_reported(mistake(13, NULL), "free it with shmemx_cuda_free");
     assert_reported(mistake(14, NULL), "free it with shmemx_cuda_free");
     assert_reported(mistake(15, NULL), "is not the start of a block");
@@ -266,34 +278,40 @@ TEST(waits_on_a_stream_time_out)
     assert_reported(mistake(19, NULL), "shmemx_cuda_barrier", "waiting for PE 0");
 }
 
-TEST(atomics_need_a_link_that_carries_them)
+SCENARIO(adds)
 {
-    assert_clean(mistake(20, NULL));
-    assert_reported(mistake(20, "SIM_LINK=pcie"), "no atomics", "of PE 0");
-    assert_reported(mistake(20, "SIM_LINK=hidden"), "no atomics", "hidden");
+    start();
+    uint64_t zero = 0, *word = shmemx_cuda_malloc(sizeof zero);
+    shmemx_cuda_putmem(word, &zero, sizeof zero, shmem_my_pe(), NULL);
+    shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
+    shmemx_cuda_signal(word, 1, SHMEM_SIGNAL_ADD, 0, NULL);
+    shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
+    shmemx_cuda_getmem(&zero, word, sizeof zero, 0, NULL);
+    CHECK_EQUAL(zero, shmem_n_pes());
+    shmem_finalize();
+}
+
+TEST(atomics_cross_any_link)
+{
+    for (const char *const *link =
+             WORDS("SIM_LINK=pcie", "SIM_LINK=hidden", "SIM_LINK=none", "ISOMEM_NODE_SIZE=2");
+         *link; link++)
+        assert_clean(job_run(3, "adds", SIM("SIM_GPUS=2", *link)));
 }
 
 SCENARIO(machines)
 {
     start();
-    int me = shmem_my_pe(), got = -1, *number = shmemx_cuda_malloc(sizeof me);
+    int me = shmem_my_pe(), *number = shmemx_cuda_malloc(sizeof me);
     shmemx_cuda_team_t team = shmemx_cuda_team(SHMEM_TEAM_SHARED);
     CHECK(team.start == me / 2 * 2 && team.stride == 1 && team.size == 2);
     CHECK(shmemx_cuda_ptr(number, me ^ 1) && !shmemx_cuda_ptr(number, me ^ 2));
-    shmemx_cuda_putmem(number, &me, sizeof me, me ^ 1, NULL);
-    shmemx_cuda_barrier(SHMEM_TEAM_SHARED, NULL);
-    shmemx_cuda_getmem(&got, number, sizeof got, me, NULL);
-    CHECK_EQUAL(got, me ^ 1);
-    if (me == 3 && getenv("ACROSS"))
-        shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
     shmem_finalize();
 }
 
-TEST(a_gpu_reaches_only_its_own_machine)
+TEST(a_gpu_maps_only_its_own_machine)
 {
     assert_clean(job_run(4, "machines", SIM("ISOMEM_NODE_SIZE=2")));
-    assert_reported(job_run(4, "machines", SIM("ISOMEM_NODE_SIZE=2", "ACROSS=1")),
-                    "PE 3: shmemx_cuda_barrier: PE 0 is on another machine");
 }
 
 int main(int argc, char **argv)
@@ -307,8 +325,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_refused_request_leaves_all_usable),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(waits_on_a_stream_time_out),
-        cmocka_unit_test(atomics_need_a_link_that_carries_them),
-        cmocka_unit_test(a_gpu_reaches_only_its_own_machine),
+        cmocka_unit_test(atomics_cross_any_link),
+        cmocka_unit_test(a_gpu_maps_only_its_own_machine),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

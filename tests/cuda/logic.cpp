@@ -83,13 +83,13 @@ static void test_translation()
             if (!on_gpu && !pinned)
                 continue;
             CHECK(isomem_cuda_at(&view, place, 1) == memory + start + (on_gpu ? 280 : 120));
+            CHECK(isomem_cuda_is_mapped(&view, place, 1) &&
+                  !isomem_cuda_is_mapped(&view, place, 0));
             CHECK_EQUAL(isomem_cuda_has_atomics(&view, place, 1), on_gpu);
         }
     }
-    CHECK_EQUAL(isomem_cuda_reach(&view, -1), ISOMEM_CUDA_BAD_PE);
-    CHECK_EQUAL(isomem_cuda_reach(&view, 0), ISOMEM_CUDA_OTHER_MACHINE);
-    CHECK_EQUAL(isomem_cuda_reach(&view, 1), ISOMEM_CUDA_FINE);
-    CHECK_EQUAL(isomem_cuda_reach(&view, 2), ISOMEM_CUDA_BAD_PE);
+    CHECK(!isomem_cuda_is_pe(&view, -1) && isomem_cuda_is_pe(&view, 1) &&
+          !isomem_cuda_is_pe(&view, 2));
 }
 
 /* The machine has PEs `low` to `high`, and also PE 0. */

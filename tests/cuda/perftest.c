@@ -19,6 +19,9 @@ TEST(every_engine_moves_the_data)
     assert_verified(RUN("sdma_perftest", "SIM_GPUS=2", "-t", "get"), 1);
     assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "--batch", "3"), 1);
     assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "-t", "put_signal"), 1);
+    assert_verified(RUN("rdma_perftest", "SIM_GPUS=1", "-b", "2"), 1);
+    assert_verified(RUN("rdma_perftest", "SIM_GPUS=2", "-t", "get"), 1);
+    assert_verified(RUN("rdma_perftest", "ISOMEM_NODE_SIZE=1", "-t", "put_signal"), 1);
 }
 
 TEST(what_cannot_run_is_refused)
@@ -26,9 +29,6 @@ TEST(what_cannot_run_is_refused)
     const struct process *process = RUN("udma_perftest", "SIM_GPUS=0", "-b", "1");
     assert_int_equal(process->status, 1);
     assert_contains(process->err, "finds no GPU");
-    process = RUN("rdma_perftest", "SIM_GPUS=1", "-b", "1");
-    assert_int_equal(process->status, 2);
-    assert_contains(process->err, "rdma", "--device cpu");
 }
 
 int main(void)

@@ -1,5 +1,5 @@
 /* One small kernel for each kind of instruction that the script `instructions` looks for. */
-#include <isomem/cuda/collective.cuh>
+#include <isomem/cuda/current.cuh>
 
 using namespace shmemx;
 

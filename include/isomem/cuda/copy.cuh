@@ -4,8 +4,6 @@
 #define ISOMEM_CUDA_COPY_CUH
 
 #include <isomem/cuda/scope.cuh>
-#include <stdint.h>
-#include <type_traits>
 
 namespace shmemx::detail
 {
@@ -106,10 +104,9 @@ ISOMEM_DEVICE void copy_vectors(uint4 *dest, const uint4 *source, size_t count, 
 
 /* The widest word that an array of T is sure to consist of. */
 template <class T>
-using unit_of =
-    std::conditional_t<alignof(T) >= 8, uint64_t,
-                       std::conditional_t<alignof(T) == 4, uint32_t,
-                                          std::conditional_t<alignof(T) == 2, uint16_t, uint8_t>>>;
+using unit_of = choose<
+    alignof(T) >= 8, uint64_t,
+    choose<alignof(T) == 4, unsigned, choose<alignof(T) == 2, unsigned short, unsigned char>>>;
 
 /* Both addresses and `bytes` are multiples of a Unit. */
 template <class Unit>

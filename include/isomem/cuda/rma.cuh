@@ -1,64 +1,143 @@
-/* Not for programs: the one-sided calls of <shmemx_cuda.cuh>. The last parameter of each is the
- * name that its errors give. */
+/* Not for programs: the one-sided calls of <shmemx_device.cuh>. The parameters that have defaults
+ * are the library's: the name that errors give, and the options of request.cuh. */
 #ifndef ISOMEM_CUDA_RMA_CUH
 #define ISOMEM_CUDA_RMA_CUH
 
-#include <isomem/cuda/copy.cuh>
-#include <isomem/cuda/state.cuh>
-#include <string.h>
+#include <isomem/cuda/request.cuh>
 
-namespace shmemx
-{
-namespace detail
+namespace shmemx::detail
 {
 template <class Scope, class T> ISOMEM_DEVICE void move(T *dest, const T *source, size_t count)
 {
     using crew = typename Scope::crew;
     share mine{crew::rank(), crew::size(), 0, 1};
-    if constexpr (std::is_same_v<Scope, grid>)
+    if constexpr (is_same<Scope, grid>)
         mine.crew = grid::block_index(), mine.crews = grid::blocks();
     crew::sync();
     copy<unit_of<T>>(dest, source, count * sizeof(T), mine);
     crew::sync();
 }
 
-/* Runs `action` on one thread, after the accesses of all are visible to the whole system. */
-template <class Scope, class Action> ISOMEM_DEVICE void publish(Action action)
+/* Calls `copy` with the PE's copy of `symmetric` if that is mapped, and otherwise uses the rings.
+ */
+template <class Scope, bool Gets, class Copy>
+ISOMEM_DEVICE void transfer(view job, const void *symmetric, const void *local, size_t bytes,
+                            int pe, unsigned options, const char *call, Copy copy)
 {
-    static_assert(std::is_same_v<Scope, typename Scope::crew>,
+    bool quick = isomem_cuda_is_near(job, symmetric, bytes, pe) & !is_forced(job, options);
+    char *mapped = isomem_cuda_near(job, symmetric, pe);
+    if (__builtin_expect(!quick, 0) &&
+        !(mapped = transfer_slowly<Scope, Gets>(job, symmetric,
+                                                static_cast<char *>(const_cast<void *>(local)),
+                                                bytes, pe, options, call)))
+        return;
+    copy(mapped);
+}
+
+/* Runs `action` on one thread, between two syncs. */
+template <class Scope, class Action> ISOMEM_DEVICE void as_one(Action action)
+{
+    static_assert(is_same<Scope, typename Scope::crew>,
                   "blocks do not wait for each other here; make this call from each block");
     Scope::sync();
-    if (Scope::rank() == 0) {
-        __threadfence_system();
+    if (Scope::rank() == 0)
         action();
-    }
     Scope::sync();
 }
 
-template <class T> using bits_of = std::conditional_t<sizeof(T) == 8, unsigned long long, unsigned>;
+/* Makes visible to the whole system what this thread has done, or has synced with. */
+ISOMEM_DEVICE void complete(view job, unsigned options)
+{
+    if (__builtin_expect(job->rings.count != 0, 0))
+        complete_requests(job, options);
+    __threadfence_system();
+}
+
+template <class T>
+using bits_of =
+    choose<sizeof(T) == 8, unsigned long long,
+           choose<sizeof(T) == 4, unsigned, choose<sizeof(T) == 2, unsigned short, unsigned char>>>;
 
 template <class To, class From> ISOMEM_DEVICE To bit_cast(From from)
 {
-    static_assert(sizeof(To) == sizeof(From), "atomics take types of 4 or 8 bytes");
+    static_assert(sizeof(To) == sizeof(From), "this call takes types of 1, 2, 4 or 8 bytes");
     To to;
     memcpy(&to, &from, sizeof to);
     return to;
 }
 
-template <class T> ISOMEM_DEVICE bits_of<T> integer_bits(T value)
+/* `kind` is one of the ring's, for a word. */
+template <class Bits> ISOMEM_DEVICE Bits apply(Bits *word, unsigned kind, Bits value, Bits expected)
 {
-    static_assert(std::is_integral_v<T>, "this atomic takes integers");
-    return bit_cast<bits_of<T>>(value);
+    if constexpr (sizeof(Bits) >= 4)
+        switch (kind) {
+        case ISOMEM_RING_SWAP: return atomicExch_system(word, value);
+        case ISOMEM_RING_COMPARE_SWAP: return atomicCAS_system(word, expected, value);
+        case ISOMEM_RING_ADD: return atomicAdd_system(word, value);
+        case ISOMEM_RING_AND: return atomicAnd_system(word, value);
+        case ISOMEM_RING_OR: return atomicOr_system(word, value);
+        case ISOMEM_RING_XOR: return atomicXor_system(word, value);
+        default: break;
+        }
+    if (kind == ISOMEM_RING_FETCH)
+        return load(word);
+    store(word, value);
+    return 0;
 }
 
-template <class T> ISOMEM_DEVICE bits_of<T> *atomic_word(T *word, int pe, const char *call)
+/* Where a PE's copy of a word is mapped, or else its symaddr. */
+struct target {
+    char *address;
+    bool is_direct;
+};
+
+ISOMEM_DEVICE_APART target find_word(view job, const void *word, unsigned bytes, bool needs_atomics,
+                                     int pe, bool forced, const char *call)
 {
-    return reinterpret_cast<bits_of<T> *>(translate<use::atomic>(word, 1, pe, call));
+    check_pe(job, pe, call);
+    isomem_cuda_place place = locate_word(job, word, bytes, call);
+    if (is_direct(job, place, pe, forced) &&
+        (!needs_atomics || isomem_cuda_has_atomics(job, place, pe)))
+        return {isomem_cuda_at(job, place, pe), true};
+    if (!job->rings.count)
+        fail(job, ISOMEM_CUDA_NO_ATOMICS, call, pe, word);
+    return {reinterpret_cast<char *>(isomem_cuda_symaddr(place)), false};
 }
 
-template <class T> ISOMEM_DEVICE bool compare(T seen, int cmp, T value, const char *call)
+/* One operation on one word. It gives the old value only if the options say `fetches`. With
+ * `ordered` it is a signal, and follows the caller's earlier work. */
+template <class T>
+ISOMEM_DEVICE T update(view job, const T *word, unsigned kind, T value, T expected, int pe,
+                       unsigned options, const char *call)
 {
-    static_assert(std::is_integral_v<T>, "waits and tests take integers");
+    using bits = bits_of<T>;
+    /* The heap consists of whole words, so an aligned one that starts in it ends in it. */
+    bool quick = isomem_cuda_is_near(job, word, 0, pe) & !is_forced(job, options);
+    quick &= uintptr_t(word) % sizeof(T) == 0;
+    if (kind > ISOMEM_RING_SET)
+        quick &= job->near_atomics;
+    char *mapped = isomem_cuda_near(job, word, pe);
+    if (__builtin_expect(!quick, 0)) {
+        target found = find_word(job, word, sizeof(T), kind > ISOMEM_RING_SET, pe,
+                                 is_forced(job, options), call);
+        if (!found.is_direct) {
+            if (options & ordered)
+                complete_requests(job, options);
+            return bit_cast<T>(
+                bits(request_word(job, kind, uintptr_t(found.address), sizeof(T),
+                                  bit_cast<bits>(value), bit_cast<bits>(expected), pe, options)));
+        }
+        mapped = found.address;
+    }
+    if (options & ordered)
+        complete(job, options & ~ordered);
+    return bit_cast<T>(apply(in_global_memory<bits>(mapped), kind, bit_cast<bits>(value),
+                             bit_cast<bits>(expected)));
+}
+
+template <class T> ISOMEM_DEVICE bool compare(view job, T seen, int cmp, T value, const char *call)
+{
+    static_assert(is_integer<T>, "waits and tests take integers");
     switch (cmp) {
     case SHMEM_CMP_EQ: return seen == value;
     case SHMEM_CMP_NE: return seen != value;
@@ -66,144 +145,184 @@ template <class T> ISOMEM_DEVICE bool compare(T seen, int cmp, T value, const ch
     case SHMEM_CMP_GE: return seen >= value;
     case SHMEM_CMP_LT: return seen < value;
     case SHMEM_CMP_LE: return seen <= value;
-    default: fail(ISOMEM_CUDA_BAD_COMPARISON, call, 0, nullptr, uint64_t(cmp));
+    default: fail(job, ISOMEM_CUDA_BAD_COMPARISON, call, 0, nullptr, uint64_t(cmp));
     }
 }
 
-ISOMEM_DEVICE unsigned *notify_word(int notify, const char *call)
+template <class T>
+ISOMEM_DEVICE void expire_wait(view job, const T *ivar, int cmp, T value, T seen, const char *call)
+{
+    expire(job, T(-1) < T(1) ? ISOMEM_CUDA_SIGNED_WAIT_EXPIRED : ISOMEM_CUDA_WAIT_EXPIRED, call,
+           cmp, ivar, uint64_t(value), uint64_t(seen));
+}
+
+ISOMEM_DEVICE unsigned *notify_word(view job, int notify, const char *call)
 {
     if (unsigned(notify) >= SHMEMX_CUDA_NOTIFIES)
-        fail(ISOMEM_CUDA_BAD_NOTIFY, call, 0, nullptr, uint64_t(notify));
-    return &view(call).control->notifies[notify];
+        fail(job, ISOMEM_CUDA_BAD_NOTIFY, call, 0, nullptr, uint64_t(notify));
+    return &opened(job, call)->control->notifies[notify];
 }
-} // namespace detail
+} // namespace shmemx::detail
 
-ISOMEM_DEVICE int my_pe() { return detail::view("shmemx::my_pe").pe; }
-ISOMEM_DEVICE int n_pes() { return detail::view("shmemx::n_pes").npes; }
-
-/* Null if the memory cannot be reached. */
-template <class T> ISOMEM_DEVICE T *ptr(T *dest, int pe)
+namespace shmemx_device
 {
-    const isomem_cuda_view *view = &detail::view("shmemx::ptr");
+namespace detail = shmemx::detail;
+using shmemx::block;
+using shmemx::grid;
+using shmemx::thread;
+using shmemx::warp;
+
+ISOMEM_DEVICE int my_pe(shmemx_cuda_view_t job) { return detail::opened(job, "shmemx::my_pe")->pe; }
+ISOMEM_DEVICE int n_pes(shmemx_cuda_view_t job)
+{
+    return detail::opened(job, "shmemx::n_pes")->npes;
+}
+
+/* 0, or the negative errno of a failed instance whose errors are returned. */
+ISOMEM_DEVICE int instance_status(shmemx_cuda_view_t job) { return detail::status(job, true); }
+
+/* Null if the memory is not mapped. */
+template <class T> ISOMEM_DEVICE T *ptr(shmemx_cuda_view_t job, T *dest, int pe)
+{
     isomem_cuda_place place;
-    if (isomem_cuda_reach(view, pe) || isomem_cuda_locate(view, dest, 1, &place))
+    if (!isomem_cuda_is_pe(detail::opened(job, "shmemx::ptr"), pe) ||
+        isomem_cuda_locate(job, dest, 1, &place) || !isomem_cuda_is_mapped(job, place, pe))
         return nullptr;
-    return detail::at<T>(place, pe);
+    return detail::at<T>(job, place, pe);
 }
 
 /* ---- Transfers. On return the local buffer is free, or filled. ---- */
 
 template <class Scope = thread, class T>
-ISOMEM_DEVICE void put(T *dest, const detail::same<T> *source, size_t nelems, int pe,
-                       const char *call = "shmemx::put")
+ISOMEM_DEVICE void put(shmemx_cuda_view_t job, T *dest, const detail::same<T> *source,
+                       size_t nelems, int pe, const char *call = "shmemx::put")
 {
     if (nelems)
-        detail::move<Scope>(detail::translate(dest, nelems, pe, call), source, nelems);
+        detail::transfer<Scope, false>(
+            job, dest, source, detail::bytes_of<T>(nelems), pe, 0, call, [=](char *mapped) {
+                detail::move<Scope>(detail::in_global_memory<T>(mapped), source, nelems);
+            });
 }
 
 template <class Scope = thread, class T>
-ISOMEM_DEVICE void get(T *dest, const detail::same<T> *source, size_t nelems, int pe,
-                       const char *call = "shmemx::get")
+ISOMEM_DEVICE void get(shmemx_cuda_view_t job, T *dest, const detail::same<T> *source,
+                       size_t nelems, int pe, const char *call = "shmemx::get")
 {
     if (nelems)
-        detail::move<Scope>(dest, detail::translate(source, nelems, pe, call), nelems);
+        detail::transfer<Scope, true>(
+            job, source, dest, detail::bytes_of<T>(nelems), pe, 0, call, [=](char *mapped) {
+                detail::move<Scope>(dest, detail::in_global_memory<const T>(mapped), nelems);
+            });
 }
 
 template <class T>
-ISOMEM_DEVICE void p(T *dest, detail::same<T> value, int pe, const char *call = "shmemx::p")
+ISOMEM_DEVICE void p(shmemx_cuda_view_t job, T *dest, detail::same<T> value, int pe,
+                     const char *call = "shmemx::p")
 {
-    detail::store(detail::translate<detail::use::word>(dest, 1, pe, call), value);
+    if constexpr (sizeof(T) > 8)
+        put(job, dest, &value, 1, pe, call);
+    else
+        detail::update(job, dest, ISOMEM_RING_SET, value, value, pe, 0, call);
 }
 
-template <class T> ISOMEM_DEVICE T g(const T *source, int pe, const char *call = "shmemx::g")
+template <class T>
+ISOMEM_DEVICE T g(shmemx_cuda_view_t job, const T *source, int pe, const char *call = "shmemx::g")
 {
-    return detail::load(detail::translate<detail::use::word>(source, 1, pe, call));
+    T value{};
+    if constexpr (sizeof(T) > 8)
+        get(job, &value, source, 1, pe, call);
+    else
+        value =
+            detail::update(job, source, ISOMEM_RING_FETCH, value, value, pe, detail::fetches, call);
+    return value;
 }
 
 /* ---- Atomics. All but the set return the old value. ---- */
 
 template <class T>
-ISOMEM_DEVICE T atomic_fetch(const T *source, int pe, const char *call = "shmemx::atomic_fetch")
+ISOMEM_DEVICE T atomic_fetch(shmemx_cuda_view_t job, const T *source, int pe,
+                             const char *call = "shmemx::atomic_fetch")
 {
-    return g(source, pe, call);
+    return g(job, source, pe, call);
 }
 
 template <class T>
-ISOMEM_DEVICE void atomic_set(T *dest, detail::same<T> value, int pe,
+ISOMEM_DEVICE void atomic_set(shmemx_cuda_view_t job, T *dest, detail::same<T> value, int pe,
                               const char *call = "shmemx::atomic_set")
 {
-    p(dest, value, pe, call);
+    p(job, dest, value, pe, call);
 }
 
 template <class T>
-ISOMEM_DEVICE T atomic_swap(T *dest, detail::same<T> value, int pe,
-                            const char *call = "shmemx::atomic_swap")
-{
-    return detail::bit_cast<T>(atomicExch_system(detail::atomic_word(dest, pe, call),
-                                                 detail::bit_cast<detail::bits_of<T>>(value)));
-}
-
-template <class T>
-ISOMEM_DEVICE T atomic_compare_swap(T *dest, detail::same<T> cond, detail::same<T> value, int pe,
+ISOMEM_DEVICE T atomic_compare_swap(shmemx_cuda_view_t job, T *dest, detail::same<T> cond,
+                                    detail::same<T> value, int pe,
                                     const char *call = "shmemx::atomic_compare_swap")
 {
-    return T(atomicCAS_system(detail::atomic_word(dest, pe, call), detail::integer_bits(cond),
-                              detail::integer_bits(value)));
+    static_assert(detail::is_integer<T> && sizeof(T) >= 4, "this takes integers of 4 or 8 bytes");
+    return detail::update(job, dest, ISOMEM_RING_COMPARE_SWAP, value, cond, pe, detail::fetches,
+                          call);
 }
 
-#define ISOMEM_CUDA_ATOMIC(name, intrinsic)                                                        \
+#define ISOMEM_CUDA_ATOMIC(name, kind)                                                             \
     template <class T>                                                                             \
-    ISOMEM_DEVICE T name(T *dest, detail::same<T> value, int pe,                                   \
+    ISOMEM_DEVICE T name(shmemx_cuda_view_t job, T *dest, detail::same<T> value, int pe,           \
                          const char *call = "shmemx::" #name)                                      \
     {                                                                                              \
-        return T(intrinsic(detail::atomic_word(dest, pe, call), detail::integer_bits(value)));     \
+        static_assert(sizeof(T) >= 4, "atomics take types of 4 or 8 bytes");                       \
+        static_assert(detail::is_integer<T> || (kind) == ISOMEM_RING_SWAP, "this takes integers"); \
+        return detail::update(job, dest, kind, value, value, pe, detail::fetches, call);           \
     }
-ISOMEM_CUDA_ATOMIC(atomic_add, atomicAdd_system)
-ISOMEM_CUDA_ATOMIC(atomic_and, atomicAnd_system)
-ISOMEM_CUDA_ATOMIC(atomic_or, atomicOr_system)
-ISOMEM_CUDA_ATOMIC(atomic_xor, atomicXor_system)
+ISOMEM_CUDA_ATOMIC(atomic_swap, ISOMEM_RING_SWAP)
+ISOMEM_CUDA_ATOMIC(atomic_add, ISOMEM_RING_ADD)
+ISOMEM_CUDA_ATOMIC(atomic_and, ISOMEM_RING_AND)
+ISOMEM_CUDA_ATOMIC(atomic_or, ISOMEM_RING_OR)
+ISOMEM_CUDA_ATOMIC(atomic_xor, ISOMEM_RING_XOR)
 #undef ISOMEM_CUDA_ATOMIC
 
 /* ---- Ordering, signals and waits ---- */
 
-template <class Scope = thread> ISOMEM_DEVICE void quiet()
+template <class Scope = thread>
+ISOMEM_DEVICE void quiet(shmemx_cuda_view_t job, unsigned options = 0)
 {
-    detail::publish<Scope>([] {});
+    detail::as_one<Scope>([=] { detail::complete(job, options); });
 }
 
 /* Another GPU sees stores in order only across a system fence, so this costs as much as a quiet. */
-template <class Scope = thread> ISOMEM_DEVICE void fence() { quiet<Scope>(); }
+template <class Scope = thread> ISOMEM_DEVICE void fence(shmemx_cuda_view_t job)
+{
+    quiet<Scope>(job);
+}
 
 /* Whoever sees the signal also sees the scope's earlier work. */
 template <class Scope = thread>
-ISOMEM_DEVICE void signal(uint64_t *sig_addr, uint64_t value, int sig_op, int pe,
-                          const char *call = "shmemx::signal")
+ISOMEM_DEVICE void signal(shmemx_cuda_view_t job, isomem_u64 *sig_addr, isomem_u64 value,
+                          int sig_op, int pe, const char *call = "shmemx::signal",
+                          unsigned options = 0)
 {
-    detail::publish<Scope>([=] {
-        if (sig_op == SHMEM_SIGNAL_SET)
-            atomic_set(sig_addr, value, pe, call);
-        else if (sig_op == SHMEM_SIGNAL_ADD)
-            atomic_add(sig_addr, value, pe, call);
-        else
-            detail::fail(ISOMEM_CUDA_BAD_SIGNAL_OP, call, 0, nullptr, uint64_t(sig_op));
+    detail::as_one<Scope>([=] {
+        if (sig_op != SHMEM_SIGNAL_SET && sig_op != SHMEM_SIGNAL_ADD)
+            detail::fail(job, ISOMEM_CUDA_BAD_SIGNAL_OP, call, 0, nullptr, isomem_u64(sig_op));
+        detail::update(job, sig_addr,
+                       sig_op == SHMEM_SIGNAL_SET ? ISOMEM_RING_SET : ISOMEM_RING_ADD, value, value,
+                       pe, options | detail::ordered, call);
     });
 }
 
 template <class Scope = thread, class T>
-ISOMEM_DEVICE void put_signal(T *dest, const detail::same<T> *source, size_t nelems,
-                              uint64_t *sig_addr, uint64_t value, int sig_op, int pe,
-                              const char *call = "shmemx::put_signal")
+ISOMEM_DEVICE void put_signal(shmemx_cuda_view_t job, T *dest, const detail::same<T> *source,
+                              size_t nelems, isomem_u64 *sig_addr, isomem_u64 value, int sig_op,
+                              int pe, const char *call = "shmemx::put_signal")
 {
-    put<Scope>(dest, source, nelems, pe, call);
-    signal<Scope>(sig_addr, value, sig_op, pe, call);
+    put<Scope>(job, dest, source, nelems, pe, call);
+    signal<Scope>(job, sig_addr, value, sig_op, pe, call);
 }
 
 template <class T>
-ISOMEM_DEVICE bool test(const T *ivar, int cmp, detail::same<T> value,
+ISOMEM_DEVICE bool test(shmemx_cuda_view_t job, const T *ivar, int cmp, detail::same<T> value,
                         const char *call = "shmemx::test")
 {
-    detail::locate_word(ivar, call);
-    bool holds = detail::compare(detail::load(ivar), cmp, value, call);
+    detail::locate_word(job, ivar, sizeof(T), call);
+    bool holds = detail::compare(job, detail::load(ivar), cmp, value, call);
     if (holds)
         __threadfence_system();
     return holds;
@@ -211,17 +330,17 @@ ISOMEM_DEVICE bool test(const T *ivar, int cmp, detail::same<T> value,
 
 /* Only the first thread of each crew looks, and gets the value that ended the wait. */
 template <class Scope = thread, class T>
-ISOMEM_DEVICE T wait_until(const T *ivar, int cmp, detail::same<T> value,
+ISOMEM_DEVICE T wait_until(shmemx_cuda_view_t job, const T *ivar, int cmp, detail::same<T> value,
                            const char *call = "shmemx::wait_until")
 {
     T seen = 0;
     if (Scope::crew::rank() == 0) {
-        detail::locate_word(ivar, call);
-        auto holds = [&] { return detail::compare(seen = detail::load(ivar), cmp, value, call); };
-        if (!detail::await(isomem_cuda_current.timeout, holds))
-            detail::fail(std::is_signed_v<T> ? ISOMEM_CUDA_SIGNED_WAIT_EXPIRED
-                                             : ISOMEM_CUDA_WAIT_EXPIRED,
-                         call, cmp, ivar, uint64_t(value), uint64_t(seen));
+        detail::locate_word(job, ivar, sizeof(T), call);
+        auto holds = [&] {
+            return detail::compare(job, seen = detail::load(ivar), cmp, value, call);
+        };
+        if (!detail::await(job, job->timeout, holds))
+            detail::expire_wait(job, ivar, cmp, value, seen, call);
     }
     Scope::crew::sync();
     return seen;
@@ -229,10 +348,14 @@ ISOMEM_DEVICE T wait_until(const T *ivar, int cmp, detail::same<T> value,
 
 /* Lets one shmemx_cuda_notify_wait() go on, which then sees the scope's earlier work. */
 template <class Scope = thread>
-ISOMEM_DEVICE void notify_record(int notify, const char *call = "shmemx::notify_record")
+ISOMEM_DEVICE void notify_record(shmemx_cuda_view_t job, int notify,
+                                 const char *call = "shmemx::notify_record", unsigned options = 0)
 {
-    detail::publish<Scope>([=] { atomicAdd(detail::notify_word(notify, call), 1U); });
+    detail::as_one<Scope>([=] {
+        detail::complete(job, options);
+        atomicAdd(detail::notify_word(job, notify, call), 1U);
+    });
 }
-} // namespace shmemx
+} // namespace shmemx_device
 
 #endif

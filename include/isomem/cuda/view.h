@@ -4,21 +4,16 @@
 #ifndef ISOMEM_CUDA_VIEW_H
 #define ISOMEM_CUDA_VIEW_H
 
+#include <isomem/cuda/ring.h>
 #include <shmemx_cuda.h>
-#include <stdbool.h>
-
-#ifdef __CUDACC__
-#define ISOMEM_CUDA_SHARED __host__ __device__ __forceinline__
-#else
-#define ISOMEM_CUDA_SHARED static inline
-#endif
 
 #define ISOMEM_CUDA_PINS 256
 #define ISOMEM_CUDA_NEAR 32
 #define ISOMEM_CUDA_ENGINES 4
 #define ISOMEM_CUDA_CALL_MAX 56
 
-/* Where a PE's heaps are mapped. Both are null if it is on another machine. */
+/* Where a PE's heaps are mapped. Both are null if it is on another machine, and the first is
+ * if its GPU has no peer access. */
 struct isomem_cuda_peer {
     char *heap, *host_heap;
     bool atomics, host_atomics; /* the link to that memory carries them */
@@ -37,12 +32,14 @@ struct isomem_cuda_control {
     unsigned faulted, in_barrier;
     unsigned blocks_arrived, grid_round;
     unsigned notifies[SHMEMX_CUDA_NOTIFIES];
+    int status; /* a copy of the view's, once a kernel has seen it set */
+    unsigned aborting;
 };
 
 enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_FINE,
     ISOMEM_CUDA_BAD_PE,         /* pe */
-    ISOMEM_CUDA_OTHER_MACHINE,  /* pe */
+    ISOMEM_CUDA_OTHER_MACHINE,  /* pe; only from programs whose headers had no rings */
     ISOMEM_CUDA_NOT_SYMMETRIC,  /* address, value: bytes */
     ISOMEM_CUDA_NOT_PINNED,     /* likewise */
     ISOMEM_CUDA_MISALIGNED,     /* likewise */
@@ -59,17 +56,41 @@ enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_NOTIFY_EXPIRED,      /* value */
     ISOMEM_CUDA_FRONT,               /* the interface that opened the GPU knows the meaning */
     ISOMEM_CUDA_OVERLAP,
+    ISOMEM_CUDA_BAD_STRIDES, /* value and seen: the strides, address: the block, in elements */
+    ISOMEM_CUDA_BAD_FRAME,   /* value */
+    ISOMEM_CUDA_NOT_STARTED, /* value: the frame */
+    ISOMEM_CUDA_ABORT,       /* abort */
 };
 
 /* For ISOMEM_CUDA_FRONT, aclshmem gives one of its rules as the PE, or this. */
 #define ISOMEM_CUDA_RULE_QP (-1)
 
+#define ISOMEM_CUDA_ABORT_TEXT 512
+#define ISOMEM_CUDA_ABORT_VALUES 16
+
+/* What aclshmem_kernel_abort() was given, for the host to format. `text` has the format and then
+ * the strings. A value is an integer, the bits of a double, or a string's offset in `text`. */
+struct isomem_cuda_abort {
+    char text[ISOMEM_CUDA_ABORT_TEXT];
+    isomem_u64 values[ISOMEM_CUDA_ABORT_VALUES];
+};
+
 /* In host memory, so that it can be read whatever state the GPU is in. `kind` is written last. */
 struct isomem_cuda_fault {
     int kind, pe;
-    uint64_t address, value, seen;
+    isomem_u64 address, value, seen;
     unsigned block, thread;
     char call[ISOMEM_CUDA_CALL_MAX];
+    struct isomem_cuda_abort abort;
+};
+
+/* The sums behind aclshmem's profiling macros, for each of so many blocks and frames. */
+#define ISOMEM_CUDA_PROFILED_BLOCKS 1024
+#define ISOMEM_CUDA_FRAMES 64
+
+struct isomem_cuda_frame {
+    isomem_u64 started; /* 0 outside a pair */
+    isomem_u64 nanoseconds, calls;
 };
 
 struct isomem_cuda_view {
@@ -81,16 +102,21 @@ struct isomem_cuda_view {
     struct isomem_cuda_control *control;
     /* By PE: the barriers with it that we have entered, and that it has. The second lies at the
      * same distance from every PE's heap. */
-    uint64_t *entered, *arrived;
+    isomem_u64 *entered, *arrived;
     struct isomem_cuda_fault *fault;
-    uint64_t timeout;                     /* in nanoseconds; 0 for none */
-    uint32_t queues[ISOMEM_CUDA_ENGINES]; /* aclshmem's QPs, by engine */
+    isomem_u64 timeout;                   /* in nanoseconds; 0 for none */
+    unsigned queues[ISOMEM_CUDA_ENGINES]; /* aclshmem's QPs, by engine */
     /* A run of PEs around this one, and how far their GPU heaps lie from ours, by PE modulo the
      * table's size. This repeats `peers` in constant memory, which a fence does not empty as it
      * does the first-level cache. */
     unsigned near_first, near_count;
     bool near_atomics; /* all of them have atomics */
-    uintptr_t near_distance[ISOMEM_CUDA_NEAR];
+    size_t near_distance[ISOMEM_CUDA_NEAR];
+    struct isomem_rings rings; /* none if all PEs are mapped, and have atomics */
+    bool networked;            /* aclshmem was told to use the network even between neighbours */
+    /* In pinned memory: 0, or the error of a failed instance. Null if a failure ends the job. */
+    const int *status;
+    struct isomem_cuda_frame *frames; /* null unless aclshmem opened the GPU */
 };
 
 /* A symmetric address in a form that all PEs share. */
@@ -110,24 +136,24 @@ ISOMEM_CUDA_SHARED bool isomem_cuda_is_near(const struct isomem_cuda_view *view,
 {
     bool in_run = (unsigned)pe - view->near_first < view->near_count;
     return in_run &
-           isomem_cuda_within((uintptr_t)address - (uintptr_t)view->heap, bytes, view->heap_bytes);
+           isomem_cuda_within((size_t)address - (size_t)view->heap, bytes, view->heap_bytes);
 }
 
 ISOMEM_CUDA_SHARED char *isomem_cuda_near(const struct isomem_cuda_view *view, const void *address,
                                           int pe)
 {
-    return (char *)((uintptr_t)address + view->near_distance[(unsigned)pe % ISOMEM_CUDA_NEAR]);
+    return (char *)((size_t)address + view->near_distance[(unsigned)pe % ISOMEM_CUDA_NEAR]);
 }
 
-/* These two return the kind of fault. */
+/* Returns the kind of fault. */
 ISOMEM_CUDA_SHARED int isomem_cuda_locate(const struct isomem_cuda_view *view, const void *address,
                                           size_t bytes, struct isomem_cuda_place *place)
 {
-    place->offset = (uintptr_t)address - (uintptr_t)view->heap;
+    place->offset = (size_t)address - (size_t)view->heap;
     place->on_host = false;
     if (isomem_cuda_within(place->offset, bytes, view->heap_bytes))
         return ISOMEM_CUDA_FINE;
-    place->offset = (uintptr_t)address - (uintptr_t)view->host_heap;
+    place->offset = (size_t)address - (size_t)view->host_heap;
     place->on_host = true;
     if (place->offset >= view->host_bytes)
         return ISOMEM_CUDA_NOT_SYMMETRIC;
@@ -141,11 +167,20 @@ ISOMEM_CUDA_SHARED int isomem_cuda_locate(const struct isomem_cuda_view *view, c
     return ISOMEM_CUDA_NOT_PINNED;
 }
 
-ISOMEM_CUDA_SHARED int isomem_cuda_reach(const struct isomem_cuda_view *view, int pe)
+ISOMEM_CUDA_SHARED bool isomem_cuda_is_pe(const struct isomem_cuda_view *view, int pe)
 {
-    if ((unsigned)pe >= (unsigned)view->npes)
-        return ISOMEM_CUDA_BAD_PE;
-    return view->peers[pe].heap ? ISOMEM_CUDA_FINE : ISOMEM_CUDA_OTHER_MACHINE;
+    return (unsigned)pe < (unsigned)view->npes;
+}
+
+ISOMEM_CUDA_SHARED bool isomem_cuda_is_mapped(const struct isomem_cuda_view *view,
+                                              struct isomem_cuda_place place, int pe)
+{
+    return place.on_host ? view->peers[pe].host_heap : view->peers[pe].heap;
+}
+
+ISOMEM_CUDA_SHARED isomem_u64 isomem_cuda_symaddr(struct isomem_cuda_place place)
+{
+    return (place.on_host ? ISOMEM_RING_HOST_HEAP : ISOMEM_RING_GPU_HEAP) | place.offset;
 }
 
 ISOMEM_CUDA_SHARED char *isomem_cuda_at(const struct isomem_cuda_view *view,
@@ -167,6 +202,7 @@ ISOMEM_CUDA_SHARED int isomem_cuda_team_index(shmemx_cuda_team_t team, int pe)
     return index >= 0 && index < team.size && team.start + index * team.stride == pe ? index : -1;
 }
 
+#ifndef __CUDACC_RTC__
 /* One for each .cu file. Without relocatable device code, each has a view of its own. */
 struct isomem_cuda_module {
     const char *(*bind)(const struct isomem_cuda_view *view); /* gives NULL, or CUDA's complaint */
@@ -188,6 +224,9 @@ void isomem_cuda_prepare_1(const char *call);
 /* shmemx_cuda_init() for an instance of aclshmem, whose engines kernels may then use. */
 int isomem_cuda_open_acl_1(int device, size_t heap_bytes);
 
+/* Gives the sums of a frame in GPU memory, and clears them. Both numbers are in range. */
+struct isomem_cuda_frame isomem_cuda_take_frame_1(int block, int frame);
+
 /* Prints a message in the library's form, and returns -code. */
 int isomem_cuda_complain_1(const char *call, int code, const char *format, ...)
     __attribute__((__format__(__printf__, 3, 4)));
@@ -195,6 +234,7 @@ int isomem_cuda_complain_1(const char *call, int code, const char *format, ...)
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
+#endif
 #endif
 
 #endif

@@ -16,7 +16,8 @@ ALWAYS_INLINE void *find_quickly(const void *remote, const void *local, size_t b
     uintptr_t mapped;
     if (local_rank >= fast->pes || !isomem_fast_within(&fast->heap, remote, local_rank, &mapped) ||
         bytes >= ENGINE_QUEUE_FROM ||
-        (uintptr_t)remote - fast->heap.start + bytes > fast->heap.bytes || !local)
+        (uintptr_t)remote - fast->heap.start + bytes > fast->heap.bytes || !local ||
+        fast->gpu_buffers)
         return NULL;
     return (void *)mapped;
 }

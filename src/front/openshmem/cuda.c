@@ -10,6 +10,7 @@ int shmemx_cuda_init(int device, size_t heap_size)
 {
     return gpu_open(&(struct gpu_request){device, .heap_bytes = heap_size}, CALL);
 }
+int shmemx_cuda_device(void) { return gpu_current(CALL)->device.info.device; }
 void *shmemx_cuda_malloc(size_t size) { return gpu_allocate(size, CALL); }
 void *shmemx_cuda_malloc_host(size_t size) { return gpu_allocate_host(size, CALL); }
 void shmemx_cuda_free(void *ptr) { gpu_free(ptr, CALL); }
@@ -20,6 +21,8 @@ shmemx_cuda_team_t shmemx_cuda_team(shmem_team_t team)
 {
     return stream_ops_team(team_or_null(team, CALL), CALL);
 }
+
+shmemx_cuda_view_t shmemx_cuda_view(void) { return gpu_current(CALL)->view_on_gpu; }
 
 void shmemx_cuda_putmem(void *dest, const void *source, size_t nelems, int pe,
                         struct CUstream_st *stream)

@@ -38,7 +38,7 @@ ROUTINE(int, shmem_pe_accessible, (int pe))
 
 ROUTINE(int, shmem_addr_accessible, (const void *addr, int pe))
 {
-    return space_symaddr(&instance_current(CALL)->space, addr, 1) != SYMADDR_NONE &&
+    return space_symaddr_any(&instance_current(CALL)->space, addr, 1) != SYMADDR_NONE &&
            pshmem_pe_accessible(pe);
 }
 

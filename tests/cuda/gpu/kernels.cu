@@ -5,6 +5,13 @@
 
 using namespace shmemx;
 
+/* The simulated GPU is slow, and shows no more with more. */
+#ifdef __NVCC__
+constexpr unsigned rounds = 100, atomic_threads = 64;
+#else
+constexpr unsigned rounds = 12, atomic_threads = 10;
+#endif
+
 /* A full warp and a short one, in more than one dimension. */
 static const dim3 odd_threads(5, 3, 3);
 
@@ -59,7 +66,11 @@ static __global__ void elements(unsigned *failed, double *numbers, int16_t *smal
     int elsewhere = 0;
     EXPECT(ptr(numbers, my_pe()) == numbers && !ptr(numbers, n_pes()) && !ptr(&elsewhere, 0));
     p(numbers, my_pe() + 0.5, next());
-    ptr(numbers, next())[1] = my_pe();
+    if (double *theirs = ptr(numbers, next()))
+        theirs[1] = my_pe();
+    else
+        p(numbers + 1, my_pe(), next());
+    p(small + 5, -3, next());
     int16_t own[3] = {1, 2, int16_t(my_pe())};
     put(small + 1, own, 3, next());
     put(small, nullptr, 0, next());
@@ -68,6 +79,7 @@ static __global__ void elements(unsigned *failed, double *numbers, int16_t *smal
     EXPECT(numbers[0] == previous() + 0.5 && numbers[1] == previous());
     EXPECT(g(numbers, next()) == my_pe() + 0.5);
     EXPECT(small[0] == 0 && small[1] == 1 && small[3] == previous() && small[4] == 0);
+    EXPECT(g(small + 5, next()) == -3 && small[6] == 0 && !instance_status());
 }
 
 template <class T> static ISOMEM_DEVICE void each_atomic(unsigned *failed, T *word)
@@ -97,14 +109,14 @@ static void test_atomics()
     gpu_array<uint64_t> words(2);
     gpu_array<int> narrow(2);
     gpu_array<float> real(1);
-    gpu_array<unsigned> tickets(size_t(shmem_n_pes()) * 4 * 64);
-    run(atomics, 4, 64, words.data, narrow.data, real.data, tickets.data);
+    gpu_array<unsigned> tickets(size_t(shmem_n_pes()) * 4 * atomic_threads);
+    run(atomics, 4, atomic_threads, words.data, narrow.data, real.data, tickets.data);
     for (unsigned drawn : tickets.read())
         CHECK_EQUAL(drawn, shmem_my_pe() == 0);
 }
 
 /* Numbered payloads of varied size go round the ring. None may be stale when its signal comes. */
-constexpr unsigned payload_most = 3000, rounds = 100;
+constexpr unsigned payload_most = 3000;
 
 template <class Scope>
 static __global__ void ring(unsigned *failed, unsigned *inbox, unsigned *outbox, uint64_t *signals,
@@ -132,6 +144,18 @@ template <class Scope> static void test_ring(dim3 threads, int op)
     gpu_array<unsigned> inbox(payload_most), outbox(payload_most);
     gpu_array<uint64_t> signals(2);
     run(ring<Scope>, 1, threads, inbox.data, outbox.data, signals.data, op);
+}
+
+/* One thread is still in a call of its own when the first comes to the block's. */
+static __global__ void straggler(unsigned *failed, int *numbers)
+{
+    if (block::rank() == block::size() - 1) {
+        p(numbers, 7, next());
+        EXPECT(g(numbers, next()) == 7);
+        p(numbers, 8, next());
+        quiet();
+    }
+    put<block>(numbers + 1, numbers + 2, 1, next());
 }
 
 constexpr size_t part = 301;
@@ -173,6 +197,34 @@ static void test_collectives(int start, int stride, int size)
     run(collectives<block>, 1, odd_threads, members, shmem_team_my_pe(made), all.data, own.data);
     run(collectives<grid>, dim3(1, 1, 3), 40, members, shmem_team_my_pe(made), all.data, own.data);
     shmem_team_destroy(made);
+}
+
+/* More than a ring holds, out of line, and through the freestanding calls. */
+constexpr size_t bulk = 1'200'001;
+
+template <class Scope>
+static __global__ void in_bulk(unsigned *, shmemx_cuda_view_t job, unsigned *sent,
+                               unsigned *fetched, unsigned *own)
+{
+    namespace device = shmemx_device;
+    int next = (device::my_pe(job) + 1) % device::n_pes(job);
+    device::put<Scope>(job, sent, own + 1, bulk - 1, next);
+    device::barrier<Scope>(job, device::world(job));
+    device::get<Scope>(job, fetched + 1, sent, bulk - 1, next);
+    device::sum<Scope>(job, device::world(job), own, own, bulk);
+}
+
+template <class Scope> static void test_bulk(unsigned blocks)
+{
+    auto me = unsigned(shmem_my_pe()), npes = unsigned(shmem_n_pes());
+    std::vector<unsigned> values(bulk);
+    for (unsigned i = 0; i < bulk; i++)
+        values[i] = i + me;
+    gpu_array<unsigned> own(values), sent(bulk), fetched(bulk);
+    run(in_bulk<Scope>, blocks, 4, shmemx_cuda_view(), sent.data, fetched.data, own.data);
+    std::vector<unsigned> back = fetched.read(), sums = own.read();
+    for (unsigned i = 0; i < bulk; i++)
+        CHECK(back[i] == (i ? i + me : 0) && sums[i] == npes * i + npes * (npes - 1) / 2);
 }
 
 static __global__ void produce(int *dest, int *source, size_t count)
@@ -227,8 +279,10 @@ static void test_late_library()
 static void test_elements()
 {
     gpu_array<double> numbers(2);
-    gpu_array<int16_t> small(5);
+    gpu_array<int16_t> small(7);
     run(elements, 1, 1, numbers.data, small.data);
+    gpu_array<int> three(3);
+    run(straggler, 1, 33, three.data);
     CHECK_EQUAL(launch(elements, 1 << 20, 256, 0, nullptr, nullptr, nullptr, nullptr), -E2BIG);
 }
 
@@ -247,6 +301,8 @@ int main()
     test_collectives(0, 1, npes);
     test_collectives(npes - 1, -1, npes);
     test_collectives(npes - 1, -2, (npes + 1) / 2);
+    test_bulk<block>(1);
+    test_bulk<grid>(3);
     test_streams();
     test_late_library();
     shmem_finalize();

@@ -20,7 +20,11 @@ set(mistakes
   "aclshmemx_sdma_put_nbi: ${anywhere} .*align"
   "aclshmemx_udma_quiet: ${anywhere} UDMA was not chosen at init"
   "shmemx::sum: ${anywhere} dest and source overlap"
-  "shmemx::allgather: ${anywhere} dest and source overlap")
+  "shmemx::allgather: ${anywhere} dest and source overlap"
+  "aclshmem_uint64_iput: ${anywhere} the strides are 0 and 1 elements. both must be at least 1"
+  "SHMEMI_PROF_START: ${anywhere} frame 64 is out of range"
+  "SHMEMI_PROF_END: ${anywhere} frame 3 has not been started"
+  "aclshmem_kernel_abort: ${anywhere} -7 of 2.50 in kernel, 100% 0xff\n")
 
 # `add` is a function such as isomem_gpu_test.
 function(add_mistake_tests add program)

@@ -39,7 +39,11 @@ static __global__ void in_blocks(int mistake, uint64_t *words)
     case 15: aclshmemx_sdma_put_nbi(words, words, 1000, 64, 1, 0, EVENT_ID0); break;
     case 16: aclshmemx_udma_quiet(0); break;
     case 17: sum(world(), words + 1, words, 2); break;
-    default: allgather(world(), words, words, 1); break;
+    case 18: allgather(world(), words, words, 1); break;
+    case 19: aclshmem_uint64_iput(words, words, 0, 1, 2, 0); break;
+    case 20: SHMEMI_PROF_START(64); break;
+    case 21: SHMEMI_PROF_END(3); break;
+    default: aclshmemi_kernel_abort("%d of %.2f in %s, 100%% %#lx\n", -7, 2.5F, "kernel", 255L);
     }
 }
 

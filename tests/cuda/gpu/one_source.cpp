@@ -14,6 +14,13 @@ struct table {
     uint64_t signals[blocks], seen[blocks];
     int64_t total, fetched[8];
     int32_t word, greeting;
+    struct {
+        int line; /* of a check that failed */
+        int words[4], strided[12];
+        double real;
+        char letters[8];
+        uint64_t signal;
+    } typed;
 };
 
 /* A function that kernels call. */
@@ -73,10 +80,57 @@ __global__ __aicore__ void atomics(__gm__ table *t)
     t->fetched[6] = aclshmemx_udma_atomic_fetch(&t->word, next);
     t->fetched[7] =
         AscendC::GetBlockNum() * AscendC::GetSubBlockNum() + (AscendC::GetSystemCycle() >= start);
-    *static_cast<int32_t *>(aclshmem_ptr(&t->greeting, next)) = aclshmem_my_pe();
+    if (void *theirs = aclshmem_ptr(&t->greeting, next))
+        *static_cast<int32_t *>(theirs) = aclshmem_my_pe();
+    else
+        aclshmem_int32_p(&t->greeting, aclshmem_my_pe(), next);
     aclshmem_fence();
     AscendC::PipeBarrier<PIPE_ALL>();
     aclshmemx_udma_quiet(0);
+}
+
+#define EXPECT(condition) ((condition) ? 0 : t->typed.line = __LINE__)
+
+/* Every thread of a GPU's block checks every result. */
+__global__ __aicore__ void typed_calls(__gm__ table *t)
+{
+    int next = next_pe(), *words = t->typed.words;
+    int numbers[4] = {1, 12, 7, 12}, got[4] = {}, fetched = 0;
+    SHMEMI_PROF_START(5);
+    aclshmem_int_put_nbi(words, numbers, 4, next);
+    aclshmem_p(&t->typed.real, 2.5, next);
+    aclshmem_int_ibput(t->typed.strided, numbers, 5, 2, 2, 2, next);
+    aclshmem_quiet();
+    EXPECT(aclshmem_int_atomic_fetch_add(words, 4, next) == 1);
+    EXPECT(aclshmem_atomic_compare_swap(words, 5, 6, next) == 5);
+    aclshmem_int32_atomic_xor(words, 3, next);
+    aclshmem_fence();
+    aclshmem_int_atomic_swap_nbi(&fetched, words, 2, next);
+    aclshmem_quiet();
+    EXPECT(fetched == 5 && aclshmem_double_g(&t->typed.real, next) == 2.5);
+    aclshmem_int_iget(got, t->typed.strided + 1, 2, 5, 2, next);
+    EXPECT(got[0] == 12 && got[1] == 0 && got[2] == 12);
+    aclshmem_get32(got, words, 4, next);
+    EXPECT(got[0] == 2 && got[3] == 12);
+    aclshmem_putmem_signal(t->typed.letters, "letters", 8, &t->typed.signal, 3, ACLSHMEM_SIGNAL_ADD,
+                           next);
+    SHMEMI_PROF_END(5);
+
+    aclshmem_uint64_wait_until(&t->typed.signal, ACLSHMEM_CMP_NE, 0);
+    EXPECT(aclshmem_signal_fetch(&t->typed.signal) == 3 && t->typed.letters[6] == 's');
+    size_t indices[4] = {};
+    int all_but_last[4] = {1, 1, 1, 0};
+    EXPECT(aclshmem_test(words, ACLSHMEM_CMP_EQ, 2) &&
+           !aclshmem_int_test(words, ACLSHMEM_CMP_GT, 2));
+    EXPECT(aclshmem_int_wait_until_any(words, 4, nullptr, ACLSHMEM_CMP_EQ, 7) == 2);
+    EXPECT(aclshmem_int_wait_until_any(words, 3, all_but_last, ACLSHMEM_CMP_EQ, 7) == SIZE_MAX);
+    EXPECT(aclshmem_int_test_some(words, 4, indices, nullptr, ACLSHMEM_CMP_GT, 7) == 2);
+    EXPECT(indices[0] == 1 && indices[1] == 3);
+    EXPECT(!aclshmem_int_test_all_vector(words, 4, nullptr, ACLSHMEM_CMP_EQ, numbers));
+    aclshmem_int_wait_until_all(words, 4, all_but_last, ACLSHMEM_CMP_EQ, 12);
+    SHMEMI_PROF_START(5);
+    aclshmem_sync_all();
+    SHMEMI_PROF_END(5);
 }
 
 static int16_t value(int pe, int i) { return int16_t(pe * count + i + 1); }
@@ -93,6 +147,9 @@ static void check_results(const example &job, const table &t)
           (std::vector<int64_t>{-7, 12, 15, 6, 5, 8, 1, 2}));
     CHECK_EQUAL(t.total, job.pe ? 0 : job.npes * ((int64_t{1} << 40) + 1));
     CHECK_EQUAL(t.greeting, previous);
+    CHECK_EQUAL(t.typed.line, 0);
+    aclshmemx_prof_t timed = aclshmemx_prof_take(0, 5);
+    CHECK(timed.calls == 2 && timed.nanoseconds > 0 && aclshmemx_prof_take(0, 5).calls == 0);
 }
 
 int main(int argc, char **argv)
@@ -112,6 +169,7 @@ int main(int argc, char **argv)
     aclshmem_barrier_all();
 
     aclshmemx_launch(atomics, 1, nullptr, symmetric);
+    aclshmemx_launch(typed_calls, 1, nullptr, symmetric);
     aclshmemx_launch(transfers, blocks, job.stream, symmetric);
     for (uint32_t qp = 0; qp < blocks; qp++)
         example_try(aclrtWaitAndResetNotify(aclshmemx_sdma_get_notify(qp), nullptr, 0));
@@ -120,6 +178,7 @@ int main(int argc, char **argv)
 
     example_try(aclrtMemcpy(&own, sizeof own, symmetric, sizeof own, ACL_MEMCPY_DEVICE_TO_HOST));
     check_results(job, own);
+    CHECK(aclshmem_g(&symmetric->typed.real, 0) == 2.5);
     aclshmem_free(symmetric);
     return example_finish(&job, true);
 }

@@ -14,7 +14,7 @@
 inline void start_gpu()
 {
     shmem_init();
-    if (shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, 64 << 20))
+    if (shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, 16 << 20))
         exit(EXIT_FAILURE);
 }
 

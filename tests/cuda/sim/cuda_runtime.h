@@ -1,5 +1,5 @@
 /* Lets a C++ compiler build .cu files for the simulated GPU: the words and calls that ours use.
- * Streams do everything at once. */
+ * Streams do everything at once, except those that were made non-blocking. */
 #pragma once
 
 #include <cstddef>
@@ -24,6 +24,8 @@ struct alignas(16) uint4 {
     unsigned x, y, z, w;
 };
 
+struct CUstream_st;
+
 namespace sim
 {
 constexpr int processors = 4, threads_per_processor = 512;
@@ -35,6 +37,9 @@ struct position {
 const position &here();
 bool in_kernel_now();
 void run(dim3 blocks, dim3 threads, const std::function<void()> &kernel);
+
+/* On a non-blocking stream, the kernel runs beside the caller. */
+void launch(struct CUstream_st *stream, dim3 blocks, dim3 threads, std::function<void()> kernel);
 
 /* The host faults on GPU memory, except while one of these exists. */
 struct access {
@@ -49,6 +54,9 @@ struct access {
 #define gridDim (sim::here().blocks)
 
 void __syncthreads();
+int __syncthreads_or(int predicate);
+unsigned __shfl_sync(unsigned mask, unsigned value, int lane);
+bool __isLocal(const void *address);
 void __syncwarp(unsigned mask);
 void __nanosleep(unsigned nanoseconds);
 [[noreturn]] inline void __trap() { __builtin_trap(); }
@@ -103,8 +111,10 @@ cudaError_t cudaMemcpy(void *dest, const void *source, size_t bytes, cudaMemcpyK
 cudaError_t cudaMemset(void *dest, int value, size_t bytes);
 cudaError_t cudaStreamCreate(cudaStream_t *stream);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
-inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+constexpr unsigned cudaStreamNonBlocking = 1;
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaDeviceSynchronize();
 inline const char *cudaGetErrorString(cudaError_t) { return "a simulated error"; }
 
 inline cudaError_t cudaMemcpyAsync(void *dest, const void *source, size_t bytes,
@@ -135,6 +145,6 @@ template <class Kernel, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, Kernel kernel,
                                Arguments... arguments)
 {
-    sim::run(config->blocks, config->threads, [=] { kernel(arguments...); });
+    sim::launch(config->stream, config->blocks, config->threads, [=] { kernel(arguments...); });
     return cudaSuccess;
 }

@@ -1,18 +1,20 @@
 /* A libcuda.so.1 for machines without a GPU: the calls that the plugin makes, with the rules that
  * CUDA's documentation gives for them. It aborts when one is broken, and lists leaks at exit.
+ * streams.cpp has the calls that queue work.
  *
  *   SIM_GPUS=N       how many there are (1)
  *   SIM_LINK=WORD    between them: none, pcie (no atomics), or hidden (each process sees its own)
+ *   SIM_FULL=PE      the kernels of this PE leave no room for the library's atomics
+ *   SIM_LEAKS=allowed   for a program that exits without finalize
  *   SIM_FAIL=CALL    PE 1's first use of this call fails,
  *   SIM_SPARE=N      or the one after so many
  */
-#include <cuda_runtime.h>
+#include "driver.h"
 
-#include "step.cu"
-
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
-#include <cuda.h>
+#include <cstring>
 #include <fcntl.h>
 #include <map>
 #include <mutex>
@@ -20,6 +22,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #include <vector>
+
+using namespace sim;
 
 namespace
 {
@@ -41,13 +45,14 @@ struct driver {
     std::recursive_mutex lock;
     std::map<char *, mapping> mappings;
     std::map<char *, size_t> pins;
-    std::set<void *> others; /* modules and streams */
+    std::set<void *> others; /* modules, streams and events */
     int accesses = 0;
     bool started = false;
 
     ~driver()
     {
-        if (size_t leaks = mappings.size() + pins.size() + others.size()) {
+        size_t leaks = mappings.size() + pins.size() + others.size();
+        if (leaks && !is("SIM_LEAKS", "allowed")) {
             fprintf(stderr, "simulated GPU: %zu leaks\n", leaks);
             _exit(EXIT_FAILURE);
         }
@@ -59,41 +64,6 @@ using guard = std::lock_guard<std::recursive_mutex>;
 char devices[16]; /* a context is the address of one */
 thread_local std::vector<CUcontext> contexts;
 
-int number(const char *name, int fallback)
-{
-    const char *text = getenv(name);
-    return text ? int(strtol(text, nullptr, 10)) : fallback;
-}
-
-bool is(const char *name, const char *value)
-{
-    return getenv(name) && !strcmp(getenv(name), value);
-}
-
-void require(bool holds, const char *rule)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "simulated GPU: broken rule: %s\n", rule);
-    abort();
-}
-
-bool fails(const char *call, bool needs_context)
-{
-    require(state.started, "cuInit comes first");
-    require(!needs_context || !contexts.empty(), "the thread has a context");
-    static int uses;
-    const char *wanted = getenv("SIM_FAIL");
-    if (!wanted || strncmp(call, wanted, strlen(wanted)) != 0 || !is("ISOMEM_PE", "1"))
-        return false;
-    return uses++ == number("SIM_SPARE", 0);
-}
-
-#define BEGIN(needs_context)                                                                       \
-    if (fails(__func__, needs_context))                                                            \
-    return CUDA_ERROR_UNKNOWN
-
-char *on_host(CUdeviceptr address) { return reinterpret_cast<char *>(address); }
 int *importers(char *memory) { return reinterpret_cast<int *>(memory - header_bytes); }
 
 void protect()
@@ -120,26 +90,70 @@ void unmap(char *memory)
     state.mappings.erase(memory);
 }
 
-void *make()
+} // namespace
+
+namespace sim
 {
-    guard locked(state.lock);
-    return *state.others.insert(malloc(1)).first;
+int number(const char *name, int fallback)
+{
+    const char *text = getenv(name);
+    return text ? int(strtol(text, nullptr, 10)) : fallback;
 }
 
-CUresult drop(void *object)
+bool is(const char *name, const char *value)
+{
+    return getenv(name) && !strcmp(getenv(name), value);
+}
+
+void require(bool holds, const char *rule)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "simulated GPU: broken rule: %s\n", rule);
+    abort();
+}
+
+bool fails(const char *call, bool needs_context)
+{
+    require(state.started, "cuInit comes first");
+    require(!needs_context || !contexts.empty(), "the thread has a context");
+    static std::atomic<int> uses;
+    const char *wanted = getenv("SIM_FAIL");
+    if (!wanted || strncmp(call, wanted, strlen(wanted)) != 0 || !is("ISOMEM_PE", "1"))
+        return false;
+    return uses++ == number("SIM_SPARE", 0);
+}
+
+void keep(void *object)
+{
+    guard locked(state.lock);
+    state.others.insert(object);
+}
+
+void forget(void *object)
 {
     guard locked(state.lock);
     require(state.others.erase(object), "only what exists is freed");
-    free(object);
-    return CUDA_SUCCESS;
 }
 
-bool is_stream(CUstream stream)
+bool exists(void *object)
 {
     guard locked(state.lock);
-    return !stream || state.others.count(stream);
+    return state.others.count(object);
 }
-} // namespace
+
+CUmemorytype type_of(const void *address)
+{
+    guard locked(state.lock);
+    for (auto [start, each] : state.mappings)
+        if (uintptr_t(address) - uintptr_t(start) < each.bytes)
+            return CU_MEMORYTYPE_DEVICE;
+    for (auto [start, bytes] : state.pins)
+        if (uintptr_t(address) - uintptr_t(start) < bytes)
+            return CU_MEMORYTYPE_HOST;
+    return CUmemorytype{};
+}
+} // namespace sim
 
 sim::access::access()
 {
@@ -243,15 +257,16 @@ CUresult cuCtxSetCurrent(CUcontext context)
     return cuCtxPushCurrent(context);
 }
 
-CUresult cuCtxSynchronize()
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *wanted, void **values,
+                                CUdeviceptr address)
 {
-    BEGIN(true);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamSynchronize(CUstream)
-{
-    BEGIN(true);
+    CUmemorytype type = type_of(on_host(address));
+    for (unsigned i = 0; i < count; i++)
+        if (wanted[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+            *static_cast<CUdeviceptr *>(values[i]) = type ? address : 0;
+        else
+            *static_cast<unsigned *>(values[i]) =
+                wanted[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ? unsigned(type) : 0;
     return CUDA_SUCCESS;
 }
 
@@ -277,6 +292,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
 CUresult cuMemFree(CUdeviceptr address)
 {
     BEGIN(true);
+    require(is_idle(), "memory goes only when no work can use it");
     guard locked(state.lock);
     require(!close(state.mappings.at(on_host(address)).file), "only the owner frees");
     require(!*importers(on_host(address)), "importers close before the owner frees");
@@ -315,6 +331,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle given, unsigned
 CUresult cuIpcCloseMemHandle(CUdeviceptr address)
 {
     BEGIN(true);
+    require(is_idle(), "memory goes only when no work can use it");
     guard locked(state.lock);
     require(state.mappings.at(on_host(address)).file < 0, "only an importer closes");
     __atomic_fetch_sub(importers(on_host(address)), 1, __ATOMIC_SEQ_CST);
@@ -366,52 +383,6 @@ CUresult cuMemcpyHtoD(CUdeviceptr dest, const void *source, size_t bytes)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemcpyAsync(CUdeviceptr dest, CUdeviceptr source, size_t bytes, CUstream stream)
-{
-    BEGIN(true);
-    if (!is_stream(stream))
-        return CUDA_ERROR_INVALID_HANDLE;
-    cudaMemcpy(on_host(dest), on_host(source), bytes, cudaMemcpyDefault);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuModuleLoad(CUmodule *module, const char *path)
-{
-    BEGIN(true);
-    require(strstr(path, "/isomem/cuda.fatbin"), "the kernel lies beside the plugin");
-    *module = static_cast<CUmodule>(make());
-    return CUDA_SUCCESS;
-}
-
-CUresult cuModuleUnload(CUmodule module) { return drop(module); }
-
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
-{
-    BEGIN(true);
-    require(!strcmp(name, "isomem_cuda_step"), "the kernel exists");
-    *function = reinterpret_cast<CUfunction>(module);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *, CUmodule, const char *name)
-{
-    BEGIN(true);
-    require(!strcmp(name, "isomem_cuda_current"), "the variable exists");
-    *address = CUdeviceptr(&isomem_cuda_current);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuLaunchKernel(CUfunction, unsigned bx, unsigned by, unsigned bz, unsigned tx, unsigned ty,
-                        unsigned tz, unsigned, CUstream stream, void **arguments, void **)
-{
-    BEGIN(true);
-    if (!is_stream(stream))
-        return CUDA_ERROR_INVALID_HANDLE;
-    sim::run({bx, by, bz}, {tx, ty, tz},
-             [=] { isomem_cuda_step(*static_cast<gpu_step *>(arguments[0])); });
-    return CUDA_SUCCESS;
-}
-
 cudaError_t cudaGetDeviceCount(int *count)
 {
     *count = number("SIM_GPUS", 1);
@@ -441,17 +412,5 @@ cudaError_t cudaMemset(void *dest, int value, size_t bytes)
 {
     sim::access open;
     memset(dest, value, bytes);
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamCreate(cudaStream_t *stream)
-{
-    *stream = static_cast<cudaStream_t>(make());
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream)
-{
-    drop(stream);
     return cudaSuccess;
 }

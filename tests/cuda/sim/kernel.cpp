@@ -26,6 +26,8 @@ struct fiber {
     const gate *behind;
     unsigned round;
     bool done;
+    unsigned offered, votes; /* in a shuffle, and how many it has cast */
+    char *stack;
 };
 
 struct block {
@@ -34,7 +36,8 @@ struct block {
     unsigned size;
     gate all{}, warps[32]{};
     ucontext_t scheduler{};
-    fiber *running = nullptr;
+    fiber *fibers = nullptr, *running = nullptr;
+    unsigned votes[3]{}; /* by round, so that one can be cleared while another is read */
     bool slept = false;
     pthread_t thread{};
 };
@@ -69,6 +72,7 @@ void prepare(fiber &fiber, unsigned rank, char *stack)
     dim3 threads = current->position.threads;
     fiber.index = {rank % threads.x, rank / threads.x % threads.y, rank / threads.x / threads.y};
     fiber.rank = rank;
+    fiber.stack = stack;
     getcontext(&fiber.context);
     fiber.context.uc_stack = {stack, 0, stack_bytes};
     fiber.context.uc_link = &current->scheduler;
@@ -77,7 +81,7 @@ void prepare(fiber &fiber, unsigned rank, char *stack)
 
 void schedule(std::vector<fiber *> &live)
 {
-    for (unsigned seed = 1; !live.empty();) {
+    for (unsigned seed = 1, idle = 0; !live.empty();) {
         for (size_t i = live.size(); i > 1; i--)
             std::swap(live[i - 1], live[size_t(rand_r(&seed)) % i]);
         bool moved = false;
@@ -96,8 +100,10 @@ void schedule(std::vector<fiber *> &live)
         }
         live.erase(std::remove_if(live.begin(), live.end(), [](fiber *f) { return f->done; }),
                    live.end());
-        if (current->slept)
-            usleep(20);
+        /* A block that only waits leaves the cores to those that it waits for. */
+        idle = current->slept ? idle + 1 : 0;
+        if (idle)
+            usleep(std::min(20 * idle, 200U));
         current->slept = false;
     }
 }
@@ -111,6 +117,7 @@ void *block_main(void *argument)
         return nullptr;
     }
     std::vector<fiber> fibers(current->size);
+    current->fibers = fibers.data();
     std::vector<fiber *> live;
     size_t bytes = stack_bytes * current->size;
     void *stacks = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -144,6 +151,34 @@ void sim::run(dim3 blocks, dim3 threads, const std::function<void()> &kernel)
 }
 
 void __syncthreads() { pass(current->all, current->size); }
+
+int __syncthreads_or(int predicate)
+{
+    if (!current->running)
+        return predicate;
+    unsigned round = current->running->votes++;
+    current->votes[round % 3] |= unsigned(predicate != 0);
+    current->votes[(round + 1) % 3] = 0;
+    __syncthreads();
+    return int(current->votes[round % 3]);
+}
+
+unsigned __shfl_sync(unsigned mask, unsigned value, int lane)
+{
+    if (!current->running)
+        return value;
+    current->running->offered = value;
+    __syncwarp(mask);
+    value = current->fibers[current->running->rank / 32 * 32 + unsigned(lane)].offered;
+    __syncwarp(mask);
+    return value;
+}
+
+bool __isLocal(const void *address)
+{
+    return current->running &&
+           uintptr_t(address) - uintptr_t(current->running->stack) < stack_bytes;
+}
 
 void __syncwarp(unsigned mask)
 {

@@ -1,0 +1,32 @@
+import sys
+
+import pytest
+from conftest import OSHRUN, PROGRAMS, oshrun, run
+
+EXAMPLE = PROGRAMS.parents[2] / "examples/triton/allgather_matmul.py"
+SIMULATED_GPU = OSHRUN.resolve().parents[1] / "tests/cuda/sim"
+
+
+@pytest.mark.parametrize("pes", [1, 2, 3, 4])
+def test_the_example_under_the_interpreter(pes):
+    assert oshrun(pes, EXAMPLE, TRITON_INTERPRET="1").count("[SUCCESS]") == pes
+
+
+def test_each_call_and_mistake_on_two_machines():
+    output = oshrun(3, PROGRAMS / "triton_calls.py", TRITON_INTERPRET="1", ISOMEM_NODE_SIZE="2")
+    assert output.count("passed") == 3
+
+
+def test_kernels_compile_with_system_scope_and_wide_stores(tmp_path):
+    command = [sys.executable, PROGRAMS / "triton_calls.py", 80, 90]
+    assert "passed" in run(command, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
+
+
+@pytest.mark.skipif(
+    not (SIMULATED_GPU / "libcuda.so.1").exists(), reason="the target sim_cuda is not built"
+)
+@pytest.mark.parametrize("node_size", [1, 2])
+def test_arrays_in_gpu_memory(node_size):
+    settings = {"LD_LIBRARY_PATH": str(SIMULATED_GPU), "SIM_LEAKS": "allowed"}
+    output = oshrun(2, PROGRAMS / "on_gpu.py", ISOMEM_NODE_SIZE=str(node_size), **settings)
+    assert output.count("passed") == 2
