@@ -8,10 +8,11 @@
 #define FLAT_MOST 6
 #define BRANCHING 8
 
-static void ring_all(const struct node_team *team)
+static void ring_others(const struct node_team *team)
 {
     for (int i = 0; i < team->count; i++)
-        doorbell_ring(node_doorbell(&team->instance->node, team->members[i].local_rank));
+        if (i != team->me)
+            doorbell_ring(node_doorbell(&team->instance->node, team->members[i].local_rank));
 }
 
 bool node_team_open(struct node_team *team, struct instance *instance, const int *pes, int size,
@@ -29,7 +30,7 @@ bool node_team_open(struct node_team *team, struct instance *instance, const int
     }
     if (!slot_take(table, instance->space.local_rank, key, &team->members[team->me].view))
         return false;
-    ring_all(team);
+    ring_others(team);
     return true;
 }
 
@@ -93,7 +94,7 @@ static struct claim claim_of(const struct node_team *team, int member)
                           slot_of(team, member)->call};
 }
 
-__attribute__((cold)) static int reject(const struct node_team *team)
+__attribute__((cold, noinline)) static int reject(const struct node_team *team)
 {
     int other = 0;
     while (other < team->count - 1 && (!line_is_written(team, line_of(team, other)) ||
@@ -159,7 +160,8 @@ ALWAYS_INLINE int flat_test(struct node_team *team)
 }
 
 /* Branches are numbered level by level from the bottom, so the top is the last. */
-static int tree_arrive(struct node_team *team, const struct signature *signature)
+__attribute__((noinline)) static int tree_arrive(struct node_team *team,
+                                                 const struct signature *signature)
 {
     bool climbing = true;
     int below = -1, level = 0, position = team->me; /* `below` and `level` are first branches */
@@ -182,11 +184,12 @@ static int tree_arrive(struct node_team *team, const struct signature *signature
     }
     team->top = &slot_of(team, below)->branch;
     if (climbing)
-        ring_all(team);
+        ring_others(team);
     return 0;
 }
 
-int node_team_arrive(struct node_team *team, const struct signature *signature, const char *call)
+__attribute__((flatten)) int node_team_arrive(struct node_team *team,
+                                              const struct signature *signature, const char *call)
 {
     if (UNLIKELY(call != team->call)) {
         team->call = call;
@@ -199,7 +202,7 @@ int node_team_arrive(struct node_team *team, const struct signature *signature, 
         return tree_arrive(team, signature);
     if (team->count == 2)
         pair_arrive(team, signature);
-    ring_all(team);
+    ring_others(team);
     return 0;
 }
 
@@ -220,4 +223,11 @@ int node_team_await(struct node_team *team)
     wait_describe(&wait, node_team_describe, team);
     int status = WAIT_UNTIL(&wait, (result = test(team)) != ADVANCE_WAITING);
     return UNLIKELY(status) ? status : result;
+}
+
+__attribute__((flatten)) int node_team_sync(struct node_team *team,
+                                            const struct signature *signature, const char *call)
+{
+    int status = node_team_arrive(team, signature, call);
+    return UNLIKELY(status) ? status : node_team_await(team);
 }

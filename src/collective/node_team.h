@@ -50,12 +50,8 @@ int node_team_await(struct node_team *team);
 /* Instead of waiting: 0 if the sync is complete, or ADVANCE_WAITING, or an error. */
 int node_team_test(struct node_team *team);
 
-static inline int node_team_sync(struct node_team *team, const struct signature *signature,
-                                 const char *call)
-{
-    int status = node_team_arrive(team, signature, call);
-    return UNLIKELY(status) ? status : node_team_await(team);
-}
+/* Both halves. */
+int node_team_sync(struct node_team *team, const struct signature *signature, const char *call);
 
 /* For wait_describe(): who is missing. */
 const void *node_team_describe(const void *subject, char *text, size_t room);

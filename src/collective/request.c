@@ -15,7 +15,7 @@
 /* How much of the work a test does, in rounds. */
 #define TEST_ROUNDS 4
 
-static bool advance(struct progress *progress)
+__attribute__((noinline)) static bool advance(struct progress *progress)
 {
     if ((!atomic_load_explicit(&progress->queued, memory_order_relaxed) &&
          !messages_have_work(progress->messages)) ||
@@ -33,6 +33,8 @@ static bool help(struct instance *instance)
     struct progress *progress = &instance->teams->progress;
     if (atomic_load_explicit(&progress->pending, memory_order_relaxed))
         atomic_store_explicit(&progress->polled, true, memory_order_relaxed);
+    else if (LIKELY(!messages_have_work(progress->messages)))
+        return false;
     return advance(progress);
 }
 

@@ -22,15 +22,21 @@ int team_await_turn(struct team *team, const char *call)
     return instance_status(team->instance);
 }
 
-int team_meet_direct(struct team *team, const struct signature *signature, const char *call)
+__attribute__((noinline)) static int
+meet_across_machines(struct team *team, const struct signature *signature, const char *call)
 {
     static const struct exchange nothing = {EXCHANGE_MOVE, .sender = 0, .receiver = EXCHANGE_ALL};
+    return execution_run(team, &nothing, NULL, &(struct call_state){*signature, .call = call});
+}
+
+int team_meet_direct(struct team *team, const struct signature *signature, const char *call)
+{
     int status = team_ready(team, call);
     if (UNLIKELY(status))
         return status;
     if (LIKELY(!team->leaders))
         return node_team_sync(&team->node_team, signature, call);
-    return execution_run(team, &nothing, NULL, &(struct call_state){*signature, .call = call});
+    return meet_across_machines(team, signature, call);
 }
 
 static int run_inside_call(struct team *team, const struct exchange *what, const char *call)
