@@ -53,7 +53,7 @@ static void send_round(shmem_ctx_t context, struct mailbox *box, char *own, uint
             shmem_ctx_quiet(context);
         else
             shmem_ctx_fence(context);
-        if (round % 3)
+        if (PLAIN_FLAGS && round % 3)
             shmem_ctx_uint64_p(context, &box->flag, round, pe);
         else
             shmem_ctx_uint64_atomic_set(context, &box->flag, round, pe);
