@@ -29,5 +29,5 @@ endfunction()
 
 set(shmem "_?SHMEMX?_.*|shmem_.*")
 check("${shmem}" shmem.h pshmem.h shmemx.h)
-check("${shmem}|ACL(SHMEMX?)?_.*|aclshmemx?_.*|SHMEMI_PROF_.*" aclshmem.h)
+check("${shmem}|ACL(SHMEMX?)?_.*|aclshmemx?_.*|aclshmemi_kernel_abort|SHMEMI_PROF_.*" aclshmem.h)
 check("CCU_.*|Write|Read|EventWait" ccu.h)
