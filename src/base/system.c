@@ -42,8 +42,8 @@ static double cgroup_search(const char *controller, double (*read)(const char *)
                             bool nearest)
 {
     char text[SMALL_FILE], *state;
-    for (char *line = strtok_r(system_read_file("/proc/thread-self/cgroup", text, sizeof text),
-                               "\n", &state);
+    for (char *line =
+             strtok_r(system_read_file("/proc/self/cgroup", text, sizeof text), "\n", &state);
          line; line = strtok_r(NULL, "\n", &state)) {
         strsep(&line, ":");
         const char *names = strsep(&line, ":");
