@@ -1,10 +1,12 @@
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
-from conftest import OSHRUN, PROGRAMS, oshrun, run
+from conftest import PROGRAMS, oshrun, run
 
-EXAMPLE = PROGRAMS.parents[2] / "examples/triton/allgather_matmul.py"
-SIMULATED_GPU = OSHRUN.resolve().parents[1] / "tests/cuda/sim"
+ROOT = PROGRAMS.parents[2]
+EXAMPLE = ROOT / "examples/triton/allgather_matmul.py"
 
 
 @pytest.mark.parametrize("pes", [1, 2, 3, 4])
@@ -22,11 +24,21 @@ def test_kernels_compile_with_system_scope_and_wide_stores(tmp_path):
     assert "passed" in run(command, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
 
 
-@pytest.mark.skipif(
-    not (SIMULATED_GPU / "libcuda.so.1").exists(), reason="the target sim_cuda is not built"
-)
+@pytest.fixture(scope="module")
+def simulated_gpu(tmp_path_factory):
+    """The folder of the stand-in for CUDA's driver."""
+    if not (nvcc := shutil.which("nvcc")):
+        pytest.skip("the CUDA toolkit is not installed")
+    folder, source = tmp_path_factory.mktemp("sim"), ROOT / "tests/cuda/sim"
+    ours = [source, ROOT / "include", ROOT / "src", ROOT / "plugins/cuda"]
+    includes = [f"-I{path}" for path in [*ours, Path(nvcc).resolve().parents[1] / "include"]]
+    flags = ["-std=c++17", "-shared", "-fPIC", "-pthread", "-o", folder / "libcuda.so.1"]
+    run(["c++", *flags, *includes, *source.glob("*.cpp")])
+    return folder
+
+
 @pytest.mark.parametrize("node_size", [1, 2])
-def test_arrays_in_gpu_memory(node_size):
-    settings = {"LD_LIBRARY_PATH": str(SIMULATED_GPU), "SIM_LEAKS": "allowed"}
+def test_arrays_in_gpu_memory(simulated_gpu, node_size):
+    settings = {"LD_LIBRARY_PATH": str(simulated_gpu), "SIM_LEAKS": "allowed"}
     output = oshrun(2, PROGRAMS / "on_gpu.py", ISOMEM_NODE_SIZE=str(node_size), **settings)
     assert output.count("passed") == 2

@@ -5,9 +5,6 @@
 /* Teams' keys are hashes, so any constant will do. */
 #define KEY UINT64_C(0x6770752d70726f78)
 
-_Static_assert(MESSENGER_ANY_PE == TRANSPORT_ANY_PE, "passed on as it is");
-_Static_assert(MESSENGER_ANY_PE == MESSAGE_ANY_PE, "passed on as it is");
-
 struct doorbell messenger_doorbell;
 
 void messenger_open(struct messenger *messenger, struct instance *instance)
@@ -42,7 +39,8 @@ static void start(struct messenger *messenger, struct messenger_request *request
             &messenger->team, &(struct message_call){PROXY_CALL, !is_receive, buffer, bytes, pe,
                                                      tag, &request->info, &request->local});
     else if (is_receive)
-        status = transport_receive(transport, pe, full, buffer, bytes, &request->network);
+        status = transport_receive(transport, pe == MESSAGE_ANY_PE ? TRANSPORT_ANY_PE : pe, full,
+                                   buffer, bytes, &request->network);
     else
         status = transport_send(transport, pe, full, NULL, 0, buffer, bytes, &request->network);
     if (status)

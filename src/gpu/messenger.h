@@ -5,8 +5,6 @@
 
 #include "collective/message.h"
 
-#define MESSENGER_ANY_PE (-1)
-
 struct messenger {
     struct instance *instance;
     struct team team; /* only names the PEs, and keeps our tags apart from the program's */
@@ -29,6 +27,7 @@ void messenger_open(struct messenger *messenger, struct instance *instance);
 
 void messenger_send(struct messenger *messenger, struct messenger_request *request, int pe, int tag,
                     const void *data, size_t bytes);
+/* From one PE, or from MESSAGE_ANY_PE. */
 void messenger_receive(struct messenger *messenger, struct messenger_request *request, int pe,
                        int tag, void *buffer, size_t bytes);
 

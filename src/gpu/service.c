@@ -20,7 +20,7 @@ static struct service_header *slot_at(const struct service *service, size_t slot
 
 static void post_receive(struct service *service, size_t slot)
 {
-    messenger_receive(service->messenger, &service->states[slot].receive, MESSENGER_ANY_PE,
+    messenger_receive(service->messenger, &service->states[slot].receive, MESSAGE_ANY_PE,
                       SERVICE_TAG, slot_at(service, slot), SERVICE_SLOT_BYTES);
 }
 

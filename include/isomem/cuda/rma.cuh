@@ -24,7 +24,8 @@ template <class Scope, bool Gets, class Copy>
 ISOMEM_DEVICE void transfer(view job, const void *symmetric, const void *local, size_t bytes,
                             int pe, unsigned options, const char *call, Copy copy)
 {
-    bool quick = isomem_cuda_is_near(job, symmetric, bytes, pe) & !is_forced(job, options);
+    bool quick = isomem_cuda_is_near(job, symmetric, bytes, pe);
+    quick &= !is_forced(job, options);
     char *mapped = isomem_cuda_near(job, symmetric, pe);
     if (__builtin_expect(!quick, 0) &&
         !(mapped = transfer_slowly<Scope, Gets>(job, symmetric,
@@ -112,7 +113,8 @@ ISOMEM_DEVICE T update(view job, const T *word, unsigned kind, T value, T expect
 {
     using bits = bits_of<T>;
     /* The heap consists of whole words, so an aligned one that starts in it ends in it. */
-    bool quick = isomem_cuda_is_near(job, word, 0, pe) & !is_forced(job, options);
+    bool quick = isomem_cuda_is_near(job, word, 0, pe);
+    quick &= !is_forced(job, options);
     quick &= uintptr_t(word) % sizeof(T) == 0;
     if (kind > ISOMEM_RING_SET)
         quick &= job->near_atomics;

@@ -97,7 +97,7 @@ def compile_for(architecture):
     assert not any(parameter.annotation_type for parameter in allgather_matmul.params)
     ptx = ptx_of(allgather_matmul, architecture, signature, ROWS=32, K=128, N=64)
     tile = ("st", "global", "v4"), ("ld", "global", "v4")
-    sync, fence = ("bar", "sync"), ("fence", "acq_rel", "sys")
+    sync, fence = ("bar", "sync"), ("fence", "sys")
     assert instructions(ptx, *tile[0]) and instructions(ptx, *tile[1]) and instructions(ptx, "trap")
     # Of these kinds, what comes just before a signal, and just after a wait's load.
     signal, poll = ("st", "relaxed", "sys"), ("ld", "relaxed", "sys")

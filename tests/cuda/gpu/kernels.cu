@@ -29,7 +29,8 @@ static __host__ __device__ size_t case_source(unsigned i) { return i / 16; }
 static __host__ __device__ size_t case_bytes(unsigned i) { return i * 37 % (i % 3 ? 90 : 8000); }
 
 template <class Scope>
-static __global__ void copy_cases(unsigned *, uint8_t *dest, const uint8_t *source, bool gets)
+static __global__ void copy_cases(unsigned *, uint8_t *dest, const uint8_t *source, unsigned count,
+                                  bool gets)
 {
     size_t first = 0, step = 1;
     if (std::is_same_v<Scope, thread>)
@@ -38,7 +39,7 @@ static __global__ void copy_cases(unsigned *, uint8_t *dest, const uint8_t *sour
         first = grid::block_index() * 2 + block::rank() / 32, step = grid::blocks() * 2;
     if (std::is_same_v<Scope, block>)
         first = grid::block_index(), step = grid::blocks();
-    for (auto i = unsigned(first); i < cases; i += unsigned(step))
+    for (auto i = unsigned(first); i < count; i += unsigned(step))
         if (gets)
             get<Scope>(dest + case_dest(i), source + case_source(i), case_bytes(i), previous());
         else
@@ -50,13 +51,16 @@ template <class Scope> static void test_copies()
     std::vector<uint8_t> values(slot), expected(size_t{cases} * slot);
     for (size_t i = 0; i < slot; i++)
         values[i] = pattern(shmem_my_pe(), i);
-    for (unsigned i = 0; i < cases; i++)
+    /* Towards another machine each case takes a round trip, and only the local alignment matters.
+     */
+    unsigned count = shmem_team_n_pes(SHMEM_TEAM_SHARED) < shmem_n_pes() ? 40 : cases;
+    for (unsigned i = 0; i < count; i++)
         for (size_t j = 0; j < case_bytes(i); j++)
             expected[case_dest(i) + j] = pattern(previous_pe(), case_source(i) + j);
     gpu_array<uint8_t> source(values);
     for (bool gets : {false, true}) {
         gpu_array<uint8_t> dest(expected.size());
-        run(copy_cases<Scope>, dim3(1, 3), odd_threads, dest.data, source.data, gets);
+        run(copy_cases<Scope>, dim3(1, 3), odd_threads, dest.data, source.data, count, gets);
         CHECK(dest.read() == expected);
     }
 }

@@ -39,7 +39,8 @@ bool in_kernel_now();
 void run(dim3 blocks, dim3 threads, const std::function<void()> &kernel);
 
 /* On a non-blocking stream, the kernel runs beside the caller. */
-void launch(struct CUstream_st *stream, dim3 blocks, dim3 threads, std::function<void()> kernel);
+void launch(struct CUstream_st *stream, dim3 blocks, dim3 threads,
+            const std::function<void()> &kernel);
 
 /* The host faults on GPU memory, except while one of these exists. */
 struct access {

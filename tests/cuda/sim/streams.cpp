@@ -138,7 +138,7 @@ bool sim::is_idle()
     return true;
 }
 
-void sim::launch(CUstream stream, dim3 blocks, dim3 threads, std::function<void()> kernel)
+void sim::launch(CUstream stream, dim3 blocks, dim3 threads, const std::function<void()> &kernel)
 {
     bool beside = stream && stream->is_lazy;
     if (beside)
