@@ -40,7 +40,7 @@ static void need_unevenly(size_t unit, long hints)
 
 SCENARIO(uneven_hinted) { need_unevenly(4 * MIB, SHMEMX_MALLOC_SPARSE); }
 SCENARIO(uneven_unchanged) { need_unevenly(4 * MIB, 0); }
-/* Takes 13 GiB, so it is run by hand: docs/memory.md. */
+/* Takes 13 GiB, so it is run by hand: oshrun -np 4 sparse_jobs uneven_full_size. */
 SCENARIO(uneven_full_size) { need_unevenly(1024 * MIB, SHMEMX_MALLOC_SPARSE); }
 
 static double percent_used(const char *scenario, const char *setting)
