@@ -8,8 +8,11 @@
 #include <stdlib.h>
 
 /* Waking a thread costs more than a small collective. So for a while after each request it looks
- * in by itself, this often, and takes over if the program is not making progress. */
-#define NAP (500 * MICROSECOND)
+ * in by itself, and takes over if the program is not making progress. Each look disturbs a core
+ * that computes, so they grow rarer while none is needed (examples/python/decode.py). */
+#define SHORTEST_NAP (500 * MICROSECOND)
+#define LONGEST_NAP (4 * MILLISECOND)
+#define NAP_GROWTH (50 * MICROSECOND)
 #define IDLE_NAPS_MOST 20
 #define LONGEST_SLEEP (10 * MILLISECOND)
 /* How much of the work a test does, in rounds. */
@@ -81,13 +84,18 @@ static void *thread_run(void *argument)
 {
     struct progress *progress = argument;
     struct wait_policy idle = wait_policy_sleepy(&progress->doorbell);
+    int64_t span = SHORTEST_NAP;
     for (int idle_naps = 0; !progress->stopping;) {
         idle_naps =
             atomic_exchange(&progress->stirred, false) || is_needed(progress) ? 0 : idle_naps + 1;
-        if (!atomic_exchange(&progress->polled, false) && is_needed(progress))
+        if (!atomic_exchange(&progress->polled, false) && is_needed(progress)) {
             take_charge(progress);
+            span = SHORTEST_NAP;
+        } else if (span < LONGEST_NAP) {
+            span += NAP_GROWTH;
+        }
         if (idle_naps < IDLE_NAPS_MOST) {
-            struct timespec nap = clock_timespec(NAP);
+            struct timespec nap = clock_timespec(span);
             nanosleep(&nap, NULL);
         } else {
             struct wait wait = wait_begin(&idle, NULL);
