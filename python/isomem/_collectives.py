@@ -65,6 +65,25 @@ class Request:
         return self._request.message()
 
 
+class _Complete(Request):
+    """What a call that has waited gives. Making a Request would be a tenth of a small call."""
+
+    def __init__(self) -> None:
+        pass
+
+    def test(self) -> bool:
+        return True
+
+    def wait(self, timeout: float | None = None) -> None:
+        pass
+
+    def message(self) -> tuple[int, int]:
+        raise TypeError("only a receive has a message")
+
+
+_COMPLETE = _Complete()
+
+
 def _among(team: Team | None) -> tuple[_job.Job, _native.Team, int]:
     job = _job.current()
     if team is None:
@@ -81,9 +100,10 @@ def _is_me(team: Team | None, pe: int, npes: int, name: str = "root") -> bool:
 
 
 def _started(job: _job.Job, request: _native.Request, call: str, wait: bool) -> Request:
-    if wait:
-        job.finish(request, call)
-    return Request(job, request, call)
+    if not wait:
+        return Request(job, request, call)
+    job.finish(request, call)
+    return _COMPLETE
 
 
 def _reduction(dest: Span, source: Span, op: str) -> tuple[int, int, int]:
@@ -122,12 +142,18 @@ def allreduce(
     wait: bool = True,
 ) -> Request:
     """Combines every PE's `source` into each `dest`. With no `source`, it works in place."""
-    job, among, _ = _among(team)
+    # Small ones are the commonest call, so this saves what function calls it can.
+    job = _job.current()
+    among = job.world if team is None else _among(team)[1]
     to = of = span_of(dest, "dest", True)
     if source is not None:
         check_pair(to, of := span_of(source, "source"))
-    request = among.allreduce((to, of), to[0], of[0], *_reduction(to, of, op))
-    return _started(job, request, "allreduce", wait)
+    count, dtype, code = _reduction(to, of, op)
+    request = among.allreduce((to, of), to[0], of[0], count, dtype, code)
+    if not wait:
+        return Request(job, request, "allreduce")
+    job.finish(request, "allreduce")
+    return _COMPLETE
 
 
 def reduce(
@@ -235,4 +261,6 @@ def recv(
         _is_me(team, pe, npes, "pe")
     at, size, _, owner = span_of(dest, "dest", True)
     request = among.recv(owner, at, size, -1 if pe is None else pe, _checked_tag(tag))
-    return _started(job, request, "recv", wait)
+    if wait:
+        job.finish(request, "recv")
+    return Request(job, request, "recv")

@@ -121,11 +121,15 @@ static PyObject *request_wait(struct request *self, PyObject *argument)
         Py_RETURN_TRUE;
     if (!instance_is_usable(operation->instance))
         return NULL;
-    for (double deadline = clock_seconds() + timeout;;) {
+    /* The first slice reads no clock, as most operations need no second. */
+    double slice = timeout > WAIT_SLICE ? WAIT_SLICE : timeout > 0 ? timeout : 0, deadline = 0;
+    for (;; slice = wait_slice(deadline)) {
         enum outcome outcome;
-        WITHOUT_GIL(outcome = operation_wait(operation, timeout > 0 ? wait_slice(deadline) : 0));
+        WITHOUT_GIL(outcome = operation_wait(operation, slice));
         if (outcome == OVER)
             break;
+        if (!deadline)
+            deadline = clock_seconds() + timeout - (outcome == UNDER_WAY ? slice : 0);
         if (outcome == UNDER_WAY && timeout > 0) {
             Py_XDECREF(self->missing);
             if (!(self->missing = PyUnicode_FromString(shmemx_error_text())))

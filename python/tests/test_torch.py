@@ -49,5 +49,5 @@ def test_an_old_torch_is_refused(monkeypatch):
     old = SimpleNamespace(__version__="2.9.1+cpu", distributed=SimpleNamespace())
     monkeypatch.setitem(sys.modules, "torch", old)
     monkeypatch.setitem(sys.modules, "torch.distributed", old.distributed)
-    with pytest.raises(RuntimeError, match=r"needs torch 2\.14 or later, and this is 2\.9\.1"):
+    with pytest.raises(RuntimeError, match=r"needs torch 2\.16 or later, and this is 2\.9\.1"):
         isomem.register_torch_backend()

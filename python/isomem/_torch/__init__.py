@@ -1,11 +1,13 @@
 """The torch.distributed backend "isomem"."""
 
+import os
 import re
 
 import torch
 import torch.distributed as dist
 
-OLDEST_TORCH = (2, 14)
+# Before it, a backend written in Python cannot say that work is complete, or who sent a message.
+OLDEST_TORCH = (2, 16)
 
 
 def register() -> None:
@@ -18,3 +20,7 @@ def register() -> None:
     from .backend import create
 
     dist.Backend.register_backend("isomem", create, extended_api=True, devices=["cpu"])
+    # torch's flight recorder is a quarter of a small call, so it runs only if it is asked for.
+    if not any(name.startswith(("TORCH_FR_", "TORCH_NCCL_TRACE_")) for name in os.environ):
+        unrecorded: set[str] = getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set())
+        unrecorded.add("isomem")

@@ -13,7 +13,7 @@ from torch._C import _distributed_c10d as c10d
 from .. import _native
 from .._errors import Error
 from . import monitored, sparse
-from .group import Group, World
+from .group import Group, World, seconds_of
 from .tensors import (
     apart,
     check_list,
@@ -123,16 +123,15 @@ class Backend(c10d.Backend):  # type: ignore[misc]
     ) -> Work | None:
         """`request` is the call's last. A team's collectives complete in order."""
         group = self._group
-        timeout = max(options.timeout.total_seconds(), 0)
         if options.asyncOp:
             group.latest = request
-            work = Work(group, call, request, result, steps, timeout, group.started)
+            work = Work(group, call, request, result, steps, options, group.started)
             if steps:
                 # The steps run even if nobody waits.
                 self._unfinished.append(work)
                 work.get_future().add_done_callback(lambda _: self._unfinished.remove(work))
             return work
-        group.finish(request, call, timeout, group.started)
+        group.finish(request, call, options, group.started)
         if steps:
             run_steps(steps)
         return None
@@ -151,8 +150,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         return self._conclude("barrier", request, options, [], steps)
 
     def monitored_barrier(self, options: Options, wait_all_ranks: bool = False) -> None:
-        timeout = max(options.timeout.total_seconds(), 0)
-        monitored.barrier(self._group, timeout, wait_all_ranks)
+        monitored.barrier(self._group, seconds_of(options), wait_all_ranks)
 
     def broadcast(self, tensors: list[Tensor], options: Options) -> Work | None:
         steps: list[Step] = []
@@ -165,12 +163,13 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         return self._conclude("broadcast", request, options, tensors, steps)
 
     def _allreduce(self, tensor: Tensor, op: dist.ReduceOp, steps: list[Step]) -> _native.Request:
-        if tensor.is_sparse and op == dist.ReduceOp.SUM:
-            return sparse.allreduce(self._group, tensor, steps)
-        data = writable(tensor, steps)
-        at, codes = data.data_ptr(), reduction(data, op)
+        if not tensor.is_contiguous():
+            if tensor.is_sparse and op == dist.ReduceOp.SUM:
+                return sparse.allreduce(self._group, tensor, steps)
+            tensor = writable(tensor, steps)
+        at, codes = tensor.data_ptr(), reduction(tensor, op)
         return self._group.start(
-            "all_reduce", _native.Team.allreduce, data, at, at, data.numel(), *codes
+            "all_reduce", _native.Team.allreduce, tensor, at, at, tensor.numel(), *codes
         )
 
     def allreduce(self, tensors: list[Tensor], options: Options) -> Work | None:

@@ -13,6 +13,8 @@ import sys
 import time
 import weakref
 from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeAlias
 
 import torch.distributed as dist
 
@@ -26,6 +28,16 @@ _LOOK_EVERY = 1.0
 _LEAVE_TIME = 0.5
 
 _open_worlds: list["World"] = []
+
+
+# A time, or a call's options, from which reading one is slow.
+Timeout: TypeAlias = timedelta | Any
+
+
+def seconds_of(timeout: Timeout) -> float:
+    """0 if there is none."""
+    given = getattr(timeout, "timeout", timeout)
+    return max(float(given.total_seconds()), 0) if given else 0
 
 
 def error_from(text: object, call: str, rank: int, ranks: list[int]) -> Exception:
@@ -127,13 +139,15 @@ class Group:
         self,
         request: _native.Request,
         call: str,
-        timeout: float | None = None,
+        timeout: Timeout = None,
         number: int = 0,
         peer: int | None = None,
     ) -> None:
         """Waits for the group's collective `number`, or else a message with `peer` or any rank."""
         try:
-            reason = self._wait(request, timeout or self.timeout, number, peer)
+            if request.wait(0.001):
+                return
+            reason = self._wait(request, seconds_of(timeout) or self.timeout, number, peer)
         except Error as error:
             raise self.error(error, call) from None
         except StoppingError:
@@ -159,7 +173,7 @@ class Group:
             if self.aborted:
                 return "the group was aborted"
             if now >= deadline:
-                return f"timed out after {timeout:g} s: {request.missing}"
+                return f"the timeout of {timeout:g} s has passed: {request.missing}"
             if now >= look_at:
                 # One look later, so that what a rank sent before it left has time to arrive.
                 if gone:

@@ -1,32 +1,49 @@
-"""monitored_barrier: rank 0 hears from each rank, and answers only if all came in time."""
+"""monitored_barrier: rank 0 hears from each rank, and answers with its complaint, if it has one."""
 
 import time
 
+from .. import _native
 from .._errors import Error
 from .._rendezvous import name_pes
 from .group import Group
 
 TAG = 2**31 - 1
+_CALL = "monitored_barrier"
+_COMPLAINT_BYTES = 512
 
 
 def barrier(group: Group, timeout: float, wait_all_ranks: bool) -> None:
-    """Its messages are empty, so rank 0 can give up on them and leave the groups usable."""
-    team, deadline = group.team, time.monotonic() + timeout
+    """Its messages use none of the caller's memory, so giving up leaves the groups usable."""
     try:
-        if group.rank:
-            team.send(None, 0, 0, 0, TAG)
-            group.finish(team.recv(None, 0, 0, 0, TAG), "monitored_barrier", peer=0)
-            return
-        arrivals = {rank: team.recv(None, 0, 0, rank, TAG) for rank in range(1, group.size)}
-        absent = [
-            group.pes[rank]
-            for rank, arrival in arrivals.items()
-            if not arrival.wait(max(deadline - time.monotonic(), 0))
-        ]
-        if absent:
-            named = name_pes(absent if wait_all_ranks else absent[:1])
-            raise Error(f"{named} did not arrive within {timeout:g} s")
-        for answer in [team.send(None, 0, 0, rank, TAG) for rank in arrivals]:
-            answer.wait(group.timeout)
+        complaint = _report(group) if group.rank else _monitor(group, timeout, wait_all_ranks)
     except Error as error:
-        raise group.error(error, "monitored_barrier") from None
+        complaint = str(error)
+    if complaint:
+        raise group.error(complaint, _CALL)
+
+
+def _report(group: Group) -> str:
+    room = memoryview(bytearray(_COMPLAINT_BYTES))
+    group.team.send(None, 0, 0, 0, TAG)
+    answer = group.team.recv(room, _native.address_of(room), len(room), 0, TAG)
+    group.finish(answer, _CALL, peer=0)
+    return str(room[: answer.message()[1]], "ascii")
+
+
+def _monitor(group: Group, timeout: float, wait_all_ranks: bool) -> str:
+    deadline = time.monotonic() + timeout
+    arrivals = {rank: group.team.recv(None, 0, 0, rank, TAG) for rank in range(1, group.size)}
+    absent = [
+        group.pes[rank]
+        for rank, arrival in arrivals.items()
+        if not arrival.wait(max(deadline - time.monotonic(), 0))
+    ]
+    named = name_pes(absent if wait_all_ranks else absent[:1])
+    complaint = f"{named} did not arrive within {timeout:g} s" if absent else ""
+    text = memoryview(complaint.encode())
+    at = _native.address_of(text)
+    answers = [group.team.send(text, at, len(text), rank, TAG) for rank in arrivals]
+    if not absent:
+        for rank, answer in enumerate(answers, 1):
+            group.finish(answer, _CALL, peer=rank)
+    return complaint

@@ -46,9 +46,11 @@ def only(tensors: list[Tensor]) -> Tensor:
 
 
 def readable(tensor: Tensor) -> Tensor:
+    if tensor.is_contiguous():
+        return tensor
     if tensor.layout is not torch.strided:
         raise ValueError(f"isomem takes a {tensor.layout} tensor only in an all_reduce with SUM")
-    return tensor if tensor.is_contiguous() else tensor.detach().contiguous()
+    return tensor.detach().contiguous()
 
 
 def writable(tensor: Tensor, steps: list[Step]) -> Tensor:

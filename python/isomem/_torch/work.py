@@ -11,7 +11,7 @@ from torch import Tensor
 from .. import _native
 from .._errors import Error
 from .completion import Completer
-from .group import Group
+from .group import Group, Timeout
 
 Step = Callable[[], object]
 
@@ -38,7 +38,7 @@ class Work(dist.Work):  # type: ignore[misc]
         request: _native.Request,
         result: list[Tensor],
         steps: list[Step],
-        timeout: float | None = None,
+        timeout: Timeout = None,
         number: int = 0,
         peer: int | None = None,
     ) -> None:
@@ -55,8 +55,8 @@ class Work(dist.Work):  # type: ignore[misc]
         self._future: torch.futures.Future[list[Tensor]] | None = None
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        seconds = timeout.total_seconds() if timeout else self._timeout
-        self._group.finish(self._request, self._call, seconds, self._number, self._peer)
+        timeout = timeout or self._timeout
+        self._group.finish(self._request, self._call, timeout, self._number, self._peer)
         if self._steps_lock:
             with self._steps_lock:
                 run_steps(self._steps)

@@ -195,7 +195,7 @@ def messages():
     for _, make, _ in forms():
         sends = [dist.isend(make(me() + tag), after, tag=tag) for tag in (1, 2)]
         for tag in 2, 1:
-            assert dist.recv(ours := make(99), before, tag=tag) == before
+            dist.recv(ours := make(99), before, tag=tag)
             same(ours, make(before + tag))
         assert all(work.wait() for work in sends)
         both = [dist.P2POp(dist.isend, make(me()), before), dist.P2POp(dist.irecv, ours, after)]

@@ -80,7 +80,7 @@ def an_absent_rank(rank):
     init(rank)
     if rank != 2:
         dist.group.WORLD.set_timeout(timedelta(seconds=1 + 50 * rank))
-        with raises(Failure, "all_reduce", "timed out after 1 s", "rank 2"):
+        with raises(Failure, "all_reduce", "timeout of 1 s", "rank 2"):
             total()
     meet(rank)
 
@@ -151,9 +151,11 @@ def an_abort(rank):
 def a_monitored_barrier(rank):
     init(rank)
     side = dist.new_group()
-    if rank == 0:
-        with raises(Failure, "monitored_barrier", "ranks 1, 2 did not arrive within 0.2 s"):
-            dist.monitored_barrier(side, timedelta(seconds=0.2), wait_all_ranks=True)
+    if rank != 0:
+        meet(rank)
+    with raises(Failure, "monitored_barrier", "ranks 1, 2 did not arrive within 0.2 s"):
+        dist.monitored_barrier(side, timedelta(seconds=0.2), wait_all_ranks=True)
+    meet(rank)
     assert total() == 3
 
 

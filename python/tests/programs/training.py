@@ -1,6 +1,7 @@
 """torch's parallel layers on 4 ranks, against the same steps in one process."""
 
 import copy
+import os
 
 import torch
 import torch.distributed as dist
@@ -88,7 +89,9 @@ def functional_collectives_eager_and_compiled():
         return functional.reduce_scatter_tensor(turned, "avg", 0, world)
 
     ours = torch.full((3,), float(dist.get_rank()))
-    for function in exchange, torch.compile(exchange, fullgraph=True):
+    # torch's default, inductor, takes minutes to start on a small machine.
+    compiler = os.environ.get("TORCH_COMPILER", "aot_eager")
+    for function in exchange, torch.compile(exchange, fullgraph=True, backend=compiler):
         assert function(ours).tolist() == [13.0] * 3
 
 
