@@ -7,7 +7,8 @@ TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin iproute2 nftables g
                  python3-matplotlib
 BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev iproute2 python3 python3-matplotlib \
     python3-venv
-LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-venv
+LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-venv python3-dev
+PYTHON_PACKAGES = $(BUILD_PACKAGES) ninja-build openmpi-bin iproute2 python3-venv python3-dev
 DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev file
 RDMA_PACKAGES  = $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod ibverbs-providers
 ARM_PACKAGES   = cmake g++-aarch64-linux-gnu qemu-user-binfmt
@@ -22,8 +23,8 @@ CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREF
 COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test test-aarch64 test-gpu test-rdma test-slurm \
-        bench deb lint ci-packages clean
+.PHONY: all install demo test test-aarch64 test-gpu test-python test-rdma test-slurm \
+        bench deb wheel lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -48,6 +49,10 @@ test:
 test-aarch64:
 	@scripts/need-packages $(ARM_PACKAGES)
 	scripts/test-aarch64 $(BUILD)-aarch64 $(CTEST_FLAGS)
+
+test-python:
+	@scripts/need-packages $(PYTHON_PACKAGES)
+	scripts/test-python $(BUILD)-python $(PYTEST_FLAGS)
 
 test-rdma:
 	@scripts/need-packages $(RDMA_PACKAGES)
@@ -88,9 +93,13 @@ deb:
 	    CMAKE_FLAGS="-DISOMEM_TESTS=OFF -DISOMEM_EXAMPLES=OFF $(CMAKE_FLAGS)"
 	cd $(BUILD)-deb && cpack
 
+wheel:
+	@scripts/need-packages $(PYTHON_PACKAGES)
+	scripts/wheel $(BUILD)-wheel
+
 lint:
 	@scripts/need-packages $(LINT_PACKAGES)
-	$(CONFIGURE)
+	$(CONFIGURE) -DISOMEM_PYTHON=ON
 	scripts/lint $(BUILD) $(FILES)
 
 ci-packages:
