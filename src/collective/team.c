@@ -186,6 +186,8 @@ static int team_spawn(struct team *parent, const struct triple *triples, struct 
     for (int i = 0; i < count; i++) {
         if (made[i] && !status) {
             made[i]->shared_domain = parent->shared_domain;
+            /* All have their slots by now, so no later call pays for the search. */
+            team_connect(made[i]);
             team_register(made[i], false);
         } else if (made[i]) {
             node_team_leave(&made[i]->node_team);
