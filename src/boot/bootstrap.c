@@ -23,6 +23,7 @@ int bootstrap_open(struct bootstrap **opened, const struct bootstrap_plan *plan)
         .hosted = plan->hosted,
         .returns_errors = plan->returns_errors,
         .deadline = plan->hosted ? NEVER : clock_deadline(plan->timeout),
+        .wait_timeout = plan->wait_timeout,
         .socket = -1,
         .sending = PTHREAD_MUTEX_INITIALIZER,
         .requesting = PTHREAD_MUTEX_INITIALIZER,
@@ -146,6 +147,19 @@ void bootstrap_refuse(struct bootstrap *bootstrap)
     client_status(bootstrap);
 }
 
+bool bootstrap_may_have_started(struct bootstrap *bootstrap)
+{
+    pthread_mutex_lock(&bootstrap->lock);
+    bool may_have = bootstrap->running || (bootstrap->finishing && bootstrap->disconnected);
+    pthread_mutex_unlock(&bootstrap->lock);
+    return may_have;
+}
+
+bool bootstrap_is_connected(struct bootstrap *bootstrap)
+{
+    return bootstrap->socket >= 0 && !bootstrap->disconnected;
+}
+
 const struct departure *bootstrap_departure(const struct bootstrap *bootstrap)
 {
     return bootstrap->departed ? &bootstrap->departure : NULL;
@@ -159,6 +173,7 @@ enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe)
 void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text)
 {
     client_send_text(bootstrap, (struct message){MESSAGE_FAIL, code, 0, 0}, text);
+    client_note_failure(bootstrap);
 }
 
 bool bootstrap_abort(struct bootstrap *bootstrap, int status, const char *text)
@@ -185,12 +200,12 @@ void bootstrap_note_departure(struct bootstrap *bootstrap, int status)
                 NULL);
 }
 
-void bootstrap_leave(struct bootstrap *bootstrap, int status)
+bool bootstrap_leave(struct bootstrap *bootstrap, int status, int64_t deadline)
 {
     if (bootstrap->socket >= 0 && client_check_socket(bootstrap))
         error_fatal("finalize", "%s", error_text());
     client_send(bootstrap, (struct message){MESSAGE_LEAVE, status, 0, 0}, NULL);
-    client_await_close(bootstrap, NEVER);
+    return client_await_close(bootstrap, deadline);
 }
 
 void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state)

@@ -21,6 +21,7 @@ struct bootstrap_plan {
     bool by_pmix;
     bool returns_errors;
     int64_t timeout, link_timeout;
+    int64_t wait_timeout; /* for an answer of the server after the start; 0 for none */
     /* Instead of an address, for the survivors of another instance. PE 0's listener is taken over.
      */
     const struct contact *contact;
@@ -69,6 +70,9 @@ int bootstrap_await(struct bootstrap *bootstrap, int descriptor);
  * the reason of the first PE that refused. */
 void bootstrap_refuse(struct bootstrap *bootstrap);
 
+/* After an error: true if other PEs may have finished the start nonetheless. */
+bool bootstrap_may_have_started(struct bootstrap *bootstrap);
+
 /* ---- At any time, from any thread ---- */
 
 /* Fetches a PE's value, which the caller frees. It waits for one round trip. */
@@ -96,6 +100,9 @@ enum pe_state {
 
 enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
 
+/* False once the server is gone, after which no PE's state changes. */
+bool bootstrap_is_connected(struct bootstrap *bootstrap);
+
 /* ---- Ending ---- */
 
 /* Fails the instance on every other PE. */
@@ -114,9 +121,9 @@ void bootstrap_note_departure(struct bootstrap *bootstrap, int status);
 
 #define BOOTSTRAP_FINALIZED (-1)
 
-/* Returns when all PEs have left, or the instance has failed. `status` is
- * BOOTSTRAP_FINALIZED, or that of an exit without finalize. */
-void bootstrap_leave(struct bootstrap *bootstrap, int status);
+/* Returns when all PEs have left or the instance has failed, or else false at the deadline.
+ * `status` is BOOTSTRAP_FINALIZED, or that of an exit without finalize. */
+bool bootstrap_leave(struct bootstrap *bootstrap, int status, int64_t deadline);
 
 /* Involves no other PE. Unless all have left, they learn `state`. */
 void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state);

@@ -46,6 +46,14 @@ void client_send_text(struct bootstrap *bootstrap, struct message header, const 
     client_send(bootstrap, header, text);
 }
 
+void client_note_failure(struct bootstrap *bootstrap)
+{
+    pthread_mutex_lock(&bootstrap->lock);
+    bootstrap->failed = true;
+    pthread_cond_broadcast(&bootstrap->changed);
+    pthread_mutex_unlock(&bootstrap->lock);
+}
+
 /* ---- The reading thread ---- */
 
 static void client_close(struct bootstrap *bootstrap, int code, const char *text, bool muted)
@@ -99,15 +107,13 @@ static void client_on_failure(struct bootstrap *bootstrap, struct message header
         return;
     }
     bootstrap->events->failed(bootstrap->user, code, text);
-    pthread_mutex_lock(&bootstrap->lock);
-    bootstrap->failed = true;
-    pthread_cond_broadcast(&bootstrap->changed);
-    pthread_mutex_unlock(&bootstrap->lock);
+    client_note_failure(bootstrap);
 }
 
 static void client_on_disconnect(struct bootstrap *bootstrap, int reason)
 {
     char text[ERROR_TEXT_MAX];
+    bootstrap->disconnected = true;
     if (bootstrap->closing || !bootstrap->running) {
         snprintf(text, sizeof text, "lost %s during the start: %s", bootstrap->server,
                  strerror(reason));
@@ -217,11 +223,14 @@ int client_status(struct bootstrap *bootstrap)
 /* The lock is held. Returns -ETIME at the deadline. */
 static int client_await_answer(struct bootstrap *bootstrap, int64_t deadline)
 {
-    while (!bootstrap->answer.type && !bootstrap->closed)
+    while (!bootstrap->answer.type && !bootstrap->closed && !bootstrap->failed)
         if (!client_sleep(bootstrap, deadline))
             return error_set(ETIME, "lost %s during the start: %s", bootstrap->server,
                              strerror(ETIME));
-    return bootstrap->answer.type ? 0 : client_error(bootstrap);
+    if (bootstrap->answer.type)
+        return 0;
+    return bootstrap->closed ? client_error(bootstrap)
+                             : error_set(ECANCELED, "the instance has failed");
 }
 
 int client_request(struct bootstrap *bootstrap, struct message header, const void *body,
@@ -233,8 +242,17 @@ int client_request(struct bootstrap *bootstrap, struct message header, const voi
     pthread_mutex_lock(&bootstrap->requesting);
     client_send(bootstrap, header, body);
     pthread_mutex_lock(&bootstrap->lock);
-    int status = client_await_answer(bootstrap, bootstrap->deadline);
-    if (status == -ETIME) {
+    int64_t deadline =
+        bootstrap->running ? clock_deadline(bootstrap->wait_timeout) : bootstrap->deadline;
+    int status = bootstrap->gave_up ? error_set(ECANCELED, "the instance has failed")
+                                    : client_await_answer(bootstrap, deadline);
+    /* The answer may still come, and the next request must not take it for its own. */
+    bootstrap->gave_up = status && bootstrap->running;
+    bool timed_out = status == -ETIME && bootstrap->running;
+    if (timed_out) {
+        error_set(ETIME, "%s did not give a PE's address within the wait_timeout of %g s",
+                  bootstrap->server, (double)bootstrap->wait_timeout / SECOND);
+    } else if (status == -ETIME) {
         /* The server knows who is missing, and says so in its refusal. */
         client_send(bootstrap, (struct message){.type = MESSAGE_TIMED_OUT}, NULL);
         status = client_await_answer(bootstrap, clock_deadline(ANSWER_TIME));
@@ -247,13 +265,19 @@ int client_request(struct bootstrap *bootstrap, struct message header, const voi
     bootstrap->answer = (struct message){0};
     pthread_mutex_unlock(&bootstrap->lock);
     pthread_mutex_unlock(&bootstrap->requesting);
+    if (timed_out && bootstrap->returns_errors) {
+        bootstrap->events->failed(bootstrap->user, ETIME, error_text());
+        bootstrap_fail(bootstrap, ETIME, error_text());
+    }
     return status;
 }
 
-void client_await_close(struct bootstrap *bootstrap, int64_t deadline)
+bool client_await_close(struct bootstrap *bootstrap, int64_t deadline)
 {
+    bool in_time = true;
     pthread_mutex_lock(&bootstrap->lock);
-    while (bootstrap->has_reader && !bootstrap->closed && !bootstrap->failed &&
-           client_sleep(bootstrap, deadline)) {}
+    while (in_time && bootstrap->has_reader && !bootstrap->closed && !bootstrap->failed)
+        in_time = client_sleep(bootstrap, deadline);
     pthread_mutex_unlock(&bootstrap->lock);
+    return in_time;
 }

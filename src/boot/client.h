@@ -30,13 +30,14 @@ struct bootstrap {
     bool hosted, returns_errors;
     const char *server; /* what to call it in messages */
     int64_t deadline;   /* for all PEs to come */
-    struct store own;   /* what this PE has put */
+    int64_t wait_timeout;
+    struct store own; /* what this PE has put */
     bool uncommitted;
 
     int socket; /* negative if there is no server */
     pthread_t reader;
     bool has_reader;
-    _Atomic bool closing;
+    _Atomic bool closing, disconnected;
     pthread_mutex_t sending, requesting;
 
     pthread_mutex_t lock; /* for the rest */
@@ -46,6 +47,7 @@ struct bootstrap {
     bool prints_if_server_is_lost;
     bool finishing, running; /* the last fence has been sent, and answered */
     bool failed;
+    bool gave_up;             /* on a request after the start */
     int closed;               /* 0, or the error that requests give from now on */
     char why[ERROR_TEXT_MAX]; /* its text */
     bool muted;               /* another PE prints that */
@@ -69,8 +71,12 @@ void client_send_text(struct bootstrap *bootstrap, struct message header, const 
 int client_request(struct bootstrap *bootstrap, struct message header, const void *body,
                    char **answer, size_t *bytes);
 
-/* Waits until the server has sent its last message, or the instance has failed. */
-void client_await_close(struct bootstrap *bootstrap, int64_t deadline);
+/* Waits until the server has sent its last message, or the instance has failed. Returns false at
+ * the deadline. */
+bool client_await_close(struct bootstrap *bootstrap, int64_t deadline);
+
+/* Ends the waits for the server, since the instance has failed. */
+void client_note_failure(struct bootstrap *bootstrap);
 
 /* 0 while the connection is open, and afterwards an error with its text. */
 int client_status(struct bootstrap *bootstrap);

@@ -32,6 +32,7 @@ struct hub {
     bool returns_errors; /* the present instance goes on without a lost PE */
     bool failed;         /* that instance has failed */
     bool outlives_pes; /* some instance of the launcher's job does, perhaps one with its own hub */
+    bool lost_one;     /* an instance has gone on without a PE */
     bool awaits_pe_0;  /* the PE that runs this hub has not connected to it yet */
     int npes, gathered, left, told;
     struct member *members;
@@ -164,10 +165,16 @@ static int hub_check_hello(const struct hub *hub, const struct hello *hello)
                          hello->pe);
     if (hub->ended)
         return error_set(ECANCELED, "the job has ended");
-    for (int pe = 0; hub->for_launcher && pe < hub->npes; pe++)
+    for (int pe = 0; hub->for_launcher && pe < hub->npes; pe++) {
+        if (hub->members[pe].exited && hub->lost_one)
+            return error_set(ESRCH,
+                             "PE %d is gone, so the launcher's PEs cannot start again; call "
+                             "shmemx_instance_shrink, or give an address or a unique id",
+                             pe);
         if (hub->members[pe].exited)
             return error_set(ESRCH, "PE %d has exited without joining; every PE must call init",
                              pe);
+    }
     return 0;
 }
 
@@ -304,6 +311,7 @@ static void hub_lose(struct hub *hub, struct member *member, const char *fate)
 {
     char text[ERROR_TEXT_MAX];
     snprintf(text, sizeof text, "PE %d %s", hub_pe(hub, member), fate);
+    hub->lost_one = true;
     hub_disconnect(hub, member);
     hub_fail(hub, (struct message){MESSAGE_LOST, hub_pe(hub, member), 0, 0}, text);
 }

@@ -35,11 +35,12 @@ int survivors_open(struct survivors **opened, struct bootstrap *bootstrap,
                    const struct bootstrap_plan *plan, const int *machines, bool tcp)
 {
     struct survivors *survivors = *opened = error_calloc(1, sizeof *survivors, "init");
-    *survivors = (struct survivors){bootstrap,
-                                    {plan->pe, plan->npes, "", "", .one_stream = plan->one_stream,
-                                     .returns_errors = true, .timeout = plan->timeout,
-                                     .link_timeout = plan->link_timeout},
-                                    .tcp = tcp};
+    *survivors =
+        (struct survivors){bootstrap,
+                           {plan->pe, plan->npes, "", "", .one_stream = plan->one_stream,
+                            .returns_errors = true, .timeout = plan->timeout,
+                            .link_timeout = plan->link_timeout, .wait_timeout = plan->wait_timeout},
+                           .tcp = tcp};
     /* The first PE of each machine comes before any second one. */
     bool chosen = false;
     for (int pass = 0; pass < 2; pass++) {
@@ -75,7 +76,7 @@ void survivors_close(struct survivors *survivors)
 
 /* ---- The candidate that the others report to ---- */
 
-struct census {
+struct gathering {
     struct survivors *survivors;
     struct report {
         struct connection *connection;
@@ -84,16 +85,16 @@ struct census {
     } * reports; /* by old number */
 };
 
-static void census_on_hello(void *user, struct connection *connection, const struct hello *hello)
+static void gathering_on_hello(void *user, struct connection *connection, const struct hello *hello)
 {
-    struct census *census = user;
-    if (hello->pe < 0 || hello->pe >= census->survivors->plan.npes ||
-        census->reports[hello->pe].connection) {
-        listener_drop(census->survivors->listener, connection);
+    struct gathering *gathering = user;
+    if (hello->pe < 0 || hello->pe >= gathering->survivors->plan.npes ||
+        gathering->reports[hello->pe].connection) {
+        listener_drop(gathering->survivors->listener, connection);
         return;
     }
-    connection->owner = &census->reports[hello->pe];
-    census->reports[hello->pe].connection = connection;
+    connection->owner = &gathering->reports[hello->pe];
+    gathering->reports[hello->pe].connection = connection;
 }
 
 static void report_take(struct report *report, const void *contact)
@@ -104,42 +105,63 @@ static void report_take(struct report *report, const void *contact)
     report->came = true;
 }
 
-static void census_on_message(void *user, struct connection *connection, struct message header,
-                              const char *body)
+static void gathering_on_message(void *user, struct connection *connection, struct message header,
+                                 const char *body)
 {
     (void)user;
     if (header.type == MESSAGE_SURVIVOR && header.length == sizeof(struct placement))
         report_take(connection->owner, body + offsetof(struct placement, contact));
 }
 
-static void census_on_lost(void *user, struct connection *connection, int reason)
+static void gathering_on_lost(void *user, struct connection *connection, int reason)
 {
     (void)user, (void)reason;
     struct report *report = connection->owner;
     *report = (struct report){.died = true, .contact = report->contact};
 }
 
-static bool census_is_complete(const struct census *census)
+static bool gathering_is_complete(const struct gathering *gathering)
 {
-    const struct survivors *survivors = census->survivors;
+    const struct survivors *survivors = gathering->survivors;
     for (int pe = 0; pe < survivors->plan.npes; pe++)
-        if (!census->reports[pe].came && !census->reports[pe].died &&
+        if (!gathering->reports[pe].came && !gathering->reports[pe].died &&
             bootstrap_pe_state(survivors->bootstrap, pe) == PE_PRESENT)
             return false;
     return true;
 }
 
-static void census_answer(struct census *census, struct placement *ours)
+static int survivors_check_not_late(const struct survivors *survivors)
 {
-    const struct bootstrap_plan *plan = &census->survivors->plan;
+    for (int pe = 0; pe < survivors->plan.npes; pe++)
+        if (bootstrap_pe_state(survivors->bootstrap, pe) == PE_SHRUNK)
+            return error_set(ETIME, "the other survivors have started without this PE, which came "
+                                    "too late; give init a longer timeout");
+    return 0;
+}
+
+/* A candidate that did not answer has died, or has just started without us. The server is about to
+ * say which. */
+static void survivors_await_states(const struct survivors *survivors, int skipped)
+{
+    int64_t deadline = clock_deadline(ANSWER_TIME);
+    for (int i = 0; i < skipped; i++)
+        while (bootstrap_pe_state(survivors->bootstrap, survivors->candidates[i].pe) ==
+                   PE_PRESENT &&
+               bootstrap_is_connected(survivors->bootstrap) && clock_now() < deadline)
+            clock_sleep(MILLISECOND);
+}
+
+static void gathering_answer(struct gathering *gathering, struct placement *ours)
+{
+    const struct bootstrap_plan *plan = &gathering->survivors->plan;
     struct placement placement = {0};
     for (int pe = plan->npes; pe--;) {
-        placement.npes += census->reports[pe].came;
-        if (census->reports[pe].came)
-            placement.contact = *census->reports[pe].contact;
+        placement.npes += gathering->reports[pe].came;
+        if (gathering->reports[pe].came)
+            placement.contact = *gathering->reports[pe].contact;
     }
     for (int pe = 0; pe < plan->npes; pe++) {
-        const struct report *report = &census->reports[pe];
+        const struct report *report = &gathering->reports[pe];
         if (pe == plan->pe)
             *ours = placement;
         else if (report->came)
@@ -147,38 +169,47 @@ static void census_answer(struct census *census, struct placement *ours)
                          (struct message){MESSAGE_SURVIVOR, .length = sizeof placement},
                          &placement);
         placement.pe += report->came;
-        free(report->contact);
     }
 }
 
-/* The candidates before us, of which there are `skipped`, did not answer. */
-static int census_take(struct survivors *survivors, int skipped, struct placement *placement)
+/* The listener may serve another gathering. */
+static void gathering_close(struct gathering *gathering)
 {
-    static const struct listener_handlers handlers = {census_on_hello, census_on_message,
-                                                      census_on_lost};
+    for (int pe = 0; pe < gathering->survivors->plan.npes; pe++) {
+        if (gathering->reports[pe].connection)
+            listener_drop(gathering->survivors->listener, gathering->reports[pe].connection);
+        free(gathering->reports[pe].contact);
+    }
+    free(gathering->reports);
+}
+
+/* The candidates before us, of which there are `skipped`, did not answer. */
+static int gathering_lead(struct survivors *survivors, int skipped, struct placement *placement)
+{
+    static const struct listener_handlers handlers = {gathering_on_hello, gathering_on_message,
+                                                      gathering_on_lost};
     const int look_every_ms = 10;
     const struct bootstrap_plan *plan = &survivors->plan;
-    for (int pe = 0; pe < plan->npes; pe++)
-        if (bootstrap_pe_state(survivors->bootstrap, pe) == PE_SHRUNK)
-            return error_set(ETIME, "the other survivors have started without this PE, which came "
-                                    "too late; give init a longer timeout");
-    int status = system_reserve_descriptors(plan->npes);
-    if (status)
+    survivors_await_states(survivors, skipped);
+    int status;
+    if ((status = survivors_check_not_late(survivors)) ||
+        (status = system_reserve_descriptors(plan->npes)))
         return status;
-    struct census census = {survivors,
-                            error_calloc((size_t)plan->npes, sizeof *census.reports, "init")};
-    report_take(&census.reports[plan->pe], &placement->contact);
+    struct gathering gathering = {
+        survivors, error_calloc((size_t)plan->npes, sizeof *gathering.reports, "init")};
+    report_take(&gathering.reports[plan->pe], &placement->contact);
     for (int i = 0; i < skipped; i++)
-        census.reports[survivors->candidates[i].pe].died = true;
+        gathering.reports[survivors->candidates[i].pe].died = true;
     for (int64_t deadline = clock_deadline(plan->timeout);
-         !census_is_complete(&census) && clock_now() < deadline;) {
+         !gathering_is_complete(&gathering) && clock_now() < deadline;) {
         poll(&(struct pollfd){listener_descriptor(survivors->listener), POLLIN, 0}, 1,
              look_every_ms);
-        listener_serve(survivors->listener, &handlers, &census);
+        listener_serve(survivors->listener, &handlers, &gathering);
     }
-    census_answer(&census, placement);
-    free(census.reports);
-    return 0;
+    if (!(status = survivors_check_not_late(survivors)))
+        gathering_answer(&gathering, placement);
+    gathering_close(&gathering);
+    return status;
 }
 
 /* ---- The others ---- */
@@ -210,7 +241,7 @@ static int survivors_place(struct survivors *survivors, struct placement *placem
     for (int i = 0; i < survivors->count; i++) {
         const struct candidate *candidate = &survivors->candidates[i];
         if (candidate->pe == survivors->plan.pe)
-            return census_take(survivors, i, placement);
+            return gathering_lead(survivors, i, placement);
         if (bootstrap_pe_state(survivors->bootstrap, candidate->pe) != PE_PRESENT)
             continue;
         int status = report_to(survivors, candidate, placement);
@@ -222,10 +253,12 @@ static int survivors_place(struct survivors *survivors, struct placement *placem
         if (!status)
             return 0;
     }
-    return error_set(ESRCH,
-                     "none of the %d PEs that could gather the survivors is left; start the new "
-                     "instance with an address or a unique id",
-                     survivors->count);
+    return survivors_check_not_late(survivors)
+               ?: error_set(
+                      ESRCH,
+                      "none of the %d PEs that could gather the survivors is left; start the new "
+                      "instance with an address or a unique id",
+                      survivors->count);
 }
 
 int survivors_gather(struct survivors *survivors, struct bootstrap_plan *plan,

@@ -274,7 +274,7 @@ static void leave_instances(bool interrupted)
     ending.at_once = true;
     FOR_LIVE_INSTANCES (instance)
         if (!instance->failure.returns)
-            bootstrap_leave(instance->bootstrap, ending.exit_status);
+            bootstrap_leave(instance->bootstrap, ending.exit_status, NEVER);
 }
 
 static THREAD_LOCAL bool runs_destructors;

@@ -106,6 +106,7 @@ int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *pl
     bootstrap->timeout = plan->timeout ? plan->timeout : bootstrap->timeout;
     bootstrap->link_timeout = plan->link_timeout ? plan->link_timeout : bootstrap->link_timeout;
     bootstrap->returns_errors = plan->returns_errors;
+    bootstrap->wait_timeout = plan->wait_timeout;
     int status = 0;
     if (plan->id || (plan->address && *plan->address)) {
         bootstrap->pe = plan->pe;

@@ -14,6 +14,16 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* A shrink starts over when a PE dies in the middle of it. The limit is for causes that stay. */
+#define SHRINK_ATTEMPTS 4
+
+/* One attempt to start an instance among survivors who have found each other. */
+struct restart {
+    struct bootstrap_plan plan;
+    struct contact first;
+    bool is_last; /* if it fails, no other follows */
+};
+
 /* Guards the counts of inits. It is never held while PEs wait for each other, so threads may start
  * and stop different instances side by side. */
 static struct counts {
@@ -78,10 +88,10 @@ static int find_others(struct rendezvous *rendezvous, const struct runtime_plan 
     return status;
 }
 
-/* `survivors` is NULL unless they have found each other already. */
-static int join(struct instance *instance, const struct runtime_plan *plan,
-                const struct bootstrap_plan *survivors)
+/* `restart` is NULL except in a shrink. */
+static int join(struct instance *instance, const struct runtime_plan *plan, struct restart *restart)
 {
+    const struct bootstrap_plan *survivors = restart ? &restart->plan : NULL;
     struct rendezvous rendezvous;
     const struct bootstrap_plan *bootstrap = survivors ? survivors : &rendezvous.bootstrap;
     int bad_setting = settings_load(&instance->settings);
@@ -101,13 +111,16 @@ static int join(struct instance *instance, const struct runtime_plan *plan,
                              : assemble_instance(instance, plan, bootstrap);
     if (status) {
         bootstrap_refuse(instance->bootstrap);
+        /* Another attempt would then split the survivors into two instances. */
+        if (restart && bootstrap_may_have_started(instance->bootstrap))
+            restart->is_last = true;
         bootstrap_close(dismantle(instance), PE_PRESENT);
         survivors_close(instance->survivors);
     }
     return status;
 }
 
-static int start(const struct runtime_plan *plan, const struct bootstrap_plan *survivors,
+static int start(const struct runtime_plan *plan, struct restart *restart,
                  struct instance **started)
 {
     block_refuse(plan->call);
@@ -116,8 +129,9 @@ static int start(const struct runtime_plan *plan, const struct bootstrap_plan *s
     globals_prepare();
     struct instance *instance = *started = instance_reserve();
     ending_name_pe(plan->npes ? plan->pe : -1);
-    int status = instance ? join(instance, plan, survivors) : -EMFILE;
-    error_report(plan->call, status);
+    int status = instance ? join(instance, plan, restart) : -EMFILE;
+    if (!restart || restart->is_last)
+        error_report(plan->call, status);
     ending_name_pe(-1);
     if (status) {
         if (instance)
@@ -206,8 +220,12 @@ void runtime_stop(struct instance *instance, const char *call)
         return;
     withdraw(instance, call);
     /* Our last messages may be needed until the others have left too. */
-    if (!instance_status(instance))
-        bootstrap_leave(instance->bootstrap, BOOTSTRAP_FINALIZED);
+    int64_t timeout = instance->failure.wait_timeout;
+    if (!instance_status(instance) &&
+        !bootstrap_leave(instance->bootstrap, BOOTSTRAP_FINALIZED, clock_deadline(timeout)))
+        failure_raise(instance, ETIME, call,
+                      "gave up after the wait_timeout of %g s; a PE is stuck in its finalize",
+                      (double)timeout / SECOND);
     enum pe_state state = instance_status(instance) ? PE_ABORTED : PE_PRESENT;
     release(instance, dismantle(instance), state);
 }
@@ -276,11 +294,27 @@ int runtime_shrink(struct instance *instance, const char *call)
 {
     struct runtime_plan plan = {call, .heap_bytes = instance->heap_asked, .returns_errors = true,
                                 .wait_timeout = instance->failure.wait_timeout};
-    /* The old bootstrap stays until all have gathered, to tell of PEs that die meanwhile. */
+    /* The old bootstrap stays until the new instance runs, to tell of PEs that die meanwhile. */
     struct bootstrap *old = drop(instance, call);
-    struct bootstrap_plan survivors;
-    struct contact first;
-    int status = error_report(call, survivors_gather(instance->survivors, &survivors, &first));
-    release(instance, old, status ? PE_ABORTED : PE_SHRUNK);
-    return status ? status : start(&plan, &survivors, &instance);
+    struct restart restart = {0};
+    struct instance *started = NULL;
+    int status = 0;
+    for (int attempt = 1; !started && !restart.is_last; attempt++) {
+        restart.is_last = attempt == SHRINK_ATTEMPTS;
+        if ((status = survivors_gather(instance->survivors, &restart.plan, &restart.first))) {
+            ending_name_pe(instance->pe);
+            error_report(call, status);
+            ending_name_pe(-1);
+            break;
+        }
+        status = start(&plan, &restart, &started);
+    }
+    /* Each init still needs its finalize. */
+    if (started) {
+        pthread_mutex_lock(&counts.lock);
+        started->inits = instance->inits;
+        pthread_mutex_unlock(&counts.lock);
+    }
+    release(instance, old, started ? PE_SHRUNK : PE_ABORTED);
+    return status;
 }

@@ -5,11 +5,13 @@
 #include <signal.h>
 #include <sys/time.h>
 
-/* The settings for one machine, for TCP and for UCX. */
+/* The settings for one machine, for TCP and for UCX. A PE that exits without finalize leaves UCX
+ * open, which the leak checker would report. */
 #define PLACEMENTS (2 + WITH_UCX)
 #define PLACEMENT(i)                                                                               \
     (i) ? "ISOMEM_NODE_SIZE=1" : "ISOMEM_NODE_SIZE=0",                                             \
-        (i) == 2 ? "ISOMEM_NETWORK=ucx" : "ISOMEM_NETWORK=tcp"
+        (i) == 2 ? "ISOMEM_NETWORK=ucx" : "ISOMEM_NETWORK=tcp",                                    \
+        (i) == 2 ? "ASAN_OPTIONS=detect_leaks=0" : "ASAN_OPTIONS=detect_leaks=1"
 
 static long counter;
 

@@ -182,8 +182,12 @@ static void await_peer_stopped(void)
     snprintf(path, sizeof path, "/proc/%d/stat", peer_pid);
     while (!strstr(text, ") T ") && !shmemx_instance_status()) {
         FILE *file = fopen(path, "r");
-        CHECK(file && fgets(text, sizeof text, file));
-        fclose(file);
+        bool exists = file && fgets(text, sizeof text, file);
+        if (file)
+            fclose(file);
+        /* The other thread may have seen it stop, and killed it. */
+        if (!exists)
+            return;
         usleep(1000);
     }
 }

@@ -114,9 +114,10 @@ LISTED_TEST(each_failure_returns_across_machines)
 LISTED_TEST(each_failure_returns_over_ucx)
 {
     SKIP_IF(!WITH_UCX, "built without UCX");
-    run_launched(
-        WORDS(OSHRUN, "-np", "3", "-x", "ISOMEM_NETWORK=ucx", self_path(), "fails_and_goes_on"),
-        "ISOMEM_NODE_SIZE=1");
+    /* A PE that exits without finalize leaves UCX open, which the leak checker would report. */
+    run_launched(WORDS(OSHRUN, "-np", "3", "-x", "ISOMEM_NETWORK=ucx", "-x",
+                       "ASAN_OPTIONS=detect_leaks=0", self_path(), "fails_and_goes_on"),
+                 "ISOMEM_NODE_SIZE=1");
 }
 
 LISTED_TEST(each_failure_returns_in_a_job_started_by_hand)
