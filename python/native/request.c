@@ -123,7 +123,7 @@ static PyObject *request_wait(struct request *self, PyObject *argument)
         return NULL;
     /* The first slice reads no clock, as most operations need no second. */
     double slice = timeout > WAIT_SLICE ? WAIT_SLICE : timeout > 0 ? timeout : 0, deadline = 0;
-    for (;; slice = wait_slice(deadline)) {
+    for (;;) {
         enum outcome outcome;
         WITHOUT_GIL(outcome = operation_wait(operation, slice));
         if (outcome == OVER)
@@ -139,6 +139,7 @@ static PyObject *request_wait(struct request *self, PyObject *argument)
             return NULL;
         if (clock_seconds() >= deadline)
             Py_RETURN_FALSE;
+        slice = wait_slice(deadline);
     }
     /* A failed one keeps its instance, which has the reason. */
     if (operation->status)
