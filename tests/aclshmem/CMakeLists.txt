@@ -8,6 +8,11 @@ isomem_add_test(acl_engines.threads COMMAND acl_engines ENVIRONMENT ISOMEM_ENGIN
                 LABELS threads)
 isomem_job_test(acl_ordering SOURCES ordering.c PES 2)
 isomem_job_test(acl_gets_first SOURCES gets_first.c PES 2)
+if(TARGET plugin_ucx)
+  # With little room in the socket, most of a large reply is read long after the get arrived.
+  isomem_add_test(acl_gets_first.small_socket COMMAND oshrun -np 2 $<TARGET_FILE:acl_gets_first>
+                  ENVIRONMENT ISOMEM_NODE_SIZE=1 UCX_TCP_SNDBUF=128k)
+endif()
 isomem_cmocka_test(acl_rules SOURCES rules.c)
 isomem_cmocka_test(acl_setup SOURCES setup.c LABELS threads)
 isomem_add_test(acl_engines.check COMMAND oshrun --check -np 2 $<TARGET_FILE:acl_engines>)

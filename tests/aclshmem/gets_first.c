@@ -116,8 +116,6 @@ int main(int argc, char **argv)
     static void (*const methods[])(void) = {
         then_an_atomic,         then_a_put,    then_a_signal,    then_a_put_over_the_source,
         then_a_put_of_the_data, then_a_notify, then_a_ccu_notify};
-    /* With little room in the socket, most of a large reply is read long after the get arrived. */
-    setenv("UCX_TCP_SNDBUF", "128k", 0);
     aclshmemx_init_attr_t attr = {.option_attr.data_op_engine_type =
                                       ACLSHMEM_DATA_OP_SDMA | ACLSHMEM_DATA_OP_UDMA};
     CHECK(!aclshmemx_init_attr(ACLSHMEMX_INIT_WITH_DEFAULT, &attr));
