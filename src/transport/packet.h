@@ -15,9 +15,10 @@ enum packet_kind {
     PACKET_REPLY,  /* to the oldest record that still awaits one */
     PACKET_CLEAR_TO_SEND, /* answers the offer numbered `symaddr`; `op` is 0 if it is refused */
     PACKET_DATA,          /* the next piece of the oldest message that was cleared */
+    PACKET_REST,          /* the next piece of the latest message that was not an offer */
     PACKET_CREDIT,        /* `symaddr` more bytes of eager data may be sent */
-    /* Only in a header, with its `message` part. The data is the message's first bytes. If there
-     * are more, they wait at the sender, and `symaddr` numbers this offer of them. */
+    /* Only in a header, with its `message` part. The data is the message's first bytes. If
+     * `symaddr` is 0, the rest follows at once. Otherwise it numbers an offer of the rest. */
     PACKET_MESSAGE,
 };
 

@@ -89,6 +89,12 @@ struct peer {
     struct requests offered, sending, receiving;
     struct transport_request *arriving; /* matched by a packet whose body has not all arrived */
     uint64_t offers;
+    /* What is still to come of an eager message, and where it goes. With neither, it is dropped. */
+    struct {
+        size_t bytes;
+        struct transport_request *request;
+        struct incoming *kept;
+    } rest;
     /* Bytes of eager data: those that we sent and it may still hold, those of its own that it
      * counts so, and the part of those that we have consumed. */
     size_t eager_sent, eager_held, eager_consumed;
@@ -245,8 +251,8 @@ void packets_on_lost(void *user, int pe, const char *why);
 /* Returns false if the packet asks for anything that no PE of ours would. */
 bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet);
 
-/* Adds a copy of the packet to the list. */
-void packets_keep(struct incomings *list, const struct arrival *packet);
+/* Adds a copy of the packet to the list, with room for `more` bytes after its body. */
+struct incoming *packets_keep(struct incomings *list, const struct arrival *packet, size_t more);
 
 static inline struct arrival incoming_arrival(const struct incoming *kept)
 {

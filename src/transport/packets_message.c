@@ -1,7 +1,7 @@
-/* Matched messages. A message's first bytes are sent eagerly, as long as the sender has credit. The
- * rest is offered, and follows once the receiver has matched the message and cleared it to be sent.
- * So what a PE holds of one sender's unexpected messages is at most a window of data, and a header
- * for each send that is still waiting there. */
+/* Matched messages. A message is sent eagerly, or the first bytes of a long one, as long as the
+ * sender has credit. The rest is offered, and follows once the receiver has matched the message and
+ * cleared it to be sent. So what a PE holds of one sender's unexpected messages is at most a window
+ * of data, and a header for each send that is still waiting there. */
 #include "transport/packets.h"
 
 #include <errno.h>
@@ -9,7 +9,9 @@
 
 /* Of one message's data. Other packets for the same PE wait behind no more than this. */
 #define IN_FLIGHT_MOST (2 * MIB)
-/* Of a message that needs several packets. It is enough to send while the clearance comes back. */
+/* A message of up to this part of the window is sent whole (collbench: allreduce_1m). */
+#define EAGER_PARTS_OF_WINDOW 4
+/* Of a longer one. It is enough to send while the clearance comes back. */
 #define EAGER_START (128 * KIB)
 
 static struct bucket *bucket_of(struct packets *packets, struct transport_tag tag)
@@ -56,6 +58,17 @@ static void send_control(struct packets *packets, struct peer *peer, enum packet
 
 /* ---- Sending ---- */
 
+static void send_piece(struct packets *packets, struct peer *peer,
+                       struct transport_request *request, enum packet_kind kind)
+{
+    uint32_t piece = packets_piece(request->bytes - request->state.moved);
+    packets_single(packets, peer, (struct packet_record){0, piece, (uint16_t)kind, 0},
+                   request->state.buffer + request->state.moved)
+        ->request = request;
+    request->state.moved += piece;
+    request->state.in_flight += OVERHEAD_BYTES + piece;
+}
+
 /* Data goes out for one message after the other, in the order in which they were cleared. */
 static void send_data(struct packets *packets, struct peer *peer)
 {
@@ -64,12 +77,7 @@ static void send_data(struct packets *packets, struct peer *peer)
         while (request->state.moved < request->bytes) {
             if (request->state.in_flight >= IN_FLIGHT_MOST)
                 return;
-            uint32_t piece = packets_piece(request->bytes - request->state.moved);
-            packets_single(packets, peer, (struct packet_record){0, piece, PACKET_DATA, 0},
-                           request->state.buffer + request->state.moved)
-                ->request = request;
-            request->state.moved += piece;
-            request->state.in_flight += OVERHEAD_BYTES + piece;
+            send_piece(packets, peer, request, PACKET_DATA);
         }
     }
 }
@@ -103,30 +111,33 @@ int packets_send(struct transport *transport, int pe, struct transport_tag tag, 
     if (status)
         return status;
     struct peer *peer = packets_peer(packets, pe);
-    size_t eager = bytes <= WIRE_BODY_MAX ? bytes : EAGER_START;
+    size_t whole_most = size_max(WIRE_BODY_MAX, packets->eager_window / EAGER_PARTS_OF_WINDOW);
+    size_t eager = bytes <= whole_most ? bytes : EAGER_START;
+    uint32_t first = packets_piece(eager);
     bool has_credit = peer->eager_sent + OVERHEAD_BYTES + eager <= packets->eager_window;
     if (has_credit)
         peer->eager_sent += OVERHEAD_BYTES + eager;
     else
-        eager = 0;
+        eager = first = 0;
     request->bytes = bytes;
     request->state.is_send = true;
     request->state.is_offered = !has_credit || eager < bytes;
     request->state.id = request->state.is_offered ? ++peer->offers : 0;
-    request->state.moved = eager;
-    request->state.in_flight = OVERHEAD_BYTES + eager;
+    request->state.moved = first;
+    request->state.in_flight = OVERHEAD_BYTES + first;
     TAILQ_INSERT_TAIL(request->state.is_offered ? &peer->offered : &peer->sending, request,
                       state.entry);
 
     struct outgoing *packet = packets_single(
-        packets, peer,
-        (struct packet_record){request->state.id, (uint32_t)eager, PACKET_MESSAGE, 0}, data);
+        packets, peer, (struct packet_record){request->state.id, first, PACKET_MESSAGE, 0}, data);
     packet->request = request;
     packet->header.message.tag = tag;
     packet->header.message.bytes = bytes;
     if (header_bytes)
         memcpy(packet->header.message.header, header, header_bytes);
     packet->header_bytes = PACKET_HEADER_MESSAGE + header_bytes;
+    while (request->state.moved < eager)
+        send_piece(packets, peer, request, PACKET_REST);
     packets_unlock(packets);
     return 0;
 }
@@ -175,7 +186,9 @@ static bool is_offer(const struct arrival *packet) { return packet->header->reco
 /* An offer without data has used no credit. */
 static size_t credit_used(const struct arrival *packet)
 {
-    return is_offer(packet) && !packet->bytes ? 0 : OVERHEAD_BYTES + packet->bytes;
+    if (is_offer(packet))
+        return packet->bytes ? OVERHEAD_BYTES + packet->bytes : 0;
+    return OVERHEAD_BYTES + packet->header->message.bytes;
 }
 
 /* Shows the header to the request that it has matched, which decides its status, and answers an
@@ -192,8 +205,9 @@ static void introduce(struct packets *packets, struct transport_request *request
                       : request->bytes > request->state.room       ? -EMSGSIZE
                                                                    : 0;
     struct peer *peer = packets->peers[request->pe];
-    if (is_offer(packet))
-        send_control(packets, peer, PACKET_CLEAR_TO_SEND, header->record.symaddr, !request->status);
+    if (!is_offer(packet))
+        return;
+    send_control(packets, peer, PACKET_CLEAR_TO_SEND, header->record.symaddr, !request->status);
     if (!request->status && packet->bytes < request->bytes)
         TAILQ_INSERT_TAIL(&peer->receiving, request, state.entry);
 }
@@ -204,9 +218,12 @@ static void consume(struct packets *packets, struct transport_request *request,
 {
     if (!request->status && packet->bytes)
         store(request, packet->body, packet->bytes);
-    return_credit(packets, packets->peers[request->pe], credit_used(packet));
+    struct peer *peer = packets->peers[request->pe];
+    return_credit(packets, peer, credit_used(packet));
     if (request->status || packet->bytes == request->bytes)
         finish(packets, request, request->status);
+    else if (!is_offer(packet))
+        peer->rest.request = request;
 }
 
 int packets_receive(struct transport *transport, int pe, struct transport_tag tag, void *buffer,
@@ -223,6 +240,9 @@ int packets_receive(struct transport *transport, int pe, struct transport_tag ta
             break;
     if (kept) {
         TAILQ_REMOVE(&bucket->unexpected, kept, entry);
+        struct peer *peer = packets->peers[kept->header.from];
+        if (peer->rest.kept == kept)
+            peer->rest.kept = NULL;
         struct arrival packet = incoming_arrival(kept);
         introduce(packets, request, &packet);
         consume(packets, request, &packet);
@@ -255,19 +275,24 @@ static struct transport_request *match_posted(struct packets *packets, const str
     return request;
 }
 
-static bool is_sound(const struct arrival *packet)
+static bool is_sound(const struct packets *packets, const struct peer *peer,
+                     const struct arrival *packet)
 {
     const struct packet_header *header = packet->header;
-    return packet->header_bytes >= PACKET_HEADER_MESSAGE &&
+    return !peer->rest.bytes && packet->header_bytes >= PACKET_HEADER_MESSAGE &&
            packet->bytes <= header->message.bytes &&
-           (is_offer(packet) || packet->bytes == header->message.bytes);
+           (is_offer(packet) || header->message.bytes <= packets->eager_window);
 }
 
+/* Never the memory of an unexpected message, which a receive may free before the body is there. */
 void *message_destination(struct packets *packets, struct peer *peer, const struct arrival *packet)
 {
-    struct transport_request *request = TAILQ_FIRST(&peer->receiving);
-    if (packet->header->record.kind == PACKET_MESSAGE)
-        request = peer->arriving = is_sound(packet) ? match_posted(packets, packet) : NULL;
+    enum packet_kind kind = packet->header->record.kind;
+    struct transport_request *request =
+        kind == PACKET_REST ? peer->rest.request : TAILQ_FIRST(&peer->receiving);
+    if (kind == PACKET_MESSAGE)
+        request = peer->arriving =
+            is_sound(packets, peer, packet) ? match_posted(packets, packet) : NULL;
     if (!request || request->status || request->read ||
         packet->bytes > request->bytes - request->state.moved)
         return NULL;
@@ -276,14 +301,40 @@ void *message_destination(struct packets *packets, struct peer *peer, const stru
 
 bool message_handle(struct packets *packets, struct peer *peer, const struct arrival *packet)
 {
-    if (!is_sound(packet) || (peer->eager_held += credit_used(packet)) > packets->eager_window)
+    if (!is_sound(packets, peer, packet) ||
+        (peer->eager_held += credit_used(packet)) > packets->eager_window)
         return false;
     struct transport_request *request = peer->arriving ?: match_posted(packets, packet);
     peer->arriving = NULL;
-    if (request)
+    peer->rest.bytes = is_offer(packet) ? 0 : packet->header->message.bytes - packet->bytes;
+    if (request) {
         consume(packets, request, packet);
-    else
-        packets_keep(&bucket_of(packets, packet->header->message.tag)->unexpected, packet);
+        return true;
+    }
+    struct incoming *kept = packets_keep(
+        &bucket_of(packets, packet->header->message.tag)->unexpected, packet, peer->rest.bytes);
+    peer->rest.kept = peer->rest.bytes ? kept : NULL;
+    return true;
+}
+
+static bool take_rest(struct packets *packets, struct peer *peer, const char *data, size_t bytes)
+{
+    if (!bytes || bytes > peer->rest.bytes)
+        return false;
+    struct transport_request *request = peer->rest.request;
+    struct incoming *kept = peer->rest.kept;
+    if (request)
+        store(request, data, bytes);
+    if (kept) {
+        memcpy(kept->body + kept->bytes, data, bytes);
+        kept->bytes += bytes;
+    }
+    if ((peer->rest.bytes -= bytes))
+        return true;
+    peer->rest.request = NULL;
+    peer->rest.kept = NULL;
+    if (request)
+        finish(packets, request, 0);
     return true;
 }
 
@@ -305,6 +356,8 @@ bool message_handle_record(struct packets *packets, struct peer *peer,
 {
     if (record->kind == PACKET_DATA)
         return take_data(packets, peer, data, record->size);
+    if (record->kind == PACKET_REST)
+        return take_rest(packets, peer, data, record->size);
     if (record->kind == PACKET_CLEAR_TO_SEND)
         return take_clearance(packets, peer, record->symaddr, record->op);
     if (record->symaddr > peer->eager_sent)
@@ -356,7 +409,9 @@ void message_fail_all(struct packets *packets, int status)
                 break;
         if (peer->arriving && !request)
             finish(packets, peer->arriving, status);
-        peer->arriving = NULL;
+        if (peer->rest.request)
+            finish(packets, peer->rest.request, status);
+        peer->arriving = peer->rest.request = NULL;
         fail_list(packets, &peer->offered, status);
         fail_list(packets, &peer->sending, status);
         fail_list(packets, &peer->receiving, status);

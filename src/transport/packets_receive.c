@@ -63,6 +63,7 @@ static bool handle_record(void *user, const struct packet_record *record, const 
     case PACKET_FLUSH: reply(delivery, NULL, 0); return true;
     case PACKET_CLEAR_TO_SEND:
     case PACKET_DATA:
+    case PACKET_REST:
     case PACKET_CREDIT:
         return message_handle_record(delivery->packets, delivery->peer, record, data);
     default: break;
@@ -103,17 +104,18 @@ bool packets_handle(struct packets *packets, struct peer *peer, const struct arr
     return sound;
 }
 
-void packets_keep(struct incomings *list, const struct arrival *packet)
+struct incoming *packets_keep(struct incomings *list, const struct arrival *packet, size_t more)
 {
-    struct incoming *kept = malloc(sizeof *kept + packet->bytes);
+    struct incoming *kept = malloc(sizeof *kept + packet->bytes + more);
     if (!kept)
-        error_fatal("network", "no private memory is left for %zu bytes", packet->bytes);
+        error_fatal("network", "no private memory is left for %zu bytes", packet->bytes + more);
     kept->header_bytes = packet->header_bytes;
     kept->bytes = packet->bytes;
     memcpy(&kept->header, packet->header, packet->header_bytes);
     if (packet->bytes)
         memcpy(kept->body, packet->body, packet->bytes);
     TAILQ_INSERT_TAIL(list, kept, entry);
+    return kept;
 }
 
 static void deliver(struct packets *packets, struct peer *peer, struct arrival packet)
@@ -166,6 +168,7 @@ void *packets_destination(void *user, const void *unaligned, size_t header_bytes
     case PACKET_REPLY: return pending && pending->bytes == bytes ? pending->dest : NULL;
     case PACKET_MESSAGE:
     case PACKET_DATA:
+    case PACKET_REST:
         return message_destination(packets, peer,
                                    &(struct arrival){&header, NULL, header_bytes, bytes});
     default: return NULL;
@@ -182,7 +185,7 @@ void packets_on_received(void *user, const void *unaligned, size_t header_bytes,
         return;
     struct arrival packet = {&header, body, header_bytes, bytes};
     if (header.sequence != peer->next_in) {
-        packets_keep(&peer->early, &packet);
+        packets_keep(&peer->early, &packet, 0);
         return;
     }
     deliver(packets, peer, packet);

@@ -62,7 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int pe = 0; pe < 2; pe++)
         packets_add_peer(packets, pe)->address = calloc(1, sizeof packets->token);
     transport_get(&packets->context, 1, 0, fetched, 8, TRANSPORT_NBI, "test");
-    struct transport_request requests[2] = {0};
+    struct transport_request requests[3] = {0};
     for (size_t i = 0; i < COUNT_OF(requests); i++)
         transport_receive(&packets->base, 1, (struct transport_tag){0}, received, 8, &requests[i]);
 
@@ -110,6 +110,10 @@ size_t fuzz_example(uint8_t *out, unsigned *seed)
     at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);
     header.record.kind = PACKET_MESSAGE;
     at = add_packet(at, &header, PACKET_HEADER_MESSAGE + 4, filler, 8);
+    at = add_packet(at, &header, PACKET_HEADER_MESSAGE, filler, 0);
+    header.record.kind = PACKET_REST;
+    at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);
+    header.record.kind = PACKET_MESSAGE;
     header.record.symaddr = 1; /* an offer */
     at = add_packet(at, &header, PACKET_HEADER_MESSAGE, filler, 0);
     header.record.kind = PACKET_DATA;

@@ -9,6 +9,7 @@
 #include <malloc.h>
 
 #define PES 3
+#define OFFERED (MIB + 1) /* too long to be sent whole before its receive */
 #define TAG(number) ((struct transport_tag){7, (uint64_t)(number)})
 
 static struct {
@@ -204,15 +205,34 @@ LISTED_TEST(unexpected_messages_take_bounded_memory)
     close_all();
 }
 
+LISTED_TEST(a_receive_takes_over_a_message_that_has_partly_arrived)
+{
+    for (size_t i = 0; i < MIB; i++)
+        pattern[i] = (char)(i * i >> 7);
+    open_all();
+    for (int steps = 0; steps < 12; steps++) {
+        struct transport_request send = {0}, receive = {0};
+        memset(pattern + MIB, 0, MIB);
+        transport_send(pes[0].transport, 1, TAG(0), NULL, 0, pattern, MIB, &send);
+        for (int i = 0; i < steps; i++)
+            deliver_one();
+        transport_receive(pes[1].transport, 0, TAG(0), pattern + MIB, MIB, &receive);
+        deliver_all();
+        assert_true(send.done && receive.done && !receive.status);
+        assert_false(memcmp(pattern, pattern + MIB, MIB));
+    }
+    close_all();
+}
+
 static bool refuse(struct transport_request *request) { return request->header[0] != 'x'; }
 
 LISTED_TEST(a_refused_or_long_message_is_dropped)
 {
     open_all();
     memset(pattern, 1, sizeof pattern);
-    char *buffer = calloc(MIB, 1);
-    for (int i = 0; i < 4; i++) {
-        size_t bytes = i / 2 ? MIB : 8;
+    char *buffer = calloc(OFFERED, 1);
+    for (int i = 0; i < 6; i++) {
+        size_t bytes = (size_t[]){8, MIB, OFFERED}[i / 2];
         struct transport_request send = {0}, receive = {.accept = refuse};
         transport_send(pes[0].transport, 1, TAG(0), i % 2 ? "x" : "y", 1, pattern, bytes, &send);
         transport_receive(pes[1].transport, 0, TAG(0), buffer, bytes - !(i % 2), &receive);
@@ -252,7 +272,8 @@ LISTED_TEST(a_failure_ends_every_request_and_frees_every_buffer)
         transport_receive(pes[0].transport, 2, TAG(1), NULL, 0, &unmatched);
         transport_receive(pes[0].transport, 1, TAG(0), it.buffer, 3 * MIB, &it.receive);
         transport_send(pes[0].transport, 1, TAG(0), NULL, 0, source, MIB, &it.send);
-        transport_send(pes[1].transport, 0, TAG(0), NULL, 0, pattern, 3 * MIB, &theirs[0]);
+        transport_send(pes[1].transport, 0, TAG(0), NULL, 0, pattern, steps % 2 ? MIB : 3 * MIB,
+                       &theirs[0]);
         transport_receive(pes[1].transport, 0, TAG(0), sink, MIB, &theirs[1]);
         for (int i = 0; i < steps; i++)
             deliver_one();
@@ -280,15 +301,15 @@ LISTED_TEST(a_failure_in_mid_packet_ends_each_request_once)
     open_all();
     struct exchange first = {.receive = {count_callback, .user = &first}};
     struct exchange second = {.receive = {count_callback, .user = &second}};
-    transport_send(pes[0].transport, 1, TAG(1), NULL, 0, pattern, MIB, &second.send);
+    transport_send(pes[0].transport, 1, TAG(1), NULL, 0, pattern, OFFERED, &second.send);
     deliver_all();
-    transport_receive(pes[1].transport, 0, TAG(0), pattern + MIB, MIB, &first.receive);
-    transport_send(pes[0].transport, 1, TAG(0), NULL, 0, pattern, MIB, &first.send);
+    transport_receive(pes[1].transport, 0, TAG(0), pattern + MIB, OFFERED, &first.receive);
+    transport_send(pes[0].transport, 1, TAG(0), NULL, 0, pattern, OFFERED, &first.send);
     const struct wire_message *sent = &flights[0].message;
     assert_ptr_equal(
         packets_destination(pes[1].packets, sent->header, sent->header_bytes, sent->bytes),
         pattern + MIB);
-    transport_receive(pes[1].transport, 0, TAG(1), pattern + 2 * MIB, MIB, &second.receive);
+    transport_receive(pes[1].transport, 0, TAG(1), pattern + 2 * MIB, OFFERED, &second.receive);
     pes[1].policy.status = -ESRCH;
     transport_progress(pes[1].transport);
     assert_true(first.callbacks == 1 && second.callbacks == 1);
