@@ -49,6 +49,9 @@ struct pager {
     bool rescan;     /* a frame may be ready, though no page was added */
     bool collapsing; /* the thread is doing so now, without the lock */
     int pausing;     /* threads that wait for `collapsing` to end */
+    /* PEs of other machines wait whenever this one loses its core, so the thread also rests after
+     * catching up. Huge pages then come later (peerbench over TCP: its first rows). */
+    _Atomic bool is_gentle;
 };
 
 /* Takes over the memfd, of `bytes`, whose mapping starts at a multiple of HUGE_PAGE. */

@@ -184,8 +184,11 @@ static void pager_look(struct pager *pager, struct poller *poller)
         bool growing = committed > poller->committed[1];
         /* Staying ahead of the program saves more than catching up behind it. */
         bool went_ahead = pager_scan(pager, poller, growing);
-        int64_t deadline = went_ahead ? 0 : growing ? clock_now() + CATCH_UP_SPAN : NEVER;
+        bool in_steps = growing || pager->is_gentle;
+        int64_t deadline = went_ahead ? 0 : in_steps ? clock_now() + CATCH_UP_SPAN : NEVER;
         watching = pager_collapse_dense(pager, poller, deadline);
+        if (in_steps && !growing)
+            poller->collapse_time = 0; /* so it counts towards the rest */
         poller->committed[0] = committed;
         poller->committed[1] = memfd_committed(&pager->memfd, pager->end);
     }

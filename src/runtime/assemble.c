@@ -61,6 +61,7 @@ static int open_network(struct instance *instance, bool one_machine)
                                   .loopback = one_machine,
                                   .lost = on_unreachable,
                                   .user = instance};
+    instance->space.heap.pager.is_gentle = true;
     return transport_open(&instance->transport, &plan);
 }
 
