@@ -44,7 +44,7 @@ test:
 	@scripts/need-packages $(TEST_PACKAGES)
 	$(CONFIGURE)
 	$(COMPILE)
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
 test-aarch64:
 	@scripts/need-packages $(ARM_PACKAGES)

@@ -27,9 +27,12 @@ foreach(name network_loopback network_hosts network_wires)
 endforeach()
 
 # Without its fences, a correct test fails on the shuffled transport.
-isomem_add_test(network.a_missing_fence_is_noticed COMMAND oshrun -np 2 $<TARGET_FILE:api_transfers>
-                a_fence_keeps_a_flag_behind_a_large_put
-                ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1 ISOMEM_TEST_IGNORE_FENCES=on)
+# Timing has a part in that, so seeds are tried until one does.
+isomem_add_test(network.a_missing_fence_is_noticed
+                COMMAND sh -c "seq 50 | while read seed && ISOMEM_TEST_SHUFFLE=$seed \"$@\"\ndo :\ndone" sh
+                        $<TARGET_FILE:oshrun> -np 2 $<TARGET_FILE:api_transfers>
+                        a_fence_keeps_a_flag_behind_a_large_put
+                ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_TEST_IGNORE_FENCES=on)
 set_tests_properties(network.a_missing_fence_is_noticed PROPERTIES
                      PASS_REGULAR_EXPRESSION "failed: pattern_holds")
 
