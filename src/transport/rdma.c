@@ -47,6 +47,7 @@ void rdma_explain(struct rdma *rdma, enum detour detour, int pe)
         [DETOUR_REGION] = "that PE cannot pin the object; check 'ulimit -l' there",
         [DETOUR_BUFFER] =
             "the local buffer cannot be pinned; it is read-only, or check 'ulimit -l'",
+        [DETOUR_NEIGHBOUR] = "the local buffer is in another PE's heap",
         [DETOUR_PEER] = "UCX has no remote reads and writes towards that PE",
         [DETOUR_WORKER] = "UCX cannot make another worker; check 'ulimit -l' and 'ulimit -n'"};
     if (UNLIKELY(rdma->base.plan.settings->debug) &&

@@ -185,7 +185,14 @@ static inline int rdma_checked(struct rdma *rdma, int status)
 /* Says that the caller leaves transfers on this worker without waiting for them. */
 void rdma_leave_behind(struct rdma_worker *worker);
 
-enum detour { DETOUR_SPARSE, DETOUR_REGION, DETOUR_BUFFER, DETOUR_PEER, DETOUR_WORKER };
+enum detour {
+    DETOUR_SPARSE,
+    DETOUR_REGION,
+    DETOUR_BUFFER,
+    DETOUR_NEIGHBOUR,
+    DETOUR_PEER,
+    DETOUR_WORKER
+};
 
 /* Under SHMEM_DEBUG, says once for each reason why an operation goes by packets. */
 void rdma_explain(struct rdma *rdma, enum detour detour, int pe);

@@ -129,6 +129,15 @@ static size_t first_piece(const struct copy *copy)
     return size_min(copy->bytes, REGION_BYTES - copy->symaddr % REGION_BYTES);
 }
 
+/* A neighbour frees those pages in its own process, where our registration cache does not hear of
+ * it. The cache would go on using the old ones. */
+static bool is_in_heap_of_neighbour(const struct space *space, const void *address)
+{
+    const struct segment *heap = &space->segments[SEGMENT_HEAP];
+    return window_holds(&heap->window, address, 1) &&
+           !range_holds(heap->range, (uintptr_t)address, 1);
+}
+
 /* False if we know, without asking the target, that the first piece cannot go by RDMA. */
 static bool may_use_rdma(const struct copy *copy)
 {
@@ -136,6 +145,10 @@ static bool may_use_rdma(const struct copy *copy)
     if (copy->worker->peers[copy->pe].connection == CONNECTION_MESSAGES ||
         symaddr_segment(copy->symaddr) >= SEGMENT_GPU)
         return false;
+    if (UNLIKELY(is_in_heap_of_neighbour(rdma->base.plan.space, copy->local))) {
+        rdma_explain(rdma, DETOUR_NEIGHBOUR, copy->pe);
+        return false;
+    }
     if (part_holds(region_usable(rdma_region(rdma, copy->symaddr)), copy->symaddr % REGION_BYTES,
                    first_piece(copy)))
         return true;

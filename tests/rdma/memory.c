@@ -96,6 +96,37 @@ SCENARIO(churn)
 
 LISTED_TEST(keys_stay_right_while_blocks_come_and_go) { assert_clean(rdma_run(2, "churn", NULL)); }
 
+/* PE 0 moves data between PE 1's heap and another machine, and PE 1 replaces the pages. */
+SCENARIO(buffer_of_neighbour)
+{
+    shmem_init();
+    int me = shmem_my_pe();
+    size_t bytes = 64 * KIB;
+    char *block = shmem_malloc(2 * bytes), *neighbours = shmem_ptr(block, 1);
+    for (int value = 1; value <= 2; value++) {
+        CHECK(!shmemx_heap_discard(block, 2 * bytes));
+        memset(block + (me == 1 ? 0 : bytes), 10 * me + value, bytes);
+        shmem_barrier_all();
+        if (me == 0) {
+            shmem_putmem(block, neighbours, bytes, 2);
+            shmem_getmem(neighbours + bytes, block + bytes, bytes, 2);
+        }
+        shmem_barrier_all();
+        CHECK(me != 2 || is_filled(block, bytes, 10 + value));
+        CHECK(me != 1 || is_filled(block + bytes, bytes, 20 + value));
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(a_buffer_in_the_heap_of_a_neighbour_follows_its_discard)
+{
+    struct process *job = job_run(3, "buffer_of_neighbour",
+                                  WORDS("ISOMEM_NODE_SIZE=2", "ISOMEM_RDMA=on", "SHMEM_DEBUG=1",
+                                        text_of("ISOMEM_TEST_EMULATE_RDMA=%d", !has_device())));
+    assert_int_equal(job->status, 0);
+    assert_contains(job->err, "by messages: the local buffer is in another PE's heap");
+}
+
 static size_t committed(void) { return shmemx_heap_usage().committed; }
 
 SCENARIO(pages)
