@@ -180,7 +180,8 @@ typedef struct {
 } shmemx_part_t;
 
 /* Makes a team of these PEs of `parent`, in this order. Only they call it, and it does not wait.
- * Teams of the same list pair up in the order made. shmem_team_destroy() does not wait either. */
+ * Teams of the same list pair up in the order made. shmem_team_destroy() waits only until the
+ * collectives that the caller has started on it are complete. */
 int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_team_t *team);
 
 /* Also completes the default context. */

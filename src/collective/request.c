@@ -240,6 +240,6 @@ int request_finish_direct(struct request **handle, int64_t timeout, const char *
     LIST_REMOVE(request, entry);
     pthread_mutex_unlock(&progress->lock);
     free(request->tool);
-    free(request);
+    request->instance->ops->free_handle(request->instance, request, "request", call);
     return status;
 }

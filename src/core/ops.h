@@ -58,7 +58,7 @@ struct instance_ops {
     void (*launch)(const struct kernel *kernel);
     int (*block_sync)(const char *call);
     void (*notify_record)(struct notify *notify, struct context *context, const char *call);
-    /* Frees a context or a team, whose address the program may still hold as a handle. */
+    /* Frees a context, team or request, whose address the program may still hold as a handle. */
     void (*free_handle)(struct instance *instance, void *handle, const char *kind,
                         const char *call);
 

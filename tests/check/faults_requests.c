@@ -23,6 +23,15 @@ PAIR(request_never_finished, 2, "still open at finalize")
     FIX(shmemx_request_wait(&request, 0));
 }
 
+PAIR(request_finished_twice, 2, "the request was destroyed by shmemx_request_wait at")
+{
+    shmemx_request_t request;
+    shmemx_team_barrier(WORLD, &request);
+    shmemx_request_t copy = request;
+    AT(shmemx_request_wait(&request, 0));
+    AT(shmemx_request_wait(fixed ? &request : &copy, 0));
+}
+
 PAIR(gather_past_the_end, 2, "bytes 24 to 47 of the 40 bytes allocated at")
 {
     int *block = AT(shmem_malloc(40));

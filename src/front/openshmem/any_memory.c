@@ -135,7 +135,8 @@ static int finish(shmemx_request_t *request, int64_t timeout, const char *call)
 {
     if (!request || !*request)
         return 0;
-    instance_current(call);
+    struct instance *instance = instance_current(call);
+    OPS_EVENT(instance->ops, handle_used, instance, *request, call);
     return request_finish((struct request **)request, timeout, call);
 }
 
