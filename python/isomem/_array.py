@@ -7,12 +7,13 @@ notes that a block has no views left, and the next allocation frees those of whi
 import math
 import operator
 import re
+import struct
 import sys
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 from . import _job, _native
-from ._types import DTYPES, OPS, UINT, DType, dtype_from
+from ._types import BFLOAT, COMPLEX, DTYPES, OPS, UINT, DType, dtype_from
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _ANY_GPU = -1
@@ -86,14 +87,31 @@ class Array(_native.Memory):
 
     def tolist(self) -> Any:  # noqa: ANN401
         """The elements as nested lists, or with no dimensions the one element."""
-        if self._block.gpu is None:
-            return memoryview(self).tolist()
         copy = memoryview(bytearray(self._nbytes))
-        at, instance = _native.address_of(copy), self._block.job.instance
-        _native.get(instance, at, self._address, self._nbytes, instance.pe)
-        return memoryview(
-            _native.Memory(at, self._shape, self._dtype.itemsize, self._dtype.format)
-        ).tolist()
+        if self._block.gpu is None:
+            copy[:] = _native.Memory(self._address, (self._nbytes,), 1, "B")
+        else:
+            at, instance = _native.address_of(copy), self._block.job.instance
+            _native.get(instance, at, self._address, self._nbytes, instance.pe)
+        return _nested(_numbers(copy, self._dtype), self._shape)
+
+    # Without the next four, Python or NumPy would give a wrong answer and no error.
+
+    def __int__(self) -> int:
+        return int(self.tolist())
+
+    def __float__(self) -> float:
+        return float(self.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | complex):
+            raise TypeError("an array is not a number; compare its tolist(), or use wait_until()")
+        return NotImplemented
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> object:
+        return sys.modules["numpy"].array(memoryview(self), dtype, copy=copy or False)
+
+    __hash__ = object.__hash__
 
     def __len__(self) -> int:
         if not self._shape:
@@ -135,6 +153,22 @@ class Array(_native.Memory):
             raise BufferError("a symmetric array is only lent where it is; copy the result")
         versioned = max_version is not None and max_version[0] >= 1
         return self._dlpack(self._dtype.kind, device, versioned)
+
+
+def _numbers(data: memoryview, dtype: DType) -> list[Any]:
+    if dtype.kind == BFLOAT:
+        # It is the upper half of a float32.
+        return [struct.unpack("f", struct.pack("I", bits << 16))[0] for bits in data.cast("H")]
+    if dtype.kind == COMPLEX:
+        return [complex(*pair) for pair in struct.iter_unpack(2 * dtype.format[1], data)]
+    return [number for (number,) in struct.iter_unpack(dtype.format, data)]
+
+
+def _nested(numbers: list[Any], shape: tuple[int, ...]) -> object:
+    if len(shape) < 2:
+        return numbers if shape else numbers[0]
+    row = math.prod(shape[1:])
+    return [_nested(numbers[i * row : (i + 1) * row], shape[1:]) for i in range(shape[0])]
 
 
 def zeros(

@@ -1,5 +1,6 @@
 """Finds the memory behind whatever a caller passes."""
 
+import re
 import sys
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ Memory: TypeAlias = Any
 Span: TypeAlias = tuple[int, int, DType | None, object]
 
 _FORMATS = {dtype.format: dtype for dtype in DTYPES.values()}
-_FORMATS |= {"q": DTYPES["int64"], "Q": DTYPES["uint64"]}
+_FORMATS |= {"q": DTYPES["int64"], "Q": DTYPES["uint64"], "c": DTYPES["uint8"]}
 _torch_dtypes: dict[object, DType | None] = {}
 
 
@@ -39,7 +40,8 @@ def span_of(memory: Memory, name: str, writable: bool = False, takes_gpu: bool =
 
 
 def _explicit_format(view: memoryview, name: str) -> DType | None:
-    if view.format == "O":
+    # The names of a structure's fields stand between colons.
+    if "O" in re.sub(":[^:]*:", "", view.format):
         raise TypeError(f"{name} holds Python objects, which mean nothing in another process")
     dtype = _FORMATS.get(view.format.lstrip("@=<" if sys.byteorder == "little" else "@=>"))
     return dtype if dtype and dtype.itemsize == view.itemsize else None
@@ -60,9 +62,17 @@ def _span_of_tensor(tensor: Memory, name: str, takes_gpu: bool) -> Span:
 def check_pair(dest: Span, source: Span, dest_parts: int = 1, source_parts: int = 1) -> None:
     """The types agree, unless one side is plain bytes, and so do the sizes of the parts."""
     ours, theirs = dest[2], source[2]
-    if ours is not theirs and ours and theirs and "uint8" not in (ours.name, theirs.name):
-        raise TypeError(f"dest holds {ours.name}, and source {theirs.name}")
+    if ours is not theirs and DTYPES["uint8"] not in (ours, theirs):
+        names = [dtype.name if dtype else "another type or byte order" for dtype in (ours, theirs)]
+        raise TypeError(f"dest holds {names[0]}, and source {names[1]}")
     if dest[1] * source_parts != source[1] * dest_parts:
         sizes = f"dest has {dest[1]} bytes, and source {source[1]}"
         ratio = f"{dest_parts} to {source_parts}"
         raise ValueError(f"{sizes}; they must be {'equal' if ratio == '1 to 1' else 'as ' + ratio}")
+
+
+def check_apart(one: Span, other: Span, in_place: int | None) -> None:
+    """The two do not overlap, unless `one` starts `in_place` bytes into `other`."""
+    offset = one[0] - other[0]
+    if -one[1] < offset < other[1] and offset != in_place and one[1] and other[1]:
+        raise ValueError("dest and source overlap, which would spoil the result; copy the source")

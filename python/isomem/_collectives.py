@@ -2,13 +2,14 @@
 
 Each runs among all PEs, or those of `team`, in which `root` and `pe` then count. With
 `wait=False` it returns at once, and its memory belongs to the library until the Request is over.
+`dest` and `source` may overlap only where a PE's own part is already in its place.
 """
 
 import operator
 from collections.abc import Iterable
 
 from . import _job, _native
-from ._buffers import Memory, Span, check_pair, span_of
+from ._buffers import Memory, Span, check_apart, check_pair, span_of
 from ._types import OPS, Op
 
 
@@ -88,15 +89,21 @@ def _among(team: Team | None) -> tuple[_job.Job, _native.Team, int]:
     job = _job.current()
     if team is None:
         return job, job.world, job.instance.npes
+    if not isinstance(team, Team):
+        raise TypeError(f"team is {team!r}, not an isomem.Team")
     if team._job is not job:
         raise ValueError("the team is of a job that has been finalized")
     return job, team._native, len(team._pes)
 
 
+def _my_pe(team: Team | None) -> int:
+    return team.my_pe() if team else _job.my_pe()
+
+
 def _is_me(team: Team | None, pe: int, npes: int, name: str = "root") -> bool:
     if not 0 <= pe < npes:
         raise ValueError(f"{name} is {pe}, and the PEs are 0 to {npes - 1}")
-    return pe == (team.my_pe() if team else _job.my_pe())
+    return pe == _my_pe(team)
 
 
 def _started(job: _job.Job, request: _native.Request, call: str, wait: bool) -> Request:
@@ -148,6 +155,7 @@ def allreduce(
     to = of = span_of(dest, "dest", True)
     if source is not None:
         check_pair(to, of := span_of(source, "source"))
+        check_apart(to, of, 0)
     count, dtype, code = _reduction(to, of, op)
     request = among.allreduce((to, of), to[0], of[0], count, dtype, code)
     if not wait:
@@ -170,6 +178,7 @@ def reduce(
     to = of = span_of(source, "source")
     if is_root := _is_me(team, root, npes):
         check_pair(to := span_of(dest, "dest", True), of)
+        check_apart(to, of, 0)
     request = among.reduce((to, of), to[0] if is_root else 0, of[0], *_reduction(to, of, op), root)
     return _started(job, request, "reduce", wait)
 
@@ -181,6 +190,7 @@ def reduce_scatter(
     job, among, npes = _among(team)
     to, of = span_of(dest, "dest", True), span_of(source, "source")
     check_pair(to, of, source_parts=npes)
+    check_apart(to, of, _my_pe(team) * to[1])
     count, dtype, code = _reduction(to, of, op)
     request = among.reduce_scatter((to, of), to[0], of[0], count, None, dtype, code)
     return _started(job, request, "reduce_scatter", wait)
@@ -193,6 +203,7 @@ def allgather(
     job, among, npes = _among(team)
     to, of = span_of(dest, "dest", True), span_of(source, "source")
     check_pair(to, of, dest_parts=npes)
+    check_apart(of, to, _my_pe(team) * of[1])
     return _started(job, among.allgather((to, of), to[0], of[0], of[1], None), "allgather", wait)
 
 
@@ -204,6 +215,7 @@ def gather(
     to, of = _NOTHING, span_of(source, "source")
     if _is_me(team, root, npes):
         check_pair(to := span_of(dest, "dest", True), of, dest_parts=npes)
+        check_apart(of, to, root * of[1])
     return _started(job, among.gather((to, of), to[0], of[0], of[1], None, root), "gather", wait)
 
 
@@ -215,6 +227,7 @@ def scatter(
     to, of = span_of(dest, "dest", True), _NOTHING
     if _is_me(team, root, npes):
         check_pair(to, of := span_of(source, "source"), source_parts=npes)
+        check_apart(to, of, root * to[1])
     return _started(job, among.scatter((to, of), to[0], of[0], to[1], None, root), "scatter", wait)
 
 
@@ -225,6 +238,7 @@ def alltoall(
     job, among, npes = _among(team)
     to, of = span_of(dest, "dest", True), span_of(source, "source")
     check_pair(to, of)
+    check_apart(to, of, 0 if npes == 1 else None)
     if to[1] % (npes * (to[2].itemsize if to[2] else 1)):
         raise ValueError(f"the elements of dest do not divide into {npes} equal parts")
     request = among.alltoall((to, of), to[0], of[0], to[1] // npes, None, None)

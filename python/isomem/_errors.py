@@ -1,5 +1,5 @@
 class Error(RuntimeError):
-    """The job could not start, or cannot go on. The text names the PE and the call.
+    """The job could not start, or cannot go on. The text names the PE and the cause.
 
     `errno` is ESRCH for a lost PE, EPROTO for collectives that do not match, ETIME for a PE that
     did not arrive, and EINTR or ECONNABORTED if a PE gave up.

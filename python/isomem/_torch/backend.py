@@ -16,6 +16,7 @@ from . import monitored, sparse
 from .group import Group, World, seconds_of
 from .tensors import (
     apart,
+    check_equal,
     check_list,
     check_whole,
     equal_parts,
@@ -279,6 +280,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         steps: list[Step] = []
         root, own = self._check_rank(options.rootRank), readable(only(inputs))
         if root == self._rank:
+            check_equal(outputs[0], "gather")
             arguments = self._into_list(outputs[0], own, steps)
         else:
             arguments = own, 0, own.data_ptr(), 0, equal_parts(own.nbytes, self._size)
@@ -303,6 +305,7 @@ class Backend(c10d.Backend):  # type: ignore[misc]
         sources: list[Tensor] = []
         base, table = 0, equal_parts(dest.nbytes, self._size)
         if root == self._rank:
+            check_equal(inputs[0], "scatter")
             check_list(inputs[0], dest, root, self._size)
             sources = [apart(readable(part), [dest]) for part in inputs[0]]
             base, table = parts_of(sources)

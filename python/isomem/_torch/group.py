@@ -114,7 +114,10 @@ class Group:
         self.timeout = timeout
         self.rank = pes.index(world.instance.pe)
         self.size = len(pes)
-        self.team = _native.Team(world.instance, tuple(pes))
+        try:
+            self.team = _native.Team(world.instance, tuple(pes))
+        except Error as error:
+            raise self.error(error, "making the group") from None
         self.started = 0  # collectives, so far
         self.latest: _native.Request | None = None  # of those that nobody waited for at once
         self.aborted = False

@@ -109,6 +109,13 @@ def check_whole(whole: Tensor, part: Tensor, count: int) -> None:
         )
 
 
+def check_equal(tensors: list[Tensor], call: str) -> None:
+    """Only the root has this list, so the other ranks could not know of unequal parts."""
+    if len(counts := {tensor.numel() for tensor in tensors}) > 1:
+        sizes = f"{min(counts)} to {max(counts)} elements"
+        raise ValueError(f"{call} needs tensors of one size, not of {sizes}; use all_to_all")
+
+
 def check_list(tensors: list[Tensor], own: Tensor, rank: int, count: int) -> None:
     if len(tensors) != count:
         raise ValueError(f"the list has {len(tensors)} tensors, and the group {count} ranks")

@@ -269,11 +269,13 @@ def groups_of_some_ranks():
 
 @check
 def mistakes_raise_and_the_group_goes_on():
-    ours = torch.ones(5)
+    ours, unequal = torch.ones(5), [torch.ones(5 + abs(rank - me())) for rank in ranks()]
     for text, call in [
         ("are not", lambda: dist.all_gather_into_tensor(torch.empty(7), ours)),
         ("has 1 tensors", lambda: dist.all_gather([ours], ours)),
         ("do not divide", lambda: dist.all_to_all_single(torch.empty(5), ours)),
+        ("gather needs tensors of one size", lambda: dist.gather(ours, unequal, me())),
+        ("scatter needs tensors of one size", lambda: dist.scatter(ours, unequal, me())),
         ("rank 77", lambda: dist.broadcast(ours, group_src=77)),
         ("tag -1", lambda: dist.isend(ours, 0, tag=-1)),
         ("ReduceOp.AVG", lambda: dist.all_reduce(ours.long(), ReduceOp.AVG)),

@@ -51,6 +51,8 @@ def a_dead_rank(rank):
     die(rank, 2)
     with raises(Failure, f"all_reduce failed on rank {rank}", "rank 2"):
         total()
+    with raises(Failure, "making the group failed", "rank 2"):
+        dist.new_group([0, 1])
     dist.destroy_process_group()
 
 

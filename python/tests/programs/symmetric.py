@@ -31,6 +31,23 @@ def arrays_are_lent_without_a_copy():
     assert isomem.zeros((), int).tolist() == 0
     with raises(BufferError, "from_dlpack"):
         memoryview(isomem.zeros(1, " BFloat16"))
+    with raises(BufferError, "from_dlpack"):
+        np.asarray(isomem.zeros(1, "bfloat16"))
+
+
+@check
+def elements_of_every_type_can_be_read():
+    for name in ("bool", "int8", "uint64", "float16", "float64", "complex64", "complex128"):
+        ours = isomem.zeros((2, 3, 2), name)
+        np.asarray(ours).flat = np.arange(12) * (1 - 2j if "complex" in name else 1)
+        assert ours.tolist() == np.asarray(ours).tolist()
+    halves = isomem.zeros(2, "bfloat16")
+    isomem.put(halves, np.array([0x3FC0, 0xC000], "uint16").tobytes(), me)
+    assert halves.tolist() == [1.5, -2]
+    assert isomem.zeros((2, 0)).tolist() == [[], []]
+    digit = isomem.zeros((), "uint8")
+    np.asarray(digit)[()] = ord("1")
+    assert int(digit) == float(digit) == ord("1")
 
 
 @check
@@ -130,6 +147,30 @@ def collectives():
 
 
 @check
+def collectives_work_only_in_the_right_place():
+    whole = np.zeros((npes, 2), int)
+    own, askew = whole[me], np.zeros(2 * npes + 1, int)
+    own[:] = me
+    isomem.allgather(whole, own)
+    isomem.reduce_scatter(own, whole)
+    isomem.gather(whole, own, npes - 1)
+    isomem.scatter(own, whole, npes - 1)
+    isomem.reduce(own, own, 0, op="min")
+    assert own.tolist() == [me * npes] * 2
+    for call in [
+        lambda: isomem.allreduce(askew[1:], askew[:-1]),
+        lambda: isomem.alltoall(askew[1:], askew[:-1]),
+        lambda: isomem.reduce(askew[1:], askew[:-1], me),
+        lambda: isomem.allgather(askew[1:], askew[:2]),
+        lambda: isomem.gather(askew[1:], askew[:2], me),
+        lambda: isomem.scatter(askew[:2], askew[1:], me),
+        lambda: isomem.reduce_scatter(askew[:2], askew[1:]),
+    ]:
+        with raises(ValueError, "overlap"):
+            call()
+
+
+@check
 def messages_and_teams():
     text = bytearray(16)
     arrival = isomem.recv(text, tag=5, wait=False)
@@ -202,6 +243,10 @@ def mistakes_raise_and_the_job_goes_on():
         (TypeError, "is a list", lambda: isomem.put(ours, [1, 2, 3, 4], 0)),
         (TypeError, "must be of uint64", lambda: isomem.signal(ours[0], 1, 0)),
         (TypeError, "Python objects", lambda: isomem.broadcast(np.array([None]), 0)),
+        (TypeError, "Python objects", lambda: isomem.broadcast(np.zeros(1, "i8,O"), 0)),
+        (TypeError, "byte order", lambda: isomem.put(ours, private.astype(">i8"), 0)),
+        (TypeError, "not an isomem.Team", lambda: isomem.barrier(team=[0])),
+        (TypeError, "not a number", lambda: ours[0] != 0),
         (TypeError, "numbers of one type", lambda: isomem.allreduce(np.zeros(1, ">f4"))),
         (TypeError, "'float31'", lambda: isomem.zeros(1, "float31")),
         (OverflowError, "does not fit", lambda: isomem.atomic_swap(ours[0], 1 << 63, 0)),
