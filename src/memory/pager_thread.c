@@ -20,10 +20,9 @@
 #define SWEEP_INTERVAL SECOND
 
 /* Ahead of a program that writes an array in order we create huge pages, which saves 512 faults and
- * a copy for each: so many times as many as it has filled, up to AHEAD_MOST. With fewer, a program
- * that shares our core outruns us between two looks (habitbench: scratch_filled). */
-#define AHEAD_TIMES 4
-#define AHEAD_MOST ((size_t)16)
+ * a copy for each: half as many as it has filled, and at most this many. */
+#define AHEAD_SHARE 2
+#define AHEAD_MOST ((size_t)8)
 /* A frame whose pages begin with a run this long is taken to be filled in order. */
 #define IN_ORDER_FROM (64 * KIB)
 /* While the heap grows, the thread looks again after collapsing for this long. */
@@ -120,13 +119,13 @@ static bool frame_examine(struct pager *pager, struct poller *poller, size_t ind
     struct frame_use use = frame_use_of(pager, index);
     if (use.resident >= COLLAPSE_FROM)
         pager->frames[index].state = FRAME_DENSE;
-    size_t filled = frames_filled_before(pager, index, AHEAD_MOST / AHEAD_TIMES);
-    if (!growing || !filled || use.leading < IN_ORDER_FROM || use.leading == HUGE_PAGE ||
-        pager_allowance(pager) < AHEAD_MOST * HUGE_PAGE)
+    size_t filled = frames_filled_before(pager, index, AHEAD_SHARE * AHEAD_MOST);
+    if (!growing || filled < AHEAD_SHARE || use.leading < IN_ORDER_FROM ||
+        use.leading == HUGE_PAGE || pager_allowance(pager) < AHEAD_MOST * HUGE_PAGE)
         return false;
     /* This frame itself would not collapse while the program is faulting its pages in. */
     size_t count = 0;
-    for (size_t i = index + 1; i <= index + filled * AHEAD_TIMES; i++) {
+    for (size_t i = index + 1; i <= index + filled / AHEAD_SHARE; i++) {
         if (pager->frames[i].state != FRAME_WATCHED || pager->frames[i].starts_block)
             break;
         count += frame_collapse(pager, poller, i);
