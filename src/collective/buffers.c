@@ -32,7 +32,7 @@ bool buffers_interleave(const void *dest, const void *source, const struct strid
 }
 
 /* Buffers in different heap objects overlap only because one runs past the end of its object. Such
- * an overrun ends no job without the checker, and programs that ignore the result have them. */
+ * an overrun ends no job elsewhere, and programs that ignore the result have them. */
 static bool warn_of_overrun(struct heap *heap, const void *dest, size_t dest_bytes,
                             const void *source, size_t source_bytes, const char *call)
 {
