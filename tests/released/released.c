@@ -53,6 +53,10 @@ struct fact {
 #define TYPE(type, size, alignment)                                                                \
     {"the size of " #type, sizeof(type), size},                                                    \
         {"the alignment of " #type, _Alignof(type), alignment},
+/* The library alone allocates such a type, so fields may be added at its end. */
+#define GROWING(type, size, alignment)                                                             \
+    {"the released part of " #type, sizeof(type) < (size) ? sizeof(type) : (size), size},          \
+        {"the alignment of " #type, _Alignof(type), alignment},
 #define FIELD(type, name, offset, size)                                                            \
     {"the offset of " #name " in " #type, offsetof(type, name), offset},                           \
         {"the size of " #name " in " #type, sizeof(__typeof__(((type *)0)->name)), size},
