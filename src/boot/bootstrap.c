@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* NOLINTNEXTLINE(misc-redundant-expression) */
 _Static_assert(BOOTSTRAP_FINALIZED == LEAVE_FINALIZED, "the status is sent as it is");
 
 int bootstrap_open(struct bootstrap **opened, const struct bootstrap_plan *plan)

@@ -45,8 +45,9 @@ static int contact_listen_tcp(struct listener *listener, struct contact *contact
     if (socket < 0)
         return error_set(-socket, "cannot open a TCP port: %s", strerror(-socket));
     listener_add_socket(listener, socket, true);
-    getsockname(socket, (struct sockaddr *)&any, &(socklen_t){sizeof any});
-    contact->port = ((struct sockaddr_in *)&any)->sin_port; /* both families have it there */
+    struct sockaddr_in6 bound = {0};
+    getsockname(socket, (struct sockaddr *)&bound, &(socklen_t){sizeof bound});
+    contact->port = bound.sin6_port; /* both families have it there */
 
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces))

@@ -17,17 +17,18 @@ static int run(struct team *whole, const struct collective *what, const struct r
         memcpy(node_team_data(team), &arrays, sizeof arrays);
     }
     int status = node_team_arrive(team, &signature, what->call);
-    const char *inputs[team->count];
-    for (int member = 0; member < team->count; member++)
+    const int count = team->count;
+    const char *inputs[count];
+    for (int member = 0; member < count; member++)
         inputs[member] = member == team->me ? what->source
                          : in_line          ? node_team_data_of(team, member, bytes)
                                             : node_team_staging(team, member, team->turn);
     if (UNLIKELY(status || (status = node_team_await(team))))
         return status;
-    if (team->count == 2 && !reducer->widen && !reducer->divide)
+    if (count == 2 && !reducer->widen && !reducer->divide)
         reducer->combine(what->dest, inputs[0], inputs[1], what->count);
     else
-        reducer_fold(reducer, what->dest, inputs, team->count, bytes, false);
+        reducer_fold(reducer, what->dest, inputs, count, bytes, false);
     uint64_t first = arrays ? *(const uint64_t *)node_team_data_of(team, 0, sizeof first) : 0;
     return LIKELY(first == arrays) ? 0 : prepare_reject_arrays(whole, first, arrays, what->call);
 }

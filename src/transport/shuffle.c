@@ -106,7 +106,7 @@ static struct delayed *first_due(struct shuffle *shuffle, const struct delayed *
 
 static int issue(struct shuffle *shuffle, const struct delayed *op)
 {
-    struct transport_context *inner = op->context ? inner_of(op->context) : NULL;
+    struct transport_context *inner = op->kind == DELAYED_SEND ? NULL : inner_of(op->context);
     switch (op->kind) {
     case DELAYED_PUT:
         return transport_put(inner, op->pe, op->symaddr, op->local, op->bytes, op->flags, op->call);

@@ -80,7 +80,7 @@ LISTED_TEST(each_call_returns_a_failure_and_then_fails_at_once)
 SCENARIO(lost_under_requests)
 {
     start_returning(0);
-    shmem_team_t teams[CALLS];
+    shmem_team_t teams[CALLS] = {0};
     shmemx_request_t requests[CALLS];
     for (int kind = 0; kind < CALLS && shmem_my_pe() != 1; kind++)
         CHECK(!call_one(kind, teams[kind] = team_of_all(), PART_MOST, 1, &requests[kind]));

@@ -20,6 +20,7 @@ static int cause_failure(int victim)
 {
     pthread_t thread;
     bool is_victim = shmem_my_pe() == victim;
+    bool interrupts = is_victim && setting_is("CAUSE", "interrupt");
     if (setting_is("CAUSE", "mismatch")) {
         shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &flag, &flag, !is_victim);
         return -EPROTO;
@@ -30,10 +31,10 @@ static int cause_failure(int victim)
         exit(0);
     if (is_victim && setting_is("CAUSE", "abort"))
         exit(shmemx_instance_abort());
-    if (is_victim && setting_is("CAUSE", "interrupt"))
+    if (interrupts)
         CHECK(!pthread_create(&thread, NULL, interrupt_soon, shmemx_instance_current()));
     shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 1);
-    if (is_victim && setting_is("CAUSE", "interrupt"))
+    if (interrupts)
         pthread_join(thread, NULL);
     return setting_is("CAUSE", "interrupt")  ? -EINTR
            : setting_is("CAUSE", "deadline") ? -ETIME

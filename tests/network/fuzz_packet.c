@@ -1,5 +1,6 @@
 /* Packets from a peer, carried out on a small heap with guards on both sides. The input is a series
  * of packets, each two lengths, a header from its record on, and a body. */
+#include "base/error.h"
 #include "fuzz.h"
 #include "transport/packets.h"
 
@@ -60,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     packets->operations = &operations;
     packets->wire = (struct wire *)packets;
     for (int pe = 0; pe < 2; pe++)
-        packets_add_peer(packets, pe)->address = calloc(1, sizeof packets->token);
+        packets_add_peer(packets, pe)->address = error_calloc(1, sizeof packets->token, "test");
     transport_get(&packets->context, 1, 0, fetched, 8, TRANSPORT_NBI, "test");
     struct transport_request requests[3] = {0};
     for (size_t i = 0; i < COUNT_OF(requests); i++)

@@ -1,6 +1,7 @@
 /* The packet transport's messages, between PEs of this one process. Their wire is a list from which
  * the test delivers packets in a random order, reading each body only then. As TCP does, it may ask
  * for a body's destination some time before the body has arrived. */
+#include "base/error.h"
 #include "transport/packets.h"
 
 #include "listed.h"
@@ -56,7 +57,8 @@ static void open_all(void)
         packets->operations = &operations;
         packets->wire = (struct wire *)packets;
         for (int peer = 0; peer < PES; peer++)
-            packets_add_peer(packets, peer)->address = calloc(1, sizeof packets->token);
+            packets_add_peer(packets, peer)->address =
+                error_calloc(1, sizeof packets->token, "test");
         pes[pe].transport = &packets->base;
     }
 }

@@ -151,7 +151,7 @@ LISTED_TEST(a_pair_has_one_connection_from_its_first_use)
 
 static int call_own_listener(void)
 {
-    struct sockaddr_in where;
+    struct sockaddr_in where = {0};
     int listener = 0;
     while (!is_tcp(listener, true))
         CHECK(++listener < NUMBERS);

@@ -51,12 +51,10 @@ ALWAYS_INLINE void routine_p(struct routine routine, void *dest, const void *val
     rma_put(routine_context(routine), dest, value, routine.size, pe, RMA_BLOCKING, routine.name);
 }
 
-/* Returns `value`, which is 0 if the instance has failed. */
+/* Returns `value`, which keeps what it held if the instance has failed. */
 ALWAYS_INLINE void *routine_g(struct routine routine, void *value, const void *source, int pe)
 {
-    if (UNLIKELY(rma_get(routine_context(routine), value, source, routine.size, pe, RMA_BLOCKING,
-                         routine.name)))
-        memset(value, 0, routine.size);
+    rma_get(routine_context(routine), value, source, routine.size, pe, RMA_BLOCKING, routine.name);
     return value;
 }
 

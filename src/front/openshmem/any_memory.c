@@ -7,7 +7,7 @@
 
 _Static_assert(sizeof(shmemx_part_t) == sizeof(struct part) &&
                    sizeof(shmemx_message_t) == sizeof(struct message_info) &&
-                   SHMEMX_ANY_PE == MESSAGE_ANY_PE,
+                   SHMEMX_ANY_PE == MESSAGE_ANY_PE, /* NOLINT(misc-redundant-expression) */
                "the core takes the public records as they are");
 
 #define PARTS(table) ((const struct part *)(table))
