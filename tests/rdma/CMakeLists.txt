@@ -12,7 +12,8 @@ set_target_properties(rdma_one_sided PROPERTIES ENABLE_EXPORTS ON)
 isomem_cmocka_test(rdma_memory SOURCES memory.c)
 isomem_cmocka_test(rdma_order SOURCES order.c LABELS threads)
 # To ThreadSanitizer, a flag that UCX writes in place of a card races with whoever waits for it.
-target_compile_definitions(rdma_order PRIVATE PLAIN_FLAGS=$<NOT:$<STREQUAL:${ISOMEM_SANITIZE},thread>>)
+string(COMPARE NOTEQUAL "${ISOMEM_SANITIZE}" thread plain_flags)
+target_compile_definitions(rdma_order PRIVATE PLAIN_FLAGS=${plain_flags})
 add_dependencies(rdma_tests rdma_one_sided rdma_memory rdma_order)
 
 set(emulated api_transfers api_threads)
