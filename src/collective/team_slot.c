@@ -74,8 +74,10 @@ bool slot_take(const struct slot_table *table, int local_rank, uint64_t key, str
             !atomic_compare_exchange_strong(held, &found, KEY_RESERVED))
             continue;
         *view = view_of(table, local_rank, number);
+        /* The exchange shows ThreadSanitizer that the slot's last user has left, even if another
+         * process released it. */
+        atomic_exchange(&view->slot->departed, 0);
         view->slot->rounds[0].line.round = view->slot->rounds[1].line.round = 0;
-        view->slot->departed = 0;
         memset(view->slot->pair, 0, sizeof view->slot->pair);
         *held = key | 1;
         return true;

@@ -4,6 +4,7 @@
 #include "core/fast.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* With a core to itself, a waiter stays awake long enough that falling asleep costs the program
  * under a percent. */
@@ -34,9 +35,11 @@ struct instance *instance_reserve(void)
     while (instance < instances + INSTANCES_MAX && instance->taken)
         instance++;
     if (instance < instances + INSTANCES_MAX) {
-        *instance = (struct instance){.taken = true,
-                                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                                      .failure.lock = PTHREAD_MUTEX_INITIALIZER};
+        /* A thread that chose this record earlier may still read `live`, which comes first. */
+        memset(&instance->taken, 0, sizeof *instance - offsetof(struct instance, taken));
+        instance->taken = true;
+        pthread_mutex_init(&instance->lock, NULL);
+        pthread_mutex_init(&instance->failure.lock, NULL);
     } else {
         error_set(EMFILE, "a process can hold %d instances; finalize one first", INSTANCES_MAX);
         instance = NULL;
