@@ -35,7 +35,7 @@ LISTED_TEST(copies_agree_with_memmove_for_any_size_and_overlap)
 #if defined(__x86_64__) && !defined(WITH_THREAD_SANITIZER)
 #define TRAP_FLAG 0x100
 
-static _Alignas(CACHE_LINE) unsigned char watched[ISOMEM_COPY_ONCE_MOST + CACHE_LINE];
+static _Alignas(CACHE_LINE) unsigned char watched[2 * CACHE_LINE];
 static volatile size_t element, arrivals, torn;
 static volatile bool stepping;
 
