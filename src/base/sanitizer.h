@@ -20,6 +20,18 @@ static inline void sanitizer_look_away(bool away)
 {
     (away ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)(__FILE__, __LINE__);
 }
+
+/* Encloses a thread's accesses for PEs of other machines. */
+void sanitizer_serve_network(bool serves);
 #else
 static inline void sanitizer_look_away(bool away) { (void)away; }
+static inline void sanitizer_serve_network(bool serves) { (void)serves; }
 #endif
+
+/* Orders the caller after those accesses, where it has heard from a neighbour that they are over.
+ */
+static inline void sanitizer_follow_network(void)
+{
+    sanitizer_serve_network(true);
+    sanitizer_serve_network(false);
+}

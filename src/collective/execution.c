@@ -1,5 +1,6 @@
 #include "collective/execution.h"
 
+#include "base/sanitizer.h"
 #include "collective/algorithms.h"
 #include "collective/team.h"
 
@@ -232,6 +233,7 @@ int execution_run(struct team *team, const struct exchange *what, const struct s
     }
     if (result)
         execution_abandon(team);
+    sanitizer_follow_network();
     return result;
 }
 

@@ -4,6 +4,7 @@
  * thread naps while callers do that, watches the wire while they do not, and sleeps for good once
  * nothing is held either. */
 #include "base/error.h"
+#include "base/sanitizer.h"
 #include "base/system.h"
 #include "transport/packets.h"
 
@@ -154,7 +155,9 @@ static bool attend(struct packets *packets, bool recently_busy, int *descriptor)
     if (packets_status(packets))
         packets_halt(packets);
     pthread_mutex_lock(&packets->lock);
+    sanitizer_serve_network(true);
     bool busy = turn(packets, true);
+    sanitizer_serve_network(false);
     busy |= run_callbacks(packets);
     if (!busy && packets->wire)
         busy = (*descriptor = packets->operations->arm(packets->wire)) < 0;
