@@ -9,8 +9,9 @@
 
 /* Of one message's data. Other packets for the same PE wait behind no more than this. */
 #define IN_FLIGHT_MOST (2 * MIB)
-/* A message of up to this part of the window is sent whole (collbench: allreduce_1m). */
-#define EAGER_PARTS_OF_WINDOW 4
+/* A message of up to this part of the window is sent whole. With less, allreduce_1m of collbench is
+ * slower, and with more, allgather_1m. */
+#define EAGER_PARTS_OF_WINDOW 8
 /* Of a longer one. It is enough to send while the clearance comes back. */
 #define EAGER_START (128 * KIB)
 
