@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/system.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
@@ -37,12 +38,32 @@ void exit_request(int status)
     requested = true;
 }
 
+/* The program does not know that it is exiting. If one of its signal handlers called exit() as
+ * well, that could wait for a lock that the first call holds. Faults and default actions still
+ * apply. */
+static void block_handled_signals(void)
+{
+    sigset_t handled;
+    sigemptyset(&handled);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL ||
+                        number == SIGFPE || number == SIGTRAP || number == SIGSYS;
+        if (!is_fault && !sigaction(number, NULL, &action) && action.sa_handler != SIG_DFL &&
+            action.sa_handler != SIG_IGN)
+            sigaddset(&handled, number);
+    }
+    pthread_sigmask(SIG_BLOCK, &handled, NULL);
+}
+
 void exit_obey(void)
 {
     if (is_ours)
         return;
-    if (requested && !system_thread_is_ours() && exit_claim())
+    if (requested && !system_thread_is_ours() && exit_claim()) {
+        block_handled_signals();
         exit(requested_status);
+    }
     for (;;)
         pause();
 }

@@ -86,6 +86,31 @@ LISTED_TEST(a_signal_handler_may_end_a_pe_that_communicates)
     }
 }
 
+static void signal_self(void)
+{
+    raise(SIGALRM);
+    printf("[handler ended]");
+}
+
+SCENARIO(is_signalled_after_a_global_exit)
+{
+    shmem_init();
+    signal(SIGALRM, on_alarm);
+    if (shmem_my_pe() == 1)
+        atexit(signal_self);
+    shmem_barrier_all();
+    if (shmem_my_pe() == 0)
+        shmem_global_exit(0);
+    shmem_barrier_all();
+}
+
+LISTED_TEST(no_signal_handler_interrupts_an_exit_that_another_pe_caused)
+{
+    struct process *job = job_run(2, "is_signalled_after_a_global_exit", WORDS("HOW=exit"));
+    assert_clean(job);
+    assert_string_equal(job->out, "[handler ended]");
+}
+
 static void *finish_alone(void *unused)
 {
     usleep(50000);
