@@ -41,11 +41,13 @@ FAILING = """
 import errno, isomem, os, time
 isomem.init(timeout={timeout})
 isomem.barrier(wait=False).wait(60)
-data = isomem.zeros(2)
+data, ready = isomem.zeros(2), isomem.zeros(1, "uint64")
 try:
     if isomem.my_pe() == 1:
+        isomem.wait_until(ready, "==", 1)  # or the failure could reach PE 0 in zeros()
         {other}
     else:
+        isomem.signal(ready, 1, 1)
         isomem.allreduce(data)
 except isomem.Error as error:
     print(isomem.my_pe(), "lives:", errno.errorcode[error.errno], error, flush=True)
