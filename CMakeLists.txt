@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(isomem VERSION 0.1.0 LANGUAGES C
+project(isomem VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "One-sided communication through symmetric memory")
 
 option(ISOMEM_ACLSHMEM "Build the aclshmem and CCU interfaces" ON)

@@ -3,17 +3,18 @@
 
 DEMO_PACKAGES  = gcc g++ libc6-dev cmake pkg-config libhwloc-dev libdw-dev
 BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev
-TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin iproute2 nftables git python3 \
-                 python3-matplotlib
+TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin libopenmpi-dev iproute2 nftables git \
+                 mpich libmpich-dev gdb python3 python3-matplotlib
 BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev iproute2 python3 python3-matplotlib \
     python3-venv
 LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-venv python3-dev
 PYTHON_PACKAGES = $(BUILD_PACKAGES) ninja-build openmpi-bin iproute2 python3-venv python3-dev
 DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev file
 RDMA_PACKAGES  = $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod ibverbs-providers
+GVISOR_PACKAGES = $(TEST_PACKAGES) runsc
 ARM_PACKAGES   = cmake g++-aarch64-linux-gnu qemu-user-binfmt
-SLURM_PACKAGES = $(TEST_PACKAGES) slurmctld slurmd slurm-client slurm-wlm-plugins munge mpich
-CI_PACKAGES    = $(LINT_PACKAGES) $(DEB_PACKAGES) libopenmpi-dev clang libclang-rt-dev ninja-build
+SLURM_PACKAGES = $(TEST_PACKAGES) slurmctld slurmd slurm-client slurm-wlm-plugins munge
+CI_PACKAGES    = $(LINT_PACKAGES) $(DEB_PACKAGES) clang libclang-rt-dev ninja-build
 
 BUILD ?= build
 MODES ?= node network
@@ -23,7 +24,7 @@ CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREF
 COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test test-aarch64 test-gpu test-python test-rdma test-slurm \
+.PHONY: all install demo test test-aarch64 test-gpu test-gvisor test-python test-rdma test-slurm \
         bench deb wheel lint ci-packages clean
 .NOTPARALLEL:
 
@@ -67,6 +68,12 @@ test-slurm:
 	$(CONFIGURE)
 	$(COMPILE) --target slurm_jobs
 	TEST_FILTER='$(or $(CASES),*)' tests/slurm/cluster $(BUILD)/tests/bin/slurm_jobs || [ $$? = 77 ]
+
+test-gvisor:
+	@scripts/need-packages $(GVISOR_PACKAGES)
+	$(CONFIGURE)
+	$(COMPILE)
+	scripts/test-gvisor $(BUILD) $(CTEST_FLAGS) || [ $$? = 77 ]
 
 # Installs nothing: a compiler, CMake and CUDA are enough.
 test-gpu:

@@ -1,4 +1,5 @@
 /* oshcc and oshc++: run the compiler with what it needs to find isomem. */
+#include "base/system.h"
 #include "words.h"
 
 #include <errno.h>
@@ -41,16 +42,16 @@ static const char *beside_us(const char *relative)
 {
     static char resolved[PATH_MAX];
     char path[2 * PATH_MAX];
-    char *found = realpath("/proc/self/exe", path);
-    if (found) {
-        snprintf(strrchr(path, '/'), PATH_MAX, "/%s", relative);
-        found = realpath(path, resolved);
+    if (!system_executable(path)) {
+        fprintf(stderr, NAME ": cannot find its own file: %s\n", strerror(errno));
+        exit(EXIT_FAILURE);
     }
-    if (!found) {
+    snprintf(strrchr(path, '/'), PATH_MAX, "/%s", relative);
+    if (!realpath(path, resolved)) {
         fprintf(stderr, NAME ": cannot find %s; install isomem again\n", path);
         exit(EXIT_FAILURE);
     }
-    return found;
+    return resolved;
 }
 
 static int finish_output(void)

@@ -18,34 +18,46 @@ static void print_network(void)
     char text[WIRE_TEXT_MAX];
     struct settings settings;
     settings_load(&settings); /* main() reports a bad one */
-    const char *need = network_need_for_ucx(&settings, false);
-    printf("  ROCE         between machines, %s%s\n", need ? "through UCX, as " : "on TCP sockets",
-           need ?: "");
-    if (wire_ucx_open(&(struct wire_plan){.settings = &settings}, &operations, &wire)) {
-        printf("               no UCX: %s\n", error_text());
+    const char *why_not = network_why_not_ucx(&settings);
+    struct wire_plan plan = {.kind =
+                                 settings.network.kind == NETWORK_UCX ? WIRE_UCX : WIRE_UCX_RDMA,
+                             .settings = &settings};
+    if (why_not || wire_ucx_open(&plan, &operations, &wire)) {
+        printf("  ROCE         between machines, on TCP sockets\n"
+               "               puts and gets go by messages: %s\n",
+               why_not ?: error_text());
     } else {
         operations->describe(wire, text);
-        printf("               %s\n", text);
         struct rdma_device *device = operations->rdma->hold(wire);
-        const char *why_not = *device->why_not ? device->why_not
-                              : need           ? NULL
-                                               : "UCX is not in use";
-        printf("               puts and gets go by %s%s\n", why_not ? "messages: " : "RDMA",
-               why_not ?: "");
+        printf("  ROCE         between machines, through %s\n"
+               "               puts and gets go by %s%s\n",
+               text, *device->why_not ? "messages: " : "RDMA", device->why_not);
         operations->rdma->release(device);
         operations->close(wire);
     }
-    printf("\nLaunchers:\n  oshrun, by hand, and a unique id\n");
+    printf("\nLaunchers:\n  oshrun, by hand, and a unique id\n"
+           "  MPICH's and Intel's mpiexec, Flux and srun --mpi=pmi2, through PMI-1\n");
     if (plugin_load("pmix"))
-        printf("  mpirun and srun, through PMIx\n");
+        printf("  Open MPI's mpirun and srun --mpi=pmix, through PMIx\n");
     else
-        printf("  not mpirun or srun: %s\n", error_text());
+        printf("  not Open MPI's mpirun or srun --mpi=pmix: %s\n", error_text());
+}
+
+/* Returns the exit status. */
+static int finish_output(void)
+{
+    if (!fflush(stdout) && !ferror(stdout))
+        return EXIT_SUCCESS;
+    perror("oshinfo: cannot write to standard output");
+    return EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && !strcmp(argv[1], "--help"))
-        return fputs(usage, stdout) < 0;
+    if (argc == 2 && !strcmp(argv[1], "--help")) {
+        fputs(usage, stdout);
+        return finish_output();
+    }
     bool brief = argc == 2 && !strcmp(argv[1], "--version");
     if (argc > 1 && !brief) {
         fprintf(stderr, "oshinfo: unknown argument '%s'\n%s", argv[argc - 1], usage);
@@ -53,7 +65,7 @@ int main(int argc, char **argv)
     }
     printf("isomem " ISOMEM_VERSION ", OpenSHMEM 1.6\n");
     if (brief)
-        return EXIT_SUCCESS;
+        return finish_output();
 
     static const char *const vectors[] = {"128-bit vectors", "AVX2", "AVX-512"};
     printf("\nEngines:\n"
@@ -66,8 +78,8 @@ int main(int argc, char **argv)
 
     printf("\nSettings:\n");
     settings_print(stdout);
-    fflush(stdout);
+    int status = finish_output();
     settings_warn_unknown("oshinfo");
     struct settings settings;
-    return error_report("oshinfo", settings_load(&settings)) ? EXIT_FAILURE : EXIT_SUCCESS;
+    return error_report("oshinfo", settings_load(&settings)) ? EXIT_FAILURE : status;
 }

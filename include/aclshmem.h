@@ -68,7 +68,6 @@ typedef struct {
         uint32_t link_timeout; /* seconds of silence after which a machine counts as lost */
     } option_attr;
     const aclshmemx_uniqueid_t *unique_id; /* NULL: meet at SHMEM_UID_SESSION_ID */
-    uint64_t reserved[8];
 } aclshmemx_init_attr_t;
 
 /* Before init, and alike on all PEs. SDMA has up to 72. The last finalize sets all back to 1. */

@@ -16,7 +16,8 @@ typedef struct {
     char bytes[512];
 } shmemx_uniqueid_t;
 
-/* A lost PE, a mismatched collective or a passed wait_timeout fails the instance, not the job. */
+/* A lost PE, a mismatched collective or a passed wait_timeout fails the instance, not the job. A
+ * failure that the program never looks at is reported when it ends. */
 #define SHMEMX_INIT_RETURN_ERRORS 1
 
 /* Zero it, and then set what you need. */
@@ -28,7 +29,6 @@ typedef struct {
     double timeout;              /* seconds to wait for the other PEs; 0 for the default */
     uint64_t flags;              /* SHMEMX_INIT_ flags */
     double wait_timeout;         /* seconds that any later call may wait; 0 for no limit */
-    uint64_t reserved[6];
 } shmemx_init_attr_t;
 
 /* One process makes the id, and the program carries it to the others. */
@@ -180,7 +180,7 @@ typedef struct {
 } shmemx_part_t;
 
 /* Makes a team of these PEs of `parent`, in this order. Only they call it, and it does not wait.
- * Teams of the same list pair up in the order made. shmem_team_destroy() waits only until the
+ * Teams of the same PEs pair up in the order made. shmem_team_destroy() waits only until the
  * collectives that the caller has started on it are complete. */
 int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_team_t *team);
 
@@ -233,7 +233,8 @@ int shmemx_team_recv(shmem_team_t team, void *dest, size_t bytes, int pe, int ta
 
 /* While a request is under way, the test gives -EINPROGRESS, and the wait -ETIME after `timeout`
  * seconds unless that is 0; these print nothing, fail nothing, and leave `*request` as it is. Once
- * it is over they give 0 or the instance's status, free it and set `*request` to NULL. A NULL
+ * it is over they give 0 or the instance's status, free it and set `*request` to NULL. A call that
+ * could not start leaves a request that gives its error, and need not be waited for. A NULL
  * request gives 0. Any thread may call them, one at a time for a request. Dropping or finalizing
  * the instance frees its requests. */
 int shmemx_request_test(shmemx_request_t *request);

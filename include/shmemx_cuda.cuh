@@ -29,9 +29,9 @@ struct registration : isomem_cuda_module {
 
     registration() noexcept : isomem_cuda_module{copy_view, nullptr, false}
     {
-        isomem_cuda_register_1(this);
+        isomem_cuda_register(this);
     }
-    ~registration() { isomem_cuda_unregister_1(this); }
+    ~registration() { isomem_cuda_unregister(this); }
 } this_file;
 } // namespace
 
@@ -60,11 +60,11 @@ static int launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, size
                   cudaStream_t stream, detail::same<Parameters>... arguments)
 {
     const char *call = "shmemx::launch";
-    isomem_cuda_prepare_1(call);
+    isomem_cuda_prepare(call);
     size_t wanted = size_t{blocks.x} * blocks.y * blocks.z, resident = 0;
     cudaError_t error = detail::count_resident(kernel, threads, shared_bytes, &resident);
     if (error == cudaSuccess && wanted > resident)
-        return isomem_cuda_complain_1(
+        return isomem_cuda_complain(
             call, E2BIG,
             "%zu blocks of %u threads cannot all be resident, as this GPU holds %zu of this "
             "kernel's; use fewer blocks, threads or shared memory",
@@ -76,8 +76,8 @@ static int launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, size
     if (error == cudaSuccess)
         error = cudaLaunchKernelEx(&config, kernel, arguments...);
     return error == cudaSuccess ? 0
-                                : isomem_cuda_complain_1(call, EIO, "CUDA refuses the launch: %s",
-                                                         cudaGetErrorString(error));
+                                : isomem_cuda_complain(call, EIO, "CUDA refuses the launch: %s",
+                                                       cudaGetErrorString(error));
 }
 } // namespace shmemx
 

@@ -38,5 +38,10 @@ install(PROGRAMS $<TARGET_FILE:isomem> DESTINATION isomem/lib
         RENAME $<TARGET_SONAME_FILE_NAME:isomem>)
 file(GENERATE OUTPUT libisomem.so CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:isomem>)\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libisomem.so DESTINATION isomem/lib)
-install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/isomem DESTINATION isomem/lib)
+install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/isomem DESTINATION isomem/lib
+        USE_SOURCE_PERMISSIONS)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION isomem)
+# An entry point cannot have "+" in its name, so this command is a script. The installer puts its
+# own Python into the first line.
+file(GENERATE OUTPUT oshc++ CONTENT "#!python\nfrom isomem._commands import oshcxx\n\noshcxx()\n")
+install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/oshc++ DESTINATION ${SKBUILD_SCRIPTS_DIR})

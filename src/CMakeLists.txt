@@ -5,10 +5,15 @@ target_compile_definitions(isomem_internal INTERFACE _GNU_SOURCE ISOMEM_VERSION=
 target_link_libraries(isomem_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 # A folder includes only those before it. tests/layers.cmake reads this list.
-set(layers base boot memory local transport core collective kernel gpu check runtime front/common)
+set(layers base boot memory local transport core message team collective collective/algorithms kernel gpu check runtime front/common)
 set(fronts front/openshmem)
 if(ISOMEM_ACLSHMEM)
   list(APPEND fronts front/aclshmem front/ccu)
+endif()
+
+# gcc would clear small records with a string instruction, whose start takes longer than a put.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(clear_by_stores -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
 endif()
 
 function(isomem_objects name)
@@ -16,7 +21,7 @@ function(isomem_objects name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PUBLIC isomem_internal)
-  target_compile_options(${name} PRIVATE -fopenmp-simd -fno-plt
+  target_compile_options(${name} PRIVATE -fopenmp-simd -fno-plt ${clear_by_stores}
                                          $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 endfunction()
@@ -42,7 +47,9 @@ add_library(isomem SHARED ${objects})
 target_link_options(isomem PRIVATE -static-libgcc "LINKER:-z,nodelete" "LINKER:-z,initfirst"
                     "LINKER:--defsym=_Fork=process_bare_fork"
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-set_target_properties(isomem PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+# Programs hold inline code and the layouts that it reads. So each release raises SOVERSION, and a
+# program that was built with another fails to load.
+set_target_properties(isomem PROPERTIES SOVERSION 1
                                         LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # One object with its internal names made local, so that they cannot clash with a program's.

@@ -1,8 +1,7 @@
 /* Which CPUs each PE gets. */
 #pragma once
 
-#include <sched.h>
-#include <stdbool.h>
+#include "base/cpus.h"
 
 enum bind {
     BIND_DEFAULT, /* an even share of the cores, if there are enough */
@@ -23,7 +22,15 @@ struct binding {
     bool oversubscribe; /* PEs may share the cores that they asked for */
 };
 
+static inline bool binding_is_asked(struct binding binding)
+{
+    return binding.to > BIND_NONE || binding.cores_per_pe;
+}
+
+/* As --bind-to spells it. */
+const char *bind_name(enum bind bind);
+
 /* By default, shares out the cores that we may use, whole and evenly, so that a PE's own threads
  * have room. Returns false if the PEs are not to be bound: by default, when there are fewer cores
  * than PEs, and always in a build without hwloc. */
-bool binding_plan(cpu_set_t *sets, int npes, struct binding binding);
+bool binding_plan(struct cpus *sets, int npes, struct binding binding);

@@ -1,8 +1,10 @@
 #include "handover.h"
 
 #include "base/error.h"
+#include "base/plugin.h"
 #include "base/settings.h"
 #include "boot/neighbours.h"
+#include "mpi.h"
 #include "refuse.h"
 #include "slurm.h"
 
@@ -10,48 +12,69 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Returns the start of what a program prints when given one flag. */
+/* Returns the start of what a program prints when given one flag, or NULL if it cannot be run. */
 static const char *output_of(const char *program, const char *flag)
 {
     static char text[4096];
     size_t used = 0;
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC))
-        return "";
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     pid_t child;
+    posix_spawn_file_actions_t actions;
+    if (pipe2(ends, O_CLOEXEC) || posix_spawn_file_actions_init(&actions) ||
+        posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO) ||
+        posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO) ||
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0))
+        error_fatal("oshrun", "cannot ask %s what it is: %s", program, strerror(errno));
     char *const command[] = {(char *)program, (char *)flag, NULL};
-    bool started = !posix_spawn(&child, program, &actions, NULL, command, environ);
+    int error = posix_spawn(&child, program, &actions, NULL, command, environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     for (ssize_t got; (got = read(ends[0], text + used, sizeof text - 1 - used)) > 0;)
         used += (size_t)got;
     close(ends[0]);
-    if (started)
+    if (!error)
         waitpid(child, NULL, 0);
     text[used] = '\0';
-    return text;
+    /* A script that lacks its first line still runs by execvp(). */
+    return error && error != ENOEXEC ? NULL : text;
 }
 
 static bool is_srun(const char *path) { return strstr(basename(path), "srun"); }
 
-/* Slurm may be built without PMIx, and the mpirun of MPICH and its relatives has none. */
-static bool offers_pmix(const char *path)
+/* The value for srun's --mpi, or NULL if none would do. Slurm may be built without PMIx, and so may
+ * isomem. A list that lacks even "none" is an error's text, which srun will print again. */
+static const char *srun_mpi(const char *path)
 {
-    if (is_srun(path)) {
-        const char *types = output_of(path, "--mpi=list");
-        return strstr(types, "pmix") || !strstr(types, "none");
-    }
+    const char *types = output_of(path, "--mpi=list");
+    if (!types)
+        return NULL;
+    char plugin[PLUGIN_PATH_MAX];
+    bool has_pmix = strstr(types, "pmix") || !strstr(types, "none");
+    if (has_pmix && plugin_find(plugin, "pmix.so"))
+        return "pmix";
+    return strstr(types, "pmi2") ? "pmi2" : has_pmix ? "pmix" : NULL;
+}
+
+/* The program's MPI may need the type that the user has chosen. */
+static const char *srun_chosen_mpi(const char *path)
+{
+    const char *type = getenv("SLURM_MPI_TYPE");
+    return type && !strncmp(type, "pmi", strlen("pmi")) ? type : srun_mpi(path) ?: "pmix";
+}
+
+/* The mpirun of MPICH and its relatives takes other flags. */
+static bool can_take_over(const char *path)
+{
+    if (is_srun(path))
+        return srun_mpi(path);
     const char *version = output_of(path, "--version");
-    return !strstr(version, "HYDRA") && !strstr(version, "Intel(R)") && !strstr(version, "PALS");
+    return version && !strstr(version, "HYDRA") && !strstr(version, "Intel(R)") &&
+           !strstr(version, "PALS");
 }
 
 /* Takes the first folder of PATH that has any of `names`, as `module load` puts its own first. */
@@ -62,7 +85,7 @@ static const char *launcher_search(const char *const *names)
         int length = (int)strcspn(folder, ":");
         for (const char *const *name = names; length && *name; name++) {
             snprintf(path, sizeof path, "%.*s/%s", length, folder, *name);
-            if (!access(path, X_OK) && offers_pmix(path))
+            if (!access(path, X_OK) && can_take_over(path))
                 return path;
         }
         folder += length;
@@ -79,8 +102,9 @@ static const char *launcher_find(bool in_allocation)
         return path;
     fprintf(stderr,
             "oshrun: a job on other hosts needs %sOpen MPI's mpirun or prterun, and PATH has none; "
-            "install one, or name it in ISOMEM_LAUNCHER. To stay on this host, give -H localhost\n",
-            in_allocation ? "an srun with PMIx, or " : "");
+            "install one, name it in ISOMEM_LAUNCHER, or start the program with MPICH's or Intel's "
+            "mpiexec in place of oshrun. To stay on this host, give -H localhost\n",
+            in_allocation ? "an srun with PMIx or PMI-2, or " : "");
     exit(127);
 }
 
@@ -95,7 +119,8 @@ static void mpirun_add_hosts(struct words *command, const struct hosts *hosts)
         fprintf(out, "%s%s:%d", i ? "," : "", strchr(name, ':') ? "localhost" : name,
                 hosts->list[i].npes);
     }
-    fclose(out);
+    if (ferror(out) | fclose(out))
+        error_fatal("oshrun", "no memory is left");
     words_add(command, "--host");
     words_add(command, "%s", list);
     free(list);
@@ -105,8 +130,8 @@ static void mpirun_add_hosts(struct words *command, const struct hosts *hosts)
  */
 static void mpirun_add_variables(struct words *command, const struct words *exported)
 {
-    static const char *const starts[] = {"ISOMEM_", "SHMEM_",          "SMA_", "UCX_", "OMP_",
-                                         "PATH=",   "LD_LIBRARY_PATH="};
+    static const char *const starts[] = {"ISOMEM_", "SHMEM_",           "SMA_",     "UCX_", "OMP_",
+                                         "PATH=",   "LD_LIBRARY_PATH=", "PMI_PORT="};
     for (char **entry = environ; *entry; entry++) {
         size_t length = strcspn(*entry, "=");
         bool wanted = false;
@@ -127,6 +152,11 @@ static void mpirun_add_mapping(struct words *command, const struct options *opti
     bool oversubscribe = options->binding.oversubscribe || nodes;
     const char *modifier = oversubscribe ? ":OVERSUBSCRIBE" : "";
     words_add(command, "--map-by");
+    /* With a list of hosts, their counts say it. */
+    if (options->map_by && options->per_host && !options->hosts.count &&
+        strncasecmp(options->map_by, "ppr", 3) != 0)
+        refuse("mpirun cannot take -N %d beside --map-by %s; write --map-by ppr:%d:node[:PE=N]",
+               options->per_host, options->map_by, options->per_host);
     if (options->map_by)
         words_add(command, "%s", options->map_by);
     else if (options->in_turn || options->hosts.count)
@@ -160,17 +190,25 @@ static void mpirun_add_flags(struct words *command, const struct options *option
 }
 
 static _Noreturn void launcher_run(const char *launcher, const struct options *options,
-                                   const struct allocation *allocation, bool debug)
+                                   const struct allocation *allocation,
+                                   const struct settings *settings)
 {
+    for (int i = 0; i < options->hosts.count; i++)
+        if (strchr(options->hosts.list[i].name, ':') && !host_is_local(options->hosts.list[i].name))
+            refuse("%s takes no IPv6 address, and %s is another host's; give its name", launcher,
+                   options->hosts.list[i].name);
     /* These would make each process a PE started by hand. */
     unsetenv("ISOMEM_PE");
     unsetenv("ISOMEM_NPES");
     unsetenv("ISOMEM_ADDRESS");
     unsetenv("ISOMEM_RUN_ALONE");
+    const char *mpi = is_srun(launcher) ? srun_chosen_mpi(launcher) : "pmix";
+    if (options->npes > 1 && !settings->mpi_alone)
+        mpi_forbid_unsuited(strstr(mpi, "pmix"));
     static struct words command;
     words_add(&command, "%s", launcher);
     if (is_srun(launcher))
-        slurm_add_flags(&command, options, allocation);
+        slurm_add_flags(&command, options, allocation, mpi);
     else
         mpirun_add_flags(&command, options, allocation->nodes);
     for (char **word = options->command; *word; word++) {
@@ -180,7 +218,7 @@ static _Noreturn void launcher_run(const char *launcher, const struct options *o
                    launcher);
         words_add(&command, "%s", *word);
     }
-    if (debug) {
+    if (settings->debug) {
         fputs("oshrun: handing over to ", stderr);
         words_print(&command, stderr);
     }
@@ -214,12 +252,22 @@ static void count_pes(struct options *options, int nodes, int tasks)
                options->npes, options->per_host, nodes);
 }
 
-void handover(struct options *options)
+/* These options are in scripts that also run on clusters, so they are no mistake. */
+static void note_unused_here(const struct options *options, bool has_mpi)
 {
-    /* A bad setting is for the PEs to report. */
-    static struct settings settings;
-    settings_load(&settings);
-    bool must_stay = !strcasecmp(settings.launcher, "local");
+    if (options->by_part)
+        note_unused("--map-by %s does not place the PEs on this host, where they are always spread "
+                    "evenly over the cores",
+                    options->map_by);
+    if (options->binding.to == BIND_NONE && options->binding.cores_per_pe)
+        note_unused("PE=%d has no effect, as the PEs are not bound", options->binding.cores_per_pe);
+    for (size_t i = 1; !has_mpi && i < options->mca.count; i += 3)
+        note_unused("--mca %s has no effect, as no mpirun takes over", options->mca.list[i]);
+}
+
+void handover(struct options *options, const struct settings *settings)
+{
+    bool must_stay = !strcasecmp(settings->launcher, "local");
     struct allocation allocation = slurm_allocation();
     const char *remote = remote_host(&options->hosts);
     if (remote && must_stay)
@@ -229,9 +277,10 @@ void handover(struct options *options)
     if (!options->hosts.count)
         count_pes(options, spreads ? allocation.nodes : 1, allocation.tasks);
     if (remote || spreads)
-        launcher_run(*settings.launcher ? settings.launcher : launcher_find(allocation.nodes),
-                     options, &allocation, settings.debug);
+        launcher_run(*settings->launcher ? settings->launcher : launcher_find(allocation.nodes),
+                     options, &allocation, settings);
     if (options->npes > NEIGHBOURS_MAX)
         refuse("the number of PEs is %d; on one host it must be 1 to %d", options->npes,
                NEIGHBOURS_MAX);
+    note_unused_here(options, options->npes == 1 || settings->mpi_alone);
 }

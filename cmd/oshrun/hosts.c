@@ -2,14 +2,16 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "boot/ip.h"
 #include "refuse.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
-#include <ifaddrs.h>
 #include <limits.h>
+#include <netdb.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #define HOSTS_MOST 32768
@@ -66,26 +68,60 @@ static bool is_either(const char *word, const char *one, const char *other)
     return !strcasecmp(word, one) || !strcasecmp(word, other);
 }
 
+/* It is unknown unless the text is an address in numbers. An IPv6 one may end in "%INTERFACE". */
+static union ip_address address_from(const char *text)
+{
+    struct addrinfo *found;
+    if (getaddrinfo(text, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found))
+        return (union ip_address){0};
+    union ip_address address = ip_from_sockaddr(found->ai_addr);
+    freeaddrinfo(found);
+    return address;
+}
+
+static bool is_ipv6(const char *name)
+{
+    union ip_address address = address_from(name);
+    return strchr(name, ':') && ip_is_known(&address);
+}
+
+/* Cuts "NAME:N" or "[IPV6]:N" in two, and returns the count. NULL if there is none. */
+static char *name_split(char **name)
+{
+    char *end = **name == '[' ? strchr(*name, ']') : NULL;
+    if (end && (!end[1] || end[1] == ':')) {
+        *end = '\0';
+        *name += is_ipv6(*name + 1);
+        return end[1] ? end + 2 : NULL;
+    }
+    char *colon = is_ipv6(*name) ? NULL : strchr(*name, ':');
+    if (colon)
+        *colon++ = '\0';
+    return colon;
+}
+
 /* Takes "NAME[:N] [N] [slots=N] [max_slots=N]". Ignores a blank entry. */
 static void entry_parse(struct hosts *hosts, char *entry, const char *where)
 {
     char *state, *name = strtok_r(entry, SPACES, &state);
     if (!name)
         return;
-    char *count = strcmp(name, "::1") != 0 ? strchr(name, ':') : NULL;
-    if (count)
-        *count++ = '\0';
-    if (!is_name(name) && strcmp(name, "::1") != 0)
-        refuse("%s: '%.80s' is no host name or IPv4 address%s", where, name,
+    char *count = name_split(&name);
+    if (!is_name(name) && !is_ipv6(name))
+        refuse("%s: '%.80s' is no host name or address%s", where, name,
                strchr(name, '[') ? "; write the range out, as scontrol show hostnames does" : "");
     struct host host = {name, 1, .counted = count};
     if (count)
         host.slots = count_parse(*count ? count : strtok_r(NULL, SPACES, &state), 0, where);
     for (char *word; (word = strtok_r(NULL, SPACES "=", &state));) {
-        if (is_either(word, "max_slots", "max-slots")) {
+        if (!host.max_slots && is_either(word, "max_slots", "max-slots")) {
             host.max_slots = count_parse(strtok_r(NULL, SPACES "=", &state), 1, where);
             continue;
         }
+        if (host.counted)
+            refuse("%s: '%.40s' follows the count of %s; write HOST slots=N, and part hosts by "
+                   "commas or lines",
+                   where, word, name);
         if (is_either(word, "slots", "cpu"))
             word = strtok_r(NULL, SPACES "=", &state);
         else if (!isdigit((unsigned char)*word))
@@ -215,28 +251,38 @@ void hosts_place(struct hosts *hosts, int npes, int per_host, bool in_turn)
     hosts->count = kept;
 }
 
-static bool address_is_local(struct in_addr address)
+static bool address_is_local(const union ip_address *address)
 {
-    struct ifaddrs *interfaces = NULL;
-    bool found = ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    if (found || getifaddrs(&interfaces))
-        return found;
-    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next)
-        found |= at->ifa_addr && at->ifa_addr->sa_family == AF_INET &&
-                 ((const struct sockaddr_in *)at->ifa_addr)->sin_addr.s_addr == address.s_addr;
-    freeifaddrs(interfaces);
+    if (ip_is_loopback(address))
+        return true;
+    struct interface *interfaces;
+    int count = interfaces_list("", &interfaces);
+    if (count < 0)
+        refuse("cannot tell whether %s is this host (%s); write localhost, or a host's name",
+               ip_text(address).text, error_text());
+    bool found = false;
+    for (int i = 0; i < count; i++)
+        found |= ip_same_host(&interfaces[i].address, address);
+    free(interfaces);
     return found;
+}
+
+const char *host_own_name(void)
+{
+    static struct utsname system;
+    if (!*system.nodename && uname(&system))
+        refuse("cannot learn this host's name: %s; write localhost for it", strerror(errno));
+    return system.nodename;
 }
 
 bool host_is_local(const char *name)
 {
-    struct in_addr address;
-    if (inet_pton(AF_INET, name, &address) == 1)
-        return address_is_local(address);
-    if (is_either(name, "localhost", "localhost.localdomain") || !strcmp(name, "::1"))
+    union ip_address address = address_from(name);
+    if (ip_is_known(&address))
+        return address_is_local(&address);
+    if (is_either(name, "localhost", "localhost.localdomain"))
         return true;
-    char ours[NAME_MOST + 1] = "";
-    gethostname(ours, NAME_MOST);
+    const char *ours = host_own_name();
     /* One of the two may lack the domain. */
     size_t length = strlen(name) < strlen(ours) ? strlen(name) : strlen(ours);
     return !strncasecmp(name, ours, length) && (!name[length] || name[length] == '.') &&

@@ -30,5 +30,7 @@ void hosts_choose(struct hosts *chosen, const struct hosts *known);
  * deals out the rest. Drops the hosts that get none. */
 void hosts_place(struct hosts *hosts, int npes, int per_host, bool in_turn);
 
+const char *host_own_name(void);
+
 /* Whether the name or address is this machine's. No name server is asked. */
 bool host_is_local(const char *name);

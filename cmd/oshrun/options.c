@@ -5,10 +5,14 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static const char usage[] =
-    "Usage: oshrun -np N [OPTION...] PROGRAM [ARGUMENT...]\n"
+    "Usage: oshrun -np N [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
     "Runs N copies of PROGRAM as the PEs of one job. For other hosts, and in a Slurm\n"
     "allocation, it hands over to srun, mpirun or prterun.\n\n"
     "  -np N, -n N          the number of PEs, up to 1024 on each host\n"
@@ -30,15 +34,36 @@ static const char usage[] =
     "PE 0 reads standard input. The exit status is that of the first PE to fail.\n"
     "oshinfo lists the settings.\n";
 
+#define POLICY_MAX 128
+
 /* The host file's hosts, until it is known whether --host chooses among them. */
 static struct hosts listed;
+
+/* Of two values for one thing, the later would win in silence. */
+static void remember(const char *what, const char *value)
+{
+    static struct words given; /* things and their values, in turn */
+    for (size_t i = 0; i < given.count; i += 2)
+        if (!strcmp(given.list[i], what) && strcmp(given.list[i + 1], value) != 0)
+            refuse("%s is given twice, as '%s' and as '%s'; give one", what, given.list[i + 1],
+                   value);
+    words_add(&given, "%s", what);
+    words_add(&given, "%s", value);
+}
+
+static void variable_set(const char *name, const char *value)
+{
+    remember(name, value);
+    if (setenv(name, value, true))
+        refuse("cannot set %s: %s", name, strerror(errno));
+}
 
 /* The PEs check the value, as they do when it comes from the environment. */
 static void set(const char *setting, const char *value)
 {
     if (!*value)
         refuse("an option's value is empty");
-    setenv(setting, value, true);
+    variable_set(setting, value);
 }
 
 static _Noreturn void print_and_exit(const char *text)
@@ -74,64 +99,54 @@ static const struct flag {
     const char *name;
     enum action action;
     int values;
-    size_t shortest; /* its shortest abbreviation, or 0 if it has none */
 } flags[] = {
-    {"np", NPES, 1, 1},
-    {"x", EXPORT, 1, 0},
-    {"check", CHECK, 0, 3},
-    {"seed", SEED, 1, 1},
-    {"chip", CHIP, 1, 3},
-    {"trace", TRACE, 1, 1},
-    {"H", HOST, 1, 0},
-    {"host", HOST, 1, 0},
-    {"hosts", HOST, 1, 0},
-    {"hostfile", HOSTFILE, 1, 0},
-    {"machinefile", HOSTFILE, 1, 0},
-    {"f", HOSTFILE, 1, 0},
-    {"N", PER_HOST, 1, 0},
-    {"ppn", PER_HOST, 1, 0},
-    {"npernode", PER_HOST, 1, 0},
-    {"map-by", MAP_BY, 1, 0},
-    {"bind-to", BIND_TO, 1, 0},
-    {"no-bind", NO_BIND, 0, 2},
-    {"oversubscribe", OVERSUBSCRIBE, 0, 0},
-    {"allow-run-as-root", AS_ROOT, 0, 0},
-    {"mca", MCA, 2, 0},
-    {"prtemca", MCA, 2, 0},
-    {"pmixmca", MCA, 2, 0},
-    {"help", HELP, 0, 1},
-    {"version", VERSION, 0, 1},
+    {"np", NPES, 1},
+    {"n", NPES, 1},
+    {"x", EXPORT, 1},
+    {"check", CHECK, 0},
+    {"seed", SEED, 1},
+    {"chip", CHIP, 1},
+    {"trace", TRACE, 1},
+    {"H", HOST, 1},
+    {"host", HOST, 1},
+    {"hosts", HOST, 1},
+    {"hostfile", HOSTFILE, 1},
+    {"machinefile", HOSTFILE, 1},
+    {"f", HOSTFILE, 1},
+    {"N", PER_HOST, 1},
+    {"ppn", PER_HOST, 1},
+    {"npernode", PER_HOST, 1},
+    {"map-by", MAP_BY, 1},
+    {"bind-to", BIND_TO, 1},
+    {"no-bind", NO_BIND, 0},
+    {"oversubscribe", OVERSUBSCRIBE, 0},
+    {"allow-run-as-root", AS_ROOT, 0},
+    {"mca", MCA, 2},
+    {"h", HELP, 0},
+    {"help", HELP, 0},
+    {"version", VERSION, 0},
 };
-
-static const char *const bind_names[] = {
-    [BIND_NONE] = "none",       [BIND_HWTHREAD] = "hwthread", [BIND_CORE] = "core",
-    [BIND_L1CACHE] = "l1cache", [BIND_L2CACHE] = "l2cache",   [BIND_L3CACHE] = "l3cache",
-    [BIND_NUMA] = "numa",       [BIND_SOCKET] = "socket"};
-
-const char *bind_name(enum bind bind) { return bind_names[bind]; }
 
 static const struct flag *flag_named(const char *name, size_t length)
 {
     for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
-        if (!strncmp(flag->name, name, length) &&
-            (!flag->name[length] || (flag->shortest && length >= flag->shortest)))
+        if (!strncmp(flag->name, name, length) && !flag->name[length])
             return flag;
     return NULL;
 }
 
-/* Sets `value` if the word holds one, as --np=4, -n4 and -xNAME=VALUE do. */
+/* Sets `value` if the word holds one, as --np=4 and -n4 do. */
 static const struct flag *flag_find(const char *word, const char **value)
 {
-    const char *name = word + 1 + (word[1] == '-'), *rest = name + 1;
+    const char *name = word + 1 + (word[1] == '-');
     size_t length = strcspn(name, "=");
     const struct flag *flag = flag_named(name, length);
     if (flag) {
         *value = name[length] ? name + length + 1 : NULL;
         return flag;
     }
-    if (((word[1] == 'n' || word[1] == 'N') && isdigit((unsigned char)*rest)) ||
-        (word[1] == 'x' && (name[length] || isupper((unsigned char)*rest) || getenv(rest)))) {
-        *value = rest;
+    if ((word[1] == 'n' || word[1] == 'N') && isdigit((unsigned char)word[2])) {
+        *value = word + 2;
         return flag_named(name, 1);
     }
     refuse("unknown option %s", word);
@@ -142,9 +157,14 @@ static void export(struct options *options, const char *assignment)
 {
     if (!*assignment || *assignment == '=' || *assignment == '-')
         refuse("-x needs NAME=VALUE or NAME, not '%s'", assignment);
-    if (strchr(assignment, '='))
-        putenv((char *)assignment);
-    words_add(&options->exported, "%.*s", (int)strcspn(assignment, "="), assignment);
+    const char *value = strchrnul(assignment, '=');
+    words_add(&options->exported, "%.*s", (int)(value - assignment), assignment);
+    const char *name = options->exported.list[options->exported.count - 1];
+    if (!strcmp(name, "ISOMEM_PE") || !strcmp(name, "ISOMEM_NPES") ||
+        !strcmp(name, "ISOMEM_ADDRESS"))
+        refuse("-x cannot give %s, which is the launcher's to set; leave it out", name);
+    if (*value)
+        variable_set(name, value + 1);
 }
 
 static int count_parse(const char *what, const char *text)
@@ -155,13 +175,28 @@ static int count_parse(const char *what, const char *text)
     return count;
 }
 
+/* A policy, in a copy that can be cut into its words. */
+static char *policy_copy(char copy[POLICY_MAX], const char *flag, const char *value)
+{
+    remember(flag, value);
+    if (snprintf(copy, POLICY_MAX, "%s", value) >= POLICY_MAX)
+        refuse("%s is '%s', which is too long to be a policy", flag, value);
+    return copy;
+}
+
+static void per_host_set(struct options *options, const char *text)
+{
+    options->per_host = count_parse("PEs on each host", text);
+    remember("the number of PEs on each host", text);
+}
+
 /* Returns BIND_DEFAULT for a word that names no part of a machine. */
 static enum bind object_parse(const char *word)
 {
     if (!strcasecmp(word, "package"))
         return BIND_SOCKET;
     for (enum bind bind = BIND_NONE; bind <= BIND_SOCKET; bind++)
-        if (!strcasecmp(word, bind_names[bind]))
+        if (!strcasecmp(word, bind_name(bind)))
             return bind;
     return BIND_DEFAULT;
 }
@@ -169,8 +204,7 @@ static enum bind object_parse(const char *word)
 /* Takes OBJECT[:MODIFIER...]. What the modifiers allow is always allowed here. */
 static void bind_to_parse(struct options *options, const char *value)
 {
-    char copy[128], *rest = copy;
-    snprintf(copy, sizeof copy, "%s", value);
+    char copy[POLICY_MAX], *rest = policy_copy(copy, "--bind-to", value);
     options->binding.to = object_parse(strsep(&rest, ":"));
     bool known = options->binding.to != BIND_DEFAULT;
     for (const char *word; (word = strsep(&rest, ":,"));)
@@ -183,19 +217,18 @@ static void bind_to_parse(struct options *options, const char *value)
 /* Takes [ppr:N:]OBJECT[:MODIFIER...]. */
 static void map_by_parse(struct options *options, const char *value)
 {
-    char copy[128], *rest = copy;
-    snprintf(copy, sizeof copy, "%s", value);
-    const char *object = strsep(&rest, ":");
+    char copy[POLICY_MAX], *rest = policy_copy(copy, "--map-by", value);
+    const char *object = strsep(&rest, ":"), *count = NULL;
     int per_object = 0;
     if (!strcasecmp(object, "ppr")) {
-        per_object = count_parse("PEs in ppr:N", strsep(&rest, ":"));
+        per_object = count_parse("PEs in ppr:N", count = strsep(&rest, ":"));
         object = rest ? strsep(&rest, ":") : "";
     }
     bool by_node = !strcasecmp(object, "node");
     bool plain = by_node || (!per_object && (!*object || !strcasecmp(object, "slot")));
     bool known = plain || object_parse(object) > BIND_NONE;
     for (const char *word; (word = strsep(&rest, ":,"));) {
-        if (!strncasecmp(word, "pe=", strlen("pe=")))
+        if (!strncasecmp(word, "pe=", strlen("pe=")) && !options->binding.cores_per_pe)
             options->binding.cores_per_pe = count_parse("cores in PE=N", word + strlen("pe="));
         else if (!strcasecmp(word, "oversubscribe"))
             options->binding.oversubscribe = true;
@@ -207,29 +240,33 @@ static void map_by_parse(struct options *options, const char *value)
                "it only :PE=N, :SPAN or :OVERSUBSCRIBE",
                value);
     options->in_turn = by_node && !per_object;
-    options->per_host = by_node && per_object ? per_object : options->per_host;
+    if (by_node && per_object)
+        per_host_set(options, count);
+    options->by_part = !plain && (per_object || object_parse(object) > BIND_CORE);
     options->map_by = plain && !options->binding.cores_per_pe ? NULL : value;
 }
 
-/* An MPI library in a PE on this host finds the parameter in the environment. */
-static void mca_add(struct options *options, const char *flag, const char *const *values)
+/* Open MPI finds the parameter in the environment too, which is how it gets there under srun. */
+static void mca_add(struct options *options, const char *const *values)
 {
     if (*values[0] == '-' || !*values[0] || strchr(values[0], '='))
-        refuse("--%s needs NAME VALUE, not '%s'", flag, values[0]);
-    words_add(&options->mca, "--%s", flag);
+        refuse("--mca needs NAME VALUE, not '%s'", values[0]);
+    words_add(&options->mca, "--mca");
     words_add(&options->mca, "%s", values[0]);
     words_add(&options->mca, "%s", values[1]);
-    char name[256];
-    snprintf(name, sizeof name, "OMPI_MCA_%s", values[0]);
-    if (!strcmp(flag, "mca"))
-        setenv(name, values[1], true);
+    static struct words names;
+    words_add(&names, "OMPI_MCA_%s", values[0]);
+    variable_set(names.list[names.count - 1], values[1]);
 }
 
 static void flag_apply(struct options *options, const struct flag *flag, const char *const *values)
 {
     const char *value = values[0];
     switch (flag->action) {
-    case NPES: options->npes = count_parse("PEs", value); break;
+    case NPES:
+        options->npes = count_parse("PEs", value);
+        remember("the number of PEs", value);
+        break;
     case EXPORT: export(options, value); break;
     case CHECK: set("ISOMEM_CHECK", "on"); break;
     case SEED:
@@ -240,13 +277,13 @@ static void flag_apply(struct options *options, const struct flag *flag, const c
     case TRACE: set("ISOMEM_TRACE", value); break;
     case HOST: hosts_add_list(&options->hosts, value); break;
     case HOSTFILE: hosts_add_file(&listed, value); break;
-    case PER_HOST: options->per_host = count_parse("PEs on each host", value); break;
+    case PER_HOST: per_host_set(options, value); break;
     case MAP_BY: map_by_parse(options, value); break;
     case BIND_TO: bind_to_parse(options, value); break;
-    case NO_BIND: options->binding.to = BIND_NONE; break;
+    case NO_BIND: bind_to_parse(options, "none"); break;
     case OVERSUBSCRIBE: options->binding.oversubscribe = true; break;
     case AS_ROOT: options->as_root = true; break;
-    case MCA: mca_add(options, flag->name, values); break;
+    case MCA: mca_add(options, values); break;
     case VERSION: print_and_exit("oshrun (isomem) " ISOMEM_VERSION "\n");
     case HELP: print_and_exit(usage);
     }
@@ -263,9 +300,9 @@ static char **option_parse(struct options *options, char **next)
     for (int i = attached != NULL; i < flag->values; i++)
         if (!(values[i] = *next++))
             refuse("%s needs %s", word, flag->values > 1 ? "a name and a value" : "a value");
-    /* Before a program, -v and -h were meant as something else, and nothing would be run. */
-    if ((flag->action == VERSION || flag->action == HELP) && *next && !strstr(word, flag->name))
-        refuse("unknown option %s; for --%s, write it out or give it alone", word, flag->name);
+    /* Before a program, -h was meant as something else, and nothing would be run. */
+    if (!strcmp(flag->name, "h") && *next)
+        refuse("unknown option %s; for --help, write it out or give it alone", word);
     flag_apply(options, flag, values);
     return next;
 }
@@ -277,8 +314,9 @@ static void place_on_hosts(struct options *options)
         *hosts = listed;
     else if (listed.count)
         hosts_choose(hosts, &listed);
-    bool per_object =
-        options->map_by && !options->per_host && !strncasecmp(options->map_by, "ppr", 3);
+    bool per_object = options->by_part && !strncasecmp(options->map_by, "ppr", 3);
+    if (per_object && options->per_host)
+        refuse("--map-by %s and -N both say how many PEs a host gets; give one", options->map_by);
     if (per_object && !options->npes)
         refuse("--map-by %s needs -np N as well", options->map_by);
     if (!hosts->count)
@@ -293,21 +331,52 @@ static void place_on_hosts(struct options *options)
     hosts_place(hosts, options->npes, options->per_host, options->in_turn || per_object);
 }
 
+static bool is_executable(const char *path)
+{
+    struct stat file;
+    return !stat(path, &file) && S_ISREG(file.st_mode) && !access(path, X_OK);
+}
+
+static bool is_program(const char *word)
+{
+    char path[PATH_MAX];
+    for (const char *folder = getenv("PATH"); folder && *folder && !strchr(word, '/');
+         folder += *folder == ':') {
+        int length = (int)strcspn(folder, ":");
+        snprintf(path, sizeof path, "%.*s/%s", length, folder, word);
+        if (is_executable(path))
+            return true;
+        folder += length;
+    }
+    return is_executable(word);
+}
+
+/* Other launchers start a second program after a colon. Here it would become arguments. */
+static void refuse_second_program(char **command)
+{
+    for (char **word = command + 1; word[0] && word[1]; word++)
+        if (!strcmp(word[0], ":") && (*word[1] == '-' || is_program(word[1])))
+            refuse("': %s' would start a second program, but all PEs run the same one; let it "
+                   "choose its work by shmem_my_pe(). If these are its arguments, put -- before it",
+                   word[1]);
+}
+
 void options_parse(struct options *options, int argc, char **argv)
 {
     char **next = argv + (argc > 0);
     while (*next && **next == '-' && (*next)[1] && strcmp(*next, "--") != 0)
         next = option_parse(options, next);
-    next += *next && !strcmp(*next, "--");
-    if (!*next)
+    bool is_literal = *next && !strcmp(*next, "--");
+    options->command = next + is_literal;
+    if (!*options->command)
         refuse(options->npes
                    ? "name the program to run"
                    : "say how many PEs to start, with -np N, and name the program to run");
-    options->command = next;
-    for (; next[1] && next[2]; next++)
-        if (!strcmp(next[1], ":") && (!strcmp(next[2], "-n") || !strcmp(next[2], "-np")))
-            refuse("': %s' would start a second program, but all PEs run the same one; let it "
-                   "choose its work by shmem_my_pe()",
-                   next[2]);
+    if (!is_literal)
+        refuse_second_program(options->command);
+    for (size_t i = 0; i < options->exported.count; i++)
+        if (!getenv(options->exported.list[i]))
+            note_unused("-x %s has no effect, as that variable is not set",
+                        options->exported.list[i]);
     place_on_hosts(options);
 }

@@ -11,6 +11,7 @@ struct options {
     int per_host;       /* 0 if not given */
     bool in_turn;       /* consecutive PEs go to different hosts */
     const char *map_by; /* as given, if it says more than the fields above; else NULL */
+    bool by_part;       /* that names a part of a host, such as a socket, or a count for each */
     struct binding binding;
     bool as_root;
     struct words exported; /* the names given to -x */
@@ -20,6 +21,3 @@ struct options {
 
 /* Exits after --help or a mistake. Options that are settings go into the environment. */
 void options_parse(struct options *options, int argc, char **argv);
-
-/* As --bind-to spells it. */
-const char *bind_name(enum bind bind);

@@ -1,17 +1,10 @@
-/* Ends oshrun for a mistake in how it was called. */
+/* What oshrun says about how it was called. */
 #pragma once
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include "base/platform.h"
 
-static inline _Noreturn __attribute__((format(printf, 1, 2))) void refuse(const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    fputs("oshrun: ", stderr);
-    vfprintf(stderr, format, values);
-    fputs("; see oshrun --help\n", stderr);
-    va_end(values);
-    exit(2);
-}
+/* Ends oshrun for a mistake. */
+_Noreturn void refuse(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Says that something on the command line has no effect on this job. */
+void note_unused(const char *format, ...) PRINTF_LIKE(1, 2);

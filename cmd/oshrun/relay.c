@@ -59,18 +59,19 @@ static struct output outputs[2], *errors;
 static int events, changed, status;
 static size_t held_total, queue_most = QUEUE_MOST;
 
-static void output_open(struct output *output, int stream, const char *name)
+static bool output_open(struct output *output, int stream, const char *name)
 {
-    struct stat file = {0};
-    fstat(stream, &file);
+    struct stat file;
+    bool is_file = !fstat(stream, &file) && S_ISREG(file.st_mode);
     *output = (struct output){name,
                               sink_open(stream, changed),
                               stream,
                               epoll_create1(EPOLL_CLOEXEC),
-                              .is_file = S_ISREG(file.st_mode),
+                              .is_file = is_file,
                               .is_terminal = isatty(stream)};
-    epoll_ctl(events, EPOLL_CTL_ADD, output->sources, &(struct epoll_event){EPOLLIN, {0}});
     output->listening = true;
+    return output->sources >= 0 &&
+           !epoll_ctl(events, EPOLL_CTL_ADD, output->sources, &(struct epoll_event){EPOLLIN, {0}});
 }
 
 static bool is_one_file(int first, int second)
@@ -80,32 +81,53 @@ static bool is_one_file(int first, int second)
            a.st_ino == b.st_ino && fcntl(first, F_GETFL) == fcntl(second, F_GETFL);
 }
 
-void relay_open(void)
+/* Writing to a closed standard output stays an error. Closing standard error asks for quiet. */
+static int fill_closed_streams(void)
 {
-    /* Writing to a closed standard output stays an error. Closing standard error asks for quiet. */
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-        if (fcntl(stream, F_GETFD) < 0)
-            open("/dev/null", stream == STDERR_FILENO ? O_WRONLY : O_RDONLY);
-    events = epoll_create1(EPOLL_CLOEXEC);
-    changed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    epoll_ctl(events, EPOLL_CTL_ADD, changed, &(struct epoll_event){EPOLLIN, {0}});
-    output_open(errors = outputs, STDOUT_FILENO, "standard output");
-    if (!is_one_file(STDOUT_FILENO, STDERR_FILENO))
-        output_open(++errors, STDERR_FILENO, "standard error");
+        if (fcntl(stream, F_GETFD) < 0 &&
+            open("/dev/null", stream == STDERR_FILENO ? O_WRONLY : O_RDONLY) != stream)
+            return error_set_errno("cannot open /dev/null for the closed descriptor %d", stream);
+    return 0;
+}
+
+int relay_open(void)
+{
+    int error = fill_closed_streams();
+    if (error)
+        return error;
+    if ((events = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (changed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+        epoll_ctl(events, EPOLL_CTL_ADD, changed, &(struct epoll_event){EPOLLIN, {0}}) ||
+        !output_open(errors = outputs, STDOUT_FILENO, "standard output") ||
+        (!is_one_file(STDOUT_FILENO, STDERR_FILENO) &&
+         !output_open(++errors, STDERR_FILENO, "standard error")))
+        return error_set_errno("cannot watch the PEs' output; check 'ulimit -n'");
+    return 0;
+}
+
+void relay_require(bool succeeded)
+{
+    if (succeeded || errno == EINTR)
+        return;
+    dprintf(STDERR_FILENO, "oshrun: cannot wait for the job's events: %s\n", strerror(errno));
+    _exit(EXIT_FAILURE);
 }
 
 int relay_descriptor(void) { return events; }
 int relay_status(void) { return status; }
 void relay_expect_end(void) { queue_most = QUEUE_MOST_AT_END; }
 
-void relay_add(int pe, int source, int stream)
+int relay_add(int pe, int source, int stream)
 {
     struct output *output = stream == STDOUT_FILENO ? outputs : errors;
     struct relay *relay = error_calloc(1, sizeof *relay, "oshrun");
     *relay = (struct relay){pe, source, .output = output};
     LIST_INSERT_HEAD(&output->relays, relay, entry);
-    fcntl(source, F_SETFL, O_NONBLOCK);
-    epoll_ctl(output->sources, EPOLL_CTL_ADD, source, &(struct epoll_event){EPOLLIN, {relay}});
+    if (fcntl(source, F_SETFL, O_NONBLOCK) ||
+        epoll_ctl(output->sources, EPOLL_CTL_ADD, source, &(struct epoll_event){EPOLLIN, {relay}}))
+        return error_set_errno("cannot watch the output of PE %d", pe);
+    return 0;
 }
 
 static void output_end_line(struct output *output)
@@ -202,8 +224,15 @@ static bool relay_read(struct relay *relay)
     static char fresh[READ_SIZE];
     ssize_t got = read(relay->source, fresh, sizeof fresh);
     if (got <= 0) {
-        if (!got || errno != EAGAIN)
-            relay_close(relay);
+        int error = got ? errno : 0;
+        if (error == EAGAIN || error == EINTR)
+            return false;
+        relay_close(relay);
+        /* A terminal's end reads as EIO. */
+        if (error && error != EIO) {
+            relay_say("oshrun: cannot read the output of PE %d: %s", relay->pe, strerror(error));
+            status = status ? status : EXIT_FAILURE;
+        }
         return false;
     }
     relay->output->writers += !relay->last_read;
@@ -251,6 +280,7 @@ static int64_t output_serve(struct output *output)
 {
     struct epoll_event ready[64];
     int count = epoll_wait(output->sources, ready, COUNT_OF(ready), 0);
+    relay_require(count >= 0);
     /* All that are ready get a turn, so that none starves behind a slow reader. */
     if (output_check(output).pending < queue_most)
         for (int i = 0; i < count; i++)
@@ -263,8 +293,8 @@ static int64_t output_serve(struct output *output)
 
     bool listening = sink_state(output->sink).pending < queue_most;
     if (listening != output->listening)
-        epoll_ctl(events, EPOLL_CTL_MOD, output->sources,
-                  &(struct epoll_event){listening ? EPOLLIN : 0, {0}});
+        relay_require(!epoll_ctl(events, EPOLL_CTL_MOD, output->sources,
+                                 &(struct epoll_event){listening ? EPOLLIN : 0, {0}}));
     output->listening = listening;
     return again;
 }
@@ -320,7 +350,9 @@ static bool output_flush(struct output *output, int interrupt, bool hurry)
             deadline = clock_deadline(STALL);
         written = state.written;
         struct pollfd sources[] = {{changed, POLLIN, 0}, {interrupt, POLLIN, 0}};
-        if (!poll(sources, COUNT_OF(sources), clock_poll_timeout(deadline)))
+        int ready = poll(sources, COUNT_OF(sources), clock_poll_timeout(deadline));
+        relay_require(ready >= 0);
+        if (!ready)
             output_abandon(output, state.pending);
         if (sources[1].revents)
             return false;

@@ -6,11 +6,15 @@
 
 #include <stdint.h>
 
-/* Call before any other descriptor is opened: it fills the place of a closed standard stream. */
-void relay_open(void);
+/* Call before any other descriptor is opened: it fills the place of a closed standard stream.
+ * This and the next return 0, or -errno with an error text. */
+int relay_open(void);
 
 /* Takes over the reading end of a PE's pipe, whose lines go to our `stream`. */
-void relay_add(int pe, int source, int stream);
+int relay_add(int pe, int source, int stream);
+
+/* Ends oshrun, and so the PEs, if a call that waits for events has failed. It could only spin. */
+void relay_require(bool succeeded);
 
 /* Readable when relay_serve() has work. */
 int relay_descriptor(void);

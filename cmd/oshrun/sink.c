@@ -1,11 +1,11 @@
 #include "sink.h"
 
-#include "base/system.h"
 #include "buffer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -30,7 +30,8 @@ static ssize_t write_some(int stream, const char *text, size_t bytes)
     while ((written = write(stream, text, bytes < WRITE_MOST ? bytes : WRITE_MOST)) < 0) {
         if (errno != EAGAIN && errno != EINTR)
             return -errno;
-        poll(&(struct pollfd){stream, POLLOUT, 0}, 1, -1);
+        if (poll(&(struct pollfd){stream, POLLOUT, 0}, 1, -1) < 0 && errno != EINTR)
+            return -errno;
     }
     return written;
 }
@@ -86,9 +87,12 @@ struct sink *sink_open(int stream, int changed)
 void sink_write(struct sink *sink, const char *text, size_t bytes)
 {
     if (!sink->started) {
+        /* It inherits our mask, and so takes no signal that is for the PEs. */
         pthread_t thread;
-        if (system_thread_start(&thread, "oshrun-output", sink_run, sink))
-            error_fatal("oshrun", "%s", error_text());
+        int error = pthread_create(&thread, NULL, sink_run, sink);
+        if (error)
+            error_fatal("oshrun", "cannot start a thread for the output: %s; check 'ulimit -u'",
+                        strerror(error));
         pthread_detach(thread);
         sink->started = true;
     }

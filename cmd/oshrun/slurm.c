@@ -3,18 +3,11 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "boot/launcher_env.h"
+#include "refuse.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static int count_in(const char *variable, int fallback)
-{
-    const char *text = getenv(variable);
-    if (text)
-        settings_parse_int(text, 1, JOB_PES_MAX, &fallback);
-    return fallback;
-}
 
 /* Slurm writes counts for the nodes as "72(x2),36". Returns their sum. */
 static int counts_sum(const char *variable, int *least)
@@ -37,8 +30,10 @@ struct allocation slurm_allocation(void)
     /* Where srun has started an oshrun on each node, each runs a job of its own. */
     if (!getenv("SLURM_JOB_ID") || launcher_env_is_slurm_task())
         return allocation;
-    allocation.nodes = count_in("SLURM_JOB_NUM_NODES", count_in("SLURM_NNODES", 0));
-    allocation.tasks = count_in("SLURM_NTASKS", counts_sum("SLURM_TASKS_PER_NODE", &(int){0}));
+    allocation.nodes = settings_variable_int("SLURM_JOB_NUM_NODES", 1,
+                                             settings_variable_int("SLURM_NNODES", 1, 0));
+    allocation.tasks =
+        settings_variable_int("SLURM_NTASKS", 1, counts_sum("SLURM_TASKS_PER_NODE", &(int){0}));
     allocation.tasks = allocation.tasks ? allocation.tasks : allocation.nodes;
     allocation.cpus = counts_sum("SLURM_JOB_CPUS_PER_NODE", &allocation.fewest_cpus);
     /* The shell of salloc may run on a login node, where no slurmd has set this. */
@@ -50,9 +45,8 @@ struct allocation slurm_allocation(void)
 static int add_node_list(struct words *command, const struct options *options)
 {
     const struct hosts *hosts = &options->hosts;
-    char *list = NULL, ours[256] = "";
-    gethostname(ours, sizeof ours - 1);
-    ours[strcspn(ours, ".")] = '\0';
+    char *list = NULL, ours[256];
+    snprintf(ours, sizeof ours, "%.*s", (int)strcspn(host_own_name(), "."), host_own_name());
     const char *here = getenv("SLURMD_NODENAME");
     FILE *out = open_memstream(&list, &(size_t){0});
     if (!out)
@@ -66,7 +60,8 @@ static int add_node_list(struct words *command, const struct options *options)
             most = host->npes > most ? host->npes : most;
         }
     }
-    fclose(out);
+    if (ferror(out) | fclose(out))
+        error_fatal("oshrun", "no memory is left");
     words_add(command, "--nodes=%d", hosts->count);
     words_add(command, "--nodelist=%s", list);
     words_add(command, "--distribution=arbitrary");
@@ -102,18 +97,17 @@ static void forget_inherited(void)
         if (in_step || i == 0)
             unsetenv(names[i]);
     if (in_step)
-        setenv("SLURM_OVERLAP", "1", true);
+        settings_export("SLURM_OVERLAP", "1");
 }
 
 void slurm_add_flags(struct words *command, const struct options *options,
-                     const struct allocation *allocation)
+                     const struct allocation *allocation, const char *mpi)
 {
     static const char *const bindings[] = {
         [BIND_NONE] = "none",     [BIND_HWTHREAD] = "threads", [BIND_CORE] = "cores",
         [BIND_L1CACHE] = "cores", [BIND_L2CACHE] = "cores",    [BIND_L3CACHE] = "ldoms",
         [BIND_NUMA] = "ldoms",    [BIND_SOCKET] = "sockets"};
-    const char *type = getenv("SLURM_MPI_TYPE");
-    words_add(command, "--mpi=%s", type && !strncmp(type, "pmix", strlen("pmix")) ? type : "pmix");
+    words_add(command, "--mpi=%s", mpi);
     words_add(command, "--ntasks=%d", options->npes);
     int most = add_placement(command, options, allocation->nodes ? allocation->nodes : JOB_PES_MAX);
     if (options->binding.oversubscribe ||
@@ -123,6 +117,11 @@ void slurm_add_flags(struct words *command, const struct options *options,
         words_add(command, "--cpus-per-task=%d", options->binding.cores_per_pe);
     if (options->binding.to != BIND_DEFAULT)
         words_add(command, "--cpu-bind=%s", bindings[options->binding.to]);
+    if (options->binding.to >= BIND_L1CACHE && options->binding.to <= BIND_L3CACHE)
+        note_unused("srun knows no caches, so --bind-to %s becomes --cpu-bind=%s",
+                    bind_name(options->binding.to), bindings[options->binding.to]);
+    if (options->by_part)
+        note_unused("--map-by %s does not place the PEs within a host under srun", options->map_by);
     /* No --kill-on-bad-exit: the PEs end a failed job themselves, with their output and status. */
     words_add(command, "--export=ALL");
     words_add(command, "--input=0");

@@ -12,5 +12,6 @@ struct allocation {
 
 struct allocation slurm_allocation(void);
 
+/* `mpi` is the value for --mpi. */
 void slurm_add_flags(struct words *command, const struct options *options,
-                     const struct allocation *allocation);
+                     const struct allocation *allocation, const char *mpi);

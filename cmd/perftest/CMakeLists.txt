@@ -1,6 +1,8 @@
 # The tests link these objects a second time, with a fault put in.
 add_library(perftest_objects OBJECT main.c options.c sweep.c verify.c report.c kernels_cpu.c
-                                    ../oshrun/binding.c)
+                                    ../oshrun/binding.c ../oshrun/refuse.c
+                                    ${PROJECT_SOURCE_DIR}/src/base/cpus.c)
+target_include_directories(perftest_objects PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(perftest_objects PRIVATE _GNU_SOURCE ISOMEM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(perftest_objects PUBLIC isomem ${CMAKE_DL_LIBS})
 if(HWLOC_FOUND)

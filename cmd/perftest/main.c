@@ -18,7 +18,7 @@
 /* Time for the other PEs to say why they cannot start either. */
 #define GRACE_MICROSECONDS 200000
 
-static pid_t start_pe(const struct options *options, int index, const cpu_set_t *cpus)
+static pid_t start_pe(const struct options *options, int index, const struct cpus *cpus)
 {
     pid_t parent = getpid(), child = fork();
     if (child < 0)
@@ -27,8 +27,14 @@ static pid_t start_pe(const struct options *options, int index, const cpu_set_t 
         return child;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (cpus)
-        sched_setaffinity(0, sizeof *cpus, cpus);
-    exit(getppid() == parent ? sweep_run(options, options->first_pe + index) : EXIT_FAILURE);
+        cpus_bind(cpus);
+    int status = getppid() == parent ? sweep_run(options, options->first_pe + index) : EXIT_FAILURE;
+    if (fflush(stdout) || ferror(stdout)) {
+        complain("cannot write the table to standard output; the CSV files are in " OUTPUT_FOLDER
+                 "/");
+        status = status ?: EXIT_FAILURE;
+    }
+    exit(status);
 }
 
 /* PEs that have met end together. One that never came leaves the others waiting, so they are
@@ -64,7 +70,7 @@ static int await_pes(const struct options *options, pid_t *pids, int count)
 static int run_pes(const struct options *options)
 {
     static pid_t pids[PES_HERE_MOST];
-    static cpu_set_t cpus[PES_HERE_MOST];
+    static struct cpus cpus[PES_HERE_MOST];
     /* Several blocks should have the cores of PEs that are idle. With other PEs elsewhere, another
      * copy of this program may be on the same cores. */
     bool bound = options->plan.blocks.last == 1 && options->pes_here == options->pes &&

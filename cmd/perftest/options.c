@@ -231,6 +231,9 @@ static void check_plan(const struct plan *plan)
         refuse("put_signal, which '-t all' includes, runs on one QP, not %d; give '-b 1' or "
                "another test",
                plan->blocks.last);
+    if (plan->batch > ACLSHMEMX_UDMA_MAX_BATCH)
+        refuse("a batch has at most %d calls, and not %d; lower --batch or --loop-count",
+               ACLSHMEMX_UDMA_MAX_BATCH, plan->batch);
     int batch_bytes = plan->batch * ACLSHMEMX_UDMA_ENTRY_SIZE;
     if (batch_bytes > plan->workspace_kib * 1024)
         refuse("a batch of %d does not fit a workspace of %d KiB; give '--ub-size %d'", plan->batch,
@@ -273,7 +276,9 @@ static void settle(struct options *options, const struct pending *pending)
     if (!plan->blocks.first)
         plan->blocks = only(plan->engine == ENGINE_MTE ? BLOCKS_MOST : 1);
     if (pending->batch && plan->metric != METRIC_LAT)
-        plan->batch = number("--batch", pending->batch, 0, ACLSHMEMX_UDMA_MAX_BATCH);
+        plan->batch = number("--batch", pending->batch, 0, INT_MAX);
+    if (plan->batch > plan->calls)
+        plan->batch = plan->calls;
     settle_pes(options, !pending->has_first_pe && is_loopback(options->address));
     if (!*options->address || strlen(options->address) >= ACLSHMEM_MAX_IP_PORT_LEN)
         refuse("-ipport has %zu characters; write tcp://HOST:PORT", strlen(options->address));

@@ -12,9 +12,9 @@ inline aclError report(cudaError_t error, const char *call)
     if (error == cudaSuccess)
         return ACL_SUCCESS;
     if (error == cudaErrorInsufficientDriver || error == cudaErrorNoDevice)
-        return isomem_cuda_complain_1(call, ENODEV, "no usable GPU: %s; check nvidia-smi",
-                                      cudaGetErrorString(error));
-    return isomem_cuda_complain_1(call, EIO, "%s", cudaGetErrorString(error));
+        return isomem_cuda_complain(call, ENODEV, "no usable GPU: %s; check nvidia-smi",
+                                    cudaGetErrorString(error));
+    return isomem_cuda_complain(call, EIO, "%s", cudaGetErrorString(error));
 }
 
 inline aclError set_device(int32_t device)
@@ -23,9 +23,9 @@ inline aclError set_device(int32_t device)
     if (aclError error = report(cudaGetDeviceCount(&count), "aclrtSetDevice"))
         return error;
     if (device < 0 || device >= count)
-        return isomem_cuda_complain_1("aclrtSetDevice", EINVAL,
-                                      "GPU %d is out of range; this process sees GPUs 0 to %d",
-                                      device, count - 1);
+        return isomem_cuda_complain("aclrtSetDevice", EINVAL,
+                                    "GPU %d is out of range; this process sees GPUs 0 to %d",
+                                    device, count - 1);
     return report(cudaSetDevice(device), "aclrtSetDevice");
 }
 
@@ -55,8 +55,8 @@ inline aclError copy_on_host(void *dst, size_t dst_size, const void *src, size_t
                              aclrtMemcpyKind)
 {
     if (size > dst_size)
-        return isomem_cuda_complain_1("aclrtMemcpy", EINVAL,
-                                      "%zu bytes do not fit into a dst of %zu", size, dst_size);
+        return isomem_cuda_complain("aclrtMemcpy", EINVAL, "%zu bytes do not fit into a dst of %zu",
+                                    size, dst_size);
     /* A copy that waits for a kernel inside CUDA may hold up the proxy, which the kernel needs. */
     aclError error = finish(cudaSuccess, "aclrtMemcpy");
     return error ? error : finish(cudaMemcpy(dst, src, size, cudaMemcpyDefault), "aclrtMemcpy");
@@ -80,7 +80,7 @@ inline int init(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr)
     int device = 0;
     cudaGetDevice(&device);
     int status = aclshmemx_init_attr(how, attr);
-    if (!status && (status = isomem_cuda_open_acl_1(device, attr->local_mem_size)))
+    if (!status && (status = isomem_cuda_open_acl(device, attr->local_mem_size)))
         aclshmem_finalize();
     return status;
 }
@@ -108,16 +108,16 @@ inline void *allocate_aligned(size_t alignment, size_t size)
 {
     if (alignment && 256 % alignment == 0)
         return shmemx_cuda_malloc(size);
-    isomem_cuda_complain_1("aclshmem_align", EINVAL,
-                           "the alignment is %zu; on a GPU, give a power of two up to 256",
-                           alignment);
+    isomem_cuda_complain("aclshmem_align", EINVAL,
+                         "the alignment is %zu; on a GPU, give a power of two up to 256",
+                         alignment);
     return nullptr;
 }
 
 inline aclshmemx_prof_t take_profile(int block, int frame)
 {
     aclshmemx_prof_t on_cpu = aclshmemx_prof_take(block, frame);
-    isomem_cuda_frame on_gpu = isomem_cuda_take_frame_1(block, frame);
+    isomem_cuda_frame on_gpu = isomem_cuda_take_frame(block, frame);
     return {on_cpu.nanoseconds + on_gpu.nanoseconds, on_cpu.calls + on_gpu.calls};
 }
 

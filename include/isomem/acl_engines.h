@@ -15,7 +15,7 @@
 #define ISOMEM_ACL_ODR_MOST 7
 #define ISOMEM_ACL_INLINE_MOST 4096 /* bytes; beyond it a call costs nothing beside the copy */
 
-/* `how` is an engine and any of the flags. Compiled programs hold the numbers of these enums. */
+/* `how` is an engine and any of the flags. */
 enum {
     ISOMEM_ACL_MTE = 0,
     ISOMEM_ACL_SDMA = 1,
@@ -131,7 +131,7 @@ ISOMEM_ACL_INLINE int isomem_acl_batch_copy(const struct isomem_acl_request *t)
     uintptr_t remote = (uintptr_t)(is_get ? t->src : t->dst), first, last;
     uintptr_t local = (uintptr_t)(is_get ? t->dst : t->src);
     size_t bytes = t->count * t->size;
-    if (t->count - 1 >= ISOMEM_ACL_INLINE_MOST / t->size || !local || isomem_fast_1.gpu_buffers ||
+    if (t->count - 1 >= ISOMEM_ACL_INLINE_MOST / t->size || !local || isomem_fast.gpu_buffers ||
         !isomem_fast_find((const void *)remote, t->pe, &first))
         return 0;
     if (bytes > sizeof(uint64_t) &&

@@ -1,5 +1,4 @@
-/* Not for programs: what the inline calls read. Compiled programs depend on this layout, so a
- * change needs a record with a new number. */
+/* Not for programs: what the inline calls read. */
 #ifndef ISOMEM_FAST_H
 #define ISOMEM_FAST_H
 
@@ -24,10 +23,14 @@ struct isomem_fast {
     unsigned quiet_is_fence;
     unsigned gpu_buffers; /* a transfer's local buffer may be GPU memory */
     struct isomem_fast_range heap, globals;
-    uint64_t reserved[22];
 } __attribute__((__aligned__(128)));
 
-extern struct isomem_fast isomem_fast_1 __attribute__((__visibility__("default")));
+extern struct isomem_fast isomem_fast __attribute__((__visibility__("default")));
+
+/* Counts a thread's inline fetches. One in 256 goes into the library, which so learns of a loop
+ * that waits. */
+extern __thread unsigned char isomem_fetches
+    __attribute__((__visibility__("default"), __tls_model__("initial-exec")));
 
 ISOMEM_HELPER int isomem_fast_within(const struct isomem_fast_range *range, const void *address,
                                      size_t rank, uintptr_t *mapped)
@@ -42,7 +45,7 @@ ISOMEM_HELPER int isomem_fast_within(const struct isomem_fast_range *range, cons
 /* Sets `mapped` to a PE's copy of one element. Returns 0 if the library must decide. */
 ISOMEM_HELPER int isomem_fast_find(const void *address, int pe, uintptr_t *mapped)
 {
-    const struct isomem_fast *fast = &isomem_fast_1;
+    const struct isomem_fast *fast = &isomem_fast;
     size_t rank = (unsigned)pe - fast->first_pe;
     if (__builtin_expect(rank >= fast->pes, 0))
         return 0;

@@ -30,46 +30,68 @@ void isomem_call_quiet(void);
             isomem_call##name arguments; \
     }
 
-#define ISOMEM_INLINE_FETCH(name, T, parameters, arguments, address, access) \
+#define ISOMEM_INLINE_FETCH(name, T, parameters, arguments, is_fast, access) \
     ISOMEM_INLINE T shmem##name parameters \
     { \
         uintptr_t at; \
         T old; \
-        if (isomem_fast_find(address, pe, &at)) \
+        if (is_fast) \
             access; \
         else \
             old = isomem_call##name arguments; \
         return old; \
     }
 
+#define ISOMEM_LIST(...) __VA_ARGS__
+
+/* A fetching atomic, and its nonblocking form, whose result may be for GPU memory. */
+#define ISOMEM_INLINE_ATOMIC(name, T, parameters, arguments, is_fast, access) \
+    ISOMEM_INLINE_FETCH(name, T, parameters, arguments, is_fast, access) \
+    ISOMEM_INLINE void shmem##name##_nbi(T *fetch, ISOMEM_LIST parameters) \
+    { \
+        uintptr_t at; \
+        T old; \
+        if (!isomem_fast.gpu_buffers && is_fast) { \
+            access; \
+            *fetch = old; \
+        } else { \
+            isomem_call##name##_nbi(fetch, ISOMEM_LIST arguments); \
+        } \
+    }
+
+#define ISOMEM_INLINE_MODIFY(name, T, parameters, arguments, access) \
+    ISOMEM_INLINE_ATOMIC(name, T, parameters, arguments, isomem_fast_find(dest, pe, &at), access)
+
 #define ISOMEM_INLINE_ELEMENT(unused, N, T) \
     ISOMEM_INLINE_UPDATE(N##_p, T, (T *dest, T value, int pe), (dest, value, pe), \
                          *(volatile T *)at = value) \
-    ISOMEM_INLINE_FETCH(N##_g, T, (const T *source, int pe), (source, pe), source, \
-                        old = *(const volatile T *)at)
+    ISOMEM_INLINE_FETCH(N##_g, T, (const T *source, int pe), (source, pe), \
+                        isomem_fast_find(source, pe, &at), old = *(const volatile T *)at)
 
 #define ISOMEM_INLINE_EXTENDED(unused, N, T) \
-    ISOMEM_INLINE_FETCH(N##_atomic_fetch, T, (const T *source, int pe), (source, pe), source, \
-                        __atomic_load((T *)at, &old, __ATOMIC_ACQUIRE)) \
+    ISOMEM_INLINE_ATOMIC(N##_atomic_fetch, T, (const T *source, int pe), (source, pe), \
+                         __builtin_expect(++isomem_fetches != 0, 1) && \
+                             isomem_fast_find(source, pe, &at), \
+                         __atomic_load((T *)at, &old, __ATOMIC_ACQUIRE)) \
     ISOMEM_INLINE_UPDATE(N##_atomic_set, T, (T *dest, T value, int pe), (dest, value, pe), \
                          __atomic_store((T *)at, &value, __ATOMIC_RELEASE)) \
-    ISOMEM_INLINE_FETCH(N##_atomic_swap, T, (T *dest, T value, int pe), (dest, value, pe), dest, \
-                        __atomic_exchange((T *)at, &value, &old, __ATOMIC_ACQ_REL))
+    ISOMEM_INLINE_MODIFY(N##_atomic_swap, T, (T *dest, T value, int pe), (dest, value, pe), \
+                         __atomic_exchange((T *)at, &value, &old, __ATOMIC_ACQ_REL))
 
 #define ISOMEM_INLINE_OPERATOR(op, N, T) \
     ISOMEM_INLINE_UPDATE(N##_atomic##op, T, (T *dest, T value, int pe), (dest, value, pe), \
                          __atomic_fetch##op((T *)at, value, __ATOMIC_ACQ_REL)) \
-    ISOMEM_INLINE_FETCH(N##_atomic_fetch##op, T, (T *dest, T value, int pe), (dest, value, pe), \
-                        dest, old = __atomic_fetch##op((T *)at, value, __ATOMIC_ACQ_REL))
+    ISOMEM_INLINE_MODIFY(N##_atomic_fetch##op, T, (T *dest, T value, int pe), (dest, value, pe), \
+                         old = __atomic_fetch##op((T *)at, value, __ATOMIC_ACQ_REL))
 
 #define ISOMEM_INLINE_STANDARD(unused, N, T) \
     ISOMEM_INLINE_UPDATE(N##_atomic_inc, T, (T *dest, int pe), (dest, pe), \
                          __atomic_fetch_add((T *)at, 1, __ATOMIC_ACQ_REL)) \
-    ISOMEM_INLINE_FETCH(N##_atomic_fetch_inc, T, (T *dest, int pe), (dest, pe), dest, \
-                        old = __atomic_fetch_add((T *)at, 1, __ATOMIC_ACQ_REL)) \
-    ISOMEM_INLINE_FETCH(N##_atomic_compare_swap, T, (T *dest, T cond, T value, int pe), \
-                        (dest, cond, value, pe), dest, \
-                        old = __sync_val_compare_and_swap((T *)at, cond, value))
+    ISOMEM_INLINE_MODIFY(N##_atomic_fetch_inc, T, (T *dest, int pe), (dest, pe), \
+                         old = __atomic_fetch_add((T *)at, 1, __ATOMIC_ACQ_REL)) \
+    ISOMEM_INLINE_MODIFY(N##_atomic_compare_swap, T, (T *dest, T cond, T value, int pe), \
+                         (dest, cond, value, pe), \
+                         old = __sync_val_compare_and_swap((T *)at, cond, value))
 
 ISOMEM_RMA_TYPES(ISOMEM_INLINE_ELEMENT, )
 ISOMEM_EXTENDED_AMO_TYPES(ISOMEM_INLINE_EXTENDED, )
@@ -82,7 +104,7 @@ ISOMEM_BITWISE_AMO_TYPES(ISOMEM_INLINE_OPERATOR, _xor)
 
 ISOMEM_INLINE void shmem_fence(void)
 {
-    if (__builtin_expect(__atomic_load_n(&isomem_fast_1.quiet_is_fence, __ATOMIC_RELAXED), 1))
+    if (__builtin_expect(__atomic_load_n(&isomem_fast.quiet_is_fence, __ATOMIC_RELAXED), 1))
         isomem_fence_stores();
     else
         isomem_call_fence();
@@ -90,7 +112,7 @@ ISOMEM_INLINE void shmem_fence(void)
 
 ISOMEM_INLINE void shmem_quiet(void)
 {
-    if (__builtin_expect(__atomic_load_n(&isomem_fast_1.quiet_is_fence, __ATOMIC_RELAXED), 1))
+    if (__builtin_expect(__atomic_load_n(&isomem_fast.quiet_is_fence, __ATOMIC_RELAXED), 1))
         isomem_fence_all();
     else
         isomem_call_quiet();

@@ -19,22 +19,22 @@ ALWAYS_INLINE bool run_extend(struct race_run *run, uintptr_t key, uintptr_t add
 
 ALWAYS_INLINE void note_unfinished(uintptr_t address, size_t bytes, uintptr_t key)
 {
-    const struct range *span = &isomem_race_1.unfinished;
+    const struct range *span = &isomem_race.unfinished;
     if (UNLIKELY(address + bytes - 1 - span->start < span->bytes + bytes - 1))
-        isomem_race_access_1(address, bytes, key);
+        isomem_race_access(address, bytes, key);
 }
 
 /* A function of its own, so that the hooks need no stack frame. */
 __attribute__((noinline)) static void begin_private_run(uintptr_t address, size_t bytes,
                                                         uintptr_t key)
 {
-    isomem_race_private_access_2(address, bytes, key);
+    isomem_race_private_access(address, bytes, key);
     note_unfinished(address, bytes, key);
 }
 
 ALWAYS_INLINE void note_private(uintptr_t address, size_t bytes, uintptr_t key)
 {
-    struct race_private_runs *table = isomem_race_private_runs_2;
+    struct race_private_runs *table = isomem_race_private_runs;
     struct race_run *run = table ? &table->runs[race_run_index(key)] : NULL;
     if (run && !run_extend(run, key, address, bytes)) {
         if (!table->is_full || !run->key) {
@@ -48,16 +48,16 @@ ALWAYS_INLINE void note_private(uintptr_t address, size_t bytes, uintptr_t key)
 
 ALWAYS_INLINE void note(const void *pointer, size_t bytes, bool write, const void *return_address)
 {
-    const struct isomem_race *race = &isomem_race_1;
+    const struct isomem_race *race = &isomem_race;
     uintptr_t address = (uintptr_t)pointer, key = race_run_key(return_address, write);
     if (!is_in(&race->symmetric[0], address) && !is_in(&race->symmetric[1], address) &&
         !is_in(&race->symmetric[2], address)) {
         note_private(address, bytes, key);
         return;
     }
-    struct race_run *runs = isomem_race_runs_1;
+    struct race_run *runs = isomem_race_runs;
     if (UNLIKELY(!runs || !run_extend(&runs[race_run_index(key)], key, address, bytes)))
-        isomem_race_access_1(address, bytes, key);
+        isomem_race_access(address, bytes, key);
 }
 
 #define NOTE(pointer, bytes, write) note(pointer, bytes, write, __builtin_return_address(0))
@@ -87,7 +87,7 @@ void __tsan_vptr_update(const void *address, const void *value)
     NOTE(address, sizeof value, true);
 }
 
-void __tsan_init(void) { isomem_race_want_2(); }
+void __tsan_init(void) { isomem_race_want(); }
 
 /* Reports name lines, not stacks. */
 void __tsan_func_entry(const void *caller) { (void)caller; }
@@ -118,7 +118,7 @@ WRAP(memcmp, int, (const void *left, const void *right, size_t bytes))
 
 WRAP(munmap, int, (void *start, size_t bytes))
 {
-    isomem_race_forget_2(start, bytes);
+    isomem_race_forget(start, bytes);
     return REAL(munmap)(start, bytes);
 }
 

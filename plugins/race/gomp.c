@@ -107,9 +107,9 @@ WRAP(GOMP_parallel_sections, void,
 #define WRAP_BARRIER(name)                                                                         \
     WRAP(name, long, (void))                                                                       \
     {                                                                                              \
-        unsigned round = isomem_race_arrive_1(OF_REGION(barrier));                                 \
+        unsigned round = isomem_race_arrive(OF_REGION(barrier));                                   \
         long cancelled = REAL(name)();                                                             \
-        isomem_race_leave_1(OF_REGION(barrier), round);                                            \
+        isomem_race_leave(OF_REGION(barrier), round);                                              \
         acquire(&tasks);                                                                           \
         return cancelled;                                                                          \
     }

@@ -61,9 +61,9 @@ WRAP_PAUSE(cnd_timedwait)
 
 WRAP(pthread_barrier_wait, int, (pthread_barrier_t * barrier))
 {
-    unsigned round = isomem_race_arrive_1(barrier);
+    unsigned round = isomem_race_arrive(barrier);
     int status = REAL(pthread_barrier_wait)(barrier);
-    isomem_race_leave_1(barrier, round);
+    isomem_race_leave(barrier, round);
     return status;
 }
 

@@ -29,7 +29,7 @@ static void *thread_start(void *argument)
 int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg)
 {
     /* The library reports what orders its own threads, and most of them run none of our code. */
-    if (isomem_race_is_library_2((uintptr_t)run))
+    if (isomem_race_is_library((uintptr_t)run))
         return NEXT(pthread_create)(thread, attr, run, arg);
     struct start *start = malloc(sizeof *start);
     if (!start)
@@ -64,8 +64,8 @@ int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
  * two are weak, for a program that links an allocator statically. */
 static void forget_block(void *block)
 {
-    if (block && isomem_race_keeps_history_2)
-        isomem_race_forget_2(block, malloc_usable_size(block));
+    if (block && isomem_race_keeps_history)
+        isomem_race_forget(block, malloc_usable_size(block));
 }
 
 static void (*_Atomic next_free)(void *);

@@ -10,5 +10,5 @@
 
 #define REAL(name) __real_##name
 
-#define release isomem_race_release_1
-#define acquire isomem_race_acquire_1
+#define release isomem_race_release
+#define acquire isomem_race_acquire

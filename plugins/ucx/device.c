@@ -102,8 +102,29 @@ static void set_default(const struct configuration *configuration, const char *p
         ucp_config_modify(configuration->config, full, value);
 }
 
-static void configure_for_tcp(const struct configuration *configuration)
+/* Takes UCX's own TCP out of the transports, whatever UCX_TLS says. */
+static void forbid_tcp(const struct configuration *configuration)
 {
+    const char *line = configuration->listing ? strstr(configuration->listing, "\nUCX_TLS=") : NULL;
+    char given[WIRE_TEXT_MAX] = "all", kept[sizeof given + sizeof ",tcp"] = "self", *state;
+    if (line)
+        sscanf(line, " UCX_TLS=%399[^\n]", given);
+    if (*given == '^' || !strcmp(given, "all")) {
+        snprintf(kept, sizeof kept, "%s,tcp", *given == '^' ? given : "^sm");
+    } else {
+        for (char *name = strtok_r(given, ",", &state); name; name = strtok_r(NULL, ",", &state))
+            if (!strstr(name, "tcp") && strcmp(name, "self") != 0)
+                snprintf(strchr(kept, '\0'), sizeof kept - strlen(kept), ",%s", name);
+    }
+    ucp_config_modify(configuration->config, "TLS", kept);
+}
+
+static void configure_for_tcp(const struct configuration *configuration, struct port_range ports)
+{
+    char range[32];
+    snprintf(range, sizeof range, "%d-%d", ports.first, ports.last);
+    if (ports.first)
+        set_default(configuration, "TCP_", "PORT_RANGE", range);
     /* One system call for each message (peerbench: put_1m). UCX refuses to send segments larger
      * than it receives, so the two go together. A pool starts with two buffers. */
     if (!is_set(configuration, "TX_SEG_SIZE") && !is_set(configuration, "RX_SEG_SIZE")) {
@@ -151,23 +172,31 @@ static void configure_for_limit(const struct configuration *configuration,
 /* ---- Opening ---- */
 
 /* UCX lists its resources only as text, in lines that end in TRANSPORT/DEVICE. */
-static void list_resources(struct device *device, bool *has_rdma, bool *has_tcp)
+static void list_resources(struct device *device)
 {
     char *report = NULL, *state, *text = device->resources;
     size_t bytes;
     FILE *file = open_memstream(&report, &bytes);
     *text = '\0';
+    device->pins = device->has_rdma = device->has_tcp = false;
     if (!file)
         return;
     ucp_context_print_info(device->context, file);
     fclose(file);
-    *has_rdma = names_rdma(report);
-    *has_tcp = strstr(report, " tcp/");
-    device->pins = *has_rdma || strstr(report, " ud_");
+    device->has_rdma = names_rdma(report);
+    device->has_tcp = strstr(report, " tcp/");
+    device->pins = device->has_rdma || strstr(report, " ud_");
     for (char *line = strtok_r(report, "\n", &state); line; line = strtok_r(NULL, "\n", &state))
         if (strstr(line, "resource"))
-            snprintf(strchr(text, '\0'), WIRE_TEXT_MAX - strlen(text), "%s", strrchr(line, ' '));
+            snprintf(strchr(text, '\0'), sizeof device->resources - 1 - strlen(text), "%s",
+                     strrchr(line, ' '));
+    memcpy(strchr(text, '\0'), " ", sizeof " ");
     free(report);
+}
+
+static bool may_use_tcp(const struct wire_plan *plan)
+{
+    return plan->kind == WIRE_UCX || plan->settings->emulates_rdma;
 }
 
 enum attempt { FOR_RDMA, FOR_TCP, FOR_TCP_ONLY };
@@ -183,10 +212,16 @@ static ucs_status_t open_context(struct device *device, const struct wire_plan *
     set_default(&configuration, "", "TLS", "^sm");
     if (attempt == FOR_TCP_ONLY)
         ucp_config_modify(configuration.config, "TLS", "tcp,self");
-    if (plan->loopback)
-        set_default(&configuration, "", "NET_DEVICES", "lo");
+    if (!may_use_tcp(plan))
+        forbid_tcp(&configuration);
+    /* UCX's TCP stays on the job's interface, and a job on one machine stays off the network. */
+    if (*plan->interface && (attempt != FOR_RDMA || !strcmp(plan->interface, "lo")))
+        set_default(&configuration, "", "NET_DEVICES", plan->interface);
+    /* Versions whose fence is always weak do not know this. */
+    if (attempt == FOR_RDMA)
+        set_default(&configuration, "", "FENCE_MODE", "strong");
     if (attempt != FOR_RDMA)
-        configure_for_tcp(&configuration);
+        configure_for_tcp(&configuration, plan->settings->ports);
     else if (device->base.local_most != SIZE_MAX)
         configure_for_limit(&configuration, &device->base, limit);
     bool accesses = device->emulates || (attempt == FOR_RDMA && plan->settings->rdma != CHOICE_OFF);
@@ -200,67 +235,73 @@ static ucs_status_t open_context(struct device *device, const struct wire_plan *
     if (device->context)
         ucp_cleanup(device->context);
     device->context = NULL;
+    /* The job has its own sockets if this fails. */
+    ucx_quiet += !may_use_tcp(plan);
     status = ucp_init(&parameters, configuration.config, &device->context);
+    ucx_quiet -= !may_use_tcp(plan);
+    if (!status)
+        list_resources(device);
     ucp_config_release(configuration.config);
     free(configuration.listing);
     return status;
 }
 
+static int refuse(char why[WIRE_TEXT_MAX], ucs_status_t status)
+{
+    snprintf(why, WIRE_TEXT_MAX, "UCX does not start: %s; check UCX_TLS and UCX_NET_DEVICES",
+             ucs_status_string(status));
+    return -ENETDOWN;
+}
+
 /* What is best for TCP harms RDMA, and only an open context tells which of them UCX will use. So
- * a machine with a device may open two in turn. */
-static bool choose_context(struct device *device, const struct wire_plan *plan,
-                           char why[WIRE_TEXT_MAX])
+ * a machine with a device may open two in turn. A context opens no port. */
+static int choose_context(struct device *device, const struct wire_plan *plan,
+                          char why[WIRE_TEXT_MAX])
 {
     struct rdma_device *base = &device->base;
     size_t limit = locked_memory_limit();
-    bool has_device = !access("/dev/infiniband", F_OK), has_rdma = false, has_tcp = false;
-    ucs_status_t status = UCS_OK;
+    bool has_device = !access("/dev/infiniband", F_OK);
     share_locked_memory(base, limit);
-    if (has_device && !(status = open_context(device, plan, FOR_RDMA, limit)))
-        list_resources(device, &has_rdma, &has_tcp);
-    if ((base->lacks_locked_memory = device->pins && limit < LOCKED_LEAST)) {
-        snprintf(has_tcp ? base->why_not : why, WIRE_TEXT_MAX,
+    ucs_status_t status = has_device ? open_context(device, plan, FOR_RDMA, limit) : UCS_OK;
+    if (status)
+        return refuse(why, status);
+    if ((base->lacks_locked_memory = device->pins && limit < LOCKED_LEAST))
+        snprintf(base->why_not, WIRE_TEXT_MAX,
                  "'ulimit -l' allows %zu KiB of locked memory, and RDMA needs at least %zu; raise "
                  "it, best to unlimited, or set ISOMEM_NETWORK=tcp",
                  limit / KIB, LOCKED_LEAST / KIB);
-        if (!has_tcp)
-            return false;
-    }
-    if (!status && (!device->pins || base->lacks_locked_memory) &&
-        !(status = open_context(device, plan, base->lacks_locked_memory ? FOR_TCP_ONLY : FOR_TCP,
-                                limit)))
-        list_resources(device, &has_rdma, &has_tcp);
-    if (status) {
-        snprintf(why, WIRE_TEXT_MAX, "%s; check UCX_TLS and UCX_NET_DEVICES",
-                 ucs_status_string(status));
-        return false;
-    }
-    if (plan->settings->rdma == CHOICE_OFF)
-        strcpy(base->why_not, "ISOMEM_RDMA is off");
-    else if (!has_rdma && !device->emulates && !base->lacks_locked_memory)
+    else if (!device->has_rdma && !device->emulates)
         strcpy(base->why_not,
                has_device ? "UCX offers no transport with remote reads and writes; check UCX_TLS "
                             "and UCX_NET_DEVICES"
                           : "this machine has no RDMA device");
-    return true;
+    else if (plan->settings->rdma == CHOICE_OFF)
+        strcpy(base->why_not, "ISOMEM_RDMA is off");
+    bool is_usable = device->pins && !base->lacks_locked_memory;
+    if (is_usable && (may_use_tcp(plan) || !device->has_tcp))
+        return 0;
+    if (!may_use_tcp(plan) || (device->pins && !device->has_tcp)) {
+        strcpy(why, is_usable ? "UCX_TLS does not let UCX do without its TCP" : base->why_not);
+        return base->lacks_locked_memory ? -WIRE_LACKS_LOCKED_MEMORY : -ENODEV;
+    }
+    status = open_context(device, plan, device->pins ? FOR_TCP_ONLY : FOR_TCP, limit);
+    return status ? refuse(why, status) : 0;
 }
 
-struct device *device_open(const struct wire_plan *plan, char why[WIRE_TEXT_MAX])
+int device_open(const struct wire_plan *plan, struct device **opened, char why[WIRE_TEXT_MAX])
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_filter);
-    struct device *device = calloc(1, sizeof *device);
-    if (!device) {
-        snprintf(why, WIRE_TEXT_MAX, "no private memory is left");
-        return NULL;
-    }
+    struct device *device = *opened = calloc(1, sizeof *device);
+    if (!device)
+        return refuse(why, UCS_ERR_NO_MEMORY);
     device->holders = 1;
     device->npes = plan->npes;
     device->emulates = plan->settings->emulates_rdma;
-    if (choose_context(device, plan, why))
-        return device;
-    device_release(&device->base);
-    return NULL;
+    int status = choose_context(device, plan, why);
+    if (status)
+        device_release(&device->base);
+    return status;
 }
 
 void device_release(struct rdma_device *base)

@@ -1,6 +1,7 @@
 /* What the plugin's files share: UCX's context, and the workers on it.
  *
  *   device.c  configures and opens the context
+ *   events.c  finds out whether its transports can wake a thread
  *   worker.c  workers, endpoints, and remote reads and writes
  *   ucx.c     the wire */
 #pragma once
@@ -17,7 +18,8 @@ struct device {
     ucp_context_h context;
     bool pins;     /* some transport on offer registers memory */
     bool emulates; /* for tests: UCX's imitation of remote reads and writes counts as real */
-    char resources[WIRE_TEXT_MAX]; /* each as " TRANSPORT/DEVICE" */
+    bool has_rdma, has_tcp;
+    char resources[4096]; /* each as " TRANSPORT/DEVICE", and a last space */
 };
 
 struct ucx_worker {
@@ -25,6 +27,7 @@ struct ucx_worker {
     ucp_worker_h worker;
     const struct rdma_handlers *handlers; /* NULL while it closes */
     void *user;
+    bool has_several_lanes; /* for reads and writes, towards some PE */
     ucp_ep_h endpoints[];
 };
 
@@ -38,9 +41,15 @@ struct request {
  * has asked for more than warnings. It covers failures that we expect and handle. */
 extern _Thread_local int ucx_quiet;
 
-/* Returns NULL and fills in `why` if it fails. */
-struct device *device_open(const struct wire_plan *plan, char why[WIRE_TEXT_MAX]);
+/* Returns 0, or -errno and fills in `why`. */
+int device_open(const struct wire_plan *plan, struct device **device, char why[WIRE_TEXT_MAX]);
 void device_release(struct rdma_device *device);
+
+/* False unless every transport in use is known to make a worker's descriptor readable. */
+bool device_can_wake(const struct device *device);
+
+/* Reports the loss of a PE, unless the worker is closing. */
+void ucx_worker_lose(const struct ucx_worker *worker, int pe, ucs_status_t status);
 
 /* True if the text names a transport that has remote reads and writes. */
 bool names_rdma(const char *text);

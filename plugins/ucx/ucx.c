@@ -18,6 +18,7 @@ struct wire {
     struct ucx_worker *worker;
     ucp_datatype_t copied; /* 0 if bodies are sent from where they lie */
     int descriptor;
+    bool can_wake; /* every arrival makes the descriptor readable */
 };
 
 /* ---- A datatype that UCX has to copy. Its state is the body's address and size. ---- */
@@ -72,7 +73,7 @@ static void on_sent(void *request, ucs_status_t status, void *cookie)
 static void on_lost(void *user, int pe, const char *why)
 {
     const struct wire *wire = user;
-    wire->handlers->lost(wire->user, pe, why);
+    wire->handlers->lost(wire->user, pe, why, false);
 }
 
 static void wire_close(struct wire *wire)
@@ -111,6 +112,7 @@ static ucs_status_t wire_start(struct wire *wire)
         .flags = UCP_AM_FLAG_WHOLE_MSG,
         .cb = on_message,
         .arg = wire};
+    wire->can_wake = device_can_wake(wire->device);
     ucs_status_t status;
     if ((status = ucx_worker_create(wire->device, &handlers, wire, &wire->worker)) ||
         (status = ucp_worker_set_am_recv_handler(wire->worker->worker, &handler)) ||
@@ -121,25 +123,29 @@ static ucs_status_t wire_start(struct wire *wire)
     return keep_address(wire);
 }
 
-static struct wire *wire_create(const struct wire_plan *plan, char why[WIRE_TEXT_MAX])
+static int wire_create(const struct wire_plan *plan, struct wire **created, char why[WIRE_TEXT_MAX])
 {
-    struct device *device = device_open(plan, why);
-    if (!device)
-        return NULL;
+    struct device *device;
+    int error = device_open(plan, &device, why);
+    if (error)
+        return error;
     struct wire *wire = calloc(1, sizeof *wire);
     ucs_status_t status = UCS_ERR_NO_MEMORY;
     if (wire) {
         *wire = (struct wire){.handlers = plan->handlers, .user = plan->user, .device = device};
-        if (!plan->npes || (status = wire_start(wire)) == UCS_OK)
-            return wire;
+        if (!plan->npes || (status = wire_start(wire)) == UCS_OK) {
+            *created = wire;
+            return 0;
+        }
         wire_close(wire);
     } else {
         device_release(&device->base);
     }
     snprintf(why, WIRE_TEXT_MAX,
-             "%s; check UCX_TLS and UCX_NET_DEVICES, or learn more with UCX_LOG_LEVEL=diag",
+             "UCX does not start: %s; check UCX_TLS and UCX_NET_DEVICES, or learn more with "
+             "UCX_LOG_LEVEL=diag",
              ucs_status_string(status));
-    return NULL;
+    return -ENETDOWN;
 }
 
 static const void *wire_address(const struct wire *wire, size_t *bytes)
@@ -174,14 +180,15 @@ static void wire_send(struct wire *wire, const struct wire_message *message)
         status = UCS_PTR_STATUS(request);
     }
     if (status != UCS_OK)
-        wire->handlers->lost(wire->user, message->pe, ucs_status_string(status));
+        ucx_worker_lose(wire->worker, message->pe, status);
     wire->handlers->sent(wire->user, message->cookie);
 }
 
 static bool wire_progress(struct wire *wire) { return ucp_worker_progress(wire->worker->worker); }
 
-static int wire_arm(struct wire *wire)
+static int wire_arm(struct wire *wire, bool *needs_polls)
 {
+    *needs_polls = !wire->can_wake;
     return ucp_worker_arm(wire->worker->worker) == UCS_OK ? wire->descriptor : -1;
 }
 

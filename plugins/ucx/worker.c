@@ -37,10 +37,14 @@ ucs_status_t ucx_worker_create(struct device *device, const struct rdma_handlers
     return status;
 }
 
-static void report_loss(const struct ucx_worker *worker, int pe, ucs_status_t status)
+void ucx_worker_lose(const struct ucx_worker *worker, int pe, ucs_status_t status)
 {
+    char why[WIRE_TEXT_MAX];
+    snprintf(why, sizeof why,
+             "%s; check the network and UCX_NET_DEVICES, or set ISOMEM_NETWORK=tcp",
+             ucs_status_string(status));
     if (worker->handlers)
-        worker->handlers->lost(worker->user, pe, ucs_status_string(status));
+        worker->handlers->lost(worker->user, pe, why);
 }
 
 static void on_failure(void *argument, ucp_ep_h endpoint, ucs_status_t status)
@@ -48,7 +52,7 @@ static void on_failure(void *argument, ucp_ep_h endpoint, ucs_status_t status)
     const struct ucx_worker *worker = argument;
     for (int pe = 0; pe < worker->device->npes; pe++)
         if (worker->endpoints[pe] == endpoint)
-            report_loss(worker, pe, status);
+            ucx_worker_lose(worker, pe, status);
 }
 
 ucs_status_t ucx_worker_connect(struct ucx_worker *worker, int pe, const void *address)
@@ -105,18 +109,18 @@ static bool worker_progress(struct ucx_worker *worker)
 }
 
 /* UCX 1.13 tells an endpoint's lanes only as text: a line has the transport, and then its uses. */
-static bool has_rdma_lane(ucp_ep_h endpoint)
+static int count_rdma_lanes(ucp_ep_h endpoint)
 {
     char *report = NULL, *state;
     size_t bytes;
     FILE *file = open_memstream(&report, &bytes);
     if (!file)
-        return false;
+        return 0;
     ucp_ep_print_info(endpoint, file);
     fclose(file);
-    bool found = false;
+    int found = 0;
     for (char *line = strtok_r(report, "\n", &state); line; line = strtok_r(NULL, "\n", &state))
-        found |= strstr(line, "lane[") && names_rdma(line) && strstr(line, " rma");
+        found += strstr(line, "lane[") && names_rdma(line) && strstr(line, " rma");
     free(report);
     return found;
 }
@@ -126,7 +130,9 @@ static bool worker_connect(struct ucx_worker *worker, int pe, const void *addres
     ucx_quiet++;
     ucs_status_t status = ucx_worker_connect(worker, pe, address);
     ucx_quiet--;
-    return !status && (worker->device->emulates || has_rdma_lane(worker->endpoints[pe]));
+    int lanes = status ? 0 : worker->device->emulates ? 1 : count_rdma_lanes(worker->endpoints[pe]);
+    worker->has_several_lanes |= lanes > 1;
+    return lanes;
 }
 
 /* ---- Memory ---- */
@@ -179,7 +185,7 @@ static void on_completed(void *request, ucs_status_t status, void *cookie)
     const struct ucx_worker *worker = ours.owner;
     ucp_request_free(request);
     if (status)
-        report_loss(worker, ours.pe, status);
+        ucx_worker_lose(worker, ours.pe, status);
     else if (worker->handlers)
         worker->handlers->completed(cookie);
 }
@@ -221,8 +227,17 @@ static enum rdma_outcome worker_flush(struct ucx_worker *worker, int pe, void *c
     void *request = ucp_ep_flush_nbx(worker->endpoints[pe], &parameters);
     if (!UCS_PTR_IS_ERR(request))
         return outcome_of(worker, pe, request);
-    report_loss(worker, pe, UCS_PTR_STATUS(request));
+    ucx_worker_lose(worker, pe, UCS_PTR_STATUS(request));
     return RDMA_STARTED;
+}
+
+/* On one lane, a read that follows a flush cannot overtake what was flushed. On several, UCX's
+ * strong fence makes each card write out what it has taken. */
+static void worker_fence(struct ucx_worker *worker, int pe)
+{
+    ucs_status_t status = worker->has_several_lanes ? ucp_worker_fence(worker->worker) : UCS_OK;
+    if (status)
+        ucx_worker_lose(worker, pe, status);
 }
 
 const struct rdma_operations rdma_operations = {
@@ -240,4 +255,5 @@ const struct rdma_operations rdma_operations = {
     .destroy_key = destroy_key,
     .access = worker_access,
     .flush = worker_flush,
+    .fence = worker_fence,
 };

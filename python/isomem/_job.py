@@ -6,7 +6,7 @@ import os
 from datetime import timedelta
 from typing import NoReturn
 
-from . import _native
+from . import _children, _native
 from ._errors import Error
 
 
@@ -68,11 +68,12 @@ def init(*, timeout: float = 1800, heap_size: int = 0, cuda_heap_size: int = 0) 
         raise ValueError(f"cuda_heap_size={cuda_heap_size} must be 0 or more")
     if _job is not None:
         return
-    if _started_by_torch():
+    if _started_by_torch() and not _children.inherits_torch_rank():
         _job = Job(_start_by_torch(timeout, heap_size), timeout, cuda_heap_size)
     else:
         limit = 0 if math.isinf(timeout) else timeout
         _job = Job(_native.Instance(0, 0, None, heap_size, limit), timeout, cuda_heap_size)
+        _children.note_start()
 
 
 def _started_by_torch() -> bool:
@@ -96,10 +97,17 @@ def finalize() -> None:
     """Collective. Leaves the job, as the end of the program otherwise does.
 
     Arrays that are still in use keep their memory, but can no longer be used to communicate.
+    If the job has failed and no call has raised for that, this one does.
     """
     global _job
     job, _job = _job, None
-    if job and not job.instance.leave(job.timeout):
+    if job is None:
+        return
+    try:
+        job.instance.check()
+    finally:
+        left = job.instance.leave(job.timeout)
+    if not left:
         job.give_up("finalize", "not all PEs have called it")
 
 

@@ -15,10 +15,14 @@ def address_of(buffer: memoryview, /) -> int: ...
 class Instance:
     pe: int
     npes: int
+    failure_is_known: bool
     def __new__(
         cls, pe: int, npes: int, unique_id: bytes | None, heap_size: int, timeout: float, /
     ) -> Instance:
         """With no id and 0 PEs, the launcher decides. A size or timeout of 0 means the default."""
+
+    def check(self) -> None:
+        """Raises the instance's failure, unless the program has had it or the PE is leaving."""
 
     def leave(self, timeout: float, /) -> bool:
         """Enters the last barrier. False if some PE has not yet; the exit then waits for it."""

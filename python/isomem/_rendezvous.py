@@ -10,6 +10,8 @@ import hashlib
 import ipaddress
 import json
 import os
+import random
+import re
 import socket
 import time
 import uuid
@@ -17,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import _native
+from . import _children, _native
 from ._errors import Error
 
 Store = Any  # torch.distributed.Store
@@ -38,6 +40,7 @@ def start(
             unique_id = _follow(store, pe, timeout)
         # All have arrived, so the library's own limit is enough from here on.
         instance = _native.Instance(pe, npes, unique_id, heap_size, 0)
+    _children.note_start()
     return instance, hashlib.sha256(unique_id).hexdigest()[:16]
 
 
@@ -129,6 +132,14 @@ def _reserve_address(store: Store, peers: list[Any], reserved: contextlib.ExitSt
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     holder = reserved.enter_context(socket.socket(family))
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind(("", 0))
+    # The library refuses a malformed range when the instance starts.
+    ends = [int(end) for end in re.findall(r"\d+", os.environ.get("ISOMEM_PORTS", ""))] or [0]
+    ports = range(ends[0], min(ends[-1], 65535) + 1)
+    for port in random.SystemRandom().sample(ports, len(ports)):
+        with contextlib.suppress(OSError):
+            holder.bind(("", port))
+            break
+    else:
+        raise Error("no port of ISOMEM_PORTS is free; give it a wider range", errno.EADDRINUSE)
     port = holder.getsockname()[1]
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

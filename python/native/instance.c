@@ -8,6 +8,8 @@
 
 #include <structmember.h>
 
+#define LEFT "this PE has left the job"
+
 /* Those whose last barrier is not yet known to be complete. The list holds a reference to each. */
 static struct instance *open_instances;
 
@@ -26,13 +28,28 @@ shmemx_instance_t instance_swap(shmemx_instance_t handle)
     return previous;
 }
 
-PyObject *instance_raise(const struct instance *instance, int status)
+PyObject *instance_raise(struct instance *instance, int status)
 {
     shmemx_instance_t previous = instance_swap(instance->handle);
     int failure = shmemx_instance_status();
     const char *text = failure ? shmemx_instance_error_text() : shmemx_error_text();
     instance_swap(previous);
+    instance->failure_is_known |= failure != 0;
     return raise_error(failure ? failure : status, text);
+}
+
+/* Gives the status and the text of a failure that the program does not know of, once; or 0. From
+ * the last barrier on none counts, since PEs that are done fail the instance as they go. */
+static int take_unknown_failure(struct instance *instance, const char **text)
+{
+    if (instance->failure_is_known || instance->leaving || instance->forks != fork_count)
+        return 0;
+    shmemx_instance_t previous = instance_swap(instance->handle);
+    int failure = shmemx_instance_status();
+    *text = shmemx_instance_error_text();
+    instance_swap(previous);
+    instance->failure_is_known = failure;
+    return failure;
 }
 
 static int open_world(struct instance *self)
@@ -111,7 +128,7 @@ void instances_reap(void)
         }
         *link = instance->next_open;
         /* This ends the operations that nobody answered, which hold references too. */
-        shmemx_instance_interrupt(instance->handle, "this PE has left the job");
+        shmemx_instance_interrupt(instance->handle, LEFT);
         Py_DECREF(&instance->ob_base);
     }
     orphans_reap(SIZE_MAX);
@@ -122,12 +139,37 @@ void instances_linger(int status, void *unused)
     (void)unused;
     if (status)
         return;
-    for (struct instance *instance = open_instances; instance; instance = instance->next_open)
+    bool failed = false;
+    for (struct instance *instance = open_instances; instance; instance = instance->next_open) {
+        const char *text;
+        if (take_unknown_failure(instance, &text)) {
+            fprintf(stderr,
+                    "isomem: PE %d: exit: the job has failed, and the program never saw that (%s); "
+                    "wait for each request, and call isomem.finalize()\n",
+                    instance->pe, text);
+            failed = true;
+        }
         if (instance->forks == fork_count)
             enter_last_barrier(instance);
-    for (struct instance *instance = open_instances; instance; instance = instance->next_open)
-        while (instance->forks == fork_count && instance->last_barrier)
+    }
+    for (struct instance *instance = open_instances; instance; instance = instance->next_open) {
+        if (instance->forks != fork_count)
+            continue;
+        while (instance->last_barrier)
             shmemx_request_wait(&instance->last_barrier, 1);
+        shmemx_instance_interrupt(instance->handle, LEFT);
+    }
+    /* glibc goes on with the remaining handlers, and ends with this status. */
+    if (failed)
+        exit(EXIT_FAILURE);
+}
+
+static PyObject *instance_check(struct instance *self, PyObject *unused)
+{
+    (void)unused;
+    const char *text;
+    int failure = take_unknown_failure(self, &text);
+    return failure ? raise_error(failure, text) : Py_NewRef(Py_None);
 }
 
 static PyObject *instance_leave(struct instance *self, PyObject *args)
@@ -152,12 +194,14 @@ static PyObject *instance_interrupt(struct instance *self, PyObject *args)
     const char *reason;
     if (!PyArg_ParseTuple(args, "s", &reason))
         return NULL;
+    self->failure_is_known = true;
     if (self->forks == fork_count)
         shmemx_instance_interrupt(self->handle, reason);
     Py_RETURN_NONE;
 }
 
 static PyMethodDef methods[] = {
+    {"check", (PyCFunction)instance_check, METH_NOARGS, NULL},
     {"leave", (PyCFunction)instance_leave, METH_VARARGS, NULL},
     {"interrupt", (PyCFunction)instance_interrupt, METH_VARARGS, NULL},
     {0},
@@ -166,6 +210,7 @@ static PyMethodDef methods[] = {
 static PyMemberDef members[] = {
     {"pe", T_INT, offsetof(struct instance, pe), READONLY, NULL},
     {"npes", T_INT, offsetof(struct instance, npes), READONLY, NULL},
+    {"failure_is_known", T_BOOL, offsetof(struct instance, failure_is_known), 0, NULL},
     {0},
 };
 

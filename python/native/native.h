@@ -30,6 +30,7 @@ struct instance {
     unsigned forks;     /* `fork_count` in the process that started it */
     shmem_team_t world; /* unlike SHMEM_TEAM_WORLD, it is valid whichever instance is current */
     bool leaving;
+    bool failure_is_known; /* the program has had an exception for it, or has caused it */
     shmemx_request_t last_barrier;
     struct instance *next_open;
 };
@@ -58,7 +59,7 @@ double wait_slice(double deadline);
 bool instance_is_usable(const struct instance *instance);
 
 /* Raises the instance's failure, or else this thread's last error. Returns NULL. */
-PyObject *instance_raise(const struct instance *instance, int status);
+PyObject *instance_raise(struct instance *instance, int status);
 
 /* Makes it the thread's current one, and returns the one that was. With the GIL held throughout,
  * that one cannot end before it is restored. */

@@ -42,3 +42,7 @@ def test_programs_do_not_inherit_the_signals_that_python_ignores():
 def test_training_gives_gloos_weights():
     example = [EXAMPLES / "python/train.py", "--steps=2", "--rounds=1"]
     assert "[SUCCESS]" in run([*TORCHRUN, "--nproc-per-node=2", *example], GLOO_SOCKET_IFNAME="lo")
+
+
+def test_the_cxx_compiler_has_its_usual_name():
+    assert "-lisomem" in run([COMMANDS / "oshc++", "--showme:link"])

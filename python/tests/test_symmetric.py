@@ -4,7 +4,7 @@ import signal
 import sys
 
 import pytest
-from conftest import OSHRUN, PROGRAMS, oshrun, output_of, run, start
+from conftest import OSHRUN, PROGRAMS, TORCHRUN, oshrun, output_of, run, start
 
 SYMMETRIC = PROGRAMS / "symmetric.py"
 
@@ -25,6 +25,24 @@ def test_without_a_launcher():
 def test_under_mpirun():
     flags = ["--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
     assert run(["mpirun", *flags, "-n", 2, sys.executable, SYMMETRIC]).count("passed") == 2
+
+
+PARENT = """
+import isomem, os, subprocess, sys
+isomem.init()
+child = "import isomem; isomem.init(); print('child of', isomem.n_pes())"
+subprocess.run([sys.executable, "-c", child], env=dict(os.environ), check=True)
+isomem.barrier()
+"""
+
+
+def test_a_child_is_no_pe():
+    assert run([OSHRUN, "-np", 2, sys.executable, "-c", PARENT]).count("child of 1") == 2
+
+
+def test_a_child_is_no_pe_under_torchrun():
+    flags = ["--nproc-per-node", 2, "--no-python"]
+    assert run([*TORCHRUN, *flags, sys.executable, "-c", PARENT]).count("child of 1") == 2
 
 
 def test_importing_needs_neither_torch_nor_numpy():
@@ -83,3 +101,32 @@ print(flush=True)
     process.stdout.readline()
     os.kill(process.pid, signal.SIGINT)
     assert "KeyboardInterrupt" in output_of(process, -signal.SIGINT, 30)
+
+
+UNSEEN = """
+import ctypes, isomem, os, time
+isomem.init()
+data, ready = isomem.zeros(2), isomem.zeros(1, "uint64")
+if isomem.my_pe() == 1:
+    isomem.wait_until(ready, "==", 1)
+    os._exit(0)
+request = isomem.recv(data, wait=False)
+isomem.signal(ready, 1, 1)
+library = ctypes.CDLL("libisomem.so.1")
+while not library.shmemx_instance_status():  # the package knows nothing of this look
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "text"),
+    [
+        ("", 1, "exit: the job has failed, and the program never saw that (PE 1"),
+        ("del request; isomem.finalize()", 1, "isomem.Error: PE 1"),
+        ("try: request.test()\nexcept isomem.Error: print('seen')", 0, "seen"),
+        ("try: isomem.barrier(wait=False)\nexcept isomem.Error: print('seen')", 0, "seen"),
+    ],
+)
+def test_a_failure_that_nothing_raised_is_reported_at_the_end(ending, status, text):
+    output = oshrun(2, "-c", UNSEEN + ending, status=status)
+    assert text in output and (status or "isomem:" not in output), output

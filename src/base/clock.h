@@ -18,6 +18,13 @@ static inline int64_t clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+/* For the clocks of CPU time, which take a system call. They stand at 0 if that is refused. */
+static inline int64_t clock_read(clockid_t clock)
+{
+    struct timespec time;
+    return clock_gettime(clock, &time) ? 0 : time.tv_sec * SECOND + time.tv_nsec;
+}
+
 static inline struct timespec clock_timespec(int64_t span)
 {
     return (struct timespec){span / SECOND, span % SECOND};

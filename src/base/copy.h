@@ -47,5 +47,8 @@ static inline bool strides_are_contiguous(const struct strides *shape)
 
 void copy_strided(void *dest, const void *source, const struct strides *shape);
 
-/* For a piece of a transfer that is too large for any cache: writes past the caches. */
+/* A transfer this large would only flush the caches (peerbench: put_64m). */
+#define COPY_STREAM_FROM (16 * MIB)
+
+/* For a piece of one: writes past the caches. */
 void copy_streaming(void *dest, const void *source, size_t bytes);

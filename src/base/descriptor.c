@@ -112,13 +112,15 @@ static int take_over(int descriptor, uint64_t flags)
     if (descriptor < 0 || (descriptor = move_aside(descriptor)) < 0)
         return descriptor;
     _Atomic uint64_t *record = record_of(descriptor, true);
-    if (!record) {
+    fcntl(descriptor, F_SETSIG, SIGURG);
+    uint64_t identity = identity_of(descriptor);
+    if (!record || !identity) {
+        int reason = record ? errno : EMFILE;
         close(descriptor);
-        errno = EMFILE;
+        errno = reason;
         return -1;
     }
-    fcntl(descriptor, F_SETSIG, SIGURG);
-    *record = identity_of(descriptor) | flags;
+    *record = identity | flags;
     return descriptor;
 }
 

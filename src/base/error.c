@@ -1,6 +1,8 @@
 #include "base/error.h"
 
+#include "base/cancel.h"
 #include "base/exit.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -9,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define PREFIX "isomem: "
 
 static const struct error_hooks *hooks;
 
@@ -20,7 +24,7 @@ struct reason {
 
 static pthread_key_t reason_key;
 
-static void reason_key_create(void) { pthread_key_create(&reason_key, free); }
+static void reason_key_create(void) { system_key_create(&reason_key, free); }
 
 static struct reason *reason_of_thread(void)
 {
@@ -77,10 +81,21 @@ static void message_format(char *text, const char *call, const char *format, va_
     vsnprintf(text + used, ERROR_TEXT_MAX - (size_t)used, format, values);
 }
 
-void error_print(const char *text) { dprintf(STDERR_FILENO, "isomem: %s\n", text); }
+/* Only a table is too long for `line`, so a message needs no malloc(), as after a fork. */
+void error_print(const char *text)
+{
+    char line[sizeof PREFIX + ERROR_TEXT_MAX];
+    size_t length = strlen(PREFIX) + strlen(text) + 1;
+    char *table = length < sizeof line ? NULL : malloc(length + 1), *whole = table ? table : line;
+    snprintf(whole, table ? length + 1 : sizeof line, PREFIX "%s\n", text);
+    system_write(STDERR_FILENO, whole, strlen(whole));
+    if (table)
+        free(table);
+}
 
 void error_warn(const char *call, const char *format, ...)
 {
+    DEFER_CANCELLATION;
     char text[ERROR_TEXT_MAX];
     va_list values;
     va_start(values, format);
@@ -98,9 +113,11 @@ int error_report(const char *call, int status)
 
 void error_fatal(const char *call, const char *format, ...)
 {
+    DEFER_CANCELLATION;
     /* Forty blocks tend to make the same mistake together. The first one speaks. */
     static atomic_flag taken = ATOMIC_FLAG_INIT;
-    while (atomic_flag_test_and_set(&taken))
+    static THREAD_LOCAL const char *speaking;
+    while (!speaking && atomic_flag_test_and_set(&taken))
         pause();
 
     char text[ERROR_TEXT_MAX];
@@ -108,7 +125,12 @@ void error_fatal(const char *call, const char *format, ...)
     va_start(values, format);
     message_format(text, call, format, values);
     va_end(values);
-    if (hooks) {
+    if (speaking) {
+        /* Ending the job has failed too, so the first reason may have reached nobody. */
+        if (strcmp(speaking, text) != 0)
+            error_print(speaking);
+    } else if (hooks) {
+        speaking = text;
         hooks->add_line(call, text + strlen(text), sizeof text - strlen(text));
         hooks->end_job(EXIT_FAILURE, text);
     }

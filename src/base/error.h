@@ -21,7 +21,7 @@ int error_set(int code, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The same, with errno as the code and its text appended. */
 int error_set_errno(const char *format, ...) PRINTF_LIKE(1, 2);
 
-/* Says that another PE prints this thread's reason on the stream that we share with it. */
+/* Says that this thread's reason has been printed, here or by a PE that shares our stream. */
 void error_mute(void);
 
 const char *error_text(void);

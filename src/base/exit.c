@@ -68,19 +68,11 @@ void exit_obey(void)
         pause();
 }
 
-static bool stream_lock(FILE *stream)
-{
-    for (int64_t deadline = clock_deadline(STREAM_LOCK_TIME); ftrylockfile(stream);
-         clock_sleep(MILLISECOND))
-        if (clock_now() > deadline)
-            return false;
-    return true;
-}
-
 /* The C++ stream may write through the C one. Its first word is 0 until it is constructed. */
 static void flush_cxx_stream(void **cxx_stream, FILE *stream)
 {
-    if (!cxx_stream || !*cxx_stream || !_ZNSo5flushEv || !stream_lock(stream))
+    if (!cxx_stream || !*cxx_stream || !_ZNSo5flushEv ||
+        !system_lock_stream(stream, STREAM_LOCK_TIME))
         return;
     _ZNSo5flushEv(cxx_stream);
     funlockfile(stream);
@@ -94,7 +86,7 @@ void exit_flush(void)
         FILE *stream = _IO_iter_file(at);
         if (!__fpending(stream))
             continue;
-        bool locked = stream_lock(stream);
+        bool locked = system_lock_stream(stream, STREAM_LOCK_TIME);
         fflush_unlocked(stream);
         if (locked)
             funlockfile(stream);

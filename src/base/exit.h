@@ -14,6 +14,10 @@ void exit_request(int status);
  * exit handlers may still call us. Any other would go on with results that never came. */
 void exit_obey(void);
 
+/* After exit_request(), for a program that makes no call: has one of its threads obey, wherever
+ * that is. Returns once a thread has claimed the exit, or after 2 s if all block signals. */
+void exit_interrupt_program(int status);
+
 /* Writes out the C streams and C++'s standard ones, without waiting for a thread that holds one. */
 void exit_flush(void);
 

@@ -1,6 +1,7 @@
 #include "base/plugin.h"
 
 #include "base/error.h"
+#include "base/system.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -12,26 +13,27 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-static bool plugin_is_at(char path[2 * PATH_MAX], const char *file, const char *folder,
+static bool plugin_is_at(char path[PLUGIN_PATH_MAX], const char *file, const char *folder,
                          const char *name)
 {
     if (!realpath(file, path))
         return false;
-    snprintf(strrchr(path, '/'), PATH_MAX, "/%s/%s.so", folder, name);
+    snprintf(strrchr(path, '/'), PATH_MAX, "/%s/%s", folder, name);
     return !access(path, F_OK);
 }
 
 /* Plugins lie beside the shared library. A command finds them from its own place, and a program
  * with the static library where they were meant to be installed. */
-static bool plugin_find(char path[2 * PATH_MAX], const char *name)
+bool plugin_find(char path[PLUGIN_PATH_MAX], const char *name)
 {
     Dl_info us;
     if (dladdr((void *)plugin_load, &us) && plugin_is_at(path, us.dli_fname, "isomem", name))
         return true;
-    if (!getauxval(AT_SECURE) &&
-        plugin_is_at(path, "/proc/thread-self/exe", "../" PLUGIN_FOLDER, name))
+    char program[PATH_MAX];
+    if (!getauxval(AT_SECURE) && system_executable(program) &&
+        plugin_is_at(path, program, "../" PLUGIN_FOLDER, name))
         return true;
-    snprintf(path, PATH_MAX, "%s/%s/%s.so", INSTALL_PREFIX, PLUGIN_FOLDER, name);
+    snprintf(path, PATH_MAX, "%s/%s/%s", INSTALL_PREFIX, PLUGIN_FOLDER, name);
     return !access(path, F_OK);
 }
 
@@ -45,15 +47,21 @@ static void fill_closed_streams(void)
         close(filler);
 }
 
+static _Atomic bool any_is_loaded;
+
+bool plugin_any_is_loaded(void) { return any_is_loaded; }
+
 const void *plugin_load(const char *name)
 {
-    char path[2 * PATH_MAX];
-    if (!plugin_find(path, name)) {
+    char path[PLUGIN_PATH_MAX], file[NAME_MAX];
+    snprintf(file, sizeof file, "%s.so", name);
+    if (!plugin_find(path, file)) {
         error_set(ENOENT, "the %s plugin is not installed beside the library, or as %s", name,
                   path);
         return NULL;
     }
     fill_closed_streams();
+    any_is_loaded = true;
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     const struct plugin *plugin = library ? dlsym(library, "isomem_plugin") : NULL;
     if (!plugin)

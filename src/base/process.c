@@ -4,9 +4,11 @@
 #include "base/sanitizer.h"
 #include "base/system.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -154,7 +156,34 @@ bool process_has_earlier_fork_handlers(void) { return executable && executable_n
 
 int process_thread_count(void)
 {
-    char text[4096];
-    const char *line = strstr(system_read_file("/proc/self/status", text, sizeof text), "Threads:");
-    return line ? (int)strtol(line + strlen("Threads:"), NULL, 10) : 0;
+    long count = system_read_number("/proc/self/status", "Threads:");
+    return count < 0 ? 0 : (int)count;
+}
+
+int process_find_thread(bool (*matches)(long thread, void *user), void *user)
+{
+    DIR *threads = opendir("/proc/self/task");
+    if (!threads)
+        return -1;
+    /* The caller is one of them, so a list without any is no answer. */
+    int found = -1;
+    while (found < 1) {
+        errno = 0;
+        const struct dirent *entry = readdir(threads);
+        if (!entry) {
+            found = errno ? -1 : found;
+            break;
+        }
+        if (*entry->d_name != '.')
+            found = matches(strtol(entry->d_name, NULL, 10), user);
+    }
+    closedir(threads);
+    return found;
+}
+
+bool process_thread_field(long thread, const char *name, char value[FIELD_MAX])
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%ld/status", thread);
+    return system_read_field(path, name, value);
 }

@@ -4,7 +4,7 @@
  * may call malloc() or free(), or wait for a thread that might. */
 #pragma once
 
-#include "base/platform.h"
+#include "base/system.h"
 
 /* The order in which a child forgets its parent's state, after it has its own globals. */
 enum fork_stage {
@@ -34,3 +34,10 @@ bool process_has_earlier_fork_handlers(void);
 
 /* 0 if unknown. */
 int process_thread_count(void);
+
+/* Returns 1 if `matches` holds for the id of one of the process's threads, and 0 if for none.
+ * Returns -1 if they cannot be listed. */
+int process_find_thread(bool (*matches)(long thread, void *user), void *user);
+
+/* system_read_field(), for a thread's status in /proc. */
+bool process_thread_field(long thread, const char *name, char value[FIELD_MAX]);

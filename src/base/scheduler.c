@@ -1,5 +1,7 @@
 #include "base/scheduler.h"
 
+#include "base/cpus.h"
+
 #include <sched.h>
 #include <sys/resource.h>
 
@@ -16,6 +18,8 @@
 /* A few times what a sleep and its wake-up cost beside a busy thread (sharebench: uneven_step). */
 #define SPIN_MOST (200 * MICROSECOND)
 #define SPIN_PAUSE_MOST 63
+/* A move costs about a hundredth of this. */
+#define HOME_PAUSE (2 * MILLISECOND)
 
 /* How long a core counts as busy after one slow yield, two in a row, and so on. Each try after that
  * may cost another slice. */
@@ -27,7 +31,7 @@ static struct core {
     _Atomic unsigned slow_yields;
     _Atomic unsigned quick_yields; /* since the last slow one */
     _Atomic bool foreign;          /* the busy thread seems not to be the job's */
-} cores[CPU_SETSIZE];
+} cores[CPUS_MOST];
 
 THREAD_LOCAL bool scheduler_core_is_shared;
 THREAD_LOCAL unsigned scheduler_waits;
@@ -47,19 +51,35 @@ static bool was_preempted(void)
 static bool move_to_calm_core(int64_t now)
 {
     static THREAD_LOCAL int64_t next_try;
-    cpu_set_t allowed, calm;
-    if (now < next_try || sched_getaffinity(0, sizeof allowed, &allowed))
+    if (now < next_try)
         return false;
-    calm = allowed;
-    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &calm) && now < cores[cpu].busy_until)
-            CPU_CLR(cpu, &calm);
-    bool moved = CPU_COUNT(&calm) && !sched_setaffinity(0, sizeof calm, &calm);
+    struct cpus allowed, calm = {0};
+    cpus_allowed(&allowed);
+    CPUS_FOREACH (cpu, &allowed)
+        if (now >= cores[cpu].busy_until)
+            cpus_add(&calm, cpu);
+    bool moved = cpus_count(&calm) && cpus_bind(&calm);
     if (moved)
-        sched_setaffinity(0, sizeof allowed, &allowed);
+        cpus_bind(&allowed);
     else
         next_try = now + SLICE_LEAST;
     return moved;
+}
+
+void scheduler_move_home(size_t cpu)
+{
+    static THREAD_LOCAL int64_t next_try;
+    if ((size_t)sched_getcpu() == cpu)
+        return;
+    int64_t now = clock_now();
+    if (now < next_try || (cores[cpu].foreign && now < cores[cpu].busy_until + HOME_PAUSE))
+        return;
+    next_try = now + HOME_PAUSE;
+    struct cpus allowed, home = {0};
+    cpus_allowed(&allowed);
+    cpus_add(&home, cpu);
+    if (cpus_has(&allowed, cpu) && cpus_bind(&home))
+        cpus_bind(&allowed);
 }
 
 /* True if the thread has done little but wait since this was last asked. Otherwise the job is
@@ -68,9 +88,7 @@ static bool mostly_waits(void)
 {
     static THREAD_LOCAL int64_t time_before;
     static THREAD_LOCAL unsigned waits_before;
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    int64_t time = used.tv_sec * SECOND + used.tv_nsec;
+    int64_t time = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool little = time - time_before < (scheduler_waits - waits_before) * WORK_LITTLE;
     time_before = time;
     waits_before = scheduler_waits;
@@ -93,7 +111,7 @@ static void core_note_slow_yield(struct core *core, int64_t start, int64_t end, 
 
 bool scheduler_yield(int64_t now, int crowd)
 {
-    struct core *core = &cores[(unsigned)sched_getcpu() % CPU_SETSIZE];
+    struct core *core = &cores[(unsigned)sched_getcpu() % CPUS_MOST];
     /* Threads that must take turns anyway do better to take them on another core. */
     if (now < core->busy_until)
         return crowd > 1 && core->foreign && move_to_calm_core(now);

@@ -18,6 +18,10 @@ extern THREAD_LOCAL unsigned scheduler_waits __attribute__((visibility("hidden")
  * `crowd` is the number of the job's own threads for each of its cores, rounded up. */
 bool scheduler_yield(int64_t now, int crowd);
 
+/* Now and then moves the thread to that core unless it is busy, and leaves its affinity as it was.
+ */
+void scheduler_move_home(size_t cpu);
+
 /* For a wait that could not yield: true if it should spin on, and false if it should sleep. `idle`
  * is the time that it has waited, and 0 at its first step. */
 bool scheduler_may_spin(int64_t idle);

@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/hash.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <locale.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,7 +24,7 @@ struct setting {
     const struct kind *kind;
     size_t offset;
     const char *fallback;
-    const char *meaning; /* NULL for one that only our tests use, which is not listed */
+    const char *meaning; /* NULL for one that only isomem or its tests set, which is not listed */
 };
 
 static const char *skip_space(const char *text)
@@ -148,9 +150,29 @@ static bool parse_network(const char *text, void *value)
     return length > 0 && length < (int)sizeof network->interface;
 }
 
+/* People write a range with a hyphen, a colon or two dots, as their other tools do. */
+static bool parse_ports(const char *text, void *value)
+{
+    struct port_range *ports = value;
+    char first[SETTING_TEXT_MAX];
+    size_t length = strcspn(text, "-:.");
+    snprintf(first, sizeof first, "%.*s", (int)length, text);
+    const char *rest = text + length;
+    const char *last = !*rest ? first : rest + (strncmp(rest, "..", 2) ? 1 : 2);
+    return (*rest != '.' || rest[1] == '.') &&
+           settings_parse_int(first, 1, UINT16_MAX, &ports->first) &&
+           settings_parse_int(last, ports->first, UINT16_MAX, &ports->last);
+}
+
 static bool parse_text(const char *text, void *value)
 {
     snprintf(value, SETTING_TEXT_MAX, "%s", text);
+    return true;
+}
+
+static bool parse_nothing(const char *text, void *value)
+{
+    (void)text, (void)value;
     return true;
 }
 
@@ -163,8 +185,10 @@ static const struct kind PRESENCE = {parse_presence, "any short text"};
 static const struct kind CHIP = {parse_chip, "A2, A3, Ascend950 or none"};
 static const struct kind NETWORK = {parse_network,
                                     "auto, ucx, tcp, or tcp:INTERFACE such as tcp:eth0"};
+static const struct kind PORTS = {parse_ports, "a range of ports such as 7001-7999"};
 static const struct kind TEXT = {parse_text, "a text of under 320 bytes"};
 static const struct kind SECRET = {parse_text, "a text of under 320 bytes"};
+static const struct kind EXPORTED = {parse_nothing, "nothing, since isomem sets it"};
 
 #define FIELD(name) offsetof(struct settings, name)
 
@@ -194,13 +218,17 @@ static const struct setting table[] = {
     {"ISOMEM_LINK_TIMEOUT", NULL, &SECONDS, FIELD(link_timeout), "30",
      "Seconds of silence after which another machine counts as lost. 0: no limit."},
     {"ISOMEM_NETWORK", NULL, &NETWORK, FIELD(network), "auto",
-     "tcp, tcp:INTERFACE or ucx. auto: UCX for RDMA, several interfaces or UCX_ settings."},
+     "tcp, tcp:INTERFACE or ucx. auto: RDMA if all machines have a device, or else tcp."},
+    {"ISOMEM_PORTS", NULL, &PORTS, FIELD(ports), NULL,
+     "FIRST-LAST: the TCP ports at which PEs may listen. Unset, the system chooses."},
     {"ISOMEM_NODE_SIZE", NULL, &COUNT, FIELD(node_size), "0",
      "Treat every so many PEs of a machine as a machine of their own. 0: do not."},
     {"ISOMEM_RDMA", NULL, &CHOICE, FIELD(rdma), "auto",
      "Puts and gets between machines use RDMA. auto: if all PEs can. on: or else init fails."},
     {"ISOMEM_RUN_ALONE", NULL, &SWITCH, FIELD(run_alone), "off",
      "Each process that srun, mpirun or their like starts is a job of one PE."},
+    {"ISOMEM_MPI_ALONE", NULL, &SWITCH, FIELD(mpi_alone), "off",
+     "oshrun lets its PEs start MPI, each as rank 0 of 1."},
     {"ISOMEM_LAUNCHER", NULL, &TEXT, FIELD(launcher), NULL,
      "The srun, mpirun or prterun to which oshrun hands a job for other hosts. local: never."},
     {"ISOMEM_HANG_TIMEOUT", NULL, &SECONDS, FIELD(hang_timeout), "60",
@@ -217,8 +245,11 @@ static const struct setting table[] = {
      "Write operations and waits to this file, for Perfetto. oshrun --trace sets it."},
     {"ISOMEM_CUDA_TIMEOUT", NULL, &SECONDS, FIELD(cuda_timeout), "60",
      "Seconds after which a wait or barrier on a GPU ends the job. 0: no limit."},
+    {"ISOMEM_CLAIMS", NULL, &EXPORTED, 0, NULL, NULL},
+    {"ISOMEM_PMI_FD", NULL, &EXPORTED, 0, NULL, NULL},
     {"ISOMEM_TEST_SHUFFLE", NULL, &COUNT, FIELD(shuffle_seed), "0", NULL},
     {"ISOMEM_TEST_IGNORE_FENCES", NULL, &SWITCH, FIELD(shuffle_ignores_fences), "off", NULL},
+    {"ISOMEM_TEST_FLIP", NULL, &COUNT, FIELD(flipped), "0", NULL},
     {"ISOMEM_TEST_EMULATE_RDMA", NULL, &SWITCH, FIELD(emulates_rdma), "off", NULL},
 };
 
@@ -293,4 +324,47 @@ void settings_warn_unknown(const char *call)
             error_warn(call, "%.*s is not a setting and has no effect; oshinfo lists them",
                        (int)length, *entry);
     }
+}
+
+int settings_variable_int(const char *name, int least, int fallback)
+{
+    const char *text = getenv(name);
+    if (text)
+        settings_parse_int(text, least, INT_MAX, &fallback);
+    return fallback;
+}
+
+uint64_t settings_hash_variable(uint64_t hash, const char *name)
+{
+    const char *text = getenv(name);
+    return text ? hash_add(hash_add(hash, name, strlen(name)), text, strlen(text)) : hash;
+}
+
+void settings_export(const char *name, const char *format, ...)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    /* Each list holds the one before it behind its end, so that no checker reports them as leaks.
+     */
+    static char **last_list;
+    char value[SETTING_TEXT_MAX];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(value, sizeof value, format, values);
+    va_end(values);
+    pthread_mutex_lock(&lock);
+    if (!getenv(name)) {
+        size_t count = 0, bytes = strlen(name) + sizeof "=";
+        while (environ && environ[count])
+            count++;
+        char **list = error_calloc((count + 3) * sizeof *list + bytes, 1, "init");
+        for (size_t i = 0; i < count; i++)
+            list[i] = environ[i];
+        snprintf(list[count] = (char *)(list + count + 3), bytes, "%s=", name);
+        list[count + 2] = (char *)last_list;
+        __atomic_store_n(&environ, last_list = list, __ATOMIC_RELEASE);
+    }
+    /* The variable exists, so this only replaces one pointer. */
+    if (setenv(name, value, true))
+        error_fatal("init", "no memory is left");
+    pthread_mutex_unlock(&lock);
 }

@@ -18,6 +18,22 @@ struct network_setting {
     char interface[16]; /* for TCP; may be empty */
 };
 
+/* Both are 0 where the system chooses. */
+struct port_range {
+    int first, last;
+};
+
+/* Ways that suit only some calls or processors. Tests flip them, so that both sides run anywhere.
+ */
+enum shortcut {
+    SHORTCUT_SMALL = 1, /* small collectives ride on a sync, and small messages skip the matcher */
+    SHORTCUT_PAIR = 2,  /* few members share a line, greet with data, or go pairwise */
+    SHORTCUT_LENDING = 4,   /* a neighbour reads mapped memory in place */
+    SHORTCUT_READING = 8,   /* the kernel copies from a neighbour's private memory */
+    SHORTCUT_DIRTYING = 16, /* see message/cache.h */
+    SHORTCUT_PATIENCE = 32, /* only a long wait searches for deadlocks */
+};
+
 struct settings {
     size_t heap_size; /* SIZE_MAX when unset */
     bool sparse_heap;
@@ -30,8 +46,9 @@ struct settings {
     int64_t init_timeout, link_timeout;
     int node_size;
     struct network_setting network;
+    struct port_range ports;
     enum choice rdma;
-    bool run_alone;
+    bool run_alone, mpi_alone;
     char launcher[SETTING_TEXT_MAX];
     int64_t hang_timeout;
     bool hang_abort, check;
@@ -42,6 +59,7 @@ struct settings {
     int shuffle_seed;
     bool shuffle_ignores_fences;
     bool emulates_rdma;
+    int flipped; /* shortcuts */
 };
 
 /* Reads the environment. After an error the other settings are still filled in. */
@@ -52,6 +70,16 @@ void settings_print(FILE *out);
 
 /* Warns of ISOMEM_ variables that are not in the table. */
 void settings_warn_unknown(const char *call);
+
+/* The number in a launcher's variable, or `fallback` unless that is set and at least `least`. */
+int settings_variable_int(const char *name, int least, int fallback);
+
+/* Folds a variable into a hash, if it is set. */
+uint64_t settings_hash_variable(uint64_t hash, const char *name);
+
+/* Sets a variable for the process's children, and for its next program. Unlike setenv(), it frees
+ * nothing that a getenv() in another thread may be reading. */
+void settings_export(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The table's parsers, for command lines. They return false for bad text. */
 bool settings_parse_size(const char *text, size_t *size);

@@ -1,29 +1,99 @@
 #include "base/system.h"
 
+#include "base/cancel.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define SMALL_FILE 4096
 
 char *system_read_file(const char *path, char *text, size_t room)
 {
+    DEFER_CANCELLATION;
     int file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t bytes = file < 0 ? 0 : read(file, text, room - 1);
     text[bytes < 0 ? 0 : bytes] = '\0';
     if (file >= 0)
         close(file);
     return text;
+}
+
+/* It does without a stream, as it may run before the C library's constructors. */
+bool system_read_field(const char *path, const char *name, char value[FIELD_MAX])
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    char chunk[SMALL_FILE];
+    size_t length = strlen(name), column = 0, used = 0;
+    bool matches = true, found = false;
+    for (ssize_t bytes; !found && (bytes = read(file, chunk, sizeof chunk)) > 0;) {
+        for (const char *at = chunk; !found && at < chunk + bytes; at++) {
+            if (*at == '\n') {
+                found = matches && column >= length;
+                matches = true;
+                column = 0;
+            } else if (column < length) {
+                matches &= *at == name[column++];
+            } else if (matches && used < FIELD_MAX - 1) {
+                value[used++] = *at;
+            }
+        }
+    }
+    value[used] = '\0';
+    close(file);
+    return found;
+}
+
+long system_read_number(const char *path, const char *name)
+{
+    char value[FIELD_MAX];
+    return system_read_field(path, name, value) ? strtol(value, NULL, 10) : -1;
+}
+
+bool system_write(int descriptor, const void *data, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = write(descriptor, (const char *)data + done, bytes - done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){descriptor, POLLOUT, 0}, 1, -1);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+bool system_lock_stream(FILE *stream, int64_t span)
+{
+    for (int64_t start = clock_now(), waited; ftrylockfile(stream); clock_sleep(waited / 16))
+        if ((waited = clock_now() - start) > span)
+            return false;
+    return true;
+}
+
+bool system_executable(char path[PATH_MAX])
+{
+    return realpath("/proc/thread-self/exe", path) ||
+           realpath((const char *)getauxval(AT_EXECFN), path);
 }
 
 /* Returns the `index`th number in a file of a control group, or 0. */
@@ -101,14 +171,18 @@ int system_cpu_quota(void)
 }
 
 size_t system_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
-size_t system_memory_total(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * system_page_size(); }
+
+/* sysconf() makes this call too, and does not notice when it fails. */
+size_t system_memory_total(void)
+{
+    struct sysinfo machine;
+    return sysinfo(&machine) ? 0 : machine.totalram * machine.mem_unit;
+}
 
 size_t system_memory_available(void)
 {
-    char text[SMALL_FILE];
-    const char *line =
-        strstr(system_read_file("/proc/meminfo", text, sizeof text), "MemAvailable:");
-    size_t machine = line ? strtoull(strchr(line, ' '), NULL, 10) * KIB : 0;
+    long kib = system_read_number("/proc/meminfo", "MemAvailable:");
+    size_t machine = kib < 0 ? 0 : (size_t)kib * KIB;
     return (size_t)cgroup_tightest("memory", memory_headroom, (double)machine);
 }
 
@@ -120,16 +194,9 @@ size_t system_memory_limit(void)
 /* Returns the file's count of kills, or -1 if it has none. */
 static long oom_kills_in(const char *folder, const char *name)
 {
-    char path[PATH_MAX + NAME_MAX], line[128];
+    char path[PATH_MAX + NAME_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    long kills = -1;
-    while (file && fgets(line, sizeof line, file))
-        if (!strncmp(line, "oom_kill ", strlen("oom_kill ")))
-            kills = strtol(strchr(line, ' '), NULL, 10);
-    if (file)
-        fclose(file);
-    return kills;
+    return system_read_number(path, "oom_kill ");
 }
 
 /* One more than the count, so that 0 means that this group keeps none. */
@@ -145,17 +212,41 @@ struct oom_kills system_oom_kills(void)
                               oom_kills_in("/proc", "vmstat")};
 }
 
+/* Without a boot id, as under gVisor or without /proc, a machine is known by its name and by the
+ * moment at which its /dev was filled. Two that have the same name differ in that. */
+static uint64_t kernel_id(void)
+{
+    char text[FIELD_MAX];
+    if (*system_read_file("/proc/sys/kernel/random/boot_id", text, sizeof text))
+        return hash_add(0, text, strlen(text));
+    struct utsname names = {0};
+    struct stat device = {0};
+    uname(&names);
+    stat("/dev/null", &device);
+    return hash_add(hash_add(0, names.nodename, strlen(names.nodename)), &device.st_ctim,
+                    sizeof device.st_ctim);
+}
+
+/* Where gVisor has no namespaces, the file is one of /proc with a new number at each look. */
+static uint64_t network_namespace_id(void)
+{
+    static const char path[] = "/proc/thread-self/ns/net";
+    struct statfs file_system;
+    struct stat file;
+    bool is_made_up = !statfs(path, &file_system) && file_system.f_type == PROC_SUPER_MAGIC;
+    return is_made_up || stat(path, &file) ? 0 : file.st_ino;
+}
+
 uint64_t system_machine_id(void)
 {
-    char text[SMALL_FILE];
-    system_read_file("/proc/sys/kernel/random/boot_id", text, sizeof text);
-    struct stat network = {0};
-    stat("/proc/thread-self/ns/net", &network);
-    return hash_add(network.st_ino, text, strlen(text));
+    uint64_t parts[] = {kernel_id(), network_namespace_id()};
+    return hash_add(0, parts, sizeof parts);
 }
 
 void system_random(void *out, size_t bytes)
 {
     if (getentropy(out, bytes))
-        error_fatal("getentropy", "%s", strerror(errno));
+        error_fatal("init",
+                    "cannot get random bytes for keys: %s; let the sandbox allow getrandom()",
+                    strerror(errno));
 }

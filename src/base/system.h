@@ -3,17 +3,38 @@
 
 #include "base/platform.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 
 /* Reads the start of a file of /proc or /sys, and returns `text`. That is empty if it cannot. */
 char *system_read_file(const char *path, char *text, size_t room);
+
+#define FIELD_MAX 64
+
+/* Finds the line that starts with `name` in such a file, however long, and gives the start of what
+ * follows. Returns false if there is none. */
+bool system_read_field(const char *path, const char *name, char value[FIELD_MAX]);
+
+/* The same for a decimal number; -1 if there is none. */
+long system_read_number(const char *path, const char *name);
+
+/* Writes all the bytes, through signals and a full pipe. Returns false, with errno set, if not. */
+bool system_write(int descriptor, const void *data, size_t bytes);
+
+/* flockfile(), but it gives up after `span`, since a thread may hold the lock for good. */
+bool system_lock_stream(FILE *stream, int64_t span);
+
+/* Finds the program's file. Without /proc, that fails if it was started by a relative path and has
+ * left its folder since. */
+bool system_executable(char path[PATH_MAX]);
 
 /* The cores' worth of time that our control group allows, rounded up; INT_MAX if unlimited. */
 int system_cpu_quota(void);
 
 size_t system_page_size(void);
-size_t system_memory_total(void);
+size_t system_memory_total(void); /* 0 if unknown */
 
 /* Bytes that can be committed now without pressing the machine or our control group. */
 size_t system_memory_available(void);
@@ -36,6 +57,9 @@ void system_random(void *out, size_t bytes);
  * process alive after the program's last thread. */
 int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 bool system_thread_is_ours(void);
+
+/* pthread_key_create(), for a key without which the process cannot go on. */
+void system_key_create(pthread_key_t *key, void (*at_thread_exit)(void *));
 
 /* From now on, a main thread that has started an instance and calls pthread_exit() sleeps instead
  * of ending. Most of /proc/self would go with it, and UCX cannot do without that. */

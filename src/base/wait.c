@@ -21,6 +21,11 @@ static _Atomic(const char *) sleeping_call;
 
 const char *wait_sleeping_call(void) { return atomic_load(&sleeping_call); }
 
+void wait_depends_on_own_pe(const void *subject, struct dependencies *dependencies)
+{
+    (void)subject, (void)dependencies;
+}
+
 void wait_leave_sleep(struct wait *wait)
 {
     if (wait->shown)
@@ -28,6 +33,9 @@ void wait_leave_sleep(struct wait *wait)
     wait->shown = NULL;
     if (wait->call)
         atomic_store(&sleeping_call, NULL);
+    if (wait->is_sleeper && !--wait->policy->sleepers && wait->policy->on_last_sleeper)
+        wait->policy->on_last_sleeper(wait->policy);
+    wait->is_sleeper = false;
 }
 
 void doorbell_wake(struct doorbell *doorbell)
@@ -42,13 +50,19 @@ static void wait_sleep(struct wait *wait, int64_t now)
     struct wait_policy *policy = wait->policy;
     if (wait->call)
         atomic_store(&sleeping_call, wait->call);
+    if (wait->call && !wait->is_sleeper) {
+        wait->is_sleeper = true;
+        policy->sleepers++;
+    }
     /* A ring that came before the doorbell was armed is lost, so the caller must look again. */
     if (!wait->armed || atomic_load(&policy->doorbell->state) != wait->armed) {
         wait->armed = atomic_fetch_or(&policy->doorbell->state, 1) | 1;
+        wait->tested_after = now;
         return;
     }
     if (policy->before_sleep)
         policy->before_sleep(policy, wait, now);
+    wait->tested_after = now;
 
     int64_t span = (now - wait->idle_since) / SLEEP_FRACTION + SHORTEST_SLEEP;
     struct timespec timeout = clock_timespec(

@@ -21,6 +21,24 @@ struct doorbell {
 
 struct wait;
 
+/* Writes what a wait is missing, and returns the object that this is said of, or NULL. */
+typedef const void *wait_describer(const void *subject, char *text, size_t room);
+
+/* In place of a PE: the wait may end by itself. */
+#define DEPENDS_ON_NOBODY (-1)
+
+/* Collects PEs, of which at least one must act before a wait can end. */
+struct dependencies {
+    void (*add)(struct dependencies *dependencies, int pe);
+    const struct team *team; /* on which the next PEs must act; NULL if that is not known */
+};
+
+typedef void wait_dependencies(const void *subject, struct dependencies *dependencies);
+
+/* For a wait that only this PE's other threads or queued collectives can end. It adds no PE, since
+ * whoever asks takes theirs as well. */
+wait_dependencies wait_depends_on_own_pe;
+
 /* An idle thread passes this in an argument that its sleep ignores, where /proc shows it. */
 #define WAIT_TAG_IDLE 0x1d1e5eedU
 
@@ -42,6 +60,9 @@ struct wait_policy {
     /* Unless the timeout is 0, this runs when a call's wait has taken that long, busy or not. */
     void (*timed_out)(struct wait_policy *policy, const struct wait *wait);
     int64_t timeout;
+    /* Calls whose waits have begun to sleep, and what runs when the last of them ends. */
+    _Atomic int sleepers;
+    void (*on_last_sleeper)(struct wait_policy *policy);
 };
 
 /* The status of a policy whose job has ended. Only the thread that ends the process is given it. */
@@ -71,11 +92,13 @@ struct wait {
     int64_t idle_since; /* set when spinning ends */
     int64_t deadline;   /* from the policy's timeout; 0 until the clock is first read */
 
-    /* For the table of long waits. `describe` writes what is missing, and returns the object that
-     * this is said of, or NULL. */
-    const void *(*describe)(const void *subject, char *text, size_t room);
+    /* For the table of long waits, and the search for deadlocks. Either may be NULL. */
+    wait_describer *describe;
+    wait_dependencies *depends;
     const void *subject;
-    bool has_deadline;
+    bool has_deadline, is_sleeper;
+    bool polls;           /* it stands for a loop of the program's own */
+    int64_t tested_after; /* the condition has been tested since this time */
     /* The wait is for a thread of this process, so it goes on after the instance has failed. */
     bool outlasts_failure;
     _Atomic int64_t *shown; /* cleared when the wait ends */
@@ -86,9 +109,7 @@ static inline struct wait wait_begin(struct wait_policy *policy, const char *cal
     return (struct wait){.policy = policy, .call = call};
 }
 
-static inline void wait_describe(struct wait *wait,
-                                 const void *(*describe)(const void *, char *, size_t),
-                                 const void *subject)
+static inline void wait_describe(struct wait *wait, wait_describer *describe, const void *subject)
 {
     wait->describe = describe;
     wait->subject = subject;

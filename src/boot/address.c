@@ -1,19 +1,13 @@
 #include "boot/address.h"
 
-#include "base/clock.h"
 #include "base/error.h"
-#include "base/settings.h"
 #include "base/system.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <string.h>
-#include <sys/un.h>
-#include <unistd.h>
 
 #define LOCAL_NAME_MAX 80
 
@@ -91,18 +85,27 @@ void address_random(struct address *address)
 
 static void endpoint_set_local(struct endpoint *endpoint, const char *name, int port)
 {
-    struct sockaddr_un *local = (struct sockaddr_un *)&endpoint->local;
+    struct sockaddr_un *local = &endpoint->local;
     local->sun_family = AF_UNIX;
     int length = snprintf(local->sun_path + 1, sizeof local->sun_path - 1, "isomem/%.*s:%d",
                           LOCAL_NAME_MAX, name, port);
     endpoint->local_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
-static bool is_loopback(const struct sockaddr_storage *where)
+/* True if the host is meant to be loopback, as a number or by one of its usual names. */
+static bool names_loopback(const char *host)
 {
-    if (where->ss_family == AF_INET)
-        return ntohl(((const struct sockaddr_in *)where)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)where)->sin6_addr);
+    return strchr(host, ':') || !host[strspn(host, "0123456789.")] ||
+           strcasestr(host, "localhost") || strcasestr(host, "loopback");
+}
+
+static void endpoint_add(struct endpoint *endpoint, union ip_address address)
+{
+    for (int i = 0; i < endpoint->tcp_count; i++)
+        if (ip_same_host(&endpoint->tcp[i], &address))
+            return;
+    if (endpoint->tcp_count < (int)COUNT_OF(endpoint->tcp))
+        endpoint->tcp[endpoint->tcp_count++] = address;
 }
 
 int address_resolve(const struct address *address, struct endpoint *endpoint)
@@ -112,29 +115,22 @@ int address_resolve(const struct address *address, struct endpoint *endpoint)
         endpoint_set_local(endpoint, address->host, 0);
         return 0;
     }
-    char port[16], numeric[NI_MAXHOST] = "";
-    snprintf(port, sizeof port, "%d", address->port);
-    struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int status = getaddrinfo(address->host, port, &hints, &found);
+    struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM};
+    int status = getaddrinfo(address->host, NULL, &hints, &found);
     if (status)
         return error_set(EHOSTUNREACH, "cannot find the host of '%s': %s", address->text,
                          gai_strerror(status));
     /* Machines order a name's addresses differently. Preferring IPv4 makes them agree. */
-    const struct addrinfo *chosen = found;
-    for (const struct addrinfo *other = found->ai_next; other; other = other->ai_next)
-        if (other->ai_family == AF_INET && chosen->ai_family != AF_INET)
-            chosen = other;
-    memcpy(&endpoint->tcp, chosen->ai_addr, chosen->ai_addrlen);
-    endpoint->tcp_size = chosen->ai_addrlen;
-    getnameinfo(chosen->ai_addr, chosen->ai_addrlen, numeric, sizeof numeric, NULL, 0,
-                NI_NUMERICHOST);
+    for (int is_v6 = 0; is_v6 < 2; is_v6++)
+        for (const struct addrinfo *at = found; at; at = at->ai_next)
+            if ((at->ai_family != AF_INET) == is_v6)
+                endpoint_add(endpoint, ip_with_port(ip_from_sockaddr(at->ai_addr), address->port));
     freeaddrinfo(found);
-    if (!is_loopback(&endpoint->tcp))
-        return 0;
-    endpoint_set_local(endpoint, numeric, address->port);
-    char name[sizeof address->host] = "";
-    gethostname(name, sizeof name - 1);
-    endpoint->is_own_name = !strcasecmp(address->host, name) && strcasecmp(name, "localhost") != 0;
+    union ip_address first = ip_with_port(endpoint->tcp[0], 0);
+    if (ip_is_loopback(&first)) {
+        endpoint_set_local(endpoint, ip_text(&first).text, address->port);
+        endpoint->is_own_name = !names_loopback(address->host);
+    }
     return 0;
 }
 
@@ -145,78 +141,4 @@ struct endpoint endpoint_from_token(uint64_t token)
     address_from_token(&address, token);
     address_resolve(&address, &endpoint);
     return endpoint;
-}
-
-static int socket_fail(int descriptor)
-{
-    int code = errno;
-    system_descriptor_close(descriptor);
-    return -code;
-}
-
-static void socket_set(int descriptor, int level, int option, int value)
-{
-    setsockopt(descriptor, level, option, &value, sizeof value);
-}
-
-int socket_listen(const struct sockaddr_storage *where, socklen_t size)
-{
-    int listener = system_descriptor_own(
-        socket(where->ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    if (listener < 0)
-        return -errno;
-    socket_set(listener, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (where->ss_family == AF_INET6)
-        socket_set(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (bind(listener, (const struct sockaddr *)where, size) || listen(listener, SOMAXCONN))
-        return socket_fail(listener);
-    return listener;
-}
-
-/* Bounds connect() and send(). */
-static void socket_limit_sends(int descriptor, int64_t span)
-{
-    struct timeval limit = {span / SECOND, span % SECOND / MICROSECOND};
-    setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-}
-
-int socket_connect(const struct sockaddr_storage *where, socklen_t size, int64_t deadline)
-{
-    int connection = system_descriptor_own(socket(where->ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (connection < 0)
-        return -errno;
-    if (deadline != NEVER)
-        socket_limit_sends(connection, (clock_poll_timeout(deadline) + 1) * MILLISECOND);
-    if (connect(connection, (const struct sockaddr *)where, size))
-        return socket_fail(connection);
-    socket_limit_sends(connection, 0);
-    return connection;
-}
-
-int socket_accept(int listener)
-{
-    int connection = system_descriptor_own(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
-    return connection < 0 ? -errno : connection;
-}
-
-bool socket_is_our_user(int local_socket)
-{
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    return !getsockopt(local_socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
-           peer.uid == geteuid();
-}
-
-void socket_tune(int tcp_socket, int64_t timeout)
-{
-    socket_set(tcp_socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    if (!timeout)
-        return;
-    /* The kernel sends and answers these probes, so a stopped or busy PE is not taken for lost. */
-    int every = (int)size_min((size_t)(timeout / SECOND / 8 + 1), 60);
-    socket_set(tcp_socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-    socket_set(tcp_socket, IPPROTO_TCP, TCP_KEEPIDLE, every);
-    socket_set(tcp_socket, IPPROTO_TCP, TCP_KEEPINTVL, every);
-    socket_set(tcp_socket, IPPROTO_TCP, TCP_USER_TIMEOUT,
-               (int)size_min((size_t)(timeout / MILLISECOND), INT_MAX));
 }

@@ -1,9 +1,9 @@
-/* Where PEs meet, and sockets that lead there. */
+/* Where PEs meet. */
 #pragma once
 
-#include "base/platform.h"
+#include "boot/socket.h"
 
-#include <sys/socket.h>
+#include <sys/un.h>
 
 #define ADDRESS_TEXT_MAX 320
 
@@ -27,23 +27,24 @@ void address_from_token(struct address *address, uint64_t token);
 /* A resolved address. TCP cannot tell who is connecting, so PEs that use loopback without a key
  * talk through a local socket named after the port, where the kernel vouches for the user. */
 struct endpoint {
-    struct sockaddr_storage tcp, local;
-    socklen_t tcp_size, local_size; /* 0 where there is none */
-    /* The machine's own name, which many systems tie to loopback, while others find it elsewhere.
-     */
+    union ip_address tcp[8]; /* all addresses of the name, with the port */
+    int tcp_count;
+    struct sockaddr_un local;
+    socklen_t local_size; /* 0 unless the address is a local one, or loopback */
+    /* Many systems tie their own name to loopback, while other machines find it elsewhere. */
     bool is_own_name;
 };
 
 int address_resolve(const struct address *address, struct endpoint *endpoint);
 struct endpoint endpoint_from_token(uint64_t token);
 
-/* These return a descriptor that the caller closes with system_descriptor_close(), or -errno.
- * They leave no error text. */
-int socket_listen(const struct sockaddr_storage *where, socklen_t size);
-int socket_connect(const struct sockaddr_storage *where, socklen_t size, int64_t deadline);
-int socket_accept(int listener);
+static inline int endpoint_listen_local(const struct endpoint *endpoint)
+{
+    return socket_listen((const struct sockaddr *)&endpoint->local, endpoint->local_size);
+}
 
-bool socket_is_our_user(int local_socket);
-
-/* Makes a TCP connection prompt, and makes it fail after `timeout` of silence. */
-void socket_tune(int tcp_socket, int64_t timeout);
+static inline int endpoint_connect_local(const struct endpoint *endpoint, int64_t deadline)
+{
+    return socket_connect((const struct sockaddr *)&endpoint->local, endpoint->local_size,
+                          deadline);
+}

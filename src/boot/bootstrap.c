@@ -4,12 +4,15 @@
 #include "base/system.h"
 #include "boot/client.h"
 #include "boot/hub_client.h"
+#include "boot/listener.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define ADDRESS_KEY "address"
 
 /* NOLINTNEXTLINE(misc-redundant-expression) */
 _Static_assert(BOOTSTRAP_FINALIZED == LEAVE_FINALIZED, "the status is sent as it is");
@@ -18,7 +21,7 @@ int bootstrap_open(struct bootstrap **opened, const struct bootstrap_plan *plan)
 {
     struct bootstrap *bootstrap = *opened = error_calloc(1, sizeof *bootstrap, "init");
     *bootstrap = (struct bootstrap){
-        .ops = plan->by_pmix ? &pmix_bootstrap_ops : &hub_bootstrap_ops,
+        .ops = plan->by_pmi ? &pmi_bootstrap_ops : &hub_bootstrap_ops,
         .pe = plan->pe,
         .npes = plan->npes,
         .hosted = plan->hosted,
@@ -36,17 +39,53 @@ int bootstrap_open(struct bootstrap **opened, const struct bootstrap_plan *plan)
 
 int bootstrap_map_machines(struct bootstrap *bootstrap, uint64_t *machines)
 {
+    size_t bytes = (size_t)bootstrap->npes * sizeof *machines;
     *machines = 0;
-    return bootstrap->socket < 0 ? 0 : bootstrap->ops->map_machines(bootstrap, machines);
+    int status = bootstrap->socket < 0 ? 0 : bootstrap->ops->map_machines(bootstrap, machines);
+    if (status || !memcmp(machines, machines + 1, bytes - sizeof *machines))
+        return status;
+    bootstrap->machines = memcpy(error_calloc(bytes, 1, "init"), machines, bytes);
+    if (!ip_is_known(&bootstrap->own_address) && bootstrap->listener)
+        bootstrap->own_address = listener_own_address(bootstrap->listener);
+    return bootstrap_put(bootstrap, ADDRESS_KEY, &bootstrap->own_address, sizeof(union ip_address));
+}
+
+/* PE 0 has met the other machines if it runs a hub, and in a tree the last PEs have. */
+static int address_of_neighbour(struct bootstrap *bootstrap, union ip_address *address)
+{
+    int status = 0;
+    for (int i = bootstrap->npes; i > 0 && !status && !ip_is_known(address); i--) {
+        int pe = i % bootstrap->npes;
+        if (bootstrap->machines[pe] == bootstrap->machines[bootstrap->pe])
+            status = bootstrap_get_into(bootstrap, pe, ADDRESS_KEY, address, sizeof *address);
+    }
+    return status;
+}
+
+int bootstrap_own_address(struct bootstrap *bootstrap, const char *interface,
+                          union ip_address *address)
+{
+    *address = bootstrap->machines ? bootstrap->own_address : ip_loopback();
+    int status = bootstrap->machines ? address_of_neighbour(bootstrap, address) : 0;
+    if (status || (!*interface && ip_is_known(address)))
+        return status;
+    /* PEs that have met through a tunnel on loopback get the first interface. */
+    struct interface *interfaces;
+    int count = interfaces_list(interface, &interfaces), chosen = 0;
+    for (int i = 0; i < count; i++)
+        chosen = ip_same_host(&interfaces[i].address, address) ? i : chosen;
+    *address = count > 0 ? interfaces[chosen].address : ip_loopback();
+    free(interfaces);
+    return count < 0 ? count : 0;
 }
 
 int bootstrap_put(struct bootstrap *bootstrap, const char *key, const void *value, size_t bytes)
 {
-    if (strlen(key) + 1 + bytes > MESSAGE_BODY_MAX)
+    if (strlen(key) + 1 + bytes > NOTICE_BODY_MAX)
         return error_set(EMSGSIZE,
                          "this PE's %s takes %zu bytes, and %d can be published; name fewer "
                          "devices in UCX_NET_DEVICES",
-                         key, bytes, MESSAGE_BODY_MAX);
+                         key, bytes, NOTICE_BODY_MAX);
     store_put(&bootstrap->own, key, value, bytes);
     bootstrap->uncommitted = true;
     return bootstrap->socket < 0 ? 0 : bootstrap->ops->put(bootstrap, key, value, bytes);
@@ -91,10 +130,10 @@ static int fence_at_server(struct bootstrap *bootstrap, uint64_t *words, size_t 
 {
     char *least;
     size_t bytes;
-    struct message header = {MESSAGE_FENCE, .length = (uint32_t)(count * sizeof *words)};
+    struct notice header = {NOTICE_FENCE, .length = (uint32_t)(count * sizeof *words)};
     int status = client_request(bootstrap, header, words, &least, &bytes);
     if (!status)
-        message_take_least(words, least, size_min(bytes, header.length));
+        notice_take_least(words, least, size_min(bytes, header.length));
     free(least);
     return status;
 }
@@ -142,7 +181,7 @@ void bootstrap_refuse(struct bootstrap *bootstrap)
     char text[ERROR_TEXT_MAX];
     snprintf(text, sizeof text, "%s", error_text());
     if (!client_status(bootstrap))
-        client_send_text(bootstrap, (struct message){.type = MESSAGE_REFUSE}, text);
+        client_send_text(bootstrap, (struct notice){.type = NOTICE_REFUSE}, text);
     /* The server's answer holds the first PE's reason, and says whether we print it. */
     client_await_close(bootstrap, clock_deadline(ANSWER_TIME));
     client_status(bootstrap);
@@ -173,39 +212,38 @@ enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe)
 
 void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text)
 {
-    client_send_text(bootstrap, (struct message){MESSAGE_FAIL, code, 0, 0}, text);
+    client_send_text(bootstrap, (struct notice){NOTICE_FAIL, code, 0, 0}, text);
     client_note_failure(bootstrap);
 }
 
 bool bootstrap_abort(struct bootstrap *bootstrap, int status, const char *text)
 {
-    client_send_text(bootstrap, (struct message){MESSAGE_END, status, 0, 0}, text);
+    client_send_text(bootstrap, (struct notice){NOTICE_END, status, 0, 0}, text);
     return system_descriptor_is_ours(bootstrap->socket);
 }
 
 void bootstrap_note_waiting(struct bootstrap *bootstrap, const char *call)
 {
     if (bootstrap->hosted)
-        client_send_text(bootstrap, (struct message){.type = MESSAGE_WAITING}, call);
+        client_send_text(bootstrap, (struct notice){.type = NOTICE_WAITING}, call);
 }
 
 void bootstrap_note_exiting(struct bootstrap *bootstrap)
 {
     if (bootstrap->hosted)
-        client_send(bootstrap, (struct message){.type = MESSAGE_EXITING}, NULL);
+        client_send(bootstrap, (struct notice){.type = NOTICE_EXITING}, NULL);
 }
 
 void bootstrap_note_departure(struct bootstrap *bootstrap, int status)
 {
-    client_send(bootstrap, (struct message){MESSAGE_GONE, bootstrap->pe, (uint32_t)status, 0},
-                NULL);
+    client_send(bootstrap, (struct notice){NOTICE_GONE, bootstrap->pe, (uint32_t)status, 0}, NULL);
 }
 
 bool bootstrap_leave(struct bootstrap *bootstrap, int status, int64_t deadline)
 {
     if (bootstrap->socket >= 0 && client_check_socket(bootstrap))
         error_fatal("finalize", "%s", error_text());
-    client_send(bootstrap, (struct message){MESSAGE_LEAVE, status, 0, 0}, NULL);
+    client_send(bootstrap, (struct notice){NOTICE_LEAVE, status, 0, 0}, NULL);
     return client_await_close(bootstrap, deadline);
 }
 
@@ -217,39 +255,39 @@ void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state)
         char text[64];
         snprintf(text, sizeof text, "PE %d has dropped the instance", bootstrap->pe);
         uint32_t flags = state == PE_SHRUNK ? FLAG_SHRUNK : 0;
-        client_send_text(bootstrap, (struct message){MESSAGE_ABORTED, bootstrap->pe, flags, 0},
-                         text);
+        client_send_text(bootstrap, (struct notice){NOTICE_ABORTED, bootstrap->pe, flags, 0}, text);
     }
     client_stop(bootstrap);
     bootstrap->ops->close(bootstrap);
     store_clear(&bootstrap->own);
     pthread_cond_destroy(&bootstrap->changed);
     free((void *)bootstrap->states);
+    free(bootstrap->machines);
     free(bootstrap);
 }
 
 /* Sends one message from outside the launcher's instance, and waits until it has been handled. */
-static bool tell_launcher(struct bootstrap_plan plan, struct message header, const char *text)
+static bool tell_launcher(struct bootstrap_plan plan, struct notice header, const char *text)
 {
     plan.npes = HELLO_NO_MEMBER;
     int socket = plan.hosted ? hub_connect(&plan, NEVER) : -1;
     if (socket < 0)
         return false;
     char none;
-    message_send_text(socket, header, text);
-    message_read(socket, &none, 1, clock_deadline(ANSWER_TIME));
+    notice_send_text(socket, header, text);
+    notice_read(socket, &none, 1, clock_deadline(ANSWER_TIME));
     system_descriptor_close(socket);
     return true;
 }
 
 bool bootstrap_abort_launcher(const struct bootstrap_plan *plan, int status, const char *text)
 {
-    return tell_launcher(*plan, (struct message){MESSAGE_END, status, 0, 0}, text);
+    return tell_launcher(*plan, (struct notice){NOTICE_END, status, 0, 0}, text);
 }
 
 void bootstrap_outlive_pes(const struct bootstrap_plan *plan)
 {
     struct bootstrap_plan asking = *plan;
     asking.returns_errors = true;
-    tell_launcher(asking, (struct message){.type = MESSAGE_LEAVE}, "");
+    tell_launcher(asking, (struct notice){.type = NOTICE_LEAVE}, "");
 }

@@ -1,9 +1,10 @@
 /* The start-up interface: how the PEs of an instance exchange addresses, learn which of them share
- * a machine, and hear of each other's failures. The hub and PMIx each implement it. */
+ * a machine, and hear of each other's failures. hub_client.c and pmi.c each implement it. */
 #pragma once
 
 #include "base/clock.h"
-#include "base/platform.h"
+#include "base/settings.h"
+#include "boot/ip.h"
 
 /* How long a server that is alive may take to answer. */
 #define ANSWER_TIME (700 * MILLISECOND)
@@ -18,10 +19,13 @@ struct bootstrap_plan {
     const char *key;     /* empty for none */
     bool hosted;         /* a launcher runs the hub, rather than PE 0 */
     bool one_stream;     /* a launcher merges the PEs' standard errors */
-    bool by_pmix;
+    bool by_pmi;
     bool returns_errors;
     int64_t timeout, link_timeout;
     int64_t wait_timeout; /* for an answer of the server after the start; 0 for none */
+    struct network_setting network;
+    struct port_range ports;
+    union ip_address own_address; /* this machine's in the job; unknown until PEs have met */
     /* Instead of an address, for the survivors of another instance. PE 0's listener is taken over.
      */
     const struct contact *contact;
@@ -50,6 +54,12 @@ int bootstrap_open(struct bootstrap **bootstrap, const struct bootstrap_plan *pl
 
 /* Collective. Gives, for each PE, a number that is equal for PEs of one machine. */
 int bootstrap_map_machines(struct bootstrap *bootstrap, uint64_t *machines);
+
+/* After that and a fence: gives this machine's address in the job. It is the one at which a PE of
+ * this machine has met one of another, and loopback if there is no other. An `interface` that is
+ * not empty overrides that. */
+int bootstrap_own_address(struct bootstrap *bootstrap, const char *interface,
+                          union ip_address *address);
 
 /* Publishes a value of 1 to 8,000 bytes under a key, once. All can get it after the next fence. */
 int bootstrap_put(struct bootstrap *bootstrap, const char *key, const void *value, size_t bytes);

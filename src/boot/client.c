@@ -1,5 +1,6 @@
 #include "boot/client.h"
 
+#include "base/cancel.h"
 #include "base/clock.h"
 #include "base/exit.h"
 #include "base/hash.h"
@@ -31,16 +32,17 @@ int client_check_socket(const struct bootstrap *bootstrap)
     return system_descriptor_check(bootstrap->socket, "connection to the other PEs");
 }
 
-void client_send(struct bootstrap *bootstrap, struct message header, const void *body)
+void client_send(struct bootstrap *bootstrap, struct notice header, const void *body)
 {
+    DEFER_CANCELLATION;
     if (bootstrap->socket < 0 || !system_descriptor_is_ours(bootstrap->socket))
         return;
     pthread_mutex_lock(&bootstrap->sending);
-    message_send(bootstrap->socket, header, body);
+    notice_send(bootstrap->socket, header, body);
     pthread_mutex_unlock(&bootstrap->sending);
 }
 
-void client_send_text(struct bootstrap *bootstrap, struct message header, const char *text)
+void client_send_text(struct bootstrap *bootstrap, struct notice header, const char *text)
 {
     header.length = (uint32_t)strnlen(text, ERROR_TEXT_MAX - 1);
     client_send(bootstrap, header, text);
@@ -66,40 +68,40 @@ static void client_close(struct bootstrap *bootstrap, int code, const char *text
     pthread_mutex_unlock(&bootstrap->lock);
 }
 
-static void client_on_answer(struct bootstrap *bootstrap, struct message header, char **body)
+static void client_on_answer(struct bootstrap *bootstrap, struct notice header, char **body)
 {
     pthread_mutex_lock(&bootstrap->lock);
     free(bootstrap->answer_body);
     bootstrap->answer = header;
     bootstrap->answer_body = *body;
     *body = NULL;
-    if (header.type == MESSAGE_GATHER)
+    if (header.type == NOTICE_GATHER)
         bootstrap->prints_if_server_is_lost = header.flags & FLAG_PRINT;
     /* A quicker PE may end the job at once, and that must not look like a failed start. */
-    bootstrap->running |= header.type == MESSAGE_FENCE && bootstrap->finishing;
+    bootstrap->running |= header.type == NOTICE_FENCE && bootstrap->finishing;
     pthread_cond_broadcast(&bootstrap->changed);
     pthread_mutex_unlock(&bootstrap->lock);
 }
 
-static void client_on_end(struct bootstrap *bootstrap, struct message header, const char *text)
+static void client_on_end(struct bootstrap *bootstrap, struct notice header, const char *text)
 {
-    if (!bootstrap->running && header.type == MESSAGE_END && bootstrap->hosted)
+    if (!bootstrap->running && header.type == NOTICE_END && bootstrap->hosted)
         exit_now(header.value);
-    struct job_end end = {header.type == MESSAGE_END ? header.value : EXIT_FAILURE, text,
+    struct job_end end = {header.type == NOTICE_END ? header.value : EXIT_FAILURE, text,
                           header.flags & FLAG_LOST, header.flags & FLAG_PRINT};
     if (bootstrap->running)
         bootstrap->events->ended(bootstrap->user, bootstrap, &end);
     client_close(bootstrap, ECANCELED, text, !end.print);
 }
 
-static void client_on_failure(struct bootstrap *bootstrap, struct message header, const char *text)
+static void client_on_failure(struct bootstrap *bootstrap, struct notice header, const char *text)
 {
-    int code = header.type == MESSAGE_FAIL   ? header.value
-               : header.type == MESSAGE_LOST ? ESRCH
-                                             : ECONNABORTED;
-    if (header.type != MESSAGE_FAIL && header.value >= 0 && header.value < bootstrap->npes &&
+    int code = header.type == NOTICE_FAIL   ? header.value
+               : header.type == NOTICE_LOST ? ESRCH
+                                            : ECONNABORTED;
+    if (header.type != NOTICE_FAIL && header.value >= 0 && header.value < bootstrap->npes &&
         bootstrap->states[header.value] == PE_PRESENT)
-        bootstrap->states[header.value] = header.type == MESSAGE_LOST  ? PE_LOST
+        bootstrap->states[header.value] = header.type == NOTICE_LOST   ? PE_LOST
                                           : header.flags & FLAG_SHRUNK ? PE_SHRUNK
                                                                        : PE_ABORTED;
     if (!bootstrap->running) {
@@ -120,28 +122,28 @@ static void client_on_disconnect(struct bootstrap *bootstrap, int reason)
         client_close(bootstrap, reason, text, false);
         return;
     }
-    snprintf(text, sizeof text, "%s %s", bootstrap->server, message_loss_text(reason));
+    snprintf(text, sizeof text, "%s %s", bootstrap->server, notice_loss_text(reason));
     if (bootstrap->returns_errors && !bootstrap->hosted) {
         /* The hub ran in PE 0. */
-        client_on_failure(bootstrap, (struct message){.type = MESSAGE_LOST}, text);
+        client_on_failure(bootstrap, (struct notice){.type = NOTICE_LOST}, text);
         client_close(bootstrap, ESRCH, text, false);
         return;
     }
     uint32_t flags = FLAG_LOST | (bootstrap->prints_if_server_is_lost ? FLAG_PRINT : 0);
-    client_on_end(bootstrap, (struct message){MESSAGE_END, EXIT_FAILURE, flags, 0}, text);
+    client_on_end(bootstrap, (struct notice){NOTICE_END, EXIT_FAILURE, flags, 0}, text);
 }
 
-static void client_on_message(struct bootstrap *bootstrap, struct message header, char **body)
+static void client_on_message(struct bootstrap *bootstrap, struct notice header, char **body)
 {
     switch (header.type) {
-    case MESSAGE_GATHER:
-    case MESSAGE_FENCE:
-    case MESSAGE_GET: client_on_answer(bootstrap, header, body); break;
-    case MESSAGE_RELEASE: client_close(bootstrap, ESHUTDOWN, "all PEs have left", false); break;
-    case MESSAGE_FAIL:
-    case MESSAGE_LOST:
-    case MESSAGE_ABORTED: client_on_failure(bootstrap, header, *body); break;
-    case MESSAGE_GONE:
+    case NOTICE_GATHER:
+    case NOTICE_FENCE:
+    case NOTICE_GET: client_on_answer(bootstrap, header, body); break;
+    case NOTICE_RELEASE: client_close(bootstrap, ESHUTDOWN, "all PEs have left", false); break;
+    case NOTICE_FAIL:
+    case NOTICE_LOST:
+    case NOTICE_ABORTED: client_on_failure(bootstrap, header, *body); break;
+    case NOTICE_GONE:
         if (bootstrap->departed || header.value == bootstrap->pe)
             break;
         bootstrap->departure = (struct departure){header.value, (int)header.flags, clock_now()};
@@ -155,15 +157,15 @@ static void client_on_message(struct bootstrap *bootstrap, struct message header
 static void *client_read(void *argument)
 {
     struct bootstrap *bootstrap = argument;
-    size_t most = MESSAGE_BODY_MAX + (size_t)bootstrap->npes * sizeof(uint64_t);
+    size_t most = NOTICE_BODY_MAX + (size_t)bootstrap->npes * sizeof(uint64_t);
     while (!bootstrap->closed) {
-        struct message header;
+        struct notice header;
         char *body;
         /* If the program has closed the socket, its number may now be the program's. */
         poll(&(struct pollfd){bootstrap->socket, POLLIN, 0}, 1, -1);
         if (client_check_socket(bootstrap))
             error_fatal("init", "%s", error_text());
-        int status = message_receive(bootstrap->socket, &header, &body, most, NEVER);
+        int status = notice_receive(bootstrap->socket, &header, &body, most, NEVER);
         if (status)
             client_on_disconnect(bootstrap, -status);
         else
@@ -233,7 +235,7 @@ static int client_await_answer(struct bootstrap *bootstrap, int64_t deadline)
                              : error_set(ECANCELED, "the instance has failed");
 }
 
-int client_request(struct bootstrap *bootstrap, struct message header, const void *body,
+int client_request(struct bootstrap *bootstrap, struct notice header, const void *body,
                    char **answer, size_t *bytes)
 {
     if (client_check_socket(bootstrap))
@@ -254,7 +256,7 @@ int client_request(struct bootstrap *bootstrap, struct message header, const voi
                   bootstrap->server, (double)bootstrap->wait_timeout / SECOND);
     } else if (status == -ETIME) {
         /* The server knows who is missing, and says so in its refusal. */
-        client_send(bootstrap, (struct message){.type = MESSAGE_TIMED_OUT}, NULL);
+        client_send(bootstrap, (struct notice){.type = NOTICE_TIMED_OUT}, NULL);
         status = client_await_answer(bootstrap, clock_deadline(ANSWER_TIME));
     }
     /* All have come. From here on, one that dies is noticed, and one that is slow may be. */
@@ -262,7 +264,7 @@ int client_request(struct bootstrap *bootstrap, struct message header, const voi
     *answer = bootstrap->answer_body;
     *bytes = bootstrap->answer.length;
     bootstrap->answer_body = NULL;
-    bootstrap->answer = (struct message){0};
+    bootstrap->answer = (struct notice){0};
     pthread_mutex_unlock(&bootstrap->lock);
     pthread_mutex_unlock(&bootstrap->requesting);
     if (timed_out && bootstrap->returns_errors) {

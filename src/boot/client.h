@@ -1,10 +1,10 @@
 /* What the implementations of bootstrap.h share. Each PE has one connection to a server, and a
- * thread that reads from it: the server is the hub, or under PMIx the PE's own node of the tree. */
+ * thread that reads from it: the server is the hub, or under PMI the PE's own node of the tree. */
 #pragma once
 
 #include "base/error.h"
 #include "boot/bootstrap.h"
-#include "boot/message.h"
+#include "boot/notice.h"
 #include "boot/store.h"
 
 #include <pthread.h>
@@ -21,7 +21,7 @@ struct bootstrap_ops {
     void (*close)(struct bootstrap *bootstrap);
 };
 
-extern const struct bootstrap_ops hub_bootstrap_ops, pmix_bootstrap_ops;
+extern const struct bootstrap_ops hub_bootstrap_ops, pmi_bootstrap_ops;
 
 struct bootstrap {
     const struct bootstrap_ops *ops;
@@ -33,6 +33,9 @@ struct bootstrap {
     int64_t wait_timeout;
     struct store own; /* what this PE has put */
     bool uncommitted;
+    union ip_address own_address;    /* our end of the connection that we made to another PE */
+    const struct listener *listener; /* at which other PEs connect to us; may be NULL */
+    uint64_t *machines;              /* by PE; NULL if all share one */
 
     int socket; /* negative if there is no server */
     pthread_t reader;
@@ -42,7 +45,7 @@ struct bootstrap {
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
-    struct message answer; /* its type is 0 until it has come */
+    struct notice answer; /* its type is 0 until it has come */
     char *answer_body;
     bool prints_if_server_is_lost;
     bool finishing, running; /* the last fence has been sent, and answered */
@@ -64,11 +67,11 @@ void client_stop(struct bootstrap *bootstrap);
 /* An error if the program has closed the socket. Nothing is sent from then on. */
 int client_check_socket(const struct bootstrap *bootstrap);
 
-void client_send(struct bootstrap *bootstrap, struct message header, const void *body);
-void client_send_text(struct bootstrap *bootstrap, struct message header, const char *text);
+void client_send(struct bootstrap *bootstrap, struct notice header, const void *body);
+void client_send_text(struct bootstrap *bootstrap, struct notice header, const char *text);
 
 /* Sends a message and waits for the answer, whose body the caller frees. */
-int client_request(struct bootstrap *bootstrap, struct message header, const void *body,
+int client_request(struct bootstrap *bootstrap, struct notice header, const void *body,
                    char **answer, size_t *bytes);
 
 /* Waits until the server has sent its last message, or the instance has failed. Returns false at

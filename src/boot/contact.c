@@ -1,66 +1,46 @@
 #include "boot/contact.h"
 
-#include "base/clock.h"
-#include "base/error.h"
 #include "base/system.h"
+#include "boot/client.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* An address on a network that we are not part of may never answer, so the next one is tried after
- * this long. It lets TCP repeat a lost first packet once. */
-#define CONNECT_TIME (2 * SECOND)
-
-static struct in6_addr address_mapped(const struct sockaddr *address)
+/* Gives the addresses that others may try, and the one to listen at. */
+static int contact_list(struct contact *contact, const char *name, union ip_address *where)
 {
-    if (address->sa_family == AF_INET6)
-        return ((const struct sockaddr_in6 *)address)->sin6_addr;
-    struct in6_addr mapped = {.s6_addr = {[10] = 0xff, 0xff}};
-    mapped.s6_addr32[3] = ((const struct sockaddr_in *)address)->sin_addr.s_addr;
-    return mapped;
+    struct interface *interfaces;
+    int count = interfaces_list(name, &interfaces);
+    if (count > 0 && *name)
+        *where = interfaces->address;
+    for (int i = 0; i < count && !*name && contact->count < COUNT_OF(contact->addresses); i++)
+        if (!ip_is_link_local(&interfaces[i].address))
+            contact->addresses[contact->count++] = interfaces[i].address;
+    free(interfaces);
+    return count < 0 ? count : 0;
 }
 
-static bool interface_is_usable(const struct ifaddrs *interface)
+static int contact_listen_tcp(struct listener *listener, struct contact *contact,
+                              const struct bootstrap_plan *plan)
 {
-    const struct sockaddr *address = interface->ifa_addr;
-    if (!address || !interface->ifa_netmask || !(interface->ifa_flags & IFF_UP) ||
-        interface->ifa_flags & IFF_LOOPBACK)
-        return false;
-    return address->sa_family == AF_INET ||
-           (address->sa_family == AF_INET6 &&
-            !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)address)->sin6_addr));
-}
-
-/* Takes IPv4 and IPv6 alike, where the kernel has both. */
-static int contact_listen_tcp(struct listener *listener, struct contact *contact)
-{
-    struct sockaddr_storage any = {.ss_family = AF_INET6};
-    int socket = socket_listen(&any, sizeof(struct sockaddr_in6));
-    if (socket == -EAFNOSUPPORT) {
-        any.ss_family = AF_INET;
-        socket = socket_listen(&any, sizeof(struct sockaddr_in));
-    }
+    union ip_address where = plan->own_address;
+    int status = ip_is_known(&where) ? 0 : contact_list(contact, plan->network.interface, &where);
+    if (status)
+        return status;
+    if (ip_is_known(&where))
+        contact->addresses[contact->count++] = where;
+    int socket = socket_listen_in_range(&where, plan->ports);
     if (socket < 0)
-        return error_set(-socket, "cannot open a TCP port: %s", strerror(-socket));
+        return socket;
     listener_add_socket(listener, socket, true);
-    struct sockaddr_in6 bound = {0};
-    getsockname(socket, (struct sockaddr *)&bound, &(socklen_t){sizeof bound});
-    contact->port = bound.sin6_port; /* both families have it there */
-
-    struct ifaddrs *interfaces;
-    if (getifaddrs(&interfaces))
-        return error_set_errno("cannot list this machine's network interfaces");
-    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next)
-        if (interface_is_usable(at) && contact->count < COUNT_OF(contact->addresses))
-            contact->addresses[contact->count++] = address_mapped(at->ifa_addr);
-    freeifaddrs(interfaces);
+    for (size_t i = 0; i < contact->count; i++)
+        contact->addresses[i] = ip_with_port(contact->addresses[i], ip_port(&where));
     return 0;
 }
 
-int contact_listen(struct listener **listener, struct contact *contact, bool tcp,
-                   int64_t link_timeout)
+int contact_listen(struct listener **listener, struct contact *contact,
+                   const struct bootstrap_plan *plan)
 {
     memset(contact, 0, sizeof *contact);
     contact->machine = system_machine_id();
@@ -69,9 +49,10 @@ int contact_listen(struct listener **listener, struct contact *contact, bool tcp
     struct address local;
     address_from_token(&local, contact->token);
     *listener = NULL;
-    int status =
-        listener_open(listener, &(struct listener_options){&local, contact->key, link_timeout});
-    if (!status && tcp && (status = contact_listen_tcp(*listener, contact))) {
+    int status = listener_open(
+        listener, &(struct listener_options){&local, contact->key, plan->link_timeout});
+    if (!status && !ip_is_loopback(&plan->own_address) &&
+        (status = contact_listen_tcp(*listener, contact, plan))) {
         listener_close(*listener);
         *listener = NULL;
     }
@@ -81,70 +62,64 @@ int contact_listen(struct listener **listener, struct contact *contact, bool tcp
 enum reach { REACH_SAME_NETWORK, REACH_ROUTED, REACH_NONE };
 
 /* An address that we have too, as on a container bridge, would lead back to this machine. */
-static enum reach address_reach(const struct in6_addr *address, const struct ifaddrs *interfaces)
+static enum reach address_reach(const union ip_address *address, const struct interface *interfaces,
+                                int count)
 {
     enum reach reach = REACH_ROUTED;
-    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
-        if (!interface_is_usable(at))
-            continue;
-        struct in6_addr ours = address_mapped(at->ifa_addr), mask = address_mapped(at->ifa_netmask);
-        if (IN6_ARE_ADDR_EQUAL(&ours, address))
+    for (int i = 0; i < count; i++) {
+        if (ip_same_host(&interfaces[i].address, address))
             return REACH_NONE;
-        uint32_t differ = 0;
-        for (int i = 0; i < 4; i++)
-            differ |= (ours.s6_addr32[i] ^ address->s6_addr32[i]) & mask.s6_addr32[i];
-        reach = differ ? reach : REACH_SAME_NETWORK;
+        reach = interface_reaches(&interfaces[i], address) ? REACH_SAME_NETWORK : reach;
     }
     return reach;
 }
 
-static int address_connect(const struct in6_addr *address, uint16_t port, int64_t deadline)
-{
-    struct sockaddr_storage where;
-    deadline = clock_earlier(deadline, clock_deadline(CONNECT_TIME));
-    if (!IN6_IS_ADDR_V4MAPPED(address)) {
-        *(struct sockaddr_in6 *)&where =
-            (struct sockaddr_in6){AF_INET6, port, .sin6_addr = *address};
-        return socket_connect(&where, sizeof(struct sockaddr_in6), deadline);
-    }
-    *(struct sockaddr_in *)&where =
-        (struct sockaddr_in){AF_INET, port, .sin_addr = {address->s6_addr32[3]}};
-    return socket_connect(&where, sizeof(struct sockaddr_in), deadline);
-}
-
 /* Passes an error through. */
-static int contact_greet(const struct contact *contact, int socket, struct hello hello,
-                         int64_t deadline)
+static int contact_greet(const struct contact *contact, int socket,
+                         const struct bootstrap_plan *plan, int64_t deadline)
 {
     char key[SECRET_TEXT_MAX] = "";
     memcpy(key, contact->key, sizeof key - 1);
-    int status = socket < 0 ? socket : message_greet(socket, key, hello, deadline);
+    int status = socket < 0 ? socket : notice_greet(socket, key, client_hello(plan), deadline);
     if (status)
         system_descriptor_close(socket);
     return status ? status : socket;
 }
 
-int contact_connect(const struct contact *contact, struct hello hello, int64_t link_timeout,
-                    int64_t deadline)
+static int contact_connect_tcp(const struct contact *contact, const struct bootstrap_plan *plan,
+                               int64_t deadline)
 {
-    if (contact->machine == system_machine_id()) {
-        struct endpoint local = endpoint_from_token(contact->token);
-        return contact_greet(contact, socket_connect(&local.local, local.local_size, deadline),
-                             hello, deadline);
-    }
-    struct ifaddrs *interfaces;
-    if (getifaddrs(&interfaces))
-        return -errno;
+    struct interface *interfaces;
+    int count = interfaces_list("", &interfaces);
+    if (count < 0)
+        return count;
     int socket = -ENETUNREACH;
-    for (enum reach reach = 0; reach < REACH_NONE && socket < 0; reach++) {
+    char tried[ERROR_TEXT_MAX / 2] = "";
+    for (enum reach reach = 0; reach < REACH_NONE; reach++) {
         for (size_t i = 0; i < size_min(contact->count, COUNT_OF(contact->addresses)); i++) {
-            if (socket >= 0 || address_reach(&contact->addresses[i], interfaces) != reach)
+            union ip_address where = ip_seen_from(contact->addresses[i], &plan->own_address);
+            if (socket >= 0 || address_reach(&where, interfaces, count) != reach)
                 continue;
-            if ((socket = address_connect(&contact->addresses[i], contact->port, deadline)) >= 0)
-                socket_tune(socket, link_timeout);
-            socket = contact_greet(contact, socket, hello, deadline);
+            socket = socket_connect(&where.any, ip_size(&where),
+                                    clock_earlier(deadline, clock_deadline(CONNECT_TIME)));
+            if (socket >= 0)
+                socket_tune(socket, plan->link_timeout);
+            if ((socket = contact_greet(contact, socket, plan, deadline)) < 0)
+                snprintf(strchr(tried, '\0'), sizeof tried - strlen(tried), "%s%s: %s",
+                         *tried ? ", " : "", ip_text(&where).text, strerror(-socket));
         }
     }
-    freeifaddrs(interfaces);
-    return socket;
+    free(interfaces);
+    return socket >= 0 ? socket
+                       : error_set(-socket, "%s", *tried ? tried : "it has no address of its own");
+}
+
+int contact_connect(const struct contact *contact, const struct bootstrap_plan *plan,
+                    int64_t deadline)
+{
+    if (contact->machine != system_machine_id())
+        return contact_connect_tcp(contact, plan, deadline);
+    struct endpoint local = endpoint_from_token(contact->token);
+    int socket = contact_greet(contact, endpoint_connect_local(&local, deadline), plan, deadline);
+    return socket >= 0 ? socket : error_set(-socket, "its local socket: %s", strerror(-socket));
 }

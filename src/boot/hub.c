@@ -37,7 +37,7 @@ struct hub {
     int npes, gathered, left, told;
     struct member *members;
     char *parts;
-    struct message round; /* the type and length of what is being gathered */
+    struct notice round; /* the type and length of what is being gathered */
     char refusal[ERROR_TEXT_MAX];
     struct outcome outcome;
     int64_t deadline; /* when the outcome takes effect, unless all have left by then */
@@ -59,14 +59,14 @@ static uint32_t hub_prints(const struct hub *hub, int pe, int first)
 }
 
 /* PE 0 comes last: on hearing, it may exit, and this hub with it. */
-static void hub_broadcast(struct hub *hub, struct message header, const char *text, bool print)
+static void hub_broadcast(struct hub *hub, struct notice header, const char *text, bool print)
 {
     uint32_t flags = header.flags;
     for (int pe = hub->npes - 1; pe >= 0; pe--) {
         if (!hub->members[pe].connection)
             continue;
         header.flags = flags | (print ? hub_prints(hub, pe, 0) : 0);
-        message_send_text(hub->members[pe].connection->socket, header, text);
+        notice_send_text(hub->members[pe].connection->socket, header, text);
     }
 }
 
@@ -76,7 +76,7 @@ static void hub_release(struct hub *hub, uint32_t type, const char *text)
     /* A PE that starts again at once must not find the old hub still listening. */
     if (!hub->for_launcher)
         listener_stop_listening(hub->listener);
-    hub_broadcast(hub, (struct message){.type = type}, text, true);
+    hub_broadcast(hub, (struct notice){.type = type}, text, true);
     for (struct member *member = hub->members; member < hub->members + hub->npes; member++) {
         if (member->connection)
             listener_drop(hub->listener, member->connection);
@@ -111,15 +111,26 @@ static void hub_refuse(struct hub *hub, const char *text)
     for (struct member *member = hub->members; member < hub->members + hub->npes; member++)
         if (member->connection)
             hub_mark_told(hub, member);
-    hub_release(hub, MESSAGE_REFUSE, hub->refusal);
+    hub_release(hub, NOTICE_REFUSE, hub->refusal);
 }
 
 static void hub_end(struct hub *hub, uint32_t flags)
 {
     hub->ended = true;
     hub->deadline = NEVER;
-    hub_broadcast(hub, (struct message){MESSAGE_END, hub->outcome.status, flags, 0},
+    hub_broadcast(hub, (struct notice){NOTICE_END, hub->outcome.status, flags, 0},
                   hub->outcome.text, !hub->for_launcher);
+}
+
+void hub_abort(struct hub *hub, int status, const char *text)
+{
+    if (hub->ended)
+        return;
+    /* A PE that failed before keeps its status, though the one that waited for it gives the reason.
+     */
+    hub->outcome.status = hub->deadline == NEVER ? status : hub->outcome.status;
+    snprintf(hub->outcome.text, sizeof hub->outcome.text, "%s", text);
+    hub_end(hub, 0);
 }
 
 /* Sets the outcome, to take effect after `grace`, unless one is due sooner. With no `fate`,
@@ -152,11 +163,11 @@ static void hub_refuse_missing(struct hub *hub)
 
 static int hub_check_hello(const struct hub *hub, const struct hello *hello)
 {
-    if (hello->protocol < MESSAGE_PROTOCOL_OLDEST || hello->protocol > MESSAGE_PROTOCOL)
+    if (hello->protocol != NOTICE_PROTOCOL)
         return error_set(EPROTO,
                          "PE %d speaks protocol %d of isomem and the job %d; use one release "
                          "for all",
-                         hello->pe, hello->protocol, MESSAGE_PROTOCOL);
+                         hello->pe, hello->protocol, NOTICE_PROTOCOL);
     if (hello->npes != hub->npes || hello->pe < 0 || hello->pe >= hub->npes)
         return error_set(EINVAL, "PE %d expects %d PEs but %s expects %d; give all the same count",
                          hello->pe, hello->npes, hub->for_launcher ? "oshrun" : "PE 0", hub->npes);
@@ -186,7 +197,7 @@ static void hub_on_hello(void *user, struct connection *connection, const struct
         return;
     /* The PEs may start afresh after a failure, and need not wait for the slowest to drop out. */
     if (hub->failed && hub->for_launcher)
-        hub_release(hub, MESSAGE_RELEASE, "");
+        hub_release(hub, NOTICE_RELEASE, "");
     int status = hub_check_hello(hub, hello);
     if (!status && !hub->told) {
         struct member *member = connection->owner = &hub->members[hello->pe];
@@ -201,8 +212,8 @@ static void hub_on_hello(void *user, struct connection *connection, const struct
         return;
     }
     bool late = hub->told && hello->pe >= 0 && hello->pe < hub->npes;
-    struct message header = {MESSAGE_REFUSE, .flags = late || hub->ended ? 0 : FLAG_PRINT};
-    message_send_text(connection->socket, header, late ? hub->refusal : error_text());
+    struct notice header = {NOTICE_REFUSE, .flags = late || hub->ended ? 0 : FLAG_PRINT};
+    notice_send_text(connection->socket, header, late ? hub->refusal : error_text());
     listener_drop(hub->listener, connection);
     if (late) {
         hub_mark_told(hub, &hub->members[hello->pe]);
@@ -214,14 +225,14 @@ static void hub_on_hello(void *user, struct connection *connection, const struct
 }
 
 /* Answers a gather or a fence, once every PE has sent its part. */
-static void hub_gather(struct hub *hub, struct member *member, struct message header,
+static void hub_gather(struct hub *hub, struct member *member, struct notice header,
                        const char *part)
 {
     size_t size = header.length, npes = (size_t)hub->npes;
     if (!hub->gathered) {
         free(hub->parts);
         hub->parts = error_calloc(npes, size, "hub");
-        hub->round = (struct message){header.type, .length = header.length};
+        hub->round = (struct notice){header.type, .length = header.length};
     }
     if (member->gathered || header.type != hub->round.type || size != hub->round.length ||
         npes * size > UINT32_MAX) {
@@ -234,17 +245,18 @@ static void hub_gather(struct hub *hub, struct member *member, struct message he
         return;
     hub->gathered = 0;
     hub->started = true;
-    struct message answer = hub->round;
-    if (answer.type == MESSAGE_GATHER)
+    listener_narrow(hub->listener);
+    struct notice answer = hub->round;
+    if (answer.type == NOTICE_GATHER)
         answer.length *= (uint32_t)npes;
-    for (size_t pe = 1; answer.type == MESSAGE_FENCE && pe < npes; pe++)
-        message_take_least(hub->parts, hub->parts + pe * size, size);
+    for (size_t pe = 1; answer.type == NOTICE_FENCE && pe < npes; pe++)
+        notice_take_least(hub->parts, hub->parts + pe * size, size);
     /* PE 0 comes last, as in hub_broadcast(). */
     for (int pe = hub->npes - 1; pe >= 0; pe--) {
         hub->members[pe].gathered = false;
         answer.flags = hub_prints(hub, pe, 1);
         if (hub->members[pe].connection)
-            message_send(hub->members[pe].connection->socket, answer, hub->parts);
+            notice_send(hub->members[pe].connection->socket, answer, hub->parts);
     }
 }
 
@@ -260,15 +272,15 @@ static void hub_get(const struct hub *hub, const struct member *member, int pe, 
     size_t bytes = 0;
     const void *value =
         pe >= 0 && pe < hub->npes ? store_get(&hub->members[pe].values, key, &bytes) : NULL;
-    message_send(member->connection->socket, (struct message){MESSAGE_GET, pe, 0, (uint32_t)bytes},
-                 value);
+    notice_send(member->connection->socket, (struct notice){NOTICE_GET, pe, 0, (uint32_t)bytes},
+                value);
 }
 
 /* A PE has begun to exit without finalize. */
 static void hub_note_departure(struct hub *hub, int pe, int status)
 {
     if (!hub->departed)
-        hub_broadcast(hub, (struct message){MESSAGE_GONE, pe, (uint32_t)status, 0}, "", false);
+        hub_broadcast(hub, (struct notice){NOTICE_GONE, pe, (uint32_t)status, 0}, "", false);
     hub->departed = true;
     char fate[64];
     snprintf(fate, sizeof fate, "exited with status %d before finalize", status);
@@ -287,14 +299,14 @@ static void hub_leave(struct hub *hub, struct member *member, int status)
         for (int pe = 0; pe < hub->npes; pe++)
             hub->members[pe].finalized = true;
         hub->outlives_pes &= !hub->returns_errors;
-        hub_release(hub, MESSAGE_RELEASE, "");
+        hub_release(hub, NOTICE_RELEASE, "");
     } else if (status != LEAVE_FINALIZED) {
         hub_note_departure(hub, hub_pe(hub, member), status);
     }
 }
 
 /* Tells every PE that the instance has failed, and why. */
-static void hub_fail(struct hub *hub, struct message header, const char *text)
+static void hub_fail(struct hub *hub, struct notice header, const char *text)
 {
     hub->failed = true;
     hub_broadcast(hub, header, text, false);
@@ -313,46 +325,41 @@ static void hub_lose(struct hub *hub, struct member *member, const char *fate)
     snprintf(text, sizeof text, "PE %d %s", hub_pe(hub, member), fate);
     hub->lost_one = true;
     hub_disconnect(hub, member);
-    hub_fail(hub, (struct message){MESSAGE_LOST, hub_pe(hub, member), 0, 0}, text);
+    hub_fail(hub, (struct notice){NOTICE_LOST, hub_pe(hub, member), 0, 0}, text);
 }
 
-static void hub_on_message(void *user, struct connection *connection, struct message header,
+static void hub_on_message(void *user, struct connection *connection, struct notice header,
                            const char *body)
 {
     struct hub *hub = user;
     struct member *member = connection->owner;
     struct outcome *outcome = &hub->outcome;
-    if (header.type == MESSAGE_WAITING && member && !*outcome->waiting)
+    if (header.type == NOTICE_WAITING && member && !*outcome->waiting)
         snprintf(outcome->waiting, sizeof outcome->waiting, "PE %d: %.100s", hub_pe(hub, member),
                  body);
-    if (header.type == MESSAGE_EXITING && member)
+    if (header.type == NOTICE_EXITING && member)
         member->exiting = true;
-    if (header.type == MESSAGE_END && !hub->ended) {
-        /* A PE that failed before keeps its status, though the one that waited for it gives the
-         * reason. */
-        outcome->status = hub->deadline == NEVER ? header.value : outcome->status;
-        snprintf(outcome->text, sizeof outcome->text, "%s", body);
-        hub_end(hub, 0);
-    }
+    if (header.type == NOTICE_END)
+        hub_abort(hub, header.value, body);
     if (!member)
         listener_drop(hub->listener, connection);
     if (!member || hub->ended)
         return;
     switch (header.type) {
-    case MESSAGE_GATHER:
-    case MESSAGE_FENCE: hub_gather(hub, member, header, body); break;
-    case MESSAGE_PUT: hub_put(member, body, header.length); break;
-    case MESSAGE_GET: hub_get(hub, member, header.value, body); break;
-    case MESSAGE_GONE: hub_note_departure(hub, hub_pe(hub, member), (int)header.flags); break;
-    case MESSAGE_FAIL: hub_fail(hub, header, body); break;
-    case MESSAGE_ABORTED:
+    case NOTICE_GATHER:
+    case NOTICE_FENCE: hub_gather(hub, member, header, body); break;
+    case NOTICE_PUT: hub_put(member, body, header.length); break;
+    case NOTICE_GET: hub_get(hub, member, header.value, body); break;
+    case NOTICE_GONE: hub_note_departure(hub, hub_pe(hub, member), (int)header.flags); break;
+    case NOTICE_FAIL: hub_fail(hub, header, body); break;
+    case NOTICE_ABORTED:
         header.value = hub_pe(hub, member);
         hub_disconnect(hub, member);
         hub_fail(hub, header, body);
         break;
-    case MESSAGE_TIMED_OUT: hub_refuse_missing(hub); break;
-    case MESSAGE_REFUSE: hub_refuse(hub, body); break;
-    case MESSAGE_LEAVE: hub_leave(hub, member, header.value); break;
+    case NOTICE_TIMED_OUT: hub_refuse_missing(hub); break;
+    case NOTICE_REFUSE: hub_refuse(hub, body); break;
+    case NOTICE_LEAVE: hub_leave(hub, member, header.value); break;
     default: break;
     }
 }
@@ -364,12 +371,12 @@ static void hub_on_lost(void *user, struct connection *connection, int reason)
     if (!member)
         return;
     if (hub->returns_errors && hub->started && !hub->ended) {
-        hub_lose(hub, member, message_loss_text(reason));
+        hub_lose(hub, member, notice_loss_text(reason));
         return;
     }
     hub_disconnect(hub, member);
     hub_schedule_end(hub, EXIT_FAILURE, hub->for_launcher ? CAUSE_GRACE : 0, hub_pe(hub, member),
-                     message_loss_text(reason));
+                     notice_loss_text(reason));
 }
 
 bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause, char *fate,

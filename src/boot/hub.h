@@ -41,5 +41,8 @@ const struct outcome *hub_outcome(const struct hub *hub);
 bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause, char *fate,
                    size_t room);
 
+/* The launcher ends the job, unless that has ended already. */
+void hub_abort(struct hub *hub, int status, const char *text);
+
 /* True if the PE is running its exit handlers, and will end by itself. */
 bool hub_is_exiting(const struct hub *hub, int pe);

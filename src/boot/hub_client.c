@@ -32,20 +32,31 @@ static int plan_resolve(const struct bootstrap_plan *plan, struct address *addre
     return 0;
 }
 
-/* Returns the socket, or -errno with no error text. */
+/* Tries each address of the name. Returns the socket, or -errno with no error text. */
+static int endpoint_connect_tcp(const struct endpoint *endpoint, int64_t deadline)
+{
+    int socket = -EHOSTUNREACH;
+    for (int i = 0; i < endpoint->tcp_count && socket < 0; i++)
+        socket = socket_connect(&endpoint->tcp[i].any, ip_size(&endpoint->tcp[i]),
+                                clock_earlier(deadline, clock_deadline(CONNECT_TIME)));
+    return socket;
+}
+
+/* Returns the socket, or -errno with no error text. -EUSERS means another user's job, -EACCES
+ * another key, and -EPERM that the system forbids the connection. */
 static int hub_connect_once(const struct endpoint *endpoint, const struct bootstrap_plan *plan,
                             int64_t deadline)
 {
-    bool local = endpoint->local_size && !(endpoint->tcp_size && *plan->key);
-    int socket = local ? socket_connect(&endpoint->local, endpoint->local_size, deadline)
-                       : socket_connect(&endpoint->tcp, endpoint->tcp_size, deadline);
+    bool local = endpoint->local_size && !(endpoint->tcp_count && *plan->key);
+    int socket = local ? endpoint_connect_local(endpoint, deadline)
+                       : endpoint_connect_tcp(endpoint, deadline);
     if (socket < 0)
-        return socket;
+        return socket == -EACCES ? -EPERM : socket;
     if (!local)
         socket_tune(socket, plan->link_timeout);
     int status = local && !socket_is_our_user(socket)
-                     ? -EPERM
-                     : message_greet(socket, plan->key, client_hello(plan), deadline);
+                     ? -EUSERS
+                     : notice_greet(socket, plan->key, client_hello(plan), deadline);
     if (status)
         system_descriptor_close(socket);
     return status ? status : socket;
@@ -63,6 +74,9 @@ int hub_connect(const struct bootstrap_plan *plan, int64_t deadline)
         if ((status = hub_connect_once(&endpoint, plan, deadline)) >= 0)
             return status;
         if (status == -EPERM)
+            return error_set(EPERM, "a sandbox or a firewall forbids connecting to %s; allow it",
+                             address.text);
+        if (status == -EUSERS)
             return error_set(EPERM, "the job at %s is another user's; choose another port",
                              address.text);
         if (status == -EACCES)
@@ -70,7 +84,7 @@ int hub_connect(const struct bootstrap_plan *plan, int64_t deadline)
                              "the job at %s has another key; give all PEs the same "
                              "ISOMEM_JOB_KEY or unique id",
                              address.text);
-        if (plan->hosted && status != -EINTR)
+        if (plan->hosted)
             return error_set(-status,
                              "cannot reach oshrun at %s: %s; unset ISOMEM_ADDRESS to run "
                              "without it",
@@ -116,6 +130,7 @@ static int hub_thread_start(struct bootstrap *bootstrap, const struct bootstrap_
         return status;
     }
     bootstrap->state = running;
+    bootstrap->listener = listener;
     return 0;
 }
 
@@ -127,13 +142,13 @@ static int hub_client_open(struct bootstrap *bootstrap, const struct bootstrap_p
     int status = plan->pe == 0 && !plan->hosted ? hub_thread_start(bootstrap, plan) : 0;
     if (status)
         return status;
-    int socket = plan->contact ? contact_connect(plan->contact, client_hello(plan),
-                                                 plan->link_timeout, bootstrap->deadline)
+    int socket = plan->contact ? contact_connect(plan->contact, plan, bootstrap->deadline)
                                : hub_connect(plan, bootstrap->deadline);
     if (socket < 0)
         return plan->contact
-                   ? error_set(-socket, "cannot reach the first survivor: %s", strerror(-socket))
+                   ? error_set(-socket, "cannot reach the first survivor (%s)", error_text())
                    : socket;
+    bootstrap->own_address = ip_towards_peer(socket);
     bootstrap->socket = socket;
     return client_start(bootstrap);
 }
@@ -143,9 +158,8 @@ static int hub_client_map_machines(struct bootstrap *bootstrap, uint64_t *machin
     uint64_t machine = system_machine_id();
     char *all;
     size_t bytes;
-    int status =
-        client_request(bootstrap, (struct message){MESSAGE_GATHER, .length = sizeof machine},
-                       &machine, &all, &bytes);
+    int status = client_request(bootstrap, (struct notice){NOTICE_GATHER, .length = sizeof machine},
+                                &machine, &all, &bytes);
     if (!status)
         memcpy(machines, all, size_min(bytes, (size_t)bootstrap->npes * sizeof machine));
     free(all);
@@ -155,9 +169,9 @@ static int hub_client_map_machines(struct bootstrap *bootstrap, uint64_t *machin
 static int hub_client_put(struct bootstrap *bootstrap, const char *key, const void *value,
                           size_t bytes)
 {
-    char body[MESSAGE_BODY_MAX];
+    char body[NOTICE_BODY_MAX];
     char *end = mempcpy(stpcpy(body, key) + 1, value, bytes);
-    client_send(bootstrap, (struct message){MESSAGE_PUT, .length = (uint32_t)(end - body)}, body);
+    client_send(bootstrap, (struct notice){NOTICE_PUT, .length = (uint32_t)(end - body)}, body);
     return 0;
 }
 
@@ -165,9 +179,8 @@ static int hub_client_get(struct bootstrap *bootstrap, int pe, const char *key, 
                           size_t *bytes)
 {
     char *answer;
-    int status =
-        client_request(bootstrap, (struct message){MESSAGE_GET, pe, 0, (uint32_t)strlen(key)}, key,
-                       &answer, bytes);
+    int status = client_request(
+        bootstrap, (struct notice){NOTICE_GET, pe, 0, (uint32_t)strlen(key)}, key, &answer, bytes);
     *value = answer;
     return status;
 }

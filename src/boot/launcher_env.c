@@ -4,12 +4,13 @@
 #include "base/settings.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define USE_SRUN "use srun --mpi=pmix, or oshrun inside the allocation"
-#define USE_PMIX "use oshrun, Open MPI's mpirun, or srun --mpi=pmix"
+#define USE_SRUN "use srun --mpi=pmix or --mpi=pmi2, or oshrun inside the allocation"
+#define USE_PMI "use oshrun, Open MPI's mpirun, MPICH's mpiexec, or srun --mpi=pmix or --mpi=pmi2"
+#define USE_PMI_FD "leave out -pmi-port, or use oshrun"
+#define USE_PALS "set PALS_PMI=pmix for mpiexec or ALPS_PMI=pmix for aprun, or use oshrun"
 #define USE_SETTINGS                                                                               \
     "use oshrun, or give each process ISOMEM_PE, ISOMEM_NPES and ISOMEM_ADDRESS, or call "         \
     "shmemx_init_attr"
@@ -24,18 +25,20 @@ static const struct sign {
     const char *also; /* must be set too, where the name alone says little */
     const char *launcher, *remedy;
 } signs[] = {
-    {"PMI_SIZE", COUNT, NULL, "a launcher with PMI", USE_PMIX},
-    {"PMI_RANK", RANK, NULL, "a launcher with PMI", USE_PMIX},
-    {"MPI_LOCALNRANKS", COUNT, NULL, "MPICH's mpiexec", USE_PMIX},
-    {"PMI_ID", RANK, NULL, "MPICH's mpiexec", USE_PMIX},
-    {"MV2_COMM_WORLD_SIZE", COUNT, NULL, "MVAPICH's launcher", USE_PMIX},
-    {"MPIRUN_NPROCS", COUNT, NULL, "MVAPICH's launcher", USE_PMIX},
-    {"OMPI_COMM_WORLD_SIZE", COUNT, NULL, "Open MPI's mpirun", USE_PMIX},
-    {"PALS_LOCAL_SIZE", COUNT, NULL, "Cray's mpiexec", USE_PMIX},
-    {"PALS_RANKID", RANK, NULL, "Cray's mpiexec", USE_PMIX},
-    {"ALPS_APP_PE", RANK, NULL, "aprun", USE_PMIX},
-    {"JSM_NAMESPACE_SIZE", COUNT, NULL, "jsrun", USE_PMIX},
-    {"FLUX_JOB_SIZE", COUNT, "FLUX_TASK_RANK", "Flux", "use flux run -o pmi=pmix, or oshrun"},
+    {"PALS_LOCAL_SIZE", COUNT, NULL, "HPE's PALS", USE_PALS},
+    {"PALS_RANKID", RANK, NULL, "HPE's PALS", USE_PALS},
+    {"ALPS_APP_PE", RANK, NULL, "aprun", USE_PALS},
+    {"MPI_LOCALNRANKS", COUNT, "PMI_PORT", "MPICH's mpiexec", USE_PMI_FD},
+    {"PMI_ID", RANK, "MPI_LOCALNRANKS", "MPICH's mpiexec", USE_PMI_FD},
+    {"MV2_COMM_WORLD_SIZE", COUNT, NULL, "MVAPICH's launcher", USE_PMI},
+    {"MPIRUN_NPROCS", COUNT, NULL, "MVAPICH's launcher", USE_PMI},
+    {"PMI_SIZE", COUNT, NULL, "a launcher", USE_PMI},
+    {"PMI_RANK", RANK, NULL, "a launcher", USE_PMI},
+    {"PMI_ID", RANK, NULL, "a launcher", USE_PMI},
+    {"MPI_LOCALNRANKS", COUNT, NULL, "MPICH's mpiexec", USE_PMI},
+    {"OMPI_COMM_WORLD_SIZE", COUNT, NULL, "Open MPI's mpirun", USE_PMI},
+    {"JSM_NAMESPACE_SIZE", COUNT, NULL, "jsrun", USE_PMI},
+    {"FLUX_JOB_SIZE", COUNT, "FLUX_TASK_RANK", "Flux", "use flux run -o pmi=simple, or oshrun"},
     {"PBS_VNODENUM", RANK, NULL, "pbsdsh", "use oshrun --hostfile $PBS_NODEFILE"},
     {"HOROVOD_SIZE", COUNT, "HOROVOD_RANK", "horovodrun", USE_SETTINGS},
     {"WORLD_SIZE", COUNT, "RANK", "torchrun or its like", USE_SETTINGS},
@@ -44,8 +47,7 @@ static const struct sign {
 
 static bool is_at_least(const char *variable, int least)
 {
-    const char *text = getenv(variable);
-    return text && settings_parse_int(text, least, INT_MAX, &(int){0});
+    return settings_variable_int(variable, least, -1) >= 0;
 }
 
 bool launcher_env_is_slurm_task(void)
@@ -63,11 +65,12 @@ bool launcher_env_is_slurm_task(void)
 
 static int refuse(const struct sign *sign)
 {
-    return error_set(ENOTSUP,
-                     "%s started this process as one of several (%s=%.20s) but without PMIx, so "
-                     "they cannot find each other; %s. To run each as a job of one PE, set "
-                     "ISOMEM_RUN_ALONE=on",
-                     sign->launcher, sign->variable, getenv(sign->variable), sign->remedy);
+    return error_set(
+        ENOTSUP,
+        "%s started this process as one of several (%s=%.20s) but without PMIx or "
+        "PMI-1, so they cannot find each other; %s. To run each as a job of one PE, set "
+        "ISOMEM_RUN_ALONE=on",
+        sign->launcher, sign->variable, getenv(sign->variable), sign->remedy);
 }
 
 int launcher_env_check(void)
@@ -78,4 +81,13 @@ int launcher_env_check(void)
         if (is_at_least(sign->variable, sign->least) && (!sign->also || getenv(sign->also)))
             return refuse(sign);
     return 0;
+}
+
+uint64_t launcher_env_hash(void)
+{
+    uint64_t hash =
+        settings_hash_variable(settings_hash_variable(0, "SLURM_STEP_NUM_TASKS"), "SLURM_STEP_ID");
+    for (const struct sign *sign = signs; sign < signs + COUNT_OF(signs); sign++)
+        hash = settings_hash_variable(hash, sign->variable);
+    return hash;
 }

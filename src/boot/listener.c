@@ -4,7 +4,6 @@
 #include "base/system.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -23,7 +22,7 @@ struct entry {
     TAILQ_ENTRY(entry) list;
     struct secret challenge;
     size_t received; /* of the header and the body together */
-    struct message header;
+    struct notice header;
     char *body;
 };
 
@@ -35,6 +34,9 @@ struct listener {
     const struct listener_handlers *handlers;
     void *user;
     int unproved;
+    struct entry *everywhere; /* listens on every interface for the sake of a host name */
+    union ip_address own_address;
+    _Atomic bool has_own_address;
     TAILQ_HEAD(, entry) live, dropped;
 };
 
@@ -45,7 +47,9 @@ static struct entry *listener_add(struct listener *listener, int socket, enum so
     *entry = (struct entry){.connection = {socket, NULL}, .state = state, .is_tcp = is_tcp};
     TAILQ_INSERT_TAIL(&listener->live, entry, list);
     listener->unproved += state == UNPROVED_TCP;
-    epoll_ctl(listener->events, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLIN, {entry}});
+    if (epoll_ctl(listener->events, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLIN, {entry}}))
+        error_fatal("init", "cannot watch a connection: %s; raise fs.epoll.max_user_watches",
+                    strerror(errno));
     return entry;
 }
 
@@ -67,6 +71,8 @@ void listener_drop(struct listener *listener, struct connection *connection)
         return;
     listener->unproved -= entry->state == UNPROVED_TCP;
     entry->state = DROPPED;
+    if (entry == listener->everywhere)
+        listener->everywhere = NULL;
     epoll_ctl(listener->events, EPOLL_CTL_DEL, connection->socket, NULL);
     system_descriptor_close(connection->socket);
     TAILQ_REMOVE(&listener->live, entry, list);
@@ -103,7 +109,7 @@ static void listener_accept(struct listener *listener, const struct entry *liste
     if (socket < 0)
         return;
     if (listening->is_tcp ? !listener->has_key : !socket_is_our_user(socket)) {
-        message_send(socket, (struct message){.type = MESSAGE_DENIED}, NULL);
+        notice_send(socket, (struct notice){.type = NOTICE_DENIED}, NULL);
         system_descriptor_close(socket);
         return;
     }
@@ -112,8 +118,8 @@ static void listener_accept(struct listener *listener, const struct entry *liste
     struct entry *entry = listener_add(
         listener, socket, listening->is_tcp ? UNPROVED_TCP : UNPROVED_LOCAL, listening->is_tcp);
     entry->challenge = secret_random();
-    struct message header = {MESSAGE_CHALLENGE, .length = sizeof entry->challenge};
-    message_send(socket, header, &entry->challenge);
+    struct notice header = {NOTICE_CHALLENGE, .length = sizeof entry->challenge};
+    notice_send(socket, header, &entry->challenge);
 }
 
 static void listener_admit(struct listener *listener, struct entry *entry)
@@ -121,29 +127,33 @@ static void listener_admit(struct listener *listener, struct entry *entry)
     struct hello hello;
     memcpy(&hello, entry->body, sizeof hello);
     int socket = entry->connection.socket;
-    if (!secret_equal(hello.proof, message_client_proof(listener->key, entry->challenge, &hello))) {
-        message_send(socket, (struct message){.type = MESSAGE_DENIED}, NULL);
+    if (!secret_equal(hello.proof, notice_client_proof(listener->key, entry->challenge, &hello))) {
+        notice_send(socket, (struct notice){.type = NOTICE_DENIED}, NULL);
         listener_drop(listener, &entry->connection);
         return;
     }
     listener->unproved -= entry->state == UNPROVED_TCP;
     entry->state = ADMITTED;
-    struct secret proof = message_server_proof(listener->key, hello.nonce);
-    message_send(socket, (struct message){MESSAGE_WELCOME, 0, 0, sizeof proof}, &proof);
+    if (entry->is_tcp && !listener->has_own_address) {
+        listener->own_address = ip_towards_peer(socket);
+        listener->has_own_address = ip_is_known(&listener->own_address);
+    }
+    struct secret proof = notice_server_proof(listener->key, hello.nonce);
+    notice_send(socket, (struct notice){NOTICE_WELCOME, 0, 0, sizeof proof}, &proof);
     listener->handlers->hello(listener->user, &entry->connection, &hello);
 }
 
 /* Returns 1 when a message is whole, 0 when more must come, or -errno. */
 static int entry_read(struct entry *entry)
 {
-    const struct message *header = &entry->header;
+    const struct notice *header = &entry->header;
     for (;;) {
         char *into = (char *)header + entry->received;
         size_t wanted = sizeof *header - entry->received;
         if (entry->received >= sizeof *header) {
             if (entry->state == ADMITTED
-                    ? header->length > MESSAGE_BODY_MAX
-                    : header->type != MESSAGE_HELLO || header->length != sizeof(struct hello))
+                    ? header->length > NOTICE_BODY_MAX
+                    : header->type != NOTICE_HELLO || header->length != sizeof(struct hello))
                 return -EPROTO;
             if (!entry->body)
                 entry->body = error_calloc(header->length + 1, 1, "init");
@@ -194,21 +204,36 @@ void listener_serve(struct listener *listener, const struct listener_handlers *h
     listener_free_dropped(listener);
 }
 
-static int listener_bind(struct listener *listener, const struct sockaddr_storage *where,
-                         socklen_t size, const struct address *address)
+static int refuse_address(const struct address *address, int code)
 {
-    if (!size)
-        return 0;
-    int socket = socket_listen(where, size);
-    if (socket >= 0) {
-        listener_add_socket(listener, socket, where->ss_family != AF_UNIX);
-        return 0;
-    }
-    const char *remedy = socket == -EADDRINUSE
+    const char *remedy = code == EADDRINUSE
                              ? "choose another port, and check that only one process is PE 0"
                              : "the host must be PE 0's machine, and the port one that it may use";
-    return error_set(-socket, "cannot listen at %s: %s; %s", address->text, strerror(-socket),
-                     remedy);
+    return error_set(code, "cannot listen at %s: %s; %s", address->text, strerror(code), remedy);
+}
+
+/* A name may also have addresses that this machine lacks, such as one of IPv6 where that is off. */
+static int listener_listen_tcp(struct listener *listener, const struct endpoint *endpoint, int port)
+{
+    if (listener->has_key && endpoint->is_own_name) {
+        int socket = socket_listen_ip((union ip_address){0}, port);
+        listener->everywhere = socket < 0 ? NULL : listener_add(listener, socket, LISTENING, true);
+        return socket < 0 ? socket : 0;
+    }
+    int status = 0, bound = 0;
+    for (int i = 0; i < endpoint->tcp_count; i++) {
+        /* With a loopback address and no key, nobody from outside could join. */
+        if (endpoint->local_size && !ip_is_loopback(&endpoint->tcp[i]))
+            continue;
+        int socket = socket_listen_ip(endpoint->tcp[i], port);
+        if (socket == -EADDRINUSE)
+            return socket;
+        if (socket >= 0)
+            listener_add_socket(listener, socket, true);
+        bound += socket >= 0;
+        status = status ?: socket;
+    }
+    return bound ? 0 : status;
 }
 
 static int listener_listen_at(struct listener *listener, const struct address *address)
@@ -217,10 +242,15 @@ static int listener_listen_at(struct listener *listener, const struct address *a
     int status = address_resolve(address, &endpoint);
     if (status)
         return status;
-    if (listener->has_key && endpoint.is_own_name && endpoint.tcp.ss_family == AF_INET)
-        ((struct sockaddr_in *)&endpoint.tcp)->sin_addr.s_addr = INADDR_ANY;
-    status = listener_bind(listener, &endpoint.tcp, endpoint.tcp_size, address);
-    return status ? status : listener_bind(listener, &endpoint.local, endpoint.local_size, address);
+    if ((status = listener_listen_tcp(listener, &endpoint, address->port)))
+        return refuse_address(address, -status);
+    if (!endpoint.local_size)
+        return 0;
+    int socket = endpoint_listen_local(&endpoint);
+    if (socket < 0)
+        return refuse_address(address, -socket);
+    listener_add_socket(listener, socket, false);
+    return 0;
 }
 
 int listener_open(struct listener **opened, const struct listener_options *options)
@@ -244,6 +274,17 @@ int listener_open(struct listener **opened, const struct listener_options *optio
 }
 
 int listener_descriptor(const struct listener *listener) { return listener->events; }
+
+union ip_address listener_own_address(const struct listener *listener)
+{
+    return listener->has_own_address ? listener->own_address : (union ip_address){0};
+}
+
+void listener_narrow(struct listener *listener)
+{
+    if (listener->everywhere)
+        listener_drop(listener, &listener->everywhere->connection);
+}
 
 void listener_stop_listening(struct listener *listener)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "boot/address.h"
-#include "boot/message.h"
+#include "boot/notice.h"
 
 struct listener;
 
@@ -15,7 +15,7 @@ struct connection {
 /* A message's body is followed by a zero byte. A handler may drop any connection. */
 struct listener_handlers {
     void (*hello)(void *user, struct connection *connection, const struct hello *hello);
-    void (*message)(void *user, struct connection *connection, struct message header,
+    void (*message)(void *user, struct connection *connection, struct notice header,
                     const char *body);
     /* The client hung up or broke the protocol, and is dropped after this. */
     void (*lost)(void *user, struct connection *connection, int reason);
@@ -40,6 +40,13 @@ int listener_descriptor(const struct listener *listener);
 void listener_serve(struct listener *listener, const struct listener_handlers *handlers,
                     void *user);
 void listener_drop(struct listener *listener, struct connection *connection);
+
+/* Our end of the first connection that has come from another machine and proved the key; unknown if
+ * there is none. Any thread may ask. */
+union ip_address listener_own_address(const struct listener *listener);
+
+/* Closes a socket that listens on every interface, which is needed only until the PEs have met. */
+void listener_narrow(struct listener *listener);
 
 /* Frees the address. Connections that were accepted stay. */
 void listener_stop_listening(struct listener *listener);

@@ -91,6 +91,8 @@ static int admit(struct bootstrap *bootstrap, const struct neighbours *neighbour
         socket = socket_accept(neighbours->listener);
         if (socket == -EMFILE || socket == -ENFILE)
             return error_set(-socket, "too many open files; raise 'ulimit -n'");
+        if (socket < 0 && socket != -EAGAIN && socket != -EINTR && socket != -ECONNABORTED)
+            return error_set(-socket, "cannot accept this machine's PEs: %s", strerror(-socket));
         if (socket >= 0 && !socket_is_our_user(socket)) {
             system_descriptor_close(socket);
             socket = -1;
@@ -147,7 +149,7 @@ static int follow(struct bootstrap *bootstrap, const struct neighbours *neighbou
                   int *common)
 {
     struct endpoint first_pe = endpoint_from_token(neighbours->first);
-    int socket = socket_connect(&first_pe.local, first_pe.local_size, NEVER);
+    int socket = endpoint_connect_local(&first_pe, NEVER);
     if (socket < 0)
         return error_set(-socket, "cannot reach this machine's first PE: %s", strerror(-socket));
     int status = socket_is_our_user(socket)
@@ -171,7 +173,7 @@ int neighbours_listen(uint64_t *token)
 {
     system_random(token, sizeof *token);
     struct endpoint endpoint = endpoint_from_token(*token);
-    int listener = socket_listen(&endpoint.local, endpoint.local_size);
+    int listener = endpoint_listen_local(&endpoint);
     return listener < 0
                ? error_set(-listener, "cannot open a local socket: %s", strerror(-listener))
                : listener;

@@ -15,7 +15,6 @@
 struct survivors {
     struct bootstrap *bootstrap;
     struct bootstrap_plan plan;
-    bool tcp;
     struct listener *listener; /* NULL unless we are a candidate */
     int count;
     struct candidate {
@@ -24,7 +23,7 @@ struct survivors {
     } candidates[CANDIDATES_MAX];
 };
 
-/* The body of MESSAGE_SURVIVOR. A PE sends the contact at which it could run the new hub, and gets
+/* The body of NOTICE_SURVIVOR. A PE sends the contact at which it could run the new hub, and gets
  * its new number and the new PE 0's contact. */
 struct placement {
     int32_t pe, npes;
@@ -32,15 +31,16 @@ struct placement {
 };
 
 int survivors_open(struct survivors **opened, struct bootstrap *bootstrap,
-                   const struct bootstrap_plan *plan, const int *machines, bool tcp)
+                   const struct bootstrap_plan *plan, const int *machines,
+                   union ip_address own_address)
 {
     struct survivors *survivors = *opened = error_calloc(1, sizeof *survivors, "init");
-    *survivors =
-        (struct survivors){bootstrap,
-                           {plan->pe, plan->npes, "", "", .one_stream = plan->one_stream,
-                            .returns_errors = true, .timeout = plan->timeout,
-                            .link_timeout = plan->link_timeout, .wait_timeout = plan->wait_timeout},
-                           .tcp = tcp};
+    *survivors = (struct survivors){
+        bootstrap,
+        {plan->pe, plan->npes, "", "", .one_stream = plan->one_stream, .returns_errors = true,
+         .timeout = plan->timeout, .link_timeout = plan->link_timeout,
+         .wait_timeout = plan->wait_timeout, .ports = plan->ports, .own_address = own_address},
+        .listener = NULL};
     /* The first PE of each machine comes before any second one. */
     bool chosen = false;
     for (int pass = 0; pass < 2; pass++) {
@@ -51,16 +51,11 @@ int survivors_open(struct survivors **opened, struct bootstrap *bootstrap,
             chosen |= pe == plan->pe;
         }
     }
-    if (!chosen)
-        return 0;
     struct contact contact;
-    int status = contact_listen(&survivors->listener, &contact, tcp, plan->link_timeout);
-    return status ? status : bootstrap_put(bootstrap, KEY, &contact, sizeof contact);
-}
-
-int survivors_fetch(struct survivors *survivors)
-{
     int status = 0;
+    if (chosen && !(status = contact_listen(&survivors->listener, &contact, &survivors->plan)))
+        status = bootstrap_put(bootstrap, KEY, &contact, sizeof contact);
+    status = status ?: bootstrap_fence(bootstrap, NULL, 0);
     for (int i = 0; i < survivors->count && !status; i++)
         status = bootstrap_get_into(survivors->bootstrap, survivors->candidates[i].pe, KEY,
                                     &survivors->candidates[i].contact, sizeof(struct contact));
@@ -105,11 +100,11 @@ static void report_take(struct report *report, const void *contact)
     report->came = true;
 }
 
-static void gathering_on_message(void *user, struct connection *connection, struct message header,
+static void gathering_on_message(void *user, struct connection *connection, struct notice header,
                                  const char *body)
 {
     (void)user;
-    if (header.type == MESSAGE_SURVIVOR && header.length == sizeof(struct placement))
+    if (header.type == NOTICE_SURVIVOR && header.length == sizeof(struct placement))
         report_take(connection->owner, body + offsetof(struct placement, contact));
 }
 
@@ -165,9 +160,8 @@ static void gathering_answer(struct gathering *gathering, struct placement *ours
         if (pe == plan->pe)
             *ours = placement;
         else if (report->came)
-            message_send(report->connection->socket,
-                         (struct message){MESSAGE_SURVIVOR, .length = sizeof placement},
-                         &placement);
+            notice_send(report->connection->socket,
+                        (struct notice){NOTICE_SURVIVOR, .length = sizeof placement}, &placement);
         placement.pe += report->came;
     }
 }
@@ -219,17 +213,15 @@ static int report_to(const struct survivors *survivors, const struct candidate *
                      struct placement *placement)
 {
     const struct bootstrap_plan *plan = &survivors->plan;
-    int socket = contact_connect(&candidate->contact, client_hello(plan), plan->link_timeout,
-                                 clock_deadline(plan->timeout));
+    int socket = contact_connect(&candidate->contact, plan, clock_deadline(plan->timeout));
     if (socket < 0)
         return socket;
     struct {
-        struct message header;
+        struct notice header;
         struct placement placement;
     } answer;
-    message_send(socket, (struct message){MESSAGE_SURVIVOR, .length = sizeof *placement},
-                 placement);
-    int status = message_read(socket, &answer, sizeof answer, clock_deadline(2 * plan->timeout));
+    notice_send(socket, (struct notice){NOTICE_SURVIVOR, .length = sizeof *placement}, placement);
+    int status = notice_read(socket, &answer, sizeof answer, clock_deadline(2 * plan->timeout));
     system_descriptor_close(socket);
     if (!status)
         *placement = answer.placement;
@@ -266,8 +258,7 @@ int survivors_gather(struct survivors *survivors, struct bootstrap_plan *plan,
 {
     *plan = survivors->plan;
     struct placement placement = {0};
-    int status =
-        contact_listen(&plan->listener, &placement.contact, survivors->tcp, plan->link_timeout);
+    int status = contact_listen(&plan->listener, &placement.contact, plan);
     if (status)
         return status;
     if ((status = survivors_place(survivors, &placement)) || placement.pe) {

@@ -11,11 +11,11 @@
 
 struct survivors;
 
-/* `machines` gives the first PE of each PE's machine. A fence must follow, and then
- * survivors_fetch(). After an error the caller still closes. */
+/* `machines` gives the first PE of each PE's machine. Collective. After an error the caller still
+ * closes. */
 int survivors_open(struct survivors **survivors, struct bootstrap *bootstrap,
-                   const struct bootstrap_plan *plan, const int *machines, bool tcp);
-int survivors_fetch(struct survivors *survivors);
+                   const struct bootstrap_plan *plan, const int *machines,
+                   union ip_address own_address);
 void survivors_close(struct survivors *survivors);
 
 /* Makes the plan of the new instance, which points to `first`. */

@@ -29,51 +29,51 @@ struct tree {
     int joined, fenced, left;
     uint64_t least[BOOTSTRAP_WORDS_MAX + 1];
     int64_t deadline; /* the root's: when the job ends for `departure`, unless all have left */
-    struct message departure;
+    struct notice departure;
 };
 
-static void slot_send(const struct slot *slot, struct message header, const void *body)
+static void slot_send(const struct slot *slot, struct notice header, const void *body)
 {
     if (slot->connection)
-        message_send(slot->connection->socket, header, body);
+        notice_send(slot->connection->socket, header, body);
 }
 
 /* `own_flags` are added for our own client. */
-static void tree_send_down(struct tree *tree, struct message header, const void *body,
+static void tree_send_down(struct tree *tree, struct notice header, const void *body,
                            uint32_t own_flags)
 {
     for (int i = 0; i < TREE_CHILDREN; i++)
         slot_send(&tree->slots[i], header, body);
     header.flags |= own_flags;
     slot_send(&tree->slots[SLOT_OWN], header, body);
-    tree->done |= header.type == MESSAGE_RELEASE || header.type == MESSAGE_END ||
-                  header.type == MESSAGE_REFUSE;
+    tree->done |=
+        header.type == NOTICE_RELEASE || header.type == NOTICE_END || header.type == NOTICE_REFUSE;
 }
 
 /* Passes a message towards the root, which answers it. */
-static void tree_send_up(struct tree *tree, struct message header, const void *body)
+static void tree_send_up(struct tree *tree, struct notice header, const void *body)
 {
     if (tree->slots[SLOT_PARENT].connection) {
         slot_send(&tree->slots[SLOT_PARENT], header, body);
         return;
     }
-    if (header.type == MESSAGE_GONE && header.flags && tree->deadline == NEVER) {
+    if (header.type == NOTICE_GONE && header.flags && tree->deadline == NEVER) {
         tree->deadline = clock_deadline(EXIT_GRACE);
         tree->departure = header;
     }
-    if (header.type == MESSAGE_GONE && tree->departed)
+    if (header.type == NOTICE_GONE && tree->departed)
         return;
-    tree->departed |= header.type == MESSAGE_GONE;
+    tree->departed |= header.type == NOTICE_GONE;
     /* A PE that failed before keeps its status, though the one that waited for it gives the reason.
      */
-    if (header.type == MESSAGE_END && tree->deadline != NEVER)
+    if (header.type == NOTICE_END && tree->deadline != NEVER)
         header.value = (int)tree->departure.flags;
-    header.type = header.type == MESSAGE_LEAVE ? MESSAGE_RELEASE : header.type;
-    bool has_reason = header.type == MESSAGE_END || header.type == MESSAGE_REFUSE;
+    header.type = header.type == NOTICE_LEAVE ? NOTICE_RELEASE : header.type;
+    bool has_reason = header.type == NOTICE_END || header.type == NOTICE_REFUSE;
     tree_send_down(tree, header, body, has_reason ? FLAG_PRINT : 0);
 }
 
-static void tree_spread(const struct tree *tree, const struct slot *from, struct message header,
+static void tree_spread(const struct tree *tree, const struct slot *from, struct notice header,
                         const void *body)
 {
     for (const struct slot *slot = tree->slots; slot < tree->slots + SLOTS; slot++)
@@ -81,17 +81,17 @@ static void tree_spread(const struct tree *tree, const struct slot *from, struct
             slot_send(slot, header, body);
 }
 
-static struct message with_text(uint32_t type, int value, const char *text)
+static struct notice with_text(uint32_t type, int value, const char *text)
 {
-    return (struct message){type, value, 0, (uint32_t)strlen(text)};
+    return (struct notice){type, value, 0, (uint32_t)strlen(text)};
 }
 
-static void tree_fence(struct tree *tree, struct message header, const char *body)
+static void tree_fence(struct tree *tree, struct notice header, const char *body)
 {
     header.length = (uint32_t)size_min(header.length, sizeof tree->least);
     if (!tree->fenced)
         memset(tree->least, UINT8_MAX, sizeof tree->least);
-    message_take_least(tree->least, body, header.length);
+    notice_take_least(tree->least, body, header.length);
     if (++tree->fenced < tree->below)
         return;
     tree->fenced = 0;
@@ -101,9 +101,9 @@ static void tree_fence(struct tree *tree, struct message header, const char *bod
 static void tree_leave(struct tree *tree, const struct slot *slot, int status)
 {
     if (status != LEAVE_FINALIZED)
-        tree_send_up(tree, (struct message){MESSAGE_GONE, slot->pe, (uint32_t)status, 0}, NULL);
+        tree_send_up(tree, (struct notice){NOTICE_GONE, slot->pe, (uint32_t)status, 0}, NULL);
     if (++tree->left == tree->below)
-        tree_send_up(tree, (struct message){MESSAGE_LEAVE, LEAVE_FINALIZED, 0, 0}, NULL);
+        tree_send_up(tree, (struct notice){NOTICE_LEAVE, LEAVE_FINALIZED, 0, 0}, NULL);
 }
 
 /* A node whose children have all connected leaves it to those further down to say who has not. */
@@ -116,7 +116,7 @@ static void tree_refuse_missing(struct tree *tree)
                   "PE %d did not connect to PE %d in time; let the machines reach each other by "
                   "TCP, or raise ISOMEM_INIT_TIMEOUT",
                   tree->slots[i].pe, tree->pe);
-        tree_send_up(tree, with_text(MESSAGE_REFUSE, 0, error_text()), error_text());
+        tree_send_up(tree, with_text(NOTICE_REFUSE, 0, error_text()), error_text());
         return;
     }
 }
@@ -142,25 +142,24 @@ static void tree_on_hello(void *user, struct connection *connection, const struc
         listener_stop_listening(tree->listener);
 }
 
-static void tree_on_message(void *user, struct connection *connection, struct message header,
+static void tree_on_message(void *user, struct connection *connection, struct notice header,
                             const char *body)
 {
     struct tree *tree = user;
     struct slot *slot = connection->owner;
     if (tree->done)
         return;
-    if (header.type == MESSAGE_FAIL || header.type == MESSAGE_LOST ||
-        header.type == MESSAGE_ABORTED) {
+    if (header.type == NOTICE_FAIL || header.type == NOTICE_LOST || header.type == NOTICE_ABORTED) {
         tree_spread(tree, slot, header, body);
-        if (header.type == MESSAGE_ABORTED && header.value == slot->pe)
+        if (header.type == NOTICE_ABORTED && header.value == slot->pe)
             tree_disconnect(tree, slot);
     } else if (slot == &tree->slots[SLOT_PARENT]) {
         tree_send_down(tree, header, body, 0);
-    } else if (header.type == MESSAGE_FENCE) {
+    } else if (header.type == NOTICE_FENCE) {
         tree_fence(tree, header, body);
-    } else if (header.type == MESSAGE_LEAVE) {
+    } else if (header.type == NOTICE_LEAVE) {
         tree_leave(tree, slot, header.value);
-    } else if (header.type == MESSAGE_TIMED_OUT) {
+    } else if (header.type == NOTICE_TIMED_OUT) {
         tree_refuse_missing(tree);
     } else {
         tree_send_up(tree, header, body);
@@ -175,10 +174,10 @@ static void tree_on_lost(void *user, struct connection *connection, int reason)
     if (tree->done)
         return;
     char text[ERROR_TEXT_MAX];
-    snprintf(text, sizeof text, "PE %d %s", slot->pe, message_loss_text(reason));
-    struct message end = with_text(MESSAGE_END, EXIT_FAILURE, text);
+    snprintf(text, sizeof text, "PE %d %s", slot->pe, notice_loss_text(reason));
+    struct notice end = with_text(NOTICE_END, EXIT_FAILURE, text);
     if (tree->returns_errors) {
-        tree_spread(tree, slot, with_text(MESSAGE_LOST, slot->pe, text), text);
+        tree_spread(tree, slot, with_text(NOTICE_LOST, slot->pe, text), text);
     } else if (slot != &tree->slots[SLOT_PARENT]) {
         tree_send_up(tree, end, text);
     } else {
@@ -201,7 +200,7 @@ static void *tree_run(void *argument)
         if (!tree->done && clock_now() >= tree->deadline) {
             error_set(ESRCH, "PE %d exited with status %u before finalize", tree->departure.value,
                       tree->departure.flags);
-            tree_send_up(tree, with_text(MESSAGE_END, 0, error_text()), error_text());
+            tree_send_up(tree, with_text(NOTICE_END, 0, error_text()), error_text());
         }
     }
     return NULL;

@@ -1,6 +1,6 @@
-/* Under PMIx there is no hub. PMIx has no portable way to tell one process of another's death, so
- * the PEs watch each other along a tree, in which each has one parent and a few children. Every PE
- * runs its node on a thread, and talks to that as it would to a hub. */
+/* Under PMIx and PMI-1 there is no hub. Neither has a portable way to tell one process of another's
+ * death, so the PEs watch each other along a tree, in which each has one parent and a few children.
+ * Every PE runs its node on a thread, and talks to that as it would to a hub. */
 #pragma once
 
 #include "boot/bootstrap.h"

@@ -148,6 +148,15 @@ struct phrase allocations_name(struct checker *checker, uint64_t symaddr)
                      object_name(checker, &object).text);
 }
 
+struct phrase allocations_origin(struct checker *checker, uint64_t symaddr)
+{
+    struct allocation object = object_at(checker, symaddr);
+    if (!object.bytes)
+        return (struct phrase){""};
+    return phrase_of(" (%s at %.300s)", object.freed ? "freed" : "allocated",
+                     site_line(checker, object.freed ? object.freed_at : object.made_at).text);
+}
+
 void allocations_check(struct checker *checker, uint64_t symaddr, size_t bytes, const char *role,
                        int pe, unsigned site)
 {

@@ -23,3 +23,6 @@ void allocations_check_local(struct checker *checker, const void *buffer, size_t
 
 /* Such as "byte 8 of the 40 bytes allocated at a.c:3". It works with checking off, too. */
 struct phrase allocations_name(struct checker *checker, uint64_t symaddr);
+
+/* " (allocated at file.c:6)", or where the block there was freed; empty if none is known. */
+struct phrase allocations_origin(struct checker *checker, uint64_t symaddr);

@@ -5,8 +5,8 @@
 #include "check/race.h"
 #include "check/report.h"
 #include "collective/buffers.h"
-#include "collective/message.h"
 #include "collective/queue.h"
+#include "team/tagged.h"
 
 #include <stdlib.h>
 
@@ -45,9 +45,9 @@ static void use_add_layout(struct use *use, const struct layout *layout, const s
 static struct use *use_of_collective(const struct checked_call *checked,
                                      const struct prepared *prepared)
 {
-    const struct team *team = prepared->team;
-    const struct exchange *exchange = &prepared->exchange;
-    struct use *use = use_create(checked, 2 * (size_t)team->size, team->key + 1);
+    const struct team *team = prepared->operation.team;
+    const struct exchange *exchange = &prepared->operation.exchange;
+    struct use *use = use_create(checked, 2 * (size_t)team->size, race_key_of(team) + 1);
     if (exchange_sends(exchange, team->me))
         use_add_layout(use, &exchange->source, team, false);
     size_t sources = use->count;
@@ -56,7 +56,7 @@ static struct use *use_of_collective(const struct checked_call *checked,
     /* A source that is in place counts as dest. */
     const char *own = layout_at(&exchange->dest, team->me);
     for (size_t i = 0; use->count > sources && i < sources; i++)
-        use->ranges[i].is_dest = use->ranges[i].start == own && exchange->kind != EXCHANGE_MOVE;
+        use->ranges[i].is_dest = use->ranges[i].start == own && exchange->reducer;
     return use;
 }
 
@@ -147,16 +147,16 @@ static int checked_collective_start(struct team *team, const struct collective *
 static int send_or_receive_and_check(const struct checked_call *checked, struct team *team,
                                      const struct message_call *what)
 {
-    int status = message_check(team, what);
+    int status = tagged_check(team, what, &(struct buffer){0});
     if (status)
         return status;
     int receiver_and_tag[] = {what->is_send ? what->pe : team->me, what->tag};
-    struct use *use =
-        use_create(checked, 1, hash_add(team->key, receiver_and_tag, sizeof receiver_and_tag));
+    struct use *use = use_create(
+        checked, 1, hash_add(race_key_of(team), receiver_and_tag, sizeof receiver_and_tag));
     use->receives = !what->is_send;
     use->ranges[use->count++] = (struct used_range){what->buffer, what->bytes, !what->is_send};
     use_begin(checked->checker, use, what->is_send, what->request);
-    status = message_run_direct(team, what);
+    status = tagged_run_direct(team, what);
     use_hand_on(checked->checker, use, what->request, status);
     return status;
 }
@@ -166,7 +166,7 @@ static int checked_message(struct team *team, const struct message_call *what)
     struct checked_call checked = checked_call_begin(team->instance, what->call);
     int status = checked.checker->mode & CHECK_FAULTS
                      ? send_or_receive_and_check(&checked, team, what)
-                     : message_run_direct(team, what);
+                     : tagged_run_direct(team, what);
     checked_call_end(&checked, "message");
     return status;
 }
@@ -193,15 +193,15 @@ static int checked_request_finish(struct request **handle, int64_t timeout, cons
 
 void any_memory_finalize(struct checker *checker)
 {
-    struct progress *progress = &checker->instance->teams->progress;
+    struct requests *requests = checker->instance->requests;
     const struct request *request;
-    pthread_mutex_lock(&progress->lock);
-    LIST_FOREACH (request, &progress->handles, entry)
+    pthread_mutex_lock(&requests->lock);
+    LIST_FOREACH (request, &requests->handles, entry)
         if (request->tool)
             report_fault(checker, ((const struct use *)request->tool)->site,
                          "its request is still open at finalize; wait for it, or test it until it "
                          "is complete");
-    pthread_mutex_unlock(&progress->lock);
+    pthread_mutex_unlock(&requests->lock);
 }
 
 void any_memory_add_ops(struct instance_ops *ops)

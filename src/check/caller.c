@@ -55,7 +55,7 @@ static void find_our_code(void)
         our_code = module.segment;
 }
 
-bool isomem_race_is_library_2(uintptr_t address)
+bool isomem_race_is_library(uintptr_t address)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_our_code);
@@ -65,7 +65,7 @@ bool isomem_race_is_library_2(uintptr_t address)
 uintptr_t caller_address(void)
 {
     uintptr_t address = (uintptr_t)call_return_address;
-    return check_thread.launch && isomem_race_is_library_2(address)
+    return check_thread.launch && isomem_race_is_library(address)
                ? (uintptr_t)check_thread.launched_at
                : address;
 }

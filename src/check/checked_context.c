@@ -73,8 +73,13 @@ void checked_context_issue(struct checked_context *context, const struct rma_op 
     /* The race detector must learn at once what a fetch has seen. */
     bool held = delay_take(context, op, signal, !(races && op->fetched));
     pthread_mutex_unlock(&context->lock);
-    if (!held)
+    if (races && op->fetched) {
+        struct rma_op at_once = *op;
+        at_once.nonblocking = false;
+        context->plan.perform(context->plan.inner, &at_once);
+    } else if (!held) {
         context->plan.perform(context->plan.inner, op);
+    }
     if (op->fetched)
         usage_note_sync();
     if (races && op->fetched)

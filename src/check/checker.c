@@ -7,6 +7,8 @@
 #include "check/deadlock.h"
 #include "check/delay.h"
 #include "check/hang.h"
+#include "check/job_memory.h"
+#include "check/probe.h"
 #include "check/race.h"
 #include "check/report.h"
 #include "check/trace.h"
@@ -32,7 +34,7 @@ unsigned check_thread_number(void)
 static bool any_instance_failed(void)
 {
     for (int i = 0; i < INSTANCES_MAX; i++)
-        if (instance_status(&instances[i]))
+        if (wait_policy_status(&instances[i].policy))
             return true;
     return false;
 }
@@ -68,6 +70,25 @@ size_t checker_control_bytes(unsigned mode, int npes, int count, size_t heap_byt
     return bytes;
 }
 
+void *checker_take_shared(struct checker *checker, size_t bytes)
+{
+    if (!checker->job_memory.start)
+        return space_take_control(checker->space, bytes);
+    char *piece = checker->job_memory.start + checker->job_memory_used;
+    checker->job_memory_used += space_control_piece(bytes);
+    return piece;
+}
+
+/* A race is reported once, and names the sites of two PEs, so those tables are the job's too. */
+static int open_job_memory(struct checker *checker)
+{
+    if (!(checker->mode & CHECK_RACES) || checker_sees_all(checker))
+        return 0;
+    return job_memory_open(&checker->job_memory, checker->instance,
+                           site_control_bytes() + report_control_bytes(0) +
+                               race_control_bytes(checker->npes, checker->space->heap.bytes));
+}
+
 static void install(struct checker *checker)
 {
     struct instance *instance = checker->instance;
@@ -100,9 +121,13 @@ int checker_open(struct instance *instance)
             checker->pes[checker->local_ranks[pe]] = pe;
     checker->monitor_doorbells =
         space_take_control(checker->space, count * sizeof(struct doorbell));
+    int status = open_job_memory(checker);
+    if (status)
+        return status;
     site_open(checker);
     report_open(checker);
     hang_open(checker);
+    probe_open(checker);
     if (checker->mode & CHECK_FAULTS) {
         allocations_open(checker);
         delay_open(checker);
@@ -155,10 +180,12 @@ void checker_close(struct checker *checker)
         doorbell_ring_surely(&checker->monitor_doorbells[checker->space->local_rank]);
         pthread_join(checker->monitor, NULL);
     }
+    probe_close(checker);
     race_close(checker);
     trace_close(checker);
     usage_close(checker);
     allocations_close(checker);
+    window_release(&checker->job_memory);
     free(checker->delay);
     free(checker->sites);
     free(checker->pes);

@@ -1,5 +1,6 @@
-/* One PE's checker. It takes events and makes reports. Only the table of long waits (hang.h) is
- * always on; wrapper.h feeds the rest when a setting or the compiler asks for it. */
+/* One PE's checker. It takes events and makes reports. Only the table of long waits (hang.h) and
+ * the search of probe.h are always on; wrapper.h feeds the rest when a setting or the compiler asks
+ * for it. */
 #pragma once
 
 #include "core/instance.h"
@@ -18,9 +19,13 @@ struct checker {
     int *pes;               /* by local rank */
     const struct settings *settings;
     struct instance_ops ops;
+    struct window job_memory; /* empty unless races are looked for across pretend machines */
+    size_t job_memory_used;
     struct sites *sites;
     struct report_control *reports;
+    struct meeting *meetings; /* by local rank */
     struct hang_control *hangs;
+    struct search *search;
     struct allocations *allocations; /* these three need CHECK_FAULTS */
     struct delay *delay;
     struct usage *usage;
@@ -59,6 +64,10 @@ size_t checker_control_bytes(unsigned mode, int npes, int count, size_t heap_byt
  * caller still closes. */
 int checker_open(struct instance *instance);
 int checker_start(struct checker *checker);
+
+/* Takes a piece of the zeroed memory that most PEs share: the job's if there is any, and otherwise
+ * the machine's. All PEs take the same pieces in the same order. */
+void *checker_take_shared(struct checker *checker, size_t bytes);
 
 /* Takes NULL too. */
 void checker_close(struct checker *checker);

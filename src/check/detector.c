@@ -35,9 +35,9 @@ struct thread {
 };
 
 struct detector detector;
-struct isomem_race isomem_race_1;
-THREAD_LOCAL struct race_run *isomem_race_runs_1;
-THREAD_LOCAL struct race_private_runs *isomem_race_private_runs_2;
+struct isomem_race isomem_race;
+THREAD_LOCAL struct race_run *isomem_race_runs;
+THREAD_LOCAL struct race_private_runs *isomem_race_private_runs;
 
 /* Taken before the shared lock, so that its memory is not unmapped while a thread waits for it. */
 static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -47,7 +47,7 @@ static pthread_key_t thread_key;
 /* A signal handler's accesses may come while its thread is in here. */
 static THREAD_LOCAL volatile bool inside;
 
-static struct thread *thread_self(void) { return (struct thread *)isomem_race_runs_1; }
+static struct thread *thread_self(void) { return (struct thread *)isomem_race_runs; }
 
 size_t detector_control_bytes(int count, size_t heap_bytes)
 {
@@ -82,9 +82,9 @@ struct actor *detector_make_actor(void)
 static void thread_end(void *argument)
 {
     struct thread *thread = argument;
-    isomem_race_release_1((const void *)pthread_self()); /* for whoever joins it */
-    isomem_race_runs_1 = NULL;
-    isomem_race_private_runs_2 = NULL;
+    isomem_race_release((const void *)pthread_self()); /* for whoever joins it */
+    isomem_race_runs = NULL;
+    isomem_race_private_runs = NULL;
     pthread_mutex_lock(&process_lock);
     thread->next_ended = ended;
     ended = thread;
@@ -93,9 +93,9 @@ static void thread_end(void *argument)
 
 static void thread_track_private(struct thread *thread)
 {
-    if (isomem_race_private_runs_2 || !isomem_race_keeps_history_2)
+    if (isomem_race_private_runs || !isomem_race_keeps_history)
         return;
-    isomem_race_private_runs_2 = &thread->private_runs;
+    isomem_race_private_runs = &thread->private_runs;
     /* Its stack may have been that of a thread that has ended. */
     pthread_attr_t attributes;
     if (pthread_getattr_np(pthread_self(), &attributes))
@@ -109,8 +109,7 @@ static void thread_track_private(struct thread *thread)
 
 void detector_expect_threads(void)
 {
-    if (detector.sees_private_memory)
-        private_memory_keep_history();
+    private_memory_keep_history();
     thread_track_private(thread_self());
 }
 
@@ -124,7 +123,7 @@ static struct thread *thread_prepare(void)
         made += thread != ended;
         ended = thread == ended ? thread->next_ended : ended;
         pthread_setspecific(thread_key, thread);
-        isomem_race_runs_1 = thread->runs;
+        isomem_race_runs = thread->runs;
     }
     if (thread->generation != generation) {
         __builtin_memset(thread, 0, offsetof(struct thread, actor));
@@ -137,13 +136,13 @@ static struct thread *thread_prepare(void)
 static void forget_in_child(void)
 {
     process_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    isomem_race_1 = (struct isomem_race){0};
+    isomem_race = (struct isomem_race){0};
     detector.checker = NULL;
 }
 
 static void register_handlers(void)
 {
-    pthread_key_create(&thread_key, thread_end);
+    system_key_create(&thread_key, thread_end);
     process_on_fork(FORK_STATE, forget_in_child);
 }
 
@@ -151,13 +150,12 @@ void detector_open(struct checker *checker)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_handlers);
-    struct space *space = checker->space;
-    struct detector_control *control = space_take_control(space, sizeof *control);
-    struct happens_before hb = {space_take_control(space, hb_control_bytes(space->count)),
-                                space->local_rank};
+    struct detector_control *control = checker_take_shared(checker, sizeof *control);
+    struct happens_before hb = {checker_take_shared(checker, hb_control_bytes(checker->npes)),
+                                checker->pe};
     struct shadow shadow;
     shadow_open(&shadow, checker, hb);
-    if (space->local_rank == 0) {
+    if (checker->pe == 0) {
         pthread_mutexattr_t shared;
         pthread_mutexattr_init(&shared);
         pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
@@ -187,7 +185,7 @@ void detector_start(struct checker *checker)
         detector.checker = checker;
         const struct segment *heap = &space->segments[SEGMENT_HEAP];
         const struct segment *globals = &space->segments[SEGMENT_GLOBALS];
-        isomem_race_1 = (struct isomem_race){
+        isomem_race = (struct isomem_race){
             .symmetric = {{(uintptr_t)heap->window.start, heap->window.bytes},
                           globals->range,
                           {(uintptr_t)globals->window.start, globals->window.bytes}}};
@@ -199,31 +197,34 @@ void detector_close(const struct checker *checker)
 {
     pthread_mutex_lock(&process_lock);
     if (detector.shadow.checker == checker) {
-        isomem_race_1 = (struct isomem_race){0};
+        isomem_race = (struct isomem_race){0};
         detector.checker = detector.shadow.checker = NULL;
     }
     pthread_mutex_unlock(&process_lock);
 }
 
-bool detector_locate(uintptr_t address, int *local_rank, uint64_t *symaddr)
+bool detector_locate(uintptr_t address, int *pe, uint64_t *symaddr)
 {
-    const struct space *space = detector.shadow.checker->space;
-    uint64_t exported = space_export(space, (const void *)address, 1);
+    const struct checker *checker = detector.shadow.checker;
+    uint64_t exported = space_export(checker->space, (const void *)address, 1);
     if (exported == SYMADDR_NONE)
         return false;
-    size_t stride = space->segments[symaddr_segment(exported)].window.stride;
-    *local_rank = (int)(symaddr_offset(exported) / stride);
-    *symaddr = exported - (size_t)*local_rank * stride;
+    size_t stride = checker->space->segments[symaddr_segment(exported)].window.stride;
+    size_t local_rank = symaddr_offset(exported) / stride;
+    *pe = checker->pes[local_rank];
+    *symaddr = exported - local_rank * stride;
     return true;
 }
 
+uint64_t detector_key_at(int pe, uint64_t symaddr) { return (symaddr ^ (uint64_t)pe << 50) + 1; }
+
 uint64_t detector_key(const void *object)
 {
-    int local_rank = detector.shadow.hb.local_rank;
+    int pe = detector.shadow.hb.pe;
     uint64_t symaddr;
-    if (!detector_locate((uintptr_t)object, &local_rank, &symaddr))
+    if (!detector_locate((uintptr_t)object, &pe, &symaddr))
         symaddr = (uintptr_t)object | UINT64_C(1) << 61;
-    return (symaddr ^ (uint64_t)local_rank << 50) + 1;
+    return detector_key_at(pe, symaddr);
 }
 
 struct accessor detector_accessor(const struct actor *actor, bool write, unsigned site)
@@ -233,19 +234,19 @@ struct accessor detector_accessor(const struct actor *actor, bool write, unsigne
     return (struct accessor){{bits, site, 0}, .actor = actor};
 }
 
-void detector_access_symaddr(int local_rank, uint64_t symaddr, size_t bytes,
+void detector_access_symaddr(int pe, uint64_t symaddr, size_t bytes,
                              const struct accessor *accessor)
 {
-    if (!shadow_access(&detector.shadow, local_rank, symaddr, bytes, accessor))
+    if (!shadow_access(&detector.shadow, pe, symaddr, bytes, accessor))
         give_up("their records have filled 4 GiB");
 }
 
 void detector_access(uintptr_t address, size_t bytes, const struct accessor *accessor)
 {
-    int local_rank;
+    int pe;
     uint64_t symaddr;
-    if (detector_locate(address, &local_rank, &symaddr))
-        detector_access_symaddr(local_rank, symaddr, bytes, accessor);
+    if (detector_locate(address, &pe, &symaddr))
+        detector_access_symaddr(pe, symaddr, bytes, accessor);
     else
         private_memory_access(&detector.shadow, (struct range){address, bytes}, accessor);
 }
@@ -307,7 +308,7 @@ struct actor *detector_enter(const struct checker *checker)
             thread_flush(thread);
             return &thread->actor;
         }
-        isomem_race_1 = (struct isomem_race){0};
+        isomem_race = (struct isomem_race){0};
         pthread_mutex_unlock(&detector.control->lock);
     }
     pthread_mutex_unlock(&process_lock);
@@ -324,13 +325,13 @@ void detector_leave(void)
 
 static bool is_symmetric(uintptr_t address)
 {
-    for (size_t i = 0; i < COUNT_OF(isomem_race_1.symmetric); i++)
-        if (range_holds(isomem_race_1.symmetric[i], address, 1))
+    for (size_t i = 0; i < COUNT_OF(isomem_race.symmetric); i++)
+        if (range_holds(isomem_race.symmetric[i], address, 1))
             return true;
     return false;
 }
 
-void isomem_race_access_1(uintptr_t address, size_t bytes, uintptr_t key)
+void isomem_race_access(uintptr_t address, size_t bytes, uintptr_t key)
 {
     struct thread *thread = thread_self();
     struct race_run run = {key, address, address + bytes};
@@ -357,7 +358,7 @@ void isomem_race_access_1(uintptr_t address, size_t bytes, uintptr_t key)
     }
 }
 
-void isomem_race_private_access_2(uintptr_t address, size_t bytes, uintptr_t key)
+void isomem_race_private_access(uintptr_t address, size_t bytes, uintptr_t key)
 {
     if (inside)
         return;
@@ -379,10 +380,10 @@ static void run_forget(struct race_run *run, struct range range)
         run->start = run->end = 0;
 }
 
-void isomem_race_forget_2(const void *start, size_t bytes)
+void isomem_race_forget(const void *start, size_t bytes)
 {
     struct range range = {(uintptr_t)start, bytes};
-    if (!bytes || !isomem_race_keeps_history_2)
+    if (!bytes || !isomem_race_keeps_history)
         return;
     private_memory_forget(range);
     struct thread *thread = inside ? NULL : thread_self();

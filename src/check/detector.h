@@ -9,7 +9,6 @@ struct detector {
     struct checker *_Atomic checker; /* NULL while it serves none */
     struct detector_control *control;
     struct shadow shadow;
-    bool sees_private_memory; /* the program has version 2 of the hooks */
 };
 
 extern struct detector detector;
@@ -29,7 +28,7 @@ struct actor *detector_make_actor(void);
 
 /* An access to memory of this process, symmetric or not. */
 void detector_access(uintptr_t address, size_t bytes, const struct accessor *accessor);
-void detector_access_symaddr(int local_rank, uint64_t symaddr, size_t bytes,
+void detector_access_symaddr(int pe, uint64_t symaddr, size_t bytes,
                              const struct accessor *accessor);
 
 /* An access at the actor's present time. */
@@ -39,7 +38,8 @@ struct accessor detector_accessor(const struct actor *actor, bool write, unsigne
 void detector_expect_threads(void);
 
 /* Where an address lies in some PE's symmetric memory. Returns false if it does not. */
-bool detector_locate(uintptr_t address, int *local_rank, uint64_t *symaddr);
+bool detector_locate(uintptr_t address, int *pe, uint64_t *symaddr);
 
 /* The name of a synchronizing object, which all PEs that can reach it agree on. */
 uint64_t detector_key(const void *object);
+uint64_t detector_key_at(int pe, uint64_t symaddr);

@@ -1,8 +1,11 @@
 #include "check/hang.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "check/allocations.h"
+#include "check/probe.h"
 #include "core/block.h"
+#include "core/poll.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,13 +27,23 @@ void hang_open(struct checker *checker)
     checker->hangs = space_take_control(checker->space, control_bytes(checker->space->count));
 }
 
-bool hang_read(struct hang_row *row, struct hang_facts *facts)
+bool hang_read(const struct hang_row *row, struct hang_facts *facts)
 {
-    spinlock_acquire(&row->lock);
-    bool shown = row->since && row->tested_at >= row->since;
+    _Atomic bool *lock = (_Atomic bool *)&row->lock;
+    spinlock_acquire(lock);
+    bool shown = row->since && row->updated_at >= row->since && row->expires_at > clock_now();
     *facts = row->facts;
-    spinlock_release(&row->lock);
+    spinlock_release(lock);
     return shown;
+}
+
+struct hang_row *hang_row_of(struct hang_pe *table, pid_t thread)
+{
+    int64_t now = clock_now();
+    for (struct hang_row *row = table->rows; row < table->rows + table->used; row++)
+        if (row->since && row->thread == thread && row->expires_at > now)
+            return row;
+    return NULL;
 }
 
 /* Neighbouring PEs, or blocks, that wait for the same. */
@@ -43,7 +56,8 @@ struct line {
 static bool lines_say_the_same(const struct line *a, const struct line *b)
 {
     return a->waits == b->waits && a->facts.site == b->facts.site &&
-           a->facts.symaddr == b->facts.symaddr && !strcmp(a->facts.text, b->facts.text);
+           a->facts.polls == b->facts.polls && a->facts.symaddr == b->facts.symaddr &&
+           !strcmp(a->facts.text, b->facts.text);
 }
 
 static bool line_absorb(struct line *line, const struct line *next)
@@ -75,7 +89,7 @@ static void line_print(struct checker *checker, const struct line *line, FILE *o
         fputs(": not in a long wait", out);
         return;
     }
-    fprintf(out, ": %s at %s", site_call(checker, facts->site),
+    fprintf(out, ": %s%s at %s", facts->polls ? "a loop of " : "", site_call(checker, facts->site),
             site_line(checker, facts->site).text);
     if (facts->symaddr != SYMADDR_NONE)
         fprintf(out, "\n        %s %s", allocations_name(checker, facts->symaddr).text,
@@ -106,16 +120,12 @@ static size_t lines_of_pe(struct checker *checker, int local_rank, struct line *
     return count;
 }
 
-void hang_print(struct checker *checker, const char *heading)
+/* Writes the lines of a run of local ranks. */
+static void lines_print(struct checker *checker, int first, int end, FILE *out)
 {
-    char *text = NULL;
-    size_t length, printed = 0;
-    FILE *out = open_memstream(&text, &length);
-    if (!out)
-        return;
-    fputs(heading, out);
+    size_t printed = 0;
     struct line *lines = error_calloc(HANG_ROWS_PER_PE, sizeof *lines, "wait"), open = {.pe = -1};
-    for (int local_rank = 0; local_rank < checker->space->count; local_rank++) {
+    for (int local_rank = first; local_rank < end; local_rank++) {
         size_t count = lines_of_pe(checker, local_rank, lines);
         for (size_t i = 0; i < count; i++) {
             if (open.pe >= 0 && line_absorb(&open, &lines[i]))
@@ -129,41 +139,80 @@ void hang_print(struct checker *checker, const char *heading)
     line_print(checker, &open, out);
     if (printed > LINES_MOST)
         fprintf(out, "\n    and %zu more waits", printed - LINES_MOST);
+    free(lines);
+}
+
+void hang_describe_pe(struct checker *checker, char *text, size_t room)
+{
+    FILE *out = fmemopen(text, room, "w");
+    if (!out)
+        return;
+    lines_print(checker, checker->space->local_rank, checker->space->local_rank + 1, out);
+    fclose(out);
+}
+
+void hang_print(struct checker *checker, const char *heading)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return;
+    fputs(heading, out);
+    lines_print(checker, 0, checker->space->count, out);
     if (!checker_sees_all(checker))
         fputs("\n    PEs on other machines have tables of their own.", out);
     fclose(out);
     error_print(text);
     free(text);
-    free(lines);
 }
 
-static struct hang_row *row_take(struct hang_pe *table, int64_t since)
+/* A thread has one row. That of a loop of polls stays until the thread waits again, or until it
+ * has expired and another takes it. */
+static struct hang_row *row_take(struct hang_pe *table, int64_t since, int64_t now)
 {
-    for (int i = 0; i < HANG_ROWS_PER_PE; i++) {
-        int64_t none = 0;
-        if (!atomic_compare_exchange_strong(&table->rows[i].since, &none, since))
+    pid_t thread = (pid_t)syscall(SYS_gettid);
+    struct hang_row *own = hang_row_of(table, thread);
+    if (own && own->since == since)
+        return own;
+    for (int i = own ? (int)(own - table->rows) : 0; i < HANG_ROWS_PER_PE; i++) {
+        struct hang_row *row = &table->rows[i];
+        spinlock_acquire(&row->lock);
+        bool takes = !row->since || row->expires_at <= now || row->thread == thread;
+        if (takes) {
+            row->updated_at = 0;
+            row->expires_at = NEVER;
+            row->thread = thread;
+            row->since = since;
+        }
+        spinlock_release(&row->lock);
+        if (!takes)
             continue;
-        table->rows[i].tested_at = 0;
         for (int used = table->used; used <= i;)
             atomic_compare_exchange_weak(&table->used, &used, i + 1);
-        return &table->rows[i];
+        return row;
     }
     return NULL;
 }
 
 static void row_update(struct checker *checker, struct hang_row *row, const struct wait *wait,
-                       int block, int64_t now)
+                       int64_t now)
 {
-    struct hang_facts facts = row->facts;
-    if (!row->tested_at)
-        facts = (struct hang_facts){(pid_t)syscall(SYS_gettid), block, wait->has_deadline,
-                                    .site = site_here(checker, wait->call)};
+    struct hang_facts facts = {
+        .tested_after = wait->tested_after,
+        .block = block_current ? block_current->index : -1,
+        .has_deadline = wait->has_deadline,
+        .has_dependencies = wait->depends,
+        .polls = wait->polls,
+        .site = row->updated_at && !wait->polls ? row->facts.site : site_here(checker, wait->call)};
     const void *object =
         wait->describe ? wait->describe(wait->subject, facts.text, sizeof facts.text) : NULL;
     facts.symaddr = object ? space_symaddr(checker->space, object, 1) : SYMADDR_NONE;
+    facts.version = hash_add((uint64_t)row->since, facts.text, strlen(facts.text));
     spinlock_acquire(&row->lock);
     row->facts = facts;
-    row->tested_at = now;
+    row->updated_at = now;
+    row->expires_at = wait->polls ? now + POLL_GAP_LONGEST : NEVER;
     spinlock_release(&row->lock);
 }
 
@@ -191,16 +240,18 @@ void hang_before_sleep(struct instance *instance, struct wait *wait, int64_t now
     struct checker *checker = checker_of(instance);
     int64_t timeout = checker->settings->hang_timeout;
     if (!wait->shown) {
-        if (now - wait->idle_since < clock_earlier(SHOWN_AFTER, timeout ? timeout / 4 : NEVER))
+        if (now - wait->idle_since < clock_earlier(SHOWN_AFTER, timeout ? timeout / 4 : NEVER) &&
+            !(checker->settings->flipped & SHORTCUT_PATIENCE))
             return;
-        struct hang_row *row =
-            row_take(&checker->hangs->pes[checker->space->local_rank], wait->idle_since);
+        struct hang_row *row = row_take(hang_own_table(checker), wait->idle_since, now);
         if (!row)
             return;
         wait->shown = &row->since;
     }
     struct hang_row *row = CONTAINER_OF(wait->shown, struct hang_row, since);
-    row_update(checker, row, wait, block_current ? block_current->index : -1, now);
-    if (!wait->has_deadline && !instance_status(instance))
-        hang_report(checker, wait->call, row->since, now);
+    row_update(checker, row, wait, now);
+    if (instance_status(instance) || (wait->has_deadline && !wait->polls))
+        return;
+    hang_report(checker, wait->call, row->since, now);
+    probe_step(checker, wait, row, now);
 }

@@ -9,13 +9,17 @@
 #define HANG_ROWS_PER_PE 1088 /* the largest kernel, and some threads */
 
 struct hang_row {
-    _Atomic int64_t since;     /* 0 if the row is free */
-    _Atomic int64_t tested_at; /* the wait had not ended by then; 0 until the row is filled in */
-    _Atomic bool lock;         /* guards the rest */
+    _Atomic int64_t since;      /* 0 if the row is free */
+    _Atomic int64_t updated_at; /* before `since` until the row is filled in */
+    _Atomic int64_t expires_at; /* a loop of polls does not say when it ends */
+    _Atomic pid_t thread;
+    _Atomic uint64_t waves; /* for probe.c: as when the thread last asked */
+    _Atomic bool lock;      /* guards the rest */
     struct hang_facts {
-        pid_t thread;
+        uint64_t version; /* changes with the wait, and with what it is missing */
+        int64_t tested_after;
         int block; /* negative in host code */
-        bool has_deadline;
+        bool has_deadline, has_dependencies, polls;
         unsigned site;
         uint64_t symaddr; /* of the awaited object, or SYMADDR_NONE */
         char text[208];
@@ -39,11 +43,22 @@ struct hang_control {
 size_t hang_control_bytes(int count);
 void hang_open(struct checker *checker);
 
-/* Runs before each sleep of a program's wait. Prints the table when the wait has lasted too long,
- * and raises a failure then if the settings say so. */
+/* Runs before each sleep of a program's wait, and now and then in a loop of polls. Prints the table
+ * when the wait has lasted too long, and raises a failure then if the settings say so. */
 void hang_before_sleep(struct instance *instance, struct wait *wait, int64_t now);
 
 /* Returns false if the row shows no wait. */
-bool hang_read(struct hang_row *row, struct hang_facts *facts);
+bool hang_read(const struct hang_row *row, struct hang_facts *facts);
+
+static inline struct hang_pe *hang_own_table(const struct checker *checker)
+{
+    return &checker->hangs->pes[checker->space->local_rank];
+}
+
+/* NULL if the thread has none. */
+struct hang_row *hang_row_of(struct hang_pe *table, pid_t thread);
+
+/* This PE's lines of the table, each after a line break. */
+void hang_describe_pe(struct checker *checker, char *text, size_t room);
 
 void hang_print(struct checker *checker, const char *heading);

@@ -27,7 +27,7 @@ struct hb_pe {
 
 struct hb_control {
     unsigned actors;
-    uint16_t local_ranks[ACTORS_MAX];
+    uint16_t pes_of_actors[ACTORS_MAX];
     struct object objects[OBJECTS];
     struct clock clocks[OBJECTS];
     struct hb_pe pes[];
@@ -44,13 +44,13 @@ bool hb_add_actor(const struct happens_before *hb, struct actor *actor)
         return false;
     *actor = (struct actor){.id = hb->control->actors++};
     actor->clock.ticks[actor->id] = 1;
-    hb->control->local_ranks[actor->id] = (uint16_t)hb->local_rank;
+    hb->control->pes_of_actors[actor->id] = (uint16_t)hb->pe;
     return true;
 }
 
-int hb_rank_of(const struct happens_before *hb, unsigned actor)
+int hb_pe_of(const struct happens_before *hb, unsigned actor)
 {
-    return hb->control->local_ranks[actor];
+    return hb->control->pes_of_actors[actor];
 }
 
 static bool clock_join(const struct happens_before *hb, struct clock *into,
@@ -130,9 +130,9 @@ void hb_leave(const struct happens_before *hb, struct actor *actor, uint64_t key
         hb_acquire(hb, actor, round_key(key, round + 1));
 }
 
-static struct hb_pe *pe_of(const struct happens_before *hb, uint64_t name)
+static struct hb_pe *table_of(const struct happens_before *hb, uint64_t name)
 {
-    return &hb->control->pes[name % (1U << RANK_BITS)];
+    return &hb->control->pes[name % (1U << PE_BITS)];
 }
 
 /* The skips form a skew-binary list: two skips of one length merge into the next. */
@@ -148,27 +148,27 @@ static void lane_append(const struct happens_before *hb, struct op_record *recor
 
 struct op_record *hb_record(const struct happens_before *hb, struct actor *actor, uint64_t *lane)
 {
-    struct hb_pe *pe = &hb->control->pes[hb->local_rank];
-    if (!actor->snapshot || pe->snapshot_count - actor->snapshot >= SNAPSHOTS / 2) {
-        actor->snapshot = ++pe->snapshot_count;
-        memcpy(&pe->snapshots[actor->snapshot % SNAPSHOTS], &actor->clock,
+    struct hb_pe *table = &hb->control->pes[hb->pe];
+    if (!actor->snapshot || table->snapshot_count - actor->snapshot >= SNAPSHOTS / 2) {
+        actor->snapshot = ++table->snapshot_count;
+        memcpy(&table->snapshots[actor->snapshot % SNAPSHOTS], &actor->clock,
                hb->control->actors * sizeof *actor->clock.ticks);
-        clock_join(hb, &pe->all, &actor->clock);
+        clock_join(hb, &table->all, &actor->clock);
     }
-    uint64_t number = ++pe->record_count;
-    struct op_record *record = &pe->records[number % RECORDS];
-    *record = (struct op_record){.name = number << RANK_BITS | (uint64_t)hb->local_rank,
+    uint64_t number = ++table->record_count;
+    struct op_record *record = &table->records[number % RECORDS];
+    *record = (struct op_record){.name = number << PE_BITS | (uint64_t)hb->pe,
                                  .snapshot = actor->snapshot,
                                  .tick = actor->clock.ticks[actor->id]++,
                                  .actor = (uint16_t)actor->id};
-    pe->all.ticks[actor->id] = record->tick;
+    table->all.ticks[actor->id] = record->tick;
     lane_append(hb, record, lane);
     return record;
 }
 
 struct op_record *hb_find(const struct happens_before *hb, uint64_t name)
 {
-    struct op_record *record = &pe_of(hb, name)->records[(name >> RANK_BITS) % RECORDS];
+    struct op_record *record = &table_of(hb, name)->records[(name >> PE_BITS) % RECORDS];
     return name && record->name == name ? record : NULL;
 }
 
@@ -280,15 +280,15 @@ void hb_learn_fenced(const struct happens_before *hb, struct actor *actor, uint6
 /* The actor learns all that the update's thread had done before the call. */
 static void join_issuer(const struct happens_before *hb, struct actor *actor, uint64_t name)
 {
-    const struct hb_pe *pe = pe_of(hb, name);
+    const struct hb_pe *table = table_of(hb, name);
     const struct op_record *record = hb_find(hb, name);
     if (record && hb_knows_call(actor, record))
         return;
-    if (!record || pe->snapshot_count - record->snapshot >= SNAPSHOTS) {
-        hb_join(hb, actor, &pe->all);
+    if (!record || table->snapshot_count - record->snapshot >= SNAPSHOTS) {
+        hb_join(hb, actor, &table->all);
         return;
     }
-    hb_join(hb, actor, &pe->snapshots[record->snapshot % SNAPSHOTS]);
+    hb_join(hb, actor, &table->snapshots[record->snapshot % SNAPSHOTS]);
     actor->clock.ticks[record->actor] = record->tick;
     actor_changed(actor);
 }

@@ -12,7 +12,7 @@
 #include "base/platform.h"
 
 #define ACTORS_MAX 2048
-#define RANK_BITS 10
+#define PE_BITS 10
 
 struct clock {
     uint64_t ticks[ACTORS_MAX];
@@ -37,7 +37,7 @@ enum stamp_scope {
 /* What the program must call to complete an operation. */
 enum context_kind { CONTEXT_DEFAULT, CONTEXT_CREATED, CONTEXT_QUEUE_PAIR };
 
-/* A record's name is a growing number, shifted above its PE's local rank. The name 0 means none.
+/* A record's name is a growing number, shifted above its PE. The name 0 means none.
  * A lane is the list of one thread's puts and atomics, or of its gets, to one PE on one context. */
 struct op_record {
     uint64_t name;
@@ -61,14 +61,14 @@ struct op_record {
 
 struct happens_before {
     struct hb_control *control;
-    int local_rank;
+    int pe;
 };
 
 size_t hb_control_bytes(int count);
 
 /* Returns false if there are too many. */
 bool hb_add_actor(const struct happens_before *hb, struct actor *actor);
-int hb_rank_of(const struct happens_before *hb, unsigned actor);
+int hb_pe_of(const struct happens_before *hb, unsigned actor);
 
 void hb_join(const struct happens_before *hb, struct actor *actor, const struct clock *clock);
 

@@ -1,5 +1,4 @@
-/* What the hooks that `oshcc --check` links into a program (plugins/race) ask of the library.
- * Compiled programs depend on it, so a change needs names with a new version number. */
+/* What the hooks that `oshcc --check` links into a program (plugins/race) ask of the library. */
 #pragma once
 
 #include "memory/globals.h"
@@ -11,7 +10,7 @@ struct isomem_race {
     struct range unfinished;   /* spans the private buffers of unfinished operations */
 };
 
-extern struct isomem_race isomem_race_1;
+extern struct isomem_race isomem_race;
 
 /* Contiguous bytes that one instruction has accessed since its thread last synchronized. */
 struct race_run {
@@ -21,7 +20,7 @@ struct race_run {
 #define RACE_RUNS 256
 
 /* Indexed by race_run_index(). NULL before the thread's first access. */
-extern THREAD_LOCAL struct race_run *isomem_race_runs_1;
+extern THREAD_LOCAL struct race_run *isomem_race_runs;
 
 /* The same for private memory. NULL until the process has several threads. */
 struct race_private_runs {
@@ -29,31 +28,30 @@ struct race_private_runs {
     bool is_full; /* a new run may overwrite an old one, as no more are kept */
 };
 
-extern THREAD_LOCAL struct race_private_runs *isomem_race_private_runs_2;
-extern bool isomem_race_keeps_history_2; /* of accesses to private memory */
+extern THREAD_LOCAL struct race_private_runs *isomem_race_private_runs;
+extern bool isomem_race_keeps_history; /* of accesses to private memory */
 
-/* Before init: the program is instrumented. With version 2, it also reports private memory. */
-void isomem_race_want_1(void);
-void isomem_race_want_2(void);
+/* Before init: the program is instrumented. */
+void isomem_race_want(void);
 
 /* For an access that extends no run. The first also takes those within `unfinished`. */
-void isomem_race_access_1(uintptr_t address, size_t bytes, uintptr_t key);
-void isomem_race_private_access_2(uintptr_t address, size_t bytes, uintptr_t key);
+void isomem_race_access(uintptr_t address, size_t bytes, uintptr_t key);
+void isomem_race_private_access(uintptr_t address, size_t bytes, uintptr_t key);
 
 /* Private memory is about to be freed. This takes no lock, so an allocator may call it. */
-void isomem_race_forget_2(const void *start, size_t bytes);
+void isomem_race_forget(const void *start, size_t bytes);
 
 /* True for an address in the library's code. */
-bool isomem_race_is_library_2(uintptr_t address);
+bool isomem_race_is_library(uintptr_t address);
 
 /* What a thread did before a release comes before what another does after a later acquire of the
  * same object. */
-void isomem_race_release_1(const void *object);
-void isomem_race_acquire_1(const void *object);
+void isomem_race_release(const void *object);
+void isomem_race_acquire(const void *object);
 
 /* Around a barrier. The first returns the round, which the second takes. */
-unsigned isomem_race_arrive_1(const void *object);
-void isomem_race_leave_1(const void *object, unsigned round);
+unsigned isomem_race_arrive(const void *object);
+void isomem_race_leave(const void *object, unsigned round);
 
 #pragma GCC visibility pop
 

@@ -34,7 +34,8 @@ void checked_call_end(const struct checked_call *checked, const char *category)
 
 /* ---- Handles and memory ---- */
 
-static void free_handle(struct instance *instance, void *handle, const char *kind, const char *call)
+static void retire_handle(struct instance *instance, void *handle, const char *kind,
+                          const char *call)
 {
     struct checker *checker = checker_of(instance);
     usage_retire(checker, handle, kind, site_here(checker, call));
@@ -59,6 +60,11 @@ static void heap_changed(struct instance *instance, const void *freed, const voi
 static void placed_on_host(struct instance *instance, const void *block)
 {
     allocations_place_on_host(checker_of(instance), space_symaddr(&instance->space, block, 1));
+}
+
+static void describe_object(struct instance *instance, uint64_t symaddr, char *text, size_t room)
+{
+    snprintf(text, room, "%s", allocations_origin(checker_of(instance), symaddr).text);
 }
 
 static void copied(struct instance *instance, void *dest, const void *source, size_t bytes,
@@ -173,16 +179,16 @@ static int checked_lock_clear(struct instance *instance, long *word, const char 
 static void acquire(const void *object)
 {
     usage_note_sync();
-    isomem_race_acquire_1(object);
+    isomem_race_acquire(object);
 }
 
 static int checked_block_sync(const char *call)
 {
     const struct grid *grid = block_current->grid;
     struct checked_call checked = checked_call_begin(grid->instance, call);
-    unsigned round = isomem_race_arrive_1(&grid->round);
+    unsigned round = isomem_race_arrive(&grid->round);
     int status = block_sync_direct(call);
-    isomem_race_leave_1(&grid->round, round);
+    isomem_race_leave(&grid->round, round);
     check_thread.round++;
     checked_call_end(&checked, "wait");
     return status;
@@ -205,9 +211,9 @@ static void run_block(void *arguments)
     unsigned number = check_thread_number();
     check_thread = (struct check_thread){number, checked->launcher, block_current->index,
                                          checked->launch, .launched_at = kernel->return_address};
-    isomem_race_acquire_1(&checked->launch);
+    isomem_race_acquire(&checked->launch);
     kernel->function(kernel->arguments);
-    isomem_race_release_1(&checked->launcher);
+    isomem_race_release(&checked->launcher);
     delay_deliver_awaited(checker);
     checked_call_end(&span, "kernel");
     check_thread = (struct check_thread){.number = number};
@@ -220,9 +226,9 @@ static void checked_launch(const struct kernel *kernel)
     struct kernel outer = *kernel;
     outer.function = run_block;
     outer.arguments = &checked;
-    isomem_race_release_1(&checked.launch);
+    isomem_race_release(&checked.launch);
     launch_direct(&outer);
-    isomem_race_acquire_1(&checked.launcher);
+    isomem_race_acquire(&checked.launcher);
     struct checker *checker = checker_of(kernel->instance);
     if (checker->usage)
         usage_end_kernel(checker, checked.launch);
@@ -238,12 +244,13 @@ void wrapper_add_instance_ops(struct instance_ops *ops, unsigned mode)
     ops->block_sync = checked_block_sync;
     if (!(mode & CHECK_FAULTS))
         return;
-    ops->free_handle = free_handle;
+    ops->retire_handle = retire_handle;
     ops->handle_used = handle_used;
     ops->heap_changed = heap_changed;
     ops->placed_on_host = placed_on_host;
+    ops->describe_object = describe_object;
     ops->copied = copied;
     ops->ccu_launched = ccu_launched;
-    ops->release = isomem_race_release_1;
+    ops->release = isomem_race_release;
     ops->acquire = acquire;
 }

@@ -34,16 +34,16 @@ static struct unfinished {
 static size_t unfinished_count;
 static struct bucket history[BUCKETS];
 
-bool isomem_race_keeps_history_2;
+bool isomem_race_keeps_history;
 
 void private_memory_reset(void)
 {
     unfinished_count = 0;
-    if (isomem_race_keeps_history_2)
+    if (isomem_race_keeps_history)
         private_memory_forget((struct range){0, UINTPTR_MAX});
 }
 
-void private_memory_keep_history(void) { isomem_race_keeps_history_2 = true; }
+void private_memory_keep_history(void) { isomem_race_keeps_history = true; }
 
 /* ---- The history ---- */
 
@@ -80,7 +80,7 @@ static void entries_check(const struct shadow *shadow, const struct entry *entri
             shadow_is_known(shadow, old->bits, actor))
             continue;
         struct access earlier = access_of(shadow, old->bits, old->place);
-        race_report(shadow, shadow->hb.local_rank, SYMADDR_NONE, &earlier,
+        race_report(shadow, shadow->hb.pe, SYMADDR_NONE, &earlier,
                     &(struct accessor){access_of(shadow, bits, place), .actor = actor});
     }
 }
@@ -146,7 +146,7 @@ static void unfinished_publish_span(void)
         start = size_min(start, unfinished[i].range.start);
         end = size_max(end, unfinished[i].range.start + unfinished[i].range.bytes);
     }
-    isomem_race_1.unfinished = end ? (struct range){start, end - start} : (struct range){0};
+    isomem_race.unfinished = end ? (struct range){start, end - start} : (struct range){0};
 }
 
 void private_memory_complete(const struct shadow *shadow, const struct actor *actor)
@@ -182,9 +182,8 @@ void private_memory_access(const struct shadow *shadow, struct range range,
     for (size_t i = 0; i < unfinished_count; i++)
         if (unfinished_conflicts(&unfinished[i], range, access->bits.is_write) &&
             !shadow_is_known(shadow, unfinished[i].access.bits, accessor->actor))
-            race_report(shadow, shadow->hb.local_rank, SYMADDR_NONE, &unfinished[i].access,
-                        accessor);
-    if (isomem_race_keeps_history_2 && access->bits.by_library)
+            race_report(shadow, shadow->hb.pe, SYMADDR_NONE, &unfinished[i].access, accessor);
+    if (isomem_race_keeps_history && access->bits.by_library)
         history_access(shadow, range, accessor->actor, access->bits, access->site);
     if (!access->bits.is_record)
         return;

@@ -1,9 +1,11 @@
 #include "check/race.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "check/atomic_type.h"
 #include "check/detector.h"
 #include "check/private_memory.h"
+#include "team/team.h"
 
 #include <stdlib.h>
 
@@ -26,8 +28,7 @@ struct race_endpoint {
 static _Atomic bool wanted;
 static const struct happens_before *const hb = &detector.shadow.hb;
 
-void isomem_race_want_1(void) { wanted = true; }
-void isomem_race_want_2(void) { wanted = detector.sees_private_memory = true; }
+void isomem_race_want(void) { wanted = true; }
 bool race_is_wanted(void) { return wanted; }
 
 size_t race_control_bytes(int count, size_t heap_bytes)
@@ -37,10 +38,11 @@ size_t race_control_bytes(int count, size_t heap_bytes)
 
 void race_open(struct checker *checker)
 {
-    if (checker_sees_all(checker))
+    if (checker_sees_all(checker) || checker->job_memory.start)
         detector_open(checker);
     else if (checker->pe == 0)
-        error_warn("check", "races are not looked for, as the job spans machines; run it on one");
+        error_warn("check", "races are not looked for, as the job spans machines; run it on one, "
+                            "with ISOMEM_NODE_SIZE for the same placement");
 }
 
 void race_start(struct checker *checker) { detector_start(checker); }
@@ -94,7 +96,6 @@ struct issue {
     struct actor *actor;
     const struct race_endpoint *endpoint;
     struct thread_lanes *lanes;
-    int local_rank; /* of its target */
 };
 
 /* Turns an access into one that lasts until its record is stamped. */
@@ -107,7 +108,7 @@ static struct op_record *make_lasting(const struct issue *issue, struct accessor
     record->endpoint = is_get ? NULL : issue->endpoint;
     record->context_kind = issue->context->plan.kind;
     accessor->access.bits.is_record = true;
-    accessor->access.bits.when = record->name >> RANK_BITS;
+    accessor->access.bits.when = record->name >> PE_BITS;
     return record;
 }
 
@@ -138,8 +139,8 @@ static uint64_t issue_transfer(const struct issue *issue)
     access_local(op_local(op), &op->shape, op_step(op, false), op->nonblocking ? lasting : now,
                  op->is_get);
     for (size_t i = 0; op->symaddr != SYMADDR_NONE && i < op->shape.count; i++)
-        detector_access_symaddr(issue->local_rank, op->symaddr + i * op_step(op, true),
-                                op->shape.bytes, &lasting);
+        detector_access_symaddr(op->pe, op->symaddr + i * op_step(op, true), op->shape.bytes,
+                                &lasting);
     return name;
 }
 
@@ -158,7 +159,7 @@ static uint64_t issue_update(const struct issue *issue, uint64_t payload)
         record->value = update->bytes == sizeof(uint32_t) ? (uint32_t)update->value : update->value;
         name = record->name;
     }
-    detector_access_symaddr(issue->local_rank, op->word_symaddr, update->bytes, &accessor);
+    detector_access_symaddr(op->pe, op->word_symaddr, update->bytes, &accessor);
     if (op->fetched && op->nonblocking) {
         /* A fence orders the update, but not the arrival of its result. */
         make_lasting(issue, &accessor, true);
@@ -173,12 +174,7 @@ uint64_t race_issue(struct checked_context *context, const struct rma_op *op)
     if (!actor)
         return 0;
     struct race_endpoint *endpoint = endpoint_of(context, op->pe);
-    struct issue issue = {op,
-                          context,
-                          actor,
-                          endpoint,
-                          lanes_of(endpoint, actor),
-                          context->checker->local_ranks[op->pe]};
+    struct issue issue = {op, context, actor, endpoint, lanes_of(endpoint, actor)};
     for (size_t i = 0; op->ordered && i < endpoint->count; i++) {
         hb_fence(hb, actor, endpoint->threads[i].updates);
         hb_quiet(hb, actor, endpoint->threads[i].gets);
@@ -199,11 +195,11 @@ void race_set_held(uint64_t signal, bool held)
         record->held = held;
 }
 
-static void observe(struct actor *actor, int local_rank, uint64_t symaddr, const uint64_t *seen)
+static void observe(struct actor *actor, int pe, uint64_t symaddr, const uint64_t *seen)
 {
-    shadow_observe(&detector.shadow, actor, local_rank, symaddr, seen);
+    shadow_observe(&detector.shadow, actor, pe, symaddr, seen);
     /* C11 atomics may have written it too. */
-    hb_acquire(hb, actor, detector_key(space_at(detector.checker->space, symaddr, local_rank)));
+    hb_acquire(hb, actor, detector_key_at(pe, symaddr));
 }
 
 void race_fetched(struct checked_context *context, const struct rma_op *op)
@@ -211,7 +207,7 @@ void race_fetched(struct checked_context *context, const struct rma_op *op)
     struct actor *actor = detector_enter(context->checker);
     if (!actor)
         return;
-    observe(actor, context->checker->local_ranks[op->pe], op->word_symaddr, NULL);
+    observe(actor, op->pe, op->word_symaddr, NULL);
     detector_leave();
 }
 
@@ -220,7 +216,7 @@ void race_observe(struct checker *checker, const void *word, uint64_t seen)
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return;
-    observe(actor, checker->space->local_rank, space_symaddr(checker->space, word, 1), &seen);
+    observe(actor, checker->pe, space_symaddr(checker->space, word, 1), &seen);
     detector_leave();
 }
 
@@ -289,8 +285,7 @@ void race_lock(struct checker *checker, uint64_t symaddr, bool taken)
     struct actor *actor = detector_enter(checker);
     if (!actor)
         return;
-    (taken ? hb_acquire : hb_release)(hb, actor,
-                                      detector_key(space_at(checker->space, symaddr, 0)));
+    (taken ? hb_acquire : hb_release)(hb, actor, detector_key_at(0, symaddr));
     detector_leave();
 }
 
@@ -301,6 +296,11 @@ void race_synchronize(struct checker *checker, uint64_t key, bool acquires)
         return;
     (acquires ? hb_acquire : hb_release)(hb, actor, key);
     detector_leave();
+}
+
+uint64_t race_key_of(const struct team *team)
+{
+    return hash_add(team->identity.key, team->pes, sizeof *team->pes);
 }
 
 unsigned race_arrive(struct checker *checker, uint64_t team, bool releases)
@@ -322,7 +322,7 @@ void race_leave(struct checker *checker, uint64_t team, unsigned round)
     detector_leave();
 }
 
-void isomem_race_release_1(const void *object)
+void isomem_race_release(const void *object)
 {
     struct actor *actor = detector_enter(NULL);
     if (!actor)
@@ -332,20 +332,20 @@ void isomem_race_release_1(const void *object)
     detector_leave();
 }
 
-void isomem_race_acquire_1(const void *object)
+void isomem_race_acquire(const void *object)
 {
     struct actor *actor = detector_enter(NULL);
     if (!actor)
         return;
-    int local_rank;
+    int pe;
     uint64_t symaddr;
-    if (detector_locate((uintptr_t)object, &local_rank, &symaddr))
-        shadow_observe(&detector.shadow, actor, local_rank, symaddr, NULL);
+    if (detector_locate((uintptr_t)object, &pe, &symaddr))
+        shadow_observe(&detector.shadow, actor, pe, symaddr, NULL);
     hb_acquire(hb, actor, detector_key(object));
     detector_leave();
 }
 
-unsigned isomem_race_arrive_1(const void *object)
+unsigned isomem_race_arrive(const void *object)
 {
     struct actor *actor = detector_enter(NULL);
     if (!actor)
@@ -356,7 +356,7 @@ unsigned isomem_race_arrive_1(const void *object)
     return round;
 }
 
-void isomem_race_leave_1(const void *object, unsigned round)
+void isomem_race_leave(const void *object, unsigned round)
 {
     struct actor *actor = detector_enter(NULL);
     if (!actor)

@@ -34,6 +34,9 @@ void race_lock(struct checker *checker, uint64_t symaddr, bool taken);
 /* A release, or an acquire, on a key that all PEs compute alike. */
 void race_synchronize(struct checker *checker, uint64_t key, bool acquires);
 
+/* The teams of different machines may have the same key, but not the same first PE. */
+uint64_t race_key_of(const struct team *team);
+
 /* Around a team's sync. Only a PE that `releases` happens before the others afterwards. */
 unsigned race_arrive(struct checker *checker, uint64_t team, bool releases);
 void race_leave(struct checker *checker, uint64_t team, unsigned round);

@@ -9,8 +9,7 @@ static struct phrase access_text(const struct shadow *shadow, const struct acces
 {
     struct checker *checker = shadow->checker;
     const char *verb = access->type ? "atomic" : access->bits.is_write ? "write" : "read";
-    return phrase_of("%s by PE %d: %s at %s", verb,
-                     checker->pes[hb_rank_of(&shadow->hb, access->bits.actor)],
+    return phrase_of("%s by PE %d: %s at %s", verb, hb_pe_of(&shadow->hb, access->bits.actor),
                      site_call(checker, access->site), site_line(checker, access->site).text);
 }
 
@@ -48,7 +47,7 @@ static struct phrase remedy(const struct shadow *shadow, const struct access *ol
     if (!advice->fence || !record->endpoint)
         return phrase_of("%s came first, but need not be complete; call %s after it%s", call,
                          advice->quiet, advice->reason);
-    bool same_pe = hb_rank_of(&shadow->hb, record->actor) == shadow->hb.local_rank;
+    bool same_pe = hb_pe_of(&shadow->hb, record->actor) == shadow->hb.pe;
     if (same_pe && record->endpoint == accessor->endpoint && new->bits.is_write)
         return phrase_of("operations may overtake each other; call %s between them%s",
                          advice->fence, advice->reason);
@@ -57,8 +56,8 @@ static struct phrase remedy(const struct shadow *shadow, const struct access *ol
                      call, advice->quiet, advice->fence, advice->reason);
 }
 
-void race_report(const struct shadow *shadow, int local_rank, uint64_t symaddr,
-                 const struct access *old, const struct accessor *accessor)
+void race_report(const struct shadow *shadow, int pe, uint64_t symaddr, const struct access *old,
+                 const struct accessor *accessor)
 {
     struct checker *checker = shadow->checker;
     if (!report_claim(checker, "race", old->site, accessor->access.site))
@@ -66,8 +65,8 @@ void race_report(const struct shadow *shadow, int local_rank, uint64_t symaddr,
     struct phrase where =
         symaddr == SYMADDR_NONE ? phrase_of("a local buffer") : allocations_name(checker, symaddr);
     char text[2 * ERROR_TEXT_MAX];
-    snprintf(text, sizeof text, "data race on PE %d, in %s\n    %s\n    %s\n    %s",
-             checker->pes[local_rank], where.text, access_text(shadow, old).text,
-             access_text(shadow, &accessor->access).text, remedy(shadow, old, accessor).text);
+    snprintf(text, sizeof text, "data race on PE %d, in %s\n    %s\n    %s\n    %s", pe, where.text,
+             access_text(shadow, old).text, access_text(shadow, &accessor->access).text,
+             remedy(shadow, old, accessor).text);
     error_print(text);
 }

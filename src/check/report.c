@@ -16,25 +16,27 @@ struct report_control {
     _Atomic size_t keys;
     _Atomic uint64_t made[32 * REPORTS_MAX];
     _Atomic bool named[SITES_MAX];
-    struct {
-        _Alignas(CACHE_LINE) _Atomic unsigned site;
-    } meetings[];
+};
+
+struct meeting {
+    _Alignas(CACHE_LINE) _Atomic unsigned site;
 };
 
 /* The process that made a report; a forked child has made none. */
 static _Atomic pid_t reporter;
 static _Atomic int exit_status;
 
-static size_t control_bytes(int count)
+size_t report_control_bytes(int count)
 {
-    return sizeof(struct report_control) + (size_t)count * CACHE_LINE;
+    return space_control_piece(sizeof(struct report_control)) +
+           space_control_piece((size_t)count * sizeof(struct meeting));
 }
-
-size_t report_control_bytes(int count) { return space_control_piece(control_bytes(count)); }
 
 void report_open(struct checker *checker)
 {
-    checker->reports = space_take_control(checker->space, control_bytes(checker->space->count));
+    struct space *space = checker->space;
+    checker->reports = checker_take_shared(checker, sizeof(struct report_control));
+    checker->meetings = space_take_control(space, (size_t)space->count * sizeof(struct meeting));
 }
 
 static void note_status(int status, void *unused)
@@ -117,12 +119,11 @@ int report_status(const struct checker *checker, int status)
 
 void report_note_meeting(struct checker *checker, unsigned site)
 {
-    atomic_store_explicit(&checker->reports->meetings[checker->space->local_rank].site, site,
+    atomic_store_explicit(&checker->meetings[checker->space->local_rank].site, site,
                           memory_order_release);
 }
 
 unsigned report_meeting_of(const struct checker *checker, int pe)
 {
-    return checker->local_ranks[pe] < 0 ? 0
-                                        : checker->reports->meetings[checker->local_ranks[pe]].site;
+    return checker->local_ranks[pe] < 0 ? 0 : checker->meetings[checker->local_ranks[pe]].site;
 }

@@ -34,8 +34,8 @@ size_t shadow_control_bytes(int count, size_t heap_bytes)
 void shadow_open(struct shadow *shadow, struct checker *checker, struct happens_before hb)
 {
     struct space *space = checker->space;
-    struct line *lines = space_take_control(
-        space, shadow_control_bytes(space->count, space->segments[SEGMENT_HEAP].range.bytes));
+    struct line *lines = checker_take_shared(
+        checker, shadow_control_bytes(checker->npes, space->segments[SEGMENT_HEAP].range.bytes));
     size_t heap = heap_lines(space->segments[SEGMENT_HEAP].range.bytes);
     /* Spare line 0 would read as the end of a chain, so it holds the count. */
     *shadow = (struct shadow){checker,      hb,   lines,
@@ -43,13 +43,13 @@ void shadow_open(struct shadow *shadow, struct checker *checker, struct happens_
 }
 
 /* NULL beyond what is watched. */
-static struct line *line_at(const struct shadow *shadow, int local_rank, uint64_t symaddr)
+static struct line *line_at(const struct shadow *shadow, int pe, uint64_t symaddr)
 {
     bool global = symaddr_segment(symaddr) == SEGMENT_GLOBALS;
     size_t index = symaddr_offset(symaddr) / LINE_BYTES + (global ? shadow->heap_lines : 0);
     if (index >= (global ? shadow->pe_lines : shadow->heap_lines))
         return NULL;
-    return &shadow->lines[SPARE_LINES + (size_t)local_rank * shadow->pe_lines + index];
+    return &shadow->lines[SPARE_LINES + (size_t)pe * shadow->pe_lines + index];
 }
 
 static struct line *line_next(const struct shadow *shadow, const struct line *line)
@@ -59,7 +59,7 @@ static struct line *line_next(const struct shadow *shadow, const struct line *li
 
 uint64_t shadow_record_of(const struct shadow *shadow, struct access_bits bits)
 {
-    return (uint64_t)bits.when << RANK_BITS | (uint64_t)hb_rank_of(&shadow->hb, bits.actor);
+    return (uint64_t)bits.when << PE_BITS | (uint64_t)hb_pe_of(&shadow->hb, bits.actor);
 }
 
 bool shadow_is_known(const struct shadow *shadow, struct access_bits bits,
@@ -75,7 +75,7 @@ static bool comes_before(const struct shadow *shadow, struct access_bits old,
     if (shadow_is_known(shadow, old, new->actor))
         return true;
     if (!old.is_record || old.is_local || !new->endpoint ||
-        hb_rank_of(&shadow->hb, old.actor) != shadow->hb.local_rank)
+        hb_pe_of(&shadow->hb, old.actor) != shadow->hb.pe)
         return false;
     uint64_t name = shadow_record_of(shadow, old);
     return hb_find(&shadow->hb, name)->endpoint ==
@@ -88,7 +88,7 @@ static bool conflict(const struct shadow *shadow, const struct access *a, const 
         return false;
     /* Races between loads and stores of one PE's threads are left to ThreadSanitizer. */
     return a->bits.by_library || b->bits.by_library ||
-           hb_rank_of(&shadow->hb, a->bits.actor) != hb_rank_of(&shadow->hb, b->bits.actor);
+           hb_pe_of(&shadow->hb, a->bits.actor) != hb_pe_of(&shadow->hb, b->bits.actor);
 }
 
 /* True if whatever races with `old` from now on would race with `new` too. */
@@ -99,13 +99,13 @@ static bool covers(const struct access *new, const struct access *old)
 }
 
 /* Returns true if `old` need not be kept for these bytes. */
-static bool check_against(const struct shadow *shadow, int local_rank, uint64_t symaddr,
+static bool check_against(const struct shadow *shadow, int pe, uint64_t symaddr,
                           const struct access *old, const struct accessor *accessor)
 {
     const struct access *new = &accessor->access;
     bool ordered = comes_before(shadow, old->bits, accessor);
     if (!ordered && conflict(shadow, old, new))
-        race_report(shadow, local_rank, symaddr, old, accessor);
+        race_report(shadow, pe, symaddr, old, accessor);
     /* A loop's unordered atomics would otherwise pile up. */
     bool repeats = old->bits.actor == new->bits.actor && old->site == new->site;
     if (!(ordered || repeats) || !covers(new, old))
@@ -129,8 +129,8 @@ static bool is_same(const struct access *a, const struct access *b)
            !__builtin_memcmp(&a->bits, &b->bits, sizeof a->bits);
 }
 
-static bool line_access(const struct shadow *shadow, struct line *line, int local_rank,
-                        uint64_t symaddr, uint64_t mask, const struct accessor *accessor)
+static bool line_access(const struct shadow *shadow, struct line *line, int pe, uint64_t symaddr,
+                        uint64_t mask, const struct accessor *accessor)
 {
     struct line *home = NULL, *last = line;
     int way = 0;
@@ -141,7 +141,7 @@ static bool line_access(const struct shadow *shadow, struct line *line, int loca
             uint64_t both = line->masks[i] & mask;
             bool same = line->masks[i] && is_same(&old, &accessor->access);
             if (both && !same &&
-                check_against(shadow, local_rank, symaddr + (uint64_t)__builtin_ctzll(both), &old,
+                check_against(shadow, pe, symaddr + (uint64_t)__builtin_ctzll(both), &old,
                               accessor))
                 line->masks[i] &= ~mask;
             if (!merges && (same || (!home && !line->masks[i]))) {
@@ -201,18 +201,18 @@ static size_t repeat_change(const struct shadow *shadow, struct line *first, siz
     return done;
 }
 
-bool shadow_access(const struct shadow *shadow, int local_rank, uint64_t symaddr, size_t bytes,
+bool shadow_access(const struct shadow *shadow, int pe, uint64_t symaddr, size_t bytes,
                    const struct accessor *accessor)
 {
-    for (struct line *line; bytes && (line = line_at(shadow, local_rank, symaddr));) {
+    for (struct line *line; bytes && (line = line_at(shadow, pe, symaddr));) {
         size_t skipped = symaddr % LINE_BYTES, taken = size_min(bytes, LINE_BYTES - skipped);
         uint64_t mask = UINT64_MAX >> (LINE_BYTES - taken) << skipped;
         size_t more = skipped ? 0 : (bytes - taken) / LINE_BYTES;
         struct chain_copy before =
             more ? chain_copy_make(shadow, line) : (struct chain_copy){.count = 0};
-        if (!line_access(shadow, line, local_rank, symaddr - skipped, mask, accessor))
+        if (!line_access(shadow, line, pe, symaddr - skipped, mask, accessor))
             return false;
-        if (before.count && line_at(shadow, local_rank, symaddr + more * LINE_BYTES)) {
+        if (before.count && line_at(shadow, pe, symaddr + more * LINE_BYTES)) {
             struct chain_copy after = chain_copy_make(shadow, line);
             if (after.count == before.count)
                 taken += LINE_BYTES * repeat_change(shadow, line + 1, more, &before, &after);
@@ -259,10 +259,10 @@ static bool learn_updates(const struct shadow *shadow, struct actor *actor, cons
     return found;
 }
 
-void shadow_observe(const struct shadow *shadow, struct actor *actor, int local_rank,
-                    uint64_t symaddr, const uint64_t *seen)
+void shadow_observe(const struct shadow *shadow, struct actor *actor, int pe, uint64_t symaddr,
+                    const uint64_t *seen)
 {
-    const struct line *line = line_at(shadow, local_rank, symaddr);
+    const struct line *line = line_at(shadow, pe, symaddr);
     if (!learn_updates(shadow, actor, line, symaddr % LINE_BYTES, seen) && seen)
         learn_updates(shadow, actor, line, symaddr % LINE_BYTES, NULL);
 }

@@ -1,4 +1,4 @@
-/* The latest accesses to each byte of the machine's symmetric memory, and the test for a race. Each
+/* The latest accesses to each byte of the job's symmetric memory, and the test for a race. Each
  * 64 bytes of memory have one line of shadow, with a chain of spare lines if it overflows. */
 #pragma once
 
@@ -39,13 +39,13 @@ size_t shadow_control_bytes(int count, size_t heap_bytes);
 void shadow_open(struct shadow *shadow, struct checker *checker, struct happens_before hb);
 
 /* Reports the races of an access, and notes it. Returns false if the shadow is full. */
-bool shadow_access(const struct shadow *shadow, int local_rank, uint64_t symaddr, size_t bytes,
+bool shadow_access(const struct shadow *shadow, int pe, uint64_t symaddr, size_t bytes,
                    const struct accessor *accessor);
 
 /* The actor has read a word, and learns of the updates that gave it its value. `seen` may be NULL.
  */
-void shadow_observe(const struct shadow *shadow, struct actor *actor, int local_rank,
-                    uint64_t symaddr, const uint64_t *seen);
+void shadow_observe(const struct shadow *shadow, struct actor *actor, int pe, uint64_t symaddr,
+                    const uint64_t *seen);
 
 uint64_t shadow_record_of(const struct shadow *shadow, struct access_bits bits);
 

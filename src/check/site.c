@@ -1,5 +1,6 @@
 #include "check/site.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/plugin.h"
@@ -52,7 +53,7 @@ size_t site_control_bytes(void) { return space_control_piece(sizeof(struct site_
 void site_open(struct checker *checker)
 {
     checker->sites = error_calloc(1, sizeof *checker->sites, "init");
-    checker->sites->control = space_take_control(checker->space, sizeof(struct site_control));
+    checker->sites->control = checker_take_shared(checker, sizeof(struct site_control));
 }
 
 static int module_number(struct site_control *control, const char *path)
@@ -122,6 +123,7 @@ static const struct source_operations *source_get(void)
 
 struct phrase site_line(const struct checker *checker, unsigned number)
 {
+    DEFER_CANCELLATION;
     const struct site_control *control = checker->sites->control;
     const struct site *site = &control->sites[number];
     if (!number || site->module < 0)
@@ -140,6 +142,7 @@ struct phrase site_line(const struct checker *checker, unsigned number)
 
 struct variable site_variable(uintptr_t address)
 {
+    DEFER_CANCELLATION;
     static char path[MODULE_PATH_MAX];
     static uintptr_t bias;
     const struct variable *found = NULL;

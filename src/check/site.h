@@ -1,5 +1,6 @@
-/* A site is a place in the program, together with the call or access made there. All PEs of a
- * machine give a site the same small number, so each can name another's. 0 is an unknown site. */
+/* A site is a place in the program, together with the call or access made there. PEs that share
+ * the checker's memory give a site the same small number, so each can name another's. 0 is an
+ * unknown site. */
 #pragma once
 
 #include "check/checker.h"

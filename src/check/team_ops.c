@@ -36,9 +36,9 @@ static int checked_team_meet(struct team *team, const struct signature *signatur
         usage_finalize(checked.checker);
         any_memory_finalize(checked.checker);
     }
-    unsigned round = race_arrive(checked.checker, team->key, true);
+    unsigned round = race_arrive(checked.checker, race_key_of(team), true);
     int status = team_meet_direct(team, signature, call);
-    race_leave(checked.checker, team->key, round);
+    race_leave(checked.checker, race_key_of(team), round);
     collective_end(team, &checked);
     return status;
 }
@@ -47,8 +47,8 @@ static void touch_buffer(const struct checked_call *checked, const struct prepar
                          bool is_dest)
 {
     const struct collective *what = prepared->what;
-    bool is_root = what->root == prepared->team->me;
-    size_t pes = (size_t)prepared->team->size;
+    bool is_root = what->root == prepared->operation.team->me;
+    size_t pes = (size_t)prepared->operation.team->size;
     struct strides shape = {prepared->bytes, 1, 0, 0};
     if (prepared->is_strided)
         shape = (struct strides){prepared->shape.bytes, prepared->shape.count * pes,
@@ -59,7 +59,7 @@ static void touch_buffer(const struct checked_call *checked, const struct prepar
              what->step == (is_dest ? STEP_FCOLLECT : STEP_REDUCE_SCATTER))
         shape.bytes *= pes;
     else if (what->step == STEP_COLLECT && is_dest)
-        shape.bytes = prepared->exchange.dest.bytes;
+        shape.bytes = prepared->operation.exchange.dest.bytes;
     const void *start = is_dest ? what->dest : what->source;
     size_t step = is_dest ? shape.dest_step : shape.source_step;
     size_t extent = strides_extent(&shape, step);
@@ -74,15 +74,15 @@ static void touch_buffer(const struct checked_call *checked, const struct prepar
 static struct signature buffers_of(const struct prepared *prepared)
 {
     const struct collective *what = prepared->what;
-    const struct space *space = &prepared->team->instance->space;
+    const struct space *space = &prepared->operation.team->instance->space;
     uint32_t type = what->element;
     struct signature signature = {STEP_BUFFERS + type, {SYMADDR_NONE, SYMADDR_NONE}};
     if (prepared->bytes || what->step == STEP_COLLECT)
         signature.values[0] = space_symaddr(space, what->dest, 1);
-    bool in_place =
-        what->step == STEP_FCOLLECT &&
-        (what->source == what->dest ||
-         what->source == (char *)what->dest + (size_t)prepared->team->me * prepared->bytes);
+    bool in_place = what->step == STEP_FCOLLECT &&
+                    (what->source == what->dest ||
+                     what->source == (char *)what->dest +
+                                         (size_t)prepared->operation.team->me * prepared->bytes);
     if (prepared->bytes && what->step != STEP_COLLECT && !in_place)
         signature.values[1] = space_symaddr(space, what->source, 1);
     return signature;
@@ -90,17 +90,17 @@ static struct signature buffers_of(const struct prepared *prepared)
 
 static int run_and_check(const struct checked_call *checked, struct prepared *prepared)
 {
-    struct team *team = prepared->team;
+    struct team *team = prepared->operation.team;
     const struct collective *what = prepared->what;
     if (what->any_memory)
         return any_memory_run(checked, prepared);
     touch_buffer(checked, prepared, false);
     /* A broadcast tells the others of its root, and the root of nobody. */
-    unsigned round = race_arrive(checked->checker, team->key,
+    unsigned round = race_arrive(checked->checker, race_key_of(team),
                                  what->step != STEP_BROADCAST || what->root == team->me);
     struct signature buffers = buffers_of(prepared);
     int status = team_meet_direct(team, &buffers, what->call);
-    race_leave(checked->checker, team->key, round);
+    race_leave(checked->checker, race_key_of(team), round);
     if (status || (status = collective_run_direct(prepared)))
         return status;
     touch_buffer(checked, prepared, false);
@@ -110,10 +110,10 @@ static int run_and_check(const struct checked_call *checked, struct prepared *pr
 
 static int checked_collective(struct prepared *prepared)
 {
-    struct checked_call checked = collective_begin(prepared->team, prepared->what->call);
+    struct checked_call checked = collective_begin(prepared->operation.team, prepared->what->call);
     int status = checked.checker->mode & CHECK_FAULTS ? run_and_check(&checked, prepared)
                                                       : collective_run_direct(prepared);
-    collective_end(prepared->team, &checked);
+    collective_end(prepared->operation.team, &checked);
     return status;
 }
 

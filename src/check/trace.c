@@ -1,5 +1,6 @@
 #include "check/trace.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -24,6 +25,7 @@ struct trace_control {
     char path[SETTING_TEXT_MAX + 32];
     int64_t start;
     _Atomic int ended;
+    _Atomic bool file_lock;   /* for a file system that has no locks, as Lustre and NFS may not */
     _Atomic uint64_t bytes[]; /* [rank][inbound][PE] */
 };
 
@@ -55,20 +57,28 @@ static _Atomic uint64_t *counter(const struct checker *checker, int local_rank, 
 
 /* Every write replaces the file's last lines and adds them again, so that the file is valid JSON
  * however the job ends. A pipe cannot be rewritten, and gets them from the last PE to end. */
+static bool file_write(struct trace *trace)
+{
+    const off_t closing = sizeof CLOSING - 1, end = lseek(trace->file, 0, SEEK_END);
+    if (end < 0)
+        return errno == ESPIPE && system_write(trace->file, trace->buffer, trace->used);
+    memcpy(trace->buffer + trace->used, CLOSING, sizeof CLOSING);
+    return (end < closing || lseek(trace->file, end - closing, SEEK_SET) >= 0) &&
+           system_write(trace->file, trace->buffer, trace->used + (size_t)closing);
+}
+
 static bool file_append(struct trace *trace)
 {
-    const size_t closing = strlen(CLOSING);
     if (!system_descriptor_is_ours(trace->file))
         return false;
-    memcpy(trace->buffer + trace->used, CLOSING, sizeof CLOSING);
-    flock(trace->file, LOCK_EX);
-    off_t end = lseek(trace->file, 0, SEEK_END);
-    size_t bytes = trace->used + (end < 0 ? 0 : closing);
-    if (end >= (off_t)closing)
-        lseek(trace->file, end - (off_t)closing, SEEK_SET);
-    errno = ENOSPC; /* what a short write means */
-    bool whole = write(trace->file, trace->buffer, bytes) == (ssize_t)bytes;
-    flock(trace->file, LOCK_UN);
+    bool locked = !TEMP_FAILURE_RETRY(flock(trace->file, LOCK_EX));
+    if (!locked)
+        spinlock_acquire(&trace->control->file_lock);
+    bool whole = file_write(trace);
+    if (locked)
+        flock(trace->file, LOCK_UN);
+    else
+        spinlock_release(&trace->control->file_lock);
     return whole;
 }
 
@@ -179,6 +189,7 @@ void trace_add(struct checker *checker, const struct trace_event *event)
 
 void trace_flush(struct checker *checker)
 {
+    DEFER_CANCELLATION;
     pthread_mutex_lock(&checker->trace->lock);
     buffer_write(checker->trace);
     pthread_mutex_unlock(&checker->trace->lock);

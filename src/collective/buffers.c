@@ -1,20 +1,6 @@
 #include "collective/buffers.h"
 
-#include "core/instance.h"
-
 #include <errno.h>
-#include <stdlib.h>
-
-int buffers_reject_range(struct instance *instance, const void *buffer, size_t bytes,
-                         const char *role, const char *call)
-{
-    if (bytes > BUFFER_BYTES_MOST)
-        return failure_raise(instance, EINVAL, call,
-                             "%s %p has a size that overflows; check the counts and offsets", role,
-                             buffer);
-    return failure_raise(instance, EINVAL, call,
-                         "%s is a null pointer, but has %zu bytes; give a buffer", role, bytes);
-}
 
 bool buffers_interleave(const void *dest, const void *source, const struct strides *shape)
 {
@@ -31,33 +17,9 @@ bool buffers_interleave(const void *dest, const void *source, const struct strid
     return true;
 }
 
-/* Buffers in different heap objects overlap only because one runs past the end of its object. Such
- * an overrun ends no job elsewhere, and programs that ignore the result have them. */
-static bool warn_of_overrun(struct heap *heap, const void *dest, size_t dest_bytes,
-                            const void *source, size_t source_bytes, const char *call)
-{
-    static atomic_flag warned = ATOMIC_FLAG_INIT;
-    size_t dest_room, source_room;
-    const void *dest_object = heap_find(heap, dest, &dest_room);
-    const void *source_object = heap_find(heap, source, &source_room);
-    if (!dest_object || !source_object || dest_object == source_object)
-        return false;
-    bool is_dest = dest < source;
-    if (!atomic_flag_test_and_set(&warned))
-        error_warn(call,
-                   "%s %p (%zu bytes) runs past the end of its object of %zu bytes and into %s, "
-                   "so the result may be wrong; allocate more",
-                   is_dest ? "dest" : "source", is_dest ? dest : source,
-                   is_dest ? dest_bytes : source_bytes, is_dest ? dest_room : source_room,
-                   is_dest ? "source" : "dest");
-    return true;
-}
-
 int buffers_reject(struct instance *instance, const void *dest, size_t dest_bytes,
                    const void *source, size_t source_bytes, const char *call)
 {
-    if (warn_of_overrun(&instance->space.heap, dest, dest_bytes, source, source_bytes, call))
-        return 0;
     return failure_raise(
         instance, EINVAL, call,
         "dest %p (%zu bytes) and source %p (%zu bytes) overlap, which would spoil the "
@@ -71,10 +33,19 @@ struct interval {
     bool is_dest;
 };
 
-static int by_start(const void *left, const void *right)
+/* A Shell sort, since qsort() would allocate. */
+static void sort_by_start(struct interval *all, size_t count)
 {
-    const struct interval *a = left, *b = right;
-    return (a->start > b->start) - (a->start < b->start);
+    for (size_t gap = count; gap > 1;) {
+        gap = size_max(gap * 2 / 5, 1);
+        for (size_t i = gap; i < count; i++) {
+            struct interval moved = all[i];
+            size_t at = i;
+            for (; at >= gap && all[at - gap].start > moved.start; at -= gap)
+                all[at] = all[at - gap];
+            all[at] = moved;
+        }
+    }
 }
 
 static int reject_intervals(struct instance *instance, const struct interval *a,
@@ -93,7 +64,7 @@ static int reject_intervals(struct instance *instance, const struct interval *a,
 static int check_intervals(struct instance *instance, struct interval *all, size_t count,
                            const char *call)
 {
-    qsort(all, count, sizeof *all, by_start);
+    sort_by_start(all, count);
     const struct interval *furthest[2] = {NULL, NULL}; /* of source and of dest so far */
     for (const struct interval *at = all; at < all + count; at++) {
         for (int other = !at->is_dest; other < 2; other++)
@@ -105,32 +76,35 @@ static int check_intervals(struct instance *instance, struct interval *all, size
     return 0;
 }
 
-int buffers_check_parts(struct instance *instance, const struct exchange *exchange, int me,
-                        int size, const char *call)
+int buffers_check_parts(struct operation *operation, size_t *source_bytes)
 {
+    struct instance *instance = operation->team->instance;
+    struct exchange *exchange = &operation->exchange;
+    int me = operation->team->me, size = operation->team->size;
+    const char *call = operation->call;
     bool uses[] = {exchange_sends(exchange, me), exchange_receives(exchange, me)};
     bool in_place = uses[1] && layout_at(&exchange->dest, me) == layout_at(&exchange->source, me);
-    struct interval *all = error_calloc(2 * (size_t)size, sizeof *all, call);
-    size_t count = 0;
-    int status = 0;
-    for (int is_dest = 0; is_dest < 2; is_dest++) {
-        const struct layout *layout = is_dest ? &exchange->dest : &exchange->source;
-        for (int member = 0; !status && member < size; member++) {
+    struct interval *all =
+        messages_lock_for_scratch(instance->messages, 2 * (size_t)size * sizeof *all, call);
+    size_t count = 0, extents[2] = {0, 0};
+    int status = all ? 0 : instance_status(instance);
+    for (int is_dest = 0; !status && is_dest < 2; is_dest++) {
+        struct layout *layout = is_dest ? &exchange->dest : &exchange->source;
+        for (int member = 0; member < size; member++) {
             size_t bytes = layout_bytes(layout, member), end = layout_offset(layout, member);
             if (!bytes || (!layout->parts && member != me))
                 continue;
             if (__builtin_add_overflow(end, bytes, &end))
                 end = SIZE_MAX;
             if (uses[is_dest] || end > BUFFER_BYTES_MOST)
-                status =
-                    buffers_check(instance, layout->base, end, is_dest ? "dest" : "source", call);
+                extents[is_dest] = size_max(extents[is_dest], end);
             uintptr_t start = (uintptr_t)layout_at(layout, member);
             if (uses[is_dest] && (is_dest || member != me || !in_place))
                 all[count++] = (struct interval){start, start + bytes, member, is_dest};
         }
+        status = buffer_check(instance, &layout->base, extents[is_dest],
+                              is_dest ? "dest" : "source", call);
     }
-    if (!status)
-        status = check_intervals(instance, all, count, call);
-    free(all);
-    return status;
+    *source_bytes = extents[0];
+    return status ?: check_intervals(instance, all, count, call) ?: messages_lock_to_give(instance->messages, all);
 }

@@ -1,91 +1,151 @@
 #include "collective/collective.h"
 
-#include "collective/direct.h"
-#include "collective/small_allreduce.h"
+#include "collective/executor.h"
+#include "collective/queue.h"
+#include "collective/small.h"
 #include "core/block.h"
 
-#include <stdlib.h>
+/* ---- The library's own collectives ---- */
+
+static int run_exchange(struct team *team, struct signature signature, const char *call,
+                        struct exchange exchange)
+{
+    return executor_run(&(struct operation){team, signature, call, exchange});
+}
+
+static int allgather(struct team *team, struct signature signature, const char *call, void *all,
+                     size_t step, const void *own, size_t bytes)
+{
+    return run_exchange(team, signature, call,
+                        (struct exchange){ALLGATHER, EXCHANGE_ALL, EXCHANGE_ALL,
+                                          .dest = {buffer_private(all), bytes, step, NULL},
+                                          .source = layout_whole(buffer_private(own), bytes),
+                                          .longest = bytes});
+}
+
+int collective_allgather(struct team *team, void *all, const void *own, size_t bytes,
+                         const char *call)
+{
+    return allgather(team, (struct signature){.step = STEP_FINISH}, call, all, bytes, own, bytes);
+}
+
+int collective_minimum(struct team *team, int32_t *value, const char *call)
+{
+    struct reducer reducer;
+    reducer_find(&reducer, REDUCE_INT32, REDUCE_MIN);
+    struct layout layout = layout_whole(buffer_private(value), sizeof *value);
+    return run_exchange(team, (struct signature){.step = STEP_FINISH}, call,
+                        (struct exchange){ALLREDUCE, EXCHANGE_ALL, EXCHANGE_ALL, false, layout,
+                                          layout, sizeof *value, &reducer});
+}
+
+int team_meet_direct(struct team *team, const struct signature *signature, const char *call)
+{
+    if (LIKELY(team->machines->count == 1))
+        return team_ready(team, call) ?: sync_run(&team->sync, signature, call);
+    return run_exchange(team, *signature, call,
+                        (struct exchange){BARRIER, EXCHANGE_ALL, .receiver = EXCHANGE_ALL});
+}
+
+/* ---- The program's ---- */
 
 /* The members first tell each other their sizes. */
-__attribute__((noinline)) static int collect_across_machines(struct prepared *prepared)
+__attribute__((noinline)) static int run_collect(struct prepared *prepared)
 {
-    struct team *team = prepared->team;
-    struct part *parts = error_calloc((size_t)team->size, sizeof *parts, prepared->state.call);
-    size_t size = sizeof parts->count, total = 0;
-    struct exchange gather = {EXCHANGE_MOVE,
-                              EXCHANGE_ALL,
-                              EXCHANGE_ALL,
-                              .dest = {(char *)&parts->count, size, sizeof *parts, NULL},
-                              .source = {.base = (char *)&prepared->bytes, .bytes = size},
-                              .longest = size};
-    int status = execution_run(team, &gather, NULL, &prepared->state);
+    struct operation *operation = &prepared->operation;
+    struct team *team = operation->team;
+    struct part *parts = messages_lock_for_scratch(
+        team->instance->messages, (size_t)team->size * sizeof *parts, operation->call);
+    if (!parts || allgather(team, operation->signature, operation->call, &parts->count,
+                            sizeof *parts, &prepared->bytes, sizeof parts->count))
+        return instance_status(team->instance);
+    size_t total = 0;
     for (int i = 0; i < team->size; i++) {
         parts[i].offset = total;
         total += parts[i].count;
+        operation->exchange.longest = size_max(operation->exchange.longest, parts[i].count);
     }
-    if (!status && !(status = prepare_collected(prepared, total, parts[team->me].offset))) {
-        gather.dest = (struct layout){.base = prepared->what->dest, .parts = parts};
-        gather.source = prepared->exchange.source;
-        status = execution_run(team, &gather, NULL, &prepared->state);
+    if (!prepare_collected(prepared, total, parts[team->me].offset)) {
+        struct exchange exchange = operation->exchange;
+        exchange.dest.parts = parts;
+        run_exchange(team, operation->signature, operation->call, exchange);
     }
-    free(parts);
-    return status;
+    return messages_lock_to_give(team->instance->messages, parts);
+}
+
+/* The elements of an alltoall with strides are packed on the way. */
+__attribute__((noinline)) static int run_strided(const struct prepared *prepared)
+{
+    const struct operation *operation = &prepared->operation;
+    const struct strides *shape = &prepared->shape;
+    size_t bytes = shape->bytes, count = shape->count * (size_t)operation->team->size;
+    char *packed = messages_lock_for_scratch(operation->team->instance->messages, 2 * count * bytes,
+                                             operation->call);
+    if (!packed)
+        return instance_status(operation->team->instance);
+    struct exchange exchange = operation->exchange;
+    exchange.source.base = buffer_private(packed);
+    exchange.dest.base = buffer_private(packed + count * bytes);
+    copy_strided(packed, prepared->what->source,
+                 &(struct strides){bytes, count, bytes, shape->source_step});
+    if (!run_exchange(operation->team, operation->signature, operation->call, exchange))
+        copy_strided(prepared->what->dest, exchange.dest.base.at,
+                     &(struct strides){bytes, count, shape->dest_step, bytes});
+    return messages_lock_to_give(operation->team->instance->messages, packed);
 }
 
 /* A short fcollect may have its source at the start of dest, where the others' parts will go. */
 static void move_source_to_own_part(struct prepared *prepared)
 {
-    struct exchange *exchange = &prepared->exchange;
-    char *own = layout_at(&exchange->dest, prepared->team->me);
-    exchange->source.base = memmove(own, exchange->source.base, prepared->bytes);
+    struct exchange *exchange = &prepared->operation.exchange;
+    char *own = layout_at(&exchange->dest, prepared->operation.team->me);
+    exchange->source.base.at = memmove(own, exchange->source.base.at, prepared->bytes);
 }
 
 int collective_run_direct(struct prepared *prepared)
 {
-    struct team *team = prepared->team;
     const struct collective *what = prepared->what;
-    int status = team_ready(team, what->call);
-    if (UNLIKELY(status))
+    int status;
+    if (UNLIKELY(prepared->operation.team->instance->requests->claims) &&
+        (status = queue_check_dest(prepared)))
         return status;
-    if (what->any_memory)
-        return execution_run(team, &prepared->exchange, NULL, &prepared->state);
-    if (!team->leaders && direct_is_better(prepared) &&
-        (status = direct_run(prepared)) != COLLECTIVE_DECLINED)
-        return status;
-    if (what->step == STEP_COLLECT)
-        return collect_across_machines(prepared);
-    if (UNLIKELY(what->step == STEP_FCOLLECT && what->dest == what->source && prepared->bytes))
+    if (UNLIKELY(what->step == STEP_COLLECT))
+        return run_collect(prepared);
+    if (UNLIKELY(prepared->is_strided))
+        return run_strided(prepared);
+    if (UNLIKELY(what->dest == what->source) && what->step == STEP_FCOLLECT && !what->any_memory &&
+        prepared->bytes)
         move_source_to_own_part(prepared);
-    status = execution_run(team, &prepared->exchange,
-                           prepared->is_strided ? &prepared->shape : NULL, &prepared->state);
-    return status ? status : prepare_check_arrays(prepared, prepared->state.arrays);
+    return executor_run(&prepared->operation);
 }
 
-__attribute__((noinline)) static int prepare_and_run(struct team *team,
-                                                     const struct collective *collective)
+__attribute__((noinline)) static int run_any(struct team *team, const struct collective *collective)
 {
     struct prepared prepared;
     size_t needed = prepare_parts_needed(team, collective);
-    struct part *parts =
-        UNLIKELY(needed) ? error_calloc(needed, sizeof *parts, collective->call) : NULL;
-    if (!prepare(&prepared, team, collective, parts) && block_lead(collective->call)) {
+    struct part *parts = UNLIKELY(needed)
+                             ? messages_lock_for_scratch(team->instance->messages,
+                                                         needed * sizeof *parts, collective->call)
+                             : NULL;
+    /* After a failure the buffers may be the null results of allocations. */
+    if (!instance_status(team->instance) && !prepare(&prepared, team, collective, parts) &&
+        block_lead(collective->call)) {
         if (collective->step == STEP_BARRIER)
             context_quiet(&team->instance->context, collective->call);
         team->instance->ops->collective(&prepared);
     }
     block_rejoin(collective->call);
-    if (UNLIKELY(parts))
-        free(parts);
-    return instance_status(team->instance);
+    return UNLIKELY(parts) ? messages_lock_to_give(team->instance->messages, parts)
+                           : instance_status(team->instance);
 }
 
 int collective_run(struct team *team, const struct collective *collective)
 {
-    int status = COLLECTIVE_DECLINED;
-    if (collective->step == STEP_REDUCE && !block_has_siblings() &&
-        team->instance->ops->collective == collective_run_direct)
-        status = small_allreduce(team, collective);
-    return status == COLLECTIVE_DECLINED ? prepare_and_run(team, collective) : status;
+    const struct instance *instance = team->instance;
+    return instance->ops->collective == collective_run_direct && !block_current &&
+                   !instance_status(instance) && small_run(team, collective)
+               ? instance_status(instance)
+               : run_any(team, collective);
 }
 
 int collective_start(struct team *team, const struct collective *collective,
@@ -93,7 +153,6 @@ int collective_start(struct team *team, const struct collective *collective,
 {
     if (!request)
         return collective_run(team, collective);
-    *request = NULL;
     block_refuse(collective->call);
     if (collective->step == STEP_BARRIER)
         context_quiet(&team->instance->context, collective->call);

@@ -2,7 +2,7 @@
  * an instance that has failed. */
 #pragma once
 
-#include "collective/team.h"
+#include "collective/exchange.h"
 #include "core/element.h"
 
 struct collective {
@@ -22,22 +22,17 @@ struct collective {
     const struct part *dest_parts, *source_parts;
 };
 
-/* An initializer that leaves fields out is compiled to a string instruction, whose start takes a
- * tenth of a small collective's time. So this names them all. */
 ALWAYS_INLINE struct collective collective_of(enum step step, const char *call, void *dest,
                                               const void *source, size_t count)
 {
-    return (struct collective){step, call, dest,  source, count, 1, 1,
-                               1,    0,    false, false,  0,     0, (enum element_type)0,
-                               NULL, NULL};
+    return (struct collective){
+        step, call, dest, source, count, .size = 1, .dest_stride = 1, .source_stride = 1};
 }
-
-/* From a way that suits only some calls: take the general one. */
-#define COLLECTIVE_DECLINED 1
 
 int collective_run(struct team *team, const struct collective *collective);
 
-/* With `request` NULL this is collective_run(). Otherwise it starts a collective on any memory. */
+/* With `request` NULL this is collective_run(). Otherwise it starts a collective on any memory,
+ * and sets `*request` unless that fails. */
 int collective_start(struct team *team, const struct collective *collective,
                      struct request **request);
 
@@ -49,3 +44,10 @@ int collective_sync(struct team *team, const char *call);
 
 /* Also completes the default context. */
 int collective_barrier(struct team *team, const char *call);
+
+/* For the library's own use, inside a collective call: the least of all members' values. */
+int collective_minimum(struct team *team, int32_t *value, const char *call);
+
+/* The same for `bytes` from each member, in the team's order. */
+int collective_allgather(struct team *team, void *all, const void *own, size_t bytes,
+                         const char *call);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collective/reducer.h"
+#include "team/team.h"
 
 #define EXCHANGE_ALL (-1)
 
@@ -13,10 +14,15 @@ struct part {
 /* A buffer with a part for each member. With a step of 0 and no table, all parts are the same. A
  * member that does not use the buffer has no base, but knows the sizes. */
 struct layout {
-    char *base;
+    struct buffer base;
     size_t bytes, step;       /* of equal parts */
     const struct part *parts; /* or NULL; by member, in bytes */
 };
+
+static inline struct layout layout_whole(struct buffer base, size_t bytes)
+{
+    return (struct layout){base, bytes, 0, NULL};
+}
 
 static inline size_t layout_bytes(const struct layout *layout, int member)
 {
@@ -28,26 +34,40 @@ static inline size_t layout_offset(const struct layout *layout, int member)
     return layout->parts ? layout->parts[member].offset : (size_t)member * layout->step;
 }
 
-/* Where an array of no bytes may have no address. */
-static inline char *bytes_after(const void *base, size_t offset)
+static inline struct buffer layout_part(const struct layout *layout, int member)
 {
-    return (char *)((uintptr_t)base + offset);
+    return buffer_after(layout->base, layout_offset(layout, member));
 }
 
 static inline char *layout_at(const struct layout *layout, int member)
 {
-    return bytes_after(layout->base, layout_offset(layout, member));
+    return layout_part(layout, member).at;
 }
 
-enum exchange_kind { EXCHANGE_MOVE, EXCHANGE_REDUCE, EXCHANGE_INSCAN, EXCHANGE_EXSCAN };
+/* Bits, so that a table can name several. */
+enum pattern {
+    BARRIER = 1 << 0,
+    BROADCAST = 1 << 1,
+    GATHER = 1 << 2,
+    ALLGATHER = 1 << 3,
+    SCATTER = 1 << 4,
+    ALLTOALL = 1 << 5,
+    ALLTOALL_UNEQUAL = 1 << 6, /* only the two members of a part know its size */
+    REDUCE = 1 << 7,
+    ALLREDUCE = 1 << 8,
+    REDUCE_SCATTER = 1 << 9,
+    INSCAN = 1 << 10,
+    EXSCAN = 1 << 11,
+    /* Those in which receivers get different parts, and those in which they get several. */
+    SOURCE_HAS_PARTS = SCATTER | ALLTOALL | ALLTOALL_UNEQUAL | REDUCE_SCATTER,
+    DEST_HAS_PARTS = GATHER | ALLGATHER | ALLTOALL | ALLTOALL_UNEQUAL,
+};
 
-/* Each sender has a part of `source` for each receiver. A move puts it in the receiver's `dest`, as
- * the part of that sender. The other kinds combine all that a receiver gets, in the members' order.
- * An exchange of no bytes is a sync. */
+/* Each sender has a part of `source` for each receiver. Without a reducer, that goes to the
+ * receiver's `dest`, as the part of that sender. A reducer combines all that a receiver gets. */
 struct exchange {
-    enum exchange_kind kind;
+    enum pattern pattern;
     int sender, receiver; /* one member, or EXCHANGE_ALL */
-    bool distinct;        /* receivers get different parts: scatter, alltoall, reduce-scatter */
     bool partial;         /* `dest` takes a reduction's partial result, which is not rounded yet */
     struct layout dest, source;
     size_t longest; /* of the parts; in an alltoall of unequal ones, of this member's */
@@ -64,8 +84,27 @@ static inline bool exchange_receives(const struct exchange *exchange, int member
     return exchange->receiver == EXCHANGE_ALL || exchange->receiver == member;
 }
 
-static inline bool exchange_is_alltoall(const struct exchange *exchange)
+/* The most that a part takes on its way, as partial results may be wider than sources. */
+static inline size_t exchange_widest(const struct exchange *exchange)
 {
-    return exchange->kind == EXCHANGE_MOVE && exchange->distinct &&
-           exchange->sender == EXCHANGE_ALL;
+    return exchange->reducer ? reducer_widened(exchange->reducer, exchange->longest)
+                             : exchange->longest;
+}
+
+/* An exchange among all members of a team, as one call. */
+struct operation {
+    struct team *team;
+    struct signature signature;
+    const char *call;
+    struct exchange exchange;
+};
+
+/* True if the results of this machine's members are more than the caches hold, and so are better
+ * written past them (collbench, with 4 PEs: the rows of 4m). */
+static inline bool operation_streams(const struct operation *operation)
+{
+    const struct team *team = operation->team;
+    const struct exchange *what = &operation->exchange;
+    size_t bytes = what->longest * (what->pattern & DEST_HAS_PARTS ? (size_t)team->size : 1);
+    return bytes >= COPY_STREAM_FROM / 4 && bytes * (size_t)team->sync.count >= COPY_STREAM_FROM;
 }

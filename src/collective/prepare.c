@@ -1,60 +1,24 @@
 #include "collective/prepare.h"
 
-#include "base/hash.h"
 #include "collective/buffers.h"
 #include "core/rma.h"
 
 #include <errno.h>
 
-/* What each collective does, and which buffers have a part for each member. */
-static const struct pattern {
-    enum exchange_kind kind;
-    bool from_root, to_root, dest_parts, source_parts;
-} patterns[] = {
-    [STEP_BARRIER] = {EXCHANGE_MOVE, .from_root = true},
-    [STEP_BROADCAST] = {EXCHANGE_MOVE, .from_root = true},
-    [STEP_COLLECT] = {EXCHANGE_MOVE, .dest_parts = true},
-    [STEP_FCOLLECT] = {EXCHANGE_MOVE, .dest_parts = true},
-    [STEP_GATHER] = {EXCHANGE_MOVE, .to_root = true, .dest_parts = true},
-    [STEP_SCATTER] = {EXCHANGE_MOVE, .from_root = true, .source_parts = true},
-    [STEP_ALLTOALL] = {EXCHANGE_MOVE, .dest_parts = true, .source_parts = true},
-    [STEP_REDUCE] = {EXCHANGE_REDUCE, .to_root = false},
-    [STEP_REDUCE_TO_ROOT] = {EXCHANGE_REDUCE, .to_root = true},
-    [STEP_REDUCE_SCATTER] = {EXCHANGE_REDUCE, .source_parts = true},
-    [STEP_INSCAN] = {EXCHANGE_INSCAN, .to_root = false},
-    [STEP_EXSCAN] = {EXCHANGE_EXSCAN, .to_root = false},
-};
-
 ALWAYS_INLINE uint64_t symaddr_of(const struct prepared *prepared, const void *address,
                                   size_t bytes, const char *role)
 {
-    const struct space *space = &prepared->team->instance->space;
+    const struct space *space = &prepared->operation.team->instance->space;
     uint64_t symaddr = bytes ? space_symaddr(space, address, bytes) : 0;
     if (UNLIKELY(symaddr == SYMADDR_NONE))
         space_reject(space, address, bytes, role, prepared->what->call);
     return symaddr;
 }
 
-int prepare_reject_arrays(const struct team *team, uint64_t first, uint64_t ours, const char *call)
-{
-    return failure_raise(team->instance, EPROTO, call,
-                         "%s is not the one that PE %d gives; all PEs of a reduction must pass the "
-                         "same arrays",
-                         (first ^ ours) >> 32 ? "dest" : "source", team->pes[0]);
-}
-
-int prepare_check_arrays(const struct prepared *prepared, uint64_t first)
-{
-    uint64_t ours = prepare_arrays(prepared->dest, prepared->source);
-    return LIKELY(!first || first == ours)
-               ? 0
-               : prepare_reject_arrays(prepared->team, first, ours, prepared->what->call);
-}
-
 /* Of a layout without a table. */
 static size_t extent_of(const struct prepared *prepared, const struct layout *layout)
 {
-    return layout->step ? size_multiply(layout->bytes, (size_t)prepared->team->size)
+    return layout->step ? size_multiply(layout->bytes, (size_t)prepared->operation.team->size)
                         : layout->bytes;
 }
 
@@ -62,8 +26,8 @@ static size_t extent_of(const struct prepared *prepared, const struct layout *la
 static bool overlap_is_harmless(const struct prepared *prepared)
 {
     const struct collective *what = prepared->what;
-    const struct exchange *exchange = &prepared->exchange;
-    int me = prepared->team->me, size = prepared->team->size;
+    const struct exchange *exchange = &prepared->operation.exchange;
+    int me = prepared->operation.team->me, size = prepared->operation.team->size;
     if (prepared->is_strided) {
         struct strides all = prepared->shape;
         all.count *= (size_t)size;
@@ -78,21 +42,30 @@ static bool overlap_is_harmless(const struct prepared *prepared)
             prepared->bytes <= SYNC_LINE_DATA);
 }
 
-static int check_overlap(const struct prepared *prepared, size_t dest_bytes, size_t source_bytes)
+/* For buffers of equal parts, of which this PE uses so many bytes. */
+ALWAYS_INLINE int check_buffers(struct prepared *prepared, size_t dest_bytes, size_t source_bytes)
 {
     const struct collective *what = prepared->what;
+    struct instance *instance = prepared->operation.team->instance;
+    prepared->dest_bytes = dest_bytes;
+    prepared->source_bytes = source_bytes;
+    int status = buffer_check(instance, &prepared->operation.exchange.dest.base, dest_bytes, "dest",
+                              what->call)
+                     ?: buffer_check(instance, &prepared->operation.exchange.source.base,
+                                     source_bytes, "source", what->call);
+    if (UNLIKELY(status))
+        return status;
     if (LIKELY(!buffers_overlap(what->dest, dest_bytes, what->source, source_bytes)) ||
         overlap_is_harmless(prepared))
         return 0;
-    return buffers_reject(prepared->team->instance, what->dest, dest_bytes, what->source,
-                          source_bytes, what->call);
+    return buffers_reject(instance, what->dest, dest_bytes, what->source, source_bytes, what->call);
 }
 
 static int prepare_symmetric(struct prepared *prepared)
 {
     const struct collective *what = prepared->what;
-    const struct team *team = prepared->team;
-    struct exchange *exchange = &prepared->exchange;
+    const struct team *team = prepared->operation.team;
+    struct exchange *exchange = &prepared->operation.exchange;
     size_t dest_bytes = extent_of(prepared, &exchange->dest);
     size_t source_bytes = extent_of(prepared, &exchange->source);
     if (what->step == STEP_ALLTOALL && (what->dest_stride != 1 || what->source_stride != 1)) {
@@ -110,15 +83,15 @@ static int prepare_symmetric(struct prepared *prepared)
         exchange->dest.base = exchange->source.base;
         dest_bytes = 0;
     }
-    prepared->dest = symaddr_of(prepared, what->dest, dest_bytes, "dest");
-    prepared->source =
+    uint64_t dest = symaddr_of(prepared, what->dest, dest_bytes, "dest");
+    uint64_t source =
         source_bytes ? space_symaddr(&team->instance->space, what->source, source_bytes) : 0;
-    if (UNLIKELY(prepared->source == SYMADDR_NONE) &&
+    if (UNLIKELY(source == SYMADDR_NONE) &&
         !globals_hold_constant((uintptr_t)what->source, source_bytes))
         space_reject(&team->instance->space, what->source, source_bytes, "source", what->call);
-    if (exchange->reducer && prepared->bytes > (what->step == STEP_REDUCE ? SYNC_LINE_DATA : 0))
-        prepared->state.arrays = prepare_arrays(prepared->dest, prepared->source);
-    return check_overlap(prepared, dest_bytes,
+    prepared->operation.signature.values[1] |=
+        prepare_arrays(what->step, prepared->bytes, dest, source);
+    return check_buffers(prepared, dest_bytes,
                          exchange_sends(exchange, team->me) ? source_bytes : 0);
 }
 
@@ -126,11 +99,15 @@ int prepare_collected(struct prepared *prepared, size_t bytes, size_t own_offset
 {
     const struct collective *what = prepared->what;
     symaddr_of(prepared, what->dest, bytes, "dest");
-    prepared->exchange.dest = (struct layout){.base = what->dest, .bytes = bytes};
+    prepared->operation.exchange.dest.bytes = bytes;
+    int status = buffer_check(prepared->operation.team->instance,
+                              &prepared->operation.exchange.dest.base, bytes, "dest", what->call);
+    if (status)
+        return status;
     if (what->source == bytes_after(what->dest, own_offset) ||
         !buffers_overlap(what->dest, bytes, what->source, prepared->bytes))
         return 0;
-    return buffers_reject(prepared->team->instance, what->dest, bytes, what->source,
+    return buffers_reject(prepared->operation.team->instance, what->dest, bytes, what->source,
                           prepared->bytes, what->call);
 }
 
@@ -139,22 +116,24 @@ static uint64_t take_parts(struct prepared *prepared, struct layout *layout, str
                            const struct part *given, size_t size)
 {
     uint64_t hash = 0;
-    for (int i = 0; i < prepared->team->size; i++) {
+    for (int i = 0; i < prepared->operation.team->size; i++) {
         copy[i] = (struct part){size_multiply(given[i].offset, size),
                                 size_multiply(given[i].count, size)};
-        prepared->exchange.longest = size_max(prepared->exchange.longest, copy[i].count);
+        prepared->operation.exchange.longest =
+            size_max(prepared->operation.exchange.longest, copy[i].count);
         hash = (hash ^ hash >> 32 ^ copy[i].count) * HASH_SPREAD;
     }
     layout->parts = copy;
     return hash;
 }
 
-static int prepare_unequal(struct prepared *prepared, struct part *parts, size_t size)
+__attribute__((noinline)) static int prepare_unequal(struct prepared *prepared, struct part *parts,
+                                                     size_t size)
 {
     const struct collective *what = prepared->what;
-    const struct team *team = prepared->team;
-    struct exchange *exchange = &prepared->exchange;
-    struct signature *signature = &prepared->state.signature;
+    const struct team *team = prepared->operation.team;
+    struct exchange *exchange = &prepared->operation.exchange;
+    struct signature *signature = &prepared->operation.signature;
     int me = team->me;
     signature->step |= SIGNATURE_UNEQUAL;
     exchange->longest = 0;
@@ -175,33 +154,34 @@ static int prepare_unequal(struct prepared *prepared, struct part *parts, size_t
                                        exchange->dest.parts[me].count, what->call);
     } else {
         signature->values[0] = 0;
+        exchange->pattern = ALLTOALL_UNEQUAL;
     }
-    return buffers_check_parts(team->instance, exchange, me, team->size, what->call);
+    return buffers_check_parts(&prepared->operation, &prepared->source_bytes);
 }
 
 static int prepare_any_memory(struct prepared *prepared, struct part *parts, size_t size)
 {
     const struct collective *what = prepared->what;
-    const struct team *team = prepared->team;
-    const struct exchange *exchange = &prepared->exchange;
-    prepared->state.signature.step |= SIGNATURE_ANY_MEMORY;
-    if (what->dest_parts || what->source_parts)
+    const struct team *team = prepared->operation.team;
+    const struct exchange *exchange = &prepared->operation.exchange;
+    if (UNLIKELY(what->dest_parts || what->source_parts)) {
+        prepared->dest_bytes = exchange_receives(exchange, team->me) && what->source_parts
+                                   ? size_multiply(what->source_parts[team->me].count, size)
+                                   : 0;
         return prepare_unequal(prepared, parts, size);
+    }
     size_t dest_bytes =
         exchange_receives(exchange, team->me) ? extent_of(prepared, &exchange->dest) : 0;
     size_t source_bytes =
         exchange_sends(exchange, team->me) ? extent_of(prepared, &exchange->source) : 0;
-    int status = buffers_check(team->instance, what->dest, dest_bytes, "dest", what->call);
-    if (!status)
-        status = buffers_check(team->instance, what->source, source_bytes, "source", what->call);
-    return status ? status : check_overlap(prepared, dest_bytes, source_bytes);
+    return check_buffers(prepared, dest_bytes, source_bytes);
 }
 
 int prepare(struct prepared *prepared, struct team *team, const struct collective *what,
             struct part *parts)
 {
-    const struct pattern *pattern = &patterns[what->step];
-    bool reduces = pattern->kind != EXCHANGE_MOVE;
+    enum pattern pattern = prepare_pattern(what->step);
+    bool reduces = pattern >= REDUCE;
     if (UNLIKELY(reduces && !reducer_find(&prepared->reducer, what->type, what->op)))
         return failure_raise(team->instance, EINVAL, what->call, "%s", error_text());
     if (UNLIKELY((unsigned)what->root >= (unsigned)team->size))
@@ -211,24 +191,12 @@ int prepare(struct prepared *prepared, struct team *team, const struct collectiv
     prepared->reducer.members = team->size;
     size_t size = reduces ? prepared->reducer.bytes : what->size;
     size_t bytes = prepared->bytes = size_multiply(what->count, size);
-    prepared->team = team;
+    prepared->operation.team = team;
     prepared->what = what;
     prepared->is_strided = false;
-    prepared->state = (struct call_state){{what->step,
-                                           {what->step == STEP_COLLECT ? 0 : bytes,
-                                            signature_detail(what->root, what->type, what->op)}},
-                                          .arrays = 0,
-                                          .call = what->call};
-    prepared->exchange = (struct exchange){
-        pattern->kind,
-        pattern->from_root ? what->root : EXCHANGE_ALL,
-        pattern->to_root ? what->root : EXCHANGE_ALL,
-        .distinct = pattern->source_parts,
-        .partial = false,
-        .dest = {what->dest, bytes, pattern->dest_parts ? bytes : 0, NULL},
-        .source = {(char *)what->source, bytes, pattern->source_parts ? bytes : 0, NULL},
-        .longest = bytes,
-        .reducer = reduces ? &prepared->reducer : NULL};
+    prepared->operation.signature = prepare_signature(what, what->step, bytes);
+    prepared->operation.call = what->call;
+    prepared->operation.exchange = prepare_exchange(what, pattern, bytes, &prepared->reducer);
     return what->any_memory ? prepare_any_memory(prepared, parts, size)
                             : prepare_symmetric(prepared);
 }

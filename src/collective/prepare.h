@@ -1,18 +1,14 @@
 /* Checks the arguments of a collective, and turns them into an exchange. */
 #pragma once
 
-#include "base/hash.h"
 #include "collective/collective.h"
 
 struct prepared {
-    struct team *team;
+    struct operation operation; /* that of a collect lacks the parts of dest */
     const struct collective *what;
-    struct call_state state;
-    struct exchange exchange; /* of a collect, only `source` */
     struct reducer reducer;
-    size_t bytes; /* `count` elements */
-    /* The rest is for symmetric buffers. A constant source has no address. */
-    uint64_t dest, source;
+    size_t bytes;                    /* `count` elements */
+    size_t dest_bytes, source_bytes; /* as far as this PE uses them */
     bool is_strided;
     struct strides shape; /* of an alltoall's part for one PE */
 };
@@ -22,21 +18,54 @@ static inline size_t prepare_parts_needed(const struct team *team, const struct 
     return what->dest_parts || what->source_parts ? 2 * (size_t)team->size : 0;
 }
 
+ALWAYS_INLINE enum pattern prepare_pattern(enum step step)
+{
+    static const enum pattern patterns[] = {
+        [STEP_BARRIER] = BARRIER,       [STEP_BROADCAST] = BROADCAST,
+        [STEP_COLLECT] = ALLGATHER,     [STEP_FCOLLECT] = ALLGATHER,
+        [STEP_GATHER] = GATHER,         [STEP_SCATTER] = SCATTER,
+        [STEP_ALLTOALL] = ALLTOALL,     [STEP_REDUCE] = ALLREDUCE,
+        [STEP_REDUCE_TO_ROOT] = REDUCE, [STEP_REDUCE_SCATTER] = REDUCE_SCATTER,
+        [STEP_INSCAN] = INSCAN,         [STEP_EXSCAN] = EXSCAN,
+    };
+    return patterns[step];
+}
+
+/* These two are for equal parts of so many bytes. */
+ALWAYS_INLINE struct signature prepare_signature(const struct collective *what, enum step step,
+                                                 size_t bytes)
+{
+    return (struct signature){
+        step | (what->any_memory ? SIGNATURE_ANY_MEMORY : 0),
+        {step == STEP_COLLECT ? 0 : bytes, signature_detail(what->root, what->type, what->op)}};
+}
+
+ALWAYS_INLINE struct exchange prepare_exchange(const struct collective *what, enum pattern pattern,
+                                               size_t bytes, const struct reducer *reducer)
+{
+    return (struct exchange){
+        pattern,
+        pattern & (BROADCAST | SCATTER) ? what->root : EXCHANGE_ALL,
+        pattern & (GATHER | REDUCE) ? what->root : EXCHANGE_ALL,
+        .partial = false,
+        .dest = {buffer_private(what->dest), bytes, pattern & DEST_HAS_PARTS ? bytes : 0, NULL},
+        .source = {buffer_private(what->source), bytes, pattern & SOURCE_HAS_PARTS ? bytes : 0,
+                   NULL},
+        .longest = bytes,
+        .reducer = pattern >= REDUCE ? reducer : NULL};
+}
+
+/* What the symaddrs of a symmetric call's buffers add to the second value of its signature. */
+ALWAYS_INLINE uint64_t prepare_arrays(enum step step, size_t bytes, uint64_t dest, uint64_t source)
+{
+    return prepare_pattern(step) >= REDUCE && bytes > (step == STEP_REDUCE ? SYNC_LINE_DATA : 0)
+               ? signature_arrays(dest, source)
+               : 0;
+}
+
 /* `parts` has room for as many as are needed, and lasts as long as `prepared`. */
 int prepare(struct prepared *prepared, struct team *team, const struct collective *what,
             struct part *parts);
 
 /* A collect learns late how much it writes, and where its own part goes. */
 int prepare_collected(struct prepared *prepared, size_t bytes, size_t own_offset);
-
-/* A reduction on symmetric buffers would otherwise use whatever lies at our addresses on the other
- * PEs. So those of the team's first member come to all, in a word that is never 0. */
-static inline uint64_t prepare_arrays(uint64_t dest, uint64_t source)
-{
-    return (dest * HASH_SPREAD & ~(uint64_t)UINT32_MAX) | (source * HASH_SPREAD) >> 32 | 1;
-}
-
-/* `first` is that word, or 0 if the collective carries none. */
-int prepare_check_arrays(const struct prepared *prepared, uint64_t first);
-int prepare_reject_arrays(const struct team *team, uint64_t first, uint64_t ours, const char *call)
-    __attribute__((cold));

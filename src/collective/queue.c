@@ -1,88 +1,145 @@
 #include "collective/queue.h"
 
-#include <stdlib.h>
+#include "collective/executor.h"
 
 struct queued {
     struct request request;
     STAILQ_ENTRY(queued) entry;
     struct prepared call;
+    struct executor executor;
     bool has_begun;
     struct part parts[];
 };
 
-static int advance_first(struct team *team)
-{
-    struct queued *first = STAILQ_FIRST(&team->queue);
-    if (!first->has_begun) {
-        if (!team_connect(team))
-            return ADVANCE_WAITING;
-        first->has_begun = true;
-        int status = execution_begin(team, &first->call.exchange, NULL, &first->call.state);
-        if (status)
-            return status;
-    }
-    return execution_advance(team);
-}
+/* ---- Moving on ---- */
 
 /* A collective that fails stays where it is, until its owner gives it up. */
-static bool team_advance(struct progress *progress, struct team *team)
+static bool advance_team(struct requests *requests, struct team *team)
 {
-    int result = advance_first(team);
+    struct queued *first = STAILQ_FIRST(&team->queue);
+    if (!first->has_begun && (first->has_begun = team_connect(team)))
+        executor_begin(&first->executor, &first->call.operation);
+    int result = first->has_begun ? executor_advance(&first->executor) : ADVANCE_WAITING;
     if (result != ADVANCE_DONE)
         return result == ADVANCE_MOVED;
-    struct queued *first = STAILQ_FIRST(&team->queue);
     STAILQ_REMOVE_HEAD(&team->queue, entry);
     if (STAILQ_EMPTY(&team->queue))
         LIST_REMOVE(team, busy_entry);
-    progress->queued--;
+    requests->queued--;
     team->queued--;
     request_complete(&first->request, 0);
     return true;
 }
 
-bool queues_advance(struct progress *progress)
+static bool advance_all(struct requests *requests)
 {
     bool moved = false;
-    for (struct team *team = LIST_FIRST(&progress->busy_teams), *next; team; team = next) {
+    for (struct team *team = LIST_FIRST(&requests->busy_teams), *next; team; team = next) {
         next = LIST_NEXT(team, busy_entry);
-        moved |= team_advance(progress, team);
+        moved |= advance_team(requests, team);
     }
     return moved;
 }
 
-static struct team *team_of(const struct request *request)
+/* ---- What is missing ---- */
+
+static const void *describe_team(const void *subject, char *text, size_t room)
 {
-    return ((const struct queued *)request)->call.team;
+    const struct team *team = subject;
+    const struct queued *first = STAILQ_FIRST(&team->queue);
+    return first->has_begun ? executor_describe(&first->executor, text, room)
+                            : sync_describe(&team->sync, text, room);
 }
 
-static void abandon(struct request *request) { execution_abandon(team_of(request)); }
-
-static const void *describe(const struct request *request, char *text, size_t room)
+static void all_depend(const void *subject, struct dependencies *dependencies)
 {
-    return execution_describe(team_of(request), text, room);
+    const struct team *team;
+    LIST_FOREACH (team, &((const struct requests *)subject)->busy_teams, busy_entry) {
+        const struct queued *first = STAILQ_FIRST(&team->queue);
+        if (first->has_begun)
+            executor_depends(&first->executor, dependencies);
+        else
+            sync_depends(&team->sync, dependencies);
+    }
+}
+
+static const void *describe(const void *subject, char *text, size_t room)
+{
+    const struct queued *queued = subject;
+    struct requests *requests = queued->request.instance->requests;
+    pthread_mutex_lock(&requests->lock);
+    if (!queued->request.done && !requests->instance->policy.status)
+        describe_team(queued->call.operation.team, text, room);
+    pthread_mutex_unlock(&requests->lock);
+    return NULL;
+}
+
+/* ---- Starting ---- */
+
+/* Claims the parts of dest, joined where they follow each other. The lock is held. */
+static int claim_dest(const struct prepared *prepared, struct request *request)
+{
+    const struct operation *operation = &prepared->operation;
+    const struct layout *dest = &operation->exchange.dest;
+    struct team *team = operation->team;
+    if (!dest->parts)
+        return request_claim(team->instance->requests, request, dest->base.at,
+                             prepared->is_strided ? 0 : prepared->dest_bytes, team,
+                             operation->call);
+    int status = 0;
+    for (int member = 0, next;
+         !status && exchange_receives(&operation->exchange, team->me) && member < team->size;
+         member = next) {
+        size_t bytes = 0;
+        for (next = member;
+             next < team->size && dest->parts[next].offset == dest->parts[member].offset + bytes;
+             next++)
+            bytes += dest->parts[next].count;
+        status = request_claim(team->instance->requests, request, layout_at(dest, member), bytes,
+                               team, operation->call);
+    }
+    return status;
+}
+
+int queue_check_dest(const struct prepared *prepared)
+{
+    struct requests *requests = prepared->operation.team->instance->requests;
+    pthread_mutex_lock(&requests->lock);
+    int status = claim_dest(prepared, NULL);
+    pthread_mutex_unlock(&requests->lock);
+    return status;
+}
+
+static void enqueue(struct requests *requests, struct team *team, struct queued *queued)
+{
+    static const struct request_queues queues = {advance_all, describe_team, all_depend};
+    requests->queues = &queues;
+    queued->has_begun = false;
+    queued->request.source = (struct range){
+        (uintptr_t)queued->call.operation.exchange.source.base.at, queued->call.source_bytes};
+    STAILQ_INSERT_TAIL(&team->queue, queued, entry);
+    requests->queued++;
+    if (!team->queued++) {
+        LIST_INSERT_HEAD(&requests->busy_teams, team, busy_entry);
+        advance_team(requests, team);
+    }
 }
 
 int queue_start_direct(struct team *team, const struct collective *what, struct request **request)
 {
-    static const struct request_ops ops = {NULL, abandon, describe};
-    struct progress *progress = &team->instance->teams->progress;
-    struct queued *queued = error_calloc(
-        1, sizeof *queued + prepare_parts_needed(team, what) * sizeof(struct part), what->call);
-    queued->request = (struct request){&ops, team->instance, what->call, .status = 0};
-    int status = prepare(&queued->call, team, what, queued->parts);
-    pthread_mutex_lock(&progress->lock);
-    if (!status && !(status = instance_status(team->instance)) &&
-        !(status = request_publish(&queued->request))) {
+    static const struct request_ops ops = {describe, wait_depends_on_own_pe};
+    struct requests *requests = team->instance->requests;
+    pthread_mutex_lock(&requests->lock);
+    struct queued *queued = request_make(
+        requests, &ops, sizeof *queued + prepare_parts_needed(team, what) * sizeof(struct part),
+        what->dest_parts ? (size_t)team->size : 1, what->call);
+    int status = prepare(&queued->call, team, what, queued->parts) ?: claim_dest(&queued->call, &queued->request) ?: instance_status(team->instance);
+    if (status) {
+        request_discard(&queued->request);
+    } else {
         *request = &queued->request;
-        STAILQ_INSERT_TAIL(&team->queue, queued, entry);
-        progress->queued++;
-        if (!team->queued++) {
-            LIST_INSERT_HEAD(&progress->busy_teams, team, busy_entry);
-            team_advance(progress, team);
-        }
+        enqueue(requests, team, queued);
     }
-    pthread_mutex_unlock(&progress->lock);
-    if (status)
-        free(queued);
+    pthread_mutex_unlock(&requests->lock);
     return status;
 }

@@ -6,5 +6,5 @@
 
 int queue_start_direct(struct team *team, const struct collective *what, struct request **request);
 
-/* Moves the first collective of each team on, and returns true if any moved. The lock is held. */
-bool queues_advance(struct progress *progress);
+/* For a call that blocks: fails the instance if an open request of another team writes its dest. */
+int queue_check_dest(const struct prepared *prepared);

@@ -1,6 +1,7 @@
 #include "collective/reducer.h"
 
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "collective/float16.h"
 
 #include <errno.h>
@@ -30,17 +31,23 @@
 /* An array of T that may start at any address. */
 #define UNALIGNED(name, T) typedef __typeof__(T) __attribute__((aligned(1))) name
 
-/* `load` converts an element of `b` to the type A. */
+/* Any thread may carry out a reduction, and all PEs must get the same bits. So each of these loops
+ * computes in the ordinary floating-point mode, which for integers takes no instruction.
+ *
+ * `load` converts an element of `b` to the type A. */
 #define COMBINE_AT(level, name, op, A, B, load)                                                    \
     level##_TARGET static void name##_##level(void *out, const void *a, const void *b, size_t n)   \
     {                                                                                              \
         UNALIGNED(left, A);                                                                        \
         UNALIGNED(right, B);                                                                       \
+        struct float_mode mode;                                                                    \
+        float_mode_enter(&mode, FLOAT_UNIT_OF(A));                                                 \
         _Pragma("omp simd") for (size_t i = 0; i < n; i++)                                         \
         {                                                                                          \
             A x = ((const left *)a)[i], y = load(((const right *)b)[i]);                           \
             ((left *)out)[i] = (A)APPLY_##op(x, y);                                                \
         }                                                                                          \
+        float_mode_leave(&mode);                                                                   \
     }
 
 #define CONVERT_AT(level, name, function, Out, In)                                                 \
@@ -48,16 +55,22 @@
     {                                                                                              \
         UNALIGNED(to, Out);                                                                        \
         UNALIGNED(from, In);                                                                       \
+        struct float_mode mode;                                                                    \
+        float_mode_enter(&mode, FLOAT_UNIT_OF(float));                                             \
         _Pragma("omp simd") for (size_t i = 0; i < n; i++)((to *)out)[i] =                         \
             function(((const from *)in)[i]);                                                       \
+        float_mode_leave(&mode);                                                                   \
     }
 
 #define DIVIDE_AT(level, name, T, parts)                                                           \
     level##_TARGET static void name##_##level(void *values, size_t n, int divisor)                 \
     {                                                                                              \
         UNALIGNED(element, T);                                                                     \
+        struct float_mode mode;                                                                    \
+        float_mode_enter(&mode, FLOAT_UNIT_OF(T));                                                 \
         _Pragma("omp simd") for (size_t i = 0; i < (parts)*n; i++)((element *)values)[i] /=        \
             (T)divisor;                                                                            \
+        float_mode_leave(&mode);                                                                   \
     }
 
 #define AT_ALL_LEVELS(AT, ...)                                                                     \
@@ -93,8 +106,11 @@
     static void prod_##type(void *out, const void *a, const void *b, size_t n)                     \
     {                                                                                              \
         UNALIGNED(element, T);                                                                     \
+        struct float_mode mode;                                                                    \
+        float_mode_enter(&mode, FLOAT_UNIT_OF(T));                                                 \
         for (size_t i = 0; i < n; i++)                                                             \
             ((element *)out)[i] = ((const element *)a)[i] * ((const element *)b)[i];               \
+        float_mode_leave(&mode);                                                                   \
     }
 
 #define COMBINE16(op, type)                                                                        \
@@ -143,37 +159,27 @@ FLOAT16(bfloat16)
     REAL_ROW(type, uint16_t), LEVELS(widen_##type), LEVELS(narrow_##type), LEVELS(divide_f32)
 
 static const struct {
-    const char *name;
     size_t bytes;
     combine_function *combine[REDUCE_AVG][VECTOR_LEVELS];
     convert_function *widen[VECTOR_LEVELS], *narrow[VECTOR_LEVELS];
     divide_function *divide[VECTOR_LEVELS]; /* of partial results */
 } types[REDUCE_TYPES] = {
-    {.name = "int8", INTEGER_ROW(i, 8)},
-    {.name = "int16", INTEGER_ROW(i, 16)},
-    {.name = "int32", INTEGER_ROW(i, 32)},
-    {.name = "int64", INTEGER_ROW(i, 64)},
-    {.name = "uint8", INTEGER_ROW(u, 8)},
-    {.name = "uint16", INTEGER_ROW(u, 16)},
-    {.name = "uint32", INTEGER_ROW(u, 32)},
-    {.name = "uint64", INTEGER_ROW(u, 64)},
-    {.name = "float", REAL_ROW(f32, float), .divide = LEVELS(divide_f32)},
-    {.name = "double", REAL_ROW(f64, double), .divide = LEVELS(divide_f64)},
-    {.name = "long double", REAL_ROW(f80, long double), .divide = LEVELS(divide_f80)},
-    {.name = "complex float", COMPLEX_ROW(c32, float _Complex), .divide = LEVELS(divide_c32)},
-    {.name = "complex double", COMPLEX_ROW(c64, double _Complex), .divide = LEVELS(divide_c64)},
-    {.name = "half", FLOAT16_ROW(half)},
-    {.name = "bfloat16", FLOAT16_ROW(bfloat16)},
+    {.bytes = INTEGER_ROW(i, 8)},
+    {.bytes = INTEGER_ROW(i, 16)},
+    {.bytes = INTEGER_ROW(i, 32)},
+    {.bytes = INTEGER_ROW(i, 64)},
+    {.bytes = INTEGER_ROW(u, 8)},
+    {.bytes = INTEGER_ROW(u, 16)},
+    {.bytes = INTEGER_ROW(u, 32)},
+    {.bytes = INTEGER_ROW(u, 64)},
+    {.bytes = REAL_ROW(f32, float), .divide = LEVELS(divide_f32)},
+    {.bytes = REAL_ROW(f64, double), .divide = LEVELS(divide_f64)},
+    {.bytes = REAL_ROW(f80, long double), .divide = LEVELS(divide_f80)},
+    {.bytes = COMPLEX_ROW(c32, float _Complex), .divide = LEVELS(divide_c32)},
+    {.bytes = COMPLEX_ROW(c64, double _Complex), .divide = LEVELS(divide_c64)},
+    {.bytes = FLOAT16_ROW(half)},
+    {.bytes = FLOAT16_ROW(bfloat16)},
 };
-
-const char *reducer_type_name(size_t type) { return type < REDUCE_TYPES ? types[type].name : "?"; }
-
-const char *reducer_op_name(size_t op)
-{
-    static const char *const names[REDUCE_OPS] = {"sum", "prod", "min", "max",
-                                                  "and", "or",   "xor", "avg"};
-    return op < REDUCE_OPS ? names[op] : "?";
-}
 
 bool reducer_find_at(struct reducer *reducer, enum vector_level level, int type, int op)
 {
@@ -181,7 +187,7 @@ bool reducer_find_at(struct reducer *reducer, enum vector_level level, int type,
     if ((unsigned)type >= REDUCE_TYPES || (unsigned)op >= REDUCE_OPS ||
         !types[type].combine[base][level] || (op == REDUCE_AVG && !types[type].divide[level])) {
         error_set(EINVAL, "there is no operator %d (%s) for type %d (%s); see <shmemx.h>", op,
-                  reducer_op_name((size_t)op), type, reducer_type_name((size_t)type));
+                  reduce_op_name((size_t)op), type, reduce_type_name((size_t)type));
         return false;
     }
     *reducer =

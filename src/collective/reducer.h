@@ -1,39 +1,8 @@
-/* Element-wise operators, in the widest vectors that this processor has. */
+/* Element-wise operators, in the widest vectors that this processor has. Their results do not
+ * depend on the calling thread's floating-point mode. */
 #pragma once
 
-#include "base/platform.h"
-
-/* The values of both are those of SHMEMX_TYPE_* and SHMEMX_OP_*. */
-enum reduce_type {
-    REDUCE_INT8,
-    REDUCE_INT16,
-    REDUCE_INT32,
-    REDUCE_INT64,
-    REDUCE_UINT8,
-    REDUCE_UINT16,
-    REDUCE_UINT32,
-    REDUCE_UINT64,
-    REDUCE_FLOAT,
-    REDUCE_DOUBLE,
-    REDUCE_LONG_DOUBLE,
-    REDUCE_COMPLEX_FLOAT,
-    REDUCE_COMPLEX_DOUBLE,
-    REDUCE_HALF,
-    REDUCE_BFLOAT16,
-    REDUCE_TYPES
-};
-
-enum reduce_op {
-    REDUCE_SUM,
-    REDUCE_PROD,
-    REDUCE_MIN,
-    REDUCE_MAX,
-    REDUCE_AND,
-    REDUCE_OR,
-    REDUCE_XOR,
-    REDUCE_AVG,
-    REDUCE_OPS
-};
+#include "team/signature.h"
 
 /* out[i] = a[i] OP b[i]. `out` may be `a` or `b`, but no other overlap is allowed. */
 typedef void combine_function(void *out, const void *a, const void *b, size_t count);
@@ -61,30 +30,35 @@ static inline bool reducer_find(struct reducer *reducer, int type, int op)
     return reducer_find_at(reducer, cpu_vector_level(), type, op);
 }
 
-static inline size_t reducer_element_bytes(const struct reducer *reducer, bool partial)
+/* From the size of sources to that of their partial results. */
+static inline size_t reducer_widened(const struct reducer *reducer, size_t bytes)
 {
-    return partial && reducer->widen ? sizeof(float) : reducer->bytes;
+    return reducer->widen ? 2 * bytes : bytes;
 }
 
-/* Combines `bytes` of each input, in their order. `out` may be one of them. With no inputs it is
- * zeroed. A partial result is neither divided nor rounded. */
-void reducer_fold(const struct reducer *reducer, void *out, const char *const *inputs, int count,
-                  size_t bytes, bool partial);
-
-/* How to combine an array of ours with another PE's. Either may hold sources or partial results. */
-struct combination {
+/* Combines the inputs in the order of team/span.h. `out` may be one of them. A partial result is
+ * neither divided nor rounded. */
+struct fold {
     const struct reducer *reducer;
-    char *out; /* may be `ours` */
-    const char *ours;
-    bool ours_partial, theirs_partial, theirs_first;
-    bool finish; /* the result is final, and not partial */
+    char *out;
+    const char *const *inputs;
+    int count;
+    size_t bytes; /* of a source */
+    bool from_partials, to_partial;
 };
 
-/* `theirs` holds the `count` elements from `first` on. */
-void reducer_combine(const struct combination *how, size_t first, const void *theirs, size_t count);
+void reducer_fold_tiles(const struct fold *fold);
+
+ALWAYS_INLINE void reducer_fold(const struct fold *fold)
+{
+    const struct reducer *reducer = fold->reducer;
+    /* Sizes of elements are powers of two, and a division takes as long as a small fold. */
+    if (fold->count == 2 && !reducer->widen && !reducer->divide)
+        reducer->combine(fold->out, fold->inputs[0], fold->inputs[1],
+                         fold->bytes >> __builtin_ctzl(reducer->bytes));
+    else
+        reducer_fold_tiles(fold);
+}
 
 /* out[i] = out[i] OP in[i], rounded to the element type. */
 void reducer_update(const struct reducer *reducer, void *out, const void *in, size_t count);
-
-const char *reducer_type_name(size_t type);
-const char *reducer_op_name(size_t op);

@@ -1,79 +1,65 @@
 /* Combining whole arrays with a reducer's operators. */
 #include "collective/reducer.h"
+#include "team/span.h"
 
 #include <string.h>
 
-/* Bytes of partial results that stay in the first-level cache. */
-#define TILE (8 * KIB)
+/* Bytes of partial results at each level of the tree, which stay in the first-level cache. */
+#define TILE (4 * KIB)
 
-static void finish(const struct reducer *reducer, void *out, void *partial, size_t count)
-{
-    if (UNLIKELY(reducer->divide))
-        reducer->divide(partial, count, reducer->members);
-    if (reducer->narrow)
-        reducer->narrow(out, partial, count);
-}
+/* Some elements of each input. */
+struct tile {
+    const struct fold *fold;
+    size_t offset, elements;
+};
 
-/* Only the last combination writes `out`, which may be any of the inputs. */
-static void fold_tile(const struct reducer *reducer, char *out, const char *const *inputs,
-                      int count, size_t offset, size_t elements, bool partial)
+/* Gives the partial result of a span of the inputs. It is in `out`, unless it is an input as it
+ * stands. Only the last combination writes `out`, and `work` takes those before. */
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is the logarithm of the inputs. */
+static const char *fold_span(const struct tile *tile, struct span span, char *out, char *work)
 {
-    _Alignas(CACHE_LINE) char tile[TILE];
-    const char *sofar = inputs[0] + offset;
-    char *last = reducer->widen && !partial ? tile : out;
-    if (reducer->widen) {
-        reducer->widen(count > 1 ? tile : last, sofar, elements);
-        sofar = tile;
-    } else if (count == 1) {
-        memmove(out, sofar, elements * reducer->bytes);
+    const struct fold *fold = tile->fold;
+    const struct reducer *reducer = fold->reducer;
+    bool is_narrow = reducer->widen && !fold->from_partials;
+    const char *first = fold->inputs[span.first] + tile->offset;
+    if (span.count == 1) {
+        if (is_narrow)
+            reducer->widen(out, first, tile->elements);
+        return is_narrow ? out : first;
     }
-    for (int i = 1; i < count; i++, sofar = tile)
-        reducer->combine(i == count - 1 ? last : tile, sofar, inputs[i] + offset, elements);
-    if (!partial)
-        finish(reducer, out, last, elements);
+    _Alignas(CACHE_LINE) char spare[TILE];
+    struct span right = span_half(span, true);
+    const char *left = fold_span(tile, span_half(span, false), work, work);
+    if (right.count == 1 && is_narrow)
+        reducer->combine(out, left, fold->inputs[right.first] + tile->offset, tile->elements);
+    else
+        reducer->combine_partials(out, left, fold_span(tile, right, spare, spare), tile->elements);
+    return out;
 }
 
-void reducer_fold(const struct reducer *reducer, void *out, const char *const *inputs, int count,
-                  size_t bytes, bool partial)
+void reducer_fold_tiles(const struct fold *fold)
 {
-    /* Sizes of elements are powers of two, and a division takes as long as a small fold. */
-    int shift = __builtin_ctzl(reducer->bytes);
-    size_t tile = reducer->widen ? TILE / 2 : TILE, scale = reducer->widen && partial ? 2 : 1;
-    if (!count && bytes)
-        memset(out, 0, bytes);
-    for (size_t at = 0; count && at < bytes; at += tile)
-        fold_tile(reducer, (char *)out + at * scale, inputs, count, at,
-                  size_min(tile, bytes - at) >> shift, partial);
-}
-
-static const void *as_partial(const struct reducer *reducer, void *tile, const char *values,
-                              bool is_partial, size_t first, size_t count)
-{
-    values += first * reducer_element_bytes(reducer, is_partial);
-    if (is_partial || !reducer->widen)
-        return values;
-    reducer->widen(tile, values, count);
-    return tile;
-}
-
-void reducer_combine(const struct combination *how, size_t first, const void *theirs, size_t count)
-{
-    const struct reducer *reducer = how->reducer;
-    _Alignas(CACHE_LINE) char tiles[2][TILE];
-    size_t most = TILE / reducer_element_bytes(reducer, true);
-    for (size_t at = 0; at < count; at += most) {
-        size_t n = size_min(most, count - at);
-        const void *a = as_partial(reducer, tiles[0], how->ours, how->ours_partial, first + at, n);
-        const void *b = as_partial(reducer, tiles[1], theirs, how->theirs_partial, at, n);
-        char *out = how->out + (first + at) * reducer_element_bytes(reducer, !how->finish);
-        char *partial = how->finish && reducer->narrow ? tiles[0] : out;
-        reducer->combine_partials(partial, how->theirs_first ? b : a, how->theirs_first ? a : b, n);
-        if (how->finish)
-            finish(reducer, out, partial, n);
+    const struct reducer *reducer = fold->reducer;
+    size_t partial_bytes = reducer_widened(reducer, reducer->bytes),
+           total = fold->bytes / reducer->bytes;
+    _Alignas(CACHE_LINE) char work[TILE];
+    for (size_t at = 0; at < total; at += TILE / partial_bytes) {
+        struct tile tile = {fold, at * (fold->from_partials ? partial_bytes : reducer->bytes),
+                            size_min(TILE / partial_bytes, total - at)};
+        char *out = fold->out + at * (fold->to_partial ? partial_bytes : reducer->bytes);
+        char *partial = reducer->narrow && !fold->to_partial ? work : out;
+        const char *result = fold_span(&tile, (struct span){0, fold->count}, partial, work);
+        if (result != partial)
+            memcpy(partial, result, tile.elements * partial_bytes);
+        if (!fold->to_partial && reducer->divide)
+            reducer->divide(partial, tile.elements, reducer->members);
+        if (partial != out)
+            reducer->narrow(out, partial, tile.elements);
     }
 }
 
 void reducer_update(const struct reducer *reducer, void *out, const void *in, size_t count)
 {
-    reducer_fold(reducer, out, (const char *[]){out, in}, 2, count * reducer->bytes, false);
+    reducer_fold(&(struct fold){reducer, out, (const char *[]){out, in}, 2,
+                                .bytes = count * reducer->bytes});
 }

@@ -23,6 +23,7 @@ int block_sync_direct(const char *call)
     }
     struct wait wait = instance_wait(grid->instance, call);
     wait_describe(&wait, grid_describe, grid);
+    wait.depends = wait_depends_on_own_pe;
     WAIT_UNTIL(&wait, grid->returned || grid->round != round);
     /* A block may well return early when it sees that the instance has failed. */
     int status = instance_status(grid->instance);

@@ -76,7 +76,7 @@ static void context_free(struct context *context, const char *call)
         LIST_REMOVE(context, team_entry);
     context->instance->context_count--;
     context_close(context);
-    context->instance->ops->free_handle(context->instance, context, "context", call);
+    instance_free_handle(context->instance, context, "context", call);
 }
 
 void context_destroy(struct context *context, const char *call)

@@ -1,5 +1,7 @@
 #include "core/failure.h"
 
+#include "base/system.h"
+#include "core/block.h"
 #include "core/fast.h"
 #include "core/instance.h"
 
@@ -44,6 +46,28 @@ int failure_raise(struct instance *instance, int code, const char *call, const c
         bootstrap_fail(instance->bootstrap, code, line);
     pthread_mutex_unlock(&failure->lock);
     return instance_status(instance);
+}
+
+void failure_notice(struct instance *instance, enum failure_notice notice)
+{
+    enum failure_notice before = instance->failure.notice;
+    while (before < notice &&
+           !atomic_compare_exchange_weak(&instance->failure.notice, &before, notice)) {}
+}
+
+void failure_notice_status(int status, enum failure_notice notice)
+{
+    for (struct instance *instance = instances; instance < instances + INSTANCES_MAX; instance++)
+        if (instance->live && instance->policy.status == status)
+            failure_notice(instance, notice);
+}
+
+int failure_meet(const struct instance *instance)
+{
+    int status = wait_policy_status(&instance->policy);
+    if (instance->failure.notice < FAILURE_MET && (block_current || !system_thread_is_ours()))
+        failure_notice((struct instance *)instance, FAILURE_MET);
+    return status;
 }
 
 void failure_time_out(struct wait_policy *policy, const struct wait *wait)

@@ -10,11 +10,21 @@
 
 struct instance;
 
+/* How much the program has had of its instance's failure. What it has not looked at is reported
+ * when it ends. */
+enum failure_notice {
+    FAILURE_UNNOTICED,
+    FAILURE_MET,      /* one of its calls has given up */
+    FAILURE_RETURNED, /* a call has returned the status, which programs often ignore */
+    FAILURE_SEEN,     /* it has asked, or called something whose only result is a status */
+};
+
 struct failure {
     bool returns;              /* the program asked that errors be returned */
     int64_t wait_timeout;      /* 0: a wait may take any time */
     pthread_mutex_t lock;      /* also keeps the instance's bootstrap from being closed */
     char text[ERROR_TEXT_MAX]; /* the first reason; it holds still once the status is set */
+    _Atomic enum failure_notice notice;
 };
 
 /* Ends the job as error_fatal() does, or else fails the instance on every PE with -code. Returns
@@ -24,6 +34,14 @@ int failure_raise(struct instance *instance, int code, const char *call, const c
 
 /* Fails an instance whose errors are returned, for a reason that the other PEs know already. */
 void failure_record(struct instance *instance, int code, const char *text);
+
+/* These two raise the notice, and never lower it. The second acts on each instance that has failed
+ * with `status`, since a stream or a request that never started belongs to none. */
+void failure_notice(struct instance *instance, enum failure_notice notice);
+void failure_notice_status(int status, enum failure_notice notice) __attribute__((cold));
+
+/* The slow way of instance_status(). */
+int failure_meet(const struct instance *instance) __attribute__((cold));
 
 /* Raises the failure of a wait that has taken longer than `wait_timeout`. */
 void failure_time_out(struct wait_policy *policy, const struct wait *wait);

@@ -7,7 +7,8 @@
 /* The inline test leaves out the element's size, so a range ends the largest element early. */
 #define ELEMENT_MOST 16
 
-struct isomem_fast isomem_fast_1;
+struct isomem_fast isomem_fast;
+THREAD_LOCAL unsigned char isomem_fetches;
 
 /* Compiled programs read the record with no lock, and in any order. So its ranges are written only
  * when the process gets its first instance, while no thread can be in an inline call. Until that
@@ -40,11 +41,11 @@ static void fast_write_ranges(const struct instance *instance)
     const struct segment *heap = &instance->space.segments[SEGMENT_HEAP];
     const struct segment *globals = &instance->space.segments[SEGMENT_GLOBALS];
     int local_rank = instance->local_ranks[first];
-    isomem_fast_1.first_pe = (unsigned)first;
-    isomem_fast_1.heap = fast_range(heap->range, &heap->window, local_rank);
-    isomem_fast_1.globals =
-        globals->range.bytes ? fast_range(globals_get()->writable[0], &globals->window, local_rank)
-                             : (struct isomem_fast_range){0};
+    isomem_fast.first_pe = (unsigned)first;
+    isomem_fast.heap = fast_range(heap->range, &heap->window, local_rank);
+    isomem_fast.globals = globals->range.bytes
+                              ? fast_range(globals_get()->writable[0], &globals->window, local_rank)
+                              : (struct isomem_fast_range){0};
     fast.owner = instance;
     fast.pes = (unsigned)(end - first);
     fast.queued = false;
@@ -55,8 +56,8 @@ static void fast_switch(void)
 {
     bool on = fast.owner && fast.instances == 1 && !fast.forbidden;
     sanitizer_look_away(true); /* programs read these with plain loads, and either value serves */
-    __atomic_store_n(&isomem_fast_1.pes, on ? fast.pes : 0, __ATOMIC_RELEASE);
-    __atomic_store_n(&isomem_fast_1.quiet_is_fence, on && !fast.owner->transport && !fast.queued,
+    __atomic_store_n(&isomem_fast.pes, on ? fast.pes : 0, __ATOMIC_RELEASE);
+    __atomic_store_n(&isomem_fast.quiet_is_fence, on && !fast.owner->transport && !fast.queued,
                      __ATOMIC_RELEASE);
     sanitizer_look_away(false);
 }
@@ -110,7 +111,7 @@ void fast_forbid_quiet(void)
         return;
     pthread_mutex_lock(&fast.lock);
     /* In this order, so that a thread that finds `queued` set also finds the record changed. */
-    __atomic_store_n(&isomem_fast_1.quiet_is_fence, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&isomem_fast.quiet_is_fence, 0, __ATOMIC_RELAXED);
     fast.queued = true;
     pthread_mutex_unlock(&fast.lock);
 }

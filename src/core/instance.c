@@ -1,17 +1,18 @@
 #include "core/instance.h"
 
+#include "base/cancel.h"
 #include "base/clock.h"
 #include "core/fast.h"
+#include "core/poll.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* With a core to itself, a waiter stays awake long enough that falling asleep costs the program
  * under a percent. */
 #define PATIENCE (10 * MILLISECOND)
 #define LONGEST_SLEEP (10 * MILLISECOND)
-/* A wait may be for someone else than the PE that left, so it gets this long to end. */
-#define DEPARTURE_GRACE (300 * MILLISECOND)
 
 struct instance instances[INSTANCES_MAX];
 struct instance *_Atomic instance_default;
@@ -108,6 +109,15 @@ void instance_run_at_close(struct instance *instance)
         instance->at_close[i](instance);
 }
 
+void instance_free_handle(struct instance *instance, void *handle, const char *kind,
+                          const char *call)
+{
+    if (instance->ops->retire_handle)
+        instance->ops->retire_handle(instance, handle, kind, call);
+    else
+        free(handle);
+}
+
 static struct instance *instance_of(struct wait_policy *policy)
 {
     return CONTAINER_OF(policy, struct instance, policy);
@@ -115,7 +125,13 @@ static struct instance *instance_of(struct wait_policy *policy)
 
 static int64_t policy_patience(struct wait_policy *policy)
 {
-    return node_is_crowded(&instance_of(policy)->node) ? 0 : PATIENCE;
+    const struct instance *instance = instance_of(policy);
+    /* The kernel leaves threads that yield where they are, be that three on one core and one on the
+     * other (collbench, with 4 PEs). */
+    if (UNLIKELY(instance->node.home < CPUS_MOST) &&
+        instance->node.load->threads == instance->space.count)
+        scheduler_move_home(instance->node.home);
+    return node_is_crowded(&instance->node) ? 0 : PATIENCE;
 }
 
 static int policy_crowd(struct wait_policy *policy)
@@ -130,14 +146,15 @@ static bool policy_help(struct wait_policy *policy)
            (UNLIKELY(instance->transport) && transport_progress(instance->transport));
 }
 
-static const struct departure *instance_departure(const struct instance *instance)
+bool instance_has_departure(const struct instance *instance)
 {
-    return instance->bootstrap ? bootstrap_departure(instance->bootstrap) : NULL;
+    return instance->bootstrap && bootstrap_departure(instance->bootstrap);
 }
 
-static void departure_judge(const struct departure *departure, int64_t since, int64_t now,
-                            const char *call)
+void instance_judge_departure(const struct instance *instance, int64_t since, int64_t now,
+                              const char *call)
 {
+    const struct departure *departure = bootstrap_departure(instance->bootstrap);
     if (now - departure->heard > DEPARTURE_GRACE && now - since > DEPARTURE_GRACE)
         error_fatal(call,
                     "PE %d exited with status %d before finalize, while others wait; "
@@ -147,13 +164,13 @@ static void departure_judge(const struct departure *departure, int64_t since, in
 
 static void policy_before_sleep(struct wait_policy *policy, struct wait *wait, int64_t now)
 {
+    DEFER_CANCELLATION;
     struct instance *instance = instance_of(policy);
     if (instance->transport)
         transport_hand_over(instance->transport);
-    const struct departure *departure = instance_departure(instance);
-    if (wait->call && departure)
-        departure_judge(departure, wait->idle_since, now, wait->call);
-    if (wait->call)
+    if (wait->call && instance_has_departure(instance))
+        instance_judge_departure(instance, wait->idle_since, now, wait->call);
+    if (wait->call && !(wait->has_deadline && poll_goes_on(instance, wait, now)))
         OPS_EVENT(instance->ops, sleeping, instance, wait, now);
 }
 
@@ -168,18 +185,4 @@ void instance_open_policy(struct instance *instance)
                              .before_sleep = policy_before_sleep,
                              .timed_out = failure_time_out,
                              .timeout = instance->failure.wait_timeout};
-}
-
-void instance_poll(struct instance *instance, const char *call)
-{
-    const struct departure *departure = instance_departure(instance);
-    if (UNLIKELY(departure)) {
-        static THREAD_LOCAL int64_t since, latest;
-        int64_t now = clock_now();
-        since = now - latest > DEPARTURE_GRACE ? now : since;
-        latest = now;
-        departure_judge(departure, since, now, call);
-    }
-    if (!(instance->transport && transport_progress(instance->transport)))
-        wait_poll(&instance->policy);
 }

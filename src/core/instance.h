@@ -50,18 +50,24 @@ struct instance {
     int *local_ranks;            /* by PE: its rank on this machine, or -1 */
     int *no_local_ranks; /* all -1, for contexts that use the network even between neighbours */
     int *machines;       /* by PE: the first PE of its machine */
+    bool on_one_host;    /* all PEs are, whatever machines ISOMEM_NODE_SIZE pretends */
     pthread_mutex_t lock;
     LIST_HEAD(, context) contexts;
     int context_count;
+    struct messages *messages;
+    struct requests *requests;
     struct teams *teams;
     /* Moves requests and messages on while a thread waits. Returns true if any moved. */
     bool (*help)(struct instance *instance);
     void *tool;      /* belongs to whoever replaced `ops` */
-    struct gpu *gpu; /* NULL until the program asks for one, and so is the next */
+    struct gpu *gpu; /* NULL until the program asks for one, and so are the next two */
     bool (*gpu_holds)(const struct gpu *gpu, const void *address);
+    bool (*gpu_hides)(const struct gpu *gpu, const void *address); /* from the host */
     _Atomic int tasks; /* launched on streams and not finished */
     int inits;
-    bool finalizing; /* some thread is in a finalize */
+    bool finalizing;         /* some thread is in a finalize */
+    _Atomic bool is_leaving; /* that is the last, and the PE will start nothing more */
+    _Atomic bool has_left;   /* all PEs have come that far, so this one needs none of them */
     bool by_launcher;
     bool finalize_at_exit;
     void *front;                                    /* belongs to the front that started it */
@@ -112,12 +118,20 @@ bool instance_has_existed(void);
 void instance_at_close(struct instance *instance, void (*run)(struct instance *instance));
 void instance_run_at_close(struct instance *instance);
 
+/* Frees a context or a team, unless a tool takes it over. */
+void instance_free_handle(struct instance *instance, void *handle, const char *kind,
+                          const char *call);
+
 /* Sets up `policy`, once the node is joined. */
 void instance_open_policy(struct instance *instance);
 
-/* For a test that failed, and is likely to be repeated: lets others get on. Repeated for long
- * enough it is a wait, and ends the job as one does if a PE has left. */
-void instance_poll(struct instance *instance, const char *call);
+/* A wait may be for someone else than a PE that has left, so it gets this long to end. */
+#define DEPARTURE_GRACE (300 * MILLISECOND)
+
+/* True if a PE has exited without finalize. The second ends the job if a wait then lasts. */
+bool instance_has_departure(const struct instance *instance);
+void instance_judge_departure(const struct instance *instance, int64_t since, int64_t now,
+                              const char *call);
 
 static inline struct wait instance_wait(struct instance *instance, const char *call)
 {
@@ -127,5 +141,7 @@ static inline struct wait instance_wait(struct instance *instance, const char *c
 /* 0 until the instance fails, and from then on the negative errno that all its calls give. */
 static inline int instance_status(const struct instance *instance)
 {
-    return wait_policy_status(&instance->policy);
+    return UNLIKELY(atomic_load_explicit(&instance->policy.status, memory_order_relaxed))
+               ? failure_meet(instance)
+               : 0;
 }

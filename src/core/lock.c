@@ -8,6 +8,7 @@
  * lock). */
 #include "core/lock.h"
 
+#include "core/poll.h"
 #include "core/rma.h"
 
 #define QUEUED (UINT32_C(1) << 31)
@@ -166,12 +167,13 @@ int lock_test_direct(struct instance *instance, long *word, const char *call)
     if (lock_take_node(&lock)) {
         if (lock.tickets ? ticket_try(&lock)
                          : !lock_change_last(&lock, ATOMIC_COMPARE_SWAP, lock.me, 0)) {
-            wait_poll_end();
+            poll_end();
             return instance_status(instance);
         }
         lock_leave_node(&lock);
     }
-    instance_poll(instance, call);
+    struct wait wait = instance_wait(instance, call);
+    poll_failed(instance, &wait);
     return instance_status(instance) ?: 1;
 }
 

@@ -50,6 +50,7 @@ struct instance_ops {
     int (*lock_test)(struct instance *instance, long *word, const char *call);
     int (*lock_clear)(struct instance *instance, long *word, const char *call);
     int (*team_meet)(struct team *team, const struct signature *signature, const char *call);
+    int (*team_minimum)(struct team *team, int32_t *value, const char *call);
     int (*collective)(struct prepared *prepared);
     int (*collective_start)(struct team *team, const struct collective *what,
                             struct request **request);
@@ -58,15 +59,16 @@ struct instance_ops {
     void (*launch)(const struct kernel *kernel);
     int (*block_sync)(const char *call);
     void (*notify_record)(struct notify *notify, struct context *context, const char *call);
-    /* Frees a context, team or request, whose address the program may still hold as a handle. */
-    void (*free_handle)(struct instance *instance, void *handle, const char *kind,
-                        const char *call);
 
     /* The rest are events. They have no work of their own, and are NULL unless a tool listens. */
 
     /* The first may replace the context's table. */
     void (*context_opened)(struct context *context, const struct context_plan *plan);
     void (*context_closing)(struct context *context);
+    /* Takes over a context, team or request that would be freed, since the program may still hold
+     * its address as a handle. */
+    void (*retire_handle)(struct instance *instance, void *handle, const char *kind,
+                          const char *call);
     /* Comes before a context or a team is used. */
     void (*handle_used)(struct instance *instance, const void *handle, const char *call);
     /* Either block may be NULL. */
@@ -83,6 +85,8 @@ struct instance_ops {
     void (*acquire)(const void *object);
     /* Comes before each sleep of a call that waits. */
     void (*sleeping)(struct instance *instance, struct wait *wait, int64_t now);
+    /* Writes where the heap's object at `symaddr` was allocated or freed, for an error's text. */
+    void (*describe_object)(struct instance *instance, uint64_t symaddr, char *text, size_t room);
     /* Appends what the tool knows of a PE's collective call to the text of a mismatch. */
     void (*describe_collective)(struct instance *instance, int pe,
                                 const struct signature *signature, char *text, size_t room);

@@ -1,6 +1,7 @@
 #include "core/wait_until.h"
 
 #include "base/hash.h"
+#include "core/poll.h"
 
 #include <inttypes.h>
 
@@ -88,7 +89,7 @@ static bool should_retry(struct instance *instance, const struct wait_until *unt
 {
     if (until->blocking)
         return !wait_step(wait);
-    instance_poll(instance, until->call);
+    poll_failed(instance, wait);
     return false;
 }
 
@@ -143,12 +144,15 @@ ptrdiff_t wait_until_direct(struct instance *instance, const struct wait_until *
         transport_push(instance->transport);
     struct wait wait = instance_wait(instance, until->call);
     wait_describe(&wait, wait_until_describe, until);
+    int64_t began = UNLIKELY(until->deadline) ? clock_now() : 0;
     size_t found = LIKELY(until->goal == UNTIL_ONE) ? find_one(instance, until, &wait)
                    : until->goal == UNTIL_ALL       ? find_all(instance, until, &wait)
                                                     : find_several(instance, until, &wait);
     wait_end(&wait);
-    if (found && !until->blocking)
-        wait_poll_end();
+    if (UNLIKELY(until->deadline) && !found)
+        poll_timed_out(instance, &wait, began);
+    else if (found && (until->deadline || (!until->blocking && !until->seen)))
+        poll_end();
     return instance_status(instance) ?: (ptrdiff_t)found;
 }
 

@@ -94,12 +94,6 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
     case ISOMEM_CUDA_BAD_PE:
         error_set(EINVAL, "PE %d is out of range; the job has PEs 0 to %d", pe, gpu->view.npes - 1);
         break;
-    case ISOMEM_CUDA_OTHER_MACHINE:
-        error_set(EINVAL,
-                  "PE %d is not mapped, and this kernel was compiled with headers that reach no "
-                  "such PE; compile it again",
-                  pe);
-        break;
     case ISOMEM_CUDA_NO_ATOMICS:
         error_set(EINVAL,
                   "this GPU has no atomics on 0x%" PRIx64 " of PE %d, as the link to that "
@@ -123,6 +117,13 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
     case ISOMEM_CUDA_TWO_BARRIERS:
         error_set(EINVAL, "other threads of this PE are in a collective too; call it from one "
                           "block, or from all with the scope grid, and on one stream at a time");
+        break;
+    case ISOMEM_CUDA_PAST_OBJECT:
+        error_set(EINVAL,
+                  "0x%" PRIx64 " (%" PRIu64
+                  " bytes) runs past the end of its object, which has %" PRIu64
+                  " from there; allocate more, or check the count",
+                  fault->address, fault->value, fault->seen);
         break;
     case ISOMEM_CUDA_OVERLAP:
         error_set(EINVAL, "dest and source overlap, which would spoil the result; use two buffers "

@@ -1,6 +1,8 @@
 #include "gpu/gpu.h"
 
+#include "base/cancel.h"
 #include "base/plugin.h"
+#include "collective/collective.h"
 #include "core/block.h"
 #include "gpu/fault.h"
 #include "gpu/host_ops.h"
@@ -38,7 +40,7 @@ int gpu_agree(struct instance *instance, int status, const char *call)
     struct team *world = instance->teams->world;
     int32_t mine = status ? instance->pe * ERRNO_ROOM - status : INT32_MAX;
     int32_t first = mine;
-    int failure = team_minimum(world, &first, call);
+    int failure = collective_minimum(world, &first, call);
     if (failure)
         return failure;
     if (first == INT32_MAX)
@@ -59,6 +61,7 @@ struct head {
     struct isomem_cuda_view view;
     struct isomem_ring_totals totals;
     struct isomem_cuda_pins pins;
+    struct isomem_cuda_objects objects;
     /* And then the two counts of barriers, the rings' producers, and the frames. */
     struct isomem_cuda_peer peers[];
 };
@@ -91,6 +94,7 @@ static void lay_out(struct gpu *gpu, size_t heap_bytes)
                                   .host_bytes = instance->space.heap.bytes,
                                   .peers = head->peers,
                                   .pins = &head->pins,
+                                  .objects = &head->objects,
                                   .control = &head->control,
                                   .entered = counts,
                                   .arrived = counts + instance->npes,
@@ -132,9 +136,9 @@ static int attach_peers(struct gpu *gpu, const char *call)
 {
     const struct instance *instance = gpu->instance;
     struct team *shared = instance->teams->shared;
-    const struct node_team *neighbours = &shared->node_team;
+    const struct sync *neighbours = &shared->sync;
     struct gpu_peer_info *infos = error_calloc((size_t)shared->size, sizeof *infos, call);
-    int status = team_allgather(shared, infos, &gpu->device.info, sizeof *infos, call);
+    int status = collective_allgather(shared, infos, &gpu->device.info, sizeof *infos, call);
     for (int i = 0; !status && i < neighbours->count; i++) {
         const struct member *member = &neighbours->members[i];
         char *memory = gpu->device.memory;
@@ -158,7 +162,7 @@ static int start_proxy(struct gpu *gpu, const char *call)
     int32_t all_direct = !gpu->instance->transport;
     for (int pe = 0; pe < gpu->view.npes; pe++)
         all_direct &= gpu->peers[pe].heap && gpu->peers[pe].atomics;
-    int status = team_minimum(gpu->instance->teams->world, &all_direct, call);
+    int status = collective_minimum(gpu->instance->teams->world, &all_direct, call);
     return status || all_direct ? status : proxy_open(gpu);
 }
 
@@ -202,6 +206,7 @@ static void dismantle(struct gpu *gpu, bool is_owner, const char *call)
 
 int gpu_open(const struct gpu_request *request, const char *call)
 {
+    DEFER_CANCELLATION;
     block_refuse(call);
     struct instance *instance = instance_current(call);
     size_t heap_bytes = request->heap_bytes ? request->heap_bytes : DEFAULT_HEAP;

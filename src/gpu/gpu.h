@@ -2,8 +2,8 @@
  * theirs. Kernels have one view of the job, so one instance of a process has a GPU at a time. */
 #pragma once
 
-#include "collective/team.h"
 #include "gpu/driver.h"
+#include "team/team.h"
 
 /* What messages name as the call when the proxy speaks. */
 #define PROXY_CALL "GPU proxy"
@@ -30,6 +30,7 @@ struct gpu {
     struct isomem_cuda_view host_view;
     struct isomem_cuda_peer *peers;
     struct isomem_cuda_pins pins;
+    struct isomem_cuda_objects objects; /* the host's copy of the view's */
     struct allocator allocator;
     struct proxy *proxy;        /* NULL if all PEs are mapped, and have atomics */
     pthread_mutex_t fetch_lock; /* guards the page's `fetched` */

@@ -1,7 +1,5 @@
 #include "gpu/host_ops.h"
 
-#include "collective/message.h"
-#include "collective/prepare.h"
 #include "core/fast.h"
 #include "core/rma.h"
 #include "core/wait_until.h"
@@ -217,45 +215,6 @@ static ptrdiff_t wait_for_words(struct instance *instance, const struct wait_unt
     return instance_status(instance) ?: found;
 }
 
-/* ---- Collectives and messages, which would crash on GPU memory ---- */
-
-static int refuse_gpu_memory(const struct team *team, const void *dest, const void *source,
-                             const char *call)
-{
-    const struct gpu *gpu = team->instance->gpu;
-    bool in_dest = host_cannot_touch(gpu, dest);
-    if (!in_dest && !host_cannot_touch(gpu, source))
-        return 0;
-    return failure_raise(team->instance, EINVAL, call,
-                         "%s %p is GPU memory, which the host's collectives and messages do not "
-                         "take; use puts, or a kernel's allgather or sum",
-                         in_dest ? "dest" : "source", in_dest ? dest : source);
-}
-
-/* Symmetric buffers have been checked already. */
-static int collective(struct prepared *prepared)
-{
-    const struct collective *what = prepared->what;
-    int status = what->any_memory
-                     ? refuse_gpu_memory(prepared->team, what->dest, what->source, what->call)
-                     : 0;
-    return status ?: inner->collective(prepared);
-}
-
-static int start_collective(struct team *team, const struct collective *what,
-                            struct request **request)
-{
-    return refuse_gpu_memory(team, what->dest, what->source, what->call)
-               ?: inner->collective_start(team, what, request);
-}
-
-static int message(struct team *team, const struct message_call *what)
-{
-    return refuse_gpu_memory(team, what->is_send ? NULL : what->buffer,
-                             what->is_send ? what->buffer : NULL, what->call)
-               ?: inner->message(team, what);
-}
-
 /* ---- Installing ---- */
 
 static const struct context_ops context_ops = {.put = put,
@@ -293,17 +252,15 @@ void host_ops_install(struct instance *instance)
     instance_ops = *inner;
     instance_ops.context_opened = context_opened;
     instance_ops.wait_until = wait_for_words;
-    instance_ops.collective = collective;
-    instance_ops.collective_start = start_collective;
-    instance_ops.message = message;
+    instance->gpu_hides = host_cannot_touch;
     use_tables(instance, &instance_ops, &context_ops);
-    isomem_fast_1.gpu_buffers = true;
+    isomem_fast.gpu_buffers = true;
     if (instance->gpu->proxy)
         fast_forbid_quiet();
 }
 
 void host_ops_remove(struct instance *instance)
 {
-    isomem_fast_1.gpu_buffers = false;
+    isomem_fast.gpu_buffers = false;
     use_tables(instance, inner, inner_context);
 }

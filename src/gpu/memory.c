@@ -1,8 +1,10 @@
 #include "gpu/memory.h"
 
-#include "collective/symmetric.h"
+#include "base/cancel.h"
 #include "core/block.h"
+#include "gpu/host_rma.h"
 #include "gpu/proxy.h"
+#include "team/symmetric.h"
 
 #include <errno.h>
 
@@ -31,17 +33,51 @@ static void meet(const struct gpu *gpu, struct signature signature, const char *
     team_meet(gpu->instance->teams->world, &signature, call);
 }
 
+/* Sets a word of the table of objects, here and on the GPU. */
+static void objects_set(const struct gpu *gpu, size_t *word, size_t value, const char *call)
+{
+    if (*word == value)
+        return;
+    *word = value;
+    host_copy(gpu, (char *)gpu->view.objects + ((char *)word - (const char *)&gpu->objects), word,
+              sizeof *word, call);
+}
+
+/* A kernel may be reading the table, so the size comes after the offset. */
+static void objects_add(struct gpu *gpu, const struct extent *block, const char *call)
+{
+    struct isomem_cuda_objects *objects = &gpu->objects;
+    size_t slot = 0;
+    while (slot < objects->count && objects->all[slot].bytes)
+        slot++;
+    if (slot == ISOMEM_CUDA_OBJECTS)
+        return;
+    objects_set(gpu, &objects->all[slot].offset, block->offset, call);
+    objects_set(gpu, &objects->all[slot].bytes, block->asked, call);
+    objects_set(gpu, &objects->count, size_max(objects->count, slot + 1), call);
+}
+
+static void objects_remove(struct gpu *gpu, size_t offset, const char *call)
+{
+    for (size_t slot = 0; slot < gpu->objects.count; slot++)
+        if (gpu->objects.all[slot].offset == offset)
+            objects_set(gpu, &gpu->objects.all[slot].bytes, 0, call);
+}
+
 void *gpu_allocate(size_t bytes, const char *call)
 {
+    DEFER_CANCELLATION;
     block_refuse(call);
     struct gpu *gpu = gpu_current(call);
     if (!bytes)
         return NULL;
     struct allocator *allocator = &gpu->allocator;
     const struct extent *block = allocator_take(allocator, bytes, GPU_ALIGNMENT);
-    if (block)
+    if (block) {
         segment_commit(&gpu->instance->space.segments[SEGMENT_GPU], block->offset, block->bytes,
                        false);
+        objects_add(gpu, block, call);
+    }
     meet(gpu, (struct signature){STEP_GPU_ALLOCATE, {bytes}}, call);
     if (block)
         return gpu->view.heap + block->offset;
@@ -88,6 +124,7 @@ static int pin(struct gpu *gpu, size_t slot, size_t offset, size_t bytes, const 
 
 void *gpu_allocate_host(size_t bytes, const char *call)
 {
+    DEFER_CANCELLATION;
     block_refuse(call);
     struct gpu *gpu = gpu_current(call);
     if (!bytes)
@@ -132,6 +169,7 @@ static void retire(const struct gpu *gpu, size_t bytes, size_t offset, const cha
 
 void gpu_free(void *block, const char *call)
 {
+    DEFER_CANCELLATION;
     if (!block)
         return;
     block_refuse(call);
@@ -141,6 +179,7 @@ void gpu_free(void *block, const char *call)
     if (extent && extent->offset == offset) {
         retire(gpu, extent->asked, offset, call);
         gpu->driver->leave();
+        objects_remove(gpu, offset, call);
         segment_release(&gpu->instance->space.segments[SEGMENT_GPU], offset, extent->bytes);
         allocator_give(&gpu->allocator, extent);
         return;

@@ -1,29 +1,23 @@
-/* Tagged messages between the PEs' proxies. They go through the transport if the job has one, and
- * otherwise through shared memory. One thread at a time uses a messenger, and only closing waits.
- */
+/* Tagged messages between the PEs' proxies. One thread at a time uses a messenger, and only closing
+ * waits. */
 #pragma once
 
-#include "collective/message.h"
+#include "team/tagged.h"
 
 struct messenger {
     struct instance *instance;
-    struct team team; /* only names the PEs, and keeps our tags apart from the program's */
 };
 
 /* A send or a receive. It starts zeroed, and can be used again once it is done. */
 struct messenger_request {
     _Atomic bool busy;
     bool is_receive;
-    int tag;
     struct message_info info; /* of a receive that is done */
-    struct request *local;
-    struct transport_request network;
+    struct message message;
 };
 
 /* Rings when a request may be done. It outlives the messenger, as a late callback needs it. */
 extern struct doorbell messenger_doorbell;
-
-void messenger_open(struct messenger *messenger, struct instance *instance);
 
 void messenger_send(struct messenger *messenger, struct messenger_request *request, int pe, int tag,
                     const void *data, size_t bytes);
@@ -31,12 +25,12 @@ void messenger_send(struct messenger *messenger, struct messenger_request *reque
 void messenger_receive(struct messenger *messenger, struct messenger_request *request, int pe,
                        int tag, void *buffer, size_t bytes);
 
-/* A request that has failed with its instance is done too, so the caller looks at the status. */
-bool messenger_is_done(struct messenger_request *request);
+/* After a failure a request is never done, so the caller also looks at the instance's status. */
+static inline bool messenger_is_done(struct messenger_request *request) { return !request->busy; }
 
 /* Returns true if anything happened. */
-bool messenger_progress(struct messenger *messenger);
+bool messenger_progress(struct messenger *messenger, bool with_network);
 
 /* Ends a request: a receive for which no PE has a message left, a send that has its receive, or any
- * after a failure. Receives with one tag are ended in the order posted. */
+ * after a failure. */
 void messenger_finish(struct messenger *messenger, struct messenger_request *request);

@@ -153,8 +153,7 @@ static void *run(void *argument)
         /* Once this thread sleeps, the transport's own listens, and its callbacks wake this one. */
         struct wait wait = wait_begin(&proxy->policy, NULL);
         WAIT_UNTIL(&wait, proxy->stopping || instance->policy.status || advance(proxy) ||
-                              ((!wait.armed || !instance->transport) &&
-                               messenger_progress(&proxy->messenger)));
+                              messenger_progress(&proxy->messenger, !wait.armed));
     }
     proxy->gpu->driver->leave();
     return NULL;
@@ -180,7 +179,8 @@ static int make_rings(struct proxy *proxy)
         return error_set_errno("cannot map %zu bytes for the GPU's rings", proxy->bytes);
     proxy->memory = memory;
     /* After a fork our next store would go to a copy of the page, which the GPU does not see. */
-    madvise(memory, proxy->bytes, MADV_DONTFORK);
+    if (madvise(memory, proxy->bytes, MADV_DONTFORK))
+        return error_set_errno("cannot keep the GPU's rings from child processes with madvise()");
     void *pinned;
     int status = gpu->driver->pin(memory, proxy->bytes, &pinned);
     if (status)
@@ -224,7 +224,7 @@ int proxy_open(struct gpu *gpu)
                                          .patience = policy_patience,
                                          .crowd = policy_crowd,
                                          .before_sleep = policy_before_sleep};
-    messenger_open(&proxy->messenger, gpu->instance);
+    proxy->messenger.instance = gpu->instance;
     int status = make_rings(proxy);
     if (status)
         return status;

@@ -1,5 +1,7 @@
 #include "kernel/notify.h"
 
+#include "core/poll.h"
+
 #include <errno.h>
 
 struct notify_wait {
@@ -74,11 +76,14 @@ static int notify_await(const struct notify_wait *what)
                                               (what->timeout && clock_now() >= deadline));
     if (status)
         return status;
-    if (!taken)
+    if (!taken) {
+        poll_timed_out(instance, &wait, deadline - what->timeout);
         return error_report(what->call, error_set(ETIME,
                                                   "the notify was not recorded within %g s; "
                                                   "check that a kernel records this one",
                                                   (double)what->timeout / SECOND));
+    }
+    poll_end();
     OPS_EVENT(instance->ops, acquire, what->notify);
     return notify_flush(what->notify, what->call);
 }

@@ -1,5 +1,6 @@
 #include "kernel/stream.h"
 
+#include "base/cancel.h"
 #include "base/system.h"
 #include "kernel/launch.h"
 
@@ -130,6 +131,7 @@ int stream_synchronize(struct stream *stream, const char *call)
 
 int stream_destroy(struct stream *stream, const char *call)
 {
+    DEFER_CANCELLATION;
     if (!stream)
         return 0;
     int status = stream_synchronize(stream, call);

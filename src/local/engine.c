@@ -92,10 +92,11 @@ static void *engine_run(void *argument)
     struct engine *engine = argument;
     const struct node *node = engine->share.node;
     /* On the one core of a bound PE, the engine would only take turns with the computation. */
-    cpu_set_t others;
-    CPU_XOR(&others, &node->job_set, &node->own_set);
-    bool move = node->own_cpus == 1 && CPU_COUNT(&others);
-    sched_setaffinity(0, sizeof others, move ? &others : &node->own_set);
+    struct cpus others = {0};
+    CPUS_FOREACH (cpu, &node->job_set)
+        if (!cpus_has(&node->own_set, cpu))
+            cpus_add(&others, cpu);
+    cpus_bind(node->own_cpus == 1 && cpus_count(&others) ? &others : &node->own_set);
 
     struct wait wait = wait_begin(&engine->idle, NULL);
     WAIT_UNTIL(&wait, engine->stopping);

@@ -11,22 +11,24 @@ void node_join(struct node *node, struct space *space)
 {
     node->load = space_take_control(space, sizeof *node->load);
     node->doorbells = space_take_control(space, (size_t)space->count * sizeof *node->doorbells);
-    CPU_ZERO(&node->own_set);
-    sched_getaffinity(0, sizeof node->own_set, &node->own_set);
-    node->own_cpus = CPU_COUNT(&node->own_set);
-    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &node->own_set))
-            atomic_fetch_or(&node->load->cpus[cpu / 64], UINT64_C(1) << cpu % 64);
+    node->home = CPUS_MOST;
+    node->own_cpus = cpus_allowed(&node->own_set);
+    for (size_t i = 0; i < CPUS_WORDS; i++)
+        atomic_fetch_or(&node->load->cpus[i], node->own_set.words[i]);
     node_add_threads(node, 1);
 }
 
-void node_count_cpus(struct node *node)
+void node_count_cpus(struct node *node, const struct space *space)
 {
-    CPU_ZERO(&node->job_set);
-    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (node->load->cpus[cpu / 64] >> cpu % 64 & 1)
-            CPU_SET(cpu, &node->job_set);
-    node->job_cpus = (int)size_min((size_t)CPU_COUNT(&node->job_set), (size_t)system_cpu_quota());
+    for (size_t i = 0; i < CPUS_WORDS; i++)
+        node->job_set.words[i] = node->load->cpus[i];
+    size_t cpus = size_max((size_t)cpus_count(&node->job_set), (size_t)node->own_cpus);
+    node->job_cpus = (int)size_min(cpus, (size_t)system_cpu_quota());
+    if ((size_t)space->count <= cpus || (size_t)node->own_cpus < cpus)
+        return;
+    node->home = cpus_next(&node->own_set, 0);
+    for (size_t skip = (size_t)space->local_rank * cpus / (size_t)space->count; skip; skip--)
+        node->home = cpus_next(&node->own_set, node->home + 1);
 }
 
 void node_add_threads(struct node *node, int change)

@@ -2,25 +2,27 @@
  * cores. */
 #pragma once
 
+#include "base/cpus.h"
 #include "base/wait.h"
 #include "memory/space.h"
-
-#include <sched.h>
 
 struct node_doorbell {
     _Alignas(CACHE_PAIR) struct doorbell doorbell;
 };
 
 struct node_load {
-    _Atomic uint64_t cpus[CPU_SETSIZE / 64]; /* on which any PE may run */
+    _Atomic uint64_t cpus[CPUS_WORDS]; /* on which any PE may run */
     _Alignas(CACHE_PAIR) _Atomic int threads;
 };
 
 struct node {
     struct node_load *load;
     struct node_doorbell *doorbells; /* by local rank */
-    cpu_set_t own_set, job_set;
+    struct cpus own_set, job_set;    /* empty if the kernel does not tell */
     int own_cpus, job_cpus;
+    /* If PEs outnumber the cores, each has an even share of them as its home, and otherwise
+     * CPUS_MOST. */
+    size_t home;
     _Atomic int own_threads;
     _Atomic unsigned epoch; /* grows whenever `own_threads` changes, as with each launch */
 };
@@ -29,7 +31,7 @@ size_t node_control_bytes(int count);
 
 /* Every PE joins; once all have, each counts the CPUs that the job may use. */
 void node_join(struct node *node, struct space *space);
-void node_count_cpus(struct node *node);
+void node_count_cpus(struct node *node, const struct space *space);
 
 /* Counts threads that want a core of their own, besides each PE's first. */
 void node_add_threads(struct node *node, int change);

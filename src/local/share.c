@@ -10,8 +10,6 @@
 #define CHUNK_LEAST (32 * KIB)
 #define CHUNK_MOST (512 * KIB)
 #define CHUNKS_WANTED 16
-/* Copies this large would only flush the caches, and so bypass them (peerbench: put_64m). */
-#define STREAM_FROM (16 * MIB)
 
 /* A cursor packs three fields: the first chunk left, the end of those left, and 0 or else 1 + the
  * only local rank that may help. */
@@ -27,7 +25,7 @@ static size_t cursor_back(uint64_t cursor) { return cursor / CURSOR_BACK & CURSO
 static void copy_part(char *dest, const char *source, size_t whole, size_t offset, size_t bytes)
 {
     bytes = size_min(bytes, whole - offset);
-    if (whole >= STREAM_FROM)
+    if (whole >= COPY_STREAM_FROM)
         copy_streaming(dest + offset, source + offset, bytes);
     else
         memcpy(dest + offset, source + offset, bytes);
@@ -106,7 +104,7 @@ static bool blocks_exceed_caches(const struct node *node, const void *dest, size
     last_dest = dest;
     last_epoch = epoch;
     return !repeated && node->own_threads > 1 &&
-           size_multiply(bytes, (size_t)node->load->threads) >= STREAM_FROM;
+           size_multiply(bytes, (size_t)node->load->threads) >= COPY_STREAM_FROM;
 }
 
 static const void *copy_describe(const void *subject, char *text, size_t room)

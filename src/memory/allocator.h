@@ -41,4 +41,11 @@ void allocator_give(struct allocator *allocator, struct extent *block);
 /* The block that holds an offset, or NULL. */
 struct extent *allocator_find(const struct allocator *allocator, size_t offset);
 
+/* The offset from which on all is free. */
+static inline size_t allocator_used_end(const struct allocator *allocator)
+{
+    const struct extent *last = TAILQ_LAST(&allocator->extents, extent_list);
+    return last && !last->asked ? last->offset : allocator->bytes;
+}
+
 size_t allocator_largest_free(const struct allocator *allocator);

@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/system.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <link.h>
 #include <signal.h>
@@ -74,7 +75,17 @@ static bool save(int memfd, uintptr_t start, uintptr_t end)
     return true;
 }
 
-/* Saves the pages of zeroed variables that were ever touched, so a huge array costs nothing. */
+__attribute__((no_sanitize("address", "thread"))) static bool page_is_zero(uintptr_t start,
+                                                                           size_t page)
+{
+    uint64_t bits = 0;
+    for (size_t i = 0; i < page / sizeof bits; i++)
+        bits |= ((const uint64_t *)start)[i];
+    return !bits;
+}
+
+/* Saves the pages of zeroed variables that were ever touched, so a huge array costs nothing. If the
+ * kernel does not tell which those are, we read them all. */
 static bool save_touched(int memfd, int pagemap, uintptr_t start, uintptr_t end)
 {
     size_t page = system_page_size();
@@ -84,10 +95,17 @@ static bool save_touched(int memfd, int pagemap, uintptr_t start, uintptr_t end)
         size_t bytes = count * sizeof *entries;
         bool known = syscall(SYS_pread64, pagemap, entries, bytes,
                              start / page * sizeof *entries) == (long)bytes;
-        for (size_t i = 0; i < count; i++, start += page)
-            if ((!known || entries[i] & PAGE_PRESENT_OR_SWAPPED) &&
-                !save(memfd, start, start + page))
+        bool all_zero = true;
+        for (size_t i = 0; i < count; i++, start += page) {
+            if (known ? !(entries[i] & PAGE_PRESENT_OR_SWAPPED) : page_is_zero(start, page))
+                continue;
+            all_zero = false;
+            if (!save(memfd, start, start + page))
                 return false;
+        }
+        /* Under gVisor, reading has created these pages. */
+        if (!known && all_zero)
+            syscall(SYS_madvise, start - count * page, count * page, MADV_DONTNEED);
     }
     return true;
 }
@@ -124,11 +142,15 @@ static bool save_from_memfd(int memfd)
 int globals_copy(void)
 {
     int memfd = memfd_open("isomem-globals", globals.span.bytes);
-    if (memfd < 0)
+    if (memfd < 0) {
+        errno = -memfd;
         return -1;
+    }
     if (globals.memfd.descriptor < 0 ? save_from_executable(memfd) : save_from_memfd(memfd))
         return memfd;
+    int reason = errno;
     system_descriptor_close(memfd);
+    errno = reason;
     return -1;
 }
 
@@ -136,12 +158,14 @@ int globals_copy(void)
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __attribute__((weak)) void __sanitizer_set_report_path(const char *path);
 
-void globals_set_inherited(bool inherited)
+bool globals_set_inherited(bool inherited)
 {
     /* A sanitizer starts its symbolizer by a raw fork, in which it needs its own variables. */
     int advice = inherited || __sanitizer_set_report_path ? MADV_DOFORK : MADV_DONTFORK;
+    bool done = true;
     for (int i = 0; i < globals.count; i++)
-        syscall(SYS_madvise, globals.writable[i].start, globals.writable[i].bytes, advice);
+        done &= !syscall(SYS_madvise, globals.writable[i].start, globals.writable[i].bytes, advice);
+    return done;
 }
 
 void globals_adopt(int memfd)
@@ -179,7 +203,13 @@ extern char __libc_single_threaded __attribute__((weak));
 __attribute__((constructor(102))) static void globals_load(void)
 {
     dl_iterate_phdr(find_ranges, NULL);
-    if (&__libc_single_threaded ? !__libc_single_threaded : process_thread_count() != 1)
+    int threads = !&__libc_single_threaded ? process_thread_count()
+                  : __libc_single_threaded ? 1
+                                           : 2;
+    if (!threads)
+        why_not_moved = "without /proc, isomem cannot tell whether the program has threads; mount "
+                        "it, or use glibc 2.32 or later";
+    else if (threads > 1)
         why_not_moved = "isomem was loaded after the program had started threads";
     else if (process_has_earlier_fork_handlers())
         /* They would lock their data only after we had copied it for the child. */
@@ -188,7 +218,8 @@ __attribute__((constructor(102))) static void globals_load(void)
     else if (globals_move())
         globals_watch_forks();
     else
-        why_not_moved = "they could not be shared; check 'ulimit -f' and '-n'";
+        why_not_moved = "they could not be shared; check 'ulimit -f' and '-n', and that a sandbox "
+                        "allows pwrite()";
 }
 
 const struct globals *globals_get(void) { return &globals; }

@@ -36,14 +36,15 @@ bool globals_hold_constant(uintptr_t address, size_t bytes);
 
 /* The rest is for globals_fork.c. */
 
-/* Returns a new memfd with a copy of the variables, or -1. */
+/* Returns a new memfd with a copy of the variables, or -1 with errno set. */
 int globals_copy(void);
 
 /* Maps a copy in place of the variables, and closes the memfd that they were on. */
 void globals_adopt(int memfd);
 
-/* Says whether a child process inherits the variables' mapping, which it would share with us. */
-void globals_set_inherited(bool inherited);
+/* Says whether a child process inherits the variables' mapping, which it would share with us.
+ * Returns false if the kernel refuses. */
+bool globals_set_inherited(bool inherited);
 
 /* Makes fork() give the child a copy. */
 void globals_watch_forks(void);

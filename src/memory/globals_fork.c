@@ -7,7 +7,9 @@
 #include "base/process.h"
 #include "base/system.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 /* The fork in progress. */
@@ -21,9 +23,11 @@ static struct {
 /* With libisomem.a, `pending` is itself among the globals, and the parent may change it before the
  * child has its copy. */
 static THREAD_LOCAL int child_copy;
+static THREAD_LOCAL bool catching;
 
 /* After dlopen(), other libraries' handlers run before ours in the child, where the globals are not
- * mapped yet. This catches their first access, and maps the copy. */
+ * mapped yet. This catches their first access, and maps the copy. It also serves a program that has
+ * forbidden itself madvise() since it was loaded. */
 static void on_fault(int signal, siginfo_t *info, void *context)
 {
     const struct sigaction *program = &pending.program_action;
@@ -76,17 +80,18 @@ static void prepare(void)
                             "with its child; use posix_spawn() or system(), or link dynamically");
     pthread_mutex_lock(&pending.lock);
     if ((child_copy = globals_copy()) < 0)
-        error_fatal("fork", "cannot copy %zu bytes of variables for the child; check 'ulimit -n'",
-                    globals_get()->span.bytes);
-    if (process_was_loaded_late())
+        error_fatal(
+            "fork",
+            "cannot copy %zu bytes of variables for the child: %s; check 'ulimit -n' and '-f'",
+            globals_get()->span.bytes, strerror(errno));
+    catching = process_was_loaded_late() || !globals_set_inherited(true);
+    if (catching)
         begin_catching();
-    else
-        globals_set_inherited(true);
 }
 
 static void resume_parent(void)
 {
-    if (process_was_loaded_late())
+    if (catching)
         end_catching();
     else
         globals_set_inherited(false);
@@ -97,7 +102,7 @@ static void resume_parent(void)
 static void enter_child(void)
 {
     globals_adopt(child_copy);
-    if (process_was_loaded_late())
+    if (catching)
         end_catching();
     pending.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

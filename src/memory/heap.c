@@ -1,5 +1,6 @@
 #include "memory/heap.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -84,7 +85,7 @@ static void heap_vacate(struct heap *heap, const struct extent *block, size_t by
     size_t offset = block->offset + kept;
     segment_release(heap->segment, offset, bytes - kept);
     if (heap_is_sparse(heap, block)) {
-        pager_remove(&heap->pager, offset, bytes - kept);
+        pager_release(&heap->pager, offset, bytes - kept);
         if (kept)
             pager_mark_sparse(&heap->pager, block->offset, kept, true);
         pager_mark_sparse(&heap->pager, block->offset, bytes, false);
@@ -126,11 +127,19 @@ static struct extent *heap_block(const struct heap *heap, const void *address)
     return allocator_find(&heap->allocator, (uintptr_t)address - (uintptr_t)heap->start);
 }
 
+/* Unlocks after the blocks have changed. */
+static void heap_unlock_changed(struct heap *heap)
+{
+    atomic_store_explicit(&heap->used_end, allocator_used_end(&heap->allocator),
+                          memory_order_relaxed);
+    pthread_mutex_unlock(&heap->lock);
+}
+
 void *heap_allocate(struct heap *heap, const struct heap_request *request)
 {
     pthread_mutex_lock(&heap->lock);
     struct extent *block = heap_take(heap, request);
-    pthread_mutex_unlock(&heap->lock);
+    heap_unlock_changed(heap);
     return block ? heap->start + block->offset : NULL;
 }
 
@@ -164,7 +173,7 @@ void *heap_resize(struct heap *heap, void *address, size_t bytes)
         if (heap_is_sparse(heap, block))
             pager_mark_sparse(&heap->pager, block->offset, before, false);
     }
-    pthread_mutex_unlock(&heap->lock);
+    heap_unlock_changed(heap);
     return block ? heap->start + block->offset : NULL;
 }
 
@@ -172,7 +181,7 @@ void heap_free(struct heap *heap, void *block)
 {
     pthread_mutex_lock(&heap->lock);
     heap_give(heap, heap_block(heap, block));
-    pthread_mutex_unlock(&heap->lock);
+    heap_unlock_changed(heap);
 }
 
 static void heap_replace_pages(struct heap *heap, const struct extent *block, size_t offset,
@@ -192,6 +201,7 @@ static void heap_replace_pages(struct heap *heap, const struct extent *block, si
 
 int heap_discard(struct heap *heap, void *address, size_t bytes)
 {
+    DEFER_CANCELLATION;
     if (!bytes)
         return 0;
     pthread_mutex_lock(&heap->lock);
@@ -217,6 +227,7 @@ int heap_discard(struct heap *heap, void *address, size_t bytes)
 
 struct heap_usage heap_usage(struct heap *heap)
 {
+    DEFER_CANCELLATION;
     pthread_mutex_lock(&heap->lock);
     struct heap_usage usage = {.reserved = heap->bytes,
                                .allocated = heap->allocator.bytes - heap->allocator.free_bytes};
@@ -235,12 +246,29 @@ void *heap_find(struct heap *heap, const void *address, size_t *bytes)
     return start;
 }
 
+/* 'ulimit -d' and strict overcommit count every private page that may be written, touched or not,
+ * so only the part that holds blocks is writable. A child that only runs another program needs none
+ * of this, so a failure does not end it. */
 void heap_make_private(const struct heap *heap)
 {
     int memfd = heap->pager.memfd.descriptor;
-    if (system_descriptor_is_ours(memfd) &&
-        mmap(heap->start, heap->bytes, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, memfd, 0) != MAP_FAILED)
+    size_t used = size_round_up(heap->used_end, system_page_size());
+    if (!system_descriptor_is_ours(memfd)) {
+        error_warn("fork", "the child cannot use the heap, as the program closed its descriptor; "
+                           "close unknown descriptors before init or after finalize");
+    } else if (mmap(heap->start, heap->bytes, PROT_READ, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+                    memfd, 0) == MAP_FAILED) {
+        error_warn("fork",
+                   "the child cannot use the heap, as its %zu bytes cannot be mapped; lower "
+                   "SHMEM_SYMMETRIC_SIZE, or raise 'ulimit -v'",
+                   heap->bytes);
+    } else {
         madvise(heap->start, heap->bytes, MADV_DONTDUMP);
+        if (mprotect(heap->start, used, PROT_READ | PROT_WRITE))
+            error_warn("fork",
+                       "the child can only read the heap, as it may not have %zu more bytes "
+                       "of private memory; raise 'ulimit -d', or check vm.overcommit_memory",
+                       used);
+    }
     system_descriptor_close(memfd);
 }

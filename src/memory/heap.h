@@ -13,6 +13,8 @@ struct heap {
     const struct segment *segment;
     pthread_mutex_t lock;
     struct allocator allocator;
+    /* For a forked child, which may find the allocator in the middle of a change. */
+    _Atomic size_t used_end;
     struct pager pager;
 };
 

@@ -11,6 +11,9 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+/* Under gVisor, whose system calls are slow, reads of this size reach the speed of memory. */
+#define READ_MOST MIB
+
 size_t memfd_largest(void)
 {
     struct rlimit limit;
@@ -62,57 +65,133 @@ static bool swap_is_in_use(void)
     return sysinfo(&machine) || machine.freeswap != machine.totalswap;
 }
 
+/* mincore() cannot tell a hole from a page that is swapped out, even while it looks. */
+static bool find_data_by_mapping(const struct memfd *memfd, struct run within, struct run *data)
+{
+    if (!swap_is_in_use()) {
+        bool found = find_resident_run(memfd, within, data);
+        if (!swap_is_in_use())
+            return found;
+    }
+    *data = within;
+    return true;
+}
+
+static bool is_zero(const char *bytes, size_t count)
+{
+    return !*bytes && !memcmp(bytes, bytes + 1, count - 1);
+}
+
+/* The first offset in `within` whose page has only zeros there, or has not; else the end. What
+ * cannot be read counts as not zero. Reads start small, as the answer is often near. */
+static size_t find_zeros(const struct memfd *memfd, struct run within, bool wanted, char *buffer)
+{
+    size_t page = system_page_size(), at = within.start;
+    for (size_t step = page; at < within.end; step = size_min(2 * step, READ_MOST)) {
+        size_t first = at, end = size_min(size_round_down(at, page) + step, within.end);
+        if (pread(memfd->descriptor, buffer, end - at, (off_t)at) != (ssize_t)(end - at))
+            return wanted ? within.end : at;
+        for (size_t next; at < end; at = next) {
+            next = size_min(size_round_down(at, page) + page, end);
+            if (is_zero(buffer + (at - first), next - at) == wanted)
+                return at;
+        }
+    }
+    return within.end;
+}
+
+/* Reading a hole through the descriptor creates no page, as reading the mapping would. */
+static bool find_data_by_reading(const struct memfd *memfd, struct run within, struct run *data)
+{
+    char *buffer =
+        mmap(NULL, READ_MOST, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *data = within;
+    if (buffer == MAP_FAILED)
+        return true;
+    data->start = find_zeros(memfd, within, false, buffer);
+    data->end = find_zeros(memfd, *data, true, buffer);
+    munmap(buffer, READ_MOST);
+    return data->start < within.end;
+}
+
+/* Only ENXIO says that no data follows. gVisor knows nothing of holes, and gives EINVAL. */
+static bool seek_data(const struct memfd *memfd, size_t offset, size_t *found)
+{
+    off_t data = lseek(memfd->descriptor, (off_t)offset, SEEK_DATA);
+    bool known = data >= 0 || errno == ENXIO;
+    *found = data >= 0 ? (size_t)data : known ? SIZE_MAX : offset;
+    return known;
+}
+
 bool memfd_find_data(const struct memfd *memfd, struct run within, struct run *data)
 {
     if (within.start >= within.end)
         return false;
-    if (!system_descriptor_is_ours(memfd->descriptor)) {
-        /* mincore() cannot tell a hole from a page that is swapped out. */
-        *data = within;
-        return swap_is_in_use() || find_resident_run(memfd, within, data);
-    }
-    data->start = (size_t)lseek(memfd->descriptor, (off_t)within.start, SEEK_DATA);
+    if (!system_descriptor_is_ours(memfd->descriptor))
+        return find_data_by_mapping(memfd, within, data);
+    if (!seek_data(memfd, within.start, &data->start))
+        return find_data_by_reading(memfd, within, data);
     if (data->start >= within.end)
         return false;
-    data->end =
-        size_min((size_t)lseek(memfd->descriptor, (off_t)data->start, SEEK_HOLE), within.end);
+    off_t hole = lseek(memfd->descriptor, (off_t)data->start, SEEK_HOLE);
+    data->end = hole < 0 ? within.end : size_min((size_t)hole, within.end);
     return true;
 }
 
 size_t memfd_skip_hole(const struct memfd *memfd, size_t offset)
 {
-    return system_descriptor_is_ours(memfd->descriptor)
-               ? (size_t)lseek(memfd->descriptor, (off_t)offset, SEEK_DATA)
-               : offset;
+    if (system_descriptor_is_ours(memfd->descriptor))
+        seek_data(memfd, offset, &offset);
+    return offset;
 }
 
 size_t memfd_committed(const struct memfd *memfd, size_t end)
 {
     struct stat file;
+    /* gVisor counts every page of the file, whether it exists or not. */
     if (system_descriptor_is_ours(memfd->descriptor) && !fstat(memfd->descriptor, &file))
-        return (size_t)file.st_blocks * S_BLKSIZE;
+        return size_min((size_t)file.st_blocks * S_BLKSIZE, end);
     size_t committed = 0;
     for (struct run run = {0}; find_resident_run(memfd, (struct run){run.end, end}, &run);)
         committed += size_round_up(run.end - run.start, system_page_size());
     return committed;
 }
 
-/* Zeroes part of one page, without creating the page. */
+void memfd_zero(const struct memfd *memfd, struct run range)
+{
+    struct run data = {.end = range.start};
+    while (memfd_find_data(memfd, (struct run){data.end, range.end}, &data))
+        memset(memfd->start + data.start, 0, data.end - data.start);
+}
+
+static struct run whole_pages(struct run range)
+{
+    size_t page = system_page_size();
+    size_t first = size_min(size_round_up(range.start, page), range.end);
+    return (struct run){first, size_max(size_round_down(range.end, page), first)};
+}
+
+bool memfd_release(const struct memfd *memfd, struct run range)
+{
+    struct run pages = whole_pages(range);
+    /* UCX and MPI libraries intercept this call, and drop their cached registrations of the range.
+     * They would not notice fallocate(), and would go on using the old pages. */
+    return pages.start == pages.end ||
+           !madvise(memfd->start + pages.start, pages.end - pages.start, MADV_REMOVE);
+}
+
+/* Zeroes part of one page, without creating the page where the kernel tells of holes. */
 static void zero_if_present(const struct memfd *memfd, struct run part)
 {
     if (part.start < part.end && memfd_skip_hole(memfd, part.start) < part.end)
         memset(memfd->start + part.start, 0, part.end - part.start);
 }
 
-void memfd_remove(const struct memfd *memfd, size_t offset, size_t bytes)
+void memfd_remove(const struct memfd *memfd, struct run range)
 {
-    size_t page = system_page_size(), end = offset + bytes;
-    size_t first = size_min(size_round_up(offset, page), end);
-    size_t last = size_max(size_round_down(end, page), first);
-    zero_if_present(memfd, (struct run){offset, first});
-    zero_if_present(memfd, (struct run){last, end});
-    /* UCX and MPI libraries intercept this call, and drop their cached registrations of the range.
-     * They would not notice fallocate(), and would go on using the old pages. */
-    if (first < last && madvise(memfd->start + first, last - first, MADV_REMOVE))
-        memset(memfd->start + first, 0, last - first);
+    struct run pages = whole_pages(range);
+    zero_if_present(memfd, (struct run){range.start, pages.start});
+    zero_if_present(memfd, (struct run){pages.end, range.end});
+    if (!memfd_release(memfd, pages))
+        memfd_zero(memfd, pages);
 }

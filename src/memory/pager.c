@@ -157,10 +157,16 @@ void pager_mark_sparse(struct pager *pager, size_t offset, size_t bytes, bool sp
     pthread_mutex_unlock(&pager->lock);
 }
 
+size_t pager_committed_now(const struct pager *pager)
+{
+    return memfd_committed(&pager->memfd,
+                           size_min(size_round_up(pager->end, HUGE_PAGE), pager->bytes));
+}
+
 /* Only we take pages away, so a look before each time finds the exact peak. */
 static size_t pager_count(struct pager *pager)
 {
-    size_t committed = memfd_committed(&pager->memfd, pager->end);
+    size_t committed = pager_committed_now(pager);
     pager->peak = size_max(pager->peak, committed);
     return committed;
 }
@@ -174,10 +180,8 @@ size_t pager_committed(struct pager *pager, size_t *peak)
     return committed;
 }
 
-void pager_remove_locked(struct pager *pager, size_t offset, size_t bytes)
+static void frames_note_removal(struct pager *pager, size_t offset, size_t bytes)
 {
-    pager_count(pager);
-    memfd_remove(&pager->memfd, offset, bytes);
     struct run touched = frames_touched(offset, bytes), covered = frames_covered(offset, bytes);
     for (size_t i = touched.start; i < touched.end; i++) {
         struct heap_frame *frame = &pager->frames[i];
@@ -188,20 +192,35 @@ void pager_remove_locked(struct pager *pager, size_t offset, size_t bytes)
     }
 }
 
+void pager_release_locked(struct pager *pager, size_t offset, size_t bytes)
+{
+    pager_count(pager);
+    memfd_release(&pager->memfd, (struct run){offset, offset + bytes});
+    frames_note_removal(pager, offset, bytes);
+}
+
+void pager_release(struct pager *pager, size_t offset, size_t bytes)
+{
+    pager_pause(pager);
+    pager_release_locked(pager, offset, bytes);
+    pager_resume(pager);
+}
+
 void pager_remove(struct pager *pager, size_t offset, size_t bytes)
 {
     if (!bytes)
         return;
     pager_pause(pager);
-    pager_remove_locked(pager, offset, bytes);
+    pager_count(pager);
+    memfd_remove(&pager->memfd, (struct run){offset, offset + bytes});
+    frames_note_removal(pager, offset, bytes);
     pager_resume(pager);
 }
 
 /* Whether more frames may keep their pages though nobody uses them. */
 static bool pager_may_keep(struct pager *pager, size_t frames)
 {
-    size_t most = size_min((pager->freed_frames + frames) * HUGE_PAGE,
-                           memfd_committed(&pager->memfd, pager->end));
+    size_t most = size_min((pager->freed_frames + frames) * HUGE_PAGE, pager_committed_now(pager));
     return most < RETURN_FROM || most <= pager_allowance(pager);
 }
 
@@ -217,7 +236,7 @@ void pager_retire(struct pager *pager, size_t offset, size_t bytes)
             pager->frames[i].freed = 1;
         pager->freed_frames += count;
     } else {
-        pager_remove_locked(pager, covered.start * HUGE_PAGE, count * HUGE_PAGE);
+        pager_release_locked(pager, covered.start * HUGE_PAGE, count * HUGE_PAGE);
     }
     pager_resume(pager);
 }
@@ -229,9 +248,7 @@ void pager_zero(struct pager *pager, size_t offset, size_t bytes)
         return;
     }
     pager_pause(pager);
-    struct run data = {.end = offset};
-    while (memfd_find_data(&pager->memfd, (struct run){data.end, offset + bytes}, &data))
-        memset(pager->memfd.start + data.start, 0, data.end - data.start);
+    memfd_zero(&pager->memfd, (struct run){offset, offset + bytes});
     pager_resume(pager);
 }
 

@@ -69,6 +69,9 @@ void pager_retire(struct pager *pager, size_t offset, size_t bytes);
 /* The range begins or ceases to be a sparse block. */
 void pager_mark_sparse(struct pager *pager, size_t offset, size_t bytes, bool sparse);
 
+/* Frees every page that lies wholly in a range whose contents no longer matter. */
+void pager_release(struct pager *pager, size_t offset, size_t bytes);
+
 /* Zeroes a range to the byte, and frees every page that lies wholly in it. */
 void pager_remove(struct pager *pager, size_t offset, size_t bytes);
 

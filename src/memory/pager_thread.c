@@ -42,13 +42,6 @@ struct frame_use {
     size_t resident, leading; /* bytes in all, and in the run that begins the frame */
 };
 
-static int64_t cpu_time(clockid_t clock)
-{
-    struct timespec used;
-    clock_gettime(clock, &used);
-    return used.tv_sec * SECOND + used.tv_nsec;
-}
-
 static struct frame_use frame_use_of(const struct pager *pager, size_t index)
 {
     unsigned char resident[HUGE_PAGE / (4 * KIB)];
@@ -72,7 +65,7 @@ static bool frame_is_candidate(const struct heap_frame *frame)
 /* Lets go of the lock meanwhile. Returns true if the frame is now a huge page. */
 static bool frame_collapse(struct pager *pager, struct poller *poller, size_t index)
 {
-    int64_t start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+    int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
     while (pager->pausing) {
         pthread_mutex_unlock(&pager->lock);
         clock_sleep(INTERVAL_LEAST);
@@ -87,7 +80,7 @@ static bool frame_collapse(struct pager *pager, struct poller *poller, size_t in
     pthread_mutex_lock(&pager->lock);
     pager->collapsing = false;
     pthread_cond_broadcast(&pager->changed);
-    poller->collapse_time += cpu_time(CLOCK_THREAD_CPUTIME_ID) - start;
+    poller->collapse_time += clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
 
     /* The kernel refuses for now while a page is locked or pinned, or it has no huge page. */
     poller->unsupported = failure == EINVAL && !poller->ever_collapsed;
@@ -175,8 +168,8 @@ static bool pager_collapse_dense(struct pager *pager, struct poller *poller, int
 
 static void pager_look(struct pager *pager, struct poller *poller)
 {
-    int64_t start = cpu_time(CLOCK_THREAD_CPUTIME_ID);
-    size_t committed = memfd_committed(&pager->memfd, pager->end);
+    int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    size_t committed = pager_committed_now(pager);
     bool changed = committed != poller->committed[0] || pager->rescan, watching = true;
     poller->collapse_time = 0;
     if (changed) {
@@ -190,15 +183,16 @@ static void pager_look(struct pager *pager, struct poller *poller)
         if (in_steps && !growing)
             poller->collapse_time = 0; /* so it counts towards the rest */
         poller->committed[0] = committed;
-        poller->committed[1] = memfd_committed(&pager->memfd, pager->end);
+        poller->committed[1] = pager_committed_now(pager);
     }
 
-    int64_t used = cpu_time(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t used = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     int64_t most =
         used - poller->cpu_time > poller->interval / 16 ? INTERVAL_MOST_BUSY : INTERVAL_MOST_IDLE;
     poller->cpu_time = used;
     poller->interval = changed ? INTERVAL_LEAST : clock_earlier(2 * poller->interval, most);
-    int64_t rest = (cpu_time(CLOCK_THREAD_CPUTIME_ID) - start - poller->collapse_time) * REST_RATIO;
+    int64_t rest =
+        (clock_read(CLOCK_THREAD_CPUTIME_ID) - start - poller->collapse_time) * REST_RATIO;
     poller->due =
         watching ? clock_deadline(rest > poller->interval ? rest : poller->interval) : NEVER;
 }
@@ -210,7 +204,7 @@ static void pager_sweep(struct pager *pager)
         while (pager->frames[i].freed > 1)
             i++;
         if (i > first)
-            pager_remove_locked(pager, first * HUGE_PAGE, (i - first) * HUGE_PAGE);
+            pager_release_locked(pager, first * HUGE_PAGE, (i - first) * HUGE_PAGE);
         if (pager->frames[i].freed)
             pager->frames[i].freed++;
     }

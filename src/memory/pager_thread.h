@@ -7,8 +7,11 @@
 void pager_watch_more(struct pager *pager);
 bool pager_schedule_sweep(struct pager *pager);
 
-/* pager_remove(), for a caller that has the lock and knows that no collapse is under way. */
-void pager_remove_locked(struct pager *pager, size_t offset, size_t bytes);
+/* pager_release(), for a caller that has the lock and knows that no collapse is under way. */
+void pager_release_locked(struct pager *pager, size_t offset, size_t bytes);
+
+/* The bytes in existing pages. */
+size_t pager_committed_now(const struct pager *pager);
 
 /* How many bytes this PE may hold in pages that the program is not using. */
 size_t pager_allowance(struct pager *pager);

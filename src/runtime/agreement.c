@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "check/checker.h"
+#include "team/slot.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,7 +14,7 @@
 struct peer_info {
     char version[16];
     uint64_t heap_asked; /* SIZE_MAX if it leaves that to us */
-    uint64_t node_size;
+    uint64_t node_size, flipped;
     uint64_t check_mode;
     uint64_t returns_errors;
     uint64_t agreed[AGREED_MAX];
@@ -31,6 +32,7 @@ enum word {
     WORD_FIRST_SHARING, /* the first of those PEs */
     WORD_SHARES_GLOBALS,
     WORD_HEAP_BYTES,
+    WORD_TEAM_SLOTS,
     WORDS
 };
 
@@ -41,8 +43,7 @@ static int by_machine(const void *left, const void *right, void *user)
     return ids[a] != ids[b] ? (ids[a] < ids[b] ? -1 : 1) : a - b;
 }
 
-int agreement_place_pes(struct instance *instance, struct neighbours *neighbours,
-                        struct agreement *agreement)
+int agreement_place_pes(struct instance *instance, struct neighbours *neighbours)
 {
     size_t npes = (size_t)instance->npes, node_size = (size_t)instance->settings.node_size;
     uint64_t *ids = error_calloc(npes, sizeof *ids, "init");
@@ -53,12 +54,12 @@ int agreement_place_pes(struct instance *instance, struct neighbours *neighbours
     for (int pe = 0; pe < instance->npes; pe++)
         sorted[pe] = pe;
     qsort_r(sorted, npes, sizeof *sorted, by_machine, ids);
+    instance->on_one_host = ids[sorted[0]] == ids[sorted[npes - 1]];
     for (size_t i = 0, first = 0; i < npes; i++) {
         if (ids[sorted[i]] != ids[sorted[first]] || i - first == node_size)
             first = i;
         instance->machines[sorted[i]] = sorted[first];
     }
-    agreement->one_machine = ids[sorted[0]] == ids[sorted[npes - 1]];
     free(ids);
 
     int machine = instance->machines[instance->pe];
@@ -93,6 +94,8 @@ static int peer_info_compare(const struct peer_info *first, const struct peer_in
         return disagree("the heap's size in bytes", first->heap_asked, pe, info->heap_asked);
     if (info->node_size != first->node_size)
         return disagree("ISOMEM_NODE_SIZE", first->node_size, pe, info->node_size);
+    if (info->flipped != first->flipped)
+        return disagree("ISOMEM_TEST_FLIP", first->flipped, pe, info->flipped);
     if (info->check_mode != first->check_mode)
         return error_set(EINVAL,
                          "PE 0 and PE %d differ in whether they check or trace; give all PEs the "
@@ -136,6 +139,7 @@ int agreement_reach(struct instance *instance, const struct runtime_plan *plan, 
                              .heap_asked =
                                  plan->heap_bytes ? plan->heap_bytes : settings->heap_size,
                              .node_size = (uint64_t)settings->node_size,
+                             .flipped = (uint64_t)settings->flipped,
                              .check_mode = checker_mode(settings),
                              .returns_errors = plan->returns_errors,
                              .token = token,
@@ -143,7 +147,6 @@ int agreement_reach(struct instance *instance, const struct runtime_plan *plan, 
     for (int i = 0; i < AGREED_MAX; i++)
         info.agreed[i] = plan->agreed[i].value;
     uint64_t hash = hash_add(0, &info, offsetof(struct peer_info, token));
-    int sharers = (int)size_min((size_t)instance->npes, NEIGHBOURS_MAX);
     uint64_t words[WORDS] = {
         [WORD_HASH] = hash,
         [WORD_HASH_COMPLEMENT] = ~hash,
@@ -152,7 +155,8 @@ int agreement_reach(struct instance *instance, const struct runtime_plan *plan, 
         [WORD_FIRST_SHARING] = info.layout ? (uint64_t)instance->pe : UINT64_MAX,
         [WORD_SHARES_GLOBALS] = info.layout != 0,
         [WORD_HEAP_BYTES] =
-            info.heap_asked != SIZE_MAX ? info.heap_asked : heap_default_size(sharers)};
+            info.heap_asked != SIZE_MAX ? info.heap_asked : heap_default_size(neighbours->count),
+        [WORD_TEAM_SLOTS] = slots_that_fit(neighbours->count)};
     int status = bootstrap_put(instance->bootstrap, KEY, &info, sizeof info);
     if (status || (status = bootstrap_fence(instance->bootstrap, words, WORDS)))
         return status;
@@ -165,6 +169,7 @@ int agreement_reach(struct instance *instance, const struct runtime_plan *plan, 
                          words[WORD_HEAP_BYTES]);
     /* The same on every machine, whatever its page size. */
     agreement->heap_bytes = size_round_up(size_max(words[WORD_HEAP_BYTES], 1), 64 * KIB);
+    agreement->team_slots = words[WORD_TEAM_SLOTS];
     agreement->with_globals = words[WORD_SHARES_GLOBALS];
     status = bootstrap_get_into(instance->bootstrap, instance->machines[instance->pe], KEY, &info,
                                 sizeof info);

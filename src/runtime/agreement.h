@@ -5,15 +5,13 @@
 #include "runtime/runtime.h"
 
 struct agreement {
-    size_t heap_bytes;
+    size_t heap_bytes, team_slots;
     bool with_globals;
-    bool one_machine; /* in truth, whatever ISOMEM_NODE_SIZE pretends */
 };
 
 /* Collective. Fills in the instance's `machines` and `local_ranks`, and `neighbours` but for its
  * listener. */
-int agreement_place_pes(struct instance *instance, struct neighbours *neighbours,
-                        struct agreement *agreement);
+int agreement_place_pes(struct instance *instance, struct neighbours *neighbours);
 
 /* Collective, and a fence. `token` names this PE's listener for its neighbours. */
 int agreement_reach(struct instance *instance, const struct runtime_plan *plan, uint64_t token,

@@ -3,36 +3,32 @@
 #include "base/system.h"
 #include "boot/survivors.h"
 #include "check/checker.h"
-#include "collective/team.h"
 #include "core/context.h"
 #include "runtime/agreement.h"
 #include "runtime/ending.h"
 #include "runtime/ops.h"
+#include "team/team.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 static int open_space(struct instance *instance, const struct runtime_plan *plan,
-                      const struct bootstrap_plan *bootstrap, struct agreement *agreement)
+                      struct agreement *agreement)
 {
     uint64_t token;
     struct space_plan space = {.neighbours.listener = neighbours_listen(&token)};
     if (space.neighbours.listener < 0)
         return space.neighbours.listener;
-    int status = agreement_place_pes(instance, &space.neighbours, agreement);
-    if (!status && plan->returns_errors)
-        status = survivors_open(&instance->survivors, instance->bootstrap, bootstrap,
-                                instance->machines, !agreement->one_machine);
+    int status = agreement_place_pes(instance, &space.neighbours);
     if (!status)
         status = agreement_reach(instance, plan, token, &space.neighbours, agreement);
-    if (!status && plan->returns_errors)
-        status = survivors_fetch(instance->survivors);
     if (!status) {
         int count = space.neighbours.count;
         space.heap_bytes = agreement->heap_bytes;
         space.with_globals = agreement->with_globals;
         space.control_bytes = node_control_bytes(count) + sizeof(struct share_control) +
-                              teams_control_bytes(count) +
+                              messages_control_bytes(count) +
+                              slot_table_control_bytes(count, agreement->team_slots) +
                               checker_control_bytes(checker_mode(&instance->settings),
                                                     instance->npes, count, space.heap_bytes);
         status = space_open(&instance->space, instance->bootstrap, &space);
@@ -41,26 +37,26 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
     return status;
 }
 
+/* At the end of a large job, some PEs close their connections long before others do. */
 static void on_unreachable(void *instance, int pe, const char *why)
 {
-    failure_raise(instance, ESRCH, "network",
-                  "PE %d is lost: %s; check the network, and ISOMEM_NETWORK or UCX_NET_DEVICES", pe,
-                  why);
+    if (!((struct instance *)instance)->has_left)
+        failure_raise(instance, ESRCH, "network", "PE %d is lost: %s", pe, why);
 }
 
-static int open_network(struct instance *instance, bool one_machine)
+static int open_network(struct instance *instance, struct transport_plan plan)
 {
     instance->no_local_ranks = error_calloc((size_t)instance->npes, sizeof(int), "init");
     memset(instance->no_local_ranks, -1, (size_t)instance->npes * sizeof(int));
-    struct transport_plan plan = {.pe = instance->pe,
-                                  .npes = instance->npes,
-                                  .space = &instance->space,
-                                  .policy = &instance->policy,
-                                  .bootstrap = instance->bootstrap,
-                                  .settings = &instance->settings,
-                                  .loopback = one_machine,
-                                  .lost = on_unreachable,
-                                  .user = instance};
+    plan.pe = instance->pe;
+    plan.npes = instance->npes;
+    plan.space = &instance->space;
+    plan.policy = &instance->policy;
+    plan.bootstrap = instance->bootstrap;
+    plan.settings = &instance->settings;
+    plan.machines = instance->machines;
+    plan.lost = on_unreachable;
+    plan.user = instance;
     instance->space.heap.pager.is_gentle = true;
     return transport_open(&instance->transport, &plan);
 }
@@ -84,16 +80,29 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
 {
     static const struct bootstrap_events events = {ending_on_job_end, on_failed};
     struct agreement agreement = {0};
-    int status = open_space(instance, plan, bootstrap, &agreement);
+    int status = open_space(instance, plan, &agreement);
     if (status)
+        return status;
+    bool has_network = plan->networked || instance->space.count < instance->npes;
+    union ip_address own_address = ip_loopback();
+    if (has_network &&
+        (status = bootstrap_own_address(instance->bootstrap, instance->settings.network.interface,
+                                        &own_address)))
+        return status;
+    if (plan->returns_errors &&
+        (status = survivors_open(&instance->survivors, instance->bootstrap, bootstrap,
+                                 instance->machines, own_address)))
         return status;
     node_join(&instance->node, &instance->space);
     instance_open_policy(instance);
     engine_open(&instance->engine, &instance->space, &instance->node, &instance->policy);
-    if ((plan->networked || instance->space.count < instance->npes) &&
-        (status = open_network(instance, agreement.one_machine)))
+    struct transport_plan network = {.own_address = own_address,
+                                     .link_timeout = bootstrap->link_timeout};
+    messages_open(instance, &network);
+    requests_open(instance);
+    if (has_network && (status = open_network(instance, network)))
         return status;
-    teams_open(instance);
+    teams_open(instance, agreement.team_slots);
     if ((status = open_checker(instance, plan)))
         return status;
 
@@ -101,7 +110,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     status = bootstrap_finish(instance->bootstrap, &events, instance);
     if (status || (status = checker_start(checker_of(instance))))
         return status;
-    node_count_cpus(&instance->node);
+    node_count_cpus(&instance->node, &instance->space);
     engine_enable(&instance->engine, instance->settings.engine_thread);
     context_open_default(
         instance, &(struct context_plan){.networked = plan->networked, .direct = plan->direct});
@@ -110,7 +119,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
 
 void assemble_dismantle(struct instance *instance)
 {
-    teams_stop(instance);
+    requests_stop(instance);
     checker_close(checker_of(instance));
     instance->tool = NULL;
     instance->ops = &instance_ops_direct;
@@ -118,6 +127,8 @@ void assemble_dismantle(struct instance *instance)
     if (instance->transport)
         transport_close(instance->transport);
     teams_close(instance);
+    requests_close(instance);
+    messages_close(instance);
     space_close(&instance->space);
     free(instance->local_ranks);
     free(instance->no_local_ranks);

@@ -1,20 +1,21 @@
 #include "runtime/ending.h"
 
+#include "base/cancel.h"
 #include "base/process.h"
-#include "boot/pmix.h"
+#include "boot/pmi.h"
 #include "check/report.h"
 #include "check/trace.h"
-#include "collective/team.h"
 #include "core/block.h"
 #include "core/context.h"
 #include "core/fast.h"
 #include "runtime/rendezvous.h"
+#include "team/team.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 /* After a global exit elsewhere, a thread of the program gets this long to reach the library, where
- * it can safely call exit(). */
+ * it can safely call exit(). Then a signal interrupts it. */
 #define OBEY_TIME (100 * MILLISECOND)
 /* Once the program's handlers have run, what is left of exit() gets this long. The C library may
  * wait there for a stream that another thread is reading. */
@@ -66,11 +67,12 @@ static void end_traces(void)
         trace_end(checker_of(instance));
 }
 
-/* A launcher with PMIx takes an exit without this for a crash. */
+/* A launcher with PMI takes an exit without this for a crash. */
 static void leave_launcher(void)
 {
-    if (!ending.failed)
-        pmix_leave();
+    pmi_leave(ending.failed      ? PMI_LEAVES_FAILED
+              : ending.job_ended ? PMI_LEAVES_WITH_ALL
+                                 : PMI_LEAVES_ALONE);
 }
 
 static _Noreturn void leave_now(int status)
@@ -78,6 +80,56 @@ static _Noreturn void leave_now(int status)
     end_traces();
     leave_launcher();
     exit_now(status);
+}
+
+/* ---- Failures that the program has not looked at ---- */
+
+bool ending_failure_would_matter(const struct instance *instance)
+{
+    return instance->failure.notice >= FAILURE_MET || instance->requests->pending ||
+           instance->tasks;
+}
+
+void ending_report_failure(const struct instance *instance, const char *call)
+{
+    enum failure_notice notice = instance->failure.notice;
+    /* This load pairs with the store that follows the text. */
+    if (!instance->failure.returns || notice == FAILURE_SEEN || !instance->policy.status)
+        return;
+    bool unknown = notice < FAILURE_RETURNED;
+    if (unknown)
+        ending.reported = true;
+    ending_name_pe(instance->pe);
+    error_warn(call,
+               "the instance has failed, and the program never %s, so its results may be wrong "
+               "(%.700s); check shmemx_instance_status()",
+               unknown ? "saw that" : "asked why", instance->failure.text);
+    ending_name_pe(-1);
+}
+
+/* For an exit with status 0 and no finalize. Here even a lost PE is passed over unless that has
+ * touched this one, since it may merely have been done sooner. */
+static void report_failures(const char *call)
+{
+    FOR_LIVE_INSTANCES (instance)
+        if (ending_failure_would_matter(instance))
+            ending_report_failure(instance, call);
+}
+
+void ending_report_unreceived(struct instance *instance, const char *call)
+{
+    char list[ERROR_TEXT_MAX / 2];
+    if (messages_lock(instance->messages))
+        return;
+    size_t count = messages_describe_unmatched(instance->messages, list, sizeof list);
+    messages_unlock(instance->messages);
+    if (!count)
+        return;
+    ending.reported = true;
+    error_warn(call,
+               "%zu %s sent to this PE and never received (%s); give each send a receive with its "
+               "team and tag",
+               count, count == 1 ? "message was" : "messages were", list);
 }
 
 /* ---- When the job ends ---- */
@@ -121,7 +173,7 @@ void ending_on_job_end(void *user, struct bootstrap *bootstrap, const struct job
     print_reason(instance->pe, bootstrap, end);
     ending.failed = *end->text;
     /* mpirun and srun would kill the caller in its exit handlers if any other PE failed first. */
-    int status = !ending.failed && pmix_is_used() && !ending.asked ? 0 : end->status;
+    int status = !ending.failed && pmi_is_used() && !ending.asked ? 0 : end->status;
     ending.job_status = status;
     if (!ending.failed)
         exit_request(status);
@@ -131,6 +183,10 @@ void ending_on_job_end(void *user, struct bootstrap *bootstrap, const struct job
     for (int64_t deadline = clock_deadline(OBEY_TIME);
          !ending.failed && !exit_is_claimed() && clock_now() < deadline;)
         clock_sleep(MILLISECOND);
+    if (!ending.failed) {
+        bootstrap_note_exiting(bootstrap);
+        exit_interrupt_program(status);
+    }
     if (!exit_claim()) {
         stop_other_threads();
         bootstrap_note_exiting(bootstrap);
@@ -158,11 +214,15 @@ static _Noreturn void wait_for_ever(void)
 
 void ending_exit_all(int status, const char *call)
 {
+    DEFER_CANCELLATION;
     const struct instance *instance = instance_current(call);
     if (!exit_claim())
         wait_for_ever();
     ending.asked = true;
-    status = report_status(checker_of(instance), status);
+    if (!(status & 0xff) && !ending.job_ended)
+        report_failures(call);
+    status = report_status(checker_of(instance),
+                           status & 0xff || !ending.reported ? status : EXIT_FAILURE);
     if (!ending.job_ended && ask_for_end(instance, status, "") && ending.failed)
         status = ending.job_status;
     ending.job_ended = true;
@@ -264,6 +324,8 @@ static void on_exit_begun(int status, void *unused)
 static void leave_instances(bool interrupted)
 {
     bool orderly = !ending.exit_status && !interrupted;
+    if (!ending.exit_status)
+        report_failures("exit");
     FOR_LIVE_INSTANCES (instance) {
         if (orderly && instance->finalize_at_exit && !block_current)
             runtime_stop(instance, "exit");
@@ -313,7 +375,7 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
         leave_now(status);
     FOR_LIVE_INSTANCES (instance) {
         if (instance->transport) {
-            teams_stop(instance);
+            requests_stop(instance);
             transport_stop(instance->transport);
         }
     }
@@ -327,12 +389,16 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
 /* quick_exit() flushes nothing and runs no destructors, but the PE leaves the job as by exit(). */
 static void on_quick_exit(void *unused, int status)
 {
-    if (!instance_find() || getpid() != our_process)
+    if (getpid() != our_process)
         return;
-    on_exit_begun(status, unused);
-    if (!ending.job_ended)
-        leave_instances(exit_interrupts_library());
-    leave_launcher();
+    if (instance_find()) {
+        on_exit_begun(status, unused);
+        if (!ending.job_ended)
+            leave_instances(exit_interrupts_library());
+        leave_launcher();
+    }
+    if (ending.reported && !(status & 0xff))
+        _exit(EXIT_FAILURE);
 }
 
 /* What glibc's at_quick_exit() is made of. It gives the handler the status too. */

@@ -1,31 +1,22 @@
 #include "runtime/ops.h"
 
-#include "collective/message.h"
 #include "collective/queue.h"
 #include "core/lock.h"
 #include "core/wait_until.h"
 #include "kernel/launch.h"
 #include "kernel/notify.h"
-
-#include <stdlib.h>
-
-static void free_handle_direct(struct instance *instance, void *handle, const char *kind,
-                               const char *call)
-{
-    (void)instance, (void)kind, (void)call;
-    free(handle);
-}
+#include "team/tagged.h"
 
 const struct instance_ops instance_ops_direct = {.wait_until = wait_until_direct,
                                                  .lock_set = lock_set_direct,
                                                  .lock_test = lock_test_direct,
                                                  .lock_clear = lock_clear_direct,
                                                  .team_meet = team_meet_direct,
+                                                 .team_minimum = collective_minimum,
                                                  .collective = collective_run_direct,
                                                  .collective_start = queue_start_direct,
-                                                 .message = message_run_direct,
+                                                 .message = tagged_run_direct,
                                                  .request_finish = request_finish_direct,
                                                  .launch = launch_direct,
                                                  .block_sync = block_sync_direct,
-                                                 .notify_record = notify_record_direct,
-                                                 .free_handle = free_handle_direct};
+                                                 .notify_record = notify_record_direct};

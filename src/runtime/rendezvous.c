@@ -1,9 +1,10 @@
 #include "runtime/rendezvous.h"
 
 #include "base/system.h"
+#include "boot/claim.h"
 #include "boot/launcher_env.h"
-#include "boot/message.h"
-#include "boot/pmix.h"
+#include "boot/notice.h"
+#include "boot/pmi1.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -65,28 +66,54 @@ static int rendezvous_from_id(struct rendezvous *rendezvous, const void *bytes)
 
 struct bootstrap_plan rendezvous_from_settings(const struct settings *settings)
 {
-    bool hosted = !strncmp(settings->address, "unix://", strlen("unix://"));
-    return (struct bootstrap_plan){.pe = settings->pe,
-                                   .npes = settings->npes,
-                                   .address = settings->address,
+    bool is_child = claim_is_inherited(CLAIM_SETTINGS);
+    bool hosted = !is_child && !strncmp(settings->address, "unix://", strlen("unix://"));
+    return (struct bootstrap_plan){.pe = is_child ? -1 : settings->pe,
+                                   .npes = is_child ? -1 : settings->npes,
+                                   .address = is_child ? "" : settings->address,
                                    .key = hosted ? "" : settings->job_key,
                                    .hosted = hosted,
                                    .one_stream = hosted,
                                    .timeout = settings->init_timeout,
-                                   .link_timeout = settings->link_timeout};
+                                   .link_timeout = settings->link_timeout,
+                                   .network = settings->network,
+                                   .ports = settings->ports};
 }
 
-static int rendezvous_from_environment(struct rendezvous *rendezvous, bool run_alone)
+/* An open PMI-1 socket comes first. One launcher may have started the other, and mpirun closes the
+ * socket of an outer one, while PMIx's variables are always passed on. */
+static int rendezvous_from_launcher(struct bootstrap_plan *bootstrap)
+{
+    bool has_pmi1 = pmi1_is_announced() && !claim_is_inherited(CLAIM_PMI1);
+    bool has_pmix = getenv("PMIX_RANK") && !claim_is_inherited(CLAIM_PMIX);
+    if (pmi_is_used() || has_pmi1 || has_pmix)
+        return pmi_find(bootstrap, has_pmi1 && (!has_pmix || pmi1_is_offered()) ? PMI_KIND_PMI1
+                                                                                : PMI_KIND_PMIX);
+    return claim_is_inherited(CLAIM_OTHERS) ? 0 : launcher_env_check();
+}
+
+static bool is_child_of_pe(void)
+{
+    bool inherited = false;
+    for (enum claim claim = 0; claim < CLAIMS; claim++)
+        inherited |= claim_is_inherited(claim);
+    return inherited;
+}
+
+static int rendezvous_from_environment(struct rendezvous *rendezvous, struct settings *settings)
 {
     struct bootstrap_plan *bootstrap = &rendezvous->bootstrap;
     int status = 0;
-    if (bootstrap->pe < 0 && !run_alone)
-        status = getenv("PMIX_RANK") ? pmix_find(bootstrap) : launcher_env_check();
-    if (status || bootstrap->by_pmix)
+    if (bootstrap->pe < 0 && !settings->run_alone)
+        status = rendezvous_from_launcher(bootstrap);
+    if (status || bootstrap->by_pmi)
         return status;
     if (!*bootstrap->address && bootstrap->pe <= 0 && bootstrap->npes <= 1) {
         bootstrap->pe = 0;
         bootstrap->npes = 1;
+        /* It would write over its parent's file. */
+        if (is_child_of_pe())
+            *settings->trace = '\0';
     } else if (!*bootstrap->address || bootstrap->pe < 0 || bootstrap->npes < 0) {
         return error_set(EINVAL,
                          "%s is not set; a PE started by hand needs ISOMEM_ADDRESS, "
@@ -99,7 +126,7 @@ static int rendezvous_from_environment(struct rendezvous *rendezvous, bool run_a
 }
 
 int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *plan,
-                    const struct settings *settings)
+                    struct settings *settings)
 {
     struct bootstrap_plan *bootstrap = &rendezvous->bootstrap;
     *bootstrap = rendezvous_from_settings(settings);
@@ -115,8 +142,8 @@ int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *pl
         bootstrap->key = settings->job_key;
         bootstrap->hosted = bootstrap->one_stream = false;
         status = plan->id ? rendezvous_from_id(rendezvous, plan->id) : 0;
-    } else if (!(status = rendezvous_from_environment(rendezvous, settings->run_alone)) &&
-               plan->npes && (plan->npes != bootstrap->npes || plan->pe != bootstrap->pe)) {
+    } else if (!(status = rendezvous_from_environment(rendezvous, settings)) && plan->npes &&
+               (plan->npes != bootstrap->npes || plan->pe != bootstrap->pe)) {
         return error_set(EINVAL,
                          "no address is given for PE %d of %d, and this process was started "
                          "as PE %d of %d; give tcp://HOST:PORT",
@@ -128,5 +155,7 @@ int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *pl
     if (!status && (bootstrap->pe < 0 || bootstrap->pe >= bootstrap->npes))
         return error_set(EINVAL, "PE %d is out of range; a job of %d has PEs 0 to %d",
                          bootstrap->pe, bootstrap->npes, bootstrap->npes - 1);
+    if (!status)
+        claim_all();
     return status;
 }

@@ -11,8 +11,9 @@ struct rendezvous {
     } texts;
 };
 
+/* It switches the trace off for the child of a PE. */
 int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *plan,
-                    const struct settings *settings);
+                    struct settings *settings);
 
 /* What the settings alone say. */
 struct bootstrap_plan rendezvous_from_settings(const struct settings *settings);

@@ -1,5 +1,6 @@
 #include "runtime/runtime.h"
 
+#include "base/cancel.h"
 #include "base/process.h"
 #include "boot/survivors.h"
 #include "collective/collective.h"
@@ -9,6 +10,7 @@
 #include "runtime/assemble.h"
 #include "runtime/ending.h"
 #include "runtime/ops.h"
+#include "runtime/output.h"
 #include "runtime/rendezvous.h"
 
 #include <errno.h>
@@ -74,11 +76,11 @@ static void announce(const struct instance *instance, const char *call)
 }
 
 static int find_others(struct rendezvous *rendezvous, const struct runtime_plan *plan,
-                       const struct settings *settings)
+                       struct settings *settings)
 {
     int status = rendezvous_find(rendezvous, plan, settings);
     const struct bootstrap_plan *bootstrap = &rendezvous->bootstrap;
-    for (int i = 0; !status && (bootstrap->hosted || bootstrap->by_pmix) && i < INSTANCES_MAX; i++)
+    for (int i = 0; !status && (bootstrap->hosted || bootstrap->by_pmi) && i < INSTANCES_MAX; i++)
         if (instances[i].live && instances[i].by_launcher)
             return error_set(EBUSY, "the launcher's PEs form one instance, which exists already; "
                                     "give a second one an address or a unique id");
@@ -97,7 +99,7 @@ static int join(struct instance *instance, const struct runtime_plan *plan, stru
     int bad_setting = settings_load(&instance->settings);
     int status = survivors ? 0 : find_others(&rendezvous, plan, &instance->settings);
     /* A launcher passes the complaint on, so that the job fails as one and says it once. */
-    instance->by_launcher = !status && (bootstrap->hosted || bootstrap->by_pmix);
+    instance->by_launcher = !status && (bootstrap->hosted || bootstrap->by_pmi);
     if (status || (bad_setting && !instance->by_launcher && !survivors))
         return bad_setting ? settings_load(&instance->settings) : status;
     ending_name_pe(instance->pe = bootstrap->pe);
@@ -114,6 +116,11 @@ static int join(struct instance *instance, const struct runtime_plan *plan, stru
         /* Another attempt would then split the survivors into two instances. */
         if (restart && bootstrap_may_have_started(instance->bootstrap))
             restart->is_last = true;
+        /* A launcher ends the job soon after the first PE, and dismantling may take longer. */
+        if (!restart || restart->is_last) {
+            error_report(plan->call, status);
+            error_mute();
+        }
         bootstrap_close(dismantle(instance), PE_PRESENT);
         survivors_close(instance->survivors);
     }
@@ -123,6 +130,7 @@ static int join(struct instance *instance, const struct runtime_plan *plan, stru
 static int start(const struct runtime_plan *plan, struct restart *restart,
                  struct instance **started)
 {
+    DEFER_CANCELLATION;
     block_refuse(plan->call);
     ending_install();
     process_on_fork(FORK_INSTANCES, in_forked_child);
@@ -143,6 +151,7 @@ static int start(const struct runtime_plan *plan, struct restart *restart,
     instance->inits = 1;
     instance_publish(instance);
     ending_note_start(instance);
+    output_watch();
     announce(instance, plan->call);
     return 0;
 }
@@ -154,6 +163,7 @@ int runtime_start(const struct runtime_plan *plan, struct instance **started)
 
 int runtime_enter(const char *call)
 {
+    DEFER_CANCELLATION;
     struct instance *instance;
     pthread_mutex_lock(&counts.lock);
     /* An instance that is stopping cannot be kept, and may hold the launcher's connection. */
@@ -203,6 +213,7 @@ static void withdraw(struct instance *instance, const char *call)
     instance_run_at_close(instance);
     context_destroy_all(instance, call);
     instance_withdraw(instance);
+    output_unwatch();
 }
 
 static void release(struct instance *instance, struct bootstrap *bootstrap, enum pe_state state)
@@ -214,10 +225,20 @@ static void release(struct instance *instance, struct bootstrap *bootstrap, enum
 
 void runtime_stop(struct instance *instance, const char *call)
 {
+    DEFER_CANCELLATION;
+    bool matters = ending_failure_would_matter(instance);
     complete_work(instance, call);
+    instance->is_leaving = true;
+    messages_flush(instance->messages, call);
     team_meet(instance->teams->world, &(struct signature){.step = STEP_FINALIZE}, call);
+    instance->has_left = true;
     if (ending_has_begun())
         return;
+    ending_report_unreceived(instance, call);
+    /* A failure that has touched only another PE is that PE's to report, unless it is lost. One
+     * that comes after the meeting can spoil no result. */
+    if (matters || instance_status(instance) == -ESRCH)
+        ending_report_failure(instance, call);
     withdraw(instance, call);
     /* Our last messages may be needed until the others have left too. */
     int64_t timeout = instance->failure.wait_timeout;
@@ -249,6 +270,7 @@ static struct instance *finalize_begin(bool *is_last)
 
 void runtime_leave(const char *call)
 {
+    DEFER_CANCELLATION;
     /* A signal handler may have interrupted this thread's own finalize. */
     static THREAD_LOCAL bool inside;
     if (ending_has_begun() || inside || ending_defers_finalize())
@@ -287,11 +309,13 @@ static struct bootstrap *drop(struct instance *instance, const char *call)
 
 void runtime_abort(struct instance *instance, const char *call)
 {
+    DEFER_CANCELLATION;
     release(instance, drop(instance, call), PE_ABORTED);
 }
 
 int runtime_shrink(struct instance *instance, const char *call)
 {
+    DEFER_CANCELLATION;
     struct runtime_plan plan = {call, .heap_bytes = instance->heap_asked, .returns_errors = true,
                                 .wait_timeout = instance->failure.wait_timeout};
     /* The old bootstrap stays until the new instance runs, to tell of PEs that die meanwhile. */

@@ -1,170 +1,126 @@
+/* UCX's TCP listens on every interface and trusts whoever calls, so it is used only where
+ * ISOMEM_NETWORK asks for UCX. By default, UCX serves a job only if every machine has an RDMA
+ * device and a packet gets through on it. */
 #include "transport/network.h"
 
 #include "base/error.h"
-#include "base/system.h"
 #include "boot/bootstrap.h"
+#include "transport/packets.h"
+#include "transport/rdma.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include <glob.h>
 
-/* ---- This machine's interfaces ---- */
+#define NOBODY UINT64_MAX
+/* A device that is not wired to the other machines may take minutes to say so. */
+#define TRIAL_TIME (10 * SECOND)
 
-static bool is_bridge(const char *name)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/sys/class/net/%s/bridge", name);
-    return !access(path, F_OK);
-}
-
-static bool is_ipv4(const struct ifaddrs *entry)
-{
-    return entry->ifa_addr && entry->ifa_addr->sa_family == AF_INET;
-}
-
-static bool leads_out(const struct ifaddrs *entry)
-{
-    const struct sockaddr_in6 *ipv6 = (const void *)entry->ifa_addr;
-    return (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING &&
-           (is_ipv4(entry) ||
-            (ipv6 && ipv6->sin6_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&ipv6->sin6_addr)));
-}
-
-struct survey {
-    bool found;       /* an IPv4 address */
-    bool has_another; /* interface besides the one with that address */
-    struct in_addr address;
-};
-
-/* Looks at the named interface, or else at those that may lead to other machines. Bridges count
- * only if there is nothing else, since mostly containers and virtual machines hang on them. */
-static struct survey survey_interfaces(const char *name)
-{
-    struct survey survey = {0};
-    struct ifaddrs *all;
-    if (getifaddrs(&all))
-        return survey;
-    const char *first = NULL;
-    for (int bridges = 0; bridges < 2 && !first; bridges++) {
-        for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
-            if (*name ? strcmp(entry->ifa_name, name) != 0
-                      : !leads_out(entry) || is_bridge(entry->ifa_name) != bridges)
-                continue;
-            first = first ?: entry->ifa_name;
-            survey.has_another |= strcmp(entry->ifa_name, first) != 0;
-            if (!survey.found && (survey.found = is_ipv4(entry)))
-                survey.address = ((const struct sockaddr_in *)entry->ifa_addr)->sin_addr;
-        }
-    }
-    freeifaddrs(all);
-    return survey;
-}
-
-int network_address(const char *interface, bool loopback, struct in_addr *address)
-{
-    if (loopback && !*interface) {
-        address->s_addr = htonl(INADDR_LOOPBACK);
-        return 0;
-    }
-    struct survey survey = survey_interfaces(interface);
-    *address = survey.address;
-    if (survey.found)
-        return 0;
-    if (*interface)
-        return error_set(ENETDOWN,
-                         "ISOMEM_NETWORK names the interface '%s', which has no IPv4 address on "
-                         "this machine; 'ip address' lists those that do",
-                         interface);
-    return error_set(ENETDOWN, "no network interface has an IPv4 address; set ISOMEM_NETWORK=ucx");
-}
-
+/* A container may see the devices in /sys and have none to open. */
 static bool has_rdma_device(void)
 {
-    DIR *folder = opendir("/sys/class/infiniband");
-    if (!folder)
-        return false;
-    bool found = false;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        found |= entry->d_name[0] != '.';
-    closedir(folder);
-    return found;
+    glob_t found;
+    bool has = !glob("/dev/infiniband/uverbs*", 0, NULL, &found);
+    globfree(&found);
+    return has;
 }
 
-/* ---- What the user has told UCX ---- */
-
-/* True for NAME=VALUE that chooses a transport or an interface, or tunes TCP, such as its ports. */
-static bool directs_ucx(const char *line)
+static bool insists_on_ucx(const struct settings *settings)
 {
-    static const char *const starts[] = {"UCX_TLS", "UCX_NET_DEVICES", "UCX_TCP_"};
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (!strncmp(line, starts[i], strlen(starts[i])))
-            return true;
-    return false;
+    return settings->network.kind == NETWORK_UCX || settings->rdma == CHOICE_ON;
 }
 
-static bool file_directs_ucx(const char *folder)
+const char *network_why_not_ucx(const struct settings *settings)
 {
-    if (!folder)
-        return false;
-    char path[PATH_MAX], line[256];
-    snprintf(path, sizeof path, "%s/ucx.conf", folder);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    bool found = false;
-    while (!found && fgets(line, sizeof line, file))
-        found = directs_ucx(line + strspn(line, " \t"));
-    fclose(file);
-    return found;
+    if (settings->network.kind == NETWORK_TCP)
+        return "ISOMEM_NETWORK asks for sockets";
+    return insists_on_ucx(settings) || settings->emulates_rdma || has_rdma_device()
+               ? NULL
+               : "this machine has no RDMA device";
 }
 
-static bool user_directs_ucx(void)
+/* The first PE of each machine tries the first of the next. */
+static int try_next_machine(struct transport *transport)
 {
-    for (char **entry = environ; *entry; entry++)
-        if (directs_ucx(*entry))
-            return true;
-    return file_directs_ucx("/etc/ucx") || file_directs_ucx(getenv("HOME")) ||
-           file_directs_ucx(getenv("UCX_CONFIG_DIR")) || file_directs_ucx(".");
+    const struct transport_plan *plan = &transport->plan;
+    int next = plan->pe;
+    if (plan->machines[next] != next)
+        return 0;
+    do
+        next = (next + 1) % plan->npes;
+    while (plan->machines[next] != next);
+    return packets_try(
+        transport, next,
+        clock_earlier(clock_deadline(TRIAL_TIME), clock_deadline(plan->link_timeout)));
 }
 
-/* ---- Choosing ---- */
-
-const char *network_need_for_ucx(const struct settings *settings, bool loopback)
+/* Collective. `status` says how a step went here, with an error text. Sets `failed` if it went
+ * wrong anywhere, and then the first such PE says why, if that is worth telling. */
+static int agree_on_step(const struct transport_plan *plan, int status, bool is_worth_telling,
+                         bool *failed)
 {
-    if (settings->rdma == CHOICE_ON)
-        return "ISOMEM_RDMA is on";
-    if (settings->network.kind != NETWORK_AUTO)
-        return settings->network.kind == NETWORK_UCX ? "ISOMEM_NETWORK asks for it" : NULL;
-    if (has_rdma_device())
-        return "this machine has an RDMA device";
-    if (user_directs_ucx())
-        return "UCX_TLS, UCX_NET_DEVICES or a UCX_TCP_ variable is set";
-    if (loopback)
-        return NULL;
-    struct survey survey = survey_interfaces("");
-    return !survey.found        ? "no interface has an IPv4 address"
-           : survey.has_another ? "this machine has several interfaces"
-                                : NULL;
+    uint64_t pe = (uint64_t)plan->pe;
+    uint64_t first[] = {status ? pe : NOBODY, status && is_worth_telling ? pe : NOBODY};
+    if ((status = bootstrap_fence(plan->bootstrap, first, COUNT_OF(first))))
+        return status;
+    *failed = first[0] != NOBODY;
+    if (first[plan->settings->debug ? 0 : 1] == pe)
+        error_warn("network", "using TCP, because %s", error_text());
+    return 0;
 }
 
-int network_choose(const struct transport_plan *plan, bool *uses_ucx)
+/* Leaves the transport NULL if the job should use sockets after all. */
+static int open_on_rdma(struct transport **transport, const struct transport_plan *plan,
+                        bool is_required)
 {
-    if (plan->settings->rdma == CHOICE_ON && plan->settings->network.kind == NETWORK_TCP)
+    bool failed = false;
+    int status = packets_open(transport, plan, WIRE_UCX_RDMA);
+    if (status && is_required)
+        return error_set(-status, "ISOMEM_RDMA is on, but %s", error_text());
+    status = agree_on_step(plan, status, status == -WIRE_LACKS_LOCKED_MEMORY, &failed);
+    if (!status && !failed) {
+        if ((status = try_next_machine(*transport)) && is_required)
+            return error_set(-status, "ISOMEM_RDMA is on, but %s", error_text());
+        status = agree_on_step(plan, status, true, &failed);
+    }
+    if (status)
+        return status;
+    if (!failed) {
+        packets_end_trial(*transport);
+        return rdma_open(transport);
+    }
+    transport_close(*transport);
+    *transport = NULL;
+    return 0;
+}
+
+int network_open(struct transport **transport, const struct transport_plan *plan)
+{
+    const struct settings *settings = plan->settings;
+    const char *why_not_ucx = network_why_not_ucx(settings);
+    if (settings->rdma == CHOICE_ON && settings->network.kind == NETWORK_TCP)
         return error_set(EINVAL, "ISOMEM_RDMA is on, but ISOMEM_NETWORK is tcp; unset one of them");
-    /* The first PE that needs UCX, and the first that was told to use TCP. */
-    uint64_t pe = (uint64_t)plan->pe, none = UINT64_MAX;
-    uint64_t first[] = {network_need_for_ucx(plan->settings, plan->loopback) ? pe : none,
-                        plan->settings->network.kind == NETWORK_TCP ? pe : none};
-    int status = bootstrap_fence(plan->bootstrap, first, COUNT_OF(first));
-    *uses_ucx = first[0] != none;
-    if (!status && *uses_ucx && first[1] != none)
+    enum { ASKS_FOR_UCX, INSISTS, ASKS_FOR_TCP, DECLINES, KINDS };
+    uint64_t pe = (uint64_t)plan->pe;
+    uint64_t first[KINDS] = {[ASKS_FOR_UCX] = settings->network.kind == NETWORK_UCX ? pe : NOBODY,
+                             [INSISTS] = insists_on_ucx(settings) ? pe : NOBODY,
+                             [ASKS_FOR_TCP] = settings->network.kind == NETWORK_TCP ? pe : NOBODY,
+                             [DECLINES] = why_not_ucx ? pe : NOBODY};
+    int status = bootstrap_fence(plan->bootstrap, first, KINDS);
+    if (status)
+        return status;
+    bool is_required = first[INSISTS] != NOBODY;
+    if (is_required && first[ASKS_FOR_TCP] != NOBODY)
         return error_set(EINVAL,
                          "PE %d has ISOMEM_NETWORK=tcp, but PE %d would use UCX; give all PEs the "
                          "same ISOMEM_NETWORK",
-                         (int)first[1], (int)first[0]);
-    return status;
+                         (int)first[ASKS_FOR_TCP], (int)first[INSISTS]);
+    if (first[ASKS_FOR_UCX] != NOBODY)
+        return packets_open(transport, plan, WIRE_UCX) ?: rdma_open(transport);
+    if ((is_required || first[DECLINES] == NOBODY) &&
+        ((status = open_on_rdma(transport, plan, is_required)) || *transport))
+        return status;
+    if (settings->debug)
+        error_warn("network", "puts and gets go by messages on TCP sockets, from %s: %s",
+                   ip_text(&plan->own_address).text, why_not_ucx ?: "not all PEs can use RDMA");
+    return packets_open(transport, plan, WIRE_TCP);
 }

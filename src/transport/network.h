@@ -1,16 +1,11 @@
-/* Chooses how packets travel: over plain TCP sockets, or through UCX. */
+/* Chooses how machines are joined: by our own TCP sockets, or through UCX. */
 #pragma once
 
 #include "transport/transport.h"
 
-#include <netinet/in.h>
+/* Collective over the job, and opens the same kind of transport on all PEs. After an error the
+ * caller still closes the transport, unless that is NULL. */
+int network_open(struct transport **transport, const struct transport_plan *plan);
 
-/* Collective over the job, and gives all PEs the same answer. */
-int network_choose(const struct transport_plan *plan, bool *uses_ucx);
-
-/* Why this machine needs UCX under these settings, or NULL if plain TCP serves it. */
-const char *network_need_for_ucx(const struct settings *settings, bool loopback);
-
-/* The address at which plain TCP listens. `interface` is a name, or empty for the first that may
- * lead to other machines. */
-int network_address(const char *interface, bool loopback, struct in_addr *address);
+/* Why this machine will not try UCX under these settings, or NULL if it will. */
+const char *network_why_not_ucx(const struct settings *settings);

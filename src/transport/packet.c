@@ -9,7 +9,7 @@ static bool record_is_sound(const struct packet_record *record)
     if (record->kind == PACKET_ATOMIC || record->kind == PACKET_FETCH)
         return record->op < ATOMIC_KINDS && (record->size == 4 || record->size == 8) &&
                record->symaddr % record->size == 0;
-    return record->kind > PACKET_BATCH && record->kind <= PACKET_CREDIT &&
+    return record->kind > PACKET_BATCH && record->kind <= PACKET_REPLY &&
            record->size <= WIRE_BODY_MAX;
 }
 

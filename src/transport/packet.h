@@ -8,19 +8,15 @@
 enum packet_kind {
     PACKET_BATCH = 1, /* only in a header */
     PACKET_PUT,
-    PACKET_GET,    /* of `size` bytes; gets a reply */
-    PACKET_ATOMIC, /* on `size` bytes; data: the value, and for a compare-swap the expected one */
-    PACKET_FETCH,  /* the same, with a reply */
-    PACKET_FLUSH,  /* gets an empty reply */
-    PACKET_REPLY,  /* to the oldest record that still awaits one */
-    PACKET_CLEAR_TO_SEND, /* answers the offer numbered `symaddr`; `op` is 0 if it is refused */
-    PACKET_DATA,          /* the next piece of the oldest message that was cleared */
-    PACKET_REST,          /* the next piece of the latest message that was not an offer */
-    PACKET_CREDIT,        /* `symaddr` more bytes of eager data may be sent */
-    /* Only in a header, with its `message` part. The data is the message's first bytes. If
-     * `symaddr` is 0, the rest follows at once. Otherwise it numbers an offer of the rest. */
-    PACKET_MESSAGE,
+    PACKET_GET,     /* of `size` bytes; gets a reply */
+    PACKET_ATOMIC,  /* on `size` bytes; data: the value, and for a compare-swap the expected one */
+    PACKET_FETCH,   /* the same, with a reply */
+    PACKET_FLUSH,   /* gets an empty reply */
+    PACKET_REPLY,   /* to the oldest record that still awaits one */
+    PACKET_CARRIED, /* only in a header: a packet of another layer, for the port `op` */
 };
+
+enum packet_port { PORT_MESSAGES, PORT_KEYS, PORTS };
 
 struct packet_record {
     uint64_t symaddr;
@@ -39,17 +35,12 @@ struct packet_header {
             struct packet_record record;
             uint64_t value;
         } signal;
-        struct {
-            struct transport_tag tag;
-            uint64_t bytes;
-            char header[TRANSPORT_HEADER_MAX];
-        } message;
+        _Alignas(uint64_t) char carried[TRANSPORT_HEADER_MAX];
     };
 };
 
 #define PACKET_HEADER_SHORT offsetof(struct packet_header, signal)
 #define PACKET_HEADER_SIGNAL (offsetof(struct packet_header, signal.value) + sizeof(uint64_t))
-#define PACKET_HEADER_MESSAGE offsetof(struct packet_header, message.header)
 
 static inline size_t packet_data_bytes(const struct packet_record *record)
 {
@@ -67,7 +58,8 @@ static inline size_t packet_padded(size_t bytes) { return (bytes + 7) & ~(size_t
 /* Returns false to reject a record. */
 typedef bool packet_handler(void *user, const struct packet_record *record, const char *data);
 
-/* Hands over each record in turn, of any packet but a message. Returns false at the first that is
- * malformed or rejected. A record's data lies within the body; the handler checks its address. */
+/* Hands over each record in turn, of any packet but a carried one. Returns false at the first that
+ * is malformed or rejected. A record's data lies within the body; the handler checks its address.
+ */
 bool packet_parse(const struct packet_record *first, const char *body, size_t bytes,
                   packet_handler *handle, void *user);

@@ -1,16 +1,11 @@
 #include "transport/packets.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/system.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
-
-/* A PE holds at most this much of unexpected messages, shared evenly among its senders, though each
- * has a window between these two sizes. */
-#define EAGER_TOTAL (64 * MIB)
-#define EAGER_WINDOW_LEAST (8 * KIB)
-#define EAGER_WINDOW_MOST (4 * MIB)
 
 struct peer *packets_add_peer(struct packets *packets, int pe)
 {
@@ -18,9 +13,6 @@ struct peer *packets_add_peer(struct packets *packets, int pe)
     peer->pe = pe;
     STAILQ_INIT(&peer->replies);
     TAILQ_INIT(&peer->early);
-    TAILQ_INIT(&peer->offered);
-    TAILQ_INIT(&peer->sending);
-    TAILQ_INIT(&peer->receiving);
     return peer;
 }
 
@@ -33,7 +25,7 @@ struct peer *packets_add_peer(struct packets *packets, int pe)
         KIND##_INIT(list);                                                                         \
     } while (0)
 
-/* Closes the wire, and frees every packet. Requests are left as they are. */
+/* Closes the wire, and frees every packet. */
 static void drop_traffic(struct packets *packets)
 {
     struct wire *wire = packets->wire;
@@ -43,8 +35,6 @@ static void drop_traffic(struct packets *packets)
     packets_seal_all(packets);
     FREE_ALL(&packets->ready, TAILQ);
     FREE_ALL(&packets->in_flight, TAILQ);
-    for (size_t i = 0; i < MATCH_BUCKETS; i++)
-        FREE_ALL(&packets->buckets[i].unexpected, TAILQ);
     for (int pe = 0; pe < packets->base.plan.npes; pe++) {
         struct peer *peer = packets->peers[pe];
         if (peer) {
@@ -57,15 +47,12 @@ static void drop_traffic(struct packets *packets)
 
 int packets_halt(struct packets *packets)
 {
+    DEFER_CANCELLATION;
     int status = packets_status(packets);
-    pthread_mutex_lock(&packets->lock);
-    if (packets->wire) {
+    pthread_mutex_lock(packets->lock);
+    if (packets->wire)
         drop_traffic(packets);
-        message_fail_all(packets, status);
-        if (packets->alarm >= 0)
-            packets_wake(packets); /* for the callbacks */
-    }
-    pthread_mutex_unlock(&packets->lock);
+    pthread_mutex_unlock(packets->lock);
     return status;
 }
 
@@ -90,10 +77,8 @@ static void packets_close(struct transport *transport)
         free(packets->peers[pe]);
     }
     system_descriptor_close(packets->alarm);
-    pthread_mutex_destroy(&packets->lock);
     free(packets->peers);
-    while (packets->spare_count)
-        free(packets->spares[--packets->spare_count]);
+    pool_clear(&packets->pool);
     free(packets);
 }
 
@@ -105,6 +90,19 @@ static struct transport_context *packets_context_open(struct transport *transpor
 
 static void packets_context_close(struct transport_context *context) { (void)context; }
 
+static void packets_send(struct transport *transport, const struct transport_packet *packet)
+{
+    packets_carry(packets_of(transport), PORT_MESSAGES, packet);
+}
+
+static void packets_dispatch_sent(struct transport *transport)
+{
+    struct packets *packets = packets_of(transport);
+    packets_dispatch(packets);
+    if (UNLIKELY(packets->state == THREAD_SLEEPS) && (packets->backlog || packets->lost.due))
+        packets_remind(packets);
+}
+
 static const struct transport_ops packets_ops = {
     .put = packets_put,
     .put_signal = packets_put_signal,
@@ -113,8 +111,7 @@ static const struct transport_ops packets_ops = {
     .fence = packets_fence,
     .flush = packets_flush,
     .send = packets_send,
-    .receive = packets_receive,
-    .cancel = packets_cancel,
+    .dispatch = packets_dispatch_sent,
     .push = packets_push,
     .progress = packets_progress,
     .hand_over = packets_hand_over,
@@ -130,17 +127,11 @@ struct packets *packets_create(const struct transport_plan *plan)
     packets->base = (struct transport){&packets_ops, *plan};
     packets->context = (struct transport_context){&packets_ops, &packets->base};
     packets->peers = error_calloc((size_t)plan->npes, sizeof(void *), "init");
-    packets->eager_window =
-        size_max(size_min(EAGER_TOTAL / (size_t)plan->npes, EAGER_WINDOW_MOST), EAGER_WINDOW_LEAST);
+    packets->lock = plan->lock;
+    packets->receivers[PORT_MESSAGES] = plan->receiver;
     packets->alarm = -1;
-    pthread_mutex_init(&packets->lock, NULL);
     TAILQ_INIT(&packets->ready);
     TAILQ_INIT(&packets->in_flight);
-    TAILQ_INIT(&packets->finished);
-    for (size_t i = 0; i < MATCH_BUCKETS; i++) {
-        TAILQ_INIT(&packets->buckets[i].posted);
-        TAILQ_INIT(&packets->buckets[i].unexpected);
-    }
     return packets;
 }
 
@@ -150,34 +141,37 @@ static int publish_address(const struct packets *packets)
     const void *address = packets->operations->address(packets->wire, &bytes);
     char *value = error_calloc(sizeof packets->token + bytes, 1, "init");
     memcpy(mempcpy(value, &packets->token, sizeof packets->token), address, bytes);
-    int status = bootstrap_put(packets->base.plan.bootstrap, PACKETS_ADDRESS_KEY, value,
+    int status = bootstrap_put(packets->base.plan.bootstrap, packets->address_key, value,
                                sizeof packets->token + bytes);
     free(value);
     return status;
 }
 
-int packets_open(struct transport **transport, const struct transport_plan *plan, bool uses_ucx)
+int packets_open(struct transport **transport, const struct transport_plan *plan,
+                 enum wire_kind kind)
 {
     static const struct wire_handlers handlers = {packets_on_received, packets_on_sent,
                                                   packets_on_lost, packets_destination};
     struct packets *packets = packets_create(plan);
     *transport = &packets->base;
+    packets->address_key = kind == WIRE_TCP ? "socket address" : "UCX address";
+    packets->on_trial = kind == WIRE_UCX_RDMA;
     system_random(&packets->token, sizeof packets->token);
     if ((packets->alarm = system_descriptor_own(eventfd(0, EFD_CLOEXEC))) < 0)
         return error_set_errno("cannot create an event descriptor");
 
     /* Connections are made on first use, so a low limit may never be met. */
     system_reserve_descriptors(2 * plan->npes);
-    struct wire_plan wire = {plan->pe,
-                             plan->npes,
-                             plan->loopback,
-                             &handlers,
-                             packets,
-                             plan->settings->network.interface,
-                             plan->settings->link_timeout,
-                             plan->settings};
-    int status =
-        (uses_ucx ? wire_ucx_open : wire_tcp_open)(&wire, &packets->operations, &packets->wire);
+    struct wire_plan wire = {.pe = plan->pe,
+                             .npes = plan->npes,
+                             .kind = kind,
+                             .handlers = &handlers,
+                             .user = packets,
+                             .own_address = plan->own_address,
+                             .link_timeout = plan->link_timeout,
+                             .settings = plan->settings};
+    int status = (kind == WIRE_TCP ? wire_tcp_open : wire_ucx_open)(&wire, &packets->operations,
+                                                                    &packets->wire);
     if (!status)
         status = publish_address(packets);
     if (!status)

@@ -3,7 +3,6 @@
  *
  *   packets.c           opens, halts and closes
  *   packets_rma.c       issues one-sided operations
- *   packets_message.c   matches messages, at both ends
  *   packets_send.c      batches records, and hands packets to the wire
  *   packets_receive.c   carries out what arrives
  *   packets_progress.c  keeps it all moving
@@ -12,23 +11,26 @@
 #pragma once
 
 #include "base/copy.h"
+#include "base/pool.h"
 #include "transport/burst.h"
 #include "transport/packet.h"
 #include "transport/wire.h"
 
-int packets_open(struct transport **transport, const struct transport_plan *plan, bool uses_ucx);
+int packets_open(struct transport **transport, const struct transport_plan *plan,
+                 enum wire_kind kind);
+
+/* WIRE_UCX_RDMA starts on trial, during which the loss of a PE fails only packets_try(). That makes
+ * one round trip, once a fence has followed every PE's open. */
+int packets_try(struct transport *transport, int pe, int64_t deadline);
+void packets_end_trial(struct transport *transport);
 
 /* Larger data is sent from where it lies, in packets of its own (peerbench: put_nbi_4k). */
 #define COALESCE_MOST (16 * KIB)
 /* An issuer waits while this much is unsent, or asked for and not received. That also bounds what
  * its targets hold in replies. */
 #define BACKLOG_MOST (8 * MIB)
-/* What the bookkeeping of a reply or a message counts for in a limit, besides its data. */
+/* What the bookkeeping of a reply counts for in that limit, besides its data. */
 #define OVERHEAD_BYTES 256
-#define MATCH_BUCKETS 256
-#define SPARES_MOST 4
-
-TAILQ_HEAD(requests, transport_request);
 
 /* A packet on its way out. */
 struct outgoing {
@@ -38,12 +40,12 @@ struct outgoing {
     size_t header_bytes, bytes, room; /* `room` is that of `records` */
     /* Who waits for the body to be free. Both may be NULL. */
     _Atomic int *unsent;
-    struct transport_request *request;
+    void *cookie;
     struct packet_header header;
     char records[];
 };
 
-/* A packet that is kept: it overtook another, or is a message that nobody has asked for yet. */
+/* A packet that is kept, because it overtook another. */
 struct incoming {
     TAILQ_ENTRY(incoming) entry;
     size_t header_bytes, bytes;
@@ -68,8 +70,6 @@ struct pending_reply {
     uint64_t number;
 };
 
-#define PACKETS_ADDRESS_KEY "network address"
-
 /* Made on first use. */
 struct peer {
     int pe;
@@ -85,20 +85,6 @@ struct peer {
     uint64_t last_read, last_large_read, fenced_read;
     STAILQ_HEAD(, pending_reply) replies;
 
-    /* Sends that wait to be cleared, sends whose data may leave, and receives that have cleared. */
-    struct requests offered, sending, receiving;
-    struct transport_request *arriving; /* matched by a packet whose body has not all arrived */
-    uint64_t offers;
-    /* What is still to come of an eager message, and where it goes. With neither, it is dropped. */
-    struct {
-        size_t bytes;
-        struct transport_request *request;
-        struct incoming *kept;
-    } rest;
-    /* Bytes of eager data: those that we sent and it may still hold, those of its own that it
-     * counts so, and the part of those that we have consumed. */
-    size_t eager_sent, eager_held, eager_consumed;
-
     bool is_held, is_open;
     SLIST_ENTRY(peer) held;
     LIST_ENTRY(peer) open;
@@ -109,9 +95,12 @@ enum thread_state { THREAD_NAPS, THREAD_WATCHES, THREAD_SLEEPS };
 struct packets {
     struct transport base;
     struct transport_context context;
-    pthread_mutex_t lock;
+    pthread_mutex_t *lock;
+    struct transport_receiver receivers[PORTS];
+    struct pool pool;
     const struct wire_operations *operations;
-    struct wire *wire; /* NULL once halted */
+    struct wire *wire;       /* NULL once halted */
+    const char *address_key; /* under which each PE publishes its token and address */
     uint64_t token;
     struct peer **peers;
 
@@ -123,22 +112,14 @@ struct packets {
     struct burst burst;
     _Atomic bool fenced; /* since the last small operation */
     TAILQ_HEAD(outgoings, outgoing) ready, in_flight;
-    struct outgoing *spares[SPARES_MOST]; /* batches of the largest size, which have been sent */
-    size_t spare_count;
     _Atomic size_t backlog;
-
-    struct bucket {
-        struct requests posted;
-        struct incomings unexpected;
-    } buckets[MATCH_BUCKETS];
-    struct requests finished; /* their callbacks have yet to run */
-    size_t eager_window;
 
     struct {
         int pe;
-        int64_t since; /* 0 while nobody is lost */
-        char why[64];
+        int64_t due; /* when it is reported; 0 while nobody is lost */
+        char why[WIRE_TEXT_MAX];
     } lost;
+    _Atomic bool on_trial;
 
     pthread_t thread;
     int alarm; /* wakes the thread */
@@ -189,6 +170,9 @@ void packets_wake(struct packets *packets);
 
 void *packets_run_thread(void *packets);
 
+/* For wait_describe(), with the number of a PE as the subject. */
+const void *packets_describe_target(const void *subject, char *text, size_t room);
+
 int packets_put(struct transport_context *context, int pe, uint64_t symaddr, const void *source,
                 size_t bytes, unsigned flags, const char *call);
 int packets_put_signal(struct transport_context *context, int pe, uint64_t symaddr,
@@ -200,12 +184,6 @@ int packets_atomic(struct transport_context *context, int pe, uint64_t symaddr,
                    const struct atomic_op *op, void *fetched, unsigned flags, const char *call);
 int packets_fence(struct transport_context *context, int pe, const char *call);
 int packets_flush(struct transport_context *context, int pe, const char *call);
-int packets_send(struct transport *transport, int pe, struct transport_tag tag, const void *header,
-                 size_t header_bytes, const void *data, size_t bytes,
-                 struct transport_request *request);
-int packets_receive(struct transport *transport, int pe, struct transport_tag tag, void *buffer,
-                    size_t bytes, struct transport_request *request);
-bool packets_cancel(struct transport *transport, struct transport_request *request);
 void packets_push(struct transport *transport);
 bool packets_progress(struct transport *transport);
 void packets_hand_over(struct transport *transport);
@@ -231,6 +209,10 @@ void packets_batch(struct packets *packets, struct peer *peer, struct packet_rec
 struct outgoing *packets_single(struct packets *packets, struct peer *peer,
                                 struct packet_record record, const void *data);
 
+/* Makes a packet of another layer ready. */
+void packets_carry(struct packets *packets, enum packet_port port,
+                   const struct transport_packet *packet);
+
 /* Makes batches ready. */
 void packets_seal(struct packets *packets, struct peer *peer);
 void packets_seal_all(struct packets *packets);
@@ -246,25 +228,7 @@ void packets_on_sent(void *user, void *cookie);
 void packets_on_received(void *user, const void *header, size_t header_bytes, const void *body,
                          size_t bytes);
 void *packets_destination(void *user, const void *header, size_t header_bytes, size_t bytes);
-void packets_on_lost(void *user, int pe, const char *why);
+void packets_on_lost(void *user, int pe, const char *why, bool is_certain);
 
 /* Returns false if the packet asks for anything that no PE of ours would. */
 bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet);
-
-/* Adds a copy of the packet to the list, with room for `more` bytes after its body. */
-struct incoming *packets_keep(struct incomings *list, const struct arrival *packet, size_t more);
-
-static inline struct arrival incoming_arrival(const struct incoming *kept)
-{
-    return (struct arrival){&kept->header, kept->body, kept->header_bytes, kept->bytes};
-}
-
-/* The parts of the functions above that concern messages. */
-bool message_handle(struct packets *packets, struct peer *peer, const struct arrival *packet);
-bool message_handle_record(struct packets *packets, struct peer *peer,
-                           const struct packet_record *record, const char *data);
-void *message_destination(struct packets *packets, struct peer *peer, const struct arrival *packet);
-void message_on_sent(struct packets *packets, const struct outgoing *packet);
-
-/* Ends every request with this status. */
-void message_fail_all(struct packets *packets, int status);

@@ -3,6 +3,7 @@
  * A caller that waits makes progress itself, which is much quicker than waking a thread. So the
  * thread naps while callers do that, watches the wire while they do not, and sleeps for good once
  * nothing is held either. */
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/sanitizer.h"
 #include "base/system.h"
@@ -24,10 +25,10 @@
 
 int packets_lock(struct packets *packets)
 {
-    pthread_mutex_lock(&packets->lock);
+    pthread_mutex_lock(packets->lock);
     if (LIKELY(!packets_status(packets)))
         return 0;
-    pthread_mutex_unlock(&packets->lock);
+    pthread_mutex_unlock(packets->lock);
     return packets_halt(packets);
 }
 
@@ -35,18 +36,18 @@ void packets_unlock(struct packets *packets)
 {
     if (!TAILQ_EMPTY(&packets->ready))
         packets_dispatch(packets);
-    pthread_mutex_unlock(&packets->lock);
+    pthread_mutex_unlock(packets->lock);
     if (UNLIKELY(packets->state == THREAD_SLEEPS))
         packets_remind(packets);
 }
 
-void packets_on_lost(void *user, int pe, const char *why)
+void packets_on_lost(void *user, int pe, const char *why, bool is_certain)
 {
     struct packets *packets = user;
-    if (packets->lost.since)
+    if (packets->lost.due)
         return;
     packets->lost.pe = pe;
-    packets->lost.since = clock_now();
+    packets->lost.due = clock_now() + (is_certain ? 0 : LOSS_GRACE);
     snprintf(packets->lost.why, sizeof packets->lost.why, "%s", why);
 }
 
@@ -55,6 +56,7 @@ static bool turn(struct packets *packets, bool push)
 {
     if (UNLIKELY(packets_status(packets)))
         return false;
+    DEFER_CANCELLATION;
     if (push)
         packets_seal_burst(packets);
     packets_dispatch(packets);
@@ -65,33 +67,15 @@ static bool turn(struct packets *packets, bool push)
     return true;
 }
 
-/* The lock is held, except during each callback. Returns true if there was one. */
-static bool run_callbacks(struct packets *packets)
-{
-    bool any = false;
-    for (struct transport_request *request; (request = TAILQ_FIRST(&packets->finished));) {
-        TAILQ_REMOVE(&packets->finished, request, state.entry);
-        void (*callback)(struct transport_request *) = request->callback;
-        request->done = any = true;
-        pthread_mutex_unlock(&packets->lock);
-        callback(request);
-        doorbell_ring(packets->base.plan.policy->doorbell);
-        pthread_mutex_lock(&packets->lock);
-    }
-    return any;
-}
-
 static bool take_turn(struct packets *packets, bool is_waiting)
 {
     atomic_store_explicit(&packets->polled, true, memory_order_relaxed);
-    if (pthread_mutex_trylock(&packets->lock))
+    if (pthread_mutex_trylock(packets->lock))
         return false;
     bool moved = turn(packets, is_waiting);
-    if (is_waiting)
-        moved |= run_callbacks(packets);
-    else if (packets->burst.since)
+    if (!is_waiting && packets->burst.since)
         packets->burst.since = clock_now(); /* this time was ours, and is no pause */
-    pthread_mutex_unlock(&packets->lock);
+    pthread_mutex_unlock(packets->lock);
     /* Whatever we left half done, the thread must get to see. */
     if (UNLIKELY(moved && packets->state == THREAD_SLEEPS))
         packets_remind(packets);
@@ -125,6 +109,7 @@ static void check_alarm(const struct packets *packets)
 
 void packets_wake(struct packets *packets)
 {
+    DEFER_CANCELLATION;
     check_alarm(packets);
     eventfd_write(packets->alarm, 1);
 }
@@ -154,19 +139,20 @@ static bool attend(struct packets *packets, bool recently_busy, int *descriptor)
     const struct transport_plan *plan = &packets->base.plan;
     if (packets_status(packets))
         packets_halt(packets);
-    pthread_mutex_lock(&packets->lock);
+    pthread_mutex_lock(packets->lock);
     sanitizer_serve_network(true);
     bool busy = turn(packets, true);
     sanitizer_serve_network(false);
-    busy |= run_callbacks(packets);
+    bool needs_polls = false;
     if (!busy && packets->wire)
-        busy = (*descriptor = packets->operations->arm(packets->wire)) < 0;
-    int64_t lost = packets->wire ? packets->lost.since : 0;
+        busy = (*descriptor = packets->operations->arm(packets->wire, &needs_polls)) < 0;
+    int64_t lost = packets->wire ? packets->lost.due : 0;
     /* Set under the lock, so whoever holds something next sees that we must be woken. */
-    packets->state =
-        busy || recently_busy || lost || packets->backlog ? THREAD_WATCHES : THREAD_SLEEPS;
-    pthread_mutex_unlock(&packets->lock);
-    if (lost && clock_now() - lost > LOSS_GRACE)
+    packets->state = busy || recently_busy || lost || needs_polls || packets->backlog
+                         ? THREAD_WATCHES
+                         : THREAD_SLEEPS;
+    pthread_mutex_unlock(packets->lock);
+    if (lost && clock_now() >= lost && !packets->on_trial)
         plan->lost(plan->user, packets->lost.pe, packets->lost.why);
     return !busy;
 }

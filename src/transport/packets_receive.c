@@ -39,7 +39,7 @@ static bool take_reply(const struct delivery *delivery, const char *data, size_t
     }
     /* Pairs with the acquire in await_completion(): the data is there before that returns. */
     atomic_store_explicit(&peer->completed, pending->number, memory_order_release);
-    free(pending);
+    pool_give(&delivery->packets->pool, pending, sizeof *pending);
     return true;
 }
 
@@ -61,11 +61,6 @@ static bool handle_record(void *user, const struct packet_record *record, const 
     switch (record->kind) {
     case PACKET_REPLY: return take_reply(delivery, data, record->size);
     case PACKET_FLUSH: reply(delivery, NULL, 0); return true;
-    case PACKET_CLEAR_TO_SEND:
-    case PACKET_DATA:
-    case PACKET_REST:
-    case PACKET_CREDIT:
-        return message_handle_record(delivery->packets, delivery->peer, record, data);
     default: break;
     }
     void *at = space_resolve(delivery->packets->base.plan.space, record->symaddr, record->size);
@@ -84,11 +79,29 @@ static bool handle_record(void *user, const struct packet_record *record, const 
     return true;
 }
 
+/* NULL if nobody listens at the packet's port. */
+static const struct transport_receiver *unwrap(const struct packets *packets,
+                                               const struct arrival *arrival,
+                                               struct transport_packet *packet)
+{
+    const struct packet_header *header = arrival->header;
+    *packet =
+        (struct transport_packet){(int)header->from, header->carried,
+                                  arrival->body,     arrival->header_bytes - PACKET_HEADER_SHORT,
+                                  arrival->bytes,    NULL};
+    return header->record.op < PORTS && packets->receivers[header->record.op].received
+               ? &packets->receivers[header->record.op]
+               : NULL;
+}
+
 bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet)
 {
     const struct packet_header *header = packet->header;
-    if (header->record.kind == PACKET_MESSAGE)
-        return message_handle(packets, peer, packet);
+    if (header->record.kind == PACKET_CARRIED) {
+        struct transport_packet carried;
+        const struct transport_receiver *receiver = unwrap(packets, packet, &carried);
+        return receiver && receiver->received(receiver->user, &carried);
+    }
     struct delivery delivery = {packets, peer, false};
     bool sound =
         packet_parse(&header->record, packet->body, packet->bytes, handle_record, &delivery);
@@ -104,18 +117,15 @@ bool packets_handle(struct packets *packets, struct peer *peer, const struct arr
     return sound;
 }
 
-struct incoming *packets_keep(struct incomings *list, const struct arrival *packet, size_t more)
+static void keep_early(struct peer *peer, const struct arrival *packet)
 {
-    struct incoming *kept = malloc(sizeof *kept + packet->bytes + more);
-    if (!kept)
-        error_fatal("network", "no private memory is left for %zu bytes", packet->bytes + more);
+    struct incoming *kept = error_calloc(1, sizeof *kept + packet->bytes, "network");
     kept->header_bytes = packet->header_bytes;
     kept->bytes = packet->bytes;
     memcpy(&kept->header, packet->header, packet->header_bytes);
     if (packet->bytes)
         memcpy(kept->body, packet->body, packet->bytes);
-    TAILQ_INSERT_TAIL(list, kept, entry);
-    return kept;
+    TAILQ_INSERT_TAIL(&peer->early, kept, entry);
 }
 
 static void deliver(struct packets *packets, struct peer *peer, struct arrival packet)
@@ -132,6 +142,7 @@ static struct incoming *take_next_early(struct peer *peer)
 {
     struct incoming *kept;
     TAILQ_FOREACH (kept, &peer->early, entry)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that is freed has left the list. */
         if (kept->header.sequence == peer->next_in)
             break;
     if (kept)
@@ -166,11 +177,13 @@ void *packets_destination(void *user, const void *unaligned, size_t header_bytes
         isomem_fence_stores();
         return space_resolve(packets->base.plan.space, header.record.symaddr, bytes);
     case PACKET_REPLY: return pending && pending->bytes == bytes ? pending->dest : NULL;
-    case PACKET_MESSAGE:
-    case PACKET_DATA:
-    case PACKET_REST:
-        return message_destination(packets, peer,
-                                   &(struct arrival){&header, NULL, header_bytes, bytes});
+    case PACKET_CARRIED: {
+        struct transport_packet carried;
+        const struct transport_receiver *receiver =
+            unwrap(packets, &(struct arrival){&header, NULL, header_bytes, bytes}, &carried);
+        return receiver && receiver->destination ? receiver->destination(receiver->user, &carried)
+                                                 : NULL;
+    }
     default: return NULL;
     }
 }
@@ -185,10 +198,11 @@ void packets_on_received(void *user, const void *unaligned, size_t header_bytes,
         return;
     struct arrival packet = {&header, body, header_bytes, bytes};
     if (header.sequence != peer->next_in) {
-        packets_keep(&peer->early, &packet, 0);
+        keep_early(peer, &packet);
         return;
     }
     deliver(packets, peer, packet);
     for (struct incoming *kept; (kept = take_next_early(peer)); free(kept))
-        deliver(packets, peer, incoming_arrival(kept));
+        deliver(packets, peer,
+                (struct arrival){&kept->header, kept->body, kept->header_bytes, kept->bytes});
 }

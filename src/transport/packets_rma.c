@@ -11,7 +11,7 @@ static struct packets *packets_in(struct transport_context *context)
 
 /* ---- Waiting ---- */
 
-static const void *describe_target(const void *subject, char *text, size_t room)
+const void *packets_describe_target(const void *subject, char *text, size_t room)
 {
     snprintf(text, room, "PE %d, on another machine, has not answered", *(const int *)subject);
     return NULL;
@@ -22,16 +22,16 @@ static const void *describe_backlog(const void *subject, char *text, size_t room
 {
     struct packets *packets = (struct packets *)subject;
     int pe = -1;
-    pthread_mutex_lock(&packets->lock);
+    pthread_mutex_lock(packets->lock);
     const struct peer *peer;
     LIST_FOREACH (peer, &packets->open, open)
         if (!STAILQ_EMPTY(&peer->replies))
             pe = peer->pe;
     if (!TAILQ_EMPTY(&packets->in_flight))
         pe = TAILQ_FIRST(&packets->in_flight)->pe;
-    pthread_mutex_unlock(&packets->lock);
+    pthread_mutex_unlock(packets->lock);
     if (pe >= 0)
-        return describe_target(&pe, text, room);
+        return packets_describe_target(&pe, text, room);
     snprintf(text, room, "the network is busy");
     return NULL;
 }
@@ -47,7 +47,7 @@ static int await_completion(struct packets *packets, const struct peer *peer, ui
                             const char *call)
 {
     struct wait wait = wait_begin(packets->base.plan.policy, call);
-    wait_describe(&wait, describe_target, &peer->pe);
+    wait_describe(&wait, packets_describe_target, &peer->pe);
     /* Pairs with the release in take_reply(). */
     return WAIT_UNTIL(&wait, atomic_load_explicit(&peer->completed, memory_order_acquire) >= number)
                ? packets_halt(packets)
@@ -57,7 +57,7 @@ static int await_completion(struct packets *packets, const struct peer *peer, ui
 static int await_sent(struct packets *packets, int pe, const _Atomic int *unsent, const char *call)
 {
     struct wait wait = wait_begin(packets->base.plan.policy, call);
-    wait_describe(&wait, describe_target, &pe);
+    wait_describe(&wait, packets_describe_target, &pe);
     return WAIT_UNTIL(&wait, !*unsent) ? packets_halt(packets) : 0;
 }
 
@@ -116,7 +116,7 @@ static uint64_t count_issued(struct packets *packets, struct peer *peer)
 static uint64_t ask(struct packets *packets, struct peer *peer, struct packet_record record,
                     const void *data, void *dest, unsigned flags)
 {
-    struct pending_reply *pending = error_calloc(1, sizeof *pending, "network");
+    struct pending_reply *pending = pool_take(&packets->pool, sizeof *pending);
     pending->dest = dest;
     pending->bytes = record.size;
     packets_batch(packets, peer, record, data);
@@ -312,7 +312,7 @@ int packets_flush(struct transport_context *context, int pe, const char *call)
     LIST_FOREACH (peer, &packets->open, open)
         open++;
     if (open > COUNT_OF(few))
-        goals = error_calloc(open, sizeof *goals, call);
+        goals = pool_take(&packets->pool, open * sizeof *goals);
     LIST_FOREACH (peer, &packets->open, open) {
         if (pe != TRANSPORT_ALL_PES && pe != peer->pe)
             continue;
@@ -324,7 +324,36 @@ int packets_flush(struct transport_context *context, int pe, const char *call)
     packets_unlock(packets);
     for (size_t i = 0; i < count && !status; i++)
         status = await_completion(packets, goals[i].peer, goals[i].number, call);
-    if (goals != few)
-        free(goals);
+    if (goals != few) {
+        pthread_mutex_lock(packets->lock);
+        pool_give(&packets->pool, goals, open * sizeof *goals);
+        pthread_mutex_unlock(packets->lock);
+    }
     return status;
 }
+
+int packets_try(struct transport *transport, int pe, int64_t deadline)
+{
+    struct packets *packets = packets_of(transport);
+    int status = packets_lock(packets);
+    if (status)
+        return status;
+    struct peer *peer = packets_peer(packets, pe);
+    uint64_t number =
+        ask(packets, peer, (struct packet_record){.kind = PACKET_FLUSH}, NULL, NULL, 0);
+    packets_seal(packets, peer);
+    while (peer->completed < number && !packets->lost.due && clock_now() < deadline) {
+        packets_unlock(packets);
+        clock_sleep(200 * MICROSECOND);
+        pthread_mutex_lock(packets->lock);
+    }
+    if (peer->completed < number)
+        status = error_set(EHOSTUNREACH, "RDMA does not reach PE %d: %s", pe,
+                           packets->lost.due
+                               ? packets->lost.why
+                               : "it does not answer; check the fabric, or set ISOMEM_NETWORK=tcp");
+    packets_unlock(packets);
+    return status;
+}
+
+void packets_end_trial(struct transport *transport) { packets_of(transport)->on_trial = false; }

@@ -1,21 +1,26 @@
+#include "base/cancel.h"
 #include "base/error.h"
 #include "transport/packets.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* A batch doubles as it fills, so that many peers with a few records each cost little. A few of the
- * largest size are kept, which spares a stream of puts that growth (bench/workloads: moe). */
-#define BATCH_LEAST 256
-#define BATCH_MOST (128 * KIB)
+/* A batch grows as it fills, so that many peers with a few records each cost little. The sizes
+ * include the header, and so are the pool's. */
+#define BATCH_LEAST 512
+#define BATCH_GROWTH 16
+#define BATCH_MOST (128 * KIB - sizeof(struct outgoing))
 
-static struct outgoing *outgoing_resize(struct outgoing *packet, size_t room)
+static struct outgoing *outgoing_take(struct packets *packets, size_t room)
 {
-    packet = realloc(packet, sizeof *packet + room);
-    if (!packet)
-        error_fatal("network", "no private memory is left for %zu bytes", room);
+    struct outgoing *packet = pool_take(&packets->pool, sizeof *packet + room);
     packet->room = room;
     return packet;
+}
+
+static void outgoing_give(struct packets *packets, struct outgoing *packet)
+{
+    pool_give(&packets->pool, packet, sizeof *packet + packet->room);
 }
 
 static void outgoing_start(struct outgoing *packet, struct packet_record record)
@@ -24,7 +29,7 @@ static void outgoing_start(struct outgoing *packet, struct packet_record record)
     packet->header_bytes = PACKET_HEADER_SHORT;
     packet->bytes = 0;
     packet->unsent = NULL;
-    packet->request = NULL;
+    packet->cookie = NULL;
 }
 
 static void make_ready(struct packets *packets, struct peer *peer, struct outgoing *packet)
@@ -70,17 +75,16 @@ static struct outgoing *batch_make_room(struct packets *packets, struct peer *pe
     if (peer->batch && peer->batch->bytes + length > BATCH_MOST)
         packets_seal(packets, peer);
     struct outgoing *old = peer->batch;
-    size_t used = old ? old->bytes : 0, room = BATCH_LEAST;
-    packets->held_bytes -= old ? old->room : 0;
-    if (!old && packets->spare_count) {
-        peer->batch = packets->spares[--packets->spare_count];
-    } else {
-        while (room < used + length)
-            room *= 2;
-        peer->batch = outgoing_resize(old, room);
+    size_t used = old ? old->bytes : 0, size = BATCH_LEAST;
+    while (size < sizeof *old + used + length)
+        size *= BATCH_GROWTH;
+    peer->batch = outgoing_take(packets, size - sizeof *old);
+    outgoing_start(peer->batch, (struct packet_record){.kind = PACKET_BATCH});
+    if (old) {
+        memcpy(peer->batch->records, old->records, peer->batch->bytes = used);
+        packets->held_bytes -= old->room;
+        outgoing_give(packets, old);
     }
-    if (!used)
-        outgoing_start(peer->batch, (struct packet_record){.kind = PACKET_BATCH});
     packets->held_bytes += peer->batch->room;
     if (!peer->is_held)
         SLIST_INSERT_HEAD(&packets->held, peer, held);
@@ -108,12 +112,23 @@ struct outgoing *packets_single(struct packets *packets, struct peer *peer,
                                 struct packet_record record, const void *data)
 {
     packets_seal(packets, peer);
-    struct outgoing *packet = outgoing_resize(NULL, 0);
+    struct outgoing *packet = outgoing_take(packets, 0);
     outgoing_start(packet, record);
     packet->body = data;
     packet->bytes = record.size;
     make_ready(packets, peer, packet);
     return packet;
+}
+
+void packets_carry(struct packets *packets, enum packet_port port,
+                   const struct transport_packet *packet)
+{
+    struct packet_record record = {0, (uint32_t)packet->bytes, PACKET_CARRIED, (uint16_t)port};
+    struct outgoing *outgoing =
+        packets_single(packets, packets_peer(packets, packet->pe), record, packet->body);
+    memcpy(outgoing->header.carried, packet->header, packet->header_bytes);
+    outgoing->header_bytes += packet->header_bytes;
+    outgoing->cookie = packet->cookie;
 }
 
 /* NULL if it cannot be had, and then the peer counts as lost. */
@@ -122,14 +137,17 @@ static const char *peer_address(struct packets *packets, struct peer *peer)
     void *address;
     if (LIKELY(peer->address))
         return peer->address;
-    if (bootstrap_get(packets->base.plan.bootstrap, peer->pe, PACKETS_ADDRESS_KEY, &address,
+    if (bootstrap_get(packets->base.plan.bootstrap, peer->pe, packets->address_key, &address,
                       &(size_t){0}))
-        packets_on_lost(packets, peer->pe, "its address cannot be fetched");
+        packets_on_lost(packets, peer->pe, "its address cannot be fetched", false);
     return peer->address = address;
 }
 
 void packets_dispatch(struct packets *packets)
 {
+    if (TAILQ_EMPTY(&packets->ready))
+        return;
+    DEFER_CANCELLATION;
     for (struct outgoing *packet; (packet = TAILQ_FIRST(&packets->ready));) {
         TAILQ_REMOVE(&packets->ready, packet, entry);
         TAILQ_INSERT_TAIL(&packets->in_flight, packet, entry);
@@ -158,10 +176,9 @@ void packets_on_sent(void *user, void *cookie)
     packets->backlog -= sizeof *packet + packet->bytes;
     if (packet->unsent)
         --*packet->unsent;
-    if (packet->request)
-        message_on_sent(packets, packet);
-    if (packet->room == BATCH_MOST && packets->spare_count < SPARES_MOST)
-        packets->spares[packets->spare_count++] = packet;
-    else
-        free(packet);
+    if (packet->cookie && !packets_status(packets)) {
+        const struct transport_receiver *receiver = &packets->receivers[packet->header.record.op];
+        receiver->sent(receiver->user, packet->cookie, packet->bytes);
+    }
+    outgoing_give(packets, packet);
 }

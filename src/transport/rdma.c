@@ -1,5 +1,6 @@
 #include "transport/rdma.h"
 
+#include "base/cpus.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "boot/bootstrap.h"
@@ -7,7 +8,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -57,13 +57,25 @@ void rdma_explain(struct rdma *rdma, enum detour detour, int pe)
 
 /* ---- Progress ---- */
 
+static void check_alarm(const struct rdma *rdma)
+{
+    if (system_descriptor_check(rdma->alarm, "means of waking its RDMA thread"))
+        error_fatal("network", "%s", error_text());
+}
+
+static void wake_thread(const struct rdma *rdma)
+{
+    check_alarm(rdma);
+    eventfd_write(rdma->alarm, 1);
+}
+
 void rdma_leave_behind(struct rdma_worker *worker)
 {
     struct rdma *rdma = worker->rdma;
     own_workers |= UINT64_C(1) << worker->index;
     /* The thread sets this before its last look at the workers, for which it takes their locks. */
     if (UNLIKELY(rdma->sleeping) && atomic_exchange(&rdma->sleeping, false))
-        eventfd_write(rdma->alarm, 1);
+        wake_thread(rdma);
 }
 
 /* Returns how soon the workers need another look, or 0 if they do not. */
@@ -92,6 +104,7 @@ static void *run_thread(void *argument)
         idle = tick ? 0 : idle + !sleeps;
         struct timespec span = clock_timespec(tick ?: sleeps ? IDLE_SLEEP : TICK);
         if (ppoll(&(struct pollfd){rdma->alarm, POLLIN, 0}, 1, &span, NULL) > 0) {
+            check_alarm(rdma);
             eventfd_read(rdma->alarm, &(eventfd_t){0});
             idle = 0;
         }
@@ -131,30 +144,14 @@ static void rdma_hand_over(struct transport *transport)
     transport_hand_over(rdma_of(transport)->packets);
 }
 
-/* ---- Messages ---- */
-
-static int rdma_send(struct transport *transport, int pe, struct transport_tag tag,
-                     const void *header, size_t header_bytes, const void *data, size_t bytes,
-                     struct transport_request *request)
+static void rdma_send(struct transport *transport, const struct transport_packet *packet)
 {
-    struct rdma *rdma = rdma_of(transport);
-    return rdma_checked(
-        rdma, transport_send(rdma->packets, pe, tag, header, header_bytes, data, bytes, request));
+    transport_send(rdma_of(transport)->packets, packet);
 }
 
-static int rdma_receive(struct transport *transport, int pe, struct transport_tag tag, void *buffer,
-                        size_t bytes, struct transport_request *request)
+static void rdma_dispatch(struct transport *transport)
 {
-    struct rdma *rdma = rdma_of(transport);
-    return rdma_checked(rdma, transport_receive(rdma->packets, pe, tag, buffer, bytes, request));
-}
-
-static bool rdma_cancel(struct transport *transport, struct transport_request *request)
-{
-    struct rdma *rdma = rdma_of(transport);
-    bool cancelled = transport_cancel(rdma->packets, request);
-    rdma_checked(rdma, rdma_status(rdma));
-    return cancelled;
+    transport_dispatch(rdma_of(transport)->packets);
 }
 
 /* ---- Opening and closing ---- */
@@ -195,7 +192,7 @@ static void rdma_stop(struct transport *transport)
     if (rdma->running) {
         rdma->running = false;
         rdma->stopping = true;
-        eventfd_write(rdma->alarm, 1);
+        wake_thread(rdma);
         pthread_join(rdma->thread, NULL);
     }
     transport_stop(rdma->packets);
@@ -224,8 +221,7 @@ static const struct transport_ops rdma_ops = {
     .fence = rdma_fence,
     .flush = rdma_flush,
     .send = rdma_send,
-    .receive = rdma_receive,
-    .cancel = rdma_cancel,
+    .dispatch = rdma_dispatch,
     .push = rdma_push,
     .progress = rdma_progress,
     .hand_over = rdma_hand_over,
@@ -241,9 +237,8 @@ static size_t count_workers(const struct rdma *rdma)
 {
     size_t cpus =
         size_divide_up((size_t)sysconf(_SC_NPROCESSORS_ONLN), (size_t)rdma->base.plan.space->count);
-    cpu_set_t allowed;
-    if (!sched_getaffinity(0, sizeof allowed, &allowed))
-        cpus = size_min(cpus, (size_t)CPU_COUNT(&allowed));
+    struct cpus allowed;
+    cpus = size_min(cpus, (size_t)cpus_allowed(&allowed));
     return size_min(size_min(1 + cpus, RDMA_WORKERS_MAX), rdma->device->workers_most);
 }
 

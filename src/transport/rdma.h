@@ -17,8 +17,6 @@
 int rdma_open(struct transport **transport);
 
 #define RDMA_WORKERS_MAX 64
-/* Of the messages that ask for keys and bring them. A request has the number 0. */
-#define RDMA_TAG_KEY UINT64_MAX
 
 /* ---- Regions ----
  *
@@ -57,16 +55,25 @@ static inline bool part_holds(struct part part, size_t offset, size_t bytes)
     return offset >= part.start && offset + bytes <= part.end;
 }
 
+/* The header of a request, and of its reply, which has a key_reply as its body. */
 struct key_request {
     uint64_t symaddr; /* of the region */
-    uint64_t number;  /* for the reply's tag */
+    uint64_t number;
     uint64_t wants_address;
+};
+
+/* A word that stays registered. A card answers a read only once it has written what it took before,
+ * so reading this word shows that flushed puts are in memory. */
+struct flush_word {
+    uint64_t address;
+    char key[RDMA_KEY_MAX];
 };
 
 struct key_reply {
     uint64_t base;    /* the region's address at its owner */
     struct part part; /* empty if it is not registered */
     char key[RDMA_KEY_MAX];
+    struct flush_word flush_word;
     char address[RDMA_ADDRESS_MAX]; /* sent only as far as it is used, and if it is wanted */
 };
 
@@ -82,7 +89,9 @@ struct remote_key {
 
 /* ---- Workers ---- */
 
-enum signal_state { SIGNAL_NONE, SIGNAL_WAITS, SIGNAL_DUE, SIGNAL_LEAVES };
+/* A flush is followed by a read of the target's flush word, and that by the signal if there is one.
+ * Neither can start inside UCX's callback, so each is first marked as due. */
+enum transfer_stage { STAGE_LAST, STAGE_FLUSHES, STAGE_READ_DUE, STAGE_READS, STAGE_SIGNAL_DUE };
 
 /* A put, a get or a flush that is under way. */
 struct transfer {
@@ -93,7 +102,9 @@ struct transfer {
     unsigned pending; /* accesses, and one for the issuer while it adds more */
     void *registration;
     size_t registered_bytes;
-    enum signal_state signal_state;
+    enum transfer_stage stage;
+    bool has_signal;
+    uint64_t flush_word; /* receives the read */
     struct transport_signal signal;
 };
 
@@ -104,6 +115,8 @@ struct rdma_peer {
     _Atomic enum connection connection;
     bool is_written; /* since the last flush was started */
     SLIST_ENTRY(rdma_peer) written;
+    uint64_t flush_address;
+    void *flush_key;
 };
 
 /* A UCX worker with a lock of its own. Contexts that share one act as a single context. */
@@ -124,7 +137,7 @@ struct rdma_worker {
     uint64_t issued;
     _Atomic size_t transfer_count, signal_count;
     _Atomic bool is_written; /* some peer is */
-    bool has_signal_due;
+    bool has_stage_due;
     SLIST_HEAD(remote_keys, remote_key) * keys;
     size_t key_count;
 };
@@ -149,8 +162,13 @@ struct rdma {
     struct region *regions[SEGMENT_GPU];
     size_t region_end[SEGMENT_GPU]; /* none from here on was ever registered */
     size_t registered_bytes;
-    struct transport_request key_service;
+    uint64_t *flush_page; /* holds the flush word, apart from anything that a key would expose */
+    void *flush_registration;
+    struct flush_word flush_word;
+
+    /* The packets' lock guards these. */
     LIST_HEAD(, outgoing_reply) replies;
+    LIST_HEAD(, key_wait) key_waits;
 
     struct rdma_worker *_Atomic workers[RDMA_WORKERS_MAX];
     size_t workers_most;
@@ -241,7 +259,7 @@ int worker_start_flush(struct rdma_worker *worker, int pe, uint64_t *last);
 /* ---- rdma_worker.c: functions for which the lock is held ---- */
 
 /* Decides `connection`. */
-void worker_connect(struct rdma_worker *worker, int pe, const void *address);
+void worker_connect(struct rdma_worker *worker, int pe, const struct key_reply *reply);
 
 struct transfer *transfer_begin(struct rdma_worker *worker, int pe);
 
@@ -260,6 +278,10 @@ bool transfer_end(struct transfer *transfer);
 /* The worker's lock is held for these two. NULL means that the key must be fetched. */
 const struct remote_key *keys_find(struct rdma_worker *worker, int pe, uint64_t symaddr);
 void keys_drop(struct rdma_worker *worker);
+
+/* The packets' lock is held. Returns false for a reply that nobody has asked for. */
+bool keys_take_reply(struct rdma *rdma, const struct key_request *request,
+                     const struct transport_packet *packet);
 
 /* Waits for one round trip, without the lock. */
 int keys_fetch(struct rdma_worker *worker, int pe, uint64_t symaddr, const char *call);

@@ -66,8 +66,11 @@ struct rdma_operations {
     void *(*unpack_key)(struct ucx_worker *worker, int pe, const void *packed);
     void (*destroy_key)(void *key);
 
-    /* An access completes when its local buffer is free, and a flush when all earlier accesses
-     * towards the PE are complete at both ends. A flush is never refused. */
+    /* An access completes when its local buffer is free, and a flush when the PE's card has taken
+     * all earlier accesses. Its memory may not be written by then. A flush is never refused. */
     enum rdma_outcome (*access)(struct ucx_worker *worker, const struct rdma_access *access);
     enum rdma_outcome (*flush)(struct ucx_worker *worker, int pe, void *cookie);
+    /* After a flush, makes the next read from the PE follow the writes that were flushed, whichever
+     * cards they took. It may wait for the network, but not for the PE. */
+    void (*fence)(struct ucx_worker *worker, int pe);
 };

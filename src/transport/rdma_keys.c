@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/hash.h"
+#include "transport/packets.h"
 #include "transport/rdma.h"
 
 #include <stdlib.h>
@@ -79,17 +80,46 @@ static void keep(struct rdma_worker *worker, int pe, uint64_t symaddr,
     key->retry = clock_deadline(REFUSAL_LASTS);
 }
 
+struct key_wait {
+    LIST_ENTRY(key_wait) entry;
+    int pe;
+    uint64_t number;
+    struct key_reply *reply;
+    _Atomic bool is_answered;
+};
+
+bool keys_take_reply(struct rdma *rdma, const struct key_request *request,
+                     const struct transport_packet *packet)
+{
+    struct key_wait *asked;
+    LIST_FOREACH (asked, &rdma->key_waits, entry)
+        if (asked->number == request->number && asked->pe == packet->pe)
+            break;
+    if (!asked || packet->bytes > sizeof *asked->reply)
+        return false;
+    memcpy(asked->reply, packet->body, packet->bytes);
+    asked->is_answered = true;
+    return true;
+}
+
 static int ask(struct rdma *rdma, int pe, const struct key_request *request,
                struct key_reply *reply, const char *call)
 {
-    struct transport_request send = {0}, receive = {0};
-    transport_receive(rdma->packets, pe, (struct transport_tag){RDMA_TAG_KEY, request->number},
-                      reply, sizeof *reply, &receive);
-    transport_send(rdma->packets, pe, (struct transport_tag){RDMA_TAG_KEY, 0}, request,
-                   sizeof *request, NULL, 0, &send);
-    transport_wait(rdma->packets, &send, call);
-    transport_wait(rdma->packets, &receive, call);
-    return rdma_checked(rdma, rdma_status(rdma));
+    struct packets *packets = packets_of(rdma->packets);
+    struct key_wait asked = {.pe = pe, .number = request->number, .reply = reply};
+    if (packets_lock(packets))
+        return rdma_halt(rdma);
+    LIST_INSERT_HEAD(&rdma->key_waits, &asked, entry);
+    packets_carry(packets, PORT_KEYS,
+                  &(struct transport_packet){pe, request, .header_bytes = sizeof *request});
+    packets_unlock(packets);
+    struct wait wait = wait_begin(rdma->base.plan.policy, call);
+    wait_describe(&wait, packets_describe_target, &pe);
+    int status = WAIT_UNTIL(&wait, asked.is_answered);
+    pthread_mutex_lock(packets->lock);
+    LIST_REMOVE(&asked, entry);
+    pthread_mutex_unlock(packets->lock);
+    return rdma_checked(rdma, status);
 }
 
 int keys_fetch(struct rdma_worker *worker, int pe, uint64_t symaddr, const char *call)
@@ -101,7 +131,7 @@ int keys_fetch(struct rdma_worker *worker, int pe, uint64_t symaddr, const char 
     int status = ask(worker->rdma, pe, &request, reply, call) ?: worker_lock(worker);
     if (!status) {
         if (peer->connection == CONNECTION_NONE)
-            worker_connect(worker, pe, reply->address);
+            worker_connect(worker, pe, reply);
         /* Another thread may have been quicker. */
         if (peer->connection == CONNECTION_RDMA && !keys_find(worker, pe, symaddr))
             keep(worker, pe, symaddr, reply);

@@ -1,13 +1,14 @@
 #include "base/error.h"
 #include "base/system.h"
+#include "transport/packets.h"
 #include "transport/rdma.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 struct outgoing_reply {
     LIST_ENTRY(outgoing_reply) entry;
-    struct transport_request request;
     struct key_reply reply;
 };
 
@@ -153,46 +154,53 @@ static void fill_reply(struct rdma *rdma, uint64_t symaddr, struct key_reply *re
     }
 }
 
-static void on_reply_sent(struct transport_request *request)
+static void on_reply_sent(void *user, void *cookie, size_t bytes)
 {
-    struct rdma *rdma = request->user;
-    struct outgoing_reply *outgoing = CONTAINER_OF(request, struct outgoing_reply, request);
-    pthread_mutex_lock(&rdma->lock);
-    LIST_REMOVE(outgoing, entry);
-    pthread_mutex_unlock(&rdma->lock);
-    free(outgoing);
+    (void)user, (void)bytes;
+    LIST_REMOVE((struct outgoing_reply *)cookie, entry);
+    free(cookie);
 }
 
 static void answer(struct rdma *rdma, int pe, const struct key_request *request)
 {
     struct outgoing_reply *outgoing = error_calloc(1, sizeof *outgoing, "network");
-    outgoing->request.callback = on_reply_sent;
-    outgoing->request.user = rdma;
-    pthread_mutex_lock(&rdma->lock);
     LIST_INSERT_HEAD(&rdma->replies, outgoing, entry);
+    pthread_mutex_lock(&rdma->lock);
     fill_reply(rdma, request->symaddr, &outgoing->reply);
     pthread_mutex_unlock(&rdma->lock);
     size_t address_bytes = request->wants_address ? rdma->device->address_bytes : 0;
+    outgoing->reply.flush_word = rdma->flush_word;
     memcpy(outgoing->reply.address, rdma->device->address, address_bytes);
-    transport_send(rdma->packets, pe, (struct transport_tag){RDMA_TAG_KEY, request->number}, NULL,
-                   0, &outgoing->reply, offsetof(struct key_reply, address) + address_bytes,
-                   &outgoing->request);
+    packets_carry(packets_of(rdma->packets), PORT_KEYS,
+                  &(struct transport_packet){pe, request, &outgoing->reply, sizeof *request,
+                                             offsetof(struct key_reply, address) + address_bytes,
+                                             outgoing});
 }
 
-static int await_request(struct rdma *rdma)
+static bool on_packet(void *user, const struct transport_packet *packet)
 {
-    return transport_receive(rdma->packets, TRANSPORT_ANY_PE,
-                             (struct transport_tag){RDMA_TAG_KEY, 0}, NULL, 0, &rdma->key_service);
+    if (packet->header_bytes != sizeof(struct key_request))
+        return false;
+    if (packet->bytes)
+        return keys_take_reply(user, packet->header, packet);
+    answer(user, packet->pe, packet->header);
+    return true;
 }
 
-static void on_request(struct transport_request *service)
+static int flush_word_open(struct rdma *rdma)
 {
-    struct key_request request;
-    if (!service->status && service->header_bytes == sizeof request) {
-        memcpy(&request, service->header, sizeof request);
-        answer(service->user, service->pe, &request);
-    }
-    await_request(service->user);
+    size_t bytes = system_page_size();
+    void *page = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return error_set_errno("cannot map a page for RDMA");
+    rdma->flush_page = page;
+    rdma->flush_word.address = (uintptr_t)page;
+    rdma->flush_registration = rdma->operations->register_memory(rdma->device, page, bytes);
+    if (!rdma->flush_registration ||
+        !rdma->operations->pack_key(rdma->device, rdma->flush_registration, rdma->flush_word.key))
+        return error_set(ENOMEM,
+                         "cannot pin one page for RDMA; raise 'ulimit -l', or set ISOMEM_RDMA=off");
+    return 0;
 }
 
 int regions_open(struct rdma *rdma)
@@ -202,9 +210,9 @@ int regions_open(struct rdma *rdma)
         rdma->regions[i] =
             error_calloc(segments[i].range.bytes / REGION_BYTES + 1, sizeof(struct region), "init");
     segments[SEGMENT_HEAP].hooks = (struct segment_hooks){on_commit, on_release, on_discard, rdma};
-    rdma->key_service.callback = on_request;
-    rdma->key_service.user = rdma;
-    return await_request(rdma);
+    packets_of(rdma->packets)->receivers[PORT_KEYS] =
+        (struct transport_receiver){NULL, on_packet, on_reply_sent, rdma};
+    return flush_word_open(rdma);
 }
 
 void regions_close(struct rdma *rdma)
@@ -215,6 +223,10 @@ void regions_close(struct rdma *rdma)
             region_deregister(rdma, &rdma->regions[i][region]);
         free(rdma->regions[i]);
     }
+    if (rdma->flush_registration)
+        rdma->operations->deregister_memory(rdma->device, rdma->flush_registration);
+    if (rdma->flush_page)
+        munmap(rdma->flush_page, system_page_size());
     for (struct outgoing_reply *at = LIST_FIRST(&rdma->replies), *next; at; at = next) {
         next = LIST_NEXT(at, entry);
         free(at);

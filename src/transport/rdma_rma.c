@@ -1,3 +1,4 @@
+#include "base/cancel.h"
 #include "transport/packets.h"
 #include "transport/rdma.h"
 
@@ -223,6 +224,7 @@ static int start_pieces(struct copy *copy)
 /* A signal is a packet, so it follows the pieces that were packets by itself. */
 static int move(struct copy *copy, const struct transport_signal *signal)
 {
+    DEFER_CANCELLATION;
     struct rdma_worker *worker = copy->worker;
     int status = start_pieces(copy);
     if (status)

@@ -1,8 +1,8 @@
+#include "base/cancel.h"
 #include "base/error.h"
 #include "transport/packets.h"
 #include "transport/rdma.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* A waiter looks this often at its own worker alone, before it helps with what all threads share.
@@ -67,7 +67,7 @@ static void transfer_retire(struct transfer *transfer)
         rdma->operations->deregister_memory(rdma->device, transfer->registration);
     if (transfer->registered_bytes)
         rdma->local_bytes -= transfer->registered_bytes;
-    if (transfer->signal_state != SIGNAL_NONE)
+    if (transfer->has_signal)
         worker->signal_count--;
     TAILQ_REMOVE(&worker->transfers, transfer, entry);
     TAILQ_INSERT_HEAD(&worker->spare, transfer, entry);
@@ -80,9 +80,10 @@ bool transfer_end(struct transfer *transfer)
 {
     if (--transfer->pending)
         return false;
-    if (transfer->signal_state == SIGNAL_WAITS) {
-        transfer->signal_state = SIGNAL_DUE;
-        transfer->worker->has_signal_due = true;
+    if (transfer->stage == STAGE_FLUSHES ||
+        (transfer->stage == STAGE_READS && transfer->has_signal)) {
+        transfer->stage++;
+        transfer->worker->has_stage_due = true;
         return false;
     }
     transfer_retire(transfer);
@@ -111,6 +112,8 @@ bool transfer_access(struct transfer *transfer, struct rdma_access access)
 static void transfer_flush(struct transfer *transfer)
 {
     struct rdma_worker *worker = transfer->worker;
+    DEFER_CANCELLATION;
+    transfer->stage = STAGE_FLUSHES;
     if (worker->rdma->operations->flush(worker->handle, transfer->pe, transfer) == RDMA_STARTED)
         transfer->pending++;
 }
@@ -118,7 +121,7 @@ static void transfer_flush(struct transfer *transfer)
 void transfer_signal(struct transfer *transfer, const struct transport_signal *signal)
 {
     transfer->signal = *signal;
-    transfer->signal_state = SIGNAL_WAITS;
+    transfer->has_signal = true;
     transfer->worker->signal_count++;
     transfer_flush(transfer);
 }
@@ -133,29 +136,37 @@ static void on_lost(void *user, int pe, const char *why)
     struct packets *packets = packets_of(((struct rdma_worker *)user)->rdma->packets);
     if (packets_lock(packets))
         return;
-    packets_on_lost(packets, pe, why);
+    packets_on_lost(packets, pe, why, false);
     packets_unlock(packets);
 }
 
-void worker_connect(struct rdma_worker *worker, int pe, const void *address)
+void worker_connect(struct rdma_worker *worker, int pe, const struct key_reply *reply)
 {
     static const struct rdma_handlers handlers = {on_completed, on_lost};
     struct rdma *rdma = worker->rdma;
     if (!worker->handle)
         worker->handle = rdma->operations->worker_open(rdma->device, &handlers, worker);
-    bool connected = worker->handle && rdma->operations->connect(worker->handle, pe, address);
-    worker->peers[pe].connection = connected ? CONNECTION_RDMA : CONNECTION_MESSAGES;
+    struct rdma_peer *peer = &worker->peers[pe];
+    bool connected =
+        worker->handle && rdma->operations->connect(worker->handle, pe, reply->address) &&
+        (peer->flush_key = rdma->operations->unpack_key(worker->handle, pe, reply->flush_word.key));
+    peer->flush_address = reply->flush_word.address;
+    peer->connection = connected ? CONNECTION_RDMA : CONNECTION_MESSAGES;
     if (!connected)
         rdma_explain(rdma, worker->handle ? DETOUR_PEER : DETOUR_WORKER, pe);
 }
 
 void worker_halt(struct rdma_worker *worker)
 {
+    DEFER_CANCELLATION;
     const struct rdma_operations *operations = worker->rdma->operations;
     pthread_mutex_lock(&worker->lock);
     if (worker->handle) {
         operations->worker_disconnect(worker->handle);
         keys_drop(worker);
+        for (int pe = 0; pe < worker->rdma->base.plan.npes; pe++)
+            if (worker->peers[pe].flush_key)
+                operations->destroy_key(worker->peers[pe].flush_key);
         operations->worker_close(worker->handle);
         worker->handle = NULL;
     }
@@ -178,18 +189,36 @@ void worker_destroy(struct rdma_worker *worker)
 
 /* ---- Progress ---- */
 
-static struct transfer *take_due_signal(struct rdma_worker *worker)
+static struct transfer *first_due(struct rdma_worker *worker)
 {
     struct transfer *transfer = NULL;
-    if (worker->has_signal_due)
+    if (worker->has_stage_due)
         TAILQ_FOREACH (transfer, &worker->transfers, entry)
-            if (transfer->signal_state == SIGNAL_DUE)
+            if (transfer->stage == STAGE_READ_DUE || transfer->stage == STAGE_SIGNAL_DUE)
                 break;
-    if (transfer)
-        transfer->signal_state = SIGNAL_LEAVES;
-    else
-        worker->has_signal_due = false;
+    worker->has_stage_due = transfer;
     return transfer;
+}
+
+static void read_flush_word(struct transfer *transfer)
+{
+    struct rdma_worker *worker = transfer->worker;
+    const struct rdma_operations *operations = worker->rdma->operations;
+    const struct rdma_peer *peer = &worker->peers[transfer->pe];
+    transfer->stage = STAGE_READS;
+    transfer->pending = 1;
+    operations->fence(worker->handle, transfer->pe);
+    enum rdma_outcome outcome = operations->access(
+        worker->handle, &(struct rdma_access){.pe = transfer->pe,
+                                              .local = &transfer->flush_word,
+                                              .bytes = sizeof transfer->flush_word,
+                                              .remote = peer->flush_address,
+                                              .key = peer->flush_key,
+                                              .cookie = transfer});
+    if (outcome == RDMA_COMPLETE)
+        transfer_end(transfer);
+    else if (outcome == RDMA_REFUSED)
+        on_lost(worker, transfer->pe, "UCX refuses to read from it; check the network");
 }
 
 /* The lock is held, except while a signal is sent, since that may wait for room. */
@@ -198,8 +227,14 @@ static bool take_turn(struct rdma_worker *worker)
     struct rdma *rdma = worker->rdma;
     if (!worker->handle || rdma_status(rdma))
         return false;
+    DEFER_CANCELLATION;
     bool moved = rdma->operations->progress(worker->handle);
-    for (struct transfer *transfer; (transfer = take_due_signal(worker)); moved = true) {
+    for (struct transfer *transfer; (transfer = first_due(worker)); moved = true) {
+        if (transfer->stage == STAGE_READ_DUE) {
+            read_flush_word(transfer);
+            continue;
+        }
+        transfer->stage = STAGE_LAST;
         struct transport_signal signal = transfer->signal;
         int pe = transfer->pe;
         worker_unlock(worker);
@@ -247,13 +282,6 @@ static bool goal_is_reached(struct goal *goal)
     return reached;
 }
 
-static const void *describe_goal(const void *subject, char *text, size_t room)
-{
-    snprintf(text, room, "PE %d, on another machine, has not answered",
-             ((const struct goal *)subject)->missing);
-    return NULL;
-}
-
 int worker_await(struct rdma_worker *worker, int pe, uint64_t first, uint64_t last,
                  const char *call)
 {
@@ -262,7 +290,7 @@ int worker_await(struct rdma_worker *worker, int pe, uint64_t first, uint64_t la
         if (goal_is_reached(&goal))
             return 0;
     struct wait wait = wait_begin(worker->rdma->base.plan.policy, call);
-    wait_describe(&wait, describe_goal, &goal);
+    wait_describe(&wait, packets_describe_target, &goal.missing);
     return rdma_checked(worker->rdma, WAIT_UNTIL(&wait, goal_is_reached(&goal)));
 }
 

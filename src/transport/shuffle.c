@@ -35,8 +35,7 @@ struct delayed {
     char *local;
     size_t bytes;
     struct transport_signal signal; /* also holds an atomic */
-    struct transport_tag tag;
-    struct transport_request *request;
+    void *cookie;
     uint64_t number;
     int64_t due;
     size_t copied; /* the header of a send, or the source of a blocking put */
@@ -86,9 +85,7 @@ static bool must_follow(const struct delayed *later, const struct delayed *earli
         earlier->pe != TRANSPORT_ALL_PES)
         return false;
     if (later->kind == DELAYED_SEND)
-        return earlier->kind == DELAYED_FENCE ||
-               (earlier->kind == DELAYED_SEND &&
-                !memcmp(&later->tag, &earlier->tag, sizeof later->tag));
+        return earlier->kind == DELAYED_FENCE || earlier->kind == DELAYED_SEND;
     return later->context == earlier->context &&
            (later->kind == DELAYED_FENCE || earlier->kind == DELAYED_FENCE);
 }
@@ -121,12 +118,14 @@ static int issue(struct shuffle *shuffle, const struct delayed *op)
     case DELAYED_FENCE: return transport_fence(inner, op->pe, op->call);
     default: break;
     }
-    /* Our own send has succeeded, so the callback is owed even if this one fails. */
-    void (*callback)(struct transport_request *) = op->request->callback;
-    if (transport_send(shuffle->inner, op->pe, op->tag, op + 1, op->copied, op->local, op->bytes,
-                       op->request) &&
-        callback)
-        callback(op->request);
+    pthread_mutex_lock(shuffle->base.plan.lock);
+    if (!shuffle_status(shuffle)) {
+        transport_send(shuffle->inner,
+                       &(struct transport_packet){op->pe, op + 1, op->local, op->copied, op->bytes,
+                                                  op->cookie});
+        transport_dispatch(shuffle->inner);
+    }
+    pthread_mutex_unlock(shuffle->base.plan.lock);
     return 0;
 }
 
@@ -147,7 +146,7 @@ static bool advance(struct shuffle *shuffle, struct delayed *op)
         op = earlier;
     shuffle->issuing = op;
     pthread_mutex_unlock(&shuffle->lock);
-    if (op->kind == DELAYED_SEND || !shuffle_status(shuffle))
+    if (!shuffle_status(shuffle))
         issue(shuffle, op);
     transport_push(shuffle->inner);
     pthread_mutex_lock(&shuffle->lock);
@@ -298,56 +297,16 @@ static int shuffle_flush(struct transport_context *context, int pe, const char *
     return transport_flush(inner_of(context), pe, call);
 }
 
-static int shuffle_send(struct transport *transport, int pe, struct transport_tag tag,
-                        const void *header, size_t header_bytes, const void *data, size_t bytes,
-                        struct transport_request *request)
+static void shuffle_send(struct transport *transport, const struct transport_packet *packet)
 {
-    struct shuffle *shuffle = shuffle_of(transport);
-    if (shuffle_status(shuffle))
-        return transport_send(shuffle->inner, pe, tag, header, header_bytes, data, bytes, request);
-    request->done = false;
-    request->state = (__typeof__(request->state)){.peer = pe, .is_send = true};
-    enqueue(shuffle,
+    enqueue(shuffle_of(transport),
             &(struct delayed){.kind = DELAYED_SEND,
-                              .pe = pe,
-                              .local = (char *)data,
-                              .bytes = bytes,
-                              .tag = tag,
-                              .request = request,
-                              .copied = header_bytes},
-            header);
-    return 0;
-}
-
-static int shuffle_receive(struct transport *transport, int pe, struct transport_tag tag,
-                           void *buffer, size_t bytes, struct transport_request *request)
-{
-    return transport_receive(shuffle_of(transport)->inner, pe, tag, buffer, bytes, request);
-}
-
-static bool shuffle_cancel(struct transport *transport, struct transport_request *request)
-{
-    struct shuffle *shuffle = shuffle_of(transport);
-    pthread_mutex_lock(&shuffle->lock);
-    while (shuffle->issuing && shuffle->issuing->request == request && !request->done) {
-        pthread_mutex_unlock(&shuffle->lock);
-        sched_yield();
-        pthread_mutex_lock(&shuffle->lock);
-    }
-    struct delayed *op;
-    TAILQ_FOREACH (op, &shuffle->queue, entry)
-        if (op->request == request && op != shuffle->issuing)
-            break;
-    bool is_queued = op, withdrawn = op && shuffle_status(shuffle);
-    if (withdrawn) {
-        dequeue(shuffle, op);
-        request->status = shuffle_status(shuffle);
-        request->done = true;
-    }
-    pthread_mutex_unlock(&shuffle->lock);
-    if (withdrawn)
-        transport_progress(shuffle->inner); /* which halts it */
-    return is_queued ? withdrawn : transport_cancel(shuffle->inner, request);
+                              .pe = packet->pe,
+                              .local = (char *)packet->body,
+                              .bytes = packet->bytes,
+                              .cookie = packet->cookie,
+                              .copied = packet->header_bytes},
+            packet->header);
 }
 
 /* ---- Progress ---- */
@@ -391,7 +350,7 @@ static void *shuffle_run(void *argument)
     return NULL;
 }
 
-/* A push promises nothing that can be observed. */
+/* Neither a push nor a dispatch promises anything that can be observed. */
 static void shuffle_push(struct transport *transport) { (void)transport; }
 
 static void shuffle_hand_over(struct transport *transport)
@@ -453,8 +412,7 @@ int shuffle_open(struct transport **transport, unsigned seed, bool ignores_fence
         .fence = shuffle_fence,
         .flush = shuffle_flush,
         .send = shuffle_send,
-        .receive = shuffle_receive,
-        .cancel = shuffle_cancel,
+        .dispatch = shuffle_push,
         .push = shuffle_push,
         .progress = shuffle_progress,
         .hand_over = shuffle_hand_over,

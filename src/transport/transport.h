@@ -1,5 +1,5 @@
-/* The way to PEs whose memory we cannot map: one-sided operations on a context, and matched
- * messages. PE numbers are the job's. Every call is thread-safe.
+/* The way to PEs whose memory we cannot map: one-sided operations on a context, and packets
+ * for the layer of messages. PE numbers are the job's. Every call is thread-safe.
  *
  * Order. Nothing is ordered unless that is asked for, with a fence, a flush or a signal. Every
  * operation does take effect in the end, without any further call on either side.
@@ -11,13 +11,14 @@
 #include "base/atomic.h"
 #include "base/settings.h"
 #include "base/wait.h"
+#include "boot/ip.h"
 #include "memory/space.h"
 
 #include <sys/queue.h>
 
 #define TRANSPORT_ALL_PES (-1)
-#define TRANSPORT_ANY_PE (-1)
 #define TRANSPORT_HEADER_MAX 128
+#define TRANSPORT_BODY_MAX ((size_t)255 << 10)
 
 enum transport_flags {
     /* On return the source may be reused, or the data has been fetched. */
@@ -26,15 +27,40 @@ enum transport_flags {
     TRANSPORT_MORE = 2, /* a hint that another operation, or a flush, follows at once */
 };
 
+/* A header, which is copied, and a body, which must hold still until it is reported as sent. */
+struct transport_packet {
+    int pe; /* the other side */
+    const void *header, *body;
+    size_t header_bytes, bytes;
+    void *cookie; /* unless it is NULL, `sent` gets it */
+};
+
+/* These run on any thread, with the plan's lock held. They may send, and must not dispatch. None
+ * runs once the instance has failed. */
+struct transport_receiver {
+    /* May be asked before a body arrives. The body is then received at the address given, unless
+     * that is NULL, and `received` gets the same address. */
+    void *(*destination)(void *user, const struct transport_packet *packet);
+    /* The body is not aligned. Returns false for a packet that no PE of ours would send. */
+    bool (*received)(void *user, const struct transport_packet *packet);
+    void (*sent)(void *user, void *cookie, size_t bytes);
+    void *user;
+};
+
 struct transport_plan {
     int pe, npes;
     struct space *space;
     struct wait_policy *policy;
     struct bootstrap *bootstrap;
     const struct settings *settings;
-    bool loopback; /* all PEs are on this machine */
+    const int *machines;          /* the first PE of each PE's machine */
+    union ip_address own_address; /* loopback if all PEs are in truth on this machine */
+    int64_t link_timeout;
+    /* The receiver shares the transport's lock, so that it can answer a packet as it arrives. */
+    pthread_mutex_t *lock;
+    struct transport_receiver receiver;
     /* Called with no lock held when a PE cannot be reached. It ends the job, or sets the policy's
-     * status. */
+     * status; otherwise it is called again. */
     void (*lost)(void *user, int pe, const char *why);
     void *user;
 };
@@ -56,46 +82,6 @@ struct transport_signal {
     struct atomic_op op;
 };
 
-struct transport_tag {
-    uint64_t key; /* of a team */
-    uint64_t number;
-};
-
-/* A send or a receive. The caller owns it, zeroes it, and may set the first four fields. It must
- * stay in place until it is done, and can then be used again. */
-struct transport_request {
-    /* Runs after `done` is set, with no lock held, in transport_progress() or on the transport's
-     * thread. It never runs inside a send or a receive. It may start those, and free the request,
-     * but must not wait. */
-    void (*callback)(struct transport_request *request);
-    /* These two are for a receive. They run on any thread, with the transport locked, and so must
-     * not call it. `accept` sees `pe`, `bytes` and the header before any data moves; if it returns
-     * false the data is dropped. `read` takes the data in place of a buffer, in rising pieces that
-     * are not aligned. All pieces but the last are multiples of 64 bytes. */
-    bool (*accept)(struct transport_request *request);
-    void (*read)(struct transport_request *request, size_t offset, const void *data, size_t bytes);
-    void *user;
-
-    _Atomic bool done;
-    /* 0; -EPROTO if `accept` refused the message; -EMSGSIZE if it was too long, and was dropped;
-     * -ECANCELED; or the policy's status. A sender does not learn of the first two. */
-    int status;
-    int pe;       /* the other side */
-    size_t bytes; /* as sent */
-    size_t header_bytes;
-    _Alignas(16) char header[TRANSPORT_HEADER_MAX];
-
-    struct { /* the implementation's */
-        TAILQ_ENTRY(transport_request) entry;
-        struct transport_tag tag;
-        char *buffer;
-        size_t room, moved, in_flight;
-        uint64_t id;
-        int peer; /* as the caller named it */
-        bool is_send, is_posted, is_offered;
-    } state;
-};
-
 /* Each is described at its wrapper below. */
 struct transport_ops {
     int (*put)(struct transport_context *context, int pe, uint64_t symaddr, const void *source,
@@ -110,12 +96,8 @@ struct transport_ops {
     int (*fence)(struct transport_context *context, int pe, const char *call);
     int (*flush)(struct transport_context *context, int pe, const char *call);
 
-    int (*send)(struct transport *transport, int pe, struct transport_tag tag, const void *header,
-                size_t header_bytes, const void *data, size_t bytes,
-                struct transport_request *request);
-    int (*receive)(struct transport *transport, int pe, struct transport_tag tag, void *buffer,
-                   size_t bytes, struct transport_request *request);
-    bool (*cancel)(struct transport *transport, struct transport_request *request);
+    void (*send)(struct transport *transport, const struct transport_packet *packet);
+    void (*dispatch)(struct transport *transport);
 
     void (*push)(struct transport *transport);
     bool (*progress)(struct transport *transport);
@@ -136,7 +118,7 @@ int transport_open(struct transport **transport, const struct transport_plan *pl
 /* Ends the transport's threads, for a process that exits without closing. */
 static inline void transport_stop(struct transport *transport) { transport->ops->stop(transport); }
 
-/* Needs no other PE. Contexts are closed first. Requests that are not done are forgotten. */
+/* Needs no other PE. Contexts are closed first. Packets that are not sent are forgotten. */
 static inline void transport_close(struct transport *transport)
 {
     transport->ops->close(transport);
@@ -190,7 +172,7 @@ static inline int transport_atomic(struct transport_context *context, int pe, ui
 
 /* For one PE, or each of TRANSPORT_ALL_PES: the context's earlier operations towards it take effect
  * before its later ones. That includes gets, whose data has arrived before a later put reads its
- * source. Earlier puts and atomics also take effect before a later message is received. */
+ * source. Earlier puts and atomics also take effect before a later packet is received. */
 static inline int transport_fence(struct transport_context *context, int pe, const char *call)
 {
     return context->ops->fence(context, pe, call);
@@ -203,45 +185,30 @@ static inline int transport_flush(struct transport_context *context, int pe, con
     return context->ops->flush(context, pe, call);
 }
 
-/* ---- Messages ----
+/* ---- Packets ----
  *
- * These never wait. Messages of one sender and tag are matched in the order sent, with receives in
- * the order posted. If a call fails, the request is done with that status, and has no callback. */
+ * Those for one PE arrive in the order sent. The caller holds the plan's lock, and has seen that
+ * the instance has not failed. Neither call waits for the PE. */
 
-/* The header is copied. The data must hold still until the request is done. That may take until the
- * receive is posted: a PE holds only a bounded amount of data that it has not asked for. */
-static inline int transport_send(struct transport *transport, int pe, struct transport_tag tag,
-                                 const void *header, size_t header_bytes, const void *data,
-                                 size_t bytes, struct transport_request *request)
+static inline void transport_send(struct transport *transport,
+                                  const struct transport_packet *packet)
 {
-    return transport->ops->send(transport, pe, tag, header, header_bytes, data, bytes, request);
+    transport->ops->send(transport, packet);
 }
 
-/* Takes a message of at most `bytes` from one PE, or from TRANSPORT_ANY_PE. */
-static inline int transport_receive(struct transport *transport, int pe, struct transport_tag tag,
-                                    void *buffer, size_t bytes, struct transport_request *request)
+/* Follows the sends, before the lock is let go. */
+static inline void transport_dispatch(struct transport *transport)
 {
-    return transport->ops->receive(transport, pe, tag, buffer, bytes, request);
+    transport->ops->dispatch(transport);
 }
-
-/* Withdraws a receive that no message has matched, or any request once the instance has failed.
- * Returns true if so: the request is done, and its callback will not run. Otherwise it is done
- * already or goes on, and its callback runs as usual. */
-static inline bool transport_cancel(struct transport *transport, struct transport_request *request)
-{
-    return transport->ops->cancel(transport, request);
-}
-
-/* Waits for a request that has no callback, and returns its status. It is done in any case. */
-int transport_wait(struct transport *transport, struct transport_request *request,
-                   const char *call);
 
 /* ---- Progress ---- */
 
 /* Sends now whatever is being held for coalescing. */
 static inline void transport_push(struct transport *transport) { transport->ops->push(transport); }
 
-/* Pushes, handles what has arrived, and runs callbacks. Returns true if anything happened. */
+/* Pushes, and handles what has arrived. Returns true if anything happened. After a failure it lets
+ * go of all buffers. */
 static inline bool transport_progress(struct transport *transport)
 {
     return transport->ops->progress(transport);

@@ -2,14 +2,23 @@
  * plugin. One thread at a time calls it, and its handlers run inside those calls. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "transport/transport.h"
+
+#include <errno.h>
 
 /* The largest body. With its header it fits one TCP segment of UCX. */
-#define WIRE_BODY_MAX ((size_t)255 << 10)
+#define WIRE_BODY_MAX TRANSPORT_BODY_MAX
 #define WIRE_HEADER_MAX 256
 #define WIRE_TEXT_MAX 400
+
+/* The error of a wire that would use RDMA if `ulimit -l` were higher. */
+#define WIRE_LACKS_LOCKED_MEMORY ENOBUFS
+
+enum wire_kind {
+    WIRE_TCP,
+    WIRE_UCX,      /* on whatever UCX offers, which includes its own TCP */
+    WIRE_UCX_RDMA, /* on an RDMA device, or not at all */
+};
 
 struct wire;
 struct wire_plan;
@@ -20,7 +29,9 @@ struct wire_handlers {
                      size_t bytes);
     /* The buffers of this send are free. */
     void (*sent)(void *user, void *cookie);
-    void (*lost)(void *user, int pe, const char *why);
+    /* `why` ends with the remedy. `is_certain` says that no better reason can come: the PE has not
+     * merely died, or left with the end of the job. */
+    void (*lost)(void *user, int pe, const char *why, bool is_certain);
     /* A wire may ask this when it has a header, before the body. It then receives the body at the
      * address given, unless that is NULL, and passes the same address to `received`. */
     void *(*destination)(void *user, const void *header, size_t header_bytes, size_t bytes);
@@ -36,17 +47,18 @@ struct wire_message {
 };
 
 struct wire_operations {
-    /* The plugin's entry. Returns NULL and fills in `why` if it fails. With no PEs it opens no
-     * port, and can only describe itself. */
-    struct wire *(*open)(const struct wire_plan *plan, char why[WIRE_TEXT_MAX]);
+    /* The plugin's entry. Returns 0, or -errno and fills in `why`. With no PEs it opens no port,
+     * and can only describe itself. */
+    int (*open)(const struct wire_plan *plan, struct wire **wire, char why[WIRE_TEXT_MAX]);
     void (*close)(struct wire *wire);
     const void *(*address)(const struct wire *wire, size_t *bytes);
     /* Never waits. */
     void (*send)(struct wire *wire, const struct wire_message *message);
     /* Returns true if anything happened. */
     bool (*progress)(struct wire *wire);
-    /* Returns a descriptor that becomes readable when there is work, or -1 if there is some now. */
-    int (*arm)(struct wire *wire);
+    /* Returns a descriptor that becomes readable when there is work, or -1 if there is some now. It
+     * sets `needs_polls` if work may also come without that. */
+    int (*arm)(struct wire *wire, bool *needs_polls);
     /* For UCX: the version, and the transports on offer. */
     void (*describe)(const struct wire *wire, char text[WIRE_TEXT_MAX]);
     const struct rdma_operations *rdma; /* only UCX has these */
@@ -54,13 +66,13 @@ struct wire_operations {
 
 struct wire_plan {
     int pe, npes;
-    bool loopback; /* all PEs are on this machine */
+    enum wire_kind kind;
     const struct wire_handlers *handlers;
     void *user;
-    /* For plain TCP: the settings ISOMEM_NETWORK and ISOMEM_LINK_TIMEOUT. */
-    const char *interface;
+    union ip_address own_address;
     int64_t link_timeout;
-    const struct settings *settings; /* for UCX */
+    const struct settings *settings;
+    char interface[IF_NAMESIZE]; /* of our own address; wire_ucx_open() fills it in */
 };
 
 /* These return 0, or -errno with an error text. The caller closes a wire that is not NULL. */

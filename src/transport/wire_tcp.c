@@ -5,8 +5,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
-#include "boot/address.h"
-#include "transport/network.h"
+#include "boot/socket.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -87,12 +86,8 @@ void tcp_await_room(struct wire *wire, struct connection *connection, bool await
     if (wire->latest == connection)
         end_streak(wire);
     connection->awaits_room = awaits;
-    watch(wire, EPOLL_CTL_MOD, connection);
-}
-
-static void set_option(int socket, int level, int name, int value)
-{
-    setsockopt(socket, level, name, &value, sizeof value);
+    if (watch(wire, EPOLL_CTL_MOD, connection))
+        watch_anew(wire, connection); /* which says what has become of it */
 }
 
 static void tune(const struct wire *wire, int socket)
@@ -100,11 +95,11 @@ static void tune(const struct wire *wire, int socket)
     /* The kernel probes an idle connection. Unsent data has no time limit, because a PE that is
      * only stopped takes none either. */
     socket_tune(socket, wire->plan.link_timeout);
-    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+    socket_prefer(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
     /* A high mark makes the kernel enlarge the buffer. Unlike SO_RCVBUF, it is not capped by
      * net.core.rmem_max, and lets the buffer grow further. */
-    set_option(socket, SOL_SOCKET, SO_RCVLOWAT, RECEIVE_ROOM);
-    set_option(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
+    socket_prefer(socket, SOL_SOCKET, SO_RCVLOWAT, RECEIVE_ROOM);
+    socket_prefer(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
 static struct connection *connection_add(struct wire *wire, int socket, int pe)
@@ -124,6 +119,7 @@ void tcp_connection_close(struct wire *wire, struct connection *connection)
 {
     while (!STAILQ_EMPTY(&connection->frames))
         tcp_frame_end(wire, connection);
+    tcp_end_call(wire, connection);
     /* A child that is being forked may hold the socket, and so keep it in the epoll set. */
     if (system_descriptor_is_ours(wire->epoll))
         watch(wire, EPOLL_CTL_DEL, connection);
@@ -140,10 +136,19 @@ void tcp_connection_close(struct wire *wire, struct connection *connection)
     TAILQ_INSERT_TAIL(&wire->closed, connection, entry);
 }
 
-static void lose(struct wire *wire, int pe, const char *why)
+static void lose(struct wire *wire, int pe, const char *why, bool is_certain)
 {
     wire->routes[pe] = (struct route){.is_lost = true};
-    wire->plan.handlers->lost(wire->plan.user, pe, why);
+    wire->plan.handlers->lost(wire->plan.user, pe, why, is_certain);
+}
+
+static void lose_callee(struct wire *wire, int pe, const union ip_address *callee, int error)
+{
+    error_set(error,
+              "cannot connect to it at %s: %s; give ISOMEM_PORTS a range that the firewall lets "
+              "through, or choose another interface with ISOMEM_NETWORK=tcp:INTERFACE",
+              ip_text(callee).text, strerror(error));
+    lose(wire, pe, error_text(), error == ETIMEDOUT);
 }
 
 void tcp_connection_fail(struct wire *wire, struct connection *connection, int error)
@@ -155,9 +160,14 @@ void tcp_connection_fail(struct wire *wire, struct connection *connection, int e
                     "a buffer of a transfer with PE %d cannot be accessed; check its size, and "
                     "keep it until the transfer is complete",
                     pe);
-    /* The other side may close a connection that we do not send on. */
-    if (pe >= 0 && (error || wire->routes[pe].connection == connection))
-        lose(wire, pe, error ? strerror(error) : "its connection has closed");
+    if (connection->deadline) {
+        lose_callee(wire, pe, &connection->callee, error ?: ECONNRESET);
+    } else if (pe >= 0 && (error || wire->routes[pe].connection == connection)) {
+        /* The other side may close a connection that we do not send on. */
+        error_set(error, "%s; check the network",
+                  error ? strerror(error) : "its connection has closed");
+        lose(wire, pe, error_text(), false);
+    }
     tcp_connection_close(wire, connection);
 }
 
@@ -167,20 +177,23 @@ static void connect_to(struct wire *wire, int pe, const void *unaligned)
 {
     struct tcp_address address;
     memcpy(&address, unaligned, sizeof address);
-    int descriptor =
-        system_descriptor_own(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (descriptor < 0)
-        error_fatal("network", "cannot connect to PE %d: %s; raise ulimit -n", pe, strerror(errno));
-    if (connect(descriptor, (struct sockaddr *)&address.socket, sizeof address.socket) &&
-        errno != EINPROGRESS) {
-        lose(wire, pe, strerror(errno));
-        system_descriptor_close(descriptor);
+    union ip_address callee = ip_seen_from(address.socket, &wire->plan.own_address);
+    int descriptor = socket_start_connecting(&callee.any, ip_size(&callee));
+    if (descriptor == -EMFILE || descriptor == -ENFILE)
+        error_fatal("network", "cannot connect to PE %d: %s; raise ulimit -n", pe,
+                    strerror(-descriptor));
+    if (descriptor < 0) {
+        lose_callee(wire, pe, &callee, -descriptor);
         return;
     }
     struct connection *connection = wire->routes[pe].connection =
         connection_add(wire, descriptor, pe);
+    connection->callee = callee;
+    /* The rest of the timeout is for telling the other PEs. */
+    connection->deadline = clock_deadline(wire->plan.link_timeout - wire->plan.link_timeout / 16);
+    wire->calling_count++;
     connection->hello = (struct hello){address.secret, (uint64_t)wire->plan.pe};
-    struct frame *frame = tcp_frame_add(connection);
+    struct frame *frame = tcp_frame_add(wire, connection);
     *frame = (struct frame){.parts = {{&connection->hello, sizeof connection->hello}}};
 }
 
@@ -194,7 +207,7 @@ static void tcp_send(struct wire *wire, const struct wire_message *message)
         wire->plan.handlers->sent(wire->plan.user, message->cookie);
         return;
     }
-    struct frame *frame = tcp_frame_add(connection);
+    struct frame *frame = tcp_frame_add(wire, connection);
     *frame = (struct frame){.prefix = {(uint32_t)message->header_bytes, (uint32_t)message->bytes},
                             .parts = {{&frame->prefix, sizeof frame->prefix},
                                       {(void *)message->header, message->header_bytes},
@@ -243,8 +256,9 @@ static void accept_all(struct wire *wire)
             tcp_connection_close(wire, TAILQ_FIRST(&wire->strangers));
         take_hello(wire, connection_add(wire, descriptor, -1));
     }
-    if (descriptor == -EMFILE || descriptor == -ENFILE)
-        error_fatal("network", "cannot accept a connection: %s; raise ulimit -n",
+    if (descriptor == -EMFILE || descriptor == -ENFILE || descriptor == -EPERM ||
+        descriptor == -EACCES)
+        error_fatal("network", "cannot accept a connection: %s; check 'ulimit -n' and the sandbox",
                     strerror(-descriptor));
 }
 
@@ -270,6 +284,20 @@ static void serve(struct wire *wire, struct connection *connection, uint32_t eve
         tcp_write(wire, connection);
 }
 
+/* A connection may have been made while this process was stopped, so each gets a last try. */
+static void give_up_calls(struct wire *wire)
+{
+    int64_t now = clock_now();
+    for (struct connection *at = TAILQ_FIRST(&wire->known), *next; at; at = next) {
+        next = TAILQ_NEXT(at, entry);
+        if (!at->deadline || now < at->deadline)
+            continue;
+        tcp_write(wire, at);
+        if (at->deadline)
+            tcp_connection_fail(wire, at, ETIMEDOUT);
+    }
+}
+
 static bool tcp_progress(struct wire *wire)
 {
     bool moved = wire->is_hot && tcp_read(wire, wire->latest);
@@ -288,12 +316,15 @@ static bool tcp_progress(struct wire *wire)
         else
             accept_all(wire);
     }
+    if (UNLIKELY(wire->calling_count))
+        give_up_calls(wire);
     free_closed(wire);
     return moved || count > 0;
 }
 
-static int tcp_arm(struct wire *wire)
+static int tcp_arm(struct wire *wire, bool *needs_polls)
 {
+    *needs_polls = wire->calling_count;
     end_streak(wire);
     return wire->epoll;
 }
@@ -309,7 +340,7 @@ static void tcp_close(struct wire *wire)
     free_closed(wire);
     system_descriptor_close(wire->listener);
     system_descriptor_close(wire->epoll);
-    free(wire->spare_body);
+    pool_clear(&wire->pool);
     free(wire->routes);
     free(wire);
 }
@@ -322,18 +353,11 @@ static const void *tcp_own_address(const struct wire *wire, size_t *bytes)
 
 static int tcp_listen(struct wire *wire)
 {
-    struct sockaddr_in *own = &wire->address.socket;
-    own->sin_family = AF_INET;
-    int status = network_address(wire->plan.interface, wire->plan.loopback, &own->sin_addr);
-    if (status)
-        return status;
-    struct sockaddr_storage where = {0};
-    memcpy(&where, own, sizeof *own);
-    if ((wire->listener = socket_listen(&where, sizeof *own)) < 0)
-        return error_set(-wire->listener, "cannot listen for other machines: %s",
-                         strerror(-wire->listener));
-    if (getsockname(wire->listener, (struct sockaddr *)own, &(socklen_t){sizeof *own}) ||
-        (wire->epoll = system_descriptor_own(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
+    wire->address.socket = wire->plan.own_address;
+    if ((wire->listener =
+             socket_listen_in_range(&wire->address.socket, wire->plan.settings->ports)) < 0)
+        return wire->listener;
+    if ((wire->epoll = system_descriptor_own(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
         epoll_ctl(wire->epoll, EPOLL_CTL_ADD, wire->listener,
                   &(struct epoll_event){EPOLLIN, {NULL}}))
         return error_set_errno("cannot listen for other machines");

@@ -6,10 +6,9 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/platform.h"
+#include "base/pool.h"
 #include "transport/wire.h"
 
-#include <netinet/in.h>
 #include <sys/queue.h>
 
 /* A read takes this much beyond the body in progress. A frame that fits is handled in place. */
@@ -21,7 +20,7 @@
 #define OWNERSHIP_TRUSTED (20 * MICROSECOND)
 
 struct tcp_address {
-    struct sockaddr_in socket;
+    union ip_address socket;
     uint64_t secret;
 };
 
@@ -49,6 +48,9 @@ struct connection {
     int pe;           /* negative until its hello has come */
     struct hello hello;
     STAILQ_HEAD(, frame) frames;
+    /* For one that we make: where to, and when we give up. The deadline is 0 once it is made. */
+    union ip_address callee;
+    int64_t deadline;
     bool awaits_room; /* epoll reports when the socket can be written */
     bool is_retired;  /* closes once its frames are written */
 
@@ -68,7 +70,7 @@ struct wire {
     int listener, epoll;
     struct connections known, strangers;
     struct connections closed; /* freed when no epoll event can name them */
-    int stranger_count;
+    int stranger_count, calling_count;
     struct route {
         struct connection *connection; /* the one that we send on */
         bool is_lost;
@@ -78,7 +80,7 @@ struct wire {
     struct connection *latest;
     unsigned streak, polls;
     bool is_hot;
-    char *spare_body;
+    struct pool pool;
     char buffer[sizeof(struct prefix) + WIRE_HEADER_MAX + READ_AHEAD];
 };
 
@@ -91,11 +93,18 @@ void tcp_connection_close(struct wire *wire, struct connection *connection);
 /* Closes it too. `error` is an errno, or 0 if the other side has closed it. */
 void tcp_connection_fail(struct wire *wire, struct connection *connection, int error);
 
+/* Notes that a connection of ours is made, or given up. */
+static inline void tcp_end_call(struct wire *wire, struct connection *connection)
+{
+    wire->calling_count -= connection->deadline != 0;
+    connection->deadline = 0;
+}
+
 /* Ends the job if the program has closed the socket. Asks only if the last answer has this age. */
 void tcp_check_ownership(struct connection *connection, int64_t age);
 
 /* Queues a frame, which the caller fills in. */
-struct frame *tcp_frame_add(struct connection *connection);
+struct frame *tcp_frame_add(struct wire *wire, struct connection *connection);
 
 /* Frees the first frame, and reports it as sent. */
 void tcp_frame_end(struct wire *wire, struct connection *connection);

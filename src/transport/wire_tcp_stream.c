@@ -17,14 +17,12 @@ void tcp_frame_end(struct wire *wire, struct connection *connection)
     STAILQ_REMOVE_HEAD(&connection->frames, entry);
     if (frame->cookie)
         wire->plan.handlers->sent(wire->plan.user, frame->cookie);
-    free(frame);
+    pool_give(&wire->pool, frame, sizeof *frame);
 }
 
-struct frame *tcp_frame_add(struct connection *connection)
+struct frame *tcp_frame_add(struct wire *wire, struct connection *connection)
 {
-    struct frame *frame = malloc(sizeof *frame);
-    if (!frame)
-        error_fatal("network", "no private memory is left");
+    struct frame *frame = pool_take(&wire->pool, sizeof *frame);
     STAILQ_INSERT_TAIL(&connection->frames, frame, entry);
     return frame;
 }
@@ -77,6 +75,8 @@ void tcp_write(struct wire *wire, struct connection *connection)
         tcp_connection_fail(wire, connection, errno);
         return;
     }
+    if (UNLIKELY(connection->deadline) && written > 0)
+        tcp_end_call(wire, connection);
     frames_advance(wire, connection, written < 0 ? 0 : (size_t)written);
     bool more = !STAILQ_EMPTY(&connection->frames);
     if (!more && connection->is_retired) {
@@ -93,12 +93,8 @@ static void body_begin(struct wire *wire, struct connection *connection, struct 
 {
     connection->body = wire->plan.handlers->destination(
         wire->plan.user, connection->start + sizeof prefix, prefix.header_bytes, prefix.bytes);
-    if ((connection->owns_body = !connection->body)) {
-        connection->body = wire->spare_body ?: malloc(WIRE_BODY_MAX);
-        wire->spare_body = NULL;
-        if (!connection->body)
-            error_fatal("network", "no private memory is left");
-    }
+    if ((connection->owns_body = !connection->body))
+        connection->body = pool_take(&wire->pool, WIRE_BODY_MAX);
     memcpy(connection->body, arrived, bytes);
     connection->body_bytes = prefix.bytes;
     connection->body_filled = bytes;
@@ -109,10 +105,8 @@ static void body_end(struct wire *wire, struct connection *connection)
     wire->plan.handlers->received(wire->plan.user, connection->start + sizeof(struct prefix),
                                   connection->start_bytes - sizeof(struct prefix), connection->body,
                                   connection->body_bytes);
-    if (connection->owns_body) {
-        free(wire->spare_body);
-        wire->spare_body = connection->body;
-    }
+    if (connection->owns_body)
+        pool_give(&wire->pool, connection->body, WIRE_BODY_MAX);
     connection->body = NULL;
     connection->owns_body = false;
     connection->start_bytes = 0;

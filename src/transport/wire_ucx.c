@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* UCX takes over these signals as it loads. They go back to the program, unless the user has asked
  * for UCX's handlers. */
@@ -37,6 +38,19 @@ static const void *load_ucx(void)
     return operations;
 }
 
+static int name_interface(struct wire_plan *plan)
+{
+    struct interface *interfaces;
+    int count = interfaces_list("", &interfaces);
+    if (ip_is_loopback(&plan->own_address))
+        strcpy(plan->interface, "lo");
+    for (int i = 0; i < count; i++)
+        if (ip_same_host(&interfaces[i].address, &plan->own_address))
+            memcpy(plan->interface, interfaces[i].name, strcspn(interfaces[i].name, ":"));
+    free(interfaces);
+    return count < 0 ? count : 0;
+}
+
 int wire_ucx_open(const struct wire_plan *plan, const struct wire_operations **operations,
                   struct wire **wire)
 {
@@ -44,13 +58,16 @@ int wire_ucx_open(const struct wire_plan *plan, const struct wire_operations **o
     *wire = NULL;
     if (!(*operations = load_ucx()))
         return error_set(
-            ENOTSUP,
-            "the network needs UCX, but %s; install UCX with its headers and build isomem again",
+            ENOTSUP, "UCX is missing, as %s; install UCX with its headers and build isomem again",
             error_text());
+    struct wire_plan named = *plan;
+    int status = name_interface(&named);
+    if (status)
+        return status;
     /* UCX starts a thread here. */
     sigset_t mask;
     system_block_signals(&mask);
-    *wire = (*operations)->open(plan, why);
+    status = (*operations)->open(&named, wire, why);
     system_restore_signals(&mask);
-    return *wire ? 0 : error_set(ENETDOWN, "UCX does not start: %s", why);
+    return status ? error_set(-status, "%s", why) : 0;
 }

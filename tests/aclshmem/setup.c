@@ -127,7 +127,8 @@ SCENARIO(roce)
 /* Either the plugin is missing, or UCX is left with no transport. */
 LISTED_TEST(an_engine_that_cannot_be_had_fails_init_and_another_can_be_tried)
 {
-    struct process *process = process_run(WORDS(self_path(), "roce"), WORDS("UCX_TLS=missing"));
+    struct process *process =
+        process_run(WORDS(self_path(), "roce"), WORDS("ISOMEM_NETWORK=ucx", "UCX_TLS=missing"));
     assert_contains(process->err, "aclshmemx_init_attr");
     assert_non_null(strcasestr(process->err, "ucx"));
     assert_int_equal(process->status, 0);
@@ -252,7 +253,6 @@ SCENARIO(bad_arguments)
     CHECK_EQUAL(aclshmemx_init_attr(UNIQUEID, &attr), -EINVAL);
     CHECK_EQUAL(init_with((aclshmemx_init_attr_t){.option_attr.data_op_engine_type = 0x12}),
                 -ENODEV);
-    CHECK_EQUAL(init_with((aclshmemx_init_attr_t){.reserved = {1}}), -EINVAL);
     CHECK_EQUAL(init_with(attr_for(2, 2, free_address())), -EINVAL);
     memset(attr.ip_port, 'x', sizeof attr.ip_port);
     CHECK_EQUAL(init_with(attr), -EINVAL);
@@ -272,9 +272,9 @@ LISTED_TEST(bad_arguments_are_refused_with_their_reasons)
     struct process *process = process_run(WORDS(self_path(), "bad_arguments"), NULL);
     assert_contains(process->err, "0 QPs", "73 QPs", "1 to 72", "1 to 128", "0x1 has no QPs",
                     "127 bytes", "offset is 100", "SHMEM_UID_SESSION_ID", "no engine 0x10",
-                    "reserved", "PE 2 is out of range", "ip_port has no end", "device is -1",
+                    "PE 2 is out of range", "ip_port has no end", "device is -1",
                     "8 bytes do not fit", "src is a null pointer", "ACL_MEMCPY_");
-    assert_int_equal(count_text(process->err, "isomem: "), 19);
+    assert_int_equal(count_text(process->err, "isomem: "), 18);
     assert_int_equal(process->status, 0);
 }
 

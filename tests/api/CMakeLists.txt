@@ -15,6 +15,8 @@ isomem_add_test(api_collectives.large_machines COMMAND oshrun -np 20 $<TARGET_FI
                 the_bits_of_a_result_do_not_depend_on_the_count a_nan_wins_in_min_and_max
                 ENVIRONMENT ISOMEM_NODE_SIZE=9)
 isomem_cmocka_test(api_overlaps SOURCES overlaps.c)
+isomem_cmocka_test(api_short_buffers SOURCES short_buffers.c)
+isomem_cmocka_test(api_float_modes SOURCES float_modes.c)
 isomem_job_test(api_transfers SOURCES transfers.c sync.c memory.c PES 1 2 3 8 LABELS threads)
 isomem_job_test(api_threads SOURCES threads.c kernels.c PES 1 2 3 8 LABELS threads)
 foreach(program api_routines api_collectives api_transfers api_threads)

@@ -32,19 +32,3 @@ OVERLAP(fcollect, shmem_long_fcollect(WORLD, a, a, 100))
 OVERLAP(collect, shmem_long_collect(WORLD, a, a + 150, 100))
 OVERLAP(alltoall, shmem_long_alltoall(WORLD, a + 199, a, 100))
 OVERLAP(alltoalls, shmem_long_alltoalls(WORLD, a + 1, a, 3, 2, 100))
-
-SCENARIO(overrun)
-{
-    shmem_init();
-    long *dest = shmem_calloc(10, sizeof *dest), *source = shmem_calloc(10, sizeof *source);
-    for (int round = 0; round < 2; round++)
-        shmem_long_fcollect(WORLD, dest, source, 10);
-    shmem_finalize();
-}
-
-LISTED_TEST(an_object_that_is_too_short_is_named_once)
-{
-    struct process *job = job_run(2, "overrun", NULL);
-    assert_int_equal(job->status, 0);
-    assert_int_equal(count_text(job->err, "(160 bytes) runs past the end of its object of 80"), 2);
-}

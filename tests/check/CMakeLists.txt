@@ -34,14 +34,19 @@ function(isomem_oshcc_program program compiler)
   add_custom_target(check_${name} ALL DEPENDS ${program})
 endfunction()
 
-# A program of pairs (pair.h).
+# A program of pairs (pair.h). With MACHINES, one compiler's also runs with each PE on a machine of
+# its own.
 function(isomem_pairs name compiler)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;FLAGS;RUN")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "MACHINES" "" "SOURCES;FLAGS;RUN")
   get_filename_component(compiler_name ${compiler} NAME)
   set(program ${CMAKE_CURRENT_BINARY_DIR}/${name}_${compiler_name})
   isomem_oshcc_program(${program} ${compiler} SOURCES pair ${arg_SOURCES} FLAGS ${arg_FLAGS})
   isomem_add_test(check_${name}.${compiler_name} COMMAND run_pairs ${program} ${arg_RUN}
                   ENVIRONMENT "ASAN_OPTIONS=detect_leaks=0")
+  if(arg_MACHINES AND compiler STREQUAL first_compiler)
+    isomem_add_test(check_${name}.machines COMMAND run_pairs ${program} ${arg_RUN}
+                    ENVIRONMENT "ASAN_OPTIONS=detect_leaks=0" ISOMEM_NODE_SIZE=1)
+  endif()
 endfunction()
 
 set(compilers ${CMAKE_C_COMPILER})
@@ -51,6 +56,7 @@ if(NOT ISOMEM_SANITIZE)
   set(compilers ${GCC_PROGRAM} ${CLANG_PROGRAM})
   list(FILTER compilers EXCLUDE REGEX NOTFOUND)
 endif()
+list(GET compilers 0 first_compiler)
 set(plain -g -O0) # an optimiser may merge the calls of two lines
 foreach(compiler ${compilers})
   if(ISOMEM_SANITIZE MATCHES thread)
@@ -60,7 +66,7 @@ foreach(compiler ${compilers})
   if(ISOMEM_ACLSHMEM)
     isomem_pairs(engines ${compiler} SOURCES faults_engines FLAGS ${plain} RUN --check)
   endif()
-  isomem_pairs(races ${compiler} SOURCES races_order races_sync races_long races_requests
+  isomem_pairs(races ${compiler} MACHINES SOURCES races_order races_sync races_long races_requests
                FLAGS --check -O2)
   execute_process(COMMAND ${compiler} -fopenmp -include omp.h -E -x c /dev/null
                   RESULT_VARIABLE lacks_openmp OUTPUT_QUIET ERROR_QUIET)
@@ -69,12 +75,15 @@ foreach(compiler ${compilers})
                  FLAGS --check -O2 -fopenmp)
   endif()
 endforeach()
+if(NOT ISOMEM_SANITIZE MATCHES thread)
+  isomem_pairs(two_machines ${first_compiler} SOURCES races_machines FLAGS --check -O2)
+endif()
 
 # Only for the linters, which need a command for each source.
 add_library(check_pairs OBJECT EXCLUDE_FROM_ALL pair.c faults.c faults_engines.c races_order.c
                                                 races_sync.c races_long.c races_threads.c
                                                 races_concurrent.c faults_requests.c
-                                                races_requests.c)
+                                                races_requests.c races_machines.c)
 target_link_libraries(check_pairs PRIVATE isomem)
 target_compile_options(check_pairs PRIVATE -fopenmp)
 
@@ -91,6 +100,8 @@ if(NOT ISOMEM_SANITIZE)
     isomem_oshcc_program(${program} ${CMAKE_C_COMPILER} SOURCES ${sources} LIBRARIES api_common
                          FLAGS --check -O1 -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR}/tests/support)
     isomem_add_test(check_clean.instrumented_${name} COMMAND oshrun -np 3 ${program})
+    isomem_add_test(check_clean.instrumented_${name}.machines COMMAND oshrun -np 4 ${program}
+                    ENVIRONMENT ISOMEM_NODE_SIZE=2)
   endforeach()
 endif()
 isomem_add_test(check_clean.threads LABELS threads

@@ -32,7 +32,7 @@ PAIR(request_finished_twice, 2, "the request was destroyed by shmemx_request_wai
     AT(shmemx_request_wait(fixed ? &request : &copy, 0));
 }
 
-PAIR(gather_past_the_end, 2, "bytes 24 to 47 of the 40 bytes allocated at")
+PAIR(gather_past_the_end, 2, "bytes 0 to 47 of a heap object of 40 bytes (allocated at")
 {
     int *block = AT(shmem_malloc(40));
     AT(shmemx_team_allgather(WORLD, block, data, fixed ? 20 : 24, NULL, NULL));

@@ -101,7 +101,7 @@ PAIR(loop_over_a_large_block, 2, "byte 399996 of")
         AT(shmem_int_g(&block[COUNT - 1], 1));
 }
 
-PAIR(pointer_store_and_load, 2, "write by PE 0: a store")
+PAIR(pointer_store_and_load_on_one_machine, 2, "write by PE 0: a store")
 {
     int *there = shmem_ptr(&x, 1);
     if (me == 0)

@@ -10,8 +10,11 @@ PAIR(get_before_the_message, 2, "data race")
         shmemx_team_send(WORLD, NULL, 0, 1, 0, NULL);
         return;
     }
-    FIX(shmemx_team_recv(WORLD, NULL, 0, SHMEMX_ANY_PE, 0, NULL, NULL));
+    shmemx_request_t request;
+    shmemx_team_recv(WORLD, NULL, 0, SHMEMX_ANY_PE, 0, NULL, &request);
+    FIX(shmemx_request_wait(&request, 0));
     AT(shmem_int_g(&x, 0));
+    shmemx_request_wait(&request, 0);
 }
 
 PAIR(get_before_the_wait, 2, "data race")

@@ -58,7 +58,7 @@ PAIR(atomics_of_int_and_float, 2, "differ in their type")
         AT(shmem_float_atomic_set((float *)&x, 1, 1));
 }
 
-PAIR(atomics_of_two_domains, 2, "atomicity domain")
+PAIR(atomics_of_two_domains_on_one_machine, 2, "atomicity domain")
 {
     shmem_ctx_t ctx;
     shmem_team_create_ctx(fixed ? new_team(0, 1, 2) : SHMEM_TEAM_SHARED, 0, &ctx);
@@ -126,7 +126,7 @@ PAIR(lock_of_compare_and_swap, 2, "'x'")
     shmem_int_atomic_set(&flag, 0, 1);
 }
 
-PAIR(c11_atomics_through_a_pointer, 2, "'x'")
+PAIR(c11_atomics_through_a_pointer_on_one_machine, 2, "'x'")
 {
     if (me == 0) {
         AT(shmem_int_p(&x, 1, 1));

@@ -19,9 +19,11 @@ static struct process *pair_start(const struct pair *pair, const char *which)
     static const char oshrun[] = BIN_DIR "/oshrun";
     /* A pair whose name ends in a chip is checked for that one. */
     const char *chip = strstr(pair->name, "_on_A");
+    /* Some need shmem_ptr or the shared team. */
+    bool is_local = strstr(pair->name, "_on_one_machine");
     return process_start(WORDS(oshrun, "-np", pair->pes, option, chip ? "--chip" : option,
                                chip ? chip + strlen("_on_") : option, program, pair->name, which),
-                         WORDS("OMP_WAIT_POLICY=passive"));
+                         WORDS("OMP_WAIT_POLICY=passive", is_local ? "ISOMEM_NODE_SIZE=0" : NULL));
 }
 
 static void assert_line(const char *report, const char *line)

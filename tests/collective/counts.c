@@ -1,183 +1,161 @@
-/* Two cores cannot time many PEs, so this counts. It plays all PEs' lists of actions against each
- * other, with one PE on each machine. "collective_counts table" prints the table of docs/design.md.
- */
-#include "collective/algorithms.h"
+/* Two cores cannot time many PEs, so this counts what each collective costs its busiest PE. The
+ * scenario "count" prints the table of docs/design.md. */
+#include "team/team.h"
+
 #include "listed.h"
 
-#define PES_MOST 256
+#include <shmemx.h>
+#include <sys/param.h>
+
 #define SMALL ((size_t)8)
+#define PART (4 * KIB) /* for each pair of PEs in a large call */
 
-struct transfer {
-    enum action_kind kind;
-    int peer;
-    size_t bytes;
-    int step; /* of a send: in which it is made. 0 before that, and -1 once it is received */
+enum kind {
+    BARRIER,
+    BROADCAST,
+    GATHER,
+    ALLGATHER,
+    SCATTER,
+    ALLTOALL,
+    REDUCE,
+    ALLREDUCE,
+    REDUCE_SCATTER,
+    SCAN,
+    KINDS
 };
 
-struct player {
-    struct transfer transfers[3 * PES_MOST];
-    int count, next, waited; /* those before `waited` are complete */
-    int step;
-};
+static const char *const names[] = {"barrier",        "broadcast", "gather", "allgather",
+                                    "scatter",        "alltoall",  "reduce", "allreduce",
+                                    "reduce-scatter", "scan"};
 
 struct cost {
-    int steps, messages;
-    size_t bytes; /* the more of sent and received */
+    long syncs, messages, lines, far_bytes;
 };
 
-static const struct algorithm {
-    const char *name;
-    enum exchange_kind kind;
-    bool from_root, to_root, dest_parts, source_parts;
-} algorithms[] = {
-    {"allreduce", EXCHANGE_REDUCE, .to_root = false},
-    {"reduce", EXCHANGE_REDUCE, .to_root = true},
-    {"reduce-scatter", EXCHANGE_REDUCE, .source_parts = true},
-    {"broadcast", EXCHANGE_MOVE, .from_root = true},
-    {"gather", EXCHANGE_MOVE, .to_root = true, .dest_parts = true},
-    {"scatter", EXCHANGE_MOVE, .from_root = true, .source_parts = true},
-    {"allgather", EXCHANGE_MOVE, .dest_parts = true},
-    {"alltoall", EXCHANGE_MOVE, .dest_parts = true, .source_parts = true},
-    {"scan", EXCHANGE_INSCAN, .to_root = false},
-};
-
-static struct player players[PES_MOST];
-
-/* A large call has 1 MiB in its larger buffer. No list is carried out, so nothing is written. */
-static void plan(const struct algorithm *algorithm, const struct leaders *leaders, int me,
-                 bool large)
+static void call(enum kind kind, shmem_team_t team, long *dest, const long *source, size_t part)
 {
-    static char dest[MIB], source[MIB];
-    bool has_parts = algorithm->dest_parts || algorithm->source_parts;
-    size_t bytes = !large ? SMALL : has_parts ? MIB / (size_t)leaders->size / SMALL * SMALL : MIB;
-    struct reducer reducer;
-    assert_true(reducer_find(&reducer, REDUCE_DOUBLE, REDUCE_SUM));
-    struct actions actions = {.call = "test"};
-    algorithm_plan(
-        &actions, leaders, me,
-        &(struct exchange){algorithm->kind, algorithm->from_root ? 1 : EXCHANGE_ALL,
-                           algorithm->to_root ? 1 : EXCHANGE_ALL, algorithm->source_parts,
-                           .dest = {dest, bytes, algorithm->dest_parts * bytes, NULL},
-                           .source = {source, bytes, algorithm->source_parts * bytes, NULL},
-                           .longest = bytes, .reducer = &reducer});
-    struct player *player = &players[me];
-    player->count = player->next = player->waited = player->step = 0;
-    for (const struct action *at = actions.list; at < actions.list + actions.count; at++) {
-        assert_true(player->count < (int)COUNT_OF(player->transfers));
-        if (at->kind == ACTION_WAIT)
-            player->transfers[player->count++] = (struct transfer){.kind = ACTION_WAIT};
-        else if (at->kind == ACTION_SEND || at->kind == ACTION_RECEIVE)
-            player->transfers[player->count++] =
-                (struct transfer){at->kind, at->peer, at->bytes, 0};
+    size_t whole = part == SMALL ? SMALL : part * (size_t)shmem_n_pes();
+    const shmemx_type_t type = SHMEMX_TYPE_INT64;
+    const shmemx_op_t sum = SHMEMX_OP_SUM;
+    switch (kind) {
+    case BARRIER: shmemx_team_barrier(team, NULL); break;
+    case BROADCAST: shmemx_team_broadcast(team, dest, source, whole, 1, NULL); break;
+    case GATHER: shmemx_team_gather(team, dest, source, part, NULL, 1, NULL); break;
+    case ALLGATHER: shmemx_team_allgather(team, dest, source, part, NULL, NULL); break;
+    case SCATTER: shmemx_team_scatter(team, dest, source, part, NULL, 1, NULL); break;
+    case ALLTOALL: shmemx_team_alltoall(team, dest, source, part, NULL, NULL, NULL); break;
+    case REDUCE: shmemx_team_reduce(team, dest, source, whole / 8, type, sum, 1, NULL); break;
+    case ALLREDUCE: shmemx_team_allreduce(team, dest, source, whole / 8, type, sum, NULL); break;
+    case REDUCE_SCATTER:
+        shmemx_team_reduce_scatter(team, dest, source, part / 8, NULL, type, sum, NULL);
+        break;
+    default: shmem_long_sum_inscan(team, dest, source, whole / 8);
     }
-    actions_free(&actions);
 }
 
-/* Returns false if the message has not been sent yet. */
-static bool receive(int me, const struct transfer *wanted)
+/* A neighbour's message is one line, and those of its data. */
+static struct cost spent_by(shmem_team_t handle)
 {
-    struct player *sender = &players[wanted->peer];
-    for (struct transfer *at = sender->transfers; at < sender->transfers + sender->next; at++) {
-        if (at->kind != ACTION_SEND || at->peer != me || at->step < 0)
-            continue;
-        assert_int_equal(at->bytes, wanted->bytes);
-        players[me].step = at->step > players[me].step ? at->step : players[me].step;
-        at->step = -1;
-        return true;
-    }
-    return false;
+    const struct team *team = (const struct team *)handle;
+    return (struct cost){
+        team->sync.round, (long)team->received.messages,
+        (long)(team->sync.lines + team->received.messages + team->received.near_bytes / CACHE_LINE),
+        (long)team->received.far_bytes};
 }
 
-static bool play(int me)
+static struct cost cost_of(enum kind kind, shmem_team_t team, long *memory, size_t part)
 {
-    struct player *player = &players[me];
-    int before = player->next + player->waited;
-    for (; player->next < player->count; player->next++) {
-        struct transfer *transfer = &player->transfers[player->next];
-        transfer->step = player->step + 1;
-        for (; transfer->kind == ACTION_WAIT && player->waited < player->next; player->waited++) {
-            const struct transfer *earlier = &player->transfers[player->waited];
-            if (earlier->kind == ACTION_RECEIVE && !receive(me, earlier))
-                return player->next + player->waited != before;
-        }
-    }
-    return player->next + player->waited != before;
-}
-
-static void add_player(struct cost *cost, const struct player *player)
-{
-    size_t sent = 0, received = 0;
-    int messages = 0;
-    assert_int_equal(player->next, player->count);
-    for (const struct transfer *at = player->transfers; at < player->transfers + player->count;
-         at++) {
-        assert_true(at->kind != ACTION_SEND || at->step < 0);
-        *(at->kind == ACTION_SEND ? &sent : &received) += at->bytes;
-        messages += at->kind == ACTION_SEND;
-    }
-    cost->steps = player->step > cost->steps ? player->step : cost->steps;
-    cost->messages = messages > cost->messages ? messages : cost->messages;
-    cost->bytes = size_max(cost->bytes, size_max(sent, received));
-}
-
-static struct cost cost_of(const struct algorithm *algorithm, int npes, bool large)
-{
-    int pes[PES_MOST] = {0};
-    for (int pe = 0; pe < npes; pe++)
-        pes[pe] = pe;
-    struct leaders *leaders = leaders_create(pes, npes, pes, npes, "test");
-    for (int pe = 0; pe < npes; pe++)
-        plan(algorithm, leaders, pe, large);
-    free(leaders);
-    for (bool moved = true; moved;) {
-        moved = false;
-        for (int pe = 0; pe < npes; pe++)
-            moved |= play(pe);
-    }
-    struct cost cost = {0};
-    for (int pe = 0; pe < npes; pe++)
-        add_player(&cost, &players[pe]);
+    static struct cost cost;
+    struct cost before = spent_by(team);
+    call(kind, team, memory, memory + PART / 8 * (size_t)shmem_n_pes(), part);
+    cost = spent_by(team);
+    cost = (struct cost){cost.syncs - before.syncs, cost.messages - before.messages,
+                         cost.lines - before.lines, cost.far_bytes - before.far_bytes};
+    shmem_long_max_reduce(SHMEM_TEAM_WORLD, &cost.syncs, &cost.syncs, sizeof cost / sizeof(long));
     return cost;
 }
 
-SCENARIO(table)
+static shmem_team_t new_team(void)
 {
-    static const int sizes[] = {8, 64, 256};
-    for (const struct algorithm *at = algorithms; at < algorithms + COUNT_OF(algorithms); at++) {
-        printf("| %s |", at->name);
-        for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-            struct cost cost = cost_of(at, sizes[i], true);
-            printf(" %d, %d, %.3g |", cost_of(at, sizes[i], false).steps, cost.steps,
-                   (double)cost.bytes / MIB);
-        }
-        printf("\n");
-    }
+    shmem_team_t team;
+    CHECK(!shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, shmem_n_pes(), NULL, 0, &team));
+    return team;
 }
 
-LISTED_TEST(the_counts_for_64_pes_are_those_of_the_manual)
+/* The bounds for a call of 8 bytes for each PE, or pair. */
+static void check_small(enum kind kind, struct cost cost, long npes, long bits)
 {
-    /* Of a large call, in the order of `algorithms`. The bytes are in 64ths of the buffer. */
-    static const struct cost large[] = {{12, 12, 126}, {12, 7, 126}, {6, 6, 63},
-                                        {12, 12, 126}, {6, 6, 63},   {6, 6, 63},
-                                        {6, 6, 63},    {9, 63, 63},  {6, 6, 384}};
-    for (size_t i = 0; i < COUNT_OF(algorithms); i++) {
-        struct cost small = cost_of(&algorithms[i], 64, false);
-        assert_int_equal(small.steps, 6);
-        assert_int_equal(small.messages, 6);
-        struct cost cost = cost_of(&algorithms[i], 64, true);
-        assert_int_equal(cost.steps, large[i].steps);
-        assert_int_equal(cost.messages, large[i].messages);
-        assert_int_equal(cost.bytes, large[i].bytes * (MIB / 64));
-    }
+    bool has_parts = (kind >= GATHER && kind <= ALLTOALL) || kind == REDUCE_SCATTER;
+    CHECK(cost.syncs <= 2);
+    CHECK(cost.lines <= (!has_parts ? 5 * bits : kind == ALLTOALL ? 7 * npes : 3 * npes));
+    CHECK(has_parts || cost.messages <= 2 * bits);
 }
 
-LISTED_TEST(any_number_of_machines_takes_two_more_steps_at_most)
+/* No PE takes in much more than the buffer that it needs, or the two halves of a reduction. */
+static void check_large(enum kind kind, struct cost cost, long npes, long bits, long machines)
 {
-    for (int npes = 2; npes < 40; npes++) {
-        int dimensions = 31 - __builtin_clz((unsigned)npes);
-        for (size_t i = 0; i < COUNT_OF(algorithms); i++) {
-            assert_in_range(cost_of(&algorithms[i], npes, false).steps, dimensions, dimensions + 2);
-            assert_true(cost_of(&algorithms[i], npes, true).bytes >= MIB / 2);
-        }
+    long buffer = npes * (long)PART, bytes = MAX(cost.lines * CACHE_LINE, cost.far_bytes);
+    bool reduces = kind == REDUCE || kind == ALLREDUCE;
+    CHECK(cost.syncs <= 2);
+    CHECK(bytes <= (kind == SCAN ? bits : reduces ? 2 : 1) * buffer * 11 / 10);
+    CHECK(!(reduces || kind == BROADCAST) || cost.messages <= 6 * bits);
+    /* All of a machine's PEs share its traffic. */
+    CHECK(!(reduces || kind == BROADCAST || kind == ALLGATHER || kind == REDUCE_SCATTER) ||
+          cost.far_bytes <= 2 * buffer * machines / npes);
+}
+
+SCENARIO(count)
+{
+    shmem_init();
+    long npes = shmem_n_pes(), bits = 63 - __builtin_clzl((unsigned long)npes);
+    shmem_team_t team = new_team();
+    long *memory = shmem_calloc(2 * (size_t)npes, PART);
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        struct cost small = cost_of(kind, team, memory, SMALL);
+        struct cost large = cost_of(kind, team, memory, PART);
+        if (shmem_my_pe())
+            continue;
+        dprintf(STDOUT_FILENO, "| %s | %ld, %ld, %ld | %ld, %ld, %.2f, %.2f |\n", names[kind],
+                small.syncs, small.messages, small.lines, large.syncs, large.messages,
+                (double)(large.lines * CACHE_LINE) / (double)(npes * (long)PART),
+                (double)large.far_bytes / (double)(npes * (long)PART));
+        check_small(kind, small, npes, bits);
+        check_large(kind, large, npes, bits, npes / shmem_team_n_pes(SHMEM_TEAM_SHARED));
     }
+    shmem_finalize();
+}
+
+static void assert_counts(int npes, int machines)
+{
+    SKIP_IF(*SANITIZE && npes > 64, "so many PEs take too much memory under a sanitizer");
+    struct process *job =
+        job_run(npes, "count", WORDS(text_of("ISOMEM_NODE_SIZE=%d", npes / machines)));
+    print_message("%s", job->out);
+    assert_clean(job);
+}
+
+LISTED_TEST(on_64_pes_of_one_machine) { assert_counts(64, 1); }
+LISTED_TEST(on_64_pes_of_8_machines) { assert_counts(64, 8); }
+LISTED_TEST(on_256_pes_of_one_machine) { assert_counts(256, 1); }
+LISTED_TEST(on_256_pes_of_8_machines) { assert_counts(256, 8); }
+
+SCENARIO(late_team)
+{
+    shmem_init();
+    shmem_team_t first = new_team(), last = first;
+    for (int i = 0; i < 300; i++)
+        last = new_team();
+    long *memory = shmem_calloc(2 * (size_t)shmem_n_pes(), PART);
+    for (int i = 0; i < 2 * KINDS; i++) {
+        struct cost early = cost_of((enum kind)(i / 2), first, memory, i % 2 ? PART : SMALL);
+        struct cost late = cost_of((enum kind)(i / 2), last, memory, i % 2 ? PART : SMALL);
+        CHECK(!memcmp(&early, &late, sizeof late));
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(the_three_hundredth_team_costs_what_the_first_does)
+{
+    assert_clean(job_run(4, "late_team", NULL));
+    assert_clean(job_run(4, "late_team", WORDS("ISOMEM_NODE_SIZE=2")));
 }

@@ -14,7 +14,7 @@ static int call_and_wait(int kind, size_t bytes, int root, bool blocks)
 {
     shmemx_request_t request = NULL;
     int status = call_one(kind, WORLD, bytes, root, blocks ? NULL : &request);
-    status = status ? status : shmemx_request_wait(&request, 0);
+    status = blocks ? status : shmemx_request_wait(&request, 0);
     CHECK(!request);
     return status;
 }
@@ -220,4 +220,32 @@ LISTED_TEST(a_bad_list_of_pes_is_refused)
     assert_int_equal(job->status, 0);
     assert_contains(job->err, "pes[1] is 2", "lists PE 0 again", "PE 0, is not listed",
                     "n_pes is 0");
+}
+
+/* The broadcast is refused for its root, and the other calls because that has failed the instance.
+ */
+SCENARIO(requests_that_cannot_start)
+{
+    start_returning(0);
+    for (int trial = 0; trial < 2 * CALLS; trial++) {
+        shmemx_request_t tested, waited, kept;
+        int kind = trial % CALLS;
+        CHECK_EQUAL(shmemx_team_broadcast(WORLD, NULL, NULL, 0, 9, &tested), -EINVAL);
+        CHECK_EQUAL(shmemx_request_test(&tested), -EINVAL);
+        CHECK_EQUAL(call_one(kind, WORLD, 8, 0, &tested), -EINVAL);
+        CHECK_EQUAL(call_one(kind, WORLD, 8, 0, &waited), -EINVAL);
+        CHECK_EQUAL(call_one(kind, WORLD, 8, 0, &kept), -EINVAL);
+        CHECK_EQUAL(shmemx_request_test(&tested), -EINVAL);
+        CHECK_EQUAL(shmemx_request_wait(&waited, trial < CALLS ? 0 : 1), -EINVAL);
+        CHECK(!tested && !waited);
+        CHECK(!shmemx_instance_shrink());
+        CHECK_EQUAL(shmemx_request_wait(&kept, 0), -EINVAL);
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(a_request_that_could_not_start_gives_that_error)
+{
+    assert_clean(job_run(1, "requests_that_cannot_start", NULL));
+    assert_clean(job_run(1, "requests_that_cannot_start", WORDS("ISOMEM_CHECK=on")));
 }

@@ -1,5 +1,5 @@
 add_executable(exit_cxx cxx.cpp)
-target_link_libraries(exit_cxx PRIVATE isomem)
+target_link_libraries(exit_cxx PRIVATE isomem Threads::Threads)
 
 isomem_cmocka_test(exits SOURCES exits.c)
 isomem_cmocka_test(exit_races SOURCES races.c LABELS threads)

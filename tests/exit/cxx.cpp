@@ -1,14 +1,19 @@
 // C++ programs end through static destructors, and their streams have buffers of their own.
 //     cxx global_exit FILE
+//     cxx interrupted FILE WORK
 //     cxx destructor
 #include <shmem.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <iostream>
+#include <string>
+#include <thread>
 #include <unistd.h>
+#include <vector>
 
 namespace
 {
@@ -40,6 +45,45 @@ void end_by_global_exit(const char *path)
     std::cout << "went on\n";
 }
 
+[[noreturn]] void compute(const std::vector<long> &table)
+{
+    for (volatile long sum = 0;;)
+        for (size_t i = 0; i < table.size(); i += 512)
+            sum = sum + table[i];
+}
+
+// PE 1 has written to a file, and makes no call of the library after that.
+void interrupt_by_global_exit(const char *path, const std::string &work)
+{
+    static std::ofstream file;
+    static std::vector<long> table(4 << 20), copy;
+    if (shmem_my_pe() == 1) {
+        file.open(path);
+        file << "0\n";
+    }
+    if (shmem_my_pe() == 0) {
+        while (!shmem_long_atomic_fetch(&flag, 1)) {}
+        shmem_global_exit(5);
+    }
+    if (work == "crash")
+        std::atexit([] { std::raise(SIGSEGV); });
+    __atomic_store_n(&flag, 1, __ATOMIC_RELEASE);
+    if (work == "join")
+        std::thread([] { compute(table); }).join();
+    if (work == "compute" || work == "crash")
+        compute(table);
+    for (long line = 1;; line++) {
+        if (work == "write")
+            file << line << '\n';
+        if (work == "allocate")
+            copy = std::vector<long>(size_t(line % 5000));
+        if (work == "copy")
+            copy = table;
+        if (work == "sleep" && sleep(100))
+            std::cout << "went on\n";
+    }
+}
+
 // PE 0 is in its destructor long before PE 2 has got its flag.
 void end_by_destructor()
 {
@@ -62,6 +106,8 @@ int main(int argc, char **argv)
     shmem_init();
     if (argc > 2 && !std::strcmp(argv[1], "global_exit"))
         end_by_global_exit(argv[2]);
+    else if (argc > 3)
+        interrupt_by_global_exit(argv[2], argv[3]);
     else
         end_by_destructor();
 }

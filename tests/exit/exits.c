@@ -40,6 +40,46 @@ LISTED_TEST(a_global_exit_runs_handlers_and_destructors)
     }
 }
 
+/* The lines count up from 0, and the last may be cut short. */
+static void assert_counts_up(const char *path)
+{
+    FILE *file = fopen(path, "r");
+    assert_non_null(file);
+    long count = 0;
+    for (char line[32]; fgets(line, sizeof line, file) && strchr(line, '\n'); count++)
+        if (strtol(line, NULL, 10) != count)
+            fail_msg("line %ld is %s", count, line);
+    assert_true(count > 0 && feof(file));
+    fclose(file);
+    unlink(path);
+}
+
+LISTED_TEST(a_global_exit_flushes_file_streams_whatever_a_pe_is_doing)
+{
+    static const char *const works[] = {"compute", "write", "allocate", "copy", "sleep", "join"};
+    const char *path = text_of("interrupted.%d.txt", getpid());
+    for (int i = 0; i < 2 * 6; i++) {
+        /* The joined thread goes on to read a destroyed vector, which a sanitizer would report. */
+        if (*SANITIZE && !strcmp(works[i % 6], "join"))
+            continue;
+        struct process *job =
+            process_run(WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "interrupted", path, works[i % 6]),
+                        WORDS(PLACEMENT(i / 6)));
+        assert_string_equal(job->err, "");
+        assert_null(strstr(job->out, "went on"));
+        assert_int_equal(job->status, 5);
+        assert_counts_up(path);
+    }
+}
+
+LISTED_TEST(a_crash_in_an_interrupted_pe_leaves_the_status_alone)
+{
+    struct process *job = process_run(
+        WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "interrupted", "/dev/null", "crash"), NULL);
+    assert_reported(job, "crashed after shmem_global_exit");
+    assert_int_equal(job->status, 5);
+}
+
 LISTED_TEST(a_static_destructor_may_finalize)
 {
     struct process *jobs[2];

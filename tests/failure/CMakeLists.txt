@@ -1,4 +1,4 @@
-isomem_cmocka_test(failure SOURCES returned.c stuck.c)
+isomem_cmocka_test(failure SOURCES returned.c stuck.c unseen.c)
 target_link_libraries(failure PRIVATE job_common)
 target_compile_definitions(failure PRIVATE WITH_UCX=$<TARGET_EXISTS:plugin_ucx>)
 add_dependencies(failure oshrun)

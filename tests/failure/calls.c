@@ -222,6 +222,7 @@ static void check_later_calls(void)
     shmem_long_wait_until(none, SHMEM_CMP_EQ, 1);
     CHECK_EQUAL(shmem_long_test(&word, SHMEM_CMP_EQ, 1), expected);
     CHECK_EQUAL(shmemx_long_wait_until_timed(&word, SHMEM_CMP_EQ, 1, 100, NULL), expected);
+    CHECK_EQUAL(shmem_long_fcollect(SHMEM_TEAM_WORLD, none, none, 1), expected);
     shmem_set_lock(none);
     shmem_clear_lock(none);
     CHECK_EQUAL(shmem_test_lock(&lock), expected);

@@ -50,6 +50,13 @@ bool setting_is(const char *name, const char *value)
     return getenv(name) && !strcmp(getenv(name), value);
 }
 
+int number_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    CHECK(text);
+    return (int)strtol(text, NULL, 10);
+}
+
 void compute_for_ever(void)
 {
     for (;;)

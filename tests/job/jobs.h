@@ -23,6 +23,9 @@ void ring_check(void);
 /* Whether the environment has NAME=value. */
 bool setting_is(const char *name, const char *value);
 
+/* The number in a variable, which must be set. */
+int number_in(const char *variable);
+
 /* Prints a line at once. */
 #define SAY(...) CHECK(dprintf(STDOUT_FILENO, __VA_ARGS__) > 0)
 

@@ -134,6 +134,44 @@ LISTED_TEST(signals_are_forwarded)
     }
 }
 
+SCENARIO(names_its_signal)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    SAY("PE %d is ready\n", number_in("ISOMEM_PE"));
+    SAY("got %d\n", sigwaitinfo(&all, NULL));
+}
+
+LISTED_TEST(every_signal_that_would_end_oshrun_is_passed_on)
+{
+    const int signals[] = {SIGHUP,  SIGINT,    SIGQUIT,   SIGILL,  SIGTRAP,  SIGABRT,
+                           SIGBUS,  SIGFPE,    SIGUSR1,   SIGSEGV, SIGUSR2,  SIGPIPE,
+                           SIGALRM, SIGTERM,   SIGXCPU,   SIGXFSZ, SIGPROF,  SIGIO,
+                           SIGPWR,  SIGSTKFLT, SIGVTALRM, SIGSYS,  SIGRTMIN, SIGRTMAX};
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+        struct process *job = job_start(2, "names_its_signal", NULL);
+        process_await_output(job, "PE 0 is ready");
+        process_await_output(job, "PE 1 is ready");
+        kill(job->pid, signals[i]);
+        assert_clean(process_finish(job));
+        assert_int_equal(count_text(job->out, text_of("got %d\n", signals[i])), 2);
+    }
+}
+
+SCENARIO(sets_an_alarm_for_oshrun)
+{
+    alarm(1);
+    execl(OSHRUN, OSHRUN, "-np", "2", "sleep", "100", NULL);
+    abort();
+}
+
+LISTED_TEST(an_alarm_that_oshrun_inherits_is_passed_on)
+{
+    struct process *job = process_run(WORDS(self_path(), "sets_an_alarm_for_oshrun"), NULL);
+    assert_reported(job, text_of("was killed by signal %d", SIGALRM));
+}
+
 SCENARIO(fail_after_finalize)
 {
     shmem_init();
@@ -201,17 +239,30 @@ LISTED_TEST(arguments_and_variables_arrive_as_given)
 
 LISTED_TEST(a_second_program_is_refused)
 {
-    struct process *job =
-        process_run(WORDS(OSHRUN, "-np", "1", "echo", ":", "-np", "1", "true"), NULL);
-    assert_contains(job->err, "second program");
-    assert_int_not_equal(job->status, 0);
+    static const char *const seconds[][3] = {{"-np", "1", "true"},
+                                             {"-host", "localhost", "true"},
+                                             {"-wdir", "/", "true"},
+                                             {"true"},
+                                             {"/bin/sh"}};
+    for (size_t i = 0; i < sizeof seconds / sizeof *seconds; i++) {
+        struct process *job = process_run(
+            WORDS(OSHRUN, "-np", "1", "echo", ":", seconds[i][0], seconds[i][1], seconds[i][2]),
+            NULL);
+        assert_contains(job->err, "second program", "put -- before it");
+        assert_int_equal(job->status, 2);
+    }
+    assert_string_equal(
+        process_run(WORDS(OSHRUN, "-np", "1", "echo", "1", ":", "2", ":"), NULL)->out, "1 : 2 :\n");
+    assert_string_equal(process_run(WORDS(OSHRUN, "-np", "1", "--", "echo", ":", "-np"), NULL)->out,
+                        ": -np\n");
 }
 
 LISTED_TEST(options_have_their_usual_spellings)
 {
     static const char *const spellings[] = {
-        "-n2 -xA=b --no-b --se 3 -tr=t", "--np=2 -x=A=b -no-bind -seed=3 --trace t --",
-        "--n 2 --x A=b -xHOME -s 3 -t t", "-np=2 -x A=b -check --che --seed 3 --chi A2 --trace=t"};
+        "-n2 -x A=b --no-bind --seed 3 -trace=t", "--np=2 -x=A=b -no-bind -seed=3 --trace t --",
+        "--n 2 --x A=b -np 2 -x A=b -seed 3 -trace t --no-bind --bind-to none",
+        "-np=2 -x A=b -check --check --seed 3 --chip A2 --trace=t"};
     for (int i = 0; i < 4; i++) {
         const char *script =
             text_of("\"$0\" %s sh -c 'echo $ISOMEM_NPES $A $ISOMEM_CHECK_SEED $ISOMEM_TRACE'",
@@ -220,7 +271,7 @@ LISTED_TEST(options_have_their_usual_spellings)
                             "2 b 3 t\n2 b 3 t\n");
     }
     assert_contains(process_run(WORDS(OSHRUN, "-h"), NULL)->out, "Usage");
-    assert_contains(process_run(WORDS(OSHRUN, "--ver"), NULL)->out, "isomem");
+    assert_contains(process_run(WORDS(OSHRUN, "--version"), NULL)->out, "isomem");
 }
 
 LISTED_TEST(mistakes_on_the_command_line)
@@ -241,6 +292,12 @@ LISTED_TEST(mistakes_on_the_command_line)
                     {WORDS(OSHRUN, "-np", "2", "-xml", "true"), "unknown option -xml", 2},
                     {WORDS(OSHRUN, "-nolocal", "true"), "unknown option -nolocal", 2},
                     {WORDS(OSHRUN, "-np", "2", "--ch", "true"), "unknown option --ch", 2},
+                    {WORDS(OSHRUN, "-np", "2", "--che", "true"), "unknown option --che", 2},
+                    {WORDS(OSHRUN, "-np", "2", "-n", "4", "true"), "as '2' and as '4'", 2},
+                    {WORDS(OSHRUN, "--trace", "a", "--trace=b", "true"), "given twice", 2},
+                    {WORDS(OSHRUN, "-x", "A=1", "-x", "A=2", "true"), "A is given twice", 2},
+                    {WORDS(OSHRUN, "-x", "ISOMEM_CHECK=off", "--check", "true"), "given twice", 2},
+                    {WORDS(OSHRUN, "-x", "ISOMEM_PE=1", "true"), "cannot give ISOMEM_PE", 2},
                     {WORDS(OSHRUN, "-np", "2", "--=", "true"), "unknown option --=", 2},
                     {WORDS(OSHRUN, "-np", "2", "--check=no", "true"), "takes no value", 2},
                     {WORDS(OSHRUN, "-x", "-np", "2", "true"), "-x needs NAME=VALUE", 2},

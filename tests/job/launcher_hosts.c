@@ -21,14 +21,15 @@ static void folder_remove(void) { process_run(WORDS("rm", "-r", folder), NULL); 
 static void folder_enter(void)
 {
     static const char *const launchers[][3] = {{"slurm", "srun", "none pmix"},
-                                               {"bare", "srun", "none pmi2"},
+                                               {"bare", "srun", "none"},
+                                               {"pmi2", "srun", "none pmi2"},
                                                {"ompi", "mpirun", "mpirun (Open MPI) 4.1"},
                                                {"mpich", "mpirun", "HYDRA build details"},
                                                {"prrte", "prterun", "prterun (PRRTE) 3.0"}};
     if (!access(folder, F_OK))
         return;
     assert_true(mkdtemp(folder) && !chdir(folder) && !atexit(folder_remove));
-    for (int i = 0; i < 5; i++) {
+    for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
         assert_false(mkdir(launchers[i][0], 0700));
         const char *script = text_of("#!/bin/sh\ncase $1 in --version | --mpi=list) echo '%s';;\n"
                                      "*) echo \"$0 $* $ISOMEM_PE\";; esac\n",
@@ -179,7 +180,15 @@ LISTED_TEST(mistakes_about_hosts_are_named)
         {"", "--map-by ppr:2:socket", "needs -np"},
         {"", "-np 2 --bind-to cpu", "'cpu'"},
         {"", "-np 2 --mca btl=self", "NAME VALUE"},
-        {"", "-H a /bin/echo :", "':'"}};
+        {"a:2 slots=4\n", "-f hosts", "follows the count of a"},
+        {"", "-N 2 --map-by ppr:3:node", "given twice"},
+        {"", "-np 2 -N 2 --map-by ppr:1:socket", "give one"},
+        {"", "-np 2 --map-by node --map-by slot", "given twice"},
+        {"", "-np 2 --map-by slot:PE=1:PE=2", "--map-by is"},
+        {"", "-np 2 --bind-to core --no-bind", "given twice"},
+        {"", "-np 2 --mca a 1 --mca a 2", "given twice"},
+        {"", "-H [2001:db8::7]:2", "takes no IPv6 address"},
+        {"", "-H a -- /bin/echo :", "':'"}};
     folder_enter();
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         file_write("hosts", cases[i][0], strlen(cases[i][0]));
@@ -189,7 +198,7 @@ LISTED_TEST(mistakes_about_hosts_are_named)
 
 #define TWO_NODES "SLURM_JOB_ID=7 SLURM_JOB_NUM_NODES=2 'SLURM_JOB_CPUS_PER_NODE=4(x2)' "
 
-LISTED_TEST(the_launcher_that_takes_over_has_pmix)
+LISTED_TEST(the_launcher_that_takes_over_has_pmi)
 {
     assert_contains(launch("PATH=mpich:prrte:ompi", "-H a")->out, "prrte/prterun");
     assert_contains(launch("ISOMEM_LAUNCHER=prrte/prterun", "-H a")->out, "prrte/prterun");
@@ -198,6 +207,42 @@ LISTED_TEST(the_launcher_that_takes_over_has_pmix)
     assert_refused(launch("ISOMEM_LAUNCHER=Local", "-H a"), 2, "another host");
     assert_contains(launch(TWO_NODES "PATH=bare:ompi", "-np 5")->out, "mpirun", "ppr:3:node");
     assert_refused(launch(TWO_NODES "PATH=bare", "-np 4"), 127, "srun with PMIx");
+    assert_contains(launch(TWO_NODES "PATH=pmi2:ompi", "-np 4")->out, "srun --mpi=pmi2");
+    assert_contains(launch(TWO_NODES "SLURM_MPI_TYPE=pmi2", "-np 4")->out, "srun --mpi=pmi2");
+}
+
+LISTED_TEST(what_has_no_effect_is_named)
+{
+    static const char *const cases[][3] = {
+        {"", "-np 2 -x UNSET", "-x UNSET has no effect"},
+        {"", "-np 2 --mca spml ucx", "--mca spml has no effect"},
+        {"", "-np 2 --map-by numa", "--map-by numa does not place"},
+        {"", "-np 2 --map-by ppr:1:core", "--map-by ppr:1:core does not place"},
+        {"", "-np 2 --map-by slot:PE=2 --bind-to none", "PE=2 has no effect"},
+        {TWO_NODES, "-np 2 --map-by socket", "--map-by socket does not place"},
+        {TWO_NODES, "-np 2 --bind-to l2cache", "becomes --cpu-bind=cores"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        struct process *job = launch(cases[i][0], cases[i][1]);
+        assert_contains(job->err, cases[i][2]);
+        assert_contains(job->out, "here");
+    }
+    assert_clean(launch("", "-np 2 -x PATH --map-by core --oversubscribe --allow-run-as-root"));
+    assert_refused(launch(TWO_NODES "PATH=ompi", "-N 2 --map-by slot:PE=2"), 2, "ppr:2:node");
+}
+
+LISTED_TEST(any_address_of_this_host_keeps_the_job_here)
+{
+    const char *script = "ip link add one type veth peer name two && ip link set one up && "
+                         "ip address add 192.0.2.7/24 dev one && "
+                         "ip address add 2001:db8::7/64 dev one nodad && exec \"$@\"";
+    SKIP_IF(process_run(WORDS("unshare", "--net", "sh", "-c", script, "sh", "true"), NULL)->status,
+            "this needs IPv6, and the right to make a network namespace");
+    struct process *job = process_run(
+        WORDS("unshare", "--net", "sh", "-c", script, "sh", OSHRUN, "-H",
+              "192.0.2.7,2001:DB8:0::7,[2001:db8::7]:2,::1,[::1],::ffff:192.0.2.7", "echo", "here"),
+        WORDS("ISOMEM_LAUNCHER=local"));
+    assert_clean(job);
+    assert_int_equal(count_text(job->out, "here\n"), 7);
 }
 
 LISTED_TEST(an_allocation_goes_to_srun_unless_it_is_this_node)

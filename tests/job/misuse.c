@@ -198,8 +198,7 @@ static void assert_array_named(int npes, int node_size, const char *kind, const 
     assert_reported(job_run(npes, "one_array_differs",
                             WORDS(text_of("ISOMEM_NODE_SIZE=%d", node_size),
                                   text_of("KIND=%s", kind), text_of("ARRAY=%s", array))),
-                    text_of("PE %d: ", npes - 1),
-                    text_of("%s is not the one that PE 0 gives", array));
+                    text_of("PE %d", npes - 1), text_of("%s is not the one that PE", array));
 }
 
 LISTED_TEST(different_arrays_in_a_reduction_across_machines)

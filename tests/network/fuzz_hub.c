@@ -22,14 +22,14 @@ static void serve(struct hub *hub)
 
 static void listen_in(int socket)
 {
-    static char body[2 * MESSAGE_BODY_MAX];
-    struct message header;
+    static char body[2 * NOTICE_BODY_MAX];
+    struct notice header;
     while (recv(socket, &header, sizeof header, MSG_DONTWAIT) == sizeof header) {
-        CHECK(header.type >= MESSAGE_CHALLENGE && header.type <= MESSAGE_LAST &&
+        CHECK(header.type >= NOTICE_CHALLENGE && header.type <= NOTICE_LAST &&
               header.length <= sizeof body);
-        CHECK(!message_read(socket, body, header.length, NEVER));
-        fuzz_accepted += header.type == MESSAGE_RELEASE;
-        fuzz_rejected += header.type == MESSAGE_REFUSE || header.type == MESSAGE_END;
+        CHECK(!notice_read(socket, body, header.length, NEVER));
+        fuzz_accepted += header.type == NOTICE_RELEASE;
+        fuzz_rejected += header.type == NOTICE_REFUSE || header.type == NOTICE_END;
     }
 }
 
@@ -39,21 +39,21 @@ static void say_hello(int socket, struct secret challenge, struct input *input)
     hello.returns_errors = input->left % 3 == 0;
     input_take(input, &hello.pe, sizeof hello.pe);
     input_take(input, &hello.npes, sizeof hello.npes);
-    hello.proof = message_client_proof(secret_from_text(""), challenge, &hello);
-    message_send(socket, (struct message){MESSAGE_HELLO, .length = sizeof hello}, &hello);
+    hello.proof = notice_client_proof(secret_from_text(""), challenge, &hello);
+    notice_send(socket, (struct notice){NOTICE_HELLO, .length = sizeof hello}, &hello);
 }
 
 static void send_bytes(int socket, bool as_message, struct input *input)
 {
     char body[UINT8_MAX];
-    struct message header = {.length = input_byte(input)};
+    struct notice header = {.length = input_byte(input)};
     if (as_message) {
-        header.type = MESSAGE_CHALLENGE + input_byte(input) % 24U;
+        header.type = NOTICE_CHALLENGE + input_byte(input) % 24U;
         input_take(input, &header.value, sizeof header.value);
     }
     input_take(input, body, header.length);
     if (as_message)
-        message_send(socket, header, body);
+        notice_send(socket, header, body);
     else
         send(socket, body, header.length, MSG_NOSIGNAL);
 }
@@ -70,13 +70,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CHECK(!hub_open(&hub, listener, 2, size % 2));
     int sockets[CALLERS];
     struct {
-        struct message header;
+        struct notice header;
         struct secret challenge;
     } greetings[CALLERS];
     for (int i = 0; i < CALLERS; i++) {
-        sockets[i] = socket_connect(&endpoint.local, endpoint.local_size, NEVER);
+        sockets[i] = endpoint_connect_local(&endpoint, NEVER);
         serve(hub);
-        CHECK(!message_read(sockets[i], &greetings[i], sizeof greetings[i], NEVER));
+        CHECK(!notice_read(sockets[i], &greetings[i], sizeof greetings[i], NEVER));
     }
 
     bool anyone_proved = false;
@@ -107,13 +107,13 @@ size_t fuzz_example(uint8_t *out, unsigned *seed)
     uint8_t *at = out, part = (uint8_t)(rand_r(seed) % 8);
     for (int32_t pe = 0; pe < 2; pe++) {
         *at++ = (uint8_t)(pe * ACTIONS + SAY_HELLO);
-        *at++ = MESSAGE_PROTOCOL;
+        *at++ = NOTICE_PROTOCOL;
         at = output_add(at, (int32_t[]){pe, 2}, 2 * sizeof pe);
     }
     for (int step = 0; step < 4; step++) {
         *at++ = (uint8_t)(step % 2 * ACTIONS + SEND_MESSAGE);
         *at++ = part;
-        *at++ = (step < 2 ? MESSAGE_GATHER : MESSAGE_LEAVE) - MESSAGE_CHALLENGE;
+        *at++ = (step < 2 ? NOTICE_GATHER : NOTICE_LEAVE) - NOTICE_CHALLENGE;
         at = output_add(output_add(at, &(int32_t){LEAVE_FINALIZED}, sizeof(int32_t)), "any data",
                         part);
     }

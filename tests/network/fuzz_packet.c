@@ -12,7 +12,7 @@
 long fuzz_accepted, fuzz_rejected;
 
 static _Alignas(16) char memory[GUARD + HEAP + GUARD];
-static char fetched[8 + GUARD], received[8 + GUARD];
+static char fetched[8 + GUARD];
 
 static bool is_zero(const char *bytes, size_t count)
 {
@@ -30,6 +30,13 @@ static void send_nowhere(struct wire *wire, const struct wire_message *message)
           range_holds((struct range){(uintptr_t)memory + GUARD, HEAP}, (uintptr_t)message->body,
                       message->bytes));
     packets_on_sent(packets, message->cookie);
+}
+
+static bool take_carried(void *user, const struct transport_packet *packet)
+{
+    (void)user;
+    CHECK(packet->header_bytes <= TRANSPORT_HEADER_MAX);
+    return true;
 }
 
 static void close_nothing(struct wire *wire) { (void)wire; }
@@ -55,23 +62,24 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct wire_operations operations = {.send = send_nowhere, .close = close_nothing};
     struct space space = {.segments[SEGMENT_HEAP].range = {(uintptr_t)memory + GUARD, HEAP}};
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     struct wait_policy policy = {0};
-    packets =
-        packets_create(&(struct transport_plan){.npes = 2, .space = &space, .policy = &policy});
+    packets = packets_create(&(struct transport_plan){.npes = 2,
+                                                      .space = &space,
+                                                      .policy = &policy,
+                                                      .lock = &lock,
+                                                      .receiver.received = take_carried});
     packets->operations = &operations;
     packets->wire = (struct wire *)packets;
     for (int pe = 0; pe < 2; pe++)
         packets_add_peer(packets, pe)->address = error_calloc(1, sizeof packets->token, "test");
     transport_get(&packets->context, 1, 0, fetched, 8, TRANSPORT_NBI, "test");
-    struct transport_request requests[3] = {0};
-    for (size_t i = 0; i < COUNT_OF(requests); i++)
-        transport_receive(&packets->base, 1, (struct transport_tag){0}, received, 8, &requests[i]);
 
     for (struct input input = {data, size}; input.left;)
         handle_next(&input);
     transport_close(&packets->base);
     CHECK(is_zero(memory, GUARD) && is_zero(memory + GUARD + HEAP, GUARD) &&
-          is_zero(fetched + 8, GUARD) && is_zero(received + 8, GUARD));
+          is_zero(fetched + 8, GUARD));
     return 0;
 }
 
@@ -107,18 +115,10 @@ static uint8_t *add_batch(uint8_t *at, int count, unsigned *seed)
 size_t fuzz_example(uint8_t *out, unsigned *seed)
 {
     uint8_t *at = out;
-    struct packet_header header = {.record = {0, 8, PACKET_REPLY, 0}, .message.bytes = 8};
+    struct packet_header header = {.record = {0, 8, PACKET_REPLY, 0}};
     at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);
-    header.record.kind = PACKET_MESSAGE;
-    at = add_packet(at, &header, PACKET_HEADER_MESSAGE + 4, filler, 8);
-    at = add_packet(at, &header, PACKET_HEADER_MESSAGE, filler, 0);
-    header.record.kind = PACKET_REST;
-    at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);
-    header.record.kind = PACKET_MESSAGE;
-    header.record.symaddr = 1; /* an offer */
-    at = add_packet(at, &header, PACKET_HEADER_MESSAGE, filler, 0);
-    header.record.kind = PACKET_DATA;
-    at = add_packet(at, &header, PACKET_HEADER_SHORT, filler, 8);
+    header.record.kind = PACKET_CARRIED;
+    at = add_packet(at, &header, PACKET_HEADER_SHORT + 16, filler, 8);
     for (int count = 1; count < 4; count++)
         at = add_batch(at, count, seed);
     return (size_t)(at - out);

@@ -73,7 +73,8 @@ TEST(different_collectives_are_named)
 TEST(a_missing_transport_is_named)
 {
     need_ucx();
-    assert_reported(job_run(2, "exchange", WORDS("ISOMEM_NODE_SIZE=1", "UCX_TLS=none_such")),
+    assert_reported(job_run(2, "exchange",
+                            WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_NETWORK=ucx", "UCX_TLS=none_such")),
                     "UCX does not start", "UCX_TLS");
 }
 

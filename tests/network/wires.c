@@ -48,37 +48,25 @@ LISTED_TEST(tcp_is_chosen_however_it_is_typed)
     assert_wire("ISOMEM_NETWORK= TCP\r", "tcp\ntcp\n");
     assert_wire("ISOMEM_NETWORK=Tcp: lo", "tcp\ntcp\n");
     glob_t devices;
-    bool has_rdma = !glob("/sys/class/infiniband/*", 0, NULL, &devices);
+    bool has_rdma = !glob("/dev/infiniband/uverbs*", 0, NULL, &devices);
     globfree(&devices);
     assert_wire("ISOMEM_NETWORK=auto", has_rdma ? "ucx\nucx\n" : "tcp\ntcp\n");
 }
 
-LISTED_TEST(whoever_directs_ucx_gets_it)
+LISTED_TEST(only_our_own_setting_opens_the_tcp_of_ucx)
 {
-    SKIP_IF(!WITH_UCX, "built without UCX");
+    SKIP_IF(!WITH_UCX || !access("/dev/infiniband", F_OK), "this needs UCX, and no RDMA device");
     assert_wire("ISOMEM_NETWORK=UCX", "ucx\nucx\n");
-    assert_wire("UCX_TLS=tcp", "ucx\nucx\n");
-    assert_wire("UCX_NET_DEVICES=lo", "ucx\nucx\n");
-    assert_wire("UCX_TCP_NODELAY=y", "ucx\nucx\n");
-
-    char folder[] = "/tmp/isomem-test-XXXXXX";
-    assert_non_null(mkdtemp(folder));
-    const char *path = text_of("%s/ucx.conf", folder);
-    FILE *file = fopen(path, "we");
-    fputs("# the site's\n  UCX_TLS = tcp\n", file);
-    fclose(file);
-    const struct process *job =
-        job_run(2, "which", WORDS(APART, text_of("UCX_CONFIG_DIR=%s", folder)));
-    assert_false(unlink(path) || rmdir(folder));
-    assert_clean(job);
-    assert_string_equal(job->out, "ucx\nucx\n");
+    assert_wire("UCX_TLS=tcp", "tcp\ntcp\n");
+    assert_wire("UCX_NET_DEVICES=lo", "tcp\ntcp\n");
+    assert_wire("UCX_TCP_NODELAY=y", "tcp\ntcp\n");
 }
 
 LISTED_TEST(one_pe_that_needs_ucx_decides_for_all)
 {
     SKIP_IF(!WITH_UCX, "built without UCX");
     const char *address = free_address();
-    struct process *second = hand_start(1, 2, address, "which", WORDS(APART, "UCX_TLS=tcp"));
+    struct process *second = hand_start(1, 2, address, "which", WORDS(APART, "ISOMEM_NETWORK=ucx"));
     assert_string_equal(process_finish(hand_start(0, 2, address, "which", WORDS(APART)))->out,
                         "ucx\n");
     assert_clean(process_finish(second));
@@ -92,7 +80,7 @@ LISTED_TEST(a_bad_choice_is_named)
         assert_reported(job_run(1, "which", WORDS(text_of("ISOMEM_NETWORK=%s", values[i]))),
                         values[i], "tcp:INTERFACE");
     assert_reported(job_run(2, "which", WORDS(APART, "ISOMEM_NETWORK=tcp:none_such")),
-                    "'none_such'", "no IPv4 address");
+                    "'none_such'", "has no address");
 
     const char *address = free_address();
     struct process *second = hand_start(1, 2, address, "which", WORDS(APART, TCP));
@@ -100,6 +88,19 @@ LISTED_TEST(a_bad_choice_is_named)
         process_finish(hand_start(0, 2, address, "which", WORDS(APART, "ISOMEM_NETWORK=ucx"))),
         "PE 1 has ISOMEM_NETWORK=tcp", "PE 0 would use UCX");
     assert_reported(process_finish(second), "the same ISOMEM_NETWORK");
+}
+
+LISTED_TEST(ports_are_read_as_people_type_them)
+{
+    static const char *const good[] = {"20000-29999", " 20000 - 29999\r", "20000:29999",
+                                       "20000..29999"};
+    static const char *const bad[] = {"0-10",      "7999-7001", "7001-", "7001-70000",
+                                      "7001,7002", "7.001",     "any"};
+    for (size_t i = 0; i < sizeof good / sizeof *good; i++)
+        assert_clean(job_run(2, "which", WORDS(APART, text_of("ISOMEM_PORTS=%s", good[i]))));
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
+        assert_reported(job_run(1, "which", WORDS(text_of("ISOMEM_PORTS=%s", bad[i]))), bad[i],
+                        "7001-7999");
 }
 
 /* ---- Connections ---- */

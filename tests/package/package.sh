@@ -32,7 +32,7 @@ assert_ring() {
 }
 
 assert_library_in() {
-    [[ $(ldd "$2") == *"libisomem.so.0 => $1/"* ]] || fail "$2 does not load the library in $1"
+    [[ $(ldd "$2") == *"libisomem.so.1 => $1/"* ]] || fail "$2 does not load the library in $1"
 }
 
 build_consumer() {

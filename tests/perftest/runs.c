@@ -151,6 +151,13 @@ TEST(only_mte_sweeps_the_blocks)
     assert_contains(contents("output/udma_bw_put_float_0.csv"), "\n8,2,1,");
 }
 
+TEST(a_batch_is_never_more_than_the_loop_count)
+{
+    struct process *process = run("udma --batch 40000 --loop-count 10 -e 8");
+    assert_verified(process, 1);
+    assert_contains(process->out, "batch=10\n");
+}
+
 TEST(latency_has_no_bandwidth_and_ignores_the_batch)
 {
     assert_verified(run("udma --batch -1 --metric lat -e 3"), 1);
@@ -217,9 +224,9 @@ TEST(mistakes_are_refused_with_a_reason)
         {"udma --metric lat -t all", "only puts"},
         {"udma -b 2 -t put_signal", "one QP"},
         {"sdma -b 2 -t all", "one QP"},
-        {"udma --batch -1", "0 to 32767"},
-        {"udma --batch 32768 --ub-size 4096", "0 to 32767"},
-        {"udma --batch 257", "--ub-size 17"},
+        {"udma --batch -1", "from 0 to"},
+        {"udma --batch 32768 --loop-count 40000 --ub-size 4096", "at most 32767"},
+        {"udma --batch 257 --loop-count 300", "--ub-size 17"},
         {"mte -e 62", "40 GiB"},
         {"mte -e 30", "40 GiB"},
         {"sdma -e 32", "at most 31"},
@@ -305,6 +312,7 @@ int main(void)
         IN_FOLDER(on_one_machine_either_count_of_pes_sets_the_other),
         IN_FOLDER(every_test_and_type_verifies),
         IN_FOLDER(batches_and_queue_pairs_verify),
+        IN_FOLDER(a_batch_is_never_more_than_the_loop_count),
         IN_FOLDER(rdma_goes_through_the_network),
         IN_FOLDER(only_mte_sweeps_the_blocks),
         IN_FOLDER(latency_has_no_bandwidth_and_ignores_the_batch),

@@ -134,7 +134,8 @@ SCENARIO(memfds_during_the_job)
     CHECK(block && !block[0] && block[3 * MIB - 1]);
     CHECK(shmemx_heap_usage().committed >= 2 * MIB);
     shmem_free(block);
-    check_fork();
+    if (setting_is("FORK", "yes"))
+        check_fork();
     ring_check();
     shmem_finalize();
     check_file();
@@ -143,6 +144,9 @@ SCENARIO(memfds_during_the_job)
 LISTED_TEST(memory_works_on_without_its_descriptors)
 {
     assert_works(2, "memfds_during_the_job", NULL);
+    struct process *job = job_run(2, "memfds_during_the_job", WORDS("FORK=yes"));
+    assert_int_equal(job->status, 0);
+    assert_contains(job->err, "PE 1: fork", "cannot use the heap", "closed its descriptor");
 }
 
 SCENARIO(without_standard_streams)

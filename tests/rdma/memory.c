@@ -206,12 +206,10 @@ LISTED_TEST(short_a_heap_beyond_the_locked_limit_is_still_right)
 LISTED_TEST(a_limit_too_low_for_ucx_is_named_once)
 {
     NEED_DEVICE();
-    struct process *job = job_run(2, "limited", WORDS("ISOMEM_NODE_SIZE=1", "LOCKED_KIB=8192"));
+    struct process *job = rdma_run(2, "limited", "LOCKED_KIB=8192");
     assert_reported(job, "ulimit -l", "8192");
     assert_string_equal(job->out, "");
-    job = job_run(2, "limited",
-                  WORDS("ISOMEM_NODE_SIZE=1", "LOCKED_KIB=8192", "UCX_TLS=rc_verbs,ud_verbs,tcp",
-                        "UCX_NET_DEVICES=rxe0:1,lo"));
+    job = job_run(2, "limited", WORDS("ISOMEM_NODE_SIZE=1", "LOCKED_KIB=8192"));
     assert_int_equal(job->status, 0);
     assert_contains(job->err, "using TCP", "ulimit -l", "8192");
     assert_int_equal(count_text(job->err, "\n") + count_text(job->out, "\n"), 1);

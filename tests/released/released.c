@@ -1,103 +1,78 @@
-/* What programs and scripts written for a release depend on. The lists in this folder only grow: a
- * failure here means that the change would break such a program. */
-#include "check/hooks.h"
+/* Source and scripts that follow the manual of a release keep working. The lists here only grow: a
+ * failure means that the change would break such a program. Binaries have no such promise. */
 #include "listed.h"
 
-#include <dlfcn.h>
-#include <isomem/cuda/view.h>
-#include <isomem/fast.h>
-#include <shmemx.h>
-#include <shmemx_cuda.h>
-#if WITH_ACLSHMEM
-#include <aclshmem.h>
-#include <ccu.h>
-#endif
+#include <limits.h>
 
+#define OSHCC (BIN_DIR "/oshcc")
 #define OSHRUN (BIN_DIR "/oshrun")
 #define OSHINFO (BIN_DIR "/oshinfo")
 
-static void need_symbol(void *library, const char *name)
+/* Builds a source file, and runs it on two PEs. */
+static struct process *build_and_run(const char *source, const char *program)
 {
-    if (!dlvsym(library, name, "ISOMEM_0.1"))
-        fail_msg("%s@ISOMEM_0.1 is no longer exported", name);
+    struct process *compiler = process_run(WORDS(OSHCC, "-O2", source, "-o", program),
+                                           WORDS("SHMEM_CC=" COMPILER " " SANITIZE));
+    if (compiler->status)
+        fail_msg("%s", compiler->err);
+    return process_run(WORDS(OSHRUN, "-np", "2", program), NULL);
 }
 
-/* Returns how many it checked. The lists leave out the profiling twin of each shmem_ routine. */
-static int need_symbols(const char *list)
+/* A list has a routine as name(), a field as type.field, and any other name as it is. */
+static void write_use(FILE *source, char *name, int number)
 {
-    void *library = dlopen(LIBRARY, RTLD_NOW);
-    FILE *file = fopen(text_of(LISTS "/%s", list), "re");
-    assert_true(library && file);
+    char *field = name, *first = strsep(&field, ".(");
+    fprintf(source, "#ifndef %s\n", first);
+    if (!field)
+        fprintf(source, "__typeof__(%s) *use_%d;\n", first, number);
+    else if (*field == ')')
+        fprintf(source, "void *use_%d = (void *)%s;\n", number, first);
+    else
+        fprintf(source, "int use_%d = sizeof(((%s *)0)->%s);\n", number, first, field);
+    fprintf(source, "#endif\n");
+}
+
+/* Builds a program that uses each name of a list, and returns how many there are. */
+static int use_names(const char *list, const char *const *headers)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, OUTPUT "/%s.c", list);
+    FILE *names = fopen(text_of(SOURCES "/%s.names", list), "re"), *source = fopen(path, "we");
+    assert_true(names && source);
+    for (; *headers; headers++)
+        fprintf(source, "#include <%s>\n", *headers);
     int count = 0;
-    for (char name[128]; fscanf(file, "%127s", name) == 1; count++) {
-        need_symbol(library, name);
-        if (strstr(name, "shmem_") == name)
-            need_symbol(library, text_of("p%s", name));
-    }
-    fclose(file);
+    for (char name[128]; fscanf(names, "%127s", name) == 1; count++)
+        write_use(source, name, count);
+    fprintf(source, "int main(void) { return 0; }\n");
+    assert_false(fclose(names) | fclose(source));
+    assert_clean(build_and_run(path, text_of(OUTPUT "/%s", list)));
     return count;
 }
 
-LISTED_TEST(symbols_keep_their_version)
+LISTED_TEST(the_names_of_openshmem_and_shmemx_compile_and_link)
 {
-    assert_true(need_symbols("openshmem.symbols") >= 2082);
-    if (WITH_ACLSHMEM)
-        assert_true(need_symbols("aclshmem.symbols") >= 841);
+    assert_true(use_names("openshmem", WORDS("shmemx.h", "pshmem.h", "shmemx_cuda.h")) >= 2091);
 }
 
-struct fact {
-    const char *what;
-    long long now, released;
-};
-
-#define TYPE(type, size, alignment)                                                                \
-    {"the size of " #type, sizeof(type), size},                                                    \
-        {"the alignment of " #type, _Alignof(type), alignment},
-/* The library alone allocates such a type, so fields may be added at its end. */
-#define GROWING(type, size, alignment)                                                             \
-    {"the released part of " #type, sizeof(type) < (size) ? sizeof(type) : (size), size},          \
-        {"the alignment of " #type, _Alignof(type), alignment},
-#define FIELD(type, name, offset, size)                                                            \
-    {"the offset of " #name " in " #type, offsetof(type, name), offset},                           \
-        {"the size of " #name " in " #type, sizeof(__typeof__(((type *)0)->name)), size},
-#define VALUE(name, value) {#name, (intptr_t)(name), value},
-
-/* A new field takes the place of reserved words, and moves nothing. */
-LISTED_TEST(layouts_and_constants_are_unchanged)
+LISTED_TEST(the_names_of_aclshmem_and_ccu_compile_and_link)
 {
-    const struct fact facts[] = {
-#include "openshmem.def"
-#if WITH_ACLSHMEM
-#include "aclshmem.def"
-#endif
-    };
-    for (const struct fact *fact = facts; fact < facts + COUNT_OF(facts); fact++)
-        if (fact->now != fact->released)
-            fail_msg("%s is %lld, but was %lld", fact->what, fact->now, fact->released);
+    SKIP_IF(!WITH_ACLSHMEM, "these interfaces are not built");
+    assert_true(use_names("aclshmem", WORDS("aclshmem.h", "ccu.h")) >= 1046);
 }
 
-/* A released program has its own copy of the inline calls, which this one imitates. */
-SCENARIO(use_the_inline_record)
+LISTED_TEST(a_program_that_follows_the_manual_builds_and_runs)
 {
-    static long global;
-    shmem_init();
-    long *objects[] = {shmem_calloc(1, sizeof(long)), &global};
-    const struct isomem_fast_range *ranges[] = {&isomem_fast_1.heap, &isomem_fast_1.globals};
-    CHECK(isomem_fast_1.first_pe == 0 && isomem_fast_1.pes == 2);
-    for (int i = 0; i < 2; i++) {
-        size_t offset = (uintptr_t)objects[i] - ranges[i]->start;
-        size_t peer = (size_t)(1 - shmem_my_pe());
-        CHECK(offset < ranges[i]->bytes);
-        *(long *)(ranges[i]->mapped + peer * ranges[i]->stride + offset) = 10 + shmem_my_pe();
-        shmem_barrier_all();
-        CHECK_EQUAL(*objects[i], 10 + peer);
-    }
-    shmem_finalize();
+    struct process *job = build_and_run(SOURCES "/manual.c", OUTPUT "/manual");
+    assert_clean(job);
+    assert_int_equal(count_text(job->out, "all is right"), 2);
 }
 
-LISTED_TEST(the_inline_record_means_the_same)
+LISTED_TEST(a_binary_of_an_earlier_release_does_not_find_this_library)
 {
-    assert_clean(job_run(2, "use_the_inline_record", NULL));
+    struct process *reader = process_run(WORDS("readelf", "-d", LIBRARY), NULL);
+    assert_contains(reader->out, "[libisomem.so.");
+    assert_null(strstr(reader->out, "[libisomem.so.0]"));
 }
 
 static const struct setting {
@@ -120,7 +95,10 @@ static const struct setting {
     {"ISOMEM_JOB_KEY", "secret"},
     {"ISOMEM_INIT_TIMEOUT", "0.5"},
     {"ISOMEM_LINK_TIMEOUT", "30s"},
+    {"ISOMEM_NETWORK", "tcp"},
     {"ISOMEM_NODE_SIZE", "2"},
+    {"ISOMEM_RDMA", "off"},
+    {"ISOMEM_RUN_ALONE", "on"},
     {"ISOMEM_HANG_TIMEOUT", "0"},
     {"ISOMEM_HANG_ABORT", "true"},
     {"ISOMEM_CHECK", "on"},
@@ -133,8 +111,8 @@ static const struct setting {
 /* No setting takes a text this long, so a complaint shows that the library reads the name. */
 LISTED_TEST(settings_are_still_read)
 {
-    for (const struct setting *setting = settings; setting < settings + COUNT_OF(settings);
-         setting++) {
+    for (const struct setting *setting = settings;
+         setting < settings + sizeof settings / sizeof *settings; setting++) {
         const char *name = setting->name;
         assert_clean(process_run(WORDS(OSHINFO), WORDS(text_of("%s=%s", name, setting->value))));
         assert_reported(process_run(WORDS(OSHINFO), WORDS(text_of("%s=x%400s", name, "x"))), name);
@@ -156,7 +134,7 @@ static void check_flag(const char *flag, const char *value, const char *variable
 LISTED_TEST(oshrun_keeps_its_flags)
 {
     static const char *const counts[] = {"-np", "--np", "-n"};
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
         assert_string_equal(
             process_run(WORDS(OSHRUN, counts[i], "2", "printenv", "ISOMEM_NPES"), NULL)->out,
             "2\n2\n");

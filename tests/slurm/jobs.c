@@ -15,6 +15,8 @@ static struct process *script_run(const char *script)
 }
 
 #define SRUN "srun --mpi=pmix -N2 -n4 --ntasks-per-node=2 "
+#define SRUN_PMI2 "srun --mpi=pmi2 -N2 -n4 --ntasks-per-node=2 "
+#define HYDRA "mpiexec.hydra -hosts alpha:2,beta:2 -n 4 "
 #define MPIRUN "mpirun.openmpi --allow-run-as-root -H alpha:2,beta:2 "
 #define ON_HOSTS "\"$0\" --allow-run-as-root "
 #define IN_ALLOCATION "salloc -Q -N2 -n8 \"$0\" "
@@ -53,12 +55,19 @@ static const char *batch(const char *flags, const char *body)
 
 LISTED_TEST(short_srun_with_pmix_starts_one_job) { assert_prints(SRUN "\"$1\" where", "aabb\n"); }
 
+LISTED_TEST(short_srun_with_pmi2_starts_one_job)
+{
+    assert_prints(SRUN_PMI2 "\"$1\" where", "aabb\n");
+    assert_prints(SRUN_PMI2 "-m cyclic \"$1\" where", "abab\n");
+    assert_prints("SLURM_MPI_TYPE=pmi2 " IN_ALLOCATION "-np 4 \"$1\" where", "aabb\n");
+}
+
 LISTED_TEST(short_plain_srun_is_refused_with_the_remedy)
 {
     struct process *job = script_run("srun -N2 -n4 \"$1\" where");
     assert_int_not_equal(job->status, 0);
     assert_string_equal(job->out, "");
-    assert_contains(job->err, "srun --mpi=pmix", "ISOMEM_RUN_ALONE");
+    assert_contains(job->err, "srun --mpi=pmix", "--mpi=pmi2", "ISOMEM_RUN_ALONE");
     assert_prints("ISOMEM_RUN_ALONE=on srun -N2 -n2 \"$1\" where | sort", "a\nb\n");
     assert_prints("srun -n1 -w beta \"$1\" where", "b\n");
 }
@@ -114,19 +123,70 @@ LISTED_TEST(arguments_settings_and_input_reach_other_hosts)
             "alpha a b; 9M 3 $x * <typed>\nbeta a b; 9M 3 $x * <>\n");
 }
 
-LISTED_TEST(mpichs_mpiexec_is_refused_with_the_remedy)
+LISTED_TEST(mpichs_mpiexec_starts_one_job)
 {
-    static const char *const ways[] = {"", "-pmi-port"};
+    assert_prints(HYDRA "\"$1\" where", "aabb\n");
+    struct process *job = script_run(HYDRA "-pmi-port \"$1\" where");
+    assert_int_not_equal(job->status, 0);
+    assert_contains(job->err, "one of several", "-pmi-port");
+}
+
+/* In an allocation it starts its helpers with srun, whose variables the PEs then have too. */
+LISTED_TEST(mpichs_mpiexec_starts_one_job_in_an_allocation)
+{
+    assert_prints(
+        "SLURM_MPI_TYPE=pmix salloc -Q -N2 --ntasks-per-node=2 mpiexec.hydra \"$1\" where",
+        "aabb\n");
+}
+
+LISTED_TEST(short_a_script_runs_programs_in_turn)
+{
+    static const char *const ways[] = {SRUN, SRUN_PMI2, HYDRA};
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
+        assert_prints(text_of("%s sh -c '\"$0\" where; [ $(hostname) = beta ] || sleep 0.2; "
+                              "\"$0\" where; true' \"$1\"",
+                              ways[i]),
+                      "aabb\naabb\n");
+}
+
+/* Slurm never answers a second init of PMI-1. */
+LISTED_TEST(short_mpich_shares_the_connection_of_srun)
+{
+    static const char *const orders[] = {"MPI_Init shmem_init mpi MPI_Finalize shmem",
+                                         "shmem_init late MPI_Init mpi shmem MPI_Finalize"};
+    const char *hybrid = "\"${1%/*}/hybrid_mpich\"";
     for (int i = 0; i < 2; i++) {
-        struct process *job = script_run(text_of("mpiexec.hydra %s -n 2 \"$1\" where", ways[i]));
-        SKIP_IF(job->status == 127, "MPICH is not installed");
-        assert_int_not_equal(job->status, 0);
-        assert_contains(job->err, "one of several", "oshrun");
+        struct process *job =
+            script_run(text_of(SRUN_PMI2 "%s %s shmem_finalize", hybrid, orders[i]));
+        assert_clean(job);
+        assert_int_equal(count_text(job->out, " of 4\n"), 8);
     }
+    const char *then_mpi = SRUN_PMI2 "sh -c '\"$0\" where; \"$1\" MPI_Init' \"$1\" %s";
+    assert_int_not_equal(script_run(text_of(then_mpi, hybrid))->status, 0);
+}
+
+LISTED_TEST(short_mpi_gets_its_ranks_or_fails_after_a_hand_over)
+{
+    const char *mpich = "\"${1%/*}/hybrid_mpich\" MPI_Init mpi MPI_Finalize";
+    static const char *const ways[] = {IN_ALLOCATION, ON_HOSTS "-H beta:2 "};
+    for (int i = 0; i < 2; i++) {
+        struct process *job = script_run(text_of("%s -np 2 %s", ways[i], mpich));
+        assert_int_not_equal(job->status, 0);
+        assert_string_equal(job->out, "");
+        assert_contains(job->err, "its own mpiexec", "SLURM_MPI_TYPE=pmi2");
+    }
+    assert_prints(text_of("ISOMEM_MPI_ALONE=on " IN_ALLOCATION "-np 2 %s", mpich),
+                  "a rank of 1\na rank of 1\n");
+    assert_prints(text_of("SLURM_MPI_TYPE=pmi2 " IN_ALLOCATION "-np 2 %s", mpich),
+                  "a rank of 2\na rank of 2\n");
+    /* This stops Open MPI 5, which Debian 12 lacks. */
+    const char *show = "SLURM_MPI_TYPE=pmi2 " IN_ALLOCATION "-np 2 printenv OMPI_MCA_accelerator";
+    assert_contains(script_run(show)->out, "with mpirun");
 }
 
 static const char *const starts[] = {SRUN, MPIRUN, IN_ALLOCATION "-np 4 ",
-                                     ON_HOSTS "-np 4 -H alpha,beta "};
+                                     ON_HOSTS "-np 4 -H alpha,beta ", SRUN_PMI2};
+#define STARTS (int)(sizeof starts / sizeof *starts)
 
 LISTED_TEST(short_a_host_name_may_mean_another_address_on_the_host_itself)
 {
@@ -140,22 +200,24 @@ LISTED_TEST(short_a_host_name_may_mean_another_address_on_the_host_itself)
                       "aabb\n");
 }
 
-static bool is_victim(const char *pe)
+static bool is_victim(void)
 {
+    const char *pe = getenv("PMIX_RANK") ?: getenv("PMI_RANK");
     return pe && getenv("VICTIM") && !strcmp(pe, getenv("VICTIM"));
 }
 
 SCENARIO(one_never_joins)
 {
-    if (!is_victim(getenv("PMIX_RANK")))
+    if (!is_victim())
         scenario_where();
 }
 
 LISTED_TEST(short_a_pe_that_exits_before_init_ends_the_others)
 {
-    for (int victim = 0; victim < 4; victim += 3) {
-        struct process *job = script_run(
-            text_of("VICTIM=%d ISOMEM_INIT_TIMEOUT=1 " SRUN "\"$1\" one_never_joins", victim));
+    for (int way = 0; way < 4; way++) {
+        struct process *job =
+            script_run(text_of("VICTIM=%d ISOMEM_INIT_TIMEOUT=1 %s \"$1\" one_never_joins",
+                               way % 2 * 3, way < 2 ? SRUN : SRUN_PMI2));
         assert_int_not_equal(job->status, 0);
         assert_contains(job->err, "isomem: ", "ISOMEM_INIT_TIMEOUT");
     }
@@ -169,7 +231,7 @@ static void end_one(void (*end)(int), int argument)
 {
     shmem_init();
     shmem_barrier_all();
-    if (is_victim(getenv("PMIX_RANK")))
+    if (is_victim())
         end(argument);
     shmem_barrier_all();
     shmem_finalize();
@@ -196,7 +258,7 @@ static void assert_named(const char *start, const char *scenario, int victim)
 
 LISTED_TEST(a_lost_pe_is_named)
 {
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < STARTS; i++) {
         assert_named(starts[i], "one_is_killed", 0);
         assert_named(starts[i], "one_is_killed", 3);
         assert_named(starts[i], "one_exits", 2);
@@ -205,7 +267,7 @@ LISTED_TEST(a_lost_pe_is_named)
 
 LISTED_TEST(a_global_exit_gives_its_status)
 {
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < STARTS; i++) {
         assert_int_equal(
             script_run(text_of("%s /usr/bin/env VICTIM=3 \"$1\" one_ends_all", starts[i]))->status,
             7);

@@ -1,9 +1,7 @@
 /* One heap by itself: its pages, its hooks, and its contents while the pager's thread works. */
 #include "memory/heap.h"
+#include "../sandbox/filter.h"
 #include "base/clock.h"
-#include "listed.h"
-
-#include <sys/mman.h>
 
 #define HEAP_BYTES (256 * MIB)
 
@@ -159,6 +157,20 @@ LISTED_TEST(contents_follow_a_model)
     open_heap((struct segment_hooks){0});
     run_model(400);
     close_heap();
+}
+
+SCENARIO(model_without_holes)
+{
+    refuse_holes();
+    open_heap((struct segment_hooks){0});
+    run_model(200);
+    close_heap();
+}
+
+LISTED_TEST(contents_follow_a_model_where_the_kernel_knows_no_holes)
+{
+    SKIP_WITHOUT_FILTERS();
+    assert_clean(process_run(WORDS(self_path(), "model_without_holes"), NULL));
 }
 
 LISTED_TEST(contents_follow_a_model_after_the_program_closed_the_memfd)

@@ -30,7 +30,7 @@ static void pes_open(enum choice engine_thread)
                                   .control = {(char *)&control, sizeof control, sizeof control}},
                         .node = {&load, doorbells, .own_cpus = 64, .job_cpus = 64},
                         .policy = {&doorbells[local_rank].doorbell, .longest_sleep = MILLISECOND}};
-        sched_getaffinity(0, sizeof pe->node.own_set, &pe->node.own_set);
+        cpus_allowed(&pe->node.own_set);
         engine_open(&pe->engine, &pe->space, &pe->node, &pe->policy);
         engine_enable(&pe->engine, engine_thread);
     }

@@ -52,8 +52,7 @@ LISTED_TEST(every_operator_agrees_with_plain_arithmetic)
                                                    : REDUCE_MIN;
             for (int round = 0; round < 20 * ops; round++) {
                 struct reducer reducer = reducer_at(level, type, round % ops);
-                check_combine(reducer, type_of(type, reducer.bytes),
-                              reducer_op_name((size_t)(round % ops)));
+                check_combine(reducer, type_of(type, reducer.bytes), reduce_op_name(round % ops));
             }
         }
     }

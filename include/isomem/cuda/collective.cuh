@@ -32,6 +32,25 @@ ISOMEM_DEVICE void check_apart(view job, const void *dest, size_t dest_bytes, co
         fail(job, ISOMEM_CUDA_OVERLAP, call);
 }
 
+/* Neither buffer may run past its object. Thread `rank` of `size` looks at every size-th object,
+ * and the barrier that follows keeps the others from writing before it has. */
+ISOMEM_DEVICE_APART void check_objects(view job, const void *dest, size_t dest_bytes,
+                                       const void *source, size_t source_bytes, size_t rank,
+                                       size_t size, const char *call)
+{
+#pragma unroll 1
+    for (size_t i = rank, count = job->objects->count; i < count; i += size) {
+        isomem_cuda_object object = job->objects->all[i];
+        auto check = [&](const void *buffer, size_t bytes) {
+            size_t first = uintptr_t(buffer) - uintptr_t(job->heap) - object.offset;
+            if (first < object.bytes && bytes > object.bytes - first)
+                fail(job, ISOMEM_CUDA_PAST_OBJECT, call, 0, buffer, bytes, object.bytes - first);
+        };
+        check(dest, dest_bytes);
+        check(source, source_bytes);
+    }
+}
+
 /* `index` may have gone round once. */
 ISOMEM_DEVICE int member_pe(team members, int index)
 {
@@ -212,6 +231,8 @@ ISOMEM_DEVICE void allgather(shmemx_cuda_view_t job, team members, T *dest,
         size_t part = detail::bytes_of<T>(nelems), parts = size_t(members.size);
         detail::locate(job, dest,
                        part > detail::size_most / parts ? detail::size_most : part * parts, call);
+        detail::check_objects(job, dest, part * parts, source, part, Scope::rank(), Scope::size(),
+                              call);
         detail::check_apart(job, dest, part * parts, source, part, dest + size_t(me) * nelems,
                             call);
     }
@@ -234,6 +255,8 @@ ISOMEM_DEVICE void sum(shmemx_cuda_view_t job, team members, T *dest, const deta
     if (nelems) {
         to = detail::locate(job, dest, detail::bytes_of<T>(nelems), call);
         from = detail::locate(job, source, detail::bytes_of<T>(nelems), call);
+        detail::check_objects(job, dest, nelems * sizeof(T), source, nelems * sizeof(T),
+                              Scope::rank(), Scope::size(), call);
         detail::check_apart(job, dest, nelems * sizeof(T), source, nelems * sizeof(T), dest, call);
     }
     size_t slice = (nelems + size_t(members.size) - 1) / size_t(members.size);

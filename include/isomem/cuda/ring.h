@@ -1,5 +1,5 @@
 /* Not for programs: the rings that carry requests for unmapped PEs to the proxy, a thread of the
- * host. Kernels and the library both use this code, and compiled programs depend on its layouts.
+ * host. Kernels and the library both use this code.
  *
  * A ring has many producers and one consumer. Requests are numbered by tickets, and ticket t uses
  * slot t % ISOMEM_RING_SLOTS, which holds the request and its data.

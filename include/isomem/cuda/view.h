@@ -1,6 +1,5 @@
 /* Not for programs: what kernels know of the job, and the translation of addresses, which the host
- * and the GPU share. Compiled programs depend on these layouts, so any change but a new field at
- * the end of the view needs new numbers in the names of the last functions. */
+ * and the GPU share. */
 #ifndef ISOMEM_CUDA_VIEW_H
 #define ISOMEM_CUDA_VIEW_H
 
@@ -8,6 +7,7 @@
 #include <shmemx_cuda.h>
 
 #define ISOMEM_CUDA_PINS 256
+#define ISOMEM_CUDA_OBJECTS 1024
 #define ISOMEM_CUDA_NEAR 32
 #define ISOMEM_CUDA_ENGINES 4
 #define ISOMEM_CUDA_CALL_MAX 56
@@ -27,6 +27,17 @@ struct isomem_cuda_pins {
     } blocks[ISOMEM_CUDA_PINS];
 };
 
+struct isomem_cuda_object {
+    size_t offset, bytes;
+};
+
+/* The objects of the GPU heap, as many as fit, so that collectives can check their buffers. An
+ * unused entry has no bytes. */
+struct isomem_cuda_objects {
+    size_t count;
+    struct isomem_cuda_object all[ISOMEM_CUDA_OBJECTS];
+};
+
 /* Words that only this PE's kernels touch. */
 struct isomem_cuda_control {
     unsigned faulted, in_barrier;
@@ -39,7 +50,6 @@ struct isomem_cuda_control {
 enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_FINE,
     ISOMEM_CUDA_BAD_PE,         /* pe */
-    ISOMEM_CUDA_OTHER_MACHINE,  /* pe; only from programs whose headers had no rings */
     ISOMEM_CUDA_NOT_SYMMETRIC,  /* address, value: bytes */
     ISOMEM_CUDA_NOT_PINNED,     /* likewise */
     ISOMEM_CUDA_MISALIGNED,     /* likewise */
@@ -56,6 +66,7 @@ enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_NOTIFY_EXPIRED,      /* value */
     ISOMEM_CUDA_FRONT,               /* the interface that opened the GPU knows the meaning */
     ISOMEM_CUDA_OVERLAP,
+    ISOMEM_CUDA_PAST_OBJECT, /* address, value: bytes, seen: those that the object has from there */
     ISOMEM_CUDA_BAD_STRIDES, /* value and seen: the strides, address: the block, in elements */
     ISOMEM_CUDA_BAD_FRAME,   /* value */
     ISOMEM_CUDA_NOT_STARTED, /* value: the frame */
@@ -99,6 +110,7 @@ struct isomem_cuda_view {
     size_t heap_bytes, host_bytes;
     const struct isomem_cuda_peer *peers; /* by PE */
     const struct isomem_cuda_pins *pins;
+    const struct isomem_cuda_objects *objects;
     struct isomem_cuda_control *control;
     /* By PE: the barriers with it that we have entered, and that it has. The second lies at the
      * same distance from every PE's heap. */
@@ -215,20 +227,20 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-void isomem_cuda_register_1(struct isomem_cuda_module *module);
-void isomem_cuda_unregister_1(struct isomem_cuda_module *module);
+void isomem_cuda_register(struct isomem_cuda_module *module);
+void isomem_cuda_unregister(struct isomem_cuda_module *module);
 
 /* Binds the modules that were loaded since init. Ends the job if that fails. */
-void isomem_cuda_prepare_1(const char *call);
+void isomem_cuda_prepare(const char *call);
 
 /* shmemx_cuda_init() for an instance of aclshmem, whose engines kernels may then use. */
-int isomem_cuda_open_acl_1(int device, size_t heap_bytes);
+int isomem_cuda_open_acl(int device, size_t heap_bytes);
 
 /* Gives the sums of a frame in GPU memory, and clears them. Both numbers are in range. */
-struct isomem_cuda_frame isomem_cuda_take_frame_1(int block, int frame);
+struct isomem_cuda_frame isomem_cuda_take_frame(int block, int frame);
 
 /* Prints a message in the library's form, and returns -code. */
-int isomem_cuda_complain_1(const char *call, int code, const char *format, ...)
+int isomem_cuda_complain(const char *call, int code, const char *format, ...)
     __attribute__((__format__(__printf__, 3, 4)));
 
 #pragma GCC visibility pop

@@ -76,12 +76,24 @@ class World:
         if self not in _open_worlds or self.process != os.getpid():
             return
         _open_worlds.remove(self)
+        knew = self.instance.failure_is_known
         if drain and (busy := [group for group in self.groups if group.is_busy()]):
             self._announce_leaving()
             for group in busy:
                 group.drain()
+        # What draining has met, the program has not seen.
+        self.instance.failure_is_known = knew
+        self._report_failure()
         if not self.instance.leave(_LEAVE_TIME):
             self._announce_leaving()
+
+    def _report_failure(self) -> None:
+        """Prints a failure that no call has raised. As with gloo, the group's end raises none."""
+        try:
+            self.instance.check()
+        except Error as error:
+            reason = error_from(error, "the group", self.ranks[self.instance.pe], self.ranks)
+            print(f"{reason}; the program never saw this, so wait for all work", file=sys.stderr)
 
     def _announce_leaving(self) -> None:
         """A rank that leaves first stays alive for the others, so they must learn it otherwise."""

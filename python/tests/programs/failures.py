@@ -1,7 +1,9 @@
 """Jobs of 3 ranks that go wrong. They are forked from one process, which imports torch once."""
 
+import contextlib
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -96,6 +98,19 @@ def a_mismatch_and_a_fresh_start(rank):
         with raises(Failure, "all_reduce failed", "allreduce"):
             dist.all_reduce(torch.ones(4 + rank))
         dist.destroy_process_group()
+
+
+@scenario(0, 0, -signal.SIGKILL)
+def a_failure_that_nothing_waited_for(rank):
+    init(rank)
+    work = dist.barrier(async_op=True) if rank != 2 else None
+    die(rank, 2)
+    if rank == 0:
+        with raises(Failure, "rank 2"):
+            work.wait()
+    with contextlib.redirect_stderr(io.StringIO()) as errors:
+        dist.destroy_process_group()
+    assert ("never saw this" in errors.getvalue()) == (rank == 1), errors.getvalue()
 
 
 @scenario()

@@ -16,7 +16,7 @@ static void reject(const struct isomem_cuda_fault *fault, const char *call)
         isomem_acl_refuse((enum isomem_acl_rule)fault->pe, fault->value, fault->seen, call);
 }
 
-int isomem_cuda_open_acl_1(int device, size_t heap_bytes)
+int isomem_cuda_open_acl(int device, size_t heap_bytes)
 {
     const char *call = "aclshmemx_init_attr";
     const struct front *front = front_current(call);
@@ -29,7 +29,7 @@ int isomem_cuda_open_acl_1(int device, size_t heap_bytes)
     return gpu_open(&request, call);
 }
 
-struct isomem_cuda_frame isomem_cuda_take_frame_1(int block, int frame)
+struct isomem_cuda_frame isomem_cuda_take_frame(int block, int frame)
 {
     const char *call = "aclshmemx_prof_take";
     const struct gpu *gpu = instance_find() ? instance_find()->gpu : NULL;

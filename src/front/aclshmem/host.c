@@ -26,12 +26,12 @@ aclError aclrtCreateStream(aclrtStream *stream) { return call_stream_create(stre
 
 aclError aclrtSynchronizeStream(aclrtStream stream)
 {
-    return stream_synchronize((struct stream *)stream, CALL);
+    return call_result(stream_synchronize((struct stream *)stream, CALL));
 }
 
 aclError aclrtDestroyStream(aclrtStream stream)
 {
-    return stream_destroy((struct stream *)stream, CALL);
+    return call_result(stream_destroy((struct stream *)stream, CALL));
 }
 
 aclError aclrtMemcpy(void *dst, size_t dst_size, const void *src, size_t size, aclrtMemcpyKind kind)
@@ -54,5 +54,6 @@ aclError aclrtMemcpy(void *dst, size_t dst_size, const void *src, size_t size, a
 
 aclError aclrtWaitAndResetNotify(aclrtNotify notify, aclrtStream stream, uint32_t timeout)
 {
-    return notify_wait(notify_from(notify, CALL), (struct stream *)stream, timeout * SECOND, CALL);
+    return call_result(
+        notify_wait(notify_from(notify, CALL), (struct stream *)stream, timeout * SECOND, CALL));
 }

@@ -1,6 +1,6 @@
 /* The high-level calls that have no element type: memory, teams and ordering. */
-#include "collective/symmetric.h"
 #include "front/aclshmem/front.h"
+#include "team/symmetric.h"
 
 void *aclshmem_malloc(size_t size)
 {
@@ -71,8 +71,7 @@ int aclshmem_team_split_2d(aclshmem_team_t parent_team, int xrange,
 
 int aclshmem_team_sync(aclshmem_team_t team)
 {
-    collective_sync(team_from(team, CALL), CALL);
-    return 0;
+    return call_result(collective_sync(team_from(team, CALL), CALL));
 }
 
 void aclshmem_sync_all(void) { collective_sync(team_from(SHMEM_TEAM_WORLD, CALL), CALL); }

@@ -108,8 +108,6 @@ static int attr_check(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *at
         return error_set(EINVAL, "%d is not ACLSHMEMX_INIT_WITH_DEFAULT or _UNIQUEID", (int)how);
     if (!attr)
         return error_set(EINVAL, "attr is a null pointer");
-    if (call_check_reserved(attr->reserved, COUNT_OF(attr->reserved)))
-        return -EINVAL;
     if (!memchr(attr->ip_port, '\0', sizeof attr->ip_port))
         return error_set(EINVAL, "ip_port has no end within its %zu bytes; write tcp://HOST:PORT",
                          sizeof attr->ip_port);

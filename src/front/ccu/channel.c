@@ -1,7 +1,7 @@
 #include "front/ccu/channel.h"
 
-#include "collective/symmetric.h"
 #include "core/wait_until.h"
+#include "team/symmetric.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
 /* <ccu.h>: endpoints, memory, channels and launches. */
+#include "core/poll.h"
 #include "front/ccu/result.h"
 #include "front/ccu/schedule.h"
 
@@ -49,8 +50,10 @@ CcuResult HcommChannelGetStatus(ChannelHandle channel, CcuChannelStatus *status)
     bool ready = found && channel_is_ready(found);
     registry_unlock();
     *status = ready ? CCU_CHANNEL_READY : CCU_CHANNEL_CONNECTING;
-    if (instance && !ready)
-        instance_poll(instance, CALL);
+    if (instance && !ready) {
+        struct wait wait = instance_wait(instance, CALL);
+        poll_failed(instance, &wait);
+    }
     return ccu_report(CALL, instance ? instance_status(instance) : -ENOENT);
 }
 

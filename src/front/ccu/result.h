@@ -21,9 +21,11 @@ static inline CcuResult ccu_result(int status)
 
 static inline CcuResult ccu_report(const char *call, int status)
 {
-    const struct instance *instance = instance_find();
-    if (status && instance && instance_status(instance))
+    struct instance *instance = instance_find();
+    if (status && instance && instance_status(instance)) {
+        failure_notice(instance, FAILURE_RETURNED);
         return CCU_E_FAILED;
+    }
     return ccu_result(error_report(call, status));
 }
 

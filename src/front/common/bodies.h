@@ -104,16 +104,12 @@
 #define BODY_test_some_vector(T) \
     routine_some(self, AS_TEST(T) | WAIT_VECTOR, ivars, nelems, indices, status, cmp, cmp_values)
 
-#define BODY_broadcast(T) \
-    routine_broadcast(self, routine_team(self, team), dest, source, nelems, PE_root, false)
-#define BODY_collect(T) \
-    routine_exchange(self, routine_team(self, team), STEP_COLLECT, dest, source, 1, 1, nelems)
-#define BODY_fcollect(T) \
-    routine_exchange(self, routine_team(self, team), STEP_FCOLLECT, dest, source, 1, 1, nelems)
-#define BODY_alltoall(T) \
-    routine_exchange(self, routine_team(self, team), STEP_ALLTOALL, dest, source, 1, 1, nelems)
+#define BODY_broadcast(T) routine_broadcast(self, team, dest, source, nelems, PE_root)
+#define BODY_collect(T) routine_exchange(self, team, STEP_COLLECT, dest, source, 1, 1, nelems)
+#define BODY_fcollect(T) routine_exchange(self, team, STEP_FCOLLECT, dest, source, 1, 1, nelems)
+#define BODY_alltoall(T) routine_exchange(self, team, STEP_ALLTOALL, dest, source, 1, 1, nelems)
 #define BODY_alltoalls(T) \
-    routine_exchange(self, routine_team(self, team), STEP_ALLTOALL, dest, source, dst, sst, nelems)
+    routine_exchange(self, team, STEP_ALLTOALL, dest, source, dst, sst, nelems)
 #define BODY_and_reduce(T) \
     routine_reduce(self, team, STEP_REDUCE, REDUCE_AND, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_or_reduce(T) \

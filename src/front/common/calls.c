@@ -1,8 +1,9 @@
 #include "front/common/calls.h"
 
-#include "collective/symmetric.h"
+#include "core/poll.h"
 #include "kernel/stream.h"
 #include "runtime/runtime.h"
+#include "team/symmetric.h"
 
 #include <errno.h>
 #include <isomem/fast.h>
@@ -11,7 +12,7 @@
  * half the time of the general way (peerbench: put_nbi_64). */
 ALWAYS_INLINE void *find_quickly(const void *remote, const void *local, size_t bytes, int pe)
 {
-    const struct isomem_fast *fast = &isomem_fast_1;
+    const struct isomem_fast *fast = &isomem_fast;
     size_t local_rank = (unsigned)pe - fast->first_pe;
     uintptr_t mapped;
     if (local_rank >= fast->pes || !isomem_fast_within(&fast->heap, remote, local_rank, &mapped) ||
@@ -79,12 +80,29 @@ void call_get_nbi(void *dest, const void *source, size_t bytes, int pe, const ch
     get(dest, source, bytes, pe, RMA_NBI, name, return_address);
 }
 
+/* A fetch may be one of a loop that waits. */
+static void fetch(struct context *context, const void *word, const struct atomic_op *op,
+                  void *fetched, int pe, unsigned flags, const char *call)
+{
+    bool is_far = context->network && (unsigned)pe < (unsigned)context->npes &&
+                  context->local_ranks[context->pes ? context->pes[pe] : pe] < 0;
+    int64_t began = is_far ? clock_now() : 0;
+    if (rma_atomic(context, word, op, fetched, pe, flags, call))
+        return;
+    uint64_t value = 0;
+    copy_bytes(&value, fetched, op->bytes);
+    poll_fetched(context->instance, word, context->pes ? context->pes[pe] : pe, value, began, call);
+}
+
 void call_atomic(struct context *context, const void *word, enum atomic_kind kind, size_t bytes,
                  uint64_t value, uint64_t expected, void *fetched, int pe, unsigned flags,
                  const char *call)
 {
-    rma_atomic(context, word, &(struct atomic_op){kind, (uint32_t)bytes, value, expected}, fetched,
-               pe, flags, call);
+    struct atomic_op op = {kind, (uint32_t)bytes, value, expected};
+    if (kind == ATOMIC_FETCH && !(flags & RMA_NBI))
+        fetch(context, word, &op, fetched, pe, flags, call);
+    else
+        rma_atomic(context, word, &op, fetched, pe, flags, call);
 }
 
 void call_put_signal(struct context *context, void *dest, const void *source, size_t bytes,
@@ -114,7 +132,11 @@ static uint64_t signal_wait(const uint64_t *sig_addr, int cmp, uint64_t value, b
 
 uint64_t call_signal_fetch(const uint64_t *sig_addr, const char *call)
 {
-    return signal_wait(sig_addr, COMPARE_GE, 0, false, call);
+    uint64_t value = signal_wait(sig_addr, COMPARE_GE, 0, false, call);
+    struct instance *instance = instance_current(call);
+    if (!instance_status(instance))
+        poll_fetched(instance, sig_addr, instance->pe, value, 0, call);
+    return value;
 }
 
 uint64_t call_signal_wait(uint64_t *sig_addr, int cmp, uint64_t value, const char *call)
@@ -194,14 +216,6 @@ int call_stream_create(shmemx_stream_t *stream, const char *call)
     return error_report(call, status);
 }
 
-int call_check_reserved(const uint64_t *reserved, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (reserved[i])
-            return error_set(EINVAL, "attr's reserved fields are not 0; zero it first");
-    return 0;
-}
-
 int call_team_my_pe(shmem_team_t team, const char *call)
 {
     return team_or_null(team, call) ? team_from(team, call)->me : -1;
@@ -247,7 +261,7 @@ static int split_result(const struct team *parent, int status, const char *call)
 {
     return parent && parent->me == 0 && !instance_status(parent->instance)
                ? error_report(call, status)
-               : status;
+               : call_result(status);
 }
 
 int call_team_split(shmem_team_t parent, struct triple triple, struct new_team made,

@@ -5,6 +5,22 @@
 #include "core/wait_until.h"
 #include "front/common/handles.h"
 
+/* A call's result passes through one of these on its way to the program, since it may be the
+ * status of a failed instance. The second is for calls that are made for their status alone. */
+static inline int call_result(int result)
+{
+    if (UNLIKELY(result < 0))
+        failure_notice_status(result, FAILURE_RETURNED);
+    return result;
+}
+
+static inline int call_answer(int result)
+{
+    if (UNLIKELY(result < 0))
+        failure_notice_status(result, FAILURE_SEEN);
+    return result;
+}
+
 /* On the default context. They leave call_enter() to their slow way. */
 typedef void call_transfer(void *dest, const void *source, size_t bytes, int pe, const char *name,
                            const void *return_address);
@@ -44,9 +60,6 @@ void *call_calloc(size_t count, size_t size, const char *call);
 /* These print the reason of an error. */
 int call_get_uniqueid(void *id, const char *where, const char *call);
 int call_stream_create(shmemx_stream_t *stream, const char *call);
-
-/* For the reserved fields of an init's attributes. Leaves the printing to the caller. */
-int call_check_reserved(const uint64_t *reserved, size_t count);
 
 int call_team_my_pe(shmem_team_t team, const char *call);
 int call_team_n_pes(shmem_team_t team, const char *call);

@@ -125,14 +125,17 @@ ALWAYS_INLINE ptrdiff_t routine_wait(struct routine routine, enum wait_goal goal
 ALWAYS_INLINE int routine_one(struct routine routine, unsigned flags, const void *word,
                               int comparison, const void *value)
 {
-    return (int)routine_wait(routine, UNTIL_ONE, flags, word, 1, NULL, NULL, comparison, value);
+    int result =
+        (int)routine_wait(routine, UNTIL_ONE, flags, word, 1, NULL, NULL, comparison, value);
+    return flags & WAIT_BLOCKING ? result : call_result(result);
 }
 
 ALWAYS_INLINE int routine_all(struct routine routine, unsigned flags, const void *words,
                               size_t count, const int *excluded, int comparison, const void *values)
 {
-    return (int)routine_wait(routine, UNTIL_ALL, flags, words, count, NULL, excluded, comparison,
-                             values);
+    int result = (int)routine_wait(routine, UNTIL_ALL, flags, words, count, NULL, excluded,
+                                   comparison, values);
+    return flags & WAIT_BLOCKING ? result : call_result(result);
 }
 
 /* These two find nothing on a failed instance. */
@@ -162,24 +165,26 @@ ALWAYS_INLINE struct team *routine_team(struct routine routine, shmem_team_t tea
     return team_from(team, routine_enter(routine));
 }
 
-ALWAYS_INLINE int routine_broadcast(struct routine routine, struct team *team, void *dest,
-                                    const void *source, size_t count, int root, bool skip_root)
+ALWAYS_INLINE int routine_broadcast(struct routine routine, shmem_team_t team, void *dest,
+                                    const void *source, size_t count, int root)
 {
-    return call_broadcast(team, dest, source, size_multiply(count, routine.size), routine.type,
-                          root, skip_root, routine.name);
+    return call_result(call_broadcast(routine_team(routine, team), dest, source,
+                                      size_multiply(count, routine.size), routine.type, root, false,
+                                      routine.name));
 }
 
-ALWAYS_INLINE int routine_exchange(struct routine routine, struct team *team, enum step step,
+ALWAYS_INLINE int routine_exchange(struct routine routine, shmem_team_t team, enum step step,
                                    void *dest, const void *source, ptrdiff_t dest_stride,
                                    ptrdiff_t source_stride, size_t count)
 {
-    return call_exchange(team, step, dest, source, count, routine.size, routine.type, dest_stride,
-                         source_stride, routine.name);
+    return call_result(call_exchange(routine_team(routine, team), step, dest, source, count,
+                                     routine.size, routine.type, dest_stride, source_stride,
+                                     routine.name));
 }
 
 ALWAYS_INLINE int routine_reduce(struct routine routine, shmem_team_t team, enum step step, int op,
                                  int type, void *dest, const void *source, size_t count)
 {
-    return call_reduce(routine_team(routine, team), step, dest, source, count, type, op,
-                       routine.name);
+    return call_result(call_reduce(routine_team(routine, team), step, dest, source, count, type, op,
+                                   routine.name));
 }

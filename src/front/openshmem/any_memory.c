@@ -1,6 +1,6 @@
 /* <shmemx.h>: teams of a list, collectives and messages on any memory, and their requests. */
-#include "collective/message.h"
 #include "front/common/calls.h"
+#include "team/tagged.h"
 
 #include <errno.h>
 #include <shmemx.h>
@@ -19,7 +19,18 @@ int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_tea
         return error_report(CALL, error_set(EINVAL, "team is a null pointer"));
     int status = team_create(from, pes, n_pes, &made, CALL);
     *team = (shmem_team_t)made;
-    return instance_status(from->instance) ? status : error_report(CALL, status);
+    return instance_status(from->instance) ? call_result(status) : error_report(CALL, status);
+}
+
+/* A request that could not start is its errno, which no address is as small as. So it needs no
+ * freeing by a program that has taken the error from the start. */
+#define ERRNO_MOST 4095
+
+static int start_result(int status, shmemx_request_t *request)
+{
+    if (UNLIKELY(status) && request)
+        *request = (shmemx_request_t)(uintptr_t)-status;
+    return call_result(status);
 }
 
 /* A count of bytes has elements of one byte, and a reduction does not use that size. */
@@ -27,7 +38,8 @@ ALWAYS_INLINE int start(shmem_team_t team, struct collective what, shmemx_reques
 {
     what.any_memory = true;
     what.size = 1;
-    return collective_start(team_from(team, what.call), &what, (struct request **)request);
+    return start_result(
+        collective_start(team_from(team, what.call), &what, (struct request **)request), request);
 }
 
 int shmemx_team_barrier(shmem_team_t team, shmemx_request_t *request)
@@ -111,9 +123,8 @@ int shmemx_team_reduce_scatter(shmem_team_t team, void *dest, const void *source
 
 static int post(shmem_team_t team, const struct message_call *what)
 {
-    if (what->request)
-        *what->request = NULL;
-    return message_run(team_from(team, what->call), what);
+    return start_result(tagged_run(team_from(team, what->call), what),
+                        (shmemx_request_t *)what->request);
 }
 
 int shmemx_team_send(shmem_team_t team, const void *source, size_t bytes, int pe, int tag,
@@ -135,9 +146,16 @@ static int finish(shmemx_request_t *request, int64_t timeout, const char *call)
 {
     if (!request || !*request)
         return 0;
-    struct instance *instance = instance_current(call);
-    OPS_EVENT(instance->ops, handle_used, instance, *request, call);
-    return request_finish((struct request **)request, timeout, call);
+    int status;
+    if (UNLIKELY((uintptr_t)*request <= ERRNO_MOST)) {
+        status = -(int)(uintptr_t)*request;
+        *request = NULL;
+    } else {
+        struct instance *instance = instance_current(call);
+        OPS_EVENT(instance->ops, handle_used, instance, *request, call);
+        status = request_finish((struct request **)request, timeout, call);
+    }
+    return *request ? status : call_answer(status);
 }
 
 int shmemx_request_test(shmemx_request_t *request) { return finish(request, -1, CALL); }

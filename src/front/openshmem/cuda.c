@@ -66,10 +66,10 @@ void shmemx_cuda_notify_wait(int notify, double timeout, struct CUstream_st *str
     stream_ops_step((struct gpu_step){GPU_NOTIFY_WAIT, notify, .value = limit}, stream, CALL);
 }
 
-void isomem_cuda_register_1(struct isomem_cuda_module *module) { module_add(module); }
-void isomem_cuda_unregister_1(struct isomem_cuda_module *module) { module_remove(module); }
+void isomem_cuda_register(struct isomem_cuda_module *module) { module_add(module); }
+void isomem_cuda_unregister(struct isomem_cuda_module *module) { module_remove(module); }
 
-void isomem_cuda_prepare_1(const char *call)
+void isomem_cuda_prepare(const char *call)
 {
     const struct gpu *gpu = gpu_current(call);
     gpu_insist(gpu->driver->enter(), call);
@@ -77,7 +77,7 @@ void isomem_cuda_prepare_1(const char *call)
     gpu->driver->leave();
 }
 
-int isomem_cuda_complain_1(const char *call, int code, const char *format, ...)
+int isomem_cuda_complain(const char *call, int code, const char *format, ...)
 {
     char text[ERROR_TEXT_MAX];
     va_list values;

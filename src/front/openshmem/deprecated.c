@@ -1,7 +1,7 @@
 /* The old names, and collectives on active sets. */
-#include "collective/symmetric.h"
 #include "front/openshmem/define.h"
 #include "runtime/runtime.h"
+#include "team/symmetric.h"
 
 #include <stdlib.h>
 
@@ -23,7 +23,8 @@ static void set_exchange(struct routine routine, struct active_set set, enum ste
 {
     struct team *team = set_team(set, routine_enter(routine));
     if (team)
-        routine_exchange(routine, team, step, dest, source, dest_stride, source_stride, count);
+        call_exchange(team, step, dest, source, count, routine.size, routine.type, dest_stride,
+                      source_stride, routine.name);
 }
 
 static void set_broadcast(struct routine routine, struct active_set set, void *dest,
@@ -31,7 +32,8 @@ static void set_broadcast(struct routine routine, struct active_set set, void *d
 {
     struct team *team = set_team(set, routine_enter(routine));
     if (team)
-        routine_broadcast(routine, team, dest, source, count, root, true);
+        call_broadcast(team, dest, source, size_multiply(count, routine.size), routine.type, root,
+                       true, routine.name);
 }
 
 static void set_reduce(struct routine routine, struct active_set set, int op, int type, void *dest,

@@ -20,8 +20,6 @@ int shmemx_init_attr(const shmemx_init_attr_t *attr)
 {
     if (!attr)
         return error_report(CALL, error_set(EINVAL, "attr is a null pointer"));
-    if (call_check_reserved(attr->reserved, COUNT_OF(attr->reserved)))
-        return error_report(CALL, -EINVAL);
     if (attr->flags & ~(uint64_t)SHMEMX_INIT_RETURN_ERRORS)
         return error_report(
             CALL, error_set(EINVAL, "attr's flags %#zx are not SHMEMX_INIT_ flags; zero attr first",
@@ -58,18 +56,18 @@ void shmemx_instance_use(shmemx_instance_t instance)
     instance_chosen = (struct instance *)instance;
 }
 
-int shmemx_instance_status(void) { return instance_status(instance_current(CALL)); }
+int shmemx_instance_status(void) { return call_answer(instance_status(instance_current(CALL))); }
 
 const char *shmemx_instance_error_text(void)
 {
     const struct instance *instance = instance_current(CALL);
     /* This load pairs with the store that follows the text. */
-    return atomic_load(&instance->policy.status) ? instance->failure.text : "";
+    return call_answer(atomic_load(&instance->policy.status)) ? instance->failure.text : "";
 }
 
 int shmemx_instance_lost_pes(int *pes, int room)
 {
-    const struct instance *instance = instance_current(CALL);
+    struct instance *instance = instance_current(CALL);
     int count = 0;
     for (int pe = 0; pe < instance->npes; pe++) {
         if (bootstrap_pe_state(instance->bootstrap, pe) != PE_LOST)
@@ -78,6 +76,8 @@ int shmemx_instance_lost_pes(int *pes, int room)
             pes[count] = pe;
         count++;
     }
+    if (count)
+        failure_notice(instance, FAILURE_SEEN);
     return count;
 }
 
@@ -95,10 +95,12 @@ int shmemx_instance_interrupt(shmemx_instance_t handle, const char *reason)
 {
     struct instance *instance = instance_from(handle);
     int status = check_returns_errors(instance, CALL);
-    if (!status)
-        failure_raise(instance, EINTR, CALL, "%s",
-                      reason ? reason : "the program interrupted the instance");
-    return status;
+    if (status)
+        return status;
+    failure_notice(instance, FAILURE_SEEN);
+    failure_raise(instance, EINTR, CALL, "%s",
+                  reason ? reason : "the program interrupted the instance");
+    return 0;
 }
 
 int shmemx_instance_abort(void)

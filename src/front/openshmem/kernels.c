@@ -11,11 +11,11 @@ int shmemx_stream_create(shmemx_stream_t *stream) { return call_stream_create(st
 
 int shmemx_stream_synchronize(shmemx_stream_t stream)
 {
-    return stream_synchronize((struct stream *)stream, CALL);
+    return call_result(stream_synchronize((struct stream *)stream, CALL));
 }
 int shmemx_stream_destroy(shmemx_stream_t stream)
 {
-    return stream_destroy((struct stream *)stream, CALL);
+    return call_result(stream_destroy((struct stream *)stream, CALL));
 }
 
 void shmemx_launch(shmemx_stream_t stream, int blocks, void (*kernel)(void *args), const void *args,
@@ -45,6 +45,6 @@ void shmemx_notify_record(shmemx_notify_t notify, shmem_ctx_t ctx)
 
 int shmemx_notify_wait(shmemx_notify_t notify, double timeout, shmemx_stream_t stream)
 {
-    return notify_wait(notify_from(notify, CALL), (struct stream *)stream,
-                       timeout_from(timeout, CALL), CALL);
+    return call_result(notify_wait(notify_from(notify, CALL), (struct stream *)stream,
+                                   timeout_from(timeout, CALL), CALL));
 }

@@ -1,6 +1,6 @@
 /* The symmetric heap, and what can be reached. */
-#include "collective/symmetric.h"
 #include "front/openshmem/define.h"
+#include "team/symmetric.h"
 
 #include <shmemx.h>
 

@@ -8,7 +8,7 @@ ROUTINE(void, shmem_sync_all, (void)) { collective_sync(team_from(SHMEM_TEAM_WOR
 
 ROUTINE(int, shmem_team_sync, (shmem_team_t team))
 {
-    return collective_sync(team_from(team, CALL), CALL);
+    return call_result(collective_sync(team_from(team, CALL), CALL));
 }
 
 ROUTINE(int, shmem_team_my_pe, (shmem_team_t team)) { return call_team_my_pe(team, CALL); }

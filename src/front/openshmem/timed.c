@@ -14,7 +14,7 @@ static int wait_timed(const void *word, size_t bytes, bool is_signed, int compar
                              .deadline = span ? clock_now() + span : 0, .seen = &last});
     if (seen)
         memcpy(seen, &last, bytes);
-    return found > 0 ? 0 : found ? (int)found : -ETIME;
+    return found > 0 ? 0 : found ? call_answer((int)found) : -ETIME;
 }
 
 int shmemx_int_wait_until_timed(int *ivar, int cmp, int cmp_value, double timeout, int *seen)

@@ -16,5 +16,5 @@ ROUTINE(uint64_t, shmem_signal_wait_until, (uint64_t * sig_addr, int cmp, uint64
 }
 
 ROUTINE(void, shmem_set_lock, (long *lock)) { lock_set(lock, CALL); }
-ROUTINE(int, shmem_test_lock, (long *lock)) { return lock_test(lock, CALL); }
+ROUTINE(int, shmem_test_lock, (long *lock)) { return call_result(lock_test(lock, CALL)); }
 ROUTINE(void, shmem_clear_lock, (long *lock)) { lock_clear(lock, CALL); }

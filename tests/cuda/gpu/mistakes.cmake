@@ -24,7 +24,9 @@ set(mistakes
   "aclshmem_uint64_iput: ${anywhere} the strides are 0 and 1 elements. both must be at least 1"
   "SHMEMI_PROF_START: ${anywhere} frame 64 is out of range"
   "SHMEMI_PROF_END: ${anywhere} frame 3 has not been started"
-  "aclshmem_kernel_abort: ${anywhere} -7 of 2.50 in kernel, 100% 0xff\n")
+  "aclshmem_kernel_abort: ${anywhere} -7 of 2.50 in kernel, 100% 0xff\n"
+  "shmemx::allgather: ${anywhere} .* .16 bytes. runs past the end of its object, which has 8"
+  "shmemx::sum: ${anywhere} .* .16 bytes. runs past the end of its object, which has 8")
 
 # `add` is a function such as isomem_gpu_test.
 function(add_mistake_tests add program)

@@ -43,6 +43,8 @@ static __global__ void in_blocks(int mistake, uint64_t *words)
     case 19: aclshmem_uint64_iput(words, words, 0, 1, 2, 0); break;
     case 20: SHMEMI_PROF_START(64); break;
     case 21: SHMEMI_PROF_END(3); break;
+    case 23: allgather(world(), words + 2, words, 1); break;
+    case 24: sum(world(), words, words + 2, 2); break;
     default: aclshmemi_kernel_abort("%d of %.2f in %s, 100%% %#lx\n", -7, 2.5F, "kernel", 255L);
     }
 }

@@ -27,7 +27,7 @@ int main(int argc, char **argv)
     int wrong = before != 100 || initialised != 100 + me || zeroed != me ||
                 huge[(1 << 24) - 1] != me || shmem_long_g(&huge[5], next) != 5;
 #ifndef PROFILED
-    if (!isomem_fast_1.pes)
+    if (!isomem_fast.pes)
         fputs("the inline calls are switched off\n", stderr);
 #endif
     shmem_finalize();

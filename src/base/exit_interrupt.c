@@ -1,0 +1,93 @@
+/* Only exit() writes out a program's C++ streams, and it must run on a thread of the program, which
+ * would otherwise go on using what the destructors free. So a signal brings the thread here. */
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/exit.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+/* Debuggers pass this one on in silence, and it does not queue up while it is blocked. */
+#define SIGNAL SIGURG
+#define PERIOD (200 * MICROSECOND)
+/* A thread that is found in the runtime libraries so often is in a long call such as memcpy(). */
+#define REFUSALS_MOST 1000
+/* The main thread is asked for this long, and then any thread for as long again. */
+#define PATIENCE SECOND
+
+static _Atomic int refusals, job_status;
+
+/* These may be halfway through an allocation or a stream's write, where exit() would deadlock or
+ * write the same bytes again. */
+static bool is_in_runtime(uintptr_t code)
+{
+    static const char *const names[] = {"/libc.",      "/libc-",    "/libc++", "/libstdc++", "/ld-",
+                                        "/libpthread", "/libgcc_s", "malloc.", "/libisomem"};
+    Dl_info object;
+    if (!dladdr((void *)code, &object) || !object.dli_fname)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strstr(object.dli_fname, names[i]))
+            return true;
+    return false;
+}
+
+/* A thread that was asleep in a system call can exit too. It must, or it would see the call fail.
+ */
+static bool can_exit_at(const mcontext_t *registers)
+{
+#if defined(__x86_64__)
+    long result = registers->gregs[REG_RAX], code = registers->gregs[REG_RIP];
+#else
+    long result = (long)registers->regs[0], code = (long)registers->pc;
+#endif
+    return result == -EINTR || !is_in_runtime((uintptr_t)code);
+}
+
+/* The destructors may meet data that was being changed, and other threads data that is gone. The
+ * program is not to blame for either, so the job keeps its status. */
+static void on_fault(int number)
+{
+    (void)number;
+    while (!exit_claim())
+        pause();
+    error_print("an exit handler or a destructor crashed after shmem_global_exit had interrupted "
+                "the program; C++ file streams may lack their last lines");
+    exit_now(job_status);
+}
+
+static void on_signal(int number, siginfo_t *unused, void *context)
+{
+    (void)number, (void)unused;
+    int saved = errno;
+    if (!exit_is_claimed() &&
+        (can_exit_at(&((const ucontext_t *)context)->uc_mcontext) || ++refusals > REFUSALS_MOST)) {
+        static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
+        for (size_t i = 0; i < COUNT_OF(faults); i++)
+            sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);
+        exit_obey();
+    }
+    errno = saved;
+}
+
+void exit_interrupt_program(int status)
+{
+    if (exit_is_claimed())
+        return;
+    job_status = status;
+    sigaction(SIGNAL, &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO}, NULL);
+    int64_t start = clock_now();
+    for (int64_t spent = 0; !exit_is_claimed() && spent < 2 * PATIENCE;
+         spent = clock_now() - start) {
+        if (spent < PATIENCE)
+            syscall(SYS_tgkill, getpid(), getpid(), SIGNAL);
+        else
+            kill(getpid(), SIGNAL);
+        clock_sleep(PERIOD);
+    }
+}

@@ -1,0 +1,32 @@
+/* Stream sockets, local and TCP. Those that return a descriptor give one that the caller closes
+ * with system_descriptor_close(), or else -errno. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/settings.h"
+#include "boot/ip.h"
+
+/* An address on a network that we are not part of may never answer, so the next one is tried after
+ * this long. It lets TCP repeat a lost first packet once. */
+#define CONNECT_TIME (2 * SECOND)
+
+/* These leave no error text. An unknown IP address listens on every interface. */
+int socket_listen(const struct sockaddr *where, socklen_t size);
+int socket_listen_ip(union ip_address where, int port);
+int socket_connect(const struct sockaddr *where, socklen_t size, int64_t deadline);
+int socket_accept(int listener);
+
+/* Listens at `*where`, on a free port of the range, and fills that port in. It leaves an error
+ * text. */
+int socket_listen_in_range(union ip_address *where, struct port_range ports);
+
+/* Starts to connect. The socket never blocks, and can be written once the connection is made. */
+int socket_start_connecting(const struct sockaddr *where, socklen_t size);
+
+bool socket_is_our_user(int local_socket);
+
+/* Sets an option that only improves on the default, so a kernel may lack it. */
+void socket_prefer(int socket, int level, int option, int value);
+
+/* Makes a TCP connection prompt, and makes it fail after `timeout` of silence. */
+void socket_tune(int tcp_socket, int64_t timeout);

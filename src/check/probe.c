@@ -1,0 +1,375 @@
+/* This is the diffusing search of Chandy, Misra and Haas. A PE whose threads all wait starts a
+ * wave: it asks each PE that could end one of those waits. If all threads of that PE wait too, it
+ * joins the wave and asks on. It answers the first who asked once all of its own questions are
+ * answered and nothing has moved meanwhile, and any others at once. A PE that could still act never
+ * answers. So if the first PE gets all its answers, no wait in the wave can ever end.
+ *
+ * A probe follows all messages that were sent before it, so none that is on its way is overlooked.
+ * A PE is in one wave at a time, and leaves it for a later one. */
+#include "check/probe.h"
+
+#include "check/site.h"
+#include "check/threads.h"
+#include "team/team.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_WAVE_AFTER SECOND
+#define FIRST_WAVE_OF_POLLS_AFTER (2 * SECOND)
+/* A wave must have time to pass through all PEs in turn before the next displaces it. */
+#define WAVE_PERIOD SECOND
+#define WAVE_PERIOD_PER_PE (2 * MILLISECOND)
+#define REPORT_MAX (3 * KIB)
+
+struct wave {
+    uint64_t number;
+    int first_pe;
+    bool only_informs; /* that these waits have been reported */
+};
+
+/* Who waits for what. */
+struct report {
+    bool has_polls;
+    int left_out; /* PEs for which there was no room */
+    char text[REPORT_MAX];
+};
+
+/* An answer is sent as far as its text goes, and a question without the report. */
+struct probe {
+    struct wave wave;
+    bool is_answer;
+    struct team_identity team; /* on which the PE that is asked would have to act; or zeros */
+    struct report report;
+};
+
+_Static_assert(sizeof(struct probe) <= PROBE_BYTES_MAX, "an answer is one probe");
+
+enum phase { PHASE_OUT, PHASE_ASKED, PHASE_JOINED, PHASE_ANSWERED };
+
+struct search {
+    struct checker *checker;
+    struct messages *messages;
+    pthread_mutex_t lock; /* for a step, and these; it comes before all other locks */
+    uint64_t threads, moves, reported_threads;
+
+    /* The lock of messages guards the rest. */
+    _Atomic enum phase phase;
+    _Atomic int64_t next_wave;
+    struct wave wave;
+    _Atomic uint64_t waves; /* counts those that we have been in */
+    int asker;              /* the first; negative if the wave is ours */
+    int unanswered;         /* of our questions */
+    _Atomic int owed;       /* answers to the other askers */
+    int *owed_to;           /* by PE */
+    uint64_t activity;
+    int64_t heard_at;
+    struct report report;
+};
+
+/* A test has waves start early, and at random distances. */
+static int64_t patience(const struct search *search, int64_t span)
+{
+    return search->checker->settings->flipped & SHORTCUT_PATIENCE ? span >> (4 + clock_now() % 13)
+                                                                  : span;
+}
+
+/* ---- Reports ---- */
+
+static void report_add(struct report *report, const char *text, int pes)
+{
+    size_t used = strlen(report->text), length = strlen(text);
+    if (strstr(report->text, text))
+        return;
+    if (used + length < sizeof report->text)
+        memcpy(report->text + used, text, length + 1);
+    else
+        report->left_out += pes;
+}
+
+/* The lock of messages is held. */
+static void report_add_unmatched(struct search *search, struct report *report)
+{
+    char list[sizeof(struct phrase) / 2];
+    if (messages_describe_unmatched(search->messages, list, sizeof list))
+        report_add(
+            report,
+            phrase_of("\n        PE %d has no receive for %s", search->checker->pe, list).text, 0);
+}
+
+static void report_merge(struct report *report, const struct report *other)
+{
+    int pes = 0;
+    for (const char *at = other->text; (at = strstr(at, "\n    PE ")); at++)
+        pes++;
+    report->has_polls |= other->has_polls;
+    report->left_out += other->left_out;
+    report_add(report, other->text, pes);
+}
+
+/* ---- Probes that arrive, with the lock of messages ---- */
+
+static void send_answer(struct search *search, int pe, struct wave wave,
+                        const struct report *report)
+{
+    struct probe answer;
+    memset(&answer, 0, sizeof answer);
+    memcpy(&answer.wave, &wave, sizeof wave);
+    answer.is_answer = true;
+    if (report)
+        answer.report = *report;
+    messages_send_probe(search->messages, pe, &answer,
+                        offsetof(struct probe, report.text) + strlen(answer.report.text));
+}
+
+static bool has_finalized(const struct instance *instance)
+{
+    return instance->is_leaving && !instance->requests->pending;
+}
+
+/* Returns false unless this PE will never act for the asker, whatever its threads do. */
+static bool answer_for_good(struct search *search, int pe, const struct probe *question)
+{
+    struct instance *instance = search->checker->instance;
+    bool is_gone = team_is_gone(instance->teams, &question->team);
+    if (!is_gone && !has_finalized(instance))
+        return false;
+    struct report report = {0};
+    report_add(&report,
+               phrase_of("\n    PE %d: %s", instance->pe,
+                         is_gone ? "has destroyed that team, or has listed its PEs in another order"
+                                 : "is in its finalize")
+                   .text,
+               1);
+    report_add_unmatched(search, &report);
+    send_answer(search, pe, question->wave, &report);
+    return true;
+}
+
+static void enter_wave(struct search *search, struct wave wave, int asker)
+{
+    if (search->owed)
+        memset(search->owed_to, 0, (size_t)search->checker->npes * sizeof *search->owed_to);
+    search->wave = wave;
+    search->waves++;
+    search->asker = asker;
+    search->unanswered = 0;
+    search->owed = 0;
+    search->report = (struct report){0};
+    search->phase = PHASE_ASKED;
+    search->next_wave =
+        clock_now() + patience(search, WAVE_PERIOD) + search->checker->npes * WAVE_PERIOD_PER_PE;
+}
+
+static void on_probe(void *user, int pe, const void *data, size_t bytes)
+{
+    struct search *search = user;
+    struct probe probe = {0};
+    memcpy(&probe, data, size_min(bytes, offsetof(struct probe, report.text[REPORT_MAX - 1])));
+    const struct wave *ours = &search->wave, *theirs = &probe.wave;
+    bool is_ours = theirs->number == ours->number && theirs->first_pe == ours->first_pe;
+    if (probe.is_answer && is_ours) {
+        search->unanswered--;
+        search->heard_at = clock_now();
+        report_merge(&search->report, &probe.report);
+    } else if (probe.is_answer || answer_for_good(search, pe, &probe)) {
+        return;
+    } else if (is_ours) {
+        if (!search->owed_to)
+            search->owed_to = error_calloc((size_t)search->checker->npes, sizeof(int), "wait");
+        search->owed_to[pe]++;
+        search->owed++;
+    } else if (theirs->number > ours->number ||
+               (theirs->number == ours->number && theirs->first_pe < ours->first_pe)) {
+        enter_wave(search, *theirs, pe);
+    }
+    doorbell_ring_surely(search->checker->instance->policy.doorbell);
+}
+
+/* ---- The steps of a waiting thread ---- */
+
+/* Takes the lock of messages, unless the PE has left that wave or has had any other traffic. */
+static bool lock_if_still(struct search *search, uint64_t waves)
+{
+    if (messages_lock(search->messages))
+        return false;
+    bool is_still = search->waves == waves && search->phase != PHASE_OUT &&
+                    search->activity == messages_activity(search->messages);
+    if (!is_still && search->waves == waves)
+        search->phase = PHASE_OUT;
+    if (!is_still)
+        messages_unlock(search->messages);
+    return is_still;
+}
+
+struct asking {
+    struct dependencies dependencies;
+    struct search *search;
+    uint64_t waves;
+};
+
+static void ask(struct dependencies *dependencies, int pe)
+{
+    const struct asking *asking = CONTAINER_OF(dependencies, struct asking, dependencies);
+    struct search *search = asking->search;
+    if (!lock_if_still(search, asking->waves))
+        return;
+    struct probe question;
+    memset(&question, 0, offsetof(struct probe, report));
+    memcpy(&question.wave, &search->wave, sizeof question.wave);
+    if (dependencies->team)
+        question.team = dependencies->team->identity;
+    /* A question that is not sent stays unanswered. */
+    search->unanswered++;
+    if (pe != DEPENDS_ON_NOBODY)
+        messages_send_probe(search->messages, pe, &question, offsetof(struct probe, report));
+    messages_unlock(search->messages);
+}
+
+static bool is_stuck(const struct hang_facts *facts)
+{
+    return facts->has_dependencies && (facts->polls || !facts->has_deadline);
+}
+
+/* Notes how things stand, and asks for the collectives that are queued. */
+static void join(struct search *search, struct asking *asking)
+{
+    struct requests *requests = search->checker->instance->requests;
+    int64_t tested_after = NEVER;
+    search->threads = threads_state(hang_own_table(search->checker), is_stuck, &tested_after);
+    search->moves = requests_activity(requests, NULL);
+    if (messages_lock(search->messages))
+        return;
+    if (search->waves == asking->waves) {
+        search->phase = search->threads ? PHASE_JOINED : PHASE_OUT;
+        search->activity = messages_activity(search->messages);
+        search->heard_at = clock_now();
+        if (search->wave.only_informs)
+            search->reported_threads = search->threads;
+    }
+    messages_unlock(search->messages);
+    requests_activity(requests, &asking->dependencies);
+}
+
+static void pay_answers(struct search *search, uint64_t waves)
+{
+    if (!lock_if_still(search, waves))
+        return;
+    for (int pe = 0; search->owed; pe++)
+        for (; search->owed_to[pe]; search->owed_to[pe]--, search->owed--)
+            send_answer(search, pe, search->wave, NULL);
+    messages_unlock(search->messages);
+}
+
+static void start_wave(struct search *search, bool only_informs)
+{
+    if (messages_lock(search->messages))
+        return;
+    enter_wave(search, (struct wave){search->wave.number + 1, search->checker->pe, only_informs},
+               -1);
+    messages_unlock(search->messages);
+}
+
+/* A loop of polls may give up by itself, so that is only reported. */
+static void conclude(struct search *search, const struct report *report, const struct wait *wait,
+                     const struct hang_row *row)
+{
+    struct checker *checker = search->checker;
+    if (report->has_polls && search->reported_threads == search->threads)
+        return;
+    char text[sizeof *report + 2 * sizeof(struct phrase)];
+    snprintf(text, sizeof text, "%s%s%s",
+             report->has_polls ? "deadlock, unless a PE that polls gives up; the job goes on"
+                               : "deadlock: these waits can never end",
+             report->text,
+             report->left_out ? phrase_of("\n    and %d more PEs", report->left_out).text : "");
+    error_print(text);
+    if (report->has_polls)
+        start_wave(search, true);
+    else
+        failure_raise(
+            checker->instance, ETIME, wait->call,
+            "this wait can never end%s%s%s; look for a wrong tag, team or order of calls, "
+            "and post a receive with a request before a send that must wait for it",
+            *row->facts.text ? " (" : "", row->facts.text, *row->facts.text ? ")" : "");
+}
+
+/* Answers the first who asked, if all threads have asked and been answered, and still wait. */
+static void finish(struct search *search, uint64_t waves, const struct wait *wait,
+                   const struct hang_row *row)
+{
+    struct checker *checker = search->checker;
+    struct hang_pe *table = hang_own_table(checker);
+    if (!lock_if_still(search, waves))
+        return;
+    int64_t heard_at = search->unanswered ? NEVER : search->heard_at, tested_after = NEVER;
+    messages_unlock(search->messages);
+    struct report report = {0};
+    struct hang_facts facts;
+    for (const struct hang_row *other = table->rows; other < table->rows + table->used; other++) {
+        if (!hang_read(other, &facts))
+            continue;
+        if (other->waves != waves || facts.tested_after <= heard_at)
+            return;
+        report.has_polls |= facts.polls;
+    }
+    if (requests_activity(checker->instance->requests, NULL) != search->moves ||
+        threads_state(table, is_stuck, &tested_after) != search->threads)
+        search->phase = PHASE_OUT;
+    else
+        hang_describe_pe(checker, report.text, sizeof report.text / 2);
+    if (!lock_if_still(search, waves))
+        return;
+    report_add_unmatched(search, &report);
+    report_merge(&report, &search->report);
+    search->phase = PHASE_ANSWERED;
+    bool concludes = search->asker < 0 && !search->wave.only_informs;
+    if (search->asker >= 0)
+        send_answer(search, search->asker, search->wave, &report);
+    messages_unlock(search->messages);
+    if (concludes)
+        conclude(search, &report, wait, row);
+}
+
+void probe_step(struct checker *checker, const struct wait *wait, struct hang_row *row, int64_t now)
+{
+    struct search *search = checker->search;
+    if (!is_stuck(&row->facts) || has_finalized(checker->instance))
+        return;
+    pthread_mutex_lock(&search->lock);
+    if (now >= search->next_wave &&
+        now - row->since >=
+            patience(search, wait->polls ? FIRST_WAVE_OF_POLLS_AFTER : FIRST_WAVE_AFTER))
+        start_wave(search, false);
+    struct asking asking = {{ask, NULL}, search, search->waves};
+    if (search->phase == PHASE_ASKED)
+        join(search, &asking);
+    if (search->phase == PHASE_JOINED && row->waves != asking.waves) {
+        row->waves = asking.waves;
+        asking.dependencies.team = NULL;
+        wait->depends(wait->subject, &asking.dependencies);
+    }
+    if (search->phase >= PHASE_JOINED && search->owed)
+        pay_answers(search, asking.waves);
+    if (search->phase == PHASE_JOINED)
+        finish(search, asking.waves, wait, row);
+    pthread_mutex_unlock(&search->lock);
+}
+
+void probe_open(struct checker *checker)
+{
+    struct search *search = checker->search = error_calloc(1, sizeof *search, "init");
+    search->checker = checker;
+    search->messages = checker->instance->messages;
+    pthread_mutex_init(&search->lock, NULL);
+    messages_handle_probes(search->messages, on_probe, search);
+}
+
+void probe_close(struct checker *checker)
+{
+    if (!checker->search)
+        return;
+    messages_handle_probes(checker->search->messages, NULL, NULL);
+    free(checker->search->owed_to);
+    free(checker->search);
+}

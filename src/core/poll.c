@@ -1,0 +1,134 @@
+#include "core/poll.h"
+
+#include "base/cancel.h"
+#include "base/hash.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* So often a tool is told, and the time between two polls is looked at. */
+#define SAMPLE_PERIOD (10 * MILLISECOND)
+/* The program has not computed between two polls if they are this close, or if it has used less
+ * than this part of the time. An interrupt can spoil one sample, so it takes several in a row. */
+#define IDLE_GAP_MOST (5 * MICROSECOND)
+#define IDLE_PARTS 4
+#define BUSY_SAMPLES 3
+#define FETCH_BITS 6
+
+static THREAD_LOCAL struct loop {
+    int64_t since, latest; /* the first is 0 if there is no loop */
+    int64_t sampled;
+    int64_t used; /* processor time at the latest poll if that was sampled, and otherwise 0 */
+    int busy_samples;
+} loop;
+
+void poll_end(void)
+{
+    loop.since = 0;
+    wait_poll_end();
+}
+
+static bool loop_reaches(int64_t time)
+{
+    return loop.since && time - loop.latest < POLL_GAP_LONGEST;
+}
+
+/* Of a poll that has waited, the processor time is not known apart from that before it. */
+static bool has_computed(int64_t began, bool has_waited)
+{
+    int64_t gap = began - loop.latest;
+    return gap > IDLE_GAP_MOST && clock_read(CLOCK_THREAD_CPUTIME_ID) - loop.used >
+                                      gap / IDLE_PARTS + (has_waited ? clock_now() - began : 0);
+}
+
+static void tell_tool(struct instance *instance, const struct wait *wait, int64_t now)
+{
+    DEFER_CANCELLATION;
+    struct wait whole = *wait;
+    whole.polls = true;
+    whole.idle_since = loop.since;
+    whole.tested_after = loop.sampled;
+    whole.shown = NULL;
+    loop.sampled = now;
+    OPS_EVENT(instance->ops, sleeping, instance, &whole, now);
+}
+
+static void note(struct instance *instance, const struct wait *wait, int64_t began, int64_t now)
+{
+    if (loop.used && loop_reaches(began))
+        loop.busy_samples = has_computed(began, began < now) ? loop.busy_samples + 1 : 0;
+    if (!loop_reaches(began) || loop.busy_samples == BUSY_SAMPLES)
+        loop = (struct loop){.since = began, .sampled = began};
+    loop.latest = now;
+    loop.used = 0;
+    if (LIKELY(now - loop.sampled < SAMPLE_PERIOD))
+        return;
+    tell_tool(instance, wait, now);
+    loop.used = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    loop.latest = clock_now();
+}
+
+void poll_failed(struct instance *instance, const struct wait *wait)
+{
+    int64_t began = loop.used ? clock_now() : 0;
+    if (!(instance->transport && transport_progress(instance->transport)))
+        wait_poll(&instance->policy);
+    int64_t now = clock_now();
+    if (UNLIKELY(instance_has_departure(instance))) {
+        static THREAD_LOCAL int64_t since, latest;
+        since = now - latest > DEPARTURE_GRACE ? now : since;
+        latest = now;
+        instance_judge_departure(instance, since, now, wait->call);
+    }
+    note(instance, wait, began ?: now, now);
+}
+
+void poll_timed_out(struct instance *instance, const struct wait *wait, int64_t began)
+{
+    note(instance, wait, began, clock_now());
+}
+
+bool poll_goes_on(struct instance *instance, const struct wait *wait, int64_t now)
+{
+    if (!loop_reaches(wait->idle_since))
+        return false;
+    if (now - loop.sampled >= SAMPLE_PERIOD)
+        tell_tool(instance, wait, now);
+    return true;
+}
+
+struct fetch {
+    const void *word;
+    int pe;
+    uint64_t value;
+};
+
+static const void *describe_fetch(const void *subject, char *text, size_t room)
+{
+    const struct fetch *fetch = subject;
+    snprintf(text, room, "stays %" PRId64 " on PE %d", (int64_t)fetch->value, fetch->pe);
+    return fetch->word;
+}
+
+/* A loop may look at several words in turn, so a thread remembers a hash of some. */
+void poll_fetched(struct instance *instance, const void *word, int pe, uint64_t value,
+                  int64_t began, const char *call)
+{
+    static THREAD_LOCAL uint16_t seen[1 << FETCH_BITS];
+    uint64_t place = ((uintptr_t)word ^ (uint64_t)pe << 48) * HASH_SPREAD;
+    uint16_t *entry = &seen[place >> (64 - FETCH_BITS)];
+    uint16_t hash = (uint16_t)((place ^ value) * HASH_SPREAD >> 48);
+    if (*entry != hash) {
+        *entry = hash;
+        loop.since = 0;
+        return;
+    }
+    if (!began && instance->transport) {
+        began = loop.used ? clock_now() : 0;
+        transport_progress(instance->transport);
+    }
+    struct wait wait = instance_wait(instance, call);
+    wait_describe(&wait, describe_fetch, &(struct fetch){word, pe, value});
+    int64_t now = clock_now();
+    note(instance, &wait, began ?: now, now);
+}

@@ -1,0 +1,113 @@
+#include "team/signature.h"
+
+#include "base/error.h"
+#include "core/instance.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#define CLAIM_TEXT_MAX 400
+
+const char *reduce_type_name(size_t type)
+{
+    static const char *const names[REDUCE_TYPES] = {
+        "int8",        "int16",         "int32",          "int64", "uint8",
+        "uint16",      "uint32",        "uint64",         "float", "double",
+        "long double", "complex float", "complex double", "half",  "bfloat16"};
+    return type < REDUCE_TYPES ? names[type] : "?";
+}
+
+const char *reduce_op_name(size_t op)
+{
+    static const char *const names[REDUCE_OPS] = {"sum", "prod", "min", "max",
+                                                  "and", "or",   "xor", "avg"};
+    return op < REDUCE_OPS ? names[op] : "?";
+}
+
+/* `rest` follows the name of a collective that moves data. */
+static void describe_data(const struct signature *signature, char *rest, size_t room)
+{
+    uint32_t step = signature_step(signature);
+    size_t detail = signature->values[1] & ~(SIGNATURE_SOURCE_MASK | SIGNATURE_DEST_MASK),
+           root = detail >> 16;
+    char size[48], operation[48] = "", towards[32] = "";
+    if (!(signature->step & SIGNATURE_UNEQUAL))
+        snprintf(size, sizeof size, "%zu bytes", (size_t)signature->values[0]);
+    else
+        snprintf(size, sizeof size,
+                 step == STEP_ALLTOALL ? "unequal parts" : "parts whose counts hash to %04x",
+                 (unsigned)(signature->values[0] >> 48));
+    if (step >= STEP_REDUCE)
+        snprintf(operation, sizeof operation, " (%s, %s)",
+                 reduce_type_name(detail >> 8 & UINT8_MAX), reduce_op_name(detail & UINT8_MAX));
+    if (step == STEP_BROADCAST || step == STEP_SCATTER)
+        snprintf(towards, sizeof towards, " from root %zu", root);
+    else if (step == STEP_GATHER || step == STEP_REDUCE_TO_ROOT)
+        snprintf(towards, sizeof towards, " to root %zu", root);
+    snprintf(rest, room, " of %s%s%s", size, operation, towards);
+}
+
+static const char *claim_describe(struct instance *instance, const struct claim *claim,
+                                  char text[CLAIM_TEXT_MAX])
+{
+    size_t first = claim->signature.values[0], second = claim->signature.values[1];
+    char *rest = text + snprintf(text, CLAIM_TEXT_MAX, "PE %d is in %.*s", claim->pe, CALL_NAME_MAX,
+                                 claim->call);
+    size_t room = CLAIM_TEXT_MAX - (size_t)(rest - text);
+    uint32_t step = signature_step(&claim->signature);
+    switch (step) {
+    case STEP_ALLOCATE:
+        snprintf(rest, room, second ? " of %zu bytes aligned to %zu" : " of %zu bytes", first,
+                 second);
+        break;
+    case STEP_RESIZE:
+        snprintf(rest, room, " to %zu bytes of the block at heap offset %zu", first, second);
+        break;
+    case STEP_GPU_FREE:
+    case STEP_FREE:
+        snprintf(rest, room, " of the block of %zu bytes at heap offset %zu", first, second);
+        break;
+    case STEP_SPLIT:
+        snprintf(rest, room, " with start %d, stride %d and size %d", (int)(second >> 32),
+                 (int)second, (int)first);
+        break;
+    case STEP_GPU_OPEN:
+    case STEP_GPU_ALLOCATE:
+    case STEP_GPU_ALLOCATE_HOST: snprintf(rest, room, " of %zu bytes", first); break;
+    default:
+        if (step > STEP_BARRIER && step < STEP_BUFFERS && step != STEP_COLLECT)
+            describe_data(&claim->signature, rest, room);
+    }
+    OPS_EVENT(instance->ops, describe_collective, instance, claim->pe, &claim->signature,
+              text + strlen(text), CLAIM_TEXT_MAX - strlen(text));
+    return text;
+}
+
+int signature_reject(struct instance *instance, struct claim ours, struct claim theirs)
+{
+    char one[CLAIM_TEXT_MAX], other[CLAIM_TEXT_MAX];
+    uint64_t differing = ours.signature.values[1] ^ theirs.signature.values[1];
+    uint32_t step = signature_step(&ours.signature);
+    if (step >= STEP_REDUCE && step < STEP_BUFFERS &&
+        ours.signature.step == theirs.signature.step &&
+        ours.signature.values[0] == theirs.signature.values[0] &&
+        !(differing & ~(SIGNATURE_SOURCE_MASK | SIGNATURE_DEST_MASK)))
+        return failure_raise(
+            instance, EPROTO, ours.call,
+            "%s is not the one that PE %d gives; all PEs of a reduction must pass the same arrays",
+            differing & SIGNATURE_DEST_MASK ? "dest" : "source", theirs.pe);
+    return failure_raise(instance, EPROTO, ours.call,
+                         "%s, but %s; all PEs of a team must make the same collective calls, in "
+                         "the same order and with the same arguments",
+                         claim_describe(instance, &ours, one),
+                         claim_describe(instance, &theirs, other));
+}
+
+int signature_reject_length(struct instance *instance, int sender, size_t sent, size_t expected,
+                            const char *call)
+{
+    return failure_raise(instance, EPROTO, call,
+                         "PE %d sends %zu bytes to PE %d, which expects %zu; both must give the "
+                         "same count for that part",
+                         sender, sent, instance->pe, expected);
+}

@@ -1,0 +1,161 @@
+#include "team/tagged.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+struct tagged {
+    struct request request;
+    struct message message;
+    struct team *team;
+    struct message_info *info;
+    int pe; /* in the job, as the call gave it */
+    bool is_send;
+};
+
+static void on_completed(struct message *message)
+{
+    struct tagged *tagged = CONTAINER_OF(message, struct tagged, message);
+    if (UNLIKELY(!tagged->is_send && message->is_too_long)) {
+        failure_raise(
+            tagged->request.instance, EMSGSIZE, tagged->request.call,
+            "PE %d sent %zu bytes with tag %d, and dest holds only %zu; give a larger buffer",
+            message->pe, message->total, message->tag, message->bytes);
+        return;
+    }
+    if (tagged->info)
+        *tagged->info =
+            (struct message_info){team_index(tagged->team, message->pe), message->total};
+    if (tagged->request.record_bytes)
+        tagged->team->messages--;
+    request_complete(&tagged->request, 0);
+}
+
+static const void *describe(const void *subject, char *text, size_t room)
+{
+    const struct tagged *tagged = subject;
+    if (tagged->pe == MESSAGE_ANY_PE)
+        snprintf(text, room, "no PE has sent a message with tag %d", tagged->message.tag);
+    else
+        snprintf(text, room, "PE %d has not %s a message with tag %d", tagged->pe,
+                 tagged->is_send ? "received" : "sent", tagged->message.tag);
+    return NULL;
+}
+
+static void depends(const void *subject, struct dependencies *dependencies)
+{
+    const struct tagged *tagged = subject;
+    if (tagged->request.done)
+        return;
+    dependencies->team = tagged->team;
+    for (int member = 0; tagged->pe == MESSAGE_ANY_PE && member < tagged->team->size; member++)
+        dependencies->add(dependencies, tagged->team->pes[member]);
+    if (tagged->pe != MESSAGE_ANY_PE)
+        dependencies->add(dependencies, tagged->pe);
+}
+
+static const struct request_ops ops = {describe, depends};
+
+ALWAYS_INLINE int check(const struct team *team, const struct message_call *what,
+                        struct buffer *buffer)
+{
+    if (UNLIKELY((unsigned)what->pe >= (unsigned)team->size) &&
+        (what->is_send || what->pe != MESSAGE_ANY_PE))
+        return failure_raise(team->instance, EINVAL, what->call,
+                             "PE %d is out of range; the team has PEs 0 to %d", what->pe,
+                             team->size - 1);
+    if (UNLIKELY(what->tag < 0))
+        return failure_raise(team->instance, EINVAL, what->call, "the tag is %d; give 0 or more",
+                             what->tag);
+    buffer->at = what->buffer;
+    return buffer_check(team->instance, buffer, what->bytes, what->is_send ? "source" : "dest",
+                        what->call);
+}
+
+int tagged_check(const struct team *team, const struct message_call *what, struct buffer *buffer)
+{
+    return check(team, what, buffer);
+}
+
+ALWAYS_INLINE int start(struct tagged *tagged, struct team *team, const struct message_call *what,
+                        struct buffer buffer)
+{
+    struct messages *messages = team->instance->messages;
+    tagged->team = team;
+    tagged->info = what->info;
+    tagged->is_send = what->is_send;
+    tagged->pe = what->pe == MESSAGE_ANY_PE ? what->pe : team->pes[what->pe];
+    message_of(&tagged->message, tagged->pe, team->identity.key, what->tag, buffer, what->bytes);
+    tagged->message.completed = on_completed;
+    int status = messages_lock(messages);
+    if (UNLIKELY(status))
+        return status;
+    (what->is_send ? message_send : message_receive)(messages, &tagged->message);
+    messages_unlock(messages);
+    return 0;
+}
+
+static bool run_now(struct team *team, const struct message_call *what)
+{
+    struct messages *messages = team->instance->messages;
+    if (what->pe == MESSAGE_ANY_PE || team->instance->local_ranks[team->pes[what->pe]] < 0 ||
+        team->instance->settings.flipped & SHORTCUT_SMALL || messages_lock(messages))
+        return false;
+    size_t bytes = what->bytes;
+    int pe = team->pes[what->pe];
+    bool is_done = what->is_send ? message_send_now(messages, pe, team->identity.key, what->tag,
+                                                    what->buffer, bytes)
+                                 : message_receive_now(messages, pe, team->identity.key, what->tag,
+                                                       what->buffer, &bytes);
+    messages_unlock(messages);
+    if (is_done && what->info)
+        *what->info = (struct message_info){what->pe, bytes};
+    return is_done;
+}
+
+/* Makes the handle, if the call has one, and checks that no other request writes the buffer. */
+static int claim(struct team *team, const struct message_call *what, struct tagged **handle)
+{
+    struct requests *requests = team->instance->requests;
+    pthread_mutex_lock(&requests->lock);
+    struct request *request =
+        what->request ? request_make(requests, &ops, sizeof **handle, 1, what->call) : NULL;
+    int status = what->is_send ? 0
+                               : request_claim(requests, request, what->buffer, what->bytes, NULL,
+                                               what->call);
+    if (request && status)
+        request_discard(request);
+    else if (request && what->is_send)
+        request->source = (struct range){(uintptr_t)what->buffer, what->bytes};
+    pthread_mutex_unlock(&requests->lock);
+    *handle = (struct tagged *)request;
+    return status;
+}
+
+int tagged_run_direct(struct team *team, const struct message_call *what)
+{
+    struct instance *instance = team->instance;
+    struct tagged on_stack, *handle = NULL;
+    struct buffer buffer;
+    int status = instance_status(instance) ?: check(team, what, &buffer);
+    if (!status && (what->request || UNLIKELY(instance->requests->claims && !what->is_send)))
+        status = claim(team, what, &handle);
+    if (UNLIKELY(status))
+        return status;
+    if (handle) {
+        /* If the instance has just failed, the request gives that status. */
+        team->messages++;
+        *what->request = &handle->request;
+        start(handle, team, what, buffer);
+        return 0;
+    }
+    if (run_now(team, what))
+        return 0;
+    on_stack.request.ops = &ops;
+    on_stack.request.instance = instance;
+    on_stack.request.call = what->call;
+    on_stack.request.record_bytes = 0;
+    atomic_init(&on_stack.request.done, false);
+    status = start(&on_stack, team, what, buffer);
+    return status || on_stack.request.done ? status
+                                           : request_wait(&on_stack.request, 0, what->call);
+}

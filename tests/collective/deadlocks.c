@@ -1,0 +1,399 @@
+/* Sends, receives and collectives that can never complete are named, and no others. */
+#include "calls.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/time.h>
+
+/* Longer than the search takes if ISOMEM_TEST_FLIP makes it start at once. */
+#define A_WHILE 300000
+
+#define SKIP_UNDER_TSAN()                                                                          \
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer's own thread might act")
+
+static int me, next, previous;
+static char data[MIB];
+
+static void start(void)
+{
+    shmem_init();
+    me = shmem_my_pe();
+    next = (me + 1) % shmem_n_pes();
+    previous = (me + shmem_n_pes() - 1) % shmem_n_pes();
+}
+
+static int receive(int pe, int tag)
+{
+    return shmemx_team_recv(WORLD, NULL, 0, pe, tag, NULL, NULL);
+}
+static void send_to(int pe, int tag) { CHECK(!shmemx_team_send(WORLD, NULL, 0, pe, tag, NULL)); }
+
+static struct process *search(int npes, int node_size, const char *scenario)
+{
+    return job_run(npes, scenario,
+                   WORDS(text_of("ISOMEM_NODE_SIZE=%d", node_size), "ISOMEM_TEST_FLIP=32"));
+}
+
+static void assert_deadlock_words(const struct process *job, const char *const *words)
+{
+    assert_int_not_equal(job->status, 0);
+    assert_contains(job->err, "deadlock: these waits can never end");
+    assert_words(job->err, words);
+}
+
+/* On one machine, and with one PE on each. */
+#define assert_deadlock(npes, scenario, ...)                                                       \
+    (assert_deadlock_words(search(npes, npes, scenario), WORDS(__VA_ARGS__)),                      \
+     assert_deadlock_words(search(npes, 1, scenario), WORDS(__VA_ARGS__)))
+
+static void assert_goes_on(int npes, const char *scenario)
+{
+    assert_clean(search(npes, npes, scenario));
+    assert_clean(search(npes, 1, scenario));
+}
+
+/* ---- Deadlocks ---- */
+
+SCENARIO(wrong_tag)
+{
+    start();
+    send_to(next, 1);
+    receive(previous, 2);
+}
+
+LISTED_TEST(a_wrong_tag_is_named_with_no_setting)
+{
+    SKIP_UNDER_TSAN();
+    assert_deadlock_words(job_run(3, "wrong_tag", WORDS("ISOMEM_NODE_SIZE=2")),
+                          WORDS("PE 1: shmemx_team_recv", "PE 0 has not sent a message with tag 2",
+                                "PE 2 has no receive for 0 bytes from PE 1 with tag 1"));
+}
+
+LISTED_TEST(a_long_cycle_is_cut_short_in_the_report)
+{
+    SKIP_IF(*SANITIZE, "so many PEs take too long under a sanitizer");
+    assert_deadlock_words(job_run(64, "wrong_tag", WORDS("ISOMEM_NODE_SIZE=8")), WORDS("more PEs"));
+}
+
+SCENARIO(sender_finalizes)
+{
+    start();
+    if (!me)
+        receive(SHMEMX_ANY_PE, 0);
+    shmem_finalize();
+}
+
+LISTED_TEST(a_receive_from_pes_that_finalize)
+{
+    SKIP_UNDER_TSAN();
+    assert_deadlock(3, "sender_finalizes", "PE 1: is in its finalize", "PE 2: is in its finalize");
+}
+
+SCENARIO(all_send)
+{
+    start();
+    shmemx_team_send(WORLD, data, sizeof data, next, 0, NULL);
+}
+
+LISTED_TEST(large_sends_before_their_receives)
+{
+    SKIP_UNDER_TSAN();
+    assert_deadlock(1, "all_send", "PE 0 has not received a message");
+    assert_deadlock(2, "all_send", "PE 0: shmemx_team_send", "PE 1: shmemx_team_send");
+}
+
+SCENARIO(lists_differ)
+{
+    start();
+    shmem_team_t team;
+    CHECK(!shmemx_team_create(WORLD, (int[]){me, !me}, 2, &team));
+    shmemx_team_barrier(team, NULL);
+}
+
+SCENARIO(team_destroyed)
+{
+    start();
+    shmem_team_t team = team_of_all();
+    if (me)
+        shmemx_team_barrier(team, NULL);
+    shmem_team_destroy(team);
+    shmem_int_wait_until((int *)data, SHMEM_CMP_NE, 0);
+}
+
+LISTED_TEST(a_team_that_a_member_does_not_have)
+{
+    SKIP_UNDER_TSAN();
+    assert_deadlock(2, "lists_differ", "in another order");
+    assert_deadlock(2, "team_destroyed", "PE 0: has destroyed that team");
+}
+
+/* The last PE has no part in it, and computes. */
+SCENARIO(teams_in_two_orders)
+{
+    start();
+    shmem_team_t teams[2];
+    shmemx_request_t request;
+    if (me == 3)
+        compute_for_ever();
+    for (int i = 0; i < 2; i++)
+        CHECK(!shmemx_team_create(WORLD, (int[]){0, 1, 2}, 3, &teams[i]));
+    call_one(7, teams[me == 1], PART_MOST, 0, me == 2 ? &request : NULL);
+    shmemx_request_wait(&request, 0);
+}
+
+LISTED_TEST(collectives_in_two_orders_while_another_pe_computes)
+{
+    SKIP_UNDER_TSAN();
+    assert_deadlock(4, "teams_in_two_orders", "PE 1: shmemx_team_allreduce");
+}
+
+static void *receive_in_thread(void *unused)
+{
+    CHECK(!receive(previous, 0));
+    return unused;
+}
+
+SCENARIO(threads_receive)
+{
+    start();
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        CHECK(!pthread_create(&threads[i], NULL, receive_in_thread, NULL));
+    pthread_join(threads[0], NULL);
+}
+
+LISTED_TEST(threads_that_all_wait_or_join)
+{
+    SKIP_UNDER_TSAN();
+    assert_deadlock(2, "threads_receive", "PE 0 has not sent", "PE 1 has not sent");
+}
+
+SCENARIO(errors_return)
+{
+    CHECK(!shmemx_init_attr(&(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS}));
+    CHECK_EQUAL(receive(!shmem_my_pe(), 0), -ETIME);
+    CHECK(strstr(shmemx_instance_error_text(), "can never end"));
+    CHECK(!shmemx_instance_shrink());
+    shmem_finalize();
+}
+
+LISTED_TEST(where_errors_return_a_deadlock_fails_the_instance)
+{
+    SKIP_UNDER_TSAN();
+    assert_int_equal(search(2, 2, "errors_return")->status, 0);
+    assert_int_equal(search(2, 1, "errors_return")->status, 0);
+}
+
+/* ---- Programs that go on ---- */
+
+static sem_t alarmed;
+
+static void on_alarm(int signal)
+{
+    (void)signal;
+    sem_post(&alarmed);
+}
+
+static void *send_late(void *by_signal)
+{
+    if (by_signal)
+        while (sem_wait(&alarmed)) {}
+    else
+        usleep(A_WHILE);
+    send_to(next, 0);
+    return NULL;
+}
+
+SCENARIO(another_thread_sends)
+{
+    start();
+    sem_init(&alarmed, 0, 0);
+    signal(SIGALRM, on_alarm);
+    for (int by_signal = 0; by_signal < 2; by_signal++) {
+        pthread_t thread;
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = (long)by_signal * A_WHILE},
+                  NULL);
+        CHECK(!pthread_create(&thread, NULL, send_late, by_signal ? &thread : NULL));
+        CHECK(!receive(previous, 0));
+        pthread_join(thread, NULL);
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(a_thread_that_sleeps_or_awaits_a_signal_may_still_send)
+{
+    assert_goes_on(2, "another_thread_sends");
+}
+
+/* PEs 0 and 1 wait for each other, but PE 2 can set PE 0 going. */
+SCENARIO(a_third_pe_acts)
+{
+    static int flag;
+    start();
+    for (int by_put = 0; by_put < 2; by_put++) {
+        if (me == 2) {
+            usleep(A_WHILE);
+            by_put ? shmem_int_atomic_set(&flag, 1, 0) : send_to(0, 0);
+        } else if (me == 1) {
+            CHECK(!receive(0, 0));
+        } else {
+            by_put ? shmem_int_wait_until(&flag, SHMEM_CMP_EQ, 1) : (void)receive(SHMEMX_ANY_PE, 0);
+            send_to(1, 0);
+        }
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(a_wait_that_a_busy_pe_can_end) { assert_goes_on(3, "a_third_pe_acts"); }
+
+/* PE 1 needs PE 0's second collective, which is queued behind one that waits for PE 2. */
+SCENARIO(queued_behind_a_late_pe)
+{
+    start();
+    shmem_team_t team = team_of_all();
+    shmemx_request_t requests[2];
+    usleep(me == 2 ? A_WHILE : 0);
+    for (int i = 0; i < 2; i++)
+        CHECK(!shmemx_team_barrier(team, &requests[i]));
+    if (me == 0)
+        CHECK(!receive(1, 0));
+    for (int i = 0; i < 2; i++)
+        CHECK(!shmemx_request_wait(&requests[i], 0));
+    if (me == 1)
+        send_to(0, 0);
+    shmem_finalize();
+}
+
+LISTED_TEST(queued_collectives_that_a_late_pe_completes)
+{
+    assert_goes_on(3, "queued_behind_a_late_pe");
+}
+
+SCENARIO(one_gives_up)
+{
+    start();
+    shmemx_request_t request;
+    CHECK(!shmemx_team_recv(WORLD, NULL, 0, previous, 0, NULL, &request));
+    if (setting_is("HOW", "once") && !me)
+        CHECK_EQUAL(shmemx_request_wait(&request, A_WHILE / 1e6), -ETIME);
+    for (int i = 0; !setting_is("HOW", "once") && !me && i < 50; i++)
+        if (setting_is("HOW", "timed"))
+            CHECK_EQUAL(shmemx_request_wait(&request, 0.1), -ETIME);
+        else
+            for (int j = 0; j < 100; j++, usleep(1000))
+                CHECK_EQUAL(shmemx_request_test(&request), -EINPROGRESS);
+    if (me)
+        CHECK(!shmemx_request_wait(&request, 0));
+    send_to(next, 0);
+    CHECK(!shmemx_request_wait(&request, 0));
+    shmem_finalize();
+}
+
+LISTED_TEST(a_cycle_with_a_loop_of_polls_is_reported_and_goes_on)
+{
+    SKIP_UNDER_TSAN();
+    assert_clean(job_run(2, "one_gives_up", WORDS("ISOMEM_TEST_FLIP=32", "HOW=once")));
+    struct process *jobs[4];
+    for (int i = 0; i < 4; i++)
+        jobs[i] = job_start(
+            2, "one_gives_up",
+            WORDS(i % 2 ? "HOW=timed" : "HOW=test", text_of("ISOMEM_NODE_SIZE=%d", 1 + i / 2)));
+    for (int i = 0; i < 4; i++) {
+        assert_int_equal(process_finish(jobs[i])->status, 0);
+        assert_contains(jobs[i]->err, "the job goes on", "PE 0: a loop of shmemx_request_");
+        assert_in_range(count_text(jobs[i]->err, "isomem: "), 1, 2);
+    }
+}
+
+/* ---- Loops in the table of long waits ---- */
+
+SCENARIO(polls)
+{
+    static uint64_t credit;
+    start();
+    if (setting_is("HOW", "shmem_uint64_test"))
+        while (!shmem_uint64_test(&credit, SHMEM_CMP_GT, 0)) {}
+    if (setting_is("HOW", "shmem_signal_fetch"))
+        while (!shmem_signal_fetch(&credit))
+            usleep(1000);
+    if (setting_is("HOW", "shmem_uint64_atomic_fetch"))
+        while (!shmem_uint64_atomic_fetch(&credit, next)) {}
+    while (shmemx_signal_wait_until_timed(&credit, SHMEM_CMP_GT, 0, 0.05, NULL)) {}
+}
+
+LISTED_TEST(loops_of_tests_fetches_and_timed_waits_are_long_waits)
+{
+    SKIP_IF(*SANITIZE, "a sanitizer makes the loops so slow that they seem to compute");
+    static const char *const calls[] = {"shmem_uint64_test", "shmem_signal_fetch",
+                                        "shmem_uint64_atomic_fetch",
+                                        "shmemx_signal_wait_until_timed"};
+    for (size_t i = 0; i < 2 * sizeof calls / sizeof *calls; i++) {
+        struct process *job = job_run(2, "polls",
+                                      WORDS("ISOMEM_HANG_TIMEOUT=0.3", "ISOMEM_HANG_ABORT=on",
+                                            text_of("HOW=%s", calls[i / 2]),
+                                            text_of("ISOMEM_NODE_SIZE=%zu", 1 + i % 2)));
+        assert_contains(job->err, text_of("a loop of %s at", calls[i / 2]));
+    }
+}
+
+SCENARIO(tests_while_computing)
+{
+    static int stop;
+    start();
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 2; clock() < end;) {
+        CHECK(!shmem_int_test(&stop, SHMEM_CMP_NE, 0));
+        for (clock_t piece = clock() + CLOCKS_PER_SEC / 10000; clock() < piece;) {}
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(tests_between_pieces_of_work_are_no_wait)
+{
+    assert_clean(job_run(1, "tests_while_computing",
+                         WORDS("ISOMEM_HANG_TIMEOUT=0.3", "ISOMEM_HANG_ABORT=on")));
+}
+
+/* ---- Mistakes that do not hang ---- */
+
+SCENARIO(spoils_a_request)
+{
+    start();
+    shmemx_request_t request, second;
+    char *block = shmem_malloc(MIB);
+    if (setting_is("HOW", "source"))
+        shmemx_team_send(WORLD, block, MIB, me, 0, &request);
+    else
+        shmemx_team_recv(WORLD, block + 8, 8, me, 0, NULL, &request);
+    if (setting_is("HOW", "receive"))
+        shmemx_team_recv(WORLD, block, 9, me, 1, NULL, &second);
+    if (setting_is("HOW", "collective"))
+        shmemx_team_broadcast(WORLD, block + 15, data, 8, 0, NULL);
+    shmem_free(block);
+}
+
+LISTED_TEST(a_buffer_that_a_request_has_is_not_freed_or_given_again)
+{
+    assert_reported(job_run(1, "spoils_a_request", WORDS("HOW=dest")), "shmem_free",
+                    "the dest of an open request of shmemx_team_recv");
+    assert_reported(job_run(1, "spoils_a_request", WORDS("HOW=source")), "shmem_free",
+                    "the source of an open request of shmemx_team_send");
+    assert_reported(job_run(1, "spoils_a_request", WORDS("HOW=receive")), "overlaps the dest");
+    assert_reported(job_run(1, "spoils_a_request", WORDS("HOW=collective")),
+                    "shmemx_team_broadcast", "overlaps the dest");
+}
+
+SCENARIO(never_received)
+{
+    start();
+    if (me)
+        send_to(0, 7);
+    shmem_finalize();
+}
+
+LISTED_TEST(a_message_that_is_never_received_is_named)
+{
+    assert_reported(job_run(2, "never_received", NULL), "PE 0", "from PE 1 with tag 7");
+    assert_reported(job_run(2, "never_received", WORDS("ISOMEM_NODE_SIZE=1")), "tag 7");
+}

@@ -1,0 +1,42 @@
+# Debian's mpirun and mpicc may be either MPI's, so each is found by a name of its own.
+find_program(OPEN_MPIRUN NAMES mpirun.openmpi orterun)
+find_program(HYDRA NAMES mpiexec.hydra)
+set(mpirun "")
+set(hydra "")
+if(TARGET plugin_pmix AND OPEN_MPIRUN)
+  set(mpirun ${OPEN_MPIRUN})
+endif()
+if(HYDRA)
+  set(hydra ${HYDRA})
+endif()
+
+isomem_cmocka_test(launchers SOURCES launchers.c processes.c mpich.c with_mpi.c)
+isomem_cmocka_test(launchers_mock SOURCES launchers.c mock.c LABELS threads)
+foreach(name launchers launchers_mock)
+  target_link_libraries(${name} PRIVATE job_common)
+  target_compile_definitions(${name} PRIVATE MPIRUN="${mpirun}" HYDRA="${hydra}")
+endforeach()
+target_link_libraries(launchers PRIVATE network_namespaces)
+add_dependencies(launchers oshrun)
+
+# Builds hybrid.c with one MPI, and gives its path to the tests as `macro`, or else an empty text.
+function(hybrid_program macro package library)
+  set(path "")
+  pkg_check_modules(${macro} QUIET ${package})
+  find_path(${macro}_HEADERS mpi.h PATHS ${${macro}_INCLUDE_DIRS} NO_DEFAULT_PATH)
+  find_library(${macro}_LIBRARY ${library} HINTS ${${macro}_LIBRARY_DIRS})
+  if(${macro}_HEADERS AND ${macro}_LIBRARY)
+    add_executable(hybrid_${library} hybrid.c)
+    # Open MPI has a shmem.h of its own, so ours must come first.
+    target_include_directories(hybrid_${library} SYSTEM PRIVATE ${${macro}_INCLUDE_DIRS})
+    target_link_libraries(hybrid_${library} PRIVATE isomem test_support ${${macro}_LIBRARY})
+    add_dependencies(launchers hybrid_${library})
+    set(path $<TARGET_FILE:hybrid_${library}>)
+  endif()
+  target_compile_definitions(launchers PRIVATE ${macro}="${path}")
+endfunction()
+
+hybrid_program(WITH_MPICH mpich mpich)
+hybrid_program(WITH_OPEN_MPI ompi-c mpi)
+
+isomem_cmocka_test(launchers_parsers INTERNAL SOURCES parsers.c)
