@@ -5,8 +5,8 @@ DEMO_PACKAGES  = gcc g++ libc6-dev cmake pkg-config libhwloc-dev libdw-dev
 BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev
 TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin libopenmpi-dev iproute2 nftables git \
                  mpich libmpich-dev gdb python3 python3-matplotlib
-BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev iproute2 python3 python3-matplotlib \
-    python3-venv
+BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev mpich libmpich-dev iproute2 python3 \
+                 python3-matplotlib python3-venv
 LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-venv python3-dev
 PYTHON_PACKAGES = $(BUILD_PACKAGES) ninja-build openmpi-bin iproute2 python3-venv python3-dev
 DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev file
@@ -17,7 +17,7 @@ SLURM_PACKAGES = $(TEST_PACKAGES) slurmctld slurmd slurm-client slurm-wlm-plugin
 CI_PACKAGES    = $(LINT_PACKAGES) $(DEB_PACKAGES) clang libclang-rt-dev ninja-build
 
 BUILD ?= build
-MODES ?= node network
+MODES ?= node network crowd
 JOBS  ?= $(shell nproc)
 
 CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREFIX)") $(CMAKE_FLAGS)
@@ -87,8 +87,8 @@ bench:
 	$(COMPILE) --target isomem oshcc oshrun
 	@for mode in $(MODES); do \
 	    echo "Measuring: $$mode"; \
-	    bench/versus $(BUILD) $$mode --markdown $(BUILD)/$$mode.md --plot $(BUILD)/$$mode.svg \
-	        $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
+	    [ $$mode = crowd ] || bench/versus $(BUILD) $$mode --markdown $(BUILD)/$$mode.md \
+	        --plot $(BUILD)/$$mode.svg $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
 	    bench/versus-mpi $(BUILD) $$mode --markdown $(BUILD)/mpi-$$mode.md \
 	        $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
 	done

@@ -1,10 +1,9 @@
-# Benchmarks see only the public headers. peerbench.c is left to `compare`, which builds it for
-# each library.
+# Benchmarks see only the public headers. The versus scripts build theirs for each library.
 add_compile_definitions(_GNU_SOURCE)
 add_subdirectory(cuda)
 add_subdirectory(workloads)
 
-foreach(name corebench clusterbench sharebench habitbench hello)
+foreach(name corebench clusterbench sharebench hello)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE isomem::isomem)
 endforeach()

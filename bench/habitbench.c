@@ -1,9 +1,7 @@
 /* Habits of real OpenSHMEM programs that a loop of one operation does not show. For 2 PEs of one
- * machine, whose clocks agree.
- *
- *   oshcc -O2 habitbench.c -o habitbench && oshrun -np 2 ./habitbench SUFFIX ROW...
- *
- * Prints "ROWSUFFIX<TAB>nanoseconds per round". */
+ * machine, whose clocks agree. bench/versus-habits runs it in turns. A row's name may have a
+ * suffix, such as _tcp, and a count of 1 stands for the rounds that the table gives it. */
+#include "orders.h"
 #include "timing.h"
 
 #include <shmem.h>
@@ -88,27 +86,33 @@ static const struct row {
             {"scratch_filled", scratch_filled, 30},
             {"scratch_barely_used", scratch_barely_used, 100}};
 
-int main(int argc, char **argv)
+static double time_row(const struct row *row, long rounds)
+{
+    *flag = 0;
+    shmem_barrier_all();
+    double start = nanoseconds(), own = 0;
+    for (long round = 1; round <= rounds; round++)
+        own += row->run(round);
+    double total = own > 0 ? own : nanoseconds() - start;
+    shmem_barrier_all();
+    return total / (double)rounds;
+}
+
+static double take_turn(const char *name, long count)
+{
+    for (const struct row *row = rows; row < rows + sizeof rows / sizeof *rows; row++)
+        if (strncmp(name, row->name, strlen(row->name)) == 0)
+            return time_row(row, count * row->rounds);
+    return NAN;
+}
+
+int main(void)
 {
     shmem_init();
     me = shmem_my_pe();
     flag = shmem_malloc(sizeof *flag);
     sent_at = shmem_malloc(sizeof *sent_at);
-    for (int i = 2; i < argc; i++)
-        for (const struct row *row = rows; row < rows + sizeof rows / sizeof *rows; row++) {
-            if (strcmp(argv[i], row->name) != 0)
-                continue;
-            *flag = 0;
-            shmem_barrier_all();
-            double start = nanoseconds(), own = 0;
-            for (long round = 1; round <= row->rounds; round++)
-                own += row->run(round);
-            double total = own > 0 ? own : nanoseconds() - start;
-            if (me == 0)
-                printf("%s%s\t%.0f\n", row->name, argv[1], total / (double)row->rounds);
-            fflush(stdout);
-            shmem_barrier_all();
-        }
+    orders_serve(me, shmem_n_pes(), take_turn);
     shmem_finalize();
     return 0;
 }
