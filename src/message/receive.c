@@ -64,10 +64,13 @@ static char *lent_data(const struct messages *messages, const struct message_sta
 static void store(struct message *receive, const char *data, size_t bytes)
 {
     char *place = bytes_after(receive->data, receive->state.moved);
-    if (bytes && !receive->is_too_long && data != place)
-        UNLIKELY(receive->streams || receive->total >= COPY_STREAM_FROM)
-    ? copy_streaming(place, data, bytes) : copy_bytes(place, data, bytes);
     receive->state.moved += bytes;
+    if (!bytes || receive->is_too_long || data == place)
+        return;
+    if (UNLIKELY(receive->streams || receive->total >= COPY_STREAM_FROM))
+        copy_streaming(place, data, bytes);
+    else
+        copy_bytes(place, data, bytes);
 }
 
 /* ---- Matching ---- */
@@ -108,8 +111,9 @@ static bool is_sound(const struct correspondent *from, const struct transport_pa
     const struct header *header = packet->header;
     if (header->type != PACKET_WHOLE &&
         (header->type != PACKET_START || packet->header_bytes < HEADER_START ||
-         packet->bytes > header->total || header->total > BUFFER_BYTES_MOST ||
-         (header->way != WAY_PIECES && from->local_rank < 0)))
+         packet->bytes > header->total ||
+         (header->offer && packet->bytes && packet->bytes == header->total) ||
+         header->total > BUFFER_BYTES_MOST || (header->way != WAY_PIECES && from->local_rank < 0)))
         return false;
     return from->credit_lent + credit_of(packet) <= from->window;
 }
@@ -138,6 +142,16 @@ static void introduce(struct message *receive, const struct transport_packet *pa
         memcpy(receive->note, header->note, sizeof header->note);
 }
 
+/* The pieces come in the order of these answers, so the receive takes its place in line at once,
+ * even if the body of its first packet is still on the way. */
+static void clear_offer(struct messages *messages, struct correspondent *from,
+                        struct message *receive)
+{
+    if (receive->total)
+        TAILQ_INSERT_TAIL(&from->cleared, receive, state.entry);
+    wire_notify(messages, from, PACKET_CLEAR, receive->state.offer);
+}
+
 /* Gives a receive that has been matched a place for the data, and answers an offer. */
 static void accept_message(struct messages *messages, struct correspondent *from,
                            struct message *receive, const struct transport_packet *packet)
@@ -156,15 +170,14 @@ static void accept_message(struct messages *messages, struct correspondent *from
         if (!receive->data && receive->total && !keep_in_place(messages, receive, packet))
             keep_in_scratch(messages, receive, receive->total);
         if (state->offer && state->way == WAY_PIECES)
-            wire_notify(messages, from, PACKET_CLEAR, state->offer);
+            clear_offer(messages, from, receive);
     }
     return_credit(messages, from, state->credit);
 }
 
-/* An accepted receive has the data of the first packet. It completes, or waits for the rest of an
- * offer. The caller sees to the rest of a message that is sent unasked. */
-static void await_rest(struct messages *messages, struct correspondent *from,
-                       struct message *receive)
+/* An accepted receive has the data of the first packet. It completes, or begins to read the rest,
+ * unless that comes in pieces. */
+static void await_rest(struct messages *messages, struct message *receive)
 {
     struct message_state *state = &receive->state;
     if (state->moved == receive->total || state->keeping == KEEPS_LOAN ||
@@ -173,8 +186,6 @@ static void await_rest(struct messages *messages, struct correspondent *from,
     } else if (state->way != WAY_PIECES) {
         TAILQ_INSERT_TAIL(&messages->reading, receive, state.entry);
         atomic_store_explicit(&messages->has_work, true, memory_order_relaxed);
-    } else if (state->offer) {
-        TAILQ_INSERT_TAIL(&from->cleared, receive, state.entry);
     }
 }
 
@@ -240,7 +251,7 @@ static void take_held(struct messages *messages, struct message *receive, struct
     }
     message_give_back(messages, held);
     messages_give_scratch(messages, held);
-    await_rest(messages, from, receive);
+    await_rest(messages, receive);
 }
 
 void message_receive(struct messages *messages, struct message *receive)
@@ -348,7 +359,7 @@ bool receive_on_packet(struct messages *messages, struct correspondent *from,
     if (has_more(receive))
         TAILQ_INSERT_TAIL(&from->following, receive, state.entry);
     if (!receive->state.is_held)
-        await_rest(messages, from, receive);
+        await_rest(messages, receive);
     return true;
 }
 
@@ -368,9 +379,8 @@ void receive_read(struct messages *messages)
         state->moved += bytes;
     } else {
         TAILQ_REMOVE(&messages->reading, receive, state.entry);
-        TAILQ_INSERT_TAIL(&from->cleared, receive, state.entry);
         state->moved = 0;
-        wire_notify(messages, from, PACKET_CLEAR, state->offer);
+        clear_offer(messages, from, receive);
         return;
     }
     if (state->moved < receive->total)

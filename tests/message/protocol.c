@@ -248,6 +248,31 @@ LISTED_TEST(a_receive_takes_over_a_message_that_has_partly_arrived)
     close_all();
 }
 
+/* The second offer may have found its receive, while the rest of its first packet is still on the
+ * way, when the first gets one too. */
+LISTED_TEST(offers_that_are_cleared_out_of_order_keep_their_data)
+{
+    fill_pattern();
+    open_all();
+    for (int round = 0; round < 40; round++) {
+        struct message sends[2], receives[2];
+        char *dests[] = {calloc(1, OFFERED), calloc(1, OFFERED)};
+        start_send(&sends[0], 0, 1, 0, pattern, OFFERED);
+        deliver_all();
+        start_receive(&receives[1], 0, 1, 1, dests[1], OFFERED);
+        start_send(&sends[1], 0, 1, 1, pattern + 1000, OFFERED);
+        deliver_one();
+        start_receive(&receives[0], 0, 1, 0, dests[0], OFFERED);
+        deliver_all();
+        for (int i = 0; i < 2; i++) {
+            assert_true(sends[i].done && receives[i].done);
+            assert_false(memcmp(dests[i], sends[i].buffer.at, OFFERED));
+            free(dests[i]);
+        }
+    }
+    close_all();
+}
+
 LISTED_TEST(a_message_that_is_too_long_is_dropped)
 {
     open_all();
