@@ -84,6 +84,13 @@ static inline bool exchange_receives(const struct exchange *exchange, int member
     return exchange->receiver == EXCHANGE_ALL || exchange->receiver == member;
 }
 
+/* True for the root of a broadcast or scatter that works in place. Its buffer may be constant. */
+static inline bool exchange_only_reads(const struct exchange *exchange, int member)
+{
+    return exchange->sender == member &&
+           exchange->dest.base.at == layout_at(&exchange->source, member);
+}
+
 /* The most that a part takes on its way, as partial results may be wider than sources. */
 static inline size_t exchange_widest(const struct exchange *exchange)
 {

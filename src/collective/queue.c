@@ -82,6 +82,8 @@ static int claim_dest(const struct prepared *prepared, struct request *request)
     const struct operation *operation = &prepared->operation;
     const struct layout *dest = &operation->exchange.dest;
     struct team *team = operation->team;
+    if (exchange_only_reads(&operation->exchange, team->me))
+        return 0;
     if (!dest->parts)
         return request_claim(team->instance->requests, request, dest->base.at,
                              prepared->is_strided ? 0 : prepared->dest_bytes, team,

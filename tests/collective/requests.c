@@ -213,6 +213,30 @@ LISTED_TEST(threads_share_messages_and_have_teams_of_their_own)
     assert_clean_both_ways(3, "threads");
 }
 
+SCENARIO(root_only_reads)
+{
+    static const long constant[] = {1, 2, 3};
+    static long dest[3], sync[SHMEM_BCAST_SYNC_SIZE];
+    shmem_init();
+    int me = shmem_my_pe();
+    shmem_broadcast64(dest, constant, 3, 0, 0, 0, shmem_n_pes(), sync);
+    CHECK_EQUAL(dest[2], me ? 3 : 0);
+    shmemx_request_t requests[2];
+    long values[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        void *buffer = me ? &values[i] : (void *)constant;
+        CHECK(!shmemx_team_broadcast(team_of_all(), buffer, buffer, sizeof(long), 0, &requests[i]));
+    }
+    for (int i = 0; i < 2; i++)
+        CHECK(!shmemx_request_wait(&requests[i], 0) && values[i] == (me != 0));
+    shmem_finalize();
+}
+
+LISTED_TEST(a_root_in_place_may_give_constant_data_to_two_teams_at_once)
+{
+    assert_clean_both_ways(3, "root_only_reads");
+}
+
 SCENARIO(leaves_requests_open)
 {
     shmem_init();

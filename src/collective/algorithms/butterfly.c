@@ -222,7 +222,7 @@ static void plan(struct schedule *schedule, struct segment_range segment)
         schedule_copy(schedule, layout_at(&what->dest, machines->members[i]),
                       bytes_after(all.at, packed[i].offset), packed[i].count);
     struct part own = packs ? packed[machines->position[team->me]] : (struct part){0, bytes};
-    if (!unpacks && exchange_receives(what, team->me))
+    if (!unpacks && exchange_receives(what, team->me) && !exchange_only_reads(what, team->me))
         schedule_copy(schedule, what->dest.base.at, bytes_after(all.at, own.offset), own.count);
 }
 
