@@ -58,6 +58,9 @@ void system_random(void *out, size_t bytes);
 int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 bool system_thread_is_ours(void);
 
+/* False if a thread of this process has ended, or if we or a plugin's library have started it. */
+bool system_thread_is_the_programs(long thread);
+
 /* pthread_key_create(), for a key without which the process cannot go on. */
 void system_key_create(pthread_key_t *key, void (*at_thread_exit)(void *));
 

@@ -19,8 +19,12 @@
 
 static const int unblocked[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGPROF};
 
+/* Threads that have our mask only for a while. */
+static _Atomic int mask_borrowers;
+
 void system_block_signals(sigset_t *before)
 {
+    mask_borrowers += before != NULL;
     sigset_t blocked;
     sigfillset(&blocked);
     for (size_t i = 0; i < COUNT_OF(unblocked); i++)
@@ -28,7 +32,11 @@ void system_block_signals(sigset_t *before)
     pthread_sigmask(SIG_SETMASK, &blocked, before);
 }
 
-void system_restore_signals(const sigset_t *before) { pthread_sigmask(SIG_SETMASK, before, NULL); }
+void system_restore_signals(const sigset_t *before)
+{
+    pthread_sigmask(SIG_SETMASK, before, NULL);
+    mask_borrowers--;
+}
 
 /* `blocked` has bit N - 1 for signal N. Only the classic signals are compared. */
 static bool mask_is_ours(uint64_t blocked)
@@ -67,6 +75,11 @@ static bool may_be_program_thread(long thread, void *unused)
     char blocked[FIELD_MAX];
     return !process_thread_field(thread, "SigBlk:", blocked) ||
            (!mask_is_ours(strtoull(blocked, NULL, 16)) && !is_zombie(thread));
+}
+
+bool system_thread_is_the_programs(long thread)
+{
+    return may_be_program_thread(thread, NULL) || mask_borrowers;
 }
 
 /* The count at whose end glibc calls exit(). It shows this to debuggers from 2.34 on. */
@@ -184,6 +197,7 @@ static void forget_threads(void)
     awaiting = main_thread_sleeps = false;
     pthread_setspecific(counted_key, NULL);
     threads_begun = threads_ended = 0;
+    mask_borrowers = 0;
     memset(starts, 0, sizeof starts);
 }
 

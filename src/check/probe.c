@@ -4,10 +4,14 @@
  * answered and nothing has moved meanwhile, and any others at once. A PE that could still act never
  * answers. So if the first PE gets all its answers, no wait in the wave can ever end.
  *
+ * A PE that has finalized, or has destroyed the team, answers whatever its threads do. If another
+ * thread of the first PE could act, its wave is for one wait, and asks only for such answers.
+ *
  * A probe follows all messages that were sent before it, so none that is on its way is overlooked.
  * A PE is in one wave at a time, and leaves it for a later one. */
 #include "check/probe.h"
 
+#include "base/hash.h"
 #include "check/site.h"
 #include "check/threads.h"
 #include "team/team.h"
@@ -20,12 +24,15 @@
 /* A wave must have time to pass through all PEs in turn before the next displaces it. */
 #define WAVE_PERIOD SECOND
 #define WAVE_PERIOD_PER_PE (2 * MILLISECOND)
+/* A thread that is blocked may be waiting for one of the library's, but not for this long. */
+#define STILL_LEAST (100 * MILLISECOND)
 #define REPORT_MAX (3 * KIB)
 
 struct wave {
     uint64_t number;
     int first_pe;
     bool only_informs; /* that these waits have been reported */
+    bool is_narrow;    /* for one wait; nobody joins it */
 };
 
 /* Who waits for what. */
@@ -52,6 +59,8 @@ struct search {
     struct messages *messages;
     pthread_mutex_t lock; /* for a step, and these; it comes before all other locks */
     uint64_t threads, moves, reported_threads;
+    const struct hang_row *narrow_row; /* the wait of a narrow wave; `threads` is its version */
+    uint64_t *asked;                   /* by PE: a hash of the latest question */
 
     /* The lock of messages guards the rest. */
     _Atomic enum phase phase;
@@ -72,6 +81,12 @@ static int64_t patience(const struct search *search, int64_t span)
 {
     return search->checker->settings->flipped & SHORTCUT_PATIENCE ? span >> (4 + clock_now() % 13)
                                                                   : span;
+}
+
+static void plan_wave(struct search *search, int64_t span)
+{
+    search->next_wave =
+        clock_now() + patience(search, span) + search->checker->npes * WAVE_PERIOD_PER_PE;
 }
 
 /* ---- Reports ---- */
@@ -157,8 +172,7 @@ static void enter_wave(struct search *search, struct wave wave, int asker)
     search->owed = 0;
     search->report = (struct report){0};
     search->phase = PHASE_ASKED;
-    search->next_wave =
-        clock_now() + patience(search, WAVE_PERIOD) + search->checker->npes * WAVE_PERIOD_PER_PE;
+    plan_wave(search, WAVE_PERIOD);
 }
 
 static void on_probe(void *user, int pe, const void *data, size_t bytes)
@@ -170,9 +184,10 @@ static void on_probe(void *user, int pe, const void *data, size_t bytes)
     bool is_ours = theirs->number == ours->number && theirs->first_pe == ours->first_pe;
     if (probe.is_answer && is_ours) {
         search->unanswered--;
-        search->heard_at = clock_now();
+        if (search->heard_at < clock_now())
+            search->heard_at = clock_now();
         report_merge(&search->report, &probe.report);
-    } else if (probe.is_answer || answer_for_good(search, pe, &probe)) {
+    } else if (probe.is_answer || answer_for_good(search, pe, &probe) || theirs->is_narrow) {
         return;
     } else if (is_ours) {
         if (!search->owed_to)
@@ -212,7 +227,9 @@ static void ask(struct dependencies *dependencies, int pe)
 {
     const struct asking *asking = CONTAINER_OF(dependencies, struct asking, dependencies);
     struct search *search = asking->search;
-    if (!lock_if_still(search, asking->waves))
+    uint64_t hash = hash_add(asking->waves, &dependencies->team, sizeof(void *));
+    if ((pe != DEPENDS_ON_NOBODY && search->asked[pe] == hash) ||
+        !lock_if_still(search, asking->waves))
         return;
     struct probe question;
     memset(&question, 0, offsetof(struct probe, report));
@@ -221,8 +238,10 @@ static void ask(struct dependencies *dependencies, int pe)
         question.team = dependencies->team->identity;
     /* A question that is not sent stays unanswered. */
     search->unanswered++;
-    if (pe != DEPENDS_ON_NOBODY)
+    if (pe != DEPENDS_ON_NOBODY) {
+        search->asked[pe] = hash;
         messages_send_probe(search->messages, pe, &question, offsetof(struct probe, report));
+    }
     messages_unlock(search->messages);
 }
 
@@ -232,23 +251,32 @@ static bool is_stuck(const struct hang_facts *facts)
 }
 
 /* Notes how things stand, and asks for the collectives that are queued. */
-static void join(struct search *search, struct asking *asking)
+static void join(struct search *search, struct asking *asking, const struct hang_row *row)
 {
-    struct requests *requests = search->checker->instance->requests;
+    struct checker *checker = search->checker;
+    struct requests *requests = checker->instance->requests;
     int64_t tested_after = NEVER;
-    search->threads = threads_state(hang_own_table(search->checker), is_stuck, &tested_after);
+    search->threads = threads_state(hang_own_table(checker), is_stuck, &tested_after);
     search->moves = requests_activity(requests, NULL);
+    search->narrow_row = NULL;
     if (messages_lock(search->messages))
         return;
     if (search->waves == asking->waves) {
+        if (!search->threads && search->asker < 0 && !search->wave.only_informs &&
+            !row->facts.polls) {
+            search->wave.is_narrow = true;
+            search->narrow_row = row;
+            search->threads = row->facts.version;
+        }
         search->phase = search->threads ? PHASE_JOINED : PHASE_OUT;
         search->activity = messages_activity(search->messages);
-        search->heard_at = clock_now();
+        search->heard_at = clock_now() + patience(search, STILL_LEAST);
         if (search->wave.only_informs)
             search->reported_threads = search->threads;
     }
     messages_unlock(search->messages);
-    requests_activity(requests, &asking->dependencies);
+    if (!search->narrow_row)
+        requests_activity(requests, &asking->dependencies);
 }
 
 static void pay_answers(struct search *search, uint64_t waves)
@@ -265,7 +293,8 @@ static void start_wave(struct search *search, bool only_informs)
 {
     if (messages_lock(search->messages))
         return;
-    enter_wave(search, (struct wave){search->wave.number + 1, search->checker->pe, only_informs},
+    enter_wave(search,
+               (struct wave){search->wave.number + 1, search->checker->pe, only_informs, false},
                -1);
     messages_unlock(search->messages);
 }
@@ -294,30 +323,49 @@ static void conclude(struct search *search, const struct report *report, const s
             *row->facts.text ? " (" : "", row->facts.text, *row->facts.text ? ")" : "");
 }
 
+/* True if each wait of the wave has asked, and has been tested since `heard_at`. */
+static bool all_have_tested(struct search *search, uint64_t waves, int64_t heard_at,
+                            bool *has_polls)
+{
+    const struct hang_pe *table = hang_own_table(search->checker);
+    struct hang_facts facts;
+    for (const struct hang_row *row = table->rows; row < table->rows + table->used; row++) {
+        if ((search->narrow_row && row != search->narrow_row) || !hang_read(row, &facts))
+            continue;
+        if (row->waves != waves || facts.tested_after <= heard_at)
+            return false;
+        *has_polls |= facts.polls;
+    }
+    return true;
+}
+
+static bool has_moved(struct search *search)
+{
+    int64_t tested_after = NEVER;
+    return requests_activity(search->checker->instance->requests, NULL) != search->moves ||
+           search->threads != (search->narrow_row ? search->narrow_row->facts.version
+                                                  : threads_state(hang_own_table(search->checker),
+                                                                  is_stuck, &tested_after));
+}
+
 /* Answers the first who asked, if all threads have asked and been answered, and still wait. */
 static void finish(struct search *search, uint64_t waves, const struct wait *wait,
                    const struct hang_row *row)
 {
-    struct checker *checker = search->checker;
-    struct hang_pe *table = hang_own_table(checker);
     if (!lock_if_still(search, waves))
         return;
-    int64_t heard_at = search->unanswered ? NEVER : search->heard_at, tested_after = NEVER;
+    /* A wait that has asked nobody depends on the PE's other threads. */
+    int64_t heard_at = search->unanswered || (search->narrow_row && !*search->report.text)
+                           ? NEVER
+                           : search->heard_at;
     messages_unlock(search->messages);
     struct report report = {0};
-    struct hang_facts facts;
-    for (const struct hang_row *other = table->rows; other < table->rows + table->used; other++) {
-        if (!hang_read(other, &facts))
-            continue;
-        if (other->waves != waves || facts.tested_after <= heard_at)
-            return;
-        report.has_polls |= facts.polls;
-    }
-    if (requests_activity(checker->instance->requests, NULL) != search->moves ||
-        threads_state(table, is_stuck, &tested_after) != search->threads)
+    if (!all_have_tested(search, waves, heard_at, &report.has_polls))
+        return;
+    if (has_moved(search))
         search->phase = PHASE_OUT;
     else
-        hang_describe_pe(checker, report.text, sizeof report.text / 2);
+        hang_describe_pe(search->checker, report.text, sizeof report.text / 2);
     if (!lock_if_still(search, waves))
         return;
     report_add_unmatched(search, &report);
@@ -326,32 +374,40 @@ static void finish(struct search *search, uint64_t waves, const struct wait *wai
     bool concludes = search->asker < 0 && !search->wave.only_informs;
     if (search->asker >= 0)
         send_answer(search, search->asker, search->wave, &report);
+    /* The first PE may also wait for a busy one. Its waves must not keep ours from starting. */
+    if (search->asker >= 0 && !search->wave.only_informs)
+        plan_wave(search, WAVE_PERIOD / 2);
     messages_unlock(search->messages);
     if (concludes)
         conclude(search, &report, wait, row);
 }
 
+/* Nobody needs what a PE would do after its finalize, so that is no wait to ask about. Such a PE
+ * takes part only for its open requests. */
 void probe_step(struct checker *checker, const struct wait *wait, struct hang_row *row, int64_t now)
 {
     struct search *search = checker->search;
+    bool is_leaving = checker->instance->is_leaving;
     if (!is_stuck(&row->facts) || has_finalized(checker->instance))
         return;
     pthread_mutex_lock(&search->lock);
-    if (now >= search->next_wave &&
+    if (!is_leaving && now >= search->next_wave &&
         now - row->since >=
             patience(search, wait->polls ? FIRST_WAVE_OF_POLLS_AFTER : FIRST_WAVE_AFTER))
         start_wave(search, false);
     struct asking asking = {{ask, NULL}, search, search->waves};
     if (search->phase == PHASE_ASKED)
-        join(search, &asking);
-    if (search->phase == PHASE_JOINED && row->waves != asking.waves) {
+        join(search, &asking, row);
+    bool takes_part = !search->narrow_row || search->narrow_row == row;
+    if (takes_part && search->phase == PHASE_JOINED && row->waves != asking.waves) {
         row->waves = asking.waves;
         asking.dependencies.team = NULL;
-        wait->depends(wait->subject, &asking.dependencies);
+        if (!is_leaving)
+            wait->depends(wait->subject, &asking.dependencies);
     }
-    if (search->phase >= PHASE_JOINED && search->owed)
+    if (!search->narrow_row && search->phase >= PHASE_JOINED && search->owed)
         pay_answers(search, asking.waves);
-    if (search->phase == PHASE_JOINED)
+    if (takes_part && search->phase == PHASE_JOINED)
         finish(search, asking.waves, wait, row);
     pthread_mutex_unlock(&search->lock);
 }
@@ -361,6 +417,7 @@ void probe_open(struct checker *checker)
     struct search *search = checker->search = error_calloc(1, sizeof *search, "init");
     search->checker = checker;
     search->messages = checker->instance->messages;
+    search->asked = error_calloc((size_t)checker->npes, sizeof *search->asked, "init");
     pthread_mutex_init(&search->lock, NULL);
     messages_handle_probes(search->messages, on_probe, search);
 }
@@ -371,5 +428,6 @@ void probe_close(struct checker *checker)
         return;
     messages_handle_probes(checker->search->messages, NULL, NULL);
     free(checker->search->owed_to);
+    free(checker->search->asked);
     free(checker->search);
 }

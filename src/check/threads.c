@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "base/system.h"
 
+#include <dlfcn.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -18,26 +19,54 @@ static void thread_read(long thread, const char *file, char *text, size_t room)
     system_read_file(path, text, room);
 }
 
-/* True for a thread of the library that never runs the program's code. */
-static bool thread_only_serves(long thread)
+static bool thread_is_called(long thread, const char *start)
 {
     char name[32];
     thread_read(thread, "comm", name, sizeof name);
-    return !strncmp(name, "isomem-", strlen("isomem-")) && strcmp(name, "isomem-block\n") != 0 &&
-           strcmp(name, "isomem-stream\n") != 0;
+    return !strncmp(name, start, strlen(start));
 }
 
-/* A handler of a signal that comes in the ordinary course of things may post a semaphore. */
-static bool handler_may_wake(void)
+static bool thread_runs_kernels(long thread, void *unused)
 {
-    static const int signals[] = {SIGALRM, SIGCHLD, SIGHUP, SIGIO, SIGUSR1, SIGUSR2};
-    const int count = (int)COUNT_OF(signals);
+    (void)unused;
+    return thread_is_called(thread, "isomem-block\n") ||
+           thread_is_called(thread, "isomem-stream\n");
+}
+
+/* True for a thread of the library, or of PMIx or UCX, that never runs the program's code. A name
+ * alone shows little, since threads inherit the program's. Nor does the mask, which a thread that a
+ * kernel starts inherits too, and which gVisor does not show. */
+static bool thread_only_serves(long thread)
+{
+    if (!thread_is_called(thread, "isomem-"))
+        return !system_thread_is_the_programs(thread) &&
+               !process_find_thread(thread_runs_kernels, NULL);
+    char blocked[FIELD_MAX];
+    return !thread_runs_kernels(thread, NULL) && (process_thread_field(thread, "SigBlk:", blocked)
+                                                      ? !system_thread_is_the_programs(thread)
+                                                      : !thread_is_called(getpid(), "isomem-"));
+}
+
+static bool is_handled(int signal)
+{
     struct sigaction action;
-    for (int i = 0; SIGRTMIN + i - count <= SIGRTMAX; i++)
-        if (!sigaction(i < count ? signals[i] : SIGRTMIN + i - count, NULL, &action) &&
-            action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+    return !sigaction(signal, NULL, &action) && action.sa_handler != SIG_DFL &&
+           action.sa_handler != SIG_IGN;
+}
+
+/* A handler of a signal that comes in the ordinary course of things may post a semaphore. Python
+ * always handles SIGINT, but wakes only its main thread with that. */
+static bool handler_may_wake(long thread)
+{
+    static const int signals[] = {SIGALRM, SIGCHLD, SIGHUP,  SIGIO,   SIGQUIT,
+                                  SIGTERM, SIGURG,  SIGUSR1, SIGUSR2, SIGVTALRM};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        if (is_handled(signals[i]))
             return true;
-    return false;
+    for (int signal = SIGRTMIN; signal <= SIGRTMAX; signal++)
+        if (is_handled(signal))
+            return true;
+    return is_handled(SIGINT) && (thread == getpid() || !dlsym(RTLD_DEFAULT, "Py_IsInitialized"));
 }
 
 /* Asleep until another thread of this process acts: in a mutex, a join or an idle stream. */
@@ -55,7 +84,7 @@ static bool thread_needs_another(long thread)
         return true;
     bool joins = (pid_t)words[VALUE] > 0 && !syscall(SYS_tgkill, getpid(), (pid_t)words[VALUE], 0);
     return !words[TIMEOUT] &&
-           (joins || (words[OPERATION] & FUTEX_PRIVATE_FLAG && !handler_may_wake()));
+           (joins || (words[OPERATION] & FUTEX_PRIVATE_FLAG && !handler_may_wake(thread)));
 }
 
 /* Changes whenever the thread has woken and slept again; 0 if unknown. */

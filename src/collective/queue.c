@@ -51,16 +51,25 @@ static const void *describe_team(const void *subject, char *text, size_t room)
                             : sync_describe(&team->sync, text, room);
 }
 
+static void team_depends(const struct team *team, struct dependencies *dependencies)
+{
+    const struct queued *first = STAILQ_FIRST(&team->queue);
+    if (first->has_begun)
+        executor_depends(&first->executor, dependencies);
+    else
+        sync_depends(&team->sync, dependencies);
+}
+
 static void all_depend(const void *subject, struct dependencies *dependencies)
 {
     const struct team *team;
-    LIST_FOREACH (team, &((const struct requests *)subject)->busy_teams, busy_entry) {
-        const struct queued *first = STAILQ_FIRST(&team->queue);
-        if (first->has_begun)
-            executor_depends(&first->executor, dependencies);
-        else
-            sync_depends(&team->sync, dependencies);
-    }
+    LIST_FOREACH (team, &((const struct requests *)subject)->busy_teams, busy_entry)
+        team_depends(team, dependencies);
+}
+
+static void depends(const void *subject, struct dependencies *dependencies)
+{
+    team_depends(((const struct queued *)subject)->call.operation.team, dependencies);
 }
 
 static const void *describe(const void *subject, char *text, size_t room)
@@ -129,7 +138,7 @@ static void enqueue(struct requests *requests, struct team *team, struct queued 
 
 int queue_start_direct(struct team *team, const struct collective *what, struct request **request)
 {
-    static const struct request_ops ops = {describe, wait_depends_on_own_pe};
+    static const struct request_ops ops = {describe, depends};
     struct requests *requests = team->instance->requests;
     pthread_mutex_lock(&requests->lock);
     struct queued *queued = request_make(

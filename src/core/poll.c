@@ -20,6 +20,7 @@ static THREAD_LOCAL struct loop {
     int64_t sampled;
     int64_t used; /* processor time at the latest poll if that was sampled, and otherwise 0 */
     int busy_samples;
+    bool any_pe_may_end; /* one of its polls has no dependencies */
 } loop;
 
 void poll_end(void)
@@ -49,6 +50,8 @@ static void tell_tool(struct instance *instance, const struct wait *wait, int64_
     whole.idle_since = loop.since;
     whole.tested_after = loop.sampled;
     whole.shown = NULL;
+    if (loop.any_pe_may_end)
+        whole.depends = NULL;
     loop.sampled = now;
     OPS_EVENT(instance->ops, sleeping, instance, &whole, now);
 }
@@ -59,6 +62,7 @@ static void note(struct instance *instance, const struct wait *wait, int64_t beg
         loop.busy_samples = has_computed(began, began < now) ? loop.busy_samples + 1 : 0;
     if (!loop_reaches(began) || loop.busy_samples == BUSY_SAMPLES)
         loop = (struct loop){.since = began, .sampled = began};
+    loop.any_pe_may_end |= !wait->depends;
     loop.latest = now;
     loop.used = 0;
     if (LIKELY(now - loop.sampled < SAMPLE_PERIOD))

@@ -285,11 +285,34 @@ static int give_up(struct request *request)
     return request->status;
 }
 
-static struct wait wait_for(struct request *request, const char *call)
+static void request_depends(const void *subject, struct dependencies *dependencies)
+{
+    const struct request *request = subject;
+    struct requests *requests = request->instance->requests;
+    pthread_mutex_lock(&requests->lock);
+    if (!request->done && !request->instance->policy.status)
+        request->ops->depends(request, dependencies);
+    pthread_mutex_unlock(&requests->lock);
+}
+
+/* A loop that polls one request may poll any of the others too. */
+static void poll_depends(const void *subject, struct dependencies *dependencies)
+{
+    const struct request *request = subject;
+    struct requests *requests = request->instance->requests;
+    pthread_mutex_lock(&requests->lock);
+    LIST_FOREACH (request, &requests->handles, entry)
+        if (!request->done && !request->instance->policy.status)
+            request->ops->depends(request, dependencies);
+    pthread_mutex_unlock(&requests->lock);
+}
+
+static struct wait wait_for(struct request *request, int64_t timeout, const char *call)
 {
     struct wait wait = instance_wait(request->instance, call);
     wait_describe(&wait, request->ops->describe, request);
-    wait.depends = request->ops->depends;
+    wait.depends = timeout ? poll_depends : request_depends;
+    wait.has_deadline = timeout > 0;
     return wait;
 }
 
@@ -300,7 +323,7 @@ static int request_test(struct request *request, const char *call)
     while (rounds < TEST_ROUNDS && !request->done && help(instance))
         rounds++;
     if (!rounds && !request->done) {
-        struct wait wait = wait_for(request, call);
+        struct wait wait = wait_for(request, -1, call);
         poll_failed(instance, &wait);
     } else if (request->done) {
         poll_end();
@@ -315,8 +338,7 @@ int request_wait(struct request *request, int64_t timeout, const char *call)
     if (timeout < 0)
         return request_test(request, call);
     int64_t deadline = timeout ? clock_now() + timeout : 0;
-    struct wait wait = wait_for(request, call);
-    wait.has_deadline = timeout;
+    struct wait wait = wait_for(request, timeout, call);
     if (WAIT_UNTIL(&wait, request->done || (timeout && clock_now() > deadline)))
         return give_up(request);
     if (request->done) {

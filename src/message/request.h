@@ -10,7 +10,7 @@
 struct request_ops {
     /* For the waits on it, with the request as the subject. */
     wait_describer *describe;
-    wait_dependencies *depends;
+    wait_dependencies *depends; /* runs with the lock of requests, if the request is not done */
 };
 
 /* The start of a larger record. */

@@ -44,8 +44,6 @@ static const void *describe(const void *subject, char *text, size_t room)
 static void depends(const void *subject, struct dependencies *dependencies)
 {
     const struct tagged *tagged = subject;
-    if (tagged->request.done)
-        return;
     dependencies->team = tagged->team;
     for (int member = 0; tagged->pe == MESSAGE_ANY_PE && member < tagged->team->size; member++)
         dependencies->add(dependencies, tagged->team->pes[member]);
@@ -76,14 +74,18 @@ int tagged_check(const struct team *team, const struct message_call *what, struc
     return check(team, what, buffer);
 }
 
-ALWAYS_INLINE int start(struct tagged *tagged, struct team *team, const struct message_call *what,
-                        struct buffer buffer)
+ALWAYS_INLINE void fill(struct tagged *tagged, struct team *team, const struct message_call *what)
 {
-    struct messages *messages = team->instance->messages;
     tagged->team = team;
     tagged->info = what->info;
     tagged->is_send = what->is_send;
     tagged->pe = what->pe == MESSAGE_ANY_PE ? what->pe : team->pes[what->pe];
+}
+
+ALWAYS_INLINE int start(struct tagged *tagged, struct team *team, const struct message_call *what,
+                        struct buffer buffer)
+{
+    struct messages *messages = team->instance->messages;
     message_of(&tagged->message, tagged->pe, team->identity.key, what->tag, buffer, what->bytes);
     tagged->message.completed = on_completed;
     int status = messages_lock(messages);
@@ -122,10 +124,12 @@ static int claim(struct team *team, const struct message_call *what, struct tagg
     int status = what->is_send ? 0
                                : request_claim(requests, request, what->buffer, what->bytes, NULL,
                                                what->call);
-    if (request && status)
+    if (request && status) {
         request_discard(request);
-    else if (request && what->is_send)
-        request->source = (struct range){(uintptr_t)what->buffer, what->bytes};
+    } else if (request) {
+        request->source = (struct range){(uintptr_t)what->buffer, what->is_send ? what->bytes : 0};
+        fill((struct tagged *)request, team, what);
+    }
     pthread_mutex_unlock(&requests->lock);
     *handle = (struct tagged *)request;
     return status;
@@ -155,6 +159,7 @@ int tagged_run_direct(struct team *team, const struct message_call *what)
     on_stack.request.call = what->call;
     on_stack.request.record_bytes = 0;
     atomic_init(&on_stack.request.done, false);
+    fill(&on_stack, team, what);
     status = start(&on_stack, team, what, buffer);
     return status || on_stack.request.done ? status
                                            : request_wait(&on_stack.request, 0, what->call);

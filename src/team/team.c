@@ -272,6 +272,15 @@ static int team_leave(struct team *team, const char *call)
     return status;
 }
 
+/* The lock waits for a thread that is asking what those requests depend on. */
+static bool has_open_messages(const struct team *team)
+{
+    pthread_mutex_lock(&team->instance->requests->lock);
+    bool has_any = team->messages;
+    pthread_mutex_unlock(&team->instance->requests->lock);
+    return has_any;
+}
+
 void team_destroy(struct team *team, const char *call)
 {
     struct teams *teams = team->instance->teams;
@@ -280,7 +289,7 @@ void team_destroy(struct team *team, const char *call)
         error_fatal(call, "a predefined team cannot be destroyed; finalize does that");
     context_destroy_team(&team->live_contexts, call);
     /* Requests may still refer to the team. It then stays until the instance is closed. */
-    if (team_leave(team, call) || team->messages)
+    if (team_leave(team, call) || has_open_messages(team))
         return;
     team_unregister(team);
     team_empty(team);

@@ -7,6 +7,7 @@ foreach(name deadlocks failures requests)
   target_link_libraries(collective_${name} PRIVATE job_common)
   add_dependencies(collective_${name} oshrun)
 endforeach()
+target_compile_definitions(collective_deadlocks PRIVATE HAS_UCX=$<TARGET_EXISTS:plugin_ucx>)
 
 add_executable(collective_model mixed.c model.c)
 target_link_libraries(collective_model PRIVATE api_common)

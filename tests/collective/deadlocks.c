@@ -5,7 +5,8 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <sys/time.h>
+#include <sys/prctl.h>
+#include <time.h>
 
 /* Longer than the search takes if ISOMEM_TEST_FLIP makes it start at once. */
 #define A_WHILE 300000
@@ -170,6 +171,60 @@ LISTED_TEST(threads_that_all_wait_or_join)
     assert_deadlock(2, "threads_receive", "PE 0 has not sent", "PE 1 has not sent");
 }
 
+static void *tick(void *unused)
+{
+    while (!usleep(A_WHILE)) {}
+    return unused;
+}
+
+SCENARIO(peer_is_gone_while_a_thread_ticks)
+{
+    pthread_t thread;
+    shmemx_request_t request;
+    start();
+    CHECK(!pthread_create(&thread, NULL, tick, NULL));
+    shmem_team_t team = team_of_all();
+    if (!me && setting_is("HOW", "request"))
+        CHECK(!shmemx_team_barrier(team, &request) && !shmemx_request_wait(&request, 0));
+    else if (!me)
+        receive(1, 0);
+    shmem_finalize();
+}
+
+LISTED_TEST(a_peer_that_is_gone_is_named_whatever_other_threads_do)
+{
+    assert_deadlock(2, "peer_is_gone_while_a_thread_ticks", "PE 1: is in its finalize");
+    assert_deadlock_words(job_run(2, "peer_is_gone_while_a_thread_ticks",
+                                  WORDS("ISOMEM_TEST_FLIP=32", "HOW=request")),
+                          WORDS("PE 0: shmemx_request_wait"));
+}
+
+/* PEs 0 and 1 wait for each other. PE 2 starts the first wave, which PE 3 never answers. */
+SCENARIO(cycle_beside_a_wait_for_any)
+{
+    start();
+    if (me == 3)
+        shmem_int_wait_until((int *)data, SHMEM_CMP_NE, 0);
+    usleep(me < 2 ? A_WHILE : 0);
+    receive(me < 2 ? !me : SHMEMX_ANY_PE, 0);
+}
+
+LISTED_TEST(the_waves_of_a_pe_that_may_go_on_hide_no_cycle)
+{
+    SKIP_UNDER_TSAN();
+    assert_deadlock_words(job_run(4, "cycle_beside_a_wait_for_any", NULL), WORDS("PE 0 has not"));
+}
+
+LISTED_TEST(the_threads_of_ucx_hide_no_cycle)
+{
+    SKIP_UNDER_TSAN();
+    SKIP_IF(!HAS_UCX, "the UCX plugin is not built");
+    assert_deadlock_words(job_run(2, "wrong_tag",
+                                  WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_NETWORK=ucx",
+                                        "UCX_NET_DEVICES=lo", "ISOMEM_TEST_FLIP=32")),
+                          WORDS("with tag 2"));
+}
+
 SCENARIO(errors_return)
 {
     CHECK(!shmemx_init_attr(&(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS}));
@@ -206,18 +261,28 @@ static void *send_late(void *by_signal)
     return NULL;
 }
 
+/* A program may have any name, and its threads inherit that. */
 SCENARIO(another_thread_sends)
 {
+    static const int signals[] = {0, SIGALRM, SIGTERM, SIGINT};
+    prctl(PR_SET_NAME, "isomem-demo");
     start();
     sem_init(&alarmed, 0, 0);
-    signal(SIGALRM, on_alarm);
-    for (int by_signal = 0; by_signal < 2; by_signal++) {
+    for (const int *number = signals; number < signals + sizeof signals / sizeof(int); number++) {
         pthread_t thread;
-        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = (long)by_signal * A_WHILE},
-                  NULL);
-        CHECK(!pthread_create(&thread, NULL, send_late, by_signal ? &thread : NULL));
+        timer_t timer;
+        if (*number) {
+            struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = *number};
+            signal(*number, on_alarm);
+            CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer));
+            timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = A_WHILE * 1000L},
+                          NULL);
+        }
+        CHECK(!pthread_create(&thread, NULL, send_late, *number ? &thread : NULL));
         CHECK(!receive(previous, 0));
         pthread_join(thread, NULL);
+        if (*number)
+            signal(*number, SIG_DFL);
     }
     shmem_finalize();
 }
@@ -270,6 +335,49 @@ LISTED_TEST(queued_collectives_that_a_late_pe_completes)
 {
     assert_goes_on(3, "queued_behind_a_late_pe");
 }
+
+SCENARIO(finalizes_with_an_open_request)
+{
+    shmemx_request_t request;
+    start();
+    if (!me)
+        CHECK(!shmemx_team_recv(WORLD, NULL, 0, 1, 0, NULL, &request));
+    usleep(me == 3 ? A_WHILE : 0);
+    shmem_finalize();
+}
+
+LISTED_TEST(a_finalize_with_an_open_request_waits_for_a_late_pe)
+{
+    assert_clean(search(4, 2, "finalizes_with_an_open_request"));
+}
+
+/* PEs 0 and 1 seem to wait for each other, but PE 0 also polls for what PE 2 does. */
+SCENARIO(polls_for_two_things)
+{
+    static int flag;
+    start();
+    for (int by_put = 0; by_put < 2; by_put++) {
+        shmemx_request_t first, second;
+        if (me == 0) {
+            CHECK(!shmemx_team_recv(WORLD, NULL, 0, 1, 0, NULL, &first));
+            CHECK(by_put || !shmemx_team_recv(WORLD, NULL, 0, 2, 0, NULL, &second));
+            while (shmemx_request_test(&first) && (by_put ? !shmem_int_test(&flag, SHMEM_CMP_EQ, 1)
+                                                          : shmemx_request_test(&second)))
+                usleep(1000);
+            send_to(1, 0);
+            CHECK(!shmemx_request_wait(&first, 0));
+        } else if (me == 1) {
+            CHECK(!receive(0, 0));
+            send_to(0, 0);
+        } else {
+            usleep(A_WHILE);
+            by_put ? shmem_int_atomic_set(&flag, 1, 0) : send_to(0, 0);
+        }
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(a_loop_that_also_polls_for_a_busy_pe) { assert_goes_on(3, "polls_for_two_things"); }
 
 SCENARIO(one_gives_up)
 {
