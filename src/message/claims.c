@@ -17,9 +17,14 @@ static bool comes_after(const struct claim_node *a, const struct claim_node *b)
 static struct claim_node *updated(struct claim_node *node)
 {
     node->furthest = node->end;
-    for (int side = 0; side < 2; side++)
-        if (node->children[side])
-            node->furthest = size_max(node->furthest, node->children[side]->furthest);
+    node->only_queue = node->queue;
+    for (int side = 0; side < 2; side++) {
+        const struct claim_node *child = node->children[side];
+        if (child)
+            node->furthest = size_max(node->furthest, child->furthest);
+        if (child && child->only_queue != node->queue)
+            node->only_queue = NULL;
+    }
     return node;
 }
 
@@ -62,7 +67,8 @@ struct claim_node *claims_remove(struct claim_node *root, const struct claim_nod
 const struct claim_node *claims_find(const struct claim_node *root, uintptr_t start, uintptr_t end,
                                      const void *queue)
 {
-    for (; root && root->furthest > start; root = root->children[1]) {
+    for (; root && root->furthest > start && !(queue && root->only_queue == queue);
+         root = root->children[1]) {
         const struct claim_node *found = claims_find(root->children[0], start, end, queue);
         if (found || root->start >= end)
             return found;

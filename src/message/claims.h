@@ -11,7 +11,9 @@ struct claim_node {
     const struct request *request;
     const void *queue; /* requests of one queue run in turn, so they may share memory; or NULL */
     struct claim_node *children[2];
-    uintptr_t furthest; /* end, of this node and all below it */
+    /* Of this node and all below it: the highest end, and their queue if all have the same. */
+    uintptr_t furthest;
+    const void *only_queue;
 };
 
 /* These two give the new root. */
