@@ -32,6 +32,7 @@ enum shortcut {
     SHORTCUT_READING = 8,   /* the kernel copies from a neighbour's private memory */
     SHORTCUT_DIRTYING = 16, /* see message/cache.h */
     SHORTCUT_PATIENCE = 32, /* only a long wait searches for deadlocks */
+    SHORTCUT_UNASKED = 64,  /* a message may leave before its receive is posted */
 };
 
 struct settings {

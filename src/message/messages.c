@@ -111,6 +111,8 @@ struct correspondent *correspondent_add(struct messages *messages, int pe)
             ? NEAR_WINDOW
             : size_max(size_min(FAR_WINDOWS_TOTAL / (size_t)instance->npes, FAR_WINDOW_MOST),
                        FAR_WINDOW_LEAST);
+    if (instance->settings.flipped & SHORTCUT_UNASKED)
+        added->window = 0;
     TAILQ_INIT(&added->sending);
     TAILQ_INIT(&added->following);
     TAILQ_INIT(&added->cleared);

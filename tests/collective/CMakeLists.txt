@@ -32,6 +32,7 @@ foreach(flip 1 2 3 4 12 16)
   add_model_test(flip_${flip}.machines 7 4 ISOMEM_TEST_FLIP=${flip})
 endforeach()
 add_model_test(flip_2.network 2 1 ISOMEM_TEST_FLIP=2)
+add_model_test(flip_64.machines 7 2 ISOMEM_TEST_FLIP=64)
 set(labels threads)
 # The search for deadlocks runs in every wait, and must find none.
 add_model_test(searched.5 5 5 ISOMEM_TEST_FLIP=32)

@@ -213,6 +213,25 @@ LISTED_TEST(threads_share_messages_and_have_teams_of_their_own)
     assert_clean_both_ways(3, "threads");
 }
 
+SCENARIO(all_sizes)
+{
+    shmem_init();
+    for (size_t bytes = 8; bytes <= PART_MOST; bytes *= 32)
+        for (int kind = 0; kind < COLLECTIVES; kind++)
+            CHECK(!call_one(kind, WORLD, bytes, 1, NULL));
+    shmem_finalize();
+}
+
+/* So it is with the large messages of full machines, and whenever the credit is used up. */
+LISTED_TEST(collectives_complete_if_each_send_waits_for_its_receive)
+{
+    for (int npes = 2; npes <= 5; npes += 3)
+        for (int node_size = 1; node_size <= 5; node_size += 2)
+            assert_clean(
+                job_run(npes, "all_sizes",
+                        WORDS("ISOMEM_TEST_FLIP=64", text_of("ISOMEM_NODE_SIZE=%d", node_size))));
+}
+
 SCENARIO(root_only_reads)
 {
     static const long constant[] = {1, 2, 3};

@@ -67,7 +67,8 @@ static bool round_at(const struct team *team, int depth, struct round *round)
     return true;
 }
 
-/* The data that comes is borrowed if there is a view, and else received at `in`. */
+/* The data that comes is borrowed if there is a view, and else received at `in`. The caller
+ * waits. */
 static void greet(struct schedule *schedule, const struct round *round, struct buffer out,
                   size_t out_bytes, struct buffer in, const char **view, size_t in_bytes)
 {
@@ -80,7 +81,6 @@ static void greet(struct schedule *schedule, const struct round *round, struct b
         if (round->to[i] >= 0)
             schedule_send(schedule, round->to[i], out, out_bytes);
     schedule->greets = false;
-    schedule_wait(schedule);
 }
 
 static void greet_without_data(struct schedule *schedule, int depth)
@@ -103,6 +103,7 @@ static void gather_among_leaders(struct schedule *schedule, struct buffer data,
         const size_t *ours = &starts[round.ours.first], *theirs = &starts[round.theirs.first];
         greet(schedule, &round, buffer_after(data, *ours), ours[round.ours.count] - *ours,
               buffer_after(data, *theirs), NULL, theirs[round.theirs.count] - *theirs);
+        schedule_wait(schedule);
     }
 }
 
@@ -121,6 +122,7 @@ static void reduce_among_leaders(struct schedule *schedule, struct buffer partia
         bool is_second = round.ours.first > round.theirs.first;
         inputs[is_second] = partial.at;
         greet(schedule, &round, partial, widened, partial, &inputs[!is_second], widened);
+        schedule_wait(schedule);
         schedule_fold(schedule, (struct fold){reducer, depth ? partial.at : result.at, inputs, 2,
                                               bytes, true, depth > 0});
     }
@@ -130,8 +132,10 @@ void algorithm_agree(struct schedule *schedule)
 {
     const struct team *team = schedule->operation->team;
     schedule_stage(schedule, &nothing);
-    for (int depth = count_rounds(team->machines); depth--;)
+    for (int depth = count_rounds(team->machines); depth--;) {
         greet_without_data(schedule, depth);
+        schedule_wait(schedule);
+    }
     if (team->machines->count > 1)
         schedule_stage(schedule, &nothing);
 }
