@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 struct peer *packets_add_peer(struct packets *packets, int pe)
 {
@@ -77,6 +78,7 @@ static void packets_close(struct transport *transport)
         free(packets->peers[pe]);
     }
     system_descriptor_close(packets->alarm);
+    system_descriptor_close(packets->timer);
     free(packets->peers);
     pool_clear(&packets->pool);
     free(packets);
@@ -129,7 +131,7 @@ struct packets *packets_create(const struct transport_plan *plan)
     packets->peers = error_calloc((size_t)plan->npes, sizeof(void *), "init");
     packets->lock = plan->lock;
     packets->receivers[PORT_MESSAGES] = plan->receiver;
-    packets->alarm = -1;
+    packets->alarm = packets->timer = -1;
     TAILQ_INIT(&packets->ready);
     TAILQ_INIT(&packets->in_flight);
     return packets;
@@ -159,6 +161,10 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
     system_random(&packets->token, sizeof packets->token);
     if ((packets->alarm = system_descriptor_own(eventfd(0, EFD_CLOEXEC))) < 0)
         return error_set_errno("cannot create an event descriptor");
+    packets->timer =
+        system_descriptor_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    if (packets->timer < 0)
+        return error_set_errno("cannot create a timer");
 
     /* Connections are made on first use, so a low limit may never be met. */
     system_reserve_descriptors(2 * plan->npes);

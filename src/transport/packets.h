@@ -122,7 +122,7 @@ struct packets {
     _Atomic bool on_trial;
 
     pthread_t thread;
-    int alarm; /* wakes the thread */
+    int alarm, timer; /* wake the thread, at once and after a tick */
     bool running;
     _Atomic bool stopping;
     _Atomic bool polled;   /* a caller has been making progress itself */
@@ -162,7 +162,7 @@ int packets_halt(struct packets *packets) __attribute__((cold));
 /* Handles what has arrived, and leaves held what is held. */
 void packets_listen(struct packets *packets);
 
-/* Wakes the thread if it sleeps, because there is work that it must see to. */
+/* If the thread sleeps, has it wake after a tick, because there is work that it must see to. */
 void packets_remind(struct packets *packets);
 
 /* Wakes the thread, whatever it is doing. */

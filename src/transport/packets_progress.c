@@ -12,6 +12,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 /* The longest that a small operation is held, and half the longest that nobody listens. */
 #define TICK MILLISECOND
@@ -101,36 +102,43 @@ void packets_push(struct transport *transport)
     packets_unlock(packets);
 }
 
-static void check_alarm(const struct packets *packets)
+static void check_alarm(int alarm)
 {
-    if (system_descriptor_check(packets->alarm, "means of waking its network thread"))
+    if (system_descriptor_check(alarm, "means of waking its network thread"))
         error_fatal("network", "%s", error_text());
 }
 
 void packets_wake(struct packets *packets)
 {
     DEFER_CANCELLATION;
-    check_alarm(packets);
+    check_alarm(packets->alarm);
     eventfd_write(packets->alarm, 1);
 }
 
-static void wake_from(struct packets *packets, enum thread_state state)
+/* Returns true if the thread was in that state, and the caller must now see that it wakes. */
+static bool rouse_from(struct packets *packets, enum thread_state state)
 {
-    if (atomic_compare_exchange_strong(&packets->state, &state, THREAD_WATCHES))
-        packets_wake(packets);
+    return atomic_compare_exchange_strong(&packets->state, &state, THREAD_WATCHES);
 }
 
+/* A thread that woke now would take the core from the caller, in the middle of its operations
+ * (habitbench: flag_delay). */
 void packets_remind(struct packets *packets)
 {
     packets->reminded = true;
-    wake_from(packets, THREAD_SLEEPS);
+    if (!rouse_from(packets, THREAD_SLEEPS))
+        return;
+    check_alarm(packets->timer);
+    timerfd_settime(packets->timer, 0, &(struct itimerspec){.it_value = clock_timespec(TICK)},
+                    NULL);
 }
 
 void packets_hand_over(struct transport *transport)
 {
     struct packets *packets = packets_of(transport);
     packets->polled = false;
-    wake_from(packets, THREAD_NAPS);
+    if (rouse_from(packets, THREAD_NAPS))
+        packets_wake(packets);
 }
 
 /* Returns false if there is more to do at once. Otherwise gives the descriptor to watch. */
@@ -161,7 +169,8 @@ void *packets_run_thread(void *argument)
 {
     struct packets *packets = argument;
     for (size_t naps = 0; !packets->stopping;) {
-        struct pollfd sources[] = {{packets->alarm, POLLIN, 0}, {-1, POLLIN, 0}};
+        struct pollfd sources[] = {
+            {-1, POLLIN, 0}, {packets->alarm, POLLIN, 0}, {packets->timer, POLLIN, 0}};
         /* A nap is announced first, so that a hand-over either sees it or is seen. */
         packets->state = THREAD_NAPS;
         if (atomic_exchange(&packets->polled, false)) {
@@ -170,15 +179,17 @@ void *packets_run_thread(void *argument)
         } else {
             naps = 0;
             packets->state = THREAD_WATCHES;
-            if (!attend(packets, atomic_exchange(&packets->reminded, false), &sources[1].fd))
+            if (!attend(packets, atomic_exchange(&packets->reminded, false), &sources[0].fd))
                 continue;
         }
         struct timespec tick =
             clock_timespec((int64_t)size_min(1 + naps / NAPS_PER_TICK, NAP_TICKS_MOST) * TICK);
         ppoll(sources, COUNT_OF(sources), packets->state == THREAD_SLEEPS ? NULL : &tick, NULL);
-        if (sources[0].revents) {
-            check_alarm(packets);
-            eventfd_read(packets->alarm, &(eventfd_t){0});
+        for (size_t i = 1; i < COUNT_OF(sources); i++) {
+            if (sources[i].revents) {
+                check_alarm(sources[i].fd);
+                eventfd_read(sources[i].fd, &(eventfd_t){0});
+            }
         }
     }
     return NULL;

@@ -195,6 +195,35 @@ LISTED_TEST(strangers_are_refused_and_the_job_goes_on)
     assert_clean(job_run(4, "strangers", WORDS(APART, TCP)));
 }
 
+/* ---- Operations that are held ---- */
+
+/* PE 0 has always gone on to wait after a put, so its last one is held. It then makes no call. */
+SCENARIO(held_put)
+{
+    static long warm_up, answer;
+    shmem_init();
+    shmem_barrier_all();
+    if (shmem_my_pe() == 0) {
+        for (int i = 0; i < 100; i++) {
+            shmem_p(&warm_up, i, 1);
+            shmem_quiet();
+        }
+        usleep(50000);
+        shmem_p(&word, -1, 1);
+        for (int naps = 0; !__atomic_load_n(&answer, __ATOMIC_ACQUIRE); usleep(1000))
+            CHECK(++naps < 20000);
+    } else {
+        shmem_wait_until(&word, SHMEM_CMP_EQ, -1);
+        shmem_atomic_set(&answer, 1, 0);
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(a_held_put_leaves_though_the_network_thread_was_asleep)
+{
+    assert_clean(job_run(2, "held_put", WORDS(APART, TCP)));
+}
+
 /* ---- Descriptors that the program closes ---- */
 
 static bool is_of_kind(int descriptor, const char *kind)
@@ -225,7 +254,7 @@ SCENARIO(replaced)
 
 LISTED_TEST(nothing_is_written_to_a_descriptor_that_the_program_replaced)
 {
-    static const char *const kinds[] = {"connection", "eventfd", "eventpoll"};
+    static const char *const kinds[] = {"connection", "eventfd", "timerfd", "eventpoll"};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
         int ends[2];
         assert_false(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
