@@ -84,6 +84,12 @@ int pager_collapse(const struct pager *pager, size_t frame)
                : 0;
 }
 
+int pager_fill(const struct pager *pager, size_t frame)
+{
+    char *start = pager->memfd.start + frame * HUGE_PAGE;
+    return madvise(start, HUGE_PAGE, MADV_POPULATE_WRITE) ? errno : 0;
+}
+
 /* The frames that a range overlaps, and those that it covers. */
 static struct run frames_touched(size_t offset, size_t bytes)
 {

@@ -47,7 +47,7 @@ struct pager {
     bool started, stopping;
     bool woken;      /* new frames are watched, so the thread should look soon and often */
     bool rescan;     /* a frame may be ready, though no page was added */
-    bool collapsing; /* the thread is doing so now, without the lock */
+    bool collapsing; /* the thread is making pages now, without the lock */
     int pausing;     /* threads that wait for `collapsing` to end */
     /* PEs of other machines wait whenever this one loses its core, so the thread also rests after
      * catching up. Huge pages then come later (peerbench over TCP: its first rows). */

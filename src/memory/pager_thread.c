@@ -27,6 +27,11 @@
 #define IN_ORDER_FROM (64 * KIB)
 /* While the heap grows, the thread looks again after collapsing for this long. */
 #define CATCH_UP_SPAN (2 * MILLISECOND)
+/* A collapse that takes longer has had to get its memory from a hypervisor, and the program would
+ * need hundreds of passes to gain that time back. The thread then goes ahead with small pages if
+ * those are quicker, and rests after each frame that it catches up on (habitbench: scratch_filled).
+ */
+#define COLLAPSE_SLOW (2 * MILLISECOND)
 #define FAILURES_MOST 3
 
 /* What the thread remembers from one look to the next. */
@@ -34,7 +39,11 @@ struct poller {
     int64_t interval, due;
     int64_t cpu_time;    /* of the process */
     size_t committed[2]; /* before and after the last scan */
-    int64_t collapse_time;
+    int64_t paging_time; /* spent in this look on making pages */
+    /* What the latest frame of a huge page, and of small ones, has cost. */
+    int64_t huge_time, small_time;
+    int64_t rests_until; /* it does not catch up before then */
+    bool is_behind;      /* a dense frame waits for that rest to end */
     bool ever_collapsed, unsupported;
 };
 
@@ -62,8 +71,10 @@ static bool frame_is_candidate(const struct heap_frame *frame)
            !frame->sparse_blocks;
 }
 
-/* Lets go of the lock meanwhile. Returns true if the frame is now a huge page. */
-static bool frame_collapse(struct pager *pager, struct poller *poller, size_t index)
+/* Runs `make` on a frame, and lets go of the lock meanwhile. Returns its result, or -1 if the frame
+ * has ceased to be a candidate. A success records the time that it took. */
+static int frame_make_pages(struct pager *pager, struct poller *poller, size_t index,
+                            int (*make)(const struct pager *pager, size_t frame), int64_t *time)
 {
     int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
     while (pager->pausing) {
@@ -71,16 +82,27 @@ static bool frame_collapse(struct pager *pager, struct poller *poller, size_t in
         clock_sleep(INTERVAL_LEAST);
         pthread_mutex_lock(&pager->lock);
     }
-    struct heap_frame *frame = &pager->frames[index];
-    if (!frame_is_candidate(frame) || pager->stopping)
-        return false;
+    if (!frame_is_candidate(&pager->frames[index]) || pager->stopping)
+        return -1;
     pager->collapsing = true;
     pthread_mutex_unlock(&pager->lock);
-    int failure = pager_collapse(pager, index);
+    int failure = make(pager, index);
     pthread_mutex_lock(&pager->lock);
     pager->collapsing = false;
     pthread_cond_broadcast(&pager->changed);
-    poller->collapse_time += clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
+    int64_t taken = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
+    poller->paging_time += taken;
+    *time = failure ? *time : taken;
+    return failure;
+}
+
+/* Returns true if the frame is now a huge page. */
+static bool frame_collapse(struct pager *pager, struct poller *poller, size_t index)
+{
+    struct heap_frame *frame = &pager->frames[index];
+    int failure = frame_make_pages(pager, poller, index, pager_collapse, &poller->huge_time);
+    if (failure < 0)
+        return false;
 
     /* The kernel refuses for now while a page is locked or pinned, or it has no huge page. */
     poller->unsupported = failure == EINVAL && !poller->ever_collapsed;
@@ -92,6 +114,17 @@ static bool frame_collapse(struct pager *pager, struct poller *poller, size_t in
     else
         pager->rescan = true;
     return !failure;
+}
+
+/* Gives pages to a frame that the program is about to fill. Returns true if it has them now. */
+static bool frame_prepare(struct pager *pager, struct poller *poller, size_t index)
+{
+    if (poller->huge_time <= COLLAPSE_SLOW || poller->huge_time <= poller->small_time)
+        return frame_collapse(pager, poller, index);
+    if (frame_make_pages(pager, poller, index, pager_fill, &poller->small_time))
+        return false;
+    pager->frames[index].state = FRAME_DENSE;
+    return true;
 }
 
 /* How many frames of the same block are in use just before a frame, counting to `most`. */
@@ -121,7 +154,7 @@ static bool frame_examine(struct pager *pager, struct poller *poller, size_t ind
     for (size_t i = index + 1; i <= index + filled / AHEAD_SHARE; i++) {
         if (pager->frames[i].state != FRAME_WATCHED || pager->frames[i].starts_block)
             break;
-        count += frame_collapse(pager, poller, i);
+        count += frame_prepare(pager, poller, i);
     }
     return count;
 }
@@ -157,9 +190,14 @@ static bool pager_collapse_dense(struct pager *pager, struct poller *poller, int
     for (size_t i = 0; i * HUGE_PAGE < pager->end && !poller->unsupported; i++) {
         const struct heap_frame *frame = &pager->frames[i];
         if (frame->state == FRAME_DENSE && frame_is_candidate(frame)) {
-            if (clock_now() >= deadline)
+            int64_t now = clock_now();
+            if (now < poller->rests_until)
+                return poller->is_behind = true;
+            if (now >= deadline)
                 return pager->rescan = true;
-            frame_collapse(pager, poller, i);
+            if (frame_collapse(pager, poller, i) &&
+                (pager->is_gentle || poller->huge_time > COLLAPSE_SLOW))
+                poller->rests_until = clock_deadline(poller->huge_time * REST_RATIO);
         }
         watching |= frame->state == FRAME_WATCHED || frame->state == FRAME_DENSE;
     }
@@ -171,17 +209,14 @@ static void pager_look(struct pager *pager, struct poller *poller)
     int64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
     size_t committed = pager_committed_now(pager);
     bool changed = committed != poller->committed[0] || pager->rescan, watching = true;
-    poller->collapse_time = 0;
-    if (changed) {
-        pager->rescan = false;
+    poller->paging_time = 0;
+    if (changed || (poller->is_behind && clock_now() >= poller->rests_until)) {
+        pager->rescan = poller->is_behind = false;
         bool growing = committed > poller->committed[1];
         /* Staying ahead of the program saves more than catching up behind it. */
         bool went_ahead = pager_scan(pager, poller, growing);
-        bool in_steps = growing || pager->is_gentle;
-        int64_t deadline = went_ahead ? 0 : in_steps ? clock_now() + CATCH_UP_SPAN : NEVER;
+        int64_t deadline = went_ahead ? 0 : growing ? clock_now() + CATCH_UP_SPAN : NEVER;
         watching = pager_collapse_dense(pager, poller, deadline);
-        if (in_steps && !growing)
-            poller->collapse_time = 0; /* so it counts towards the rest */
         poller->committed[0] = committed;
         poller->committed[1] = pager_committed_now(pager);
     }
@@ -191,10 +226,11 @@ static void pager_look(struct pager *pager, struct poller *poller)
         used - poller->cpu_time > poller->interval / 16 ? INTERVAL_MOST_BUSY : INTERVAL_MOST_IDLE;
     poller->cpu_time = used;
     poller->interval = changed ? INTERVAL_LEAST : clock_earlier(2 * poller->interval, most);
-    int64_t rest =
-        (clock_read(CLOCK_THREAD_CPUTIME_ID) - start - poller->collapse_time) * REST_RATIO;
+    int64_t rest = (clock_read(CLOCK_THREAD_CPUTIME_ID) - start - poller->paging_time) * REST_RATIO;
     poller->due =
         watching ? clock_deadline(rest > poller->interval ? rest : poller->interval) : NEVER;
+    if (poller->is_behind)
+        poller->due = clock_earlier(poller->due, poller->rests_until);
 }
 
 static void pager_sweep(struct pager *pager)

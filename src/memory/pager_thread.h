@@ -18,3 +18,6 @@ size_t pager_allowance(struct pager *pager);
 
 /* Makes one frame a huge page, keeping its contents. Returns 0 or an errno, and needs no lock. */
 int pager_collapse(const struct pager *pager, size_t frame);
+
+/* The same for giving one frame all its small pages. */
+int pager_fill(const struct pager *pager, size_t frame);
