@@ -115,10 +115,7 @@ int checker_open(struct instance *instance)
                                 .settings = &instance->settings};
     pthread_mutex_init(&checker->lock, NULL);
     size_t count = (size_t)checker->space->count;
-    checker->pes = error_calloc(count, sizeof *checker->pes, "init");
-    for (int pe = 0; pe < checker->npes; pe++)
-        if (checker->local_ranks[pe] >= 0)
-            checker->pes[checker->local_ranks[pe]] = pe;
+    checker->pes = instance->neighbours;
     checker->monitor_doorbells =
         space_take_control(checker->space, count * sizeof(struct doorbell));
     int status = open_job_memory(checker);
@@ -188,7 +185,6 @@ void checker_close(struct checker *checker)
     window_release(&checker->job_memory);
     free(checker->delay);
     free(checker->sites);
-    free(checker->pes);
     pthread_mutex_destroy(&checker->lock);
     free(checker);
 }

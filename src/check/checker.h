@@ -16,7 +16,7 @@ struct checker {
     unsigned mode;
     struct space *space;
     const int *local_ranks; /* by PE; negative on other machines */
-    int *pes;               /* by local rank */
+    const int *pes;         /* by local rank */
     const struct settings *settings;
     struct instance_ops ops;
     struct window job_memory; /* empty unless races are looked for across pretend machines */

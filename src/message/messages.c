@@ -245,9 +245,10 @@ static bool read_cell(struct messages *messages, const struct cell *cell)
 {
     bool matters = ((const struct header *)cell->header)->type != PACKET_PROBE;
     const char *body = inbox_body(&messages->inboxes, cell);
+    int pe = messages->instance->neighbours[cell->sender];
     messages->keepable = cell->buffer;
-    on_packet(messages, &(struct transport_packet){messages->neighbours[cell->sender], cell->header,
-                                                   body, cell->header_bytes, cell->bytes, NULL});
+    on_packet(messages, &(struct transport_packet){pe, cell->header, body, cell->header_bytes,
+                                                   cell->bytes, NULL});
     wire_consume(messages, cell, body, messages->keepable);
     messages->keepable = INBOX_NO_BUFFER;
     return matters;
@@ -418,10 +419,6 @@ void messages_open(struct instance *instance, struct transport_plan *plan)
     inboxes_open(&messages->inboxes, &instance->space, cache_wants_dirtying(&instance->settings));
     messages->inboxes.own->cannot_read = instance->settings.flipped & SHORTCUT_READING;
     messages->correspondents = error_calloc((size_t)instance->npes, sizeof(void *), "init");
-    messages->neighbours = error_calloc((size_t)instance->space.count, sizeof(int), "init");
-    for (int pe = 0; pe < instance->npes; pe++)
-        if (instance->local_ranks[pe] >= 0)
-            messages->neighbours[instance->local_ranks[pe]] = pe;
     plan->lock = &messages->lock;
     plan->receiver = (struct transport_receiver){on_header, on_packet, send_on_sent, messages};
 }
@@ -439,7 +436,6 @@ void messages_close(struct instance *instance)
     matcher_close(&messages->matcher);
     inboxes_close(&messages->inboxes);
     free(messages->correspondents);
-    free(messages->neighbours);
     free(messages->offers);
     free(messages);
 }

@@ -72,7 +72,6 @@ struct messages {
     struct inboxes inboxes;
     struct matcher matcher;
     struct correspondent **correspondents; /* by PE */
-    int *neighbours;                       /* PEs by local rank */
     LIST_HEAD(, correspondent) busy;
     struct message_list reading; /* receives that copy from a neighbour's memory */
     _Atomic bool has_work;       /* one of those two lists is not empty */

@@ -268,7 +268,7 @@ bool message_receive_now(struct messages *messages, int pe, uint64_t key, int ta
                          size_t *bytes)
 {
     struct correspondent *from = correspondent_of(messages, pe);
-    if (from->local_rank < 0 || messages->matcher.queue_count || messages->has_work)
+    if (messages->matcher.queue_count || messages->has_work)
         return false;
     const struct cell *cell;
     for (int spins = node_is_crowded(&messages->instance->node) || scheduler_core_is_shared

@@ -207,7 +207,7 @@ bool message_send_now(struct messages *messages, int pe, uint64_t key, int tag, 
                       size_t bytes)
 {
     struct correspondent *to = correspondent_of(messages, pe);
-    if (to->local_rank < 0 || bytes > NEAR_COPIED_MOST || !has_credit(messages, to, bytes))
+    if (bytes > NEAR_COPIED_MOST || !has_credit(messages, to, bytes))
         return false;
     struct header header;
     header.type = PACKET_WHOLE;

@@ -66,6 +66,10 @@ int agreement_place_pes(struct instance *instance, struct neighbours *neighbours
     for (int pe = 0; pe < instance->npes; pe++)
         instance->local_ranks[pe] = instance->machines[pe] == machine ? neighbours->count++ : -1;
     neighbours->local_rank = instance->local_ranks[instance->pe];
+    instance->neighbours = error_calloc((size_t)neighbours->count, sizeof(int), "init");
+    for (int pe = 0; pe < instance->npes; pe++)
+        if (instance->local_ranks[pe] >= 0)
+            instance->neighbours[instance->local_ranks[pe]] = pe;
     if (!status && neighbours->count > NEIGHBOURS_MAX)
         return error_set(E2BIG, "%d PEs share a machine, and at most %d can", neighbours->count,
                          NEIGHBOURS_MAX);

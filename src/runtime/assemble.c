@@ -131,6 +131,7 @@ void assemble_dismantle(struct instance *instance)
     messages_close(instance);
     space_close(&instance->space);
     free(instance->local_ranks);
+    free(instance->neighbours);
     free(instance->no_local_ranks);
     free(instance->machines);
 }

@@ -107,9 +107,7 @@ void teams_open(struct instance *instance, size_t slots)
     teams->world =
         team_make_strided(instance, NULL, (struct triple){0, 1, instance->npes}, KEY_WORLD, "init");
     int *neighbours = error_calloc((size_t)instance->space.count, sizeof *neighbours, "init");
-    for (int pe = 0; pe < instance->npes; pe++)
-        if (instance->local_ranks[pe] >= 0)
-            neighbours[instance->local_ranks[pe]] = pe;
+    memcpy(neighbours, instance->neighbours, (size_t)instance->space.count * sizeof *neighbours);
     teams->shared = team_make(instance, neighbours, instance->space.count,
                               (struct team_identity){.key = KEY_SHARED}, "init");
     teams->shared->shared_domain = true;

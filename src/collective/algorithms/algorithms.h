@@ -5,7 +5,6 @@
 #include "collective/schedule.h"
 
 struct algorithm {
-    const char *name;
     void (*plan)(struct schedule *schedule, struct segment_range segment);
     /* How much of each part a segment has, in whole elements of any type. NULL means all. */
     size_t (*segment_bytes)(const struct operation *operation);

@@ -230,7 +230,7 @@ static void plan(struct schedule *schedule, struct segment_range segment)
         schedule_copy(schedule, what->dest.base.at, bytes_after(all.at, own.offset), own.count);
 }
 
-const struct algorithm algorithm_butterfly = {"butterfly", plan, .is_agreement = true};
+const struct algorithm algorithm_butterfly = {plan, .is_agreement = true};
 
 /* ---- Alltoall ----
  *
@@ -311,4 +311,4 @@ static void plan_transpose(struct schedule *schedule, struct segment_range segme
                                                   .source = all, .longest = each});
 }
 
-const struct algorithm algorithm_transpose = {"transpose", plan_transpose, .is_agreement = true};
+const struct algorithm algorithm_transpose = {plan_transpose, .is_agreement = true};

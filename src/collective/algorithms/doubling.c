@@ -45,4 +45,4 @@ static size_t segment_of(const struct operation *operation)
     return SEGMENT_BYTES;
 }
 
-const struct algorithm algorithm_doubling = {"doubling", plan, .segment_bytes = segment_of};
+const struct algorithm algorithm_doubling = {plan, .segment_bytes = segment_of};

@@ -260,4 +260,4 @@ static size_t segment_of(const struct operation *operation)
     return size_min(slice * (size_t)team->size, SEGMENT_MOST);
 }
 
-const struct algorithm algorithm_halving = {"halving", plan, .segment_bytes = segment_of};
+const struct algorithm algorithm_halving = {plan, .segment_bytes = segment_of};

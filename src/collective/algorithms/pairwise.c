@@ -106,5 +106,4 @@ static void plan(struct schedule *schedule, struct segment_range segment)
                    segment);
 }
 
-const struct algorithm algorithm_pairwise = {"pairwise", plan,
-                                             .segment_bytes = pairwise_segment_bytes};
+const struct algorithm algorithm_pairwise = {plan, .segment_bytes = pairwise_segment_bytes};

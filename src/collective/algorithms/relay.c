@@ -109,4 +109,4 @@ static void plan(struct schedule *schedule, struct segment_range segment)
         plan_allgather(schedule, what, segment);
 }
 
-const struct algorithm algorithm_relay = {"relay", plan, .segment_bytes = pairwise_segment_bytes};
+const struct algorithm algorithm_relay = {plan, .segment_bytes = pairwise_segment_bytes};

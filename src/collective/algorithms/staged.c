@@ -25,4 +25,4 @@ static void plan(struct schedule *schedule, struct segment_range segment)
     schedule_stage(schedule, &schedule->operation->exchange);
 }
 
-const struct algorithm algorithm_staged = {"staged", plan, .is_agreement = true};
+const struct algorithm algorithm_staged = {plan, .is_agreement = true};
