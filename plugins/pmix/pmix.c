@@ -14,7 +14,7 @@ static pmix_proc_t self;
 static pmix_proc_t witness; /* a PE whose old keys this machine still has */
 static char *local_peers;   /* such as "0,1,4,5" */
 static int64_t deadline;    /* of the fence */
-static int timeout_s;
+static int timeout_s, job_size;
 static bool is_later; /* an earlier program has run as this rank */
 static bool has_fenced;
 static int rejoined = -1;
@@ -72,6 +72,7 @@ static const char *plugin_open(int64_t timeout, int *pe, int *npes, int *local_p
     *pe = (int)self.rank;
     if (status || (status = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, npes)))
         return fault_of(status);
+    job_size = *npes;
     /* When a script's earlier program exits, a server of PMIx 4 forgets all about its rank, even
      * the host. Other machines keep its keys. */
     char *host = get_text(self.rank, PMIX_HOSTNAME);
@@ -118,6 +119,26 @@ static void on_fenced(pmix_status_t status, void *unused)
     fenced = true;
 }
 
+/* A server that sees a rank disconnect before it has noted that rank's finalize counts one rank
+ * fewer from then on, and a fence of "all ranks" ends too soon. Named ranks are counted afresh.
+ * Their list grows with the job, so the first program does without. So does Slurm, which cannot
+ * carry such a fence between machines. */
+static pmix_status_t fence_begin(const pmix_info_t *option)
+{
+    if (!is_later || !strncmp(self.nspace, "slurm.", strlen("slurm.")))
+        return PMIx_Fence_nb(NULL, 0, option, 1, on_fenced, NULL);
+    pmix_proc_t *ranks = calloc((size_t)job_size, sizeof *ranks);
+    if (!ranks)
+        return PMIX_ERR_NOMEM;
+    for (int rank = 0; rank < job_size; rank++) {
+        ranks[rank] = self;
+        ranks[rank].rank = (pmix_rank_t)rank;
+    }
+    pmix_status_t status = PMIx_Fence_nb(ranks, (size_t)job_size, option, 1, on_fenced, NULL);
+    free(ranks);
+    return status;
+}
+
 /* The launcher's daemons collect the values, once for each machine. Without that, a daemon may
  * answer a get from what it fetched before the latest put. */
 static const char *plugin_begin_fence(void)
@@ -132,7 +153,7 @@ static const char *plugin_begin_fence(void)
     fenced = false;
     pmix_status_t status = PMIx_Commit();
     if (status == PMIX_SUCCESS)
-        status = PMIx_Fence_nb(NULL, 0, &collect, 1, on_fenced, NULL);
+        status = fence_begin(&collect);
     if (status != PMIX_OPERATION_SUCCEEDED)
         return fault_of(status);
     on_fenced(PMIX_SUCCESS, NULL);

@@ -96,13 +96,24 @@ SCENARIO(count_and_linger)
 UNDER_EVERY_LAUNCHER(a_script_runs_programs_in_turn)
 {
     const char *script = "\"$0\" count_and_linger && ISOMEM_INIT_TIMEOUT=10 \"$0\" count && true";
-    const struct process *job = launch(launcher, 3, script);
-    /* Open MPI's server has a race of its own when a rank disconnects, which must give an error. */
-    for (int tries = 1; launcher == BY_OPEN_MPI && job->status && tries < 6; tries++) {
-        assert_contains(job->err, "isomem: PE ", "shmem_init");
-        job = launch(launcher, 3, script);
-    }
-    assert_says(job, "one of 3\n", 6);
+    assert_says(launch(launcher, 3, script), "one of 3\n", 6);
+}
+
+/* On a busy machine, the PMIx server sometimes takes an orderly exit for this one. */
+SCENARIO(count_and_vanish)
+{
+    shmem_init();
+    int me = shmem_my_pe();
+    count_pes();
+    shmem_finalize();
+    if (me == 1)
+        _exit(0);
+}
+
+LISTED_TEST(a_later_program_starts_though_open_mpi_has_lost_count)
+{
+    const char *script = "\"$0\" count_and_vanish && ISOMEM_INIT_TIMEOUT=10 \"$0\" count_twice";
+    assert_says(launch(BY_OPEN_MPI, 3, script), "one of 3\n", 9);
 }
 
 UNDER_EVERY_LAUNCHER(a_pe_stays_one_through_exec)
