@@ -10,12 +10,17 @@
 #include "boot/tree.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define CONTACT_KEY "contact"
+#define CLOSED_TEXT                                                                                \
+    "the program closed the descriptors by which PMIx reaches the launcher; under mpirun and "     \
+    "srun, close unknown descriptors only before the first init"
 
 /* The interface stays open from the first init until the process exits, because MPI cannot start in
  * a process that has closed it. One instance at a time uses it. */
@@ -27,14 +32,45 @@ static struct {
     /* The starts that this PE has made, in this process and in those that its script ran before.
      * The count is part of each key, since a launcher never forgets one. */
     unsigned starts;
+    /* PMIx does not say which descriptors it has. Once they are closed, its calls wait for ever,
+     * and write to whichever files have their numbers. A program that closes them closes this one
+     * too, which is opened next. Its inode is 0 if there is none. */
+    int sentinel;
+    ino_t sentinel_inode;
 } pmi;
+
+static ino_t inode_of(int descriptor)
+{
+    struct stat file;
+    return !fstat(descriptor, &file) && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
+}
+
+static void sentinel_open(void)
+{
+    int first = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    pmi.sentinel = first;
+    if (first >= 0 && first <= STDERR_FILENO) {
+        pmi.sentinel = fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        close(first);
+    }
+    pmi.sentinel_inode = inode_of(pmi.sentinel);
+}
+
+static bool sentinel_is_closed(void)
+{
+    return pmi.sentinel_inode && inode_of(pmi.sentinel) != pmi.sentinel_inode;
+}
 
 bool pmi_is_used(void) { return pmi.opener == getpid(); }
 
 void pmi_leave(enum pmi_leaving why)
 {
-    if (pmi_is_used() && atomic_exchange(&pmi.may_close, false))
+    if (!pmi_is_used() || !atomic_exchange(&pmi.may_close, false))
+        return;
+    if (!sentinel_is_closed())
         pmi.ops->close(why);
+    else if (why != PMI_LEAVES_FAILED)
+        error_warn("exit", CLOSED_TEXT);
 }
 
 static int pmi_result(const char *fault)
@@ -81,6 +117,9 @@ static int pmi_open(enum pmi_kind kind, int64_t timeout)
         system_restore_signals(&before);
     if (status)
         return status;
+    pmi.sentinel_inode = 0;
+    if (kind == PMI_KIND_PMIX)
+        sentinel_open();
     pmi.starts = 0;
     pmi.opener = getpid();
     pmi.may_close = true;
@@ -90,6 +129,8 @@ static int pmi_open(enum pmi_kind kind, int64_t timeout)
 int pmi_find(struct bootstrap_plan *plan, enum pmi_kind kind)
 {
     int status = pmi_is_used() ? 0 : pmi_open(kind, plan->timeout);
+    if (!status && sentinel_is_closed())
+        status = error_set(EBADF, CLOSED_TEXT);
     plan->pe = pmi.pe;
     plan->npes = pmi.npes;
     plan->by_pmi = plan->one_stream = true;

@@ -126,6 +126,27 @@ UNDER_EVERY_LAUNCHER(a_wrapped_pe_starts_twice)
     assert_says(launch(launcher, 3, "timeout 50 env \"$0\" count_twice && true"), "one of 3\n", 6);
 }
 
+/* Nothing may be written to the file that takes the closed numbers. */
+SCENARIO(closes_descriptors)
+{
+    scenario_count_and_linger();
+    for (int descriptor = STDERR_FILENO + 1; descriptor < 100; descriptor++)
+        CHECK(dup2(STDOUT_FILENO, descriptor) == descriptor);
+    if (getenv("AGAIN"))
+        shmem_init();
+}
+
+LISTED_TEST(closing_the_descriptors_of_pmix_is_named)
+{
+    static const char *const calls[] = {"exit", "shmem_init"};
+    for (int again = 0; again < 2; again++) {
+        const struct process *job = launch(
+            BY_OPEN_MPI, 2, text_of("%s exec \"$0\" closes_descriptors", again ? "AGAIN=1" : ""));
+        assert_contains(job->err, text_of("%s: the program closed the descriptors", calls[again]));
+        assert_string_equal(job->out, "one of 2\none of 2\n");
+    }
+}
+
 #define GDB                                                                                        \
     "gdb -nx -q -batch -iex 'set debuginfod enabled off' -iex 'set auto-solib-add off' -ex run "   \
     "--args"
