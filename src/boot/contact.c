@@ -59,6 +59,51 @@ int contact_listen(struct listener **listener, struct contact *contact,
     return status;
 }
 
+int contact_add_addresses(struct contact *contact) { return contact_list(contact, "", NULL); }
+
+static size_t contact_count(const struct contact *contact)
+{
+    return size_min(contact->count, COUNT_OF(contact->addresses));
+}
+
+static bool contact_is_on(const struct contact *contact, const struct interface *network)
+{
+    for (size_t i = 0; i < contact_count(contact); i++)
+        if (interface_reaches(network, &contact->addresses[i]))
+            return true;
+    return false;
+}
+
+static int count_on(const struct contact *contacts, int count, const struct interface *network)
+{
+    int on = 0;
+    for (int i = 0; i < count; i++)
+        on += contact_is_on(&contacts[i], network);
+    return on;
+}
+
+int contact_prefer_shared(struct contact *contact, const struct contact *others, int count)
+{
+    struct interface *interfaces;
+    int networks = interfaces_list("", &interfaces), scores[COUNT_OF(contact->addresses)];
+    for (size_t i = 0; networks >= 0 && i < contact_count(contact); i++) {
+        union ip_address address = contact->addresses[i];
+        int score = 0;
+        for (int network = 0; network < networks && !score; network++)
+            if (interface_reaches(&interfaces[network], &address))
+                score = count_on(others, count, &interfaces[network]);
+        size_t at = i;
+        for (; at && scores[at - 1] < score; at--) {
+            scores[at] = scores[at - 1];
+            contact->addresses[at] = contact->addresses[at - 1];
+        }
+        scores[at] = score;
+        contact->addresses[at] = address;
+    }
+    free(interfaces);
+    return networks < 0 ? networks : 0;
+}
+
 enum reach { REACH_SAME_NETWORK, REACH_ROUTED, REACH_NONE };
 
 /* An address that we have too, as on a container bridge, would lead back to this machine. */
@@ -96,7 +141,7 @@ static int contact_connect_tcp(const struct contact *contact, const struct boots
     int socket = -ENETUNREACH;
     char tried[ERROR_TEXT_MAX / 2] = "";
     for (enum reach reach = 0; reach < REACH_NONE; reach++) {
-        for (size_t i = 0; i < size_min(contact->count, COUNT_OF(contact->addresses)); i++) {
+        for (size_t i = 0; i < contact_count(contact); i++) {
             union ip_address where = ip_seen_from(contact->addresses[i], &plan->own_address);
             if (socket >= 0 || address_reach(&where, interfaces, count) != reach)
                 continue;

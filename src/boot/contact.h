@@ -18,6 +18,13 @@ struct contact {
 int contact_listen(struct listener **listener, struct contact *contact,
                    const struct bootstrap_plan *plan);
 
+/* Adds this machine's addresses to a contact that nobody will call, for contact_prefer_shared(). */
+int contact_add_addresses(struct contact *contact);
+
+/* Moves to the front the addresses whose networks the most of `others` are on too. The address at
+ * which two PEs meet carries their data, so all other machines must reach it. */
+int contact_prefer_shared(struct contact *contact, const struct contact *others, int count);
+
 /* Connects and greets. Returns the socket, or -errno with a text that names the addresses tried. */
 int contact_connect(const struct contact *contact, const struct bootstrap_plan *plan,
                     int64_t deadline);

@@ -18,6 +18,8 @@
 #include <unistd.h>
 
 #define CONTACT_KEY "contact"
+/* Each costs a request to the launcher, so a larger job is judged by a sample. */
+#define CONTACTS_COMPARED_MOST 32
 #define CLOSED_TEXT                                                                                \
     "the program closed the descriptors by which PMIx reaches the launcher; under mpirun and "     \
     "srun, close unknown descriptors only before the first init"
@@ -175,13 +177,29 @@ static int pmi_commit(struct bootstrap *bootstrap)
     return status;
 }
 
+/* A VPN or a direct cable may join us to the parent and not to the rest of the job. */
+static int prefer_shared_networks(struct bootstrap *bootstrap, struct contact *parent)
+{
+    if (parent->count < 2 || parent->machine == system_machine_id() || bootstrap->npes < 3)
+        return 0;
+    int count = (int)size_min((size_t)bootstrap->npes, CONTACTS_COMPARED_MOST), status = 0;
+    struct contact *others = error_calloc((size_t)count, sizeof *others, "init");
+    for (int i = 0; i < count && !status; i++)
+        status = bootstrap_get_into(bootstrap, i * (bootstrap->npes - 1) / (count - 1), CONTACT_KEY,
+                                    &others[i], sizeof *others);
+    if (!status)
+        status = contact_prefer_shared(parent, others, count);
+    free(others);
+    return status;
+}
+
 /* Returns the socket, or -errno with an error text. */
 static int connect_to_parent(struct bootstrap *bootstrap, const struct bootstrap_plan *plan)
 {
     struct contact contact;
     int parent = tree_parent(plan->pe);
     int socket = bootstrap_get_into(bootstrap, parent, CONTACT_KEY, &contact, sizeof contact);
-    if (socket < 0)
+    if (socket < 0 || (socket = prefer_shared_networks(bootstrap, &contact)) < 0)
         return socket;
     if ((socket = contact_connect(&contact, plan, bootstrap->deadline)) < 0)
         return error_set(-socket,
@@ -204,8 +222,10 @@ static int pmi_bootstrap_open(struct bootstrap *bootstrap, const struct bootstra
     int status = contact_listen(&tree.listener, &contact, &listening);
     if (status)
         return status;
+    if (pmi.local_pes != pmi.npes && !contact.count)
+        status = contact_add_addresses(&contact);
     store_put(&bootstrap->own, CONTACT_KEY, &contact, sizeof contact);
-    if (!(status = pmi_put(bootstrap, CONTACT_KEY, &contact, sizeof contact)))
+    if (!status && !(status = pmi_put(bootstrap, CONTACT_KEY, &contact, sizeof contact)))
         status = pmi_commit(bootstrap);
     if (!status && plan->pe && (tree.parent = connect_to_parent(bootstrap, plan)) < 0)
         status = tree.parent;

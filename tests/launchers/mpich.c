@@ -12,25 +12,51 @@ LISTED_TEST(mpich_starts_the_ring)
     assert_says(launch(BY_MPICH, 2, "ISOMEM_RUN_ALONE=on exec \"$0\" count"), "one of 1\n", 2);
 }
 
-LISTED_TEST(mpich_starts_a_job_across_hosts)
+/* Runs a script as the PEs of `hosts`. The host 192.0.2.3 is made when it is called, and plugged
+ * into the first host's bridge. */
+static const struct process *launch_across(const char *hosts, const char *npes, const char *script)
 {
-    SKIP_IF(!*HYDRA, "MPICH is not installed");
-    hosts_make_with_ipv4();
     char ssh[] = "/tmp/isomem-ssh-XXXXXX";
     int file = mkstemp(ssh);
     dprintf(file,
             "#!/bin/sh\nwhile [ \"${1#-}\" != \"$1\" ]; do shift; done\n"
-            "[ $1 = 192.0.2.1 ] && host=%s || host=%s\nshift\n"
+            "first=%s host=$1\nshift\n"
+            "[ $host = 192.0.2.3 ] && exec unshare --net sh -ec \"ip link set lo up\n"
+            "  ip link add cable type veth peer name third netns $first\n"
+            "  nsenter --net --target $first ip link set third master bridge0 up\n"
+            "  ip address add $host/24 dev cable; ip link set cable up; $*\"\n"
+            "[ $host = 192.0.2.1 ] && host=$first || host=%s\n"
             "exec nsenter --net --mount --target $host sh -c \"$*\"\n",
             host_pids[0], host_pids[1]);
     assert_false(fchmod(file, 0700) | close(file));
-    /* The pattern of three slots repeats, so PEs 2 and 5 are on the second host. */
     const struct process *job =
         process_run(ON(0, HYDRA, "-launcher", "ssh", "-launcher-exec", ssh, "-localhost",
-                       "192.0.2.1", "-hosts", "192.0.2.1:2,192.0.2.2:1", "-n", "7", "sh", "-c",
-                       "\"$0\" counts_neighbours && \"$0\" count && true", self_path()),
+                       "192.0.2.1", "-hosts", hosts, "-n", npes, "sh", "-c", script, self_path()),
                     NULL);
     unlink(ssh);
+    return job;
+}
+
+LISTED_TEST(pes_meet_on_the_network_that_all_hosts_share)
+{
+    SKIP_IF(!*HYDRA, "MPICH is not installed");
+    hosts_make();
+    host_do(0, text_of("ip link add vpn0 type veth peer name vpn0 netns %s", host_pids[1]));
+    /* The bridge is made after the VPN, and so is listed after it. */
+    hosts_do("ip address add 198.51.100.$N/24 dev vpn0; ip link set vpn0 up;"
+             "ip link add bridge0 type bridge; ip link set cable master bridge0;"
+             "ip address add 192.0.2.$N/24 dev bridge0; ip link set bridge0 up");
+    assert_says(launch_across("192.0.2.1,192.0.2.2,192.0.2.3", "3", "exec \"$0\" count"),
+                "one of 3\n", 3);
+}
+
+LISTED_TEST(mpich_starts_a_job_across_hosts)
+{
+    SKIP_IF(!*HYDRA, "MPICH is not installed");
+    hosts_make_with_ipv4();
+    /* The pattern of three slots repeats, so PEs 2 and 5 are on the second host. */
+    const struct process *job = launch_across("192.0.2.1:2,192.0.2.2:1", "7",
+                                              "\"$0\" counts_neighbours && \"$0\" count && true");
     assert_says(job, "one of 7\n", 14);
     assert_says(job, "among 5\n", 5);
     assert_contains(job->out, "PE 2 among 2\n", "PE 5 among 2\n");
