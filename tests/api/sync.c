@@ -20,6 +20,20 @@ CASE(each_fetching_atomic_sees_a_different_value)
     CHECK(shmem_long_atomic_fetch(&swapped, 0) == npes * (ROUNDS / 10));
 }
 
+/* The standard lacks these names, so no list of its routines would miss them. */
+CASE(the_bitwise_atomics_of_open_mpi_take_signed_types)
+{
+    static int bits;
+    static long cleared = -1;
+    static long long flipped = -1;
+    int mine = 1 << me, all = (1 << npes) - 1;
+    CHECK(!(shmem_int_atomic_fetch_or(&bits, mine, 0) & mine));
+    shmem_long_atomic_and(&cleared, ~(long)mine, 0);
+    CHECK(shmem_longlong_atomic_fetch_xor(&flipped, mine, 0) < 0);
+    shmem_barrier_all();
+    CHECK(me || (bits == all && cleared == ~all && flipped == ~all));
+}
+
 CASE(waiting_for_all_outlasts_the_first)
 {
     static int flags[4];
