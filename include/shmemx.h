@@ -65,8 +65,50 @@ int shmemx_instance_interrupt(shmemx_instance_t instance, const char *reason);
 /* Drops the current instance, with its heap, teams and contexts, and waits for no other PE. */
 int shmemx_instance_abort(void);
 
-/* Drops it too, and starts a new one among the PEs that call this. They keep their order. */
+/* Drops it too, and starts a new one among the PEs that call this. They keep their order. They must
+ * be a majority of the PEs that are not known to have ended, so at most one group goes on. A PE in
+ * a minority gets -ENOLINK, and one that the others have left out gets -ETIME. */
 int shmemx_instance_shrink(void);
+
+/* The same, but the spares of `oshrun --spares` take the numbers of the PEs that are missing. Their
+ * init returns as that PE. Where the spares run out, the job shrinks. */
+int shmemx_instance_replace(void);
+
+/* ---- Any change of membership ---- */
+
+typedef struct {
+    char bytes[512];
+} shmemx_join_handle_t;
+
+/* Makes a handle of this process, for one join. The program carries it to the other processes, and
+ * keeps it from strangers, since it holds a key. It needs no instance. */
+int shmemx_get_join_handle(shmemx_join_handle_t *handle);
+
+/* Starts a new instance among the processes that give this same list, numbered in its order, and
+ * makes it this thread's current one. Other instances stay as they are. `attr` may be NULL; its
+ * my_pe, n_pes, address and id are not used. */
+int shmemx_instance_join(const shmemx_join_handle_t *handles, int n_pes,
+                         const shmemx_init_attr_t *attr);
+
+/* ---- Data that outlives a PE ---- */
+
+typedef struct {
+    void *address; /* symmetric, or any other memory of the host */
+    size_t size;   /* in bytes; the same on all PEs */
+} shmemx_object_t;
+
+#define SHMEMX_NO_PE (-1)
+
+/* Collective, and a barrier. Each PE keeps a copy of its objects, and gives another to a partner,
+ * which is on another machine if there is one. They replace the last save of that name, but only
+ * once all PEs have theirs. The copies belong to the processes, and outlive the instance. */
+int shmemx_checkpoint_save(const char *name, const shmemx_object_t *objects, size_t count);
+
+/* Collective, and a barrier. Fills the objects with those that PE `pe` saved, by its number at that
+ * time; SHMEMX_NO_PE asks for none. `n_pes`, unless NULL, gets how many PEs saved. All PEs get
+ * -ENODATA if both copies of some PE are gone, and -ENOENT, in silence, if nothing was saved. */
+int shmemx_checkpoint_restore(const char *name, const shmemx_object_t *objects, size_t count,
+                              int pe, int *n_pes);
 
 /* ---- Memory that follows need ---- */
 
@@ -184,6 +226,20 @@ typedef struct {
  * collectives that the caller has started on it are complete. */
 int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_team_t *team);
 
+/* Makes a team fail by itself: a mismatch, a message that is too long, a deadlock, or a wait of
+ * more than `timeout` seconds then fails only this team, on all its members. With a timeout of 0,
+ * the instance's holds. Each member calls this before it uses the team, and it does not wait. The
+ * instance must return errors. */
+int shmemx_team_isolate(shmem_team_t team, double timeout);
+
+/* 0 until the team or its instance fails. From then on it is the error that all the team's calls
+ * and requests give, and the text says what happened. The team can still be destroyed. */
+int shmemx_team_status(shmem_team_t team);
+const char *shmemx_team_error_text(shmem_team_t team);
+
+/* Fails an isolated team with -EINTR, from any thread. The reason may be NULL. */
+int shmemx_team_interrupt(shmem_team_t team, const char *reason);
+
 /* Also completes the default context. */
 int shmemx_team_barrier(shmem_team_t team, shmemx_request_t *request);
 
@@ -235,8 +291,8 @@ int shmemx_team_recv(shmem_team_t team, void *dest, size_t bytes, int pe, int ta
  * seconds unless that is 0; these print nothing, fail nothing, and leave `*request` as it is. Once
  * it is over they give 0 or the instance's status, free it and set `*request` to NULL. A call that
  * could not start leaves a request that gives its error, and need not be waited for. A NULL
- * request gives 0. Any thread may call them, one at a time for a request. Dropping or finalizing
- * the instance frees its requests. */
+ * request gives 0. Any thread may call them, one at a time for a request. A request whose instance
+ * returned errors and is gone gives -ESTALE. */
 int shmemx_request_test(shmemx_request_t *request);
 int shmemx_request_wait(shmemx_request_t *request, double timeout);
 

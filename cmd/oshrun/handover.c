@@ -276,6 +276,9 @@ void handover(struct options *options, const struct settings *settings)
         !options->hosts.count && allocation.nodes && !allocation.is_this_node && !must_stay;
     if (!options->hosts.count)
         count_pes(options, spreads ? allocation.nodes : 1, allocation.tasks);
+    if ((remote || spreads) && options->spares)
+        refuse("--spares serves only a job on this host; across hosts, start each replacement "
+               "yourself and add it with shmemx_instance_join");
     if (remote || spreads)
         launcher_run(*settings->launcher ? settings->launcher : launcher_find(allocation.nodes),
                      options, &allocation, settings);

@@ -6,6 +6,7 @@
 #include "mpi.h"
 #include "oom.h"
 #include "relay.h"
+#include "spare_server.h"
 #include "spawn.h"
 
 #include <dirent.h>
@@ -22,9 +23,17 @@
 /* Once the job has ended, PEs get this long to flush their output and leave by themselves. */
 #define LEAVE_GRACE (400 * MILLISECOND)
 
+struct process {
+    pid_t pid; /* 0 when gone */
+    int pe;    /* for a spare: the number that it has taken last */
+};
+
 struct job {
-    int npes, running;
-    pid_t *pids; /* 0 when gone */
+    const struct options *options;
+    const sigset_t *mask; /* as we were started with it */
+    int npes, started;
+    struct process *processes;   /* the PEs, and then the spares */
+    struct spare_server *spares; /* NULL if there are none */
     struct hub *hub;
     int mpi_alarm;   /* readable once a PE has started MPI; negative if it may */
     int status;      /* of the first PE that failed */
@@ -35,42 +44,64 @@ struct job {
     int stop_signal; /* the last one that asked us to end, or 0 */
 };
 
-/* A PE may have become another user's, as through sudo. */
-static void job_signal_pe(const struct job *job, int pe, int signal)
+/* True for a process that is running, unless it is a spare that is still waiting. */
+static bool job_is_pe(const struct job *job, int index)
 {
-    if (job->pids[pe] && kill(job->pids[pe], signal))
-        relay_say("oshrun: cannot send signal %d to PE %d, which is process %d: %s", signal, pe,
-                  job->pids[pe], strerror(errno));
+    return job->processes[index].pid &&
+           (index < job->npes || spare_server_is_pe(job->spares, index - job->npes));
+}
+
+static bool job_is_running(const struct job *job)
+{
+    for (int index = 0; index < job->started; index++)
+        if (job_is_pe(job, index))
+            return true;
+    return false;
+}
+
+/* A PE may have become another user's, as through sudo. */
+static void process_signal(const struct process *process, int signal)
+{
+    if (process->pid && kill(process->pid, signal))
+        relay_say("oshrun: cannot send signal %d to PE %d, which is process %d: %s", signal,
+                  process->pe, process->pid, strerror(errno));
 }
 
 static void job_signal(const struct job *job, int signal)
 {
-    for (int pe = 0; pe < job->npes; pe++)
-        job_signal_pe(job, pe, signal);
+    for (int index = 0; index < job->started; index++)
+        process_signal(&job->processes[index], signal);
 }
 
 /* A PE that is running its exit handlers has a time limit of its own. */
 static void job_kill(const struct job *job)
 {
-    for (int pe = 0; pe < job->npes; pe++)
-        if (!hub_is_exiting(job->hub, pe))
-            job_signal_pe(job, pe, SIGKILL);
+    for (int index = 0; index < job->started; index++)
+        if (index >= job->npes || !hub_is_exiting(job->hub, index))
+            process_signal(&job->processes[index], SIGKILL);
 }
 
-static void job_note_exit(struct job *job, int pe, int wait_status)
+static void job_note_exit(struct job *job, int index, int wait_status)
 {
     int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-    job->pids[pe] = 0;
-    job->running--;
-    job->succeeded |= !status;
-    bool counts = !hub_outcome(job->hub);
+    bool counts = !hub_outcome(job->hub), is_pe = job_is_pe(job, index), goes_on = counts;
+    job->processes[index].pid = 0;
+    job->succeeded |= is_pe && !status;
     /* A script that wraps the program passes its death on as an exit status. */
     const char *cause = status == 128 + SIGKILL && !job->killed ? oom_cause() : NULL;
     wait_status = cause ? W_EXITCODE(0, SIGKILL) : wait_status;
     char fate[ERROR_TEXT_MAX / 2];
-    if (hub_note_exit(job->hub, pe, wait_status, cause, fate, sizeof fate) &&
-        WIFSIGNALED(wait_status) && !job->stop_signal) {
-        relay_say("oshrun: PE %d %s; the others go on, as the program asked", pe, fate);
+    hub_describe_exit(wait_status, cause, fate, sizeof fate);
+    if (index < job->npes)
+        goes_on = hub_note_exit(job->hub, index, wait_status, fate);
+    else
+        spare_server_note_exit(job->spares, index - job->npes);
+    if (!is_pe) {
+        if (counts && !job->stop_signal && status)
+            relay_say("oshrun: a spare %s before it was needed", fate);
+    } else if (goes_on && WIFSIGNALED(wait_status) && !job->stop_signal) {
+        relay_say("oshrun: PE %d %s; the others go on, as the program asked",
+                  job->processes[index].pe, fate);
         job->lost_status = job->lost_status ? job->lost_status : status;
     } else if (counts && !job->status) {
         job->status = status;
@@ -81,9 +112,46 @@ static void job_reap(struct job *job)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        for (int pe = 0; pe < job->npes; pe++)
-            if (job->pids[pe] == pid)
-                job_note_exit(job, pe, status);
+        for (int index = 0; index < job->started; index++)
+            if (job->processes[index].pid == pid)
+                job_note_exit(job, index, status);
+}
+
+/* Starts the next process. Returns 0, or -errno with an error text. */
+static int job_spawn(struct job *job, const struct cpus *cpus)
+{
+    int index = job->started;
+    pid_t pid = spawn_pe(job->options, index, cpus, job->mask);
+    if (pid > 0)
+        job->processes[job->started++] = (struct process){pid, index};
+    return pid < 0 ? pid : 0;
+}
+
+static bool job_start_spare(void *user, int spare)
+{
+    struct job *job = user;
+    if (job->stop_signal || hub_outcome(job->hub) || !job_is_running(job))
+        return false;
+    int status = job_spawn(job, NULL);
+    if (status)
+        relay_say("oshrun: no spare number %d: %s", spare + 1, error_text());
+    return !status;
+}
+
+static void job_place_spare(void *user, int spare, int pe)
+{
+    struct job *job = user;
+    job->processes[job->npes + spare].pe = pe;
+    relay_say("oshrun: spare %d of %d becomes PE %d", spare + 1, job->options->spares, pe);
+}
+
+/* What is left are spares that were never needed. */
+static void job_dismiss_spares(struct job *job)
+{
+    job_signal(job, SIGKILL);
+    for (int index = job->npes; index < job->started; index++)
+        if (job->processes[index].pid)
+            waitpid(job->processes[index].pid, NULL, 0);
 }
 
 static void job_hear_signals(struct job *job, int signals)
@@ -109,11 +177,15 @@ static void job_hear_signals(struct job *job, int signals)
 
 static void job_watch(struct job *job, int signals)
 {
-    for (int64_t deadline = oom_sample(); job->running;) {
-        struct pollfd sources[] = {{hub_descriptor(job->hub), POLLIN, 0},
-                                   {relay_descriptor(), POLLIN, 0},
-                                   {signals, POLLIN, 0},
-                                   {job->mpi_alarm, POLLIN, 0}};
+    for (int64_t deadline = oom_sample(); job_is_running(job);) {
+        if (job->spares)
+            spare_server_serve(job->spares);
+        struct pollfd sources[] = {
+            {hub_descriptor(job->hub), POLLIN, 0},
+            {relay_descriptor(), POLLIN, 0},
+            {signals, POLLIN, 0},
+            {job->mpi_alarm, POLLIN, 0},
+            {job->spares ? spare_server_descriptor(job->spares) : -1, POLLIN, 0}};
         relay_require(poll(sources, COUNT_OF(sources), clock_poll_timeout(deadline)) >= 0);
         if (sources[3].revents) {
             hub_abort(job->hub, EXIT_FAILURE, "MPI_Init: " MPI_REMEDY " " MPI_ALONE_HINT);
@@ -135,6 +207,7 @@ static void job_watch(struct job *job, int signals)
         deadline = clock_earlier(deadline, job->killed ? NEVER : job->kill_at);
     }
     hub_serve(job->hub);
+    job_dismiss_spares(job);
 }
 
 /* Processes that outlived their PE, such as the program behind a wrapper script, have become our
@@ -180,9 +253,9 @@ static int job_conclude(struct job *job, int signals)
     return job_flush(job, signals, failed, outcome ? outcome->status : status);
 }
 
-static int job_start(struct job *job, const struct options *options, bool allows_mpi,
-                     const sigset_t *mask)
+static int job_start(struct job *job, bool allows_mpi)
 {
+    const struct options *options = job->options;
     static struct address address;
     address_random(&address);
     struct listener *listener;
@@ -194,15 +267,15 @@ static int job_start(struct job *job, const struct options *options, bool allows
     if (job->npes > 1 && !allows_mpi && (job->mpi_alarm = mpi_forbid()) < 0)
         return job->mpi_alarm;
 
+    struct spare_events events = {job_start_spare, job_place_spare, job};
+    if (options->spares && (status = spare_server_open(&job->spares, address.text, job->npes,
+                                                       options->spares, events)))
+        return status;
+
     struct cpus *cpus = error_calloc((size_t)job->npes, sizeof *cpus, "oshrun");
     bool bind = binding_plan(cpus, job->npes, options->binding);
-    for (int pe = 0; pe < job->npes && !status; pe++) {
-        pid_t pid = spawn_pe(options, pe, bind ? &cpus[pe] : NULL, mask);
-        if (pid < 0)
-            status = pid;
-        else
-            job->pids[job->running++] = pid;
-    }
+    while (job->started < job->npes && !status)
+        status = job_spawn(job, bind ? &cpus[job->started] : NULL);
     free(cpus);
     return status;
 }
@@ -232,7 +305,7 @@ int main(int argc, char **argv)
     options_parse(&options, argc, argv);
     settings_load(&settings); /* A bad setting is for the PEs to report. */
     handover(&options, &settings);
-    sigset_t mask;
+    static sigset_t mask;
     int status = relay_open(), signals = status ? status : catch_signals(&mask);
     if (signals < 0) {
         fprintf(stderr, "oshrun: %s\n", error_text());
@@ -242,10 +315,11 @@ int main(int argc, char **argv)
     /* Where this is refused, a program behind a script still ends when the hub tells it to. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    static struct job job = {.kill_at = NEVER, .mpi_alarm = -1};
+    static struct job job = {&options, &mask, .kill_at = NEVER, .mpi_alarm = -1};
     job.npes = options.npes;
-    job.pids = error_calloc((size_t)job.npes, sizeof *job.pids, "oshrun");
-    if ((status = job_start(&job, &options, settings.mpi_alone, &mask))) {
+    job.processes =
+        error_calloc((size_t)job.npes + (size_t)options.spares, sizeof *job.processes, "oshrun");
+    if ((status = job_start(&job, settings.mpi_alone))) {
         relay_say("oshrun: %s", error_text());
         job_signal(&job, SIGKILL);
         end_orphans();

@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "refuse.h"
+#include "spare_server.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -17,6 +18,7 @@ static const char usage[] =
     "allocation, it hands over to srun, mpirun or prterun.\n\n"
     "  -np N, -n N          the number of PEs, up to 1024 on each host\n"
     "  -x NAME=VALUE        set an environment variable for the PEs\n"
+    "  --spares N           start up to N more processes, to replace lost PEs\n"
     "  --check              report the program's mistakes, and deliver its operations late\n"
     "  --seed N             check, with another order of delivery; 0 delivers at once\n"
     "  --chip NAME          check, and report what A2, A3 or Ascend950 would refuse\n"
@@ -77,6 +79,7 @@ static _Noreturn void print_and_exit(const char *text)
 enum action {
     NPES,
     EXPORT,
+    SPARES,
     CHECK,
     SEED,
     CHIP,
@@ -103,6 +106,7 @@ static const struct flag {
     {"np", NPES, 1},
     {"n", NPES, 1},
     {"x", EXPORT, 1},
+    {"spares", SPARES, 1},
     {"check", CHECK, 0},
     {"seed", SEED, 1},
     {"chip", CHIP, 1},
@@ -268,6 +272,11 @@ static void flag_apply(struct options *options, const struct flag *flag, const c
         remember("the number of PEs", value);
         break;
     case EXPORT: export(options, value); break;
+    case SPARES:
+        if (!settings_parse_int(value, 0, SPARES_MAX, &options->spares))
+            refuse("the number of spares is '%s'; it must be 0 to %d", value, SPARES_MAX);
+        remember("the number of spares", value);
+        break;
     case CHECK: set("ISOMEM_CHECK", "on"); break;
     case SEED:
         set("ISOMEM_CHECK", "on");

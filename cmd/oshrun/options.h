@@ -6,7 +6,8 @@
 #include "words.h"
 
 struct options {
-    int npes;           /* 0 if only a Slurm allocation can tell */
+    int npes; /* 0 if only a Slurm allocation can tell */
+    int spares;
     struct hosts hosts; /* those that get PEs; none if none were named */
     int per_host;       /* 0 if not given */
     bool in_turn;       /* consecutive PEs go to different hosts */

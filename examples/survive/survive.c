@@ -1,13 +1,13 @@
-/* A job that outlives a lost PE.
+/* A job that outlives lost PEs.
  *
- *     oshrun -np 4 survive [SEED]
+ *     oshrun -np 4 [--spares 1] survive [SEED]
  *
- * The PEs iterate a stencil on a ring of cells, and keep checkpoints in the next PE's memory. The
- * seed picks one PE, and a moment at which it is killed. The others start a new instance, go on
- * from the last checkpoint, and compare their result with a serial run. A second loss is not
- * handled. */
+ * The PEs iterate a stencil on a ring of cells, and save checkpoints. The seed picks one PE, and a
+ * moment at which it is killed. The others go on from the last checkpoint, with a spare in its
+ * place if there is one, and compare their result with a serial run. */
 #include <shmemx.h>
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,26 +16,13 @@
 
 enum { CELLS = 4096, STEPS = 500, STEPS_PER_CHECKPOINT = 20 };
 
-/* Each PE fills in only its own cells and those of the PE before it; the rest are zero. A
- * checkpoint never overwrites the one before it, since a PE may die while writing. */
-struct checkpoints {
-    uint64_t cells[2][CELLS];
-    long step; /* of the last one that this PE knows to be complete on all PEs; 0 for none */
-};
-
-struct symmetric {
+/* Only a PE's own range of the cells is up to date, with one more on each side. */
+static struct state {
+    long step;
     uint64_t cells[2][CELLS]; /* for even and odd steps */
-    struct checkpoints checkpoints;
-};
+} state;
 
 static long fatal_step = -1, fatal_delay_ns;
-
-static double seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static void choose_victim(long seed)
 {
@@ -56,122 +43,95 @@ static void kill_this_pe_soon(void)
         raise(SIGKILL);
 }
 
-static void update(uint64_t *next, const uint64_t *cells, int first, int end)
-{
-    for (int i = first; i < end; i++)
-        next[i] = cells[(i + CELLS - 1) % CELLS] * 3 + (cells[i] >> 7) + cells[(i + 1) % CELLS] * 5;
-}
-
-static int slot_of(long step) { return (int)(step / STEPS_PER_CHECKPOINT % 2); }
-
-/* Iterates from `step` to the last, whose checkpoint is the result. After a failure every call
- * returns at once, so one look at the status in each step is enough. */
-static int iterate(struct symmetric *shared, long step, double *last_good_step)
-{
-    int me = shmem_my_pe(), npes = shmem_n_pes();
-    int before = (me + npes - 1) % npes, after = (me + 1) % npes;
-    int first = CELLS * me / npes, end = CELLS * (me + 1) / npes;
-    while (step < STEPS) {
-        if (step == fatal_step)
-            kill_this_pe_soon();
-        uint64_t *next = shared->cells[(step + 1) % 2];
-        update(next, shared->cells[step % 2], first, end);
-        shmem_uint64_p(&next[first], next[first], before);
-        shmem_uint64_p(&next[end - 1], next[end - 1], after);
-
-        int is_checkpoint = ++step % STEPS_PER_CHECKPOINT == 0;
-        if (is_checkpoint) {
-            uint64_t *saved = shared->checkpoints.cells[slot_of(step)];
-            shmem_uint64_put(&saved[first], &next[first], (size_t)(end - first), me);
-            shmem_uint64_put(&saved[first], &next[first], (size_t)(end - first), after);
-        }
-        shmem_barrier_all();
-        if (shmemx_instance_status())
-            break;
-        *last_good_step = seconds();
-        if (is_checkpoint)
-            shared->checkpoints.step = step;
-    }
-    return shmemx_instance_status();
-}
-
 static void fill_first_step(uint64_t *cells)
 {
     for (int i = 0; i < CELLS; i++)
         cells[i] = (uint64_t)i * i + 1;
 }
 
-/* Gives every PE the whole of the newest complete checkpoint, and returns its step. */
-static long restore(struct symmetric *shared)
+static void update(uint64_t *next, const uint64_t *cells, int first, int end)
 {
-    struct checkpoints *checkpoints = &shared->checkpoints;
-    shmem_long_max_reduce(SHMEM_TEAM_WORLD, &checkpoints->step, &checkpoints->step, 1);
-    long step = checkpoints->step;
-    if (step)
-        shmem_uint64_or_reduce(SHMEM_TEAM_WORLD, shared->cells[step % 2],
-                               checkpoints->cells[slot_of(step)], CELLS);
-    else
-        fill_first_step(shared->cells[0]);
-    return step;
+    for (int i = first; i < end; i++)
+        next[i] = cells[(i + CELLS - 1) % CELLS] * 3 + (cells[i] >> 7) + cells[(i + 1) % CELLS] * 5;
 }
 
-static void report_loss(double last_good_step)
+static int save(void)
 {
-    int lost = -1;
-    shmemx_instance_lost_pes(&lost, 1);
-    printf("PE %d: lost PE %d, %.3f s after the last good step: %s\n", shmem_my_pe(), lost,
-           seconds() - last_good_step, shmemx_instance_error_text());
+    return shmemx_checkpoint_save("stencil", &(shmemx_object_t){&state, sizeof state}, 1);
 }
 
-/* Returns the survivors' new memory, with the cells of `step` in it, or NULL. */
-static struct symmetric *recover(const struct symmetric *old, long *step)
+/* Takes each range from the PE that saved it, since there may be fewer PEs now. A job that keeps
+ * its size needs only one call, with shmem_my_pe(). */
+static int restore(void)
 {
-    static struct checkpoints kept; /* the heap goes with its instance */
-    if (old)
-        kept = old->checkpoints;
-    struct symmetric *shared = shmemx_instance_shrink() ? NULL : shmem_calloc(1, sizeof *shared);
-    if (!shared)
-        return NULL;
-    shared->checkpoints = kept;
-    *step = restore(shared);
-    /* The cells are now shared out differently, so the old parts must go. */
-    shared->checkpoints = (struct checkpoints){0};
-    shmem_barrier_all();
-    return shared;
+    static struct state saved;
+    int status = 0;
+    for (int pe = 0, npes = 1; pe < npes && !status; pe++) {
+        status = shmemx_checkpoint_restore("stencil", &(shmemx_object_t){&saved, sizeof saved}, 1,
+                                           pe, &npes);
+        state.step = saved.step;
+        for (int i = status ? CELLS : CELLS * pe / npes; !status && i < CELLS * (pe + 1) / npes;
+             i++)
+            state.cells[saved.step % 2][i] = saved.cells[saved.step % 2][i];
+    }
+    return status ? status : shmem_team_sync(SHMEM_TEAM_WORLD);
 }
 
-static int equals_serial_result(const uint64_t *result)
+/* After a failure every call returns at once, so one look at the status in each step is enough. */
+static int iterate(void)
+{
+    int me = shmem_my_pe(), npes = shmem_n_pes(), status = 0;
+    int first = CELLS * me / npes, end = CELLS * (me + 1) / npes;
+    while (state.step < STEPS && !status) {
+        if (state.step == fatal_step)
+            kill_this_pe_soon();
+        uint64_t *next = state.cells[(state.step + 1) % 2];
+        update(next, state.cells[state.step % 2], first, end);
+        shmem_uint64_p(&next[first], next[first], (me + npes - 1) % npes);
+        shmem_uint64_p(&next[end - 1], next[end - 1], (me + 1) % npes);
+        status = ++state.step % STEPS_PER_CHECKPOINT ? shmemx_team_barrier(SHMEM_TEAM_WORLD, NULL)
+                                                     : save();
+    }
+    return status;
+}
+
+/* Runs from the last checkpoint to the end, and gives every PE all the cells. */
+static int run(long seed)
+{
+    int status = restore();
+    if (status == -ENOENT) {
+        fill_first_step(state.cells[0]);
+        choose_victim(seed);
+        status = save();
+    }
+    if (!status)
+        status = iterate();
+    return status ? status : restore();
+}
+
+static int equals_serial_result(void)
 {
     static uint64_t cells[2][CELLS];
     fill_first_step(cells[0]);
     for (int step = 0; step < STEPS; step++)
         update(cells[(step + 1) % 2], cells[step % 2], 0, CELLS);
-    return !memcmp(result, cells[STEPS % 2], sizeof *cells);
+    return !memcmp(state.cells[STEPS % 2], cells[STEPS % 2], sizeof *cells);
 }
 
 int main(int argc, char **argv)
 {
+    /* A spare waits in this call until it is needed, and then runs like any other PE. */
     if (shmemx_init_attr(&(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS}))
         return 1;
-    choose_victim(argc > 1 ? strtol(argv[1], NULL, 10) : 1);
-
-    double last_good_step = seconds();
-    struct symmetric *shared = shmem_calloc(1, sizeof *shared);
-    if (shared)
-        fill_first_step(shared->cells[0]);
-    if (!shared || iterate(shared, 0, &last_good_step)) {
-        report_loss(last_good_step);
-        long step;
-        fatal_step = -1;
-        if (!(shared = recover(shared, &step)))
+    int status;
+    while ((status = run(argc > 1 ? strtol(argv[1], NULL, 10) : 1)) == -ESRCH) {
+        int lost = -1;
+        shmemx_instance_lost_pes(&lost, 1);
+        printf("PE %d: lost PE %d: %s\n", shmem_my_pe(), lost, shmemx_instance_error_text());
+        if (shmemx_instance_replace())
             return 1;
-        if (step < STEPS && !iterate(shared, step, &last_good_step))
-            restore(shared);
-    } else {
-        restore(shared);
     }
-
-    int is_right = !shmemx_instance_status() && equals_serial_result(shared->cells[STEPS % 2]);
+    int is_right = !status && equals_serial_result();
     printf("PE %d of %d: %s\n", shmem_my_pe(), shmem_n_pes(), is_right ? "[SUCCESS]" : "[FAILED]");
     shmem_finalize();
     return !is_right;

@@ -198,6 +198,14 @@ static void wire_describe(const struct wire *wire, char text[WIRE_TEXT_MAX])
              wire->device->resources);
 }
 
+/* Before 1.14, the TCP transport then fails an assertion. */
+static bool wire_is_fragile(void)
+{
+    unsigned major, minor, release;
+    ucp_get_version(&major, &minor, &release);
+    return major == 1 && minor < 14;
+}
+
 struct rdma_device *wire_hold_device(struct wire *wire)
 {
     wire->device->holders++;
@@ -206,6 +214,6 @@ struct rdma_device *wire_hold_device(struct wire *wire)
 
 static const struct wire_operations operations = {wire_create,   wire_close,      wire_address,
                                                   wire_send,     wire_progress,   wire_arm,
-                                                  wire_describe, &rdma_operations};
+                                                  wire_describe, wire_is_fragile, &rdma_operations};
 
 PLUGIN_DEFINE(&operations);

@@ -138,10 +138,27 @@ void error_fatal(const char *call, const char *format, ...)
     exit_now(EXIT_FAILURE);
 }
 
+void error_exhausted(const char *call, const char *format, ...)
+{
+    DEFER_CANCELLATION;
+    char text[ERROR_TEXT_MAX];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    if (hooks && hooks->is_outlived()) {
+        error_warn(call, "%s", text);
+        exit_flush();
+        raise(SIGKILL);
+    }
+    error_fatal(call, "%s", text);
+}
+
 void *error_calloc(size_t count, size_t size, const char *call)
 {
     void *memory = calloc(size_max(count, 1), size_max(size, 1));
     if (!memory)
-        error_fatal(call, "no private memory is left for %zu bytes", size_multiply(count, size));
+        error_exhausted(call, "no private memory is left for %zu bytes",
+                        size_multiply(count, size));
     return memory;
 }

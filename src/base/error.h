@@ -10,6 +10,7 @@
 struct error_hooks {
     int (*pe)(void);                               /* negative if unknown */
     void (*end_job)(int status, const char *text); /* returns if there is no one to tell */
+    bool (*is_outlived)(void);                     /* the other PEs go on if this process is lost */
     void (*add_line)(const char *call, char *text, size_t room); /* where a fatal call was made */
 };
 
@@ -32,6 +33,11 @@ int error_report(const char *call, int status);
 void error_warn(const char *call, const char *format, ...) PRINTF_LIKE(2, 3);
 
 _Noreturn void error_fatal(const char *call, const char *format, ...) PRINTF_LIKE(2, 3)
+    __attribute__((cold));
+
+/* For a process that has run out of memory or descriptors. That is no mistake of the job's, so
+ * where the other PEs go on without a lost one, only this process ends, by SIGKILL. */
+_Noreturn void error_exhausted(const char *call, const char *format, ...) PRINTF_LIKE(2, 3)
     __attribute__((cold));
 
 /* Prints "isomem: TEXT" as one write, so that lines of different PEs do not mix. */

@@ -13,7 +13,7 @@ void pool_release(void *block) { free(block); }
 
 void pool_fail(size_t bytes)
 {
-    error_fatal("isomem", "no private memory is left for %zu bytes", bytes);
+    error_exhausted("isomem", "no private memory is left for %zu bytes", bytes);
 }
 
 void pool_clear(struct pool *pool)

@@ -74,10 +74,10 @@ static void wait_sleep(struct wait *wait, int64_t now)
 static void wait_check_timeout(struct wait *wait)
 {
     struct wait_policy *policy = wait->policy;
-    if (LIKELY(!policy->timeout) || !wait->call || wait->has_deadline || wait->outlasts_failure)
+    if (LIKELY(!wait_timeout(wait)) || !wait->call || wait->has_deadline || wait->outlasts_failure)
         return;
     if (!wait->deadline)
-        wait->deadline = clock_deadline(policy->timeout);
+        wait->deadline = clock_deadline(wait_timeout(wait));
     else if (clock_now() > wait->deadline)
         policy->timed_out(policy, wait);
 }
@@ -123,6 +123,8 @@ int wait_step(struct wait *wait)
 {
     int status = wait_policy_status(wait->policy);
     if (UNLIKELY(status) && !wait->outlasts_failure)
+        return status;
+    if (UNLIKELY(wait->scope) && (status = wait->scope->status))
         return status;
     wait_pass_time(wait);
     return 0;

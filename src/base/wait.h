@@ -83,6 +83,14 @@ static inline struct wait_policy wait_policy_sleepy(struct doorbell *doorbell)
         .doorbell = doorbell, .longest_sleep = 60 * SECOND, .rung_surely = true};
 }
 
+/* Something that can fail apart from the rest of its instance, as an isolated team can. */
+struct wait_scope {
+    _Atomic int status; /* as a policy's, for the waits in this scope */
+    int64_t timeout;    /* unless 0, it takes the place of the policy's */
+    /* Returns the status, which is that of the first failure. */
+    int (*fail)(struct wait_scope *scope, int code, const char *call, const char *text);
+};
+
 struct wait {
     struct wait_policy *policy;
     const char *call; /* NULL for a thread of ours that is merely idle */
@@ -96,6 +104,7 @@ struct wait {
     wait_describer *describe;
     wait_dependencies *depends;
     const void *subject;
+    struct wait_scope *scope; /* may be NULL */
     bool has_deadline, is_sleeper;
     bool polls;           /* it stands for a loop of the program's own */
     int64_t tested_after; /* the condition has been tested since this time */
@@ -115,8 +124,14 @@ static inline void wait_describe(struct wait *wait, wait_describer *describe, co
     wait->subject = subject;
 }
 
-/* Passes a little time. Returns 0, and the caller tests its condition again; or the policy's
- * status, and the caller gives up. */
+static inline int64_t wait_timeout(const struct wait *wait)
+{
+    return UNLIKELY(wait->scope) && wait->scope->timeout ? wait->scope->timeout
+                                                         : wait->policy->timeout;
+}
+
+/* Passes a little time. Returns 0, and the caller tests its condition again; or the status of the
+ * policy or the scope, and the caller gives up. */
 int wait_step(struct wait *wait);
 
 /* For a test that failed and may be repeated: lets other threads on this core run, if any want to.

@@ -27,6 +27,8 @@ int bootstrap_open(struct bootstrap **opened, const struct bootstrap_plan *plan)
         .hosted = plan->hosted,
         .returns_errors = plan->returns_errors,
         .deadline = plan->hosted ? NEVER : clock_deadline(plan->timeout),
+        .step_timeout = plan->contact ? plan->timeout : 0,
+        .is_cancelled = plan->is_cancelled,
         .wait_timeout = plan->wait_timeout,
         .socket = -1,
         .sending = PTHREAD_MUTEX_INITIALIZER,
@@ -62,8 +64,8 @@ static int address_of_neighbour(struct bootstrap *bootstrap, union ip_address *a
     return status;
 }
 
-int bootstrap_own_address(struct bootstrap *bootstrap, const char *interface,
-                          union ip_address *address)
+static int choose_own_address(struct bootstrap *bootstrap, const char *interface,
+                              union ip_address *address)
 {
     *address = bootstrap->machines ? bootstrap->own_address : ip_loopback();
     int status = bootstrap->machines ? address_of_neighbour(bootstrap, address) : 0;
@@ -77,6 +79,41 @@ int bootstrap_own_address(struct bootstrap *bootstrap, const char *interface,
     *address = count > 0 ? interfaces[chosen].address : ip_loopback();
     free(interfaces);
     return count < 0 ? count : 0;
+}
+
+/* A name with addresses of both families lets machines meet at the hub that cannot reach each
+ * other. */
+static int check_families(struct bootstrap *bootstrap, const union ip_address *own)
+{
+    enum { USES, LACKS = 2, WORDS = 4 };
+    uint64_t pe = (uint64_t)bootstrap->pe, first[WORDS] = {UINT64_MAX, UINT64_MAX, pe, pe};
+    first[USES + (own->any.sa_family == AF_INET6)] = pe;
+    struct interface *interfaces;
+    int count = interfaces_list("", &interfaces);
+    if (count < 0)
+        return count;
+    for (int i = 0; i < count; i++)
+        if (!ip_is_link_local(&interfaces[i].address))
+            first[LACKS + (interfaces[i].address.any.sa_family == AF_INET6)] = UINT64_MAX;
+    first[LACKS + (own->any.sa_family == AF_INET6)] = UINT64_MAX;
+    free(interfaces);
+    int status = bootstrap_fence(bootstrap, first, WORDS);
+    for (int is_v6 = 0; is_v6 < 2 && !status; is_v6++)
+        if (first[USES + is_v6] != UINT64_MAX && first[LACKS + is_v6] != UINT64_MAX)
+            status = error_set(
+                EAFNOSUPPORT,
+                "PE %d has joined over IPv%d, which the machine of PE %d lacks; give "
+                "all PEs an IPv%d address to meet at",
+                (int)first[USES + is_v6], is_v6 ? 6 : 4, (int)first[LACKS + is_v6], is_v6 ? 4 : 6);
+    return status;
+}
+
+int bootstrap_own_address(struct bootstrap *bootstrap, const char *interface,
+                          union ip_address *address)
+{
+    return choose_own_address(bootstrap, interface, address)
+               ?: bootstrap->machines ? check_families(bootstrap, address)
+                                      : 0;
 }
 
 int bootstrap_put(struct bootstrap *bootstrap, const char *key, const void *value, size_t bytes)
@@ -169,10 +206,13 @@ int bootstrap_finish(struct bootstrap *bootstrap, const struct bootstrap_events 
 
 int bootstrap_await(struct bootstrap *bootstrap, int descriptor)
 {
-    const int look_every_ms = 20;
+    int64_t deadline = clock_deadline(bootstrap->step_timeout);
     int status = 0;
-    while (!status && poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, look_every_ms) <= 0)
-        status = client_status(bootstrap);
+    while (!status &&
+           poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, LOOK_EVERY / MILLISECOND) <= 0)
+        status = clock_now() < deadline
+                     ? client_status(bootstrap)
+                     : error_set(ETIME, "a PE of this machine did not share its memory in time");
     return status;
 }
 
@@ -180,6 +220,7 @@ void bootstrap_refuse(struct bootstrap *bootstrap)
 {
     char text[ERROR_TEXT_MAX];
     snprintf(text, sizeof text, "%s", error_text());
+    bootstrap->is_cancelled = NULL;
     if (!client_status(bootstrap))
         client_send_text(bootstrap, (struct notice){.type = NOTICE_REFUSE}, text);
     /* The server's answer holds the first PE's reason, and says whether we print it. */
@@ -190,14 +231,9 @@ void bootstrap_refuse(struct bootstrap *bootstrap)
 bool bootstrap_may_have_started(struct bootstrap *bootstrap)
 {
     pthread_mutex_lock(&bootstrap->lock);
-    bool may_have = bootstrap->running || (bootstrap->finishing && bootstrap->disconnected);
+    bool may_have = bootstrap->running || (bootstrap->finishing && !bootstrap->was_refused);
     pthread_mutex_unlock(&bootstrap->lock);
     return may_have;
-}
-
-bool bootstrap_is_connected(struct bootstrap *bootstrap)
-{
-    return bootstrap->socket >= 0 && !bootstrap->disconnected;
 }
 
 const struct departure *bootstrap_departure(const struct bootstrap *bootstrap)
@@ -208,6 +244,11 @@ const struct departure *bootstrap_departure(const struct bootstrap *bootstrap)
 enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe)
 {
     return bootstrap->states[pe];
+}
+
+void bootstrap_note_lost(struct bootstrap *bootstrap, int pe)
+{
+    atomic_compare_exchange_strong(&bootstrap->states[pe], &(uint8_t){PE_PRESENT}, PE_LOST);
 }
 
 void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text)
@@ -247,15 +288,14 @@ bool bootstrap_leave(struct bootstrap *bootstrap, int status, int64_t deadline)
     return client_await_close(bootstrap, deadline);
 }
 
-void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state)
+void bootstrap_close(struct bootstrap *bootstrap, bool aborts)
 {
     /* The server hangs up on the message below, and that must not look like its loss. */
     bootstrap->closing = true;
-    if (state != PE_PRESENT) {
+    if (aborts) {
         char text[64];
         snprintf(text, sizeof text, "PE %d has dropped the instance", bootstrap->pe);
-        uint32_t flags = state == PE_SHRUNK ? FLAG_SHRUNK : 0;
-        client_send_text(bootstrap, (struct notice){NOTICE_ABORTED, bootstrap->pe, flags, 0}, text);
+        client_send_text(bootstrap, (struct notice){NOTICE_ABORTED, bootstrap->pe, 0, 0}, text);
     }
     client_stop(bootstrap);
     bootstrap->ops->close(bootstrap);

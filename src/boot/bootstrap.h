@@ -20,16 +20,18 @@ struct bootstrap_plan {
     bool hosted;         /* a launcher runs the hub, rather than PE 0 */
     bool one_stream;     /* a launcher merges the PEs' standard errors */
     bool by_pmi;
+    bool has_spares; /* it follows the instance of a launcher that runs the hub */
     bool returns_errors;
     int64_t timeout, link_timeout;
     int64_t wait_timeout; /* for an answer of the server after the start; 0 for none */
     struct network_setting network;
     struct port_range ports;
     union ip_address own_address; /* this machine's in the job; unknown until PEs have met */
-    /* Instead of an address, for the survivors of another instance. PE 0's listener is taken over.
-     */
+    /* Instead of an address, in a change of membership. PE 0's listener is taken over. The timeout
+     * then holds for each step of the start, so that no stopped PE can hold it up for good. */
     const struct contact *contact;
     struct listener *listener;
+    const _Atomic bool *is_cancelled; /* ends the wait for the PEs to come; may be NULL */
 };
 
 /* Why the whole job ends. */
@@ -55,9 +57,9 @@ int bootstrap_open(struct bootstrap **bootstrap, const struct bootstrap_plan *pl
 /* Collective. Gives, for each PE, a number that is equal for PEs of one machine. */
 int bootstrap_map_machines(struct bootstrap *bootstrap, uint64_t *machines);
 
-/* After that and a fence: gives this machine's address in the job. It is the one at which a PE of
- * this machine has met one of another, and loopback if there is no other. An `interface` that is
- * not empty overrides that. */
+/* Collective, after that and a fence. Gives this machine's address in the job. It is the one at
+ * which a PE of this machine has met one of another, and loopback if there is no other. An
+ * `interface` that is not empty overrides that. */
 int bootstrap_own_address(struct bootstrap *bootstrap, const char *interface,
                           union ip_address *address);
 
@@ -105,13 +107,12 @@ enum pe_state {
     PE_PRESENT,
     PE_LOST,
     PE_ABORTED, /* it has dropped the instance */
-    PE_SHRUNK,  /* it has dropped it for the survivors' new one */
 };
 
 enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
 
-/* False once the server is gone, after which no PE's state changes. */
-bool bootstrap_is_connected(struct bootstrap *bootstrap);
+/* For a loss that the server has not told of. */
+void bootstrap_note_lost(struct bootstrap *bootstrap, int pe);
 
 /* ---- Ending ---- */
 
@@ -135,8 +136,8 @@ void bootstrap_note_departure(struct bootstrap *bootstrap, int status);
  * `status` is BOOTSTRAP_FINALIZED, or that of an exit without finalize. */
 bool bootstrap_leave(struct bootstrap *bootstrap, int status, int64_t deadline);
 
-/* Involves no other PE. Unless all have left, they learn `state`. */
-void bootstrap_close(struct bootstrap *bootstrap, enum pe_state state);
+/* Involves no other PE. With `aborts`, they learn that this one has dropped the instance. */
+void bootstrap_close(struct bootstrap *bootstrap, bool aborts);
 
 /* ---- For a process that may be outside the instance of its launcher ---- */
 

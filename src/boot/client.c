@@ -62,6 +62,7 @@ static void client_close(struct bootstrap *bootstrap, int code, const char *text
 {
     pthread_mutex_lock(&bootstrap->lock);
     bootstrap->closed = -code;
+    bootstrap->was_refused = !bootstrap->running && !bootstrap->disconnected;
     bootstrap->muted = muted;
     snprintf(bootstrap->why, sizeof bootstrap->why, "%s", text);
     pthread_cond_broadcast(&bootstrap->changed);
@@ -101,15 +102,24 @@ static void client_on_failure(struct bootstrap *bootstrap, struct notice header,
                                             : ECONNABORTED;
     if (header.type != NOTICE_FAIL && header.value >= 0 && header.value < bootstrap->npes &&
         bootstrap->states[header.value] == PE_PRESENT)
-        bootstrap->states[header.value] = header.type == NOTICE_LOST   ? PE_LOST
-                                          : header.flags & FLAG_SHRUNK ? PE_SHRUNK
-                                                                       : PE_ABORTED;
+        bootstrap->states[header.value] = header.type == NOTICE_LOST ? PE_LOST : PE_ABORTED;
     if (!bootstrap->running) {
         client_close(bootstrap, code, text, false);
         return;
     }
     bootstrap->events->failed(bootstrap->user, code, text);
     client_note_failure(bootstrap);
+}
+
+/* A PE's time may run out just as the others finish their start. */
+static void client_on_refusal(struct bootstrap *bootstrap, struct notice header, const char *text)
+{
+    if (!bootstrap->running || !bootstrap->returns_errors) {
+        client_on_end(bootstrap, header, text);
+        return;
+    }
+    client_on_failure(bootstrap, (struct notice){NOTICE_FAIL, ETIME, 0, 0}, text);
+    client_close(bootstrap, ETIME, text, false);
 }
 
 static void client_on_disconnect(struct bootstrap *bootstrap, int reason)
@@ -149,6 +159,7 @@ static void client_on_message(struct bootstrap *bootstrap, struct notice header,
         bootstrap->departure = (struct departure){header.value, (int)header.flags, clock_now()};
         bootstrap->departed = true;
         break;
+    case NOTICE_REFUSE: client_on_refusal(bootstrap, header, *body); break;
     default: client_on_end(bootstrap, header, *body);
     }
 }
@@ -199,13 +210,17 @@ void client_stop(struct bootstrap *bootstrap)
 /* The lock is held. Returns false once the deadline has passed. */
 static bool client_sleep(struct bootstrap *bootstrap, int64_t deadline)
 {
-    struct timespec until = clock_timespec(deadline);
-    return pthread_cond_timedwait(&bootstrap->changed, &bootstrap->lock, &until) != ETIMEDOUT;
+    int64_t end = clock_earlier(deadline, clock_deadline(bootstrap->is_cancelled ? LOOK_EVERY : 0));
+    struct timespec until = clock_timespec(end);
+    return pthread_cond_timedwait(&bootstrap->changed, &bootstrap->lock, &until) != ETIMEDOUT ||
+           end < deadline;
 }
 
 /* The lock is held. */
 static int client_error(const struct bootstrap *bootstrap)
 {
+    if (!bootstrap->closed && bootstrap->is_cancelled && *bootstrap->is_cancelled)
+        return error_set(ECANCELED, "a PE was lost on its way to the new instance");
     if (!bootstrap->closed)
         return 0;
     error_set(-bootstrap->closed, "%s", bootstrap->why);
@@ -225,14 +240,13 @@ int client_status(struct bootstrap *bootstrap)
 /* The lock is held. Returns -ETIME at the deadline. */
 static int client_await_answer(struct bootstrap *bootstrap, int64_t deadline)
 {
-    while (!bootstrap->answer.type && !bootstrap->closed && !bootstrap->failed)
+    while (!bootstrap->answer.type && !client_error(bootstrap) && !bootstrap->failed)
         if (!client_sleep(bootstrap, deadline))
             return error_set(ETIME, "lost %s during the start: %s", bootstrap->server,
                              strerror(ETIME));
     if (bootstrap->answer.type)
         return 0;
-    return bootstrap->closed ? client_error(bootstrap)
-                             : error_set(ECANCELED, "the instance has failed");
+    return client_error(bootstrap) ?: error_set(ECANCELED, "the instance has failed");
 }
 
 int client_request(struct bootstrap *bootstrap, struct notice header, const void *body,
@@ -244,8 +258,9 @@ int client_request(struct bootstrap *bootstrap, struct notice header, const void
     pthread_mutex_lock(&bootstrap->requesting);
     client_send(bootstrap, header, body);
     pthread_mutex_lock(&bootstrap->lock);
-    int64_t deadline =
-        bootstrap->running ? clock_deadline(bootstrap->wait_timeout) : bootstrap->deadline;
+    int64_t deadline = bootstrap->running ? clock_deadline(bootstrap->wait_timeout)
+                                          : clock_earlier(bootstrap->deadline,
+                                                          clock_deadline(bootstrap->step_timeout));
     int status = bootstrap->gave_up ? error_set(ECANCELED, "the instance has failed")
                                     : client_await_answer(bootstrap, deadline);
     /* The answer may still come, and the next request must not take it for its own. */
@@ -261,6 +276,7 @@ int client_request(struct bootstrap *bootstrap, struct notice header, const void
     }
     /* All have come. From here on, one that dies is noticed, and one that is slow may be. */
     bootstrap->deadline = NEVER;
+    bootstrap->is_cancelled = NULL;
     *answer = bootstrap->answer_body;
     *bytes = bootstrap->answer.length;
     bootstrap->answer_body = NULL;

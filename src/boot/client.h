@@ -9,6 +9,9 @@
 
 #include <pthread.h>
 
+/* How often a wait looks for what does not wake it. */
+#define LOOK_EVERY (5 * MILLISECOND)
+
 struct bootstrap_ops {
     /* Sets `socket` and calls client_start(), unless the job has no other PE and no launcher. */
     int (*open)(struct bootstrap *bootstrap, const struct bootstrap_plan *plan);
@@ -28,10 +31,12 @@ struct bootstrap {
     void *state; /* the implementation's */
     int pe, npes;
     bool hosted, returns_errors;
-    const char *server; /* what to call it in messages */
-    int64_t deadline;   /* for all PEs to come */
+    const char *server;   /* what to call it in messages */
+    int64_t deadline;     /* for all PEs to come */
+    int64_t step_timeout; /* for each later step of the start; 0 for none */
     int64_t wait_timeout;
-    struct store own; /* what this PE has put */
+    const _Atomic bool *is_cancelled; /* NULL once all PEs have come */
+    struct store own;                 /* what this PE has put */
     bool uncommitted;
     union ip_address own_address;    /* our end of the connection that we made to another PE */
     const struct listener *listener; /* at which other PEs connect to us; may be NULL */
@@ -49,6 +54,7 @@ struct bootstrap {
     char *answer_body;
     bool prints_if_server_is_lost;
     bool finishing, running; /* the last fence has been sent, and answered */
+    bool was_refused;        /* the server has said that the start has failed */
     bool failed;
     bool gave_up;             /* on a request after the start */
     int closed;               /* 0, or the error that requests give from now on */
@@ -81,7 +87,7 @@ bool client_await_close(struct bootstrap *bootstrap, int64_t deadline);
 /* Ends the waits for the server, since the instance has failed. */
 void client_note_failure(struct bootstrap *bootstrap);
 
-/* 0 while the connection is open, and afterwards an error with its text. */
+/* 0 while the connection is open and the start is not cancelled; else an error with its text. */
 int client_status(struct bootstrap *bootstrap);
 
 struct hello client_hello(const struct bootstrap_plan *plan);

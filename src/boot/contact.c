@@ -30,10 +30,14 @@ static int contact_listen_tcp(struct listener *listener, struct contact *contact
         return status;
     if (ip_is_known(&where))
         contact->addresses[contact->count++] = where;
+    bool is_wide = !ip_is_known(&where);
     int socket = socket_listen_in_range(&where, plan->ports);
     if (socket < 0)
         return socket;
-    listener_add_socket(listener, socket, true);
+    if (is_wide)
+        listener_add_wide_socket(listener, socket);
+    else
+        listener_add_socket(listener, socket, true);
     for (size_t i = 0; i < contact->count; i++)
         contact->addresses[i] = ip_with_port(contact->addresses[i], ip_port(&where));
     return 0;
@@ -119,9 +123,8 @@ static enum reach address_reach(const union ip_address *address, const struct in
     return reach;
 }
 
-/* Passes an error through. */
-static int contact_greet(const struct contact *contact, int socket,
-                         const struct bootstrap_plan *plan, int64_t deadline)
+int contact_greet(const struct contact *contact, int socket, const struct bootstrap_plan *plan,
+                  int64_t deadline)
 {
     char key[SECRET_TEXT_MAX] = "";
     memcpy(key, contact->key, sizeof key - 1);
@@ -167,4 +170,17 @@ int contact_connect(const struct contact *contact, const struct bootstrap_plan *
     struct endpoint local = endpoint_from_token(contact->token);
     int socket = contact_greet(contact, endpoint_connect_local(&local, deadline), plan, deadline);
     return socket >= 0 ? socket : error_set(-socket, "its local socket: %s", strerror(-socket));
+}
+
+int contact_reach(const struct contact *contact, const struct bootstrap_plan *plan,
+                  struct bootstrap *bootstrap, int64_t deadline)
+{
+    bool is_far = contact->machine != system_machine_id();
+    for (int64_t pause = MILLISECOND;; pause = clock_earlier(2 * pause, 100 * MILLISECOND)) {
+        int socket = contact_connect(contact, plan, deadline);
+        if (socket >= 0 || !is_far || socket == -EACCES || !contact->count ||
+            clock_now() + pause >= deadline || client_status(bootstrap))
+            return socket;
+        clock_sleep(pause);
+    }
 }

@@ -28,3 +28,13 @@ int contact_prefer_shared(struct contact *contact, const struct contact *others,
 /* Connects and greets. Returns the socket, or -errno with a text that names the addresses tried. */
 int contact_connect(const struct contact *contact, const struct bootstrap_plan *plan,
                     int64_t deadline);
+
+/* The same, but another machine is tried again until the deadline, since a refusal or a reset may
+ * pass. It gives up early if the start fails meanwhile. */
+int contact_reach(const struct contact *contact, const struct bootstrap_plan *plan,
+                  struct bootstrap *bootstrap, int64_t deadline);
+
+/* Greets on a connection of the caller's, and closes that if it fails. Returns the socket, or
+ * -errno with no error text. An error in place of the socket is passed through. */
+int contact_greet(const struct contact *contact, int socket, const struct bootstrap_plan *plan,
+                  int64_t deadline);

@@ -58,12 +58,14 @@ static uint32_t hub_prints(const struct hub *hub, int pe, int first)
     return FLAG_PRINT;
 }
 
-/* PE 0 comes last: on hearing, it may exit, and this hub with it. */
+/* PE 0 comes last: on hearing, it may exit, and this hub with it. Once an instance has failed there
+ * may be a message for each PE, more than the socket of a stopped one holds. */
 static void hub_broadcast(struct hub *hub, struct notice header, const char *text, bool print)
 {
     uint32_t flags = header.flags;
     for (int pe = hub->npes - 1; pe >= 0; pe--) {
-        if (!hub->members[pe].connection)
+        const struct connection *connection = hub->members[pe].connection;
+        if (!connection || (hub->failed && !notice_has_room(connection->socket)))
             continue;
         header.flags = flags | (print ? hub_prints(hub, pe, 0) : 0);
         notice_send_text(hub->members[pe].connection->socket, header, text);
@@ -308,8 +310,12 @@ static void hub_leave(struct hub *hub, struct member *member, int status)
 /* Tells every PE that the instance has failed, and why. */
 static void hub_fail(struct hub *hub, struct notice header, const char *text)
 {
+    /* All must hear if PE 0 drops the instance, or they would take the end of its hub for its
+     * death. */
+    if (!hub->failed || header.type == NOTICE_LOST ||
+        (header.type == NOTICE_ABORTED && !header.value))
+        hub_broadcast(hub, header, text, false);
     hub->failed = true;
-    hub_broadcast(hub, header, text, false);
 }
 
 static void hub_disconnect(struct hub *hub, struct member *member)
@@ -379,8 +385,17 @@ static void hub_on_lost(void *user, struct connection *connection, int reason)
                      notice_loss_text(reason));
 }
 
-bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause, char *fate,
-                   size_t room)
+void hub_describe_exit(int wait_status, const char *cause, char *fate, size_t room)
+{
+    int signal = WTERMSIG(wait_status);
+    if (WIFSIGNALED(wait_status))
+        snprintf(fate, room, "was killed by signal %d (%s)%s%s", signal, strsignal(signal),
+                 cause ? ": " : "", cause ? cause : "");
+    else
+        snprintf(fate, room, "exited with status %d", WEXITSTATUS(wait_status));
+}
+
+bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *words)
 {
     struct member *member = &hub->members[pe];
     /* Its last message may say that it has dropped the instance, and so is not lost. */
@@ -389,14 +404,11 @@ bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause, 
         hub_serve(hub);
     bool killed = WIFSIGNALED(wait_status);
     bool goes_on = !hub->ended && (hub->started ? hub->returns_errors : hub->outlives_pes);
-    int signal = WTERMSIG(wait_status), status = killed ? 128 + signal : WEXITSTATUS(wait_status);
+    int status = killed ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     member->exited = true;
-    if (killed)
-        snprintf(fate, room, "was killed by signal %d (%s)%s%s", signal, strsignal(signal),
-                 cause ? ": " : "", cause ? cause : "");
-    else
-        snprintf(fate, room, "exited with status %d%s", status,
-                 hub->started && !goes_on ? " before finalize" : "");
+    char fate[ERROR_TEXT_MAX / 2];
+    snprintf(fate, sizeof fate, "%s%s", words,
+             !killed && hub->started && !goes_on ? " before finalize" : "");
 
     if (goes_on && hub->started) {
         /* A process that the PE forked may hold the connection open. */
@@ -432,6 +444,7 @@ int hub_open(struct hub **opened, struct listener *listener, int npes, bool for_
         listener_close(listener);
         return status;
     }
+    listener_expect(listener, npes);
     struct hub *hub = *opened = error_calloc(1, sizeof *hub, "hub");
     *hub = (struct hub){.listener = listener,
                         .for_launcher = for_launcher,

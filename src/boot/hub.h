@@ -35,11 +35,13 @@ bool hub_is_done(const struct hub *hub);
 /* NULL while the job goes on. */
 const struct outcome *hub_outcome(const struct hub *hub);
 
-/* The launcher reports each PE's end, as wait() gave it. `cause`, unless NULL, says why it was
- * killed. `fate` gets words such as "was killed by signal 9". Returns true if the program asked to
- * go on without lost PEs. */
-bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *cause, char *fate,
-                   size_t room);
+/* Gives words such as "was killed by signal 9" for a status of wait(). `cause`, unless NULL, says
+ * why the process was killed. */
+void hub_describe_exit(int wait_status, const char *cause, char *fate, size_t room);
+
+/* The launcher reports each PE's end, in those words. Returns true if the program asked to go on
+ * without lost PEs. */
+bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *words);
 
 /* The launcher ends the job, unless that has ended already. */
 void hub_abort(struct hub *hub, int status, const char *text);

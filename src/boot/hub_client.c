@@ -142,12 +142,12 @@ static int hub_client_open(struct bootstrap *bootstrap, const struct bootstrap_p
     int status = plan->pe == 0 && !plan->hosted ? hub_thread_start(bootstrap, plan) : 0;
     if (status)
         return status;
-    int socket = plan->contact ? contact_connect(plan->contact, plan, bootstrap->deadline)
+    int socket = plan->contact ? contact_reach(plan->contact, plan, bootstrap, bootstrap->deadline)
                                : hub_connect(plan, bootstrap->deadline);
     if (socket < 0)
-        return plan->contact
-                   ? error_set(-socket, "cannot reach the first survivor (%s)", error_text())
-                   : socket;
+        return plan->contact ? error_set(-socket, "cannot reach the first process of the list (%s)",
+                                         error_text())
+                             : socket;
     bootstrap->own_address = ip_towards_peer(socket);
     bootstrap->socket = socket;
     return client_start(bootstrap);

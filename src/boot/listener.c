@@ -9,8 +9,8 @@
 #include <sys/epoll.h>
 #include <sys/queue.h>
 
-/* TCP clients that have not proved the key yet. Beyond this the oldest is dropped; if it was one of
- * our PEs, it connects again. */
+/* TCP clients that have not proved the key yet, besides those that are expected. Beyond this the
+ * oldest is dropped; if it was one of our PEs, it connects again. */
 #define UNPROVED_MAX 128
 
 enum socket_state { LISTENING, UNPROVED_TCP, UNPROVED_LOCAL, ADMITTED, DROPPED };
@@ -18,7 +18,6 @@ enum socket_state { LISTENING, UNPROVED_TCP, UNPROVED_LOCAL, ADMITTED, DROPPED }
 struct entry {
     struct connection connection;
     enum socket_state state;
-    bool is_tcp;
     TAILQ_ENTRY(entry) list;
     struct secret challenge;
     size_t received; /* of the header and the body together */
@@ -33,8 +32,8 @@ struct listener {
     int64_t link_timeout;
     const struct listener_handlers *handlers;
     void *user;
-    int unproved;
-    struct entry *everywhere; /* listens on every interface for the sake of a host name */
+    int unproved, expected;
+    struct entry *everywhere; /* listens on every interface until the PEs have met */
     union ip_address own_address;
     _Atomic bool has_own_address;
     TAILQ_HEAD(, entry) live, dropped;
@@ -44,12 +43,12 @@ static struct entry *listener_add(struct listener *listener, int socket, enum so
                                   bool is_tcp)
 {
     struct entry *entry = error_calloc(1, sizeof *entry, "init");
-    *entry = (struct entry){.connection = {socket, NULL}, .state = state, .is_tcp = is_tcp};
+    *entry = (struct entry){.connection = {socket, .is_tcp = is_tcp}, .state = state};
     TAILQ_INSERT_TAIL(&listener->live, entry, list);
     listener->unproved += state == UNPROVED_TCP;
     if (epoll_ctl(listener->events, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLIN, {entry}}))
-        error_fatal("init", "cannot watch a connection: %s; raise fs.epoll.max_user_watches",
-                    strerror(errno));
+        error_exhausted("init", "cannot watch a connection: %s; raise fs.epoll.max_user_watches",
+                        strerror(errno));
     return entry;
 }
 
@@ -57,6 +56,13 @@ void listener_add_socket(struct listener *listener, int socket, bool is_tcp)
 {
     listener_add(listener, socket, LISTENING, is_tcp);
 }
+
+void listener_add_wide_socket(struct listener *listener, int socket)
+{
+    listener->everywhere = listener_add(listener, socket, LISTENING, true);
+}
+
+void listener_expect(struct listener *listener, int callers) { listener->expected = callers; }
 
 struct connection *listener_add_connection(struct listener *listener, int socket)
 {
@@ -104,19 +110,23 @@ static bool listener_drop_first(struct listener *listener, enum socket_state sta
 static void listener_accept(struct listener *listener, const struct entry *listening)
 {
     int socket = socket_accept(listening->connection.socket);
-    if (socket == -EMFILE || listener->unproved >= UNPROVED_MAX)
+    if (socket == -EMFILE || listener->unproved >= listener->expected + UNPROVED_MAX)
         listener_drop_first(listener, UNPROVED_TCP);
+    /* The caller stays in the queue, and would keep us busy until a descriptor is free. */
+    if (socket == -EMFILE || socket == -ENFILE)
+        clock_sleep(MILLISECOND);
     if (socket < 0)
         return;
-    if (listening->is_tcp ? !listener->has_key : !socket_is_our_user(socket)) {
+    if (listening->connection.is_tcp ? !listener->has_key : !socket_is_our_user(socket)) {
         notice_send(socket, (struct notice){.type = NOTICE_DENIED}, NULL);
         system_descriptor_close(socket);
         return;
     }
-    if (listening->is_tcp)
+    if (listening->connection.is_tcp)
         socket_tune(socket, listener->link_timeout);
-    struct entry *entry = listener_add(
-        listener, socket, listening->is_tcp ? UNPROVED_TCP : UNPROVED_LOCAL, listening->is_tcp);
+    struct entry *entry =
+        listener_add(listener, socket, listening->connection.is_tcp ? UNPROVED_TCP : UNPROVED_LOCAL,
+                     listening->connection.is_tcp);
     entry->challenge = secret_random();
     struct notice header = {NOTICE_CHALLENGE, .length = sizeof entry->challenge};
     notice_send(socket, header, &entry->challenge);
@@ -134,7 +144,7 @@ static void listener_admit(struct listener *listener, struct entry *entry)
     }
     listener->unproved -= entry->state == UNPROVED_TCP;
     entry->state = ADMITTED;
-    if (entry->is_tcp && !listener->has_own_address) {
+    if (entry->connection.is_tcp && !listener->has_own_address) {
         listener->own_address = ip_towards_peer(socket);
         listener->has_own_address = ip_is_known(&listener->own_address);
     }
@@ -163,6 +173,7 @@ static int entry_read(struct entry *entry)
         if (!wanted)
             return 1;
         ssize_t got = recv(entry->connection.socket, into, wanted, MSG_DONTWAIT);
+        entry->connection.has_hung_up = !got || !entry->connection.is_tcp;
         if (got <= 0)
             return got == 0 ? -ECONNRESET : errno == EAGAIN || errno == EINTR ? 0 : -errno;
         entry->received += (size_t)got;
@@ -217,7 +228,8 @@ static int listener_listen_tcp(struct listener *listener, const struct endpoint 
 {
     if (listener->has_key && endpoint->is_own_name) {
         int socket = socket_listen_ip((union ip_address){0}, port);
-        listener->everywhere = socket < 0 ? NULL : listener_add(listener, socket, LISTENING, true);
+        if (socket >= 0)
+            listener_add_wide_socket(listener, socket);
         return socket < 0 ? socket : 0;
     }
     int status = 0, bound = 0;

@@ -10,6 +10,10 @@ struct listener;
 struct connection {
     int socket;
     void *owner; /* for the listener's user */
+    bool is_tcp;
+    /* The client's kernel has closed its end. A reset proves no such thing, since anything on the
+     * way may send one. */
+    bool has_hung_up;
 };
 
 /* A message's body is followed by a zero byte. A handler may drop any connection. */
@@ -33,6 +37,12 @@ void listener_close(struct listener *listener);
 /* These take over a socket: one that listens, or one whose other end is trusted already. */
 void listener_add_socket(struct listener *listener, int socket, bool is_tcp);
 struct connection *listener_add_connection(struct listener *listener, int socket);
+
+/* The same for a TCP socket on every interface, which listener_narrow() closes. */
+void listener_add_wide_socket(struct listener *listener, int socket);
+
+/* Makes room for so many PEs that call at once, besides strangers. */
+void listener_expect(struct listener *listener, int callers);
 
 /* Readable when listener_serve() has work. */
 int listener_descriptor(const struct listener *listener);

@@ -99,6 +99,8 @@ int notice_send_text(int socket, struct notice header, const char *text)
     return notice_send(socket, header, text);
 }
 
+bool notice_has_room(int socket) { return poll(&(struct pollfd){socket, POLLOUT, 0}, 1, 0) > 0; }
+
 int notice_read(int socket, void *out, size_t bytes, int64_t deadline)
 {
     for (size_t done = 0; done < bytes;) {

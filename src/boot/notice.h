@@ -36,16 +36,23 @@ enum notice_type {
     NOTICE_FAIL,     /* value: an errno */
     NOTICE_LOST,     /* value: a PE that died */
     NOTICE_ABORTED,  /* value: a PE that dropped the instance, and is about to hang up */
-    NOTICE_SURVIVOR, /* see survivors.c */
-    NOTICE_LAST = NOTICE_SURVIVOR
+    NOTICE_STANDING, /* membership/protocol.h describes the rest */
+    NOTICE_ENDED,
+    NOTICE_NEWS,
+    NOTICE_TALLY,
+    NOTICE_PLACEMENT,
+    NOTICE_CANCEL,
+    NOTICE_SPARE,
+    NOTICE_WANTED,
+    NOTICE_GRANTED,
+    NOTICE_LAST = NOTICE_GRANTED
 };
 
 #define LEAVE_FINALIZED (-1)
 
 enum notice_flag {
-    FLAG_PRINT = 1,  /* print the text; on GATHER, print the reason if the hub itself is lost */
-    FLAG_LOST = 2,   /* END is for a PE that died */
-    FLAG_SHRUNK = 4, /* ABORTED comes from a PE that has joined the survivors' new instance */
+    FLAG_PRINT = 1, /* print the text; on GATHER, print the reason if the hub itself is lost */
+    FLAG_LOST = 2,  /* END is for a PE that died */
 };
 
 struct notice {
@@ -91,6 +98,10 @@ const char *notice_loss_text(int reason);
 int notice_send(int socket, struct notice header, const void *body);
 int notice_send_text(int socket, struct notice header, const char *text);
 int notice_read(int socket, void *out, size_t bytes, int64_t deadline);
+
+/* True if a message of up to 2 KiB can be sent without waiting. A stopped process reads nothing, so
+ * whoever may have many messages for one asks this first. */
+bool notice_has_room(int socket);
 
 /* Reads a message of up to `most` bytes. The caller frees the body, which ends in a zero byte. */
 int notice_receive(int socket, struct notice *header, char **body, size_t most, int64_t deadline);

@@ -123,6 +123,13 @@ int socket_connect(const struct sockaddr *where, socklen_t size, int64_t deadlin
     return code ? socket_fail(connection, code) : connection;
 }
 
+void socket_reset(int socket)
+{
+    if (socket >= 0 && system_descriptor_is_ours(socket))
+        setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
+    system_descriptor_close(socket);
+}
+
 void socket_tune(int tcp_socket, int64_t timeout)
 {
     socket_prefer(tcp_socket, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -135,4 +142,13 @@ void socket_tune(int tcp_socket, int64_t timeout)
     socket_prefer(tcp_socket, IPPROTO_TCP, TCP_KEEPINTVL, every);
     socket_prefer(tcp_socket, IPPROTO_TCP, TCP_USER_TIMEOUT,
                   (int)size_min((size_t)(timeout / MILLISECOND), INT_MAX));
+}
+
+bool socket_is_silent(int tcp_socket, int64_t span)
+{
+    struct tcp_info info = {0};
+    getsockopt(tcp_socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    /* The latest try may simply not have been answered yet. */
+    return (info.tcpi_retransmits > 1 || info.tcpi_probes > 1) &&
+           info.tcpi_last_ack_recv * MILLISECOND >= span;
 }

@@ -23,6 +23,9 @@ int socket_listen_in_range(union ip_address *where, struct port_range ports);
 /* Starts to connect. The socket never blocks, and can be written once the connection is made. */
 int socket_start_connecting(const struct sockaddr *where, socklen_t size);
 
+/* Closes a TCP connection with a reset, so that the other side does not take it for our end. */
+void socket_reset(int socket);
+
 bool socket_is_our_user(int local_socket);
 
 /* Sets an option that only improves on the default, so a kernel may lack it. */
@@ -30,3 +33,7 @@ void socket_prefer(int socket, int level, int option, int value);
 
 /* Makes a TCP connection prompt, and makes it fail after `timeout` of silence. */
 void socket_tune(int tcp_socket, int64_t timeout);
+
+/* True if the other machine has acknowledged nothing for `span`, although it was asked to. That of
+ * a stopped process still answers. */
+bool socket_is_silent(int tcp_socket, int64_t span);

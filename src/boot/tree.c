@@ -73,11 +73,12 @@ static void tree_send_up(struct tree *tree, struct notice header, const void *bo
     tree_send_down(tree, header, body, has_reason ? FLAG_PRINT : 0);
 }
 
+/* A stopped PE whose socket is full has had many such messages, and must not stop us too. */
 static void tree_spread(const struct tree *tree, const struct slot *from, struct notice header,
                         const void *body)
 {
     for (const struct slot *slot = tree->slots; slot < tree->slots + SLOTS; slot++)
-        if (slot != from)
+        if (slot != from && slot->connection && notice_has_room(slot->connection->socket))
             slot_send(slot, header, body);
 }
 

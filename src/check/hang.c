@@ -201,7 +201,7 @@ static void row_update(struct checker *checker, struct hang_row *row, const stru
     struct hang_facts facts = {
         .tested_after = wait->tested_after,
         .block = block_current ? block_current->index : -1,
-        .has_deadline = wait->has_deadline,
+        .has_deadline = wait->has_deadline || (wait->scope && wait->scope->timeout),
         .has_dependencies = wait->depends,
         .polls = wait->polls,
         .site = row->updated_at && !wait->polls ? row->facts.site : site_here(checker, wait->call)};

@@ -18,7 +18,7 @@ static int share(struct window *window, const struct instance *instance,
     if (status || (status = bootstrap_fence(instance->bootstrap, NULL, 0)) ||
         (status = bootstrap_get_into(instance->bootstrap, 0, KEY, &everyone->first,
                                      sizeof everyone->first)) ||
-        (status = window_reserve(window, 1, bytes, system_page_size())))
+        (status = window_reserve(window, 1, bytes, system_page_size(), 0)))
         return status;
     int memfd = -1;
     if (instance->pe == 0 && (memfd = memfd_open("isomem-check", bytes)) < 0)

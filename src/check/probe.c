@@ -316,8 +316,8 @@ static void conclude(struct search *search, const struct report *report, const s
     if (report->has_polls)
         start_wave(search, true);
     else
-        failure_raise(
-            checker->instance, ETIME, wait->call,
+        failure_raise_in(
+            checker->instance, wait->scope, ETIME, wait->call,
             "this wait can never end%s%s%s; look for a wrong tag, team or order of calls, "
             "and post a receive with a request before a send that must wait for it",
             *row->facts.text ? " (" : "", row->facts.text, *row->facts.text ? ")" : "");

@@ -29,14 +29,25 @@ int collective_allgather(struct team *team, void *all, const void *own, size_t b
     return allgather(team, (struct signature){.step = STEP_FINISH}, call, all, bytes, own, bytes);
 }
 
-int collective_minimum(struct team *team, int32_t *value, const char *call)
+static int allreduce(struct team *team, void *values, size_t count, enum reduce_type type,
+                     enum reduce_op op, const char *call)
 {
     struct reducer reducer;
-    reducer_find(&reducer, REDUCE_INT32, REDUCE_MIN);
-    struct layout layout = layout_whole(buffer_private(value), sizeof *value);
+    reducer_find(&reducer, type, op);
+    struct layout layout = layout_whole(buffer_private(values), count * reducer.bytes);
     return run_exchange(team, (struct signature){.step = STEP_FINISH}, call,
                         (struct exchange){ALLREDUCE, EXCHANGE_ALL, EXCHANGE_ALL, false, layout,
-                                          layout, sizeof *value, &reducer});
+                                          layout, count * reducer.bytes, &reducer});
+}
+
+int collective_minimum(struct team *team, int32_t *value, const char *call)
+{
+    return allreduce(team, value, 1, REDUCE_INT32, REDUCE_MIN, call);
+}
+
+int collective_maximum(struct team *team, int64_t *values, size_t count, const char *call)
+{
+    return allreduce(team, values, count, REDUCE_INT64, REDUCE_MAX, call);
 }
 
 int team_meet_direct(struct team *team, const struct signature *signature, const char *call)
@@ -58,7 +69,7 @@ __attribute__((noinline)) static int run_collect(struct prepared *prepared)
         team->instance->messages, (size_t)team->size * sizeof *parts, operation->call);
     if (!parts || allgather(team, operation->signature, operation->call, &parts->count,
                             sizeof *parts, &prepared->bytes, sizeof parts->count))
-        return instance_status(team->instance);
+        return team_status(team);
     size_t total = 0;
     for (int i = 0; i < team->size; i++) {
         parts[i].offset = total;
@@ -82,7 +93,7 @@ __attribute__((noinline)) static int run_strided(const struct prepared *prepared
     char *packed = messages_lock_for_scratch(operation->team->instance->messages, 2 * count * bytes,
                                              operation->call);
     if (!packed)
-        return instance_status(operation->team->instance);
+        return team_status(operation->team);
     struct exchange exchange = operation->exchange;
     exchange.source.base = buffer_private(packed);
     exchange.dest.base = buffer_private(packed + count * bytes);
@@ -128,23 +139,24 @@ __attribute__((noinline)) static int run_any(struct team *team, const struct col
                                                          needed * sizeof *parts, collective->call)
                              : NULL;
     /* After a failure the buffers may be the null results of allocations. */
-    if (!instance_status(team->instance) && !prepare(&prepared, team, collective, parts) &&
+    if (!team_status(team) && !prepare(&prepared, team, collective, parts) &&
         block_lead(collective->call)) {
         if (collective->step == STEP_BARRIER)
             context_quiet(&team->instance->context, collective->call);
         team->instance->ops->collective(&prepared);
     }
     block_rejoin(collective->call);
-    return UNLIKELY(parts) ? messages_lock_to_give(team->instance->messages, parts)
-                           : instance_status(team->instance);
+    if (UNLIKELY(parts))
+        messages_lock_to_give(team->instance->messages, parts);
+    return team_status(team);
 }
 
 int collective_run(struct team *team, const struct collective *collective)
 {
     const struct instance *instance = team->instance;
     return instance->ops->collective == collective_run_direct && !block_current &&
-                   !instance_status(instance) && small_run(team, collective)
-               ? instance_status(instance)
+                   !team_status(team) && small_run(team, collective)
+               ? team_status(team)
                : run_any(team, collective);
 }
 
@@ -156,7 +168,7 @@ int collective_start(struct team *team, const struct collective *collective,
     block_refuse(collective->call);
     if (collective->step == STEP_BARRIER)
         context_quiet(&team->instance->context, collective->call);
-    int status = instance_status(team->instance);
+    int status = team_status(team);
     return status ? status : team->instance->ops->collective_start(team, collective, request);
 }
 
@@ -168,7 +180,7 @@ static int sync_blocks_and_team(struct team *team, bool complete, const char *ca
         team_meet(team, &(struct signature){.step = STEP_SYNC}, call);
     }
     block_rejoin(call);
-    return instance_status(team->instance);
+    return team_status(team);
 }
 
 int collective_sync(struct team *team, const char *call)

@@ -1,5 +1,5 @@
 /* Collectives that move data. In a kernel, every block makes the call. All give 0, or the status of
- * an instance that has failed. */
+ * an instance or isolated team that has failed. */
 #pragma once
 
 #include "collective/exchange.h"
@@ -47,6 +47,9 @@ int collective_barrier(struct team *team, const char *call);
 
 /* For the library's own use, inside a collective call: the least of all members' values. */
 int collective_minimum(struct team *team, int32_t *value, const char *call);
+
+/* The same for the greatest of each value. */
+int collective_maximum(struct team *team, int64_t *values, size_t count, const char *call);
 
 /* The same for `bytes` from each member, in the team's order. */
 int collective_allgather(struct team *team, void *all, const void *own, size_t bytes,

@@ -9,8 +9,9 @@
 
 _Static_assert(sizeof(struct greeting) == MESSAGE_NOTE_BYTES, "a greeting is a message's note");
 
-/* A strand's data has a tag of its own, below this one. */
+/* The data of each strand and signature has a tag of its own, below this one. */
 #define TAG_GREETING (-1)
+#define TAG_HASH_BITS 28
 
 static struct messages *messages_of(const struct executor *executor)
 {
@@ -104,7 +105,7 @@ static char *greeting_of(struct executor *executor)
     return (char *)&executor->ours;
 }
 
-/* Data is keyed by the signature, so it meets no receive of a member that disagrees. */
+/* Data is tagged by the signature, so it meets no receive of a member that disagrees. */
 static void start_message(struct executor *executor, struct strand *strand, struct action *action)
 {
     const struct operation *operation = executor->operation;
@@ -112,9 +113,13 @@ static void start_message(struct executor *executor, struct strand *strand, stru
     bool sends = action->kind == ACTION_SEND;
     action->greets |= executor->must_greet[action->kind];
     executor->must_greet[action->kind] = false;
-    message->key = operation->team->identity.key +
-                   (action->greets ? 0 : signature_hash(&operation->signature));
-    message->tag = TAG_GREETING - (action->greets ? 0 : 1 + (int)(strand - executor->strands));
+    int hash = (int)(signature_hash(&operation->signature) >> (64 - TAG_HASH_BITS));
+    message->key = operation->team->identity.key;
+    message->tag =
+        TAG_GREETING -
+        (action->greets ? 0 : 1 + hash * (DATA_STRANDS + 1) + (int)(strand - executor->strands));
+    message->never_lends |=
+        UNLIKELY(operation->team->isolation) && message->buffer.memory != MEMORY_SHELF;
     if (action->greets)
         message->note = sends ? greeting_of(executor) : (char *)&executor->theirs;
     (sends ? message_send : message_receive)(messages_of(executor), message);
@@ -164,10 +169,10 @@ static int settle_receive(struct executor *executor, struct action *action)
     if (action->greets &&
         UNLIKELY(!signatures_agree(&executor->theirs.signature, &operation->signature)))
         return signature_reject(
-            instance, (struct claim){instance->pe, operation->signature, operation->call},
+            team, (struct claim){instance->pe, operation->signature, operation->call},
             (struct claim){message->pe, executor->theirs.signature, executor->theirs.call});
     if (UNLIKELY(message->total != message->bytes))
-        return signature_reject_length(instance, message->pe, message->total, message->bytes,
+        return signature_reject_length(team, message->pe, message->total, message->bytes,
                                        operation->call);
     team->received.messages++;
     *(instance->local_ranks[message->pe] < 0 ? &team->received.far_bytes
@@ -301,6 +306,58 @@ int executor_advance(struct executor *executor)
     return !waits ? ADVANCE_DONE : moved ? ADVANCE_MOVED : ADVANCE_WAITING;
 }
 
+/* ---- Abandoning ---- */
+
+/* Returns true once nothing of the list is left. An action that is done with becomes a wait. */
+static bool abandon_strand(struct executor *executor, struct strand *strand)
+{
+    struct schedule *schedule = &strand->schedule;
+    bool is_free = true;
+    for (size_t i = 0; i < strand->next; i++) {
+        struct action *action = &schedule->list[i];
+        bool sends = action->kind == ACTION_SEND,
+             is_done = is_message(action) && message_is_done(&action->message);
+        if (is_done && !sends)
+            message_give_back(messages_of(executor), &action->message);
+        if (!is_message(action) || is_done)
+            continue;
+        if (!isolation_abandon(executor->operation->team->isolation, &action->message, sends)) {
+            is_free = false;
+            continue;
+        }
+        if (sends && action->message.buffer.memory == MEMORY_SHELF)
+            schedule_keep_shelf(schedule);
+        action->kind = ACTION_WAIT;
+    }
+    if (is_free) {
+        schedule_clear(schedule);
+        strand->next = 0;
+    }
+    return is_free;
+}
+
+bool executor_abandon(struct executor *executor)
+{
+    if (messages_lock(messages_of(executor)))
+        return false;
+    bool is_free = true;
+    for (int i = 0; i < executor->strand_count; i++)
+        is_free &= abandon_strand(executor, &executor->strands[i]);
+    messages_unlock(messages_of(executor));
+    return is_free;
+}
+
+/* The instance or the team has failed. */
+__attribute__((cold, noinline)) static int give_up(struct executor *executor)
+{
+    struct team *team = executor->operation->team;
+    struct wait wait = instance_wait(team->instance, executor->operation->call);
+    wait.has_deadline = true;
+    return instance_status(team->instance) || WAIT_UNTIL(&wait, executor_abandon(executor))
+               ? messages_halt(messages_of(executor))
+               : team_status(team);
+}
+
 /* ---- Waiting ---- */
 
 /* A message that the strand cannot do without, or NULL. */
@@ -350,19 +407,18 @@ void executor_depends(const void *subject, struct dependencies *dependencies)
 __attribute__((noinline)) static int run_schedules(const struct operation *operation,
                                                    const struct algorithm *algorithm)
 {
-    struct instance *instance = operation->team->instance;
     struct executor executor;
     begin(&executor, operation, algorithm);
     int result = ADVANCE_MOVED;
     while (result == ADVANCE_MOVED) {
-        struct wait wait = instance_wait(instance, operation->call);
+        struct wait wait = team_wait(operation->team, operation->call);
         wait_describe(&wait, executor_describe, &executor);
         wait.depends = executor_depends;
         result =
             WAIT_UNTIL(&wait, (result = executor_advance(&executor)) != ADVANCE_WAITING) ?: result;
     }
     sanitizer_follow_network();
-    return UNLIKELY(result) ? messages_halt(instance->messages) : 0;
+    return UNLIKELY(result) ? give_up(&executor) : 0;
 }
 
 int executor_run(const struct operation *operation)

@@ -45,3 +45,7 @@ int executor_run(const struct operation *operation);
 
 wait_describer executor_describe;
 wait_dependencies executor_depends;
+
+/* Instead of advancing, once an isolated team has failed. Returns true when the library is done
+ * with the call's buffers. */
+bool executor_abandon(struct executor *executor);

@@ -149,8 +149,7 @@ __attribute__((noinline)) static int prepare_unequal(struct prepared *prepared, 
         return failure_raise(team->instance, EINVAL, what->call,
                              "only one of dest_parts and source_parts is given; give both or none");
     } else if (exchange->dest.parts[me].count != exchange->source.parts[me].count) {
-        return signature_reject_length(team->instance, team->pes[me],
-                                       exchange->source.parts[me].count,
+        return signature_reject_length(team, team->pes[me], exchange->source.parts[me].count,
                                        exchange->dest.parts[me].count, what->call);
     } else {
         signature->values[0] = 0;

@@ -13,13 +13,19 @@ struct queued {
 
 /* ---- Moving on ---- */
 
-/* A collective that fails stays where it is, until its owner gives it up. */
+/* A collective of a failed instance stays where it is, until its owner gives it up. */
 static bool advance_team(struct requests *requests, struct team *team)
 {
     struct queued *first = STAILQ_FIRST(&team->queue);
-    if (!first->has_begun && (first->has_begun = team_connect(team)))
-        executor_begin(&first->executor, &first->call.operation);
-    int result = first->has_begun ? executor_advance(&first->executor) : ADVANCE_WAITING;
+    int status = isolation_status(team->isolation), result;
+    if (UNLIKELY(status)) {
+        result = !first->has_begun || executor_abandon(&first->executor) ? ADVANCE_DONE
+                                                                         : ADVANCE_WAITING;
+    } else {
+        if (!first->has_begun && (first->has_begun = team_connect(team)))
+            executor_begin(&first->executor, &first->call.operation);
+        result = first->has_begun ? executor_advance(&first->executor) : ADVANCE_WAITING;
+    }
     if (result != ADVANCE_DONE)
         return result == ADVANCE_MOVED;
     STAILQ_REMOVE_HEAD(&team->queue, entry);
@@ -27,7 +33,7 @@ static bool advance_team(struct requests *requests, struct team *team)
         LIST_REMOVE(team, busy_entry);
     requests->queued--;
     team->queued--;
-    request_complete(&first->request, 0);
+    request_complete(&first->request, status);
     return true;
 }
 
@@ -126,6 +132,7 @@ static void enqueue(struct requests *requests, struct team *team, struct queued 
     static const struct request_queues queues = {advance_all, describe_team, all_depend};
     requests->queues = &queues;
     queued->has_begun = false;
+    queued->request.isolation = team->isolation;
     queued->request.source = (struct range){
         (uintptr_t)queued->call.operation.exchange.source.base.at, queued->call.source_bytes};
     STAILQ_INSERT_TAIL(&team->queue, queued, entry);
@@ -138,13 +145,13 @@ static void enqueue(struct requests *requests, struct team *team, struct queued 
 
 int queue_start_direct(struct team *team, const struct collective *what, struct request **request)
 {
-    static const struct request_ops ops = {describe, depends};
+    static const struct request_ops ops = {describe, depends, NULL};
     struct requests *requests = team->instance->requests;
     pthread_mutex_lock(&requests->lock);
     struct queued *queued = request_make(
         requests, &ops, sizeof *queued + prepare_parts_needed(team, what) * sizeof(struct part),
         what->dest_parts ? (size_t)team->size : 1, what->call);
-    int status = prepare(&queued->call, team, what, queued->parts) ?: claim_dest(&queued->call, &queued->request) ?: instance_status(team->instance);
+    int status = prepare(&queued->call, team, what, queued->parts) ?: claim_dest(&queued->call, &queued->request) ?: team_status(team);
     if (status) {
         request_discard(&queued->request);
     } else {

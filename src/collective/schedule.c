@@ -48,6 +48,13 @@ static void *hold(struct schedule *schedule, void *at, size_t shelf_bytes)
     return action->scratch.at = at;
 }
 
+void schedule_keep_shelf(struct schedule *schedule)
+{
+    for (struct action *at = schedule->list; at < schedule->list + schedule->count; at++)
+        if (at->kind == ACTION_SCRATCH && at->scratch.shelf_bytes)
+            at->kind = ACTION_WAIT;
+}
+
 struct buffer schedule_scratch(struct schedule *schedule, size_t bytes)
 {
     void *scratch = messages_take_scratch(messages_of(schedule), bytes);

@@ -72,6 +72,10 @@ static inline struct piece piece_of(const struct layout *layout, int member,
 /* Empties the list, and frees its memory. */
 void schedule_clear(struct schedule *schedule);
 
+/* Leaves the list's part of the shelf taken for good, since an abandoned send has offered it. A
+ * full shelf costs only speed. */
+void schedule_keep_shelf(struct schedule *schedule);
+
 /* Memory for data may have no address: see `lacking`. A table always has. */
 struct buffer schedule_scratch(struct schedule *schedule, size_t bytes);
 void *schedule_table(struct schedule *schedule, size_t count, size_t size);

@@ -2,6 +2,7 @@
 
 #include "core/fast.h"
 #include "core/rma.h"
+#include "core/stale.h"
 
 #include <errno.h>
 #include <isomem/fast.h>
@@ -68,24 +69,23 @@ struct context *context_create(struct instance *instance, const struct context_p
     return context;
 }
 
-/* The instance's lock is held. */
-static void context_free(struct context *context, const char *call)
+static void context_end(struct context *context, const char *call)
 {
+    struct instance *instance = context->instance;
+    context_quiet(context, call);
+    pthread_mutex_lock(&instance->lock);
     LIST_REMOVE(context, entry);
     if (context->team)
         LIST_REMOVE(context, team_entry);
     context->instance->context_count--;
     context_close(context);
-    instance_free_handle(context->instance, context, "context", call);
+    pthread_mutex_unlock(&instance->lock);
 }
 
 void context_destroy(struct context *context, const char *call)
 {
-    struct instance *instance = context->instance;
-    context_quiet(context, call);
-    pthread_mutex_lock(&instance->lock);
-    context_free(context, call);
-    pthread_mutex_unlock(&instance->lock);
+    context_end(context, call);
+    instance_free_handle(context->instance, context, "context", call);
 }
 
 void context_destroy_team(struct context_list *contexts, const char *call)
@@ -96,8 +96,10 @@ void context_destroy_team(struct context_list *contexts, const char *call)
 
 void context_destroy_all(struct instance *instance, const char *call)
 {
-    while (!LIST_EMPTY(&instance->contexts))
-        context_destroy(LIST_FIRST(&instance->contexts), call);
+    for (struct context *context; (context = LIST_FIRST(&instance->contexts));) {
+        context_end(context, call);
+        stale_bury(instance, context);
+    }
     context_close(&instance->context);
 }
 

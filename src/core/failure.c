@@ -28,13 +28,16 @@ void failure_record(struct instance *instance, int code, const char *text)
     pthread_mutex_unlock(&instance->failure.lock);
 }
 
-int failure_raise(struct instance *instance, int code, const char *call, const char *format, ...)
+void failure_note_lost(struct instance *instance, int pe)
 {
-    char text[ERROR_TEXT_MAX];
-    va_list values;
-    va_start(values, format);
-    vsnprintf(text, sizeof text, format, values);
-    va_end(values);
+    pthread_mutex_lock(&instance->failure.lock);
+    if (instance->bootstrap)
+        bootstrap_note_lost(instance->bootstrap, pe);
+    pthread_mutex_unlock(&instance->failure.lock);
+}
+
+static int raise_text(struct instance *instance, int code, const char *call, const char *text)
+{
     struct failure *failure = &instance->failure;
     if (!failure->returns)
         error_fatal(call, "%s", text);
@@ -46,6 +49,17 @@ int failure_raise(struct instance *instance, int code, const char *call, const c
         bootstrap_fail(instance->bootstrap, code, line);
     pthread_mutex_unlock(&failure->lock);
     return instance_status(instance);
+}
+
+int failure_raise_in(struct instance *instance, struct wait_scope *scope, int code,
+                     const char *call, const char *format, ...)
+{
+    char text[ERROR_TEXT_MAX];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    return scope ? scope->fail(scope, code, call, text) : raise_text(instance, code, call, text);
 }
 
 void failure_notice(struct instance *instance, enum failure_notice notice)
@@ -78,6 +92,7 @@ void failure_time_out(struct wait_policy *policy, const struct wait *wait)
         wait->describe ? wait->describe(wait->subject, missing, sizeof missing) : NULL;
     if (about)
         snprintf(object, sizeof object, "the variable at %p ", about);
-    failure_raise(instance, ETIME, wait->call, "gave up after the wait_timeout of %g s%s%s%s",
-                  (double)policy->timeout / SECOND, *missing ? "; " : "", object, missing);
+    failure_raise_in(instance, wait->scope, ETIME, wait->call, "gave up after the %s of %g s%s%s%s",
+                     wait->scope && wait->scope->timeout ? "team's timeout" : "wait_timeout",
+                     (double)wait_timeout(wait) / SECOND, *missing ? "; " : "", object, missing);
 }

@@ -27,13 +27,19 @@ struct failure {
     _Atomic enum failure_notice notice;
 };
 
-/* Ends the job as error_fatal() does, or else fails the instance on every PE with -code. Returns
- * the instance's status, which is that of its first failure. */
-int failure_raise(struct instance *instance, int code, const char *call, const char *format, ...)
-    PRINTF_LIKE(4, 5) __attribute__((cold));
+/* Fails the scope with -code, on every PE. With no scope it fails the instance, or ends the job as
+ * error_fatal() does. Returns the status, which is that of the first failure. */
+int failure_raise_in(struct instance *instance, struct wait_scope *scope, int code,
+                     const char *call, const char *format, ...) PRINTF_LIKE(5, 6)
+    __attribute__((cold));
+
+#define failure_raise(instance, ...) failure_raise_in(instance, NULL, __VA_ARGS__)
 
 /* Fails an instance whose errors are returned, for a reason that the other PEs know already. */
 void failure_record(struct instance *instance, int code, const char *text);
+
+/* Adds a PE to those that are reported as lost. */
+void failure_note_lost(struct instance *instance, int pe);
 
 /* These two raise the notice, and never lower it. The second acts on each instance that has failed
  * with `status`, since a stream or a request that never started belongs to none. */

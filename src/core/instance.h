@@ -45,10 +45,10 @@ struct instance {
     struct wait_policy policy;
     struct failure failure;
     struct bootstrap *bootstrap;
-    struct survivors *survivors; /* NULL unless errors are returned */
-    size_t heap_asked;           /* by its init; 0 if that left it to the settings */
-    int *local_ranks;            /* by PE: its rank on this machine, or -1 */
-    int *neighbours;             /* the other way: by local rank, the PE */
+    struct membership *membership; /* NULL unless errors are returned */
+    size_t heap_asked;             /* by its init; 0 if that left it to the settings */
+    int *local_ranks;              /* by PE: its rank on this machine, or -1 */
+    int *neighbours;               /* the other way: by local rank, the PE */
     int *no_local_ranks; /* all -1, for contexts that use the network even between neighbours */
     int *machines;       /* by PE: the first PE of its machine */
     bool on_one_host;    /* all PEs are, whatever machines ISOMEM_NODE_SIZE pretends */

@@ -32,7 +32,7 @@ static void unlist_free(struct allocator *allocator, struct extent *extent)
 
 static _Noreturn void reject_records(void)
 {
-    error_fatal("allocation", "no private memory is left for the heap's records");
+    error_exhausted("allocation", "no private memory is left for the heap's records");
 }
 
 static size_t gap_before(const struct extent *extent, size_t alignment)

@@ -18,15 +18,29 @@ static int space_map_neighbour(void *user, int local_rank, const int memfds[SEGM
     return status;
 }
 
+/* The heaps of the instance that was closed last. The next ones lie below them, so that a pointer
+ * into an old heap is named, and does not reach a new object. */
+static _Atomic uintptr_t last_heaps_start, last_heaps_bytes;
+
+/* Room for what was mapped after a heap, and so lies just below it. */
+#define HEAP_GAP ((uintptr_t)64 << 30)
+
+/* Having gone down through the top eighth of the address space, they start again anywhere. */
+static uintptr_t below_last_heap(void)
+{
+    uintptr_t top = (uintptr_t)__builtin_frame_address(0), last = last_heaps_start;
+    return last > top - top / 8 + HEAP_GAP ? last - HEAP_GAP : 0;
+}
+
 static int space_reserve(struct space *space, const struct space_plan *plan)
 {
     struct segment *heap = &space->segments[SEGMENT_HEAP];
     struct segment *globals = &space->segments[SEGMENT_GLOBALS];
     size_t page = system_page_size(), heap_bytes = plan->heap_bytes;
     int status;
-    if ((status =
-             window_reserve(&heap->window, space->count, heap_bytes, heap_alignment(heap_bytes))) ||
-        (status = window_reserve(&space->control, 1, plan->control_bytes, page)))
+    if ((status = window_reserve(&heap->window, space->count, heap_bytes,
+                                 heap_alignment(heap_bytes), below_last_heap())) ||
+        (status = window_reserve(&space->control, 1, plan->control_bytes, page, 0)))
         return status;
     heap->range =
         (struct range){(uintptr_t)window_slot(&heap->window, space->local_rank), heap_bytes};
@@ -34,7 +48,7 @@ static int space_reserve(struct space *space, const struct space_plan *plan)
         return 0;
     globals->range = globals_get()->span;
     globals_count_instance(1);
-    return window_reserve(&globals->window, space->count, globals->range.bytes, page);
+    return window_reserve(&globals->window, space->count, globals->range.bytes, page, 0);
 }
 
 /* No PE touches another's memory until init has returned. */
@@ -76,6 +90,10 @@ int space_open(struct space *space, struct bootstrap *bootstrap, struct space_pl
 void space_close(struct space *space)
 {
     heap_destroy(&space->heap);
+    if (space->segments[SEGMENT_HEAP].window.start) {
+        last_heaps_start = (uintptr_t)space->segments[SEGMENT_HEAP].window.start;
+        last_heaps_bytes = space->segments[SEGMENT_HEAP].window.bytes;
+    }
     window_release(&space->control);
     if (space->segments[SEGMENT_GLOBALS].range.bytes)
         globals_count_instance(-1);
@@ -146,6 +164,8 @@ void space_reject(const struct space *space, const void *address, size_t bytes, 
         why = "it starts in symmetric memory and runs past its end; check the count";
     else if (find_in_windows(space, address, 1) != SYMADDR_NONE)
         why = "it is a direct pointer to another PE's memory; pass this PE's own address";
+    else if (range_holds((struct range){last_heaps_start, last_heaps_bytes}, (uintptr_t)address, 1))
+        why = "it is where the heap of an earlier instance was; allocate the object again";
     else if (globals_hold_constant((uintptr_t)address, 1))
         why = "it is a constant; remove the const";
     else if (globals_hold((uintptr_t)address, 1)) {

@@ -13,13 +13,15 @@ bool window_fits(size_t bytes)
     return trial != MAP_FAILED && !munmap(trial, bytes);
 }
 
-int window_reserve(struct window *window, int slots, size_t slot_bytes, size_t alignment)
+int window_reserve(struct window *window, int slots, size_t slot_bytes, size_t alignment,
+                   uintptr_t below)
 {
     size_t stride = size_round_up(size_max(slot_bytes, 1), alignment);
     size_t bytes = size_multiply((size_t)slots, stride);
+    void *hint = below / 2 > bytes ? (void *)(below - bytes - alignment) : NULL;
     char *start = bytes > SIZE_MAX - alignment
                       ? MAP_FAILED
-                      : mmap(NULL, bytes + alignment, PROT_NONE, RESERVATION, -1, 0);
+                      : mmap(hint, bytes + alignment, PROT_NONE, RESERVATION, -1, 0);
     if (start == MAP_FAILED)
         return error_set(ENOMEM,
                          "no address space for %d PEs of %zu bytes each; lower "

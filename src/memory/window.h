@@ -12,8 +12,10 @@ struct window {
 /* True if `bytes` of address space can be had. valgrind and sanitizers allow less than Linux. */
 bool window_fits(size_t bytes);
 
-/* Each slot starts at a multiple of `alignment`. */
-int window_reserve(struct window *window, int slots, size_t slot_bytes, size_t alignment);
+/* Each slot starts at a multiple of `alignment`. The window ends near `below` if there is room, and
+ * anywhere if not or if that is 0. */
+int window_reserve(struct window *window, int slots, size_t slot_bytes, size_t alignment,
+                   uintptr_t below);
 
 /* Maps a memfd into a slot. Children do not inherit the mapping, and core dumps leave it out, since
  * writing one would commit every untouched page. */

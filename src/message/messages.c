@@ -179,6 +179,32 @@ void wire_notify(struct messages *messages, struct correspondent *to, enum packe
               (struct transport_packet){.header = &header, .header_bytes = HEADER_SHORT}, true);
 }
 
+void wire_send_copy(struct messages *messages, struct correspondent *to,
+                    const struct header *header, const void *body, size_t bytes)
+{
+    struct transport_packet packet = {
+        .header = header, .header_bytes = HEADER_SHORT, .body = body, .bytes = bytes};
+    if (to->local_rank < 0) {
+        /* The transport sends from where the body lies, so it gets a copy, which is the cookie. */
+        struct message *copy = messages_need_scratch(messages, sizeof *copy + bytes);
+        copy->state.is_held = true;
+        packet.body = memcpy(copy + 1, body, bytes);
+        packet.cookie = copy;
+    }
+    wire_send(messages, to, packet, header->type != PACKET_PROBE);
+}
+
+void wire_pass_on(struct correspondent *neighbour, const struct message *from, struct message *to)
+{
+    struct queued_packet *queued;
+    STAILQ_FOREACH (queued, &neighbour->backlog, entry) {
+        if (queued->packet.cookie != from)
+            continue;
+        queued->packet.cookie = to;
+        queued->packet.body = to->buffer.at;
+    }
+}
+
 static bool write_backlog(struct messages *messages, struct correspondent *to)
 {
     bool moved = false;
@@ -214,6 +240,7 @@ static bool on_packet(void *user, const struct transport_packet *packet)
         if (messages->on_probe)
             messages->on_probe(messages->probe_user, packet->pe, packet->body, packet->bytes);
         return true;
+    case PACKET_FAILED: return isolation_on_packet(messages, packet);
     default: return receive_on_packet(messages, from, packet);
     }
 }
@@ -385,19 +412,8 @@ void messages_handle_probes(struct messages *messages, probe_handler *handler, v
 void messages_send_probe(struct messages *messages, int pe, const void *probe, size_t bytes)
 {
     struct correspondent *to = correspondent_of(messages, pe);
-    struct header header = {.type = PACKET_PROBE};
-    struct transport_packet packet = {
-        .header = &header, .header_bytes = HEADER_SHORT, .body = probe, .bytes = bytes};
-    if (to->local_rank >= 0 && inbox_is_behind(&messages->inboxes, to->local_rank))
-        return;
-    if (to->local_rank < 0) {
-        /* The transport sends from where the body lies, so it gets a copy, which is the cookie. */
-        struct message *copy = messages_need_scratch(messages, sizeof *copy + bytes);
-        copy->state.is_held = true;
-        packet.body = memcpy(copy + 1, probe, bytes);
-        packet.cookie = copy;
-    }
-    wire_send(messages, to, packet, false);
+    if (to->local_rank < 0 || !inbox_is_behind(&messages->inboxes, to->local_rank))
+        wire_send_copy(messages, to, &(struct header){.type = PACKET_PROBE}, probe, bytes);
 }
 
 uint64_t messages_activity(struct messages *messages)
@@ -428,6 +444,7 @@ void messages_close(struct instance *instance)
     struct messages *messages = instance->messages;
     if (!messages)
         return;
+    isolations_close(messages);
     while (!LIST_EMPTY(&messages->scratch))
         messages_give_scratch(messages, LIST_FIRST(&messages->scratch)->data);
     for (int pe = 0; pe < instance->npes; pe++)

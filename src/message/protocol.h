@@ -3,6 +3,7 @@
  *   messages.c  opens and closes, and carries packets on the two wires
  *   send.c      the sender's side of the protocol
  *   receive.c   the receiver's side
+ *   isolation.c failures that stay with one key
  *
  * A message that is small enough, and for which the sender has credit, is sent unasked. Any other
  * is offered. Its receiver then reads it where it lies, or clears the sender to send it in pieces.
@@ -27,6 +28,7 @@ enum packet_type {
     PACKET_FLUSH,
     PACKET_FLUSHED,
     PACKET_PROBE,
+    PACKET_FAILED, /* the isolated `key` has failed, with `tag` as the errno and the body as why */
 };
 
 /* How an offer's data is best had. */
@@ -75,7 +77,7 @@ struct messages {
     LIST_HEAD(, correspondent) busy;
     struct message_list reading; /* receives that copy from a neighbour's memory */
     _Atomic bool has_work;       /* one of those two lists is not empty */
-    _Atomic size_t backlog;      /* packets in all backlogs */
+    _Atomic size_t backlog;      /* packets in all backlogs, and abandoned sends */
     bool must_dispatch;
     size_t held_bytes; /* from neighbours */
     uint16_t keepable; /* the buffer of the packet being handled, until someone keeps it */
@@ -91,6 +93,7 @@ struct messages {
 
     struct pool pool;
     LIST_HEAD(, scratch) scratch;
+    LIST_HEAD(, isolation) isolated, failed;
     probe_handler *on_probe;
     void *probe_user;
 };
@@ -113,6 +116,13 @@ bool wire_send(struct messages *messages, struct correspondent *to, struct trans
 /* A packet with a short header and no body. */
 void wire_notify(struct messages *messages, struct correspondent *to, enum packet_type type,
                  uint64_t value);
+
+/* A packet with a short header, and a body that is copied. */
+void wire_send_copy(struct messages *messages, struct correspondent *to,
+                    const struct header *header, const void *body, size_t bytes);
+
+/* Has the packets that wait for a neighbour's inbox belong to another send, with another buffer. */
+void wire_pass_on(struct correspondent *neighbour, const struct message *from, struct message *to);
 
 /* Makes room in our inbox. The buffer is freed too, unless it is INBOX_NO_BUFFER. */
 void wire_consume(struct messages *messages, const struct cell *cell, const char *body,
@@ -138,6 +148,9 @@ void send_on_sent(void *messages, void *send, size_t bytes);
 bool send_on_answer(struct messages *messages, struct correspondent *from,
                     const struct header *header);
 
+/* Goes on with a copy in place of the send. Returns false if it cannot yet. */
+bool send_abandon(struct messages *messages, struct message *send);
+
 void *receive_destination(struct messages *messages, struct correspondent *from,
                           const struct transport_packet *packet);
 bool receive_on_packet(struct messages *messages, struct correspondent *from,
@@ -145,3 +158,12 @@ bool receive_on_packet(struct messages *messages, struct correspondent *from,
 
 /* Copies some of the first receive in `reading`. */
 void receive_read(struct messages *messages);
+
+/* Drops the messages of a key that no receive has matched. */
+void receive_drop_held(struct messages *messages, uint64_t key);
+
+/* ---- isolation.c ---- */
+
+bool isolation_has_failed(const struct messages *messages, uint64_t key);
+bool isolation_on_packet(struct messages *messages, const struct transport_packet *packet);
+void isolations_close(struct messages *messages);

@@ -298,6 +298,55 @@ bool message_cancel(struct messages *messages, struct message *receive)
     return is_posted;
 }
 
+/* ---- Dropping ---- */
+
+/* A receive with no room, so that the message is answered and its data is dropped. */
+struct sink {
+    struct message message;
+    struct messages *messages;
+    struct sink *next;
+};
+
+static void sink_end(struct message *message)
+{
+    messages_give_scratch(((struct sink *)message)->messages, message);
+}
+
+static struct sink *sink_for(struct messages *messages, const struct message *held)
+{
+    struct sink *sink = messages_need_scratch(messages, sizeof *sink);
+    message_of(&sink->message, held->pe, held->key, held->tag, buffer_private(sink), 0);
+    sink->message.completed = sink_end;
+    sink->messages = messages;
+    return sink;
+}
+
+struct dropping {
+    struct messages *messages;
+    uint64_t key;
+    struct sink *sinks;
+};
+
+static void add_sink(const struct message *held, void *user)
+{
+    struct dropping *dropping = user;
+    if (held->key != dropping->key)
+        return;
+    struct sink *sink = sink_for(dropping->messages, held);
+    sink->next = dropping->sinks;
+    dropping->sinks = sink;
+}
+
+void receive_drop_held(struct messages *messages, uint64_t key)
+{
+    struct dropping dropping = {messages, key, NULL};
+    matcher_visit_held(&messages->matcher, add_sink, &dropping);
+    for (struct sink *sink = dropping.sinks, *next; sink; sink = next) {
+        next = sink->next;
+        message_receive(messages, &sink->message);
+    }
+}
+
 /* ---- Packets ---- */
 
 /* NULL unless a piece of that size is due. */
@@ -360,6 +409,9 @@ bool receive_on_packet(struct messages *messages, struct correspondent *from,
         TAILQ_INSERT_TAIL(&from->following, receive, state.entry);
     if (!receive->state.is_held)
         await_rest(messages, receive);
+    else if (UNLIKELY(!LIST_EMPTY(&messages->failed)) &&
+             isolation_has_failed(messages, receive->key))
+        message_receive(messages, &sink_for(messages, receive)->message);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "core/poll.h"
+#include "core/stale.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -173,7 +174,7 @@ void requests_close(struct instance *instance)
     for (struct request *request = LIST_FIRST(&requests->handles), *next; request; request = next) {
         next = LIST_NEXT(request, entry);
         free(request->tool);
-        free(request);
+        stale_bury(instance, request);
     }
     pool_clear(&requests->pool);
     free(requests);
@@ -313,7 +314,25 @@ static struct wait wait_for(struct request *request, int64_t timeout, const char
     wait_describe(&wait, request->ops->describe, request);
     wait.depends = timeout ? poll_depends : request_depends;
     wait.has_deadline = timeout > 0;
+    wait.scope = isolation_scope(request->isolation);
     return wait;
+}
+
+static bool try_to_abandon(struct request *request)
+{
+    if (!request->done && request->ops->abandon)
+        request->ops->abandon(request);
+    return request->done;
+}
+
+/* The instance or the request's team has failed. */
+static int drain(struct request *request, const char *call)
+{
+    struct wait wait = instance_wait(request->instance, call);
+    wait.has_deadline = true;
+    return instance_status(request->instance) || WAIT_UNTIL(&wait, try_to_abandon(request))
+               ? give_up(request)
+               : request->status;
 }
 
 static int request_test(struct request *request, const char *call)
@@ -322,6 +341,8 @@ static int request_test(struct request *request, const char *call)
     int rounds = 0;
     while (rounds < TEST_ROUNDS && !request->done && help(instance))
         rounds++;
+    if (isolation_status(request->isolation) && !instance_status(instance))
+        try_to_abandon(request);
     if (!rounds && !request->done) {
         struct wait wait = wait_for(request, -1, call);
         poll_failed(instance, &wait);
@@ -340,7 +361,7 @@ int request_wait(struct request *request, int64_t timeout, const char *call)
     int64_t deadline = timeout ? clock_now() + timeout : 0;
     struct wait wait = wait_for(request, timeout, call);
     if (WAIT_UNTIL(&wait, request->done || (timeout && clock_now() > deadline)))
-        return give_up(request);
+        return drain(request, call);
     if (request->done) {
         if (timeout)
             poll_end();
@@ -359,6 +380,8 @@ int request_finish_direct(struct request **handle, int64_t timeout, const char *
     if (!request->done)
         return status;
     status = request->status;
+    if (UNLIKELY(status) && request->isolation)
+        request->isolation->was_seen = true;
     *handle = NULL;
     struct instance *instance = request->instance;
     free(request->tool);

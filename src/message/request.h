@@ -5,12 +5,17 @@
 
 #include "base/pool.h"
 #include "message/claims.h"
+#include "message/isolation.h"
 #include "message/message.h"
+
+struct request;
 
 struct request_ops {
     /* For the waits on it, with the request as the subject. */
     wait_describer *describe;
     wait_dependencies *depends; /* runs with the lock of requests, if the request is not done */
+    /* Tries to complete a request whose isolation has failed. NULL if progress does that. */
+    void (*abandon)(struct request *request);
 };
 
 /* The start of a larger record. */
@@ -18,6 +23,7 @@ struct request {
     const struct request_ops *ops;
     struct instance *instance;
     const char *call;
+    struct isolation *isolation; /* of its team; may be NULL */
     _Atomic bool done;
     int status;
     void *tool; /* belongs to a tool; free() releases it */

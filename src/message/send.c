@@ -150,7 +150,7 @@ void send_on_sent(void *user, void *cookie, size_t bytes)
     struct messages *messages = user;
     struct message *send = cookie;
     if (UNLIKELY(send->state.is_held)) {
-        messages_give_scratch(messages, send); /* a probe's copy */
+        messages_give_scratch(messages, send); /* of wire_send_copy() */
         return;
     }
     struct correspondent *to = messages->correspondents[send->pe];
@@ -259,4 +259,45 @@ void message_send(struct messages *messages, struct message *send)
         begin_pieces(messages, to, send);
     else
         complete_if_sent(send);
+}
+
+/* ---- Abandoning ---- */
+
+/* The receiver may already count on the rest, so a copy of the send goes on in its place. */
+struct orphan {
+    struct message message;
+    struct messages *messages;
+    char data[];
+};
+
+static void orphan_end(struct message *message)
+{
+    struct messages *messages = ((struct orphan *)message)->messages;
+    messages->backlog--;
+    messages_give_scratch(messages, message);
+}
+
+bool send_abandon(struct messages *messages, struct message *send)
+{
+    struct correspondent *to = messages->correspondents[send->pe];
+    size_t copied = send->state.way == WAY_SHELF ? 0 : send->bytes;
+    struct orphan *orphan = to->local_rank < 0 && send->state.in_flight
+                                ? NULL
+                                : messages_take_scratch(messages, sizeof *orphan + copied);
+    if (!orphan)
+        return false;
+    struct message *heir = memcpy(&orphan->message, send, sizeof *send);
+    orphan->messages = messages;
+    heir->completed = orphan_end;
+    if (copied)
+        heir->buffer = buffer_private(memcpy(orphan->data, send->buffer.at, copied));
+    if (send->state.offer) {
+        messages->offers[send->state.offer].send = heir;
+    } else if (send->state.moved < send->bytes) {
+        TAILQ_INSERT_BEFORE(send, heir, state.entry);
+        TAILQ_REMOVE(&to->sending, send, state.entry);
+    }
+    wire_pass_on(to, send, heir);
+    messages->backlog++;
+    return true;
 }

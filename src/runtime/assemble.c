@@ -1,12 +1,13 @@
 #include "runtime/assemble.h"
 
 #include "base/system.h"
-#include "boot/survivors.h"
 #include "check/checker.h"
 #include "core/context.h"
+#include "membership/membership.h"
 #include "runtime/agreement.h"
 #include "runtime/ending.h"
 #include "runtime/ops.h"
+#include "runtime/rendezvous.h"
 #include "team/team.h"
 
 #include <errno.h>
@@ -38,10 +39,38 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
 }
 
 /* At the end of a large job, some PEs close their connections long before others do. */
-static void on_unreachable(void *instance, int pe, const char *why)
+static void on_unreachable(void *user, int pe, const char *why, bool is_silent)
 {
-    if (!((struct instance *)instance)->has_left)
-        failure_raise(instance, ESRCH, "network", "PE %d is lost: %s", pe, why);
+    struct instance *instance = user;
+    if (instance->has_left)
+        return;
+    if (instance->membership && is_silent)
+        membership_note_unreachable(instance->membership, pe);
+    if (!instance->policy.status)
+        failure_note_lost(instance, pe);
+    failure_raise(instance, ESRCH, "network", "PE %d is lost: %s", pe, why);
+}
+
+/* The server tells of a PE that has ended, and more exactly, but not of two that lose each other.
+ */
+static void on_member_lost(void *user, int pe, bool is_cut_off)
+{
+    struct instance *instance = user;
+    failure_note_lost(instance, pe);
+    if (is_cut_off && instance->live && !instance->has_left)
+        failure_raise(instance, ESRCH, "network", "PE %d %s", pe, notice_loss_text(ETIMEDOUT));
+}
+
+static int open_membership(struct instance *instance, const struct bootstrap_plan *bootstrap,
+                           union ip_address own_address)
+{
+    struct bootstrap_plan launcher = rendezvous_from_settings(&instance->settings);
+    /* Spares are for the launcher's own instance and for those that follow it. */
+    bool has_spares = launcher.hosted && (bootstrap->hosted || bootstrap->has_spares);
+    struct membership_plan plan = {bootstrap,          has_spares ? launcher.address : "",
+                                   instance->machines, own_address,
+                                   on_member_lost,     instance};
+    return membership_open(&instance->membership, instance->bootstrap, &plan);
 }
 
 static int open_network(struct instance *instance, struct transport_plan plan)
@@ -55,6 +84,7 @@ static int open_network(struct instance *instance, struct transport_plan plan)
     plan.bootstrap = instance->bootstrap;
     plan.settings = &instance->settings;
     plan.machines = instance->machines;
+    plan.returns_errors = instance->failure.returns;
     plan.lost = on_unreachable;
     plan.user = instance;
     instance->space.heap.pager.is_gentle = true;
@@ -89,9 +119,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
         (status = bootstrap_own_address(instance->bootstrap, instance->settings.network.interface,
                                         &own_address)))
         return status;
-    if (plan->returns_errors &&
-        (status = survivors_open(&instance->survivors, instance->bootstrap, bootstrap,
-                                 instance->machines, own_address)))
+    if (plan->returns_errors && (status = open_membership(instance, bootstrap, own_address)))
         return status;
     node_join(&instance->node, &instance->space);
     instance_open_policy(instance);

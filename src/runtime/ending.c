@@ -37,7 +37,7 @@ static struct ending {
 static pid_t our_process;
 static THREAD_LOCAL int starting_pe = -1;
 static _Atomic int last_pe = -1;
-static _Atomic bool last_was_checked;
+static _Atomic bool last_was_checked, last_returned_errors;
 
 #define FOR_LIVE_INSTANCES(instance)                                                               \
     for (struct instance *instance = instances; instance < instances + INSTANCES_MAX; instance++)  \
@@ -48,6 +48,7 @@ void ending_name_pe(int pe) { starting_pe = pe; }
 void ending_note_start(const struct instance *instance)
 {
     last_pe = instance->pe;
+    last_returned_errors = instance->failure.returns;
     last_was_checked = checker_mode(&instance->settings) & CHECK_FAULTS;
 }
 
@@ -275,9 +276,17 @@ static void end_job(int status, const char *text)
         exit_now(status);
 }
 
+static bool is_outlived(void)
+{
+    bool outlived = last_returned_errors;
+    FOR_LIVE_INSTANCES (instance)
+        outlived &= instance->failure.returns;
+    return outlived && !instance_was_forked();
+}
+
 __attribute__((constructor)) static void install_error_hooks(void)
 {
-    static const struct error_hooks hooks = {whoami, end_job, checker_add_line};
+    static const struct error_hooks hooks = {whoami, end_job, is_outlived, checker_add_line};
     error_install(&hooks);
 }
 

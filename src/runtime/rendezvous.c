@@ -80,6 +80,14 @@ struct bootstrap_plan rendezvous_from_settings(const struct settings *settings)
                                    .ports = settings->ports};
 }
 
+void rendezvous_outlive_pes(void)
+{
+    struct settings settings;
+    settings_load(&settings);
+    struct bootstrap_plan launcher = rendezvous_from_settings(&settings);
+    bootstrap_outlive_pes(&launcher);
+}
+
 /* An open PMI-1 socket comes first. One launcher may have started the other, and mpirun closes the
  * socket of an outer one, while PMIx's variables are always passed on. */
 static int rendezvous_from_launcher(struct bootstrap_plan *bootstrap)

@@ -17,3 +17,6 @@ int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *pl
 
 /* What the settings alone say. */
 struct bootstrap_plan rendezvous_from_settings(const struct settings *settings);
+
+/* Asks oshrun, if it has started this process, to let the job go on when a PE dies. */
+void rendezvous_outlive_pes(void);

@@ -2,12 +2,14 @@
 
 #include "base/cancel.h"
 #include "base/process.h"
-#include "boot/survivors.h"
+#include "boot/listener.h"
 #include "collective/collective.h"
 #include "core/block.h"
 #include "core/context.h"
 #include "gpu/gpu.h"
+#include "membership/membership.h"
 #include "runtime/assemble.h"
+#include "runtime/change.h"
 #include "runtime/ending.h"
 #include "runtime/ops.h"
 #include "runtime/output.h"
@@ -15,16 +17,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-
-/* A shrink starts over when a PE dies in the middle of it. The limit is for causes that stay. */
-#define SHRINK_ATTEMPTS 4
-
-/* One attempt to start an instance among survivors who have found each other. */
-struct restart {
-    struct bootstrap_plan plan;
-    struct contact first;
-    bool is_last; /* if it fails, no other follows */
-};
 
 /* Guards the counts of inits. It is never held while PEs wait for each other, so threads may start
  * and stop different instances side by side. */
@@ -41,7 +33,7 @@ static void in_forked_child(void)
     instance_forget_all();
 }
 
-/* Frees all but the survivors' listener and the bootstrap, which it returns. */
+/* Frees all but the membership and the bootstrap, which it returns. */
 static struct bootstrap *dismantle(struct instance *instance)
 {
     /* From here on no thread can fail the instance, so its doorbell may go. */
@@ -84,23 +76,21 @@ static int find_others(struct rendezvous *rendezvous, const struct runtime_plan 
         if (instances[i].live && instances[i].by_launcher)
             return error_set(EBUSY, "the launcher's PEs form one instance, which exists already; "
                                     "give a second one an address or a unique id");
-    struct bootstrap_plan launcher = rendezvous_from_settings(settings);
     if (!status && plan->returns_errors && !bootstrap->hosted)
-        bootstrap_outlive_pes(&launcher);
+        rendezvous_outlive_pes();
     return status;
 }
 
-/* `restart` is NULL except in a shrink. */
-static int join(struct instance *instance, const struct runtime_plan *plan, struct restart *restart)
+/* `joining` is NULL except in a change of membership. */
+static int join(struct instance *instance, const struct runtime_plan *plan, struct joining *joining)
 {
-    const struct bootstrap_plan *survivors = restart ? &restart->plan : NULL;
     struct rendezvous rendezvous;
-    const struct bootstrap_plan *bootstrap = survivors ? survivors : &rendezvous.bootstrap;
+    const struct bootstrap_plan *bootstrap = joining ? &joining->plan : &rendezvous.bootstrap;
     int bad_setting = settings_load(&instance->settings);
-    int status = survivors ? 0 : find_others(&rendezvous, plan, &instance->settings);
+    int status = joining ? 0 : find_others(&rendezvous, plan, &instance->settings);
     /* A launcher passes the complaint on, so that the job fails as one and says it once. */
     instance->by_launcher = !status && (bootstrap->hosted || bootstrap->by_pmi);
-    if (status || (bad_setting && !instance->by_launcher && !survivors))
+    if (status || (bad_setting && !instance->by_launcher && !joining))
         return bad_setting ? settings_load(&instance->settings) : status;
     ending_name_pe(instance->pe = bootstrap->pe);
     instance->npes = bootstrap->npes;
@@ -113,22 +103,21 @@ static int join(struct instance *instance, const struct runtime_plan *plan, stru
                              : assemble_instance(instance, plan, bootstrap);
     if (status) {
         bootstrap_refuse(instance->bootstrap);
-        /* Another attempt would then split the survivors into two instances. */
-        if (restart && bootstrap_may_have_started(instance->bootstrap))
-            restart->is_last = true;
-        /* A launcher ends the job soon after the first PE, and dismantling may take longer. */
-        if (!restart || restart->is_last) {
+        if (joining) {
+            joining->may_have_started = bootstrap_may_have_started(instance->bootstrap);
+        } else {
+            /* A launcher ends the job soon after the first PE, and dismantling may take longer. */
             error_report(plan->call, status);
             error_mute();
         }
-        bootstrap_close(dismantle(instance), PE_PRESENT);
-        survivors_close(instance->survivors);
+        bootstrap_close(dismantle(instance), false);
+        membership_close(instance->membership);
     }
     return status;
 }
 
-static int start(const struct runtime_plan *plan, struct restart *restart,
-                 struct instance **started)
+int runtime_start_among(const struct runtime_plan *plan, struct joining *joining,
+                        struct instance **started)
 {
     DEFER_CANCELLATION;
     block_refuse(plan->call);
@@ -137,8 +126,10 @@ static int start(const struct runtime_plan *plan, struct restart *restart,
     globals_prepare();
     struct instance *instance = *started = instance_reserve();
     ending_name_pe(plan->npes ? plan->pe : -1);
-    int status = instance ? join(instance, plan, restart) : -EMFILE;
-    if (!restart || restart->is_last)
+    int status = instance ? join(instance, plan, joining) : -EMFILE;
+    if (!instance && joining && joining->plan.listener)
+        listener_close(joining->plan.listener);
+    if (!joining)
         error_report(plan->call, status);
     ending_name_pe(-1);
     if (status) {
@@ -158,7 +149,8 @@ static int start(const struct runtime_plan *plan, struct restart *restart,
 
 int runtime_start(const struct runtime_plan *plan, struct instance **started)
 {
-    return start(plan, NULL, started);
+    return change_is_spare(plan) ? change_start_spare(plan, started)
+                                 : runtime_start_among(plan, NULL, started);
 }
 
 int runtime_enter(const char *call)
@@ -216,10 +208,10 @@ static void withdraw(struct instance *instance, const char *call)
     output_unwatch();
 }
 
-static void release(struct instance *instance, struct bootstrap *bootstrap, enum pe_state state)
+static void release(struct instance *instance, struct bootstrap *bootstrap, bool aborts)
 {
-    survivors_close(instance->survivors);
-    bootstrap_close(bootstrap, state);
+    membership_close(instance->membership);
+    bootstrap_close(bootstrap, aborts);
     instance_release(instance);
 }
 
@@ -247,8 +239,8 @@ void runtime_stop(struct instance *instance, const char *call)
         failure_raise(instance, ETIME, call,
                       "gave up after the wait_timeout of %g s; a PE is stuck in its finalize",
                       (double)timeout / SECOND);
-    enum pe_state state = instance_status(instance) ? PE_ABORTED : PE_PRESENT;
-    release(instance, dismantle(instance), state);
+    bool aborts = instance_status(instance);
+    release(instance, dismantle(instance), aborts);
 }
 
 /* Threads that finalize one instance take turns, since each finalize is a collective. Returns NULL
@@ -298,7 +290,7 @@ void runtime_leave(const char *call)
 }
 
 /* Fails the instance if nothing has, which makes its other threads give up too. */
-static struct bootstrap *drop(struct instance *instance, const char *call)
+struct bootstrap *runtime_drop(struct instance *instance, const char *call)
 {
     block_refuse(call);
     failure_raise(instance, ECONNABORTED, call, "this PE has dropped the instance");
@@ -310,35 +302,17 @@ static struct bootstrap *drop(struct instance *instance, const char *call)
 void runtime_abort(struct instance *instance, const char *call)
 {
     DEFER_CANCELLATION;
-    release(instance, drop(instance, call), PE_ABORTED);
+    release(instance, runtime_drop(instance, call), true);
 }
 
-int runtime_shrink(struct instance *instance, const char *call)
+void runtime_hand_over(struct instance *instance, struct bootstrap *bootstrap,
+                       struct instance *successor)
 {
-    DEFER_CANCELLATION;
-    struct runtime_plan plan = {call, .heap_bytes = instance->heap_asked, .returns_errors = true,
-                                .wait_timeout = instance->failure.wait_timeout};
-    /* The old bootstrap stays until the new instance runs, to tell of PEs that die meanwhile. */
-    struct bootstrap *old = drop(instance, call);
-    struct restart restart = {0};
-    struct instance *started = NULL;
-    int status = 0;
-    for (int attempt = 1; !started && !restart.is_last; attempt++) {
-        restart.is_last = attempt == SHRINK_ATTEMPTS;
-        if ((status = survivors_gather(instance->survivors, &restart.plan, &restart.first))) {
-            ending_name_pe(instance->pe);
-            error_report(call, status);
-            ending_name_pe(-1);
-            break;
-        }
-        status = start(&plan, &restart, &started);
-    }
     /* Each init still needs its finalize. */
-    if (started) {
+    if (successor) {
         pthread_mutex_lock(&counts.lock);
-        started->inits = instance->inits;
+        successor->inits = instance->inits;
         pthread_mutex_unlock(&counts.lock);
     }
-    release(instance, old, started ? PE_SHRUNK : PE_ABORTED);
-    return status;
+    release(instance, bootstrap, true);
 }

@@ -40,9 +40,24 @@ void runtime_leave(const char *call);
 /* Stops an instance together with its other PEs, or alone if it has failed. */
 void runtime_stop(struct instance *instance, const char *call);
 
-/* These two are for an instance whose errors are returned. The first drops it without any other PE.
- * The second also starts one among the PEs that do the same, and prints the reason of an error. */
-void runtime_abort(struct instance *instance, const char *call);
-int runtime_shrink(struct instance *instance, const char *call);
-
 int runtime_make_id(void *id, const char *where);
+
+/* Drops an instance whose errors are returned, without any other PE. */
+void runtime_abort(struct instance *instance, const char *call);
+
+/* ---- For a change of membership ---- */
+
+struct joining {
+    struct bootstrap_plan plan;
+    bool may_have_started; /* after an error: the others may have succeeded nonetheless */
+};
+
+/* As runtime_start(), among processes that have found each other. It prints nothing. */
+int runtime_start_among(const struct runtime_plan *plan, struct joining *joining,
+                        struct instance **started);
+
+/* The two halves of runtime_abort(), between which the membership and the bootstrap stay. The
+ * successor may be NULL. */
+struct bootstrap *runtime_drop(struct instance *instance, const char *call);
+void runtime_hand_over(struct instance *instance, struct bootstrap *bootstrap,
+                       struct instance *successor);

@@ -1,7 +1,7 @@
 #include "team/signature.h"
 
 #include "base/error.h"
-#include "core/instance.h"
+#include "team/team.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -71,6 +71,13 @@ static const char *claim_describe(struct instance *instance, const struct claim 
         snprintf(rest, room, " with start %d, stride %d and size %d", (int)(second >> 32),
                  (int)second, (int)first);
         break;
+    case STEP_SAVE:
+        snprintf(rest, room, " of %zu bytes, whose name and sizes hash to %04zx", first,
+                 second >> 48);
+        break;
+    case STEP_RESTORE:
+        snprintf(rest, room, " with a name that hashes to %04zx", second >> 48);
+        break;
     case STEP_GPU_OPEN:
     case STEP_GPU_ALLOCATE:
     case STEP_GPU_ALLOCATE_HOST: snprintf(rest, room, " of %zu bytes", first); break;
@@ -83,8 +90,10 @@ static const char *claim_describe(struct instance *instance, const struct claim 
     return text;
 }
 
-int signature_reject(struct instance *instance, struct claim ours, struct claim theirs)
+int signature_reject(const struct team *team, struct claim ours, struct claim theirs)
 {
+    struct instance *instance = team->instance;
+    struct wait_scope *scope = isolation_scope(team->isolation);
     char one[CLAIM_TEXT_MAX], other[CLAIM_TEXT_MAX];
     uint64_t differing = ours.signature.values[1] ^ theirs.signature.values[1];
     uint32_t step = signature_step(&ours.signature);
@@ -92,22 +101,22 @@ int signature_reject(struct instance *instance, struct claim ours, struct claim 
         ours.signature.step == theirs.signature.step &&
         ours.signature.values[0] == theirs.signature.values[0] &&
         !(differing & ~(SIGNATURE_SOURCE_MASK | SIGNATURE_DEST_MASK)))
-        return failure_raise(
-            instance, EPROTO, ours.call,
+        return failure_raise_in(
+            instance, scope, EPROTO, ours.call,
             "%s is not the one that PE %d gives; all PEs of a reduction must pass the same arrays",
             differing & SIGNATURE_DEST_MASK ? "dest" : "source", theirs.pe);
-    return failure_raise(instance, EPROTO, ours.call,
-                         "%s, but %s; all PEs of a team must make the same collective calls, in "
-                         "the same order and with the same arguments",
-                         claim_describe(instance, &ours, one),
-                         claim_describe(instance, &theirs, other));
+    return failure_raise_in(instance, scope, EPROTO, ours.call,
+                            "%s, but %s; all PEs of a team must make the same collective calls, in "
+                            "the same order and with the same arguments",
+                            claim_describe(instance, &ours, one),
+                            claim_describe(instance, &theirs, other));
 }
 
-int signature_reject_length(struct instance *instance, int sender, size_t sent, size_t expected,
+int signature_reject_length(const struct team *team, int sender, size_t sent, size_t expected,
                             const char *call)
 {
-    return failure_raise(instance, EPROTO, call,
-                         "PE %d sends %zu bytes to PE %d, which expects %zu; both must give the "
-                         "same count for that part",
-                         sender, sent, instance->pe, expected);
+    return failure_raise_in(team->instance, isolation_scope(team->isolation), EPROTO, call,
+                            "PE %d sends %zu bytes to PE %d, which expects %zu; both must give the "
+                            "same count for that part",
+                            sender, sent, team->instance->pe, expected);
 }

@@ -16,6 +16,8 @@ enum step {
     STEP_GPU_FREE, /* as STEP_FREE */
     STEP_SPLIT,    /* size, start and stride */
     STEP_DESTROY,
+    STEP_SAVE,    /* bytes, a hash of the name and the sizes */
+    STEP_RESTORE, /* 0, a hash of the name */
     /* From here on: the bytes of one part, and signature_detail(). */
     STEP_BARRIER,
     STEP_BROADCAST,
@@ -116,10 +118,10 @@ struct claim {
     const char *call;
 };
 
-struct instance;
+struct team;
 
-/* These fail the instance, and return its status. */
-int signature_reject(struct instance *instance, struct claim ours, struct claim theirs)
+/* These fail the instance, or the team if it is isolated, and return the status. */
+int signature_reject(const struct team *team, struct claim ours, struct claim theirs)
     __attribute__((cold));
-int signature_reject_length(struct instance *instance, int sender, size_t sent, size_t expected,
+int signature_reject_length(const struct team *team, int sender, size_t sent, size_t expected,
                             const char *call) __attribute__((cold));

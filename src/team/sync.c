@@ -120,7 +120,8 @@ __attribute__((cold, noinline)) static int reject(const struct sync *sync)
     while (other < sync->count - 1 && (!line_is_written(sync, line_of(sync, other)) ||
                                        line_agrees(sync, line_of(sync, other))))
         other++;
-    return signature_reject(sync->instance, claim_of(sync, sync->me), claim_of(sync, other));
+    return signature_reject(CONTAINER_OF(sync, struct team, sync), claim_of(sync, sync->me),
+                            claim_of(sync, other));
 }
 
 const void *sync_describe(const void *subject, char *text, size_t room)
@@ -252,7 +253,7 @@ int sync_await(struct sync *sync)
     int result = test(sync);
     if (result != ADVANCE_WAITING)
         return result;
-    struct wait wait = instance_wait(sync->instance, sync->call);
+    struct wait wait = team_wait(CONTAINER_OF(sync, struct team, sync), sync->call);
     wait_describe(&wait, sync_describe, sync);
     wait.depends = sync_depends;
     int status = WAIT_UNTIL(&wait, (result = test(sync)) != ADVANCE_WAITING);

@@ -12,22 +12,48 @@ struct tagged {
     bool is_send;
 };
 
+static void complete(struct tagged *tagged, int status)
+{
+    if (tagged->request.record_bytes)
+        tagged->team->messages--;
+    request_complete(&tagged->request, status);
+}
+
+__attribute__((cold, noinline)) static void reject_length(struct tagged *tagged)
+{
+    const struct message *message = &tagged->message;
+    const struct request *request = &tagged->request;
+    error_set(EMSGSIZE,
+              "PE %d sent %zu bytes with tag %d, and dest holds only %zu; give a larger buffer",
+              message->pe, message->total, message->tag, message->bytes);
+    if (request->isolation)
+        complete(tagged, isolation_fail(request->isolation, EMSGSIZE, request->call, error_text()));
+    else
+        failure_raise(request->instance, EMSGSIZE, request->call, "%s", error_text());
+}
+
 static void on_completed(struct message *message)
 {
     struct tagged *tagged = CONTAINER_OF(message, struct tagged, message);
     if (UNLIKELY(!tagged->is_send && message->is_too_long)) {
-        failure_raise(
-            tagged->request.instance, EMSGSIZE, tagged->request.call,
-            "PE %d sent %zu bytes with tag %d, and dest holds only %zu; give a larger buffer",
-            message->pe, message->total, message->tag, message->bytes);
+        reject_length(tagged);
         return;
     }
     if (tagged->info)
         *tagged->info =
             (struct message_info){team_index(tagged->team, message->pe), message->total};
-    if (tagged->request.record_bytes)
-        tagged->team->messages--;
-    request_complete(&tagged->request, 0);
+    complete(tagged, 0);
+}
+
+static void abandon(struct request *request)
+{
+    struct tagged *tagged = (struct tagged *)request;
+    struct messages *messages = request->instance->messages;
+    if (messages_lock(messages))
+        return;
+    if (!request->done && isolation_abandon(request->isolation, &tagged->message, tagged->is_send))
+        complete(tagged, isolation_meet(request->isolation));
+    messages_unlock(messages);
 }
 
 static const void *describe(const void *subject, char *text, size_t room)
@@ -51,7 +77,7 @@ static void depends(const void *subject, struct dependencies *dependencies)
         dependencies->add(dependencies, tagged->pe);
 }
 
-static const struct request_ops ops = {describe, depends};
+static const struct request_ops ops = {describe, depends, abandon};
 
 ALWAYS_INLINE int check(const struct team *team, const struct message_call *what,
                         struct buffer *buffer)
@@ -77,6 +103,7 @@ int tagged_check(const struct team *team, const struct message_call *what, struc
 ALWAYS_INLINE void fill(struct tagged *tagged, struct team *team, const struct message_call *what)
 {
     tagged->team = team;
+    tagged->request.isolation = team->isolation;
     tagged->info = what->info;
     tagged->is_send = what->is_send;
     tagged->pe = what->pe == MESSAGE_ANY_PE ? what->pe : team->pes[what->pe];
@@ -88,6 +115,7 @@ ALWAYS_INLINE int start(struct tagged *tagged, struct team *team, const struct m
     struct messages *messages = team->instance->messages;
     message_of(&tagged->message, tagged->pe, team->identity.key, what->tag, buffer, what->bytes);
     tagged->message.completed = on_completed;
+    tagged->message.never_lends = team->isolation;
     int status = messages_lock(messages);
     if (UNLIKELY(status))
         return status;
@@ -140,7 +168,7 @@ int tagged_run_direct(struct team *team, const struct message_call *what)
     struct instance *instance = team->instance;
     struct tagged on_stack, *handle = NULL;
     struct buffer buffer;
-    int status = instance_status(instance) ?: check(team, what, &buffer);
+    int status = team_status(team) ?: check(team, what, &buffer);
     if (!status && (what->request || UNLIKELY(instance->requests->claims && !what->is_send)))
         status = claim(team, what, &handle);
     if (UNLIKELY(status))
@@ -161,6 +189,8 @@ int tagged_run_direct(struct team *team, const struct message_call *what)
     atomic_init(&on_stack.request.done, false);
     fill(&on_stack, team, what);
     status = start(&on_stack, team, what, buffer);
-    return status || on_stack.request.done ? status
-                                           : request_wait(&on_stack.request, 0, what->call);
+    if (!status)
+        status = on_stack.request.done ? on_stack.request.status
+                                       : request_wait(&on_stack.request, 0, what->call);
+    return UNLIKELY(status) ? team_status(team) : 0;
 }

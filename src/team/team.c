@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "core/block.h"
 #include "core/context.h"
+#include "core/stale.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -128,7 +129,11 @@ void teams_close(struct instance *instance)
         return;
     team_free_list(teams->world);
     team_free_list(teams->shared);
-    team_free_list(LIST_FIRST(&teams->all));
+    for (struct team *team = LIST_FIRST(&teams->all), *next; team; team = next) {
+        next = LIST_NEXT(team, entry);
+        team_empty(team);
+        stale_bury(instance, team);
+    }
     team_free_list(LIST_FIRST(&teams->active_sets));
     free(teams->sets);
     free(teams);
@@ -247,11 +252,11 @@ static void turn_depends(const void *subject, struct dependencies *dependencies)
 
 int team_await_turn(struct team *team, const char *call)
 {
-    struct wait wait = instance_wait(team->instance, call);
+    struct wait wait = team_wait(team, call);
     wait_describe(&wait, describe_turn, team);
     wait.depends = turn_depends;
     WAIT_UNTIL(&wait, !team->queued && team_connect(team));
-    return instance_status(team->instance);
+    return team_status(team);
 }
 
 /* Members that are in another collective find the mismatch. A listed team does not wait for them.
@@ -262,12 +267,17 @@ static int team_leave(struct team *team, const char *call)
     struct sync *sync = &team->sync;
     bool is_listed = team->identity.set != TEAM_SPLIT,
          was_used = !is_listed || team->queued || sync->round;
+    if (isolation_status(team->isolation))
+        was_used = false;
     int status = was_used ? team_ready(team, call) : instance_status(team->instance);
     if (was_used && !status)
         status = sync_arrive(sync, &destroy, call, NULL, NULL) ?: is_listed ? 0 : sync_await(sync);
-    if (!status)
+    if (!status && !isolation_status(team->isolation))
         sync_leave(sync);
-    return status;
+    /* A team that has failed keeps its slot, which members that do not know yet may still use. */
+    struct wait wait = instance_wait(team->instance, call);
+    wait.has_deadline = true;
+    return WAIT_UNTIL(&wait, !team->queued) ?: instance_status(team->instance);
 }
 
 /* The lock waits for a thread that is asking what those requests depend on. */
@@ -289,9 +299,25 @@ void team_destroy(struct team *team, const char *call)
     /* Requests may still refer to the team. It then stays until the instance is closed. */
     if (team_leave(team, call) || has_open_messages(team))
         return;
+    if (team->isolation)
+        isolation_leave(team->isolation);
     team_unregister(team);
     team_empty(team);
     instance_free_handle(team->instance, team, "team", call);
+}
+
+int team_isolate(struct team *team, int64_t timeout)
+{
+    struct instance *instance = team->instance;
+    if (team == instance->teams->world || team == instance->teams->shared)
+        return error_set(EINVAL,
+                         "a predefined team fails with its instance; make a team of the same PEs");
+    if (team->isolation || team->sync.round || team->queued || team->messages)
+        return error_set(EINVAL, "the team has been %s; isolate it once, before its first use",
+                         team->isolation ? "isolated already" : "used");
+    team->isolation =
+        isolation_enter(instance->messages, team->identity.key, team->pes, team->size, timeout);
+    return instance_status(instance);
 }
 
 static bool team_is(const struct team *team, struct triple triple)

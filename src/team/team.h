@@ -24,6 +24,7 @@ struct team {
     int *sorted; /* the team's numbers, in the order of the job's */
     struct machines *machines;
     struct team_identity identity;
+    struct isolation *isolation; /* NULL unless its failures stay with it */
     uint64_t splits;
     int contexts;                  /* the number asked for at its creation */
     bool shared_domain;            /* it is the shared team, or descends from it */
@@ -86,6 +87,25 @@ struct team *team_of_active_set(int start, int log_stride, int size, const char 
 /* A PE's number in the team, or -1. */
 int team_index(const struct team *team, int pe);
 
+/* From now on, a mismatch or a timeout fails only this team. A timeout of 0 is the instance's.
+ * Returns 0, the instance's status, or an error with a text. */
+int team_isolate(struct team *team, int64_t timeout);
+
+/* 0 until the instance or the team fails, and then what all its calls give. */
+static inline int team_status(const struct team *team)
+{
+    return instance_status(team->instance)
+               ?: UNLIKELY(team->isolation) ? isolation_meet(team->isolation)
+                                            : 0;
+}
+
+static inline struct wait team_wait(const struct team *team, const char *call)
+{
+    struct wait wait = instance_wait(team->instance, call);
+    wait.scope = isolation_scope(team->isolation);
+    return wait;
+}
+
 /* Returns true once the members on this machine have all made the team. */
 static inline bool team_connect(struct team *team)
 {
@@ -103,11 +123,10 @@ int team_await_turn(struct team *team, const char *call);
 /* Comes before a collective that blocks. Waits for that, and for the team's earlier collectives. */
 static inline int team_ready(struct team *team, const char *call)
 {
-    return LIKELY(team_is_ready(team)) ? instance_status(team->instance)
-                                       : team_await_turn(team, call);
+    return LIKELY(team_is_ready(team)) ? team_status(team) : team_await_turn(team, call);
 }
 
-/* Syncs all members. If their signatures differ, the instance fails. */
+/* Syncs all members. If their signatures differ, the instance or the team fails. */
 static inline int team_meet(struct team *team, const struct signature *signature, const char *call)
 {
     return team->instance->ops->team_meet(team, signature, call);

@@ -48,9 +48,26 @@ static int try_next_machine(struct transport *transport)
     do
         next = (next + 1) % plan->npes;
     while (plan->machines[next] != next);
-    return packets_try(
-        transport, next,
-        clock_earlier(clock_deadline(TRIAL_TIME), clock_deadline(plan->link_timeout)));
+    int status =
+        packets_try(transport, next,
+                    clock_earlier(clock_deadline(TRIAL_TIME), clock_deadline(plan->link_timeout)));
+    return status ? error_set(-status, "RDMA %s", error_text()) : 0;
+}
+
+/* Collective. A job that must outlive a broken connection makes them all now, if its wire cannot
+ * outlive one that breaks while it is being made. */
+static int connect_early(struct transport *transport)
+{
+    const struct transport_plan *plan = &transport->plan;
+    uint64_t is_sturdy = !packets_of(transport)->operations->is_fragile();
+    int status = bootstrap_fence(plan->bootstrap, &is_sturdy, 1);
+    for (int i = 1; i < plan->npes && !status && !is_sturdy; i++) {
+        int pe = (plan->pe + i) % plan->npes;
+        if (plan->machines[pe] != plan->machines[plan->pe] &&
+            (status = packets_try(transport, pe, clock_deadline(plan->link_timeout))))
+            return error_set(-status, "UCX %s", error_text());
+    }
+    return status;
 }
 
 /* Collective. `status` says how a step went here, with an error text. Sets `failed` if it went
@@ -115,7 +132,7 @@ int network_open(struct transport **transport, const struct transport_plan *plan
                          "same ISOMEM_NETWORK",
                          (int)first[ASKS_FOR_TCP], (int)first[INSISTS]);
     if (first[ASKS_FOR_UCX] != NOBODY)
-        return packets_open(transport, plan, WIRE_UCX) ?: rdma_open(transport);
+        return packets_open(transport, plan, WIRE_UCX) ?: (plan->returns_errors ? connect_early(*transport) : 0) ?: rdma_open(transport);
     if ((is_required || first[DECLINES] == NOBODY) &&
         ((status = open_on_rdma(transport, plan, is_required)) || *transport))
         return status;

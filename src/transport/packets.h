@@ -20,7 +20,8 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
                  enum wire_kind kind);
 
 /* WIRE_UCX_RDMA starts on trial, during which the loss of a PE fails only packets_try(). That makes
- * one round trip, once a fence has followed every PE's open. */
+ * one round trip, once a fence has followed every PE's open. Its error text lacks the wire's name
+ * at the start. */
 int packets_try(struct transport *transport, int pe, int64_t deadline);
 void packets_end_trial(struct transport *transport);
 
@@ -116,6 +117,7 @@ struct packets {
 
     struct {
         int pe;
+        bool is_silent;
         int64_t due; /* when it is reported; 0 while nobody is lost */
         char why[WIRE_TEXT_MAX];
     } lost;
@@ -228,7 +230,7 @@ void packets_on_sent(void *user, void *cookie);
 void packets_on_received(void *user, const void *header, size_t header_bytes, const void *body,
                          size_t bytes);
 void *packets_destination(void *user, const void *header, size_t header_bytes, size_t bytes);
-void packets_on_lost(void *user, int pe, const char *why, bool is_certain);
+void packets_on_lost(void *user, int pe, const char *why, bool is_silent);
 
 /* Returns false if the packet asks for anything that no PE of ours would. */
 bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet);

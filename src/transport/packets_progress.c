@@ -42,13 +42,14 @@ void packets_unlock(struct packets *packets)
         packets_remind(packets);
 }
 
-void packets_on_lost(void *user, int pe, const char *why, bool is_certain)
+void packets_on_lost(void *user, int pe, const char *why, bool is_silent)
 {
     struct packets *packets = user;
     if (packets->lost.due)
         return;
     packets->lost.pe = pe;
-    packets->lost.due = clock_now() + (is_certain ? 0 : LOSS_GRACE);
+    packets->lost.is_silent = is_silent;
+    packets->lost.due = clock_now() + (is_silent ? 0 : LOSS_GRACE);
     snprintf(packets->lost.why, sizeof packets->lost.why, "%s", why);
 }
 
@@ -161,7 +162,7 @@ static bool attend(struct packets *packets, bool recently_busy, int *descriptor)
                          : THREAD_SLEEPS;
     pthread_mutex_unlock(packets->lock);
     if (lost && clock_now() >= lost && !packets->on_trial)
-        plan->lost(plan->user, packets->lost.pe, packets->lost.why);
+        plan->lost(plan->user, packets->lost.pe, packets->lost.why, packets->lost.is_silent);
     return !busy;
 }
 

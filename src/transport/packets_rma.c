@@ -348,7 +348,7 @@ int packets_try(struct transport *transport, int pe, int64_t deadline)
         pthread_mutex_lock(packets->lock);
     }
     if (peer->completed < number)
-        status = error_set(EHOSTUNREACH, "RDMA does not reach PE %d: %s", pe,
+        status = error_set(EHOSTUNREACH, "does not reach PE %d: %s", pe,
                            packets->lost.due
                                ? packets->lost.why
                                : "it does not answer; check the fabric, or set ISOMEM_NETWORK=tcp");

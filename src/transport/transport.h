@@ -56,12 +56,13 @@ struct transport_plan {
     const int *machines;          /* the first PE of each PE's machine */
     union ip_address own_address; /* loopback if all PEs are in truth on this machine */
     int64_t link_timeout;
+    bool returns_errors;
     /* The receiver shares the transport's lock, so that it can answer a packet as it arrives. */
     pthread_mutex_t *lock;
     struct transport_receiver receiver;
     /* Called with no lock held when a PE cannot be reached. It ends the job, or sets the policy's
      * status; otherwise it is called again. */
-    void (*lost)(void *user, int pe, const char *why);
+    void (*lost)(void *user, int pe, const char *why, bool is_silent); /* as in wire.h */
     void *user;
 };
 

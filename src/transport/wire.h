@@ -29,9 +29,9 @@ struct wire_handlers {
                      size_t bytes);
     /* The buffers of this send are free. */
     void (*sent)(void *user, void *cookie);
-    /* `why` ends with the remedy. `is_certain` says that no better reason can come: the PE has not
-     * merely died, or left with the end of the job. */
-    void (*lost)(void *user, int pe, const char *why, bool is_certain);
+    /* `why` ends with the remedy. `is_silent` says that its machine does not answer. No better
+     * reason can then come, as it can if the PE has died, or left with the end of the job. */
+    void (*lost)(void *user, int pe, const char *why, bool is_silent);
     /* A wire may ask this when it has a header, before the body. It then receives the body at the
      * address given, unless that is NULL, and passes the same address to `received`. */
     void *(*destination)(void *user, const void *header, size_t header_bytes, size_t bytes);
@@ -61,6 +61,8 @@ struct wire_operations {
     int (*arm)(struct wire *wire, bool *needs_polls);
     /* For UCX: the version, and the transports on offer. */
     void (*describe)(const struct wire *wire, char text[WIRE_TEXT_MAX]);
+    /* For UCX: true if it may abort the process when a connection breaks while it is being made. */
+    bool (*is_fragile)(void);
     const struct rdma_operations *rdma; /* only UCX has these */
 };
 

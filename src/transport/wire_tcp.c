@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 /* This many arrivals in a row make a connection hot, which saves a tenth of a round trip
  * (collbench: roundtrip_8). The others are then looked at in one poll of every so many. */
@@ -19,6 +21,8 @@
 #define POLLS_PER_EPOLL 8
 /* Connections without a hello, beyond one for each PE. The oldest gives way. */
 #define STRANGERS_MOST 64
+/* How often connections are checked for silence, in each link timeout. */
+#define CHECKS_PER_TIMEOUT 8
 /* What a socket takes while its PE computes. With less, senders stall (bench/workloads: moe). */
 #define RECEIVE_ROOM ((int)(4 * MIB))
 
@@ -61,7 +65,7 @@ static void watch_anew(const struct wire *wire, struct connection *connection)
     require_own_epoll(wire);
     require_own_socket(connection);
     if (watch(wire, EPOLL_CTL_ADD, connection))
-        error_fatal("network", "cannot watch a connection: %s", strerror(errno));
+        error_exhausted("network", "cannot watch a connection: %s", strerror(errno));
 }
 
 static void end_streak(struct wire *wire)
@@ -92,8 +96,8 @@ void tcp_await_room(struct wire *wire, struct connection *connection, bool await
 
 static void tune(const struct wire *wire, int socket)
 {
-    /* The kernel probes an idle connection. Unsent data has no time limit, because a PE that is
-     * only stopped takes none either. */
+    /* The kernel probes an idle connection. Its own time limit would also end one whose PE is only
+     * stopped, and takes no data, so give_up_silent() decides instead. */
     socket_tune(socket, wire->plan.link_timeout);
     socket_prefer(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
     /* A high mark makes the kernel enlarge the buffer. Unlike SO_RCVBUF, it is not capped by
@@ -136,10 +140,10 @@ void tcp_connection_close(struct wire *wire, struct connection *connection)
     TAILQ_INSERT_TAIL(&wire->closed, connection, entry);
 }
 
-static void lose(struct wire *wire, int pe, const char *why, bool is_certain)
+static void lose(struct wire *wire, int pe, const char *why, bool is_silent)
 {
     wire->routes[pe] = (struct route){.is_lost = true};
-    wire->plan.handlers->lost(wire->plan.user, pe, why, is_certain);
+    wire->plan.handlers->lost(wire->plan.user, pe, why, is_silent);
 }
 
 static void lose_callee(struct wire *wire, int pe, const union ip_address *callee, int error)
@@ -165,8 +169,10 @@ void tcp_connection_fail(struct wire *wire, struct connection *connection, int e
     } else if (pe >= 0 && (error || wire->routes[pe].connection == connection)) {
         /* The other side may close a connection that we do not send on. */
         error_set(error, "%s; check the network",
-                  error ? strerror(error) : "its connection has closed");
-        lose(wire, pe, error_text(), false);
+                  error == ETIMEDOUT ? "its machine does not answer (ISOMEM_LINK_TIMEOUT)"
+                  : error            ? strerror(error)
+                                     : "its connection has closed");
+        lose(wire, pe, error_text(), error == ETIMEDOUT);
     }
     tcp_connection_close(wire, connection);
 }
@@ -180,8 +186,8 @@ static void connect_to(struct wire *wire, int pe, const void *unaligned)
     union ip_address callee = ip_seen_from(address.socket, &wire->plan.own_address);
     int descriptor = socket_start_connecting(&callee.any, ip_size(&callee));
     if (descriptor == -EMFILE || descriptor == -ENFILE)
-        error_fatal("network", "cannot connect to PE %d: %s; raise ulimit -n", pe,
-                    strerror(-descriptor));
+        error_exhausted("network", "cannot connect to PE %d: %s; raise ulimit -n", pe,
+                        strerror(-descriptor));
     if (descriptor < 0) {
         lose_callee(wire, pe, &callee, -descriptor);
         return;
@@ -258,8 +264,9 @@ static void accept_all(struct wire *wire)
     }
     if (descriptor == -EMFILE || descriptor == -ENFILE || descriptor == -EPERM ||
         descriptor == -EACCES)
-        error_fatal("network", "cannot accept a connection: %s; check 'ulimit -n' and the sandbox",
-                    strerror(-descriptor));
+        error_exhausted("network",
+                        "cannot accept a connection: %s; check 'ulimit -n' and the sandbox",
+                        strerror(-descriptor));
 }
 
 /* ---- Progress ---- */
@@ -298,6 +305,19 @@ static void give_up_calls(struct wire *wire)
     }
 }
 
+static void give_up_silent(struct wire *wire)
+{
+    require_ours(wire->timer, "timer for the network");
+    if (read(wire->timer, &(uint64_t){0}, sizeof(uint64_t)) < 0)
+        return;
+    int64_t span = wire->plan.link_timeout - wire->plan.link_timeout / CHECKS_PER_TIMEOUT;
+    for (struct connection *at = TAILQ_FIRST(&wire->known), *next; at; at = next) {
+        next = TAILQ_NEXT(at, entry);
+        if (!at->deadline && socket_is_silent(at->socket, span))
+            tcp_connection_fail(wire, at, ETIMEDOUT);
+    }
+}
+
 static bool tcp_progress(struct wire *wire)
 {
     bool moved = wire->is_hot && tcp_read(wire, wire->latest);
@@ -311,7 +331,9 @@ static bool tcp_progress(struct wire *wire)
     if (count < 0)
         require_own_epoll(wire);
     for (int i = 0; i < count; i++) {
-        if (events[i].data.ptr)
+        if (events[i].data.ptr == &wire->timer)
+            give_up_silent(wire);
+        else if (events[i].data.ptr)
             serve(wire, events[i].data.ptr, events[i].events);
         else
             accept_all(wire);
@@ -339,6 +361,7 @@ static void tcp_close(struct wire *wire)
         tcp_connection_close(wire, TAILQ_FIRST(&wire->strangers));
     free_closed(wire);
     system_descriptor_close(wire->listener);
+    system_descriptor_close(wire->timer);
     system_descriptor_close(wire->epoll);
     pool_clear(&wire->pool);
     free(wire->routes);
@@ -364,6 +387,18 @@ static int tcp_listen(struct wire *wire)
     return 0;
 }
 
+static int start_timer(struct wire *wire)
+{
+    struct timespec period = clock_timespec(wire->plan.link_timeout / CHECKS_PER_TIMEOUT);
+    if ((wire->timer = system_descriptor_own(
+             timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK))) < 0 ||
+        timerfd_settime(wire->timer, 0, &(struct itimerspec){period, period}, NULL) ||
+        epoll_ctl(wire->epoll, EPOLL_CTL_ADD, wire->timer,
+                  &(struct epoll_event){EPOLLIN, {&wire->timer}}))
+        return error_set_errno("cannot start a timer for the network");
+    return 0;
+}
+
 int wire_tcp_open(const struct wire_plan *plan, const struct wire_operations **operations,
                   struct wire **opened)
 {
@@ -375,11 +410,11 @@ int wire_tcp_open(const struct wire_plan *plan, const struct wire_operations **o
     struct wire *wire = *opened = error_calloc(1, sizeof *wire, "init");
     *operations = &tcp;
     wire->plan = *plan;
-    wire->listener = wire->epoll = -1;
+    wire->listener = wire->epoll = wire->timer = -1;
     wire->routes = error_calloc((size_t)plan->npes, sizeof *wire->routes, "init");
     TAILQ_INIT(&wire->known);
     TAILQ_INIT(&wire->strangers);
     TAILQ_INIT(&wire->closed);
     system_random(&wire->address.secret, sizeof wire->address.secret);
-    return tcp_listen(wire);
+    return tcp_listen(wire) ?: start_timer(wire);
 }

@@ -67,7 +67,7 @@ TAILQ_HEAD(connections, connection);
 struct wire {
     struct wire_plan plan;
     struct tcp_address address;
-    int listener, epoll;
+    int listener, epoll, timer;
     struct connections known, strangers;
     struct connections closed; /* freed when no epoll event can name them */
     int stranger_count, calling_count;

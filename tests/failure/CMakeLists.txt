@@ -7,7 +7,7 @@ if(ISOMEM_EXAMPLES)
   add_executable(survive_watched ${PROJECT_SOURCE_DIR}/examples/survive/survive.c leftovers.c)
   target_link_libraries(survive_watched PRIVATE test_support isomem rt)
   target_link_options(survive_watched PRIVATE
-    LINKER:--wrap=shmemx_init_attr,--wrap=shmemx_instance_shrink,--wrap=shmem_finalize)
+    LINKER:--wrap=shmemx_init_attr,--wrap=shmemx_instance_replace,--wrap=shmem_finalize)
   target_sources(failure PRIVATE survive.c)
   target_compile_definitions(failure PRIVATE SURVIVE="$<TARGET_FILE:survive_watched>")
   add_dependencies(failure survive_watched)

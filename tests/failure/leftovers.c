@@ -1,4 +1,4 @@
-/* Linked round a program's init, shrink and finalize. It fails if a thread, descriptor or shared
+/* Linked round a program's init, replace and finalize. It fails if a thread, descriptor or shared
  * mapping of an instance outlives that instance. */
 #include "check.h"
 
@@ -99,8 +99,8 @@ static void check_nothing_left(const struct holdings *old)
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
-int __real_shmemx_init_attr(const shmemx_init_attr_t *attr), __real_shmemx_instance_shrink(void);
-int __wrap_shmemx_init_attr(const shmemx_init_attr_t *attr), __wrap_shmemx_instance_shrink(void);
+int __real_shmemx_init_attr(const shmemx_init_attr_t *attr), __real_shmemx_instance_replace(void);
+int __wrap_shmemx_init_attr(const shmemx_init_attr_t *attr), __wrap_shmemx_instance_replace(void);
 void __real_shmem_finalize(void), __wrap_shmem_finalize(void);
 
 int __wrap_shmemx_init_attr(const shmemx_init_attr_t *attr)
@@ -109,11 +109,11 @@ int __wrap_shmemx_init_attr(const shmemx_init_attr_t *attr)
     return __real_shmemx_init_attr(attr);
 }
 
-int __wrap_shmemx_instance_shrink(void)
+int __wrap_shmemx_instance_replace(void)
 {
     static struct holdings old;
     holdings_list(&old);
-    int status = __real_shmemx_instance_shrink();
+    int status = __real_shmemx_instance_replace();
     check_nothing_left(&old);
     return status;
 }

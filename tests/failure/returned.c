@@ -49,13 +49,6 @@ SCENARIO(fails_and_goes_on)
         &(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS, .wait_timeout = limit}));
     int me = shmem_my_pe(), npes = shmem_n_pes(), victim = setting_is("VICTIM", "0") ? 0 : 1;
 
-    /* UCX 1.13 can fail an assertion of its own if a connection breaks while it is being made. */
-    if (setting_is("ISOMEM_NETWORK", "ucx")) {
-        for (int pe = 0; pe < npes; pe++)
-            shmem_long_atomic_fetch(&flag, pe);
-        shmem_barrier_all();
-    }
-
     int expected = cause_failure(victim), lost = -1;
     CHECK_EQUAL(shmemx_instance_status(), expected);
     CHECK_EQUAL(shmemx_instance_lost_pes(&lost, 1), expected == -ESRCH);
@@ -134,6 +127,37 @@ LISTED_TEST(each_failure_returns_in_a_job_started_by_hand)
         }
         assert_int_equal(survivors, trials[i].survivors);
     }
+}
+
+/* Each new instance is interrupted while its first packets are under way. */
+SCENARIO(is_interrupted_at_once)
+{
+    static char from[1 << 20], to[sizeof from];
+    CHECK(!shmemx_init_attr(&(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS}));
+    int me = shmem_my_pe(), npes = shmem_n_pes();
+    for (int round = 0; round < 20; round++) {
+        shmemx_request_t request;
+        shmemx_team_alltoall(SHMEM_TEAM_WORLD, to, from, sizeof to / (size_t)npes, NULL, NULL,
+                             &request);
+        if (round % npes == me) {
+            usleep((useconds_t)round * 97);
+            CHECK(!shmemx_instance_interrupt(shmemx_instance_current(), NULL));
+        }
+        shmemx_request_wait(&request, 0);
+        while (!shmemx_team_barrier(SHMEM_TEAM_WORLD, NULL)) {}
+        CHECK(!shmemx_instance_shrink() && shmem_n_pes() == npes);
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(ucx_outlives_connections_that_break_early)
+{
+    SKIP_IF(!WITH_UCX, "built without UCX");
+    const struct process *job =
+        job_run(4, "is_interrupted_at_once",
+                WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_NETWORK=ucx", "ASAN_OPTIONS=detect_leaks=0"));
+    assert_int_equal(job->status, 0);
+    assert_null(strstr(job->err, "was killed"));
 }
 
 SCENARIO(loses_one_after_another)

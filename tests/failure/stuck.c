@@ -25,8 +25,8 @@ static void init_returning(double wait_timeout)
         &(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS, .wait_timeout = wait_timeout}));
 }
 
-/* PE 0's first connection in a shrink is to the new hub, which is its own. PE 1's is to PE 0, to
- * report; its second to the hub; its third to a neighbour, for memory. */
+/* A PE's first connection in a shrink is to the new hub, which PE 0 runs itself. PE 1's second is
+ * to a neighbour, for memory, and its third is its first link in the new instance. */
 SCENARIO(dies_in_a_shrink)
 {
     init_returning(0);

@@ -148,6 +148,20 @@ LISTED_TEST(of_a_names_addresses_the_one_that_answers_is_used)
     hosts_exchange(WORDS("ISOMEM_ADDRESS=node0:7000"));
 }
 
+LISTED_TEST(machines_that_share_no_family_are_told_at_init)
+{
+    hosts_need_ipv6();
+    hosts_make_switched(3);
+    hosts_do("ip address add 2001:db8::$N/64 dev cable nodad");
+    host_do(2, "ip address delete 192.0.2.3/24 dev cable");
+    struct process *pes[PES];
+    for (int host = 0; host < 3; host++)
+        set_names(host, "192.0.2.1 node0\\n2001:db8::1 node0\\n");
+    hosts_start_job(pes, "exchange", WORDS("ISOMEM_ADDRESS=node0:7000"));
+    for (int pe = 0; pe < PES; pe++)
+        assert_reported(process_finish(pes[pe]), "shmem_init", "has joined over IPv", "lacks");
+}
+
 LISTED_TEST(a_named_interface_carries_the_data)
 {
     hosts_make_with_ipv4();

@@ -2,7 +2,8 @@
 
 #include <sys/mount.h>
 
-char host_pids[2][16];
+char host_pids[HOSTS_MOST + 1][16];
+static int host_count;
 
 SCENARIO(hold)
 {
@@ -16,15 +17,15 @@ SCENARIO(hold)
 const char *host_do(int host, const char *commands)
 {
     const struct process *shell =
-        process_run(ON(host, "sh", "-ec", commands), WORDS(host ? "N=2" : "N=1"));
+        process_run(ON(host, "sh", "-ec", commands), WORDS(text_of("N=%d", host + 1)));
     assert_clean(shell);
     return shell->out;
 }
 
 void hosts_do(const char *commands)
 {
-    host_do(0, commands);
-    host_do(1, commands);
+    for (int host = 0; host < host_count; host++)
+        host_do(host, commands);
 }
 
 const char *dead_end(const char *name, const char *address)
@@ -34,22 +35,48 @@ const char *dead_end(const char *name, const char *address)
                    name, address);
 }
 
-void hosts_make(void)
+static void make_namespaces(int count)
 {
     SKIP_IF(
         process_run(WORDS("unshare", "--net", "--mount", "ip", "link", "add", "type", "veth"), NULL)
             ->status,
         "this needs iproute2, and the right to make network namespaces");
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < count; i++) {
         struct process *holder =
             process_start(WORDS("unshare", "--net", "--mount", self_path(), "hold"), NULL);
         process_await_output(holder, "holding");
         snprintf(host_pids[i], sizeof host_pids[i], "%d", holder->pid);
     }
-    host_do(0, text_of("ip link add cable type veth peer name cable netns %s", host_pids[1]));
+}
+
+static void plug_in(int count)
+{
+    host_count = count;
     hosts_do("ip link set cable addrgenmode none || true; ip link set cable up; ip link set lo up");
     /* UCX ignores a device until the kernel has seen its carrier. */
     hosts_do("until ip link show cable | grep -q 'state UP'; do sleep 0.01; done");
+}
+
+void hosts_make(void)
+{
+    make_namespaces(2);
+    host_do(0, text_of("ip link add cable type veth peer name cable netns %s", host_pids[1]));
+    plug_in(2);
+}
+
+/* The switch has a namespace of its own, after those of the hosts. */
+void hosts_make_switched(int count)
+{
+    make_namespaces(count + 1);
+    SKIP_IF(
+        process_run(ON(count, "ip", "link", "add", "switch", "up", "type", "bridge"), NULL)->status,
+        "this kernel has no bridges");
+    for (int host = 0; host < count; host++)
+        host_do(count,
+                text_of("ip link add port%d up master switch type veth peer name cable netns %s",
+                        host, host_pids[host]));
+    plug_in(count);
+    hosts_do("ip address add 192.0.2.$N/24 dev cable");
 }
 
 void hosts_make_with_ipv4(void)
@@ -63,21 +90,43 @@ void hosts_need_ipv6(void)
     SKIP_IF(access("/proc/net/if_inet6", F_OK), "this kernel has no IPv6");
 }
 
-void hosts_filter(const char *rules)
+void host_filter(int host, const char *rules)
 {
     const char *table =
-        text_of("table inet test { chain in { type filter hook input priority 0; %s; }; }", rules);
-    for (int i = 0; i < 2; i++)
-        SKIP_IF(process_run(ON(i, "nft", table), NULL)->status,
-                "nft is missing, or this kernel cannot filter");
+        text_of("flush ruleset; table inet test { chain in { type filter hook input "
+                "priority 0; %s; }; }",
+                rules);
+    SKIP_IF(process_run(ON(host, "nft", table), NULL)->status,
+            "nft is missing, or this kernel cannot filter");
+}
+
+void hosts_filter(const char *rules)
+{
+    for (int host = 0; host < host_count; host++)
+        host_filter(host, rules);
+}
+
+static struct process *start_pe(int pe, int npes, const char *scenario, const char *const *settings)
+{
+    const char *all[16] = {text_of("ISOMEM_PE=%d", pe), text_of("ISOMEM_NPES=%d", npes),
+                           "ISOMEM_JOB_KEY=sesame"};
+    for (int i = 0; settings[i]; i++)
+        all[3 + i] = settings[i];
+    return process_start(ON(pe % host_count, self_path(), scenario), all);
 }
 
 struct process *hosts_start_pe(int pe, const char *scenario, const char *const *settings)
 {
-    const char *all[16] = {text_of("ISOMEM_PE=%d", pe), "ISOMEM_NPES=4", "ISOMEM_JOB_KEY=sesame"};
+    return start_pe(pe, PES, scenario, settings);
+}
+
+struct process *hosts_start_dealt(int pe, int npes, const char *scenario,
+                                  const char *const *settings)
+{
+    const char *all[12] = {IPV4};
     for (int i = 0; settings[i]; i++)
-        all[3 + i] = settings[i];
-    return process_start(ON(pe % 2, self_path(), scenario), all);
+        all[1 + i] = settings[i];
+    return start_pe(pe, npes, scenario, all);
 }
 
 void hosts_start_job(struct process *pes[PES], const char *scenario, const char *const *settings)

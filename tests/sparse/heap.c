@@ -12,7 +12,7 @@ static void open_heap(struct segment_hooks hooks)
 {
     int memfd = memfd_open("test", HEAP_BYTES);
     segment = (struct segment){.hooks = hooks};
-    assert_int_equal(window_reserve(&segment.window, 1, HEAP_BYTES, HEAP_BYTES), 0);
+    assert_int_equal(window_reserve(&segment.window, 1, HEAP_BYTES, HEAP_BYTES, 0), 0);
     assert_int_equal(window_map(&segment.window, 0, memfd, HEAP_BYTES), 0);
     segment.range = (struct range){(uintptr_t)segment.window.start, HEAP_BYTES};
     heap_init(&heap, &segment, memfd, 1);

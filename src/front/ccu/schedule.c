@@ -91,7 +91,7 @@ static void *grow(void *array, size_t count, size_t size, const char *call)
 {
     void *grown = reallocarray(array, count, size);
     if (!grown)
-        error_fatal(call, "out of memory for a schedule of %zu entries", count);
+        error_exhausted(call, "out of memory for a schedule of %zu entries", count);
     return grown;
 }
 

@@ -244,7 +244,9 @@ int call_team_translate(shmem_team_t from, int pe, shmem_team_t to, const char *
 
 void call_team_destroy(shmem_team_t team, const char *call)
 {
-    if (team_or_null(team, call))
+    if (team_is_stale(team))
+        stale_free(team);
+    else if (team_or_null(team, call))
         team_destroy(team_from(team, call), call);
 }
 
@@ -259,9 +261,8 @@ static void new_team_give(struct new_team made, struct team *team)
  * without asking whether they are members. */
 static int split_result(const struct team *parent, int status, const char *call)
 {
-    return parent && parent->me == 0 && !instance_status(parent->instance)
-               ? error_report(call, status)
-               : call_result(status);
+    return parent && parent->me == 0 && !team_status(parent) ? error_report(call, status)
+                                                             : call_result(status);
 }
 
 int call_team_split(shmem_team_t parent, struct triple triple, struct new_team made,

@@ -4,8 +4,26 @@
 #include "collective/collective.h"
 #include "core/block.h"
 #include "core/rma.h"
+#include "core/stale.h"
 
 #include <isomem/handles.h>
+
+_Static_assert(offsetof(struct team, instance) <= sizeof(void *) &&
+                   offsetof(struct context, instance) <= sizeof(void *) &&
+                   offsetof(struct request, instance) <= sizeof(void *),
+               "a stale record has no instance");
+
+static inline bool context_is_stale(shmem_ctx_t ctx)
+{
+    return ctx != SHMEM_CTX_DEFAULT && ctx != SHMEM_CTX_INVALID &&
+           UNLIKELY(!((struct context *)ctx)->instance);
+}
+
+static inline bool team_is_stale(shmem_team_t team)
+{
+    return team != SHMEM_TEAM_WORLD && team != SHMEM_TEAM_SHARED && team != SHMEM_TEAM_INVALID &&
+           UNLIKELY(!((struct team *)team)->instance);
+}
 
 /* A failed instance cannot create handles, so there an invalid one is no misuse. The call goes on
  * with the default context or the world team, and returns the status. */
@@ -14,7 +32,9 @@ static inline struct context *context_from(shmem_ctx_t ctx, const char *call)
     if (ctx == SHMEM_CTX_DEFAULT)
         return context_default(call);
     struct instance *instance = instance_current(call);
-    if (UNLIKELY(ctx == SHMEM_CTX_INVALID)) {
+    if (UNLIKELY(ctx == SHMEM_CTX_INVALID) || context_is_stale(ctx)) {
+        if (ctx != SHMEM_CTX_INVALID)
+            stale_raise(instance, "context", call);
         if (instance_status(instance))
             return &instance->context;
         error_fatal(call, "the context is SHMEM_CTX_INVALID; check that its creation succeeded");
@@ -23,11 +43,15 @@ static inline struct context *context_from(shmem_ctx_t ctx, const char *call)
     return (struct context *)ctx;
 }
 
-/* NULL for the invalid team. */
+/* NULL for the invalid team, and for a stale one, which it reports. */
 static inline struct team *team_or_null(shmem_team_t team, const char *call)
 {
     struct instance *instance = instance_current(call);
     const struct teams *teams = instance->teams;
+    if (team_is_stale(team)) {
+        stale_report("team", call);
+        return NULL;
+    }
     OPS_EVENT(instance->ops, handle_used, instance, team, call);
     return team == SHMEM_TEAM_WORLD    ? teams->world
            : team == SHMEM_TEAM_SHARED ? teams->shared
@@ -36,7 +60,9 @@ static inline struct team *team_or_null(shmem_team_t team, const char *call)
 
 static inline struct team *team_from(shmem_team_t team, const char *call)
 {
-    if (UNLIKELY(team == SHMEM_TEAM_INVALID)) {
+    if (UNLIKELY(team == SHMEM_TEAM_INVALID) || team_is_stale(team)) {
+        if (team != SHMEM_TEAM_INVALID)
+            stale_raise(instance_current(call), "team", call);
         if (instance_status(instance_current(call)))
             return team_or_null(SHMEM_TEAM_WORLD, call);
         error_fatal(call, "the team is the invalid one; only members of a team may call this");

@@ -14,9 +14,12 @@ _Static_assert(sizeof(shmemx_part_t) == sizeof(struct part) &&
 
 int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_team_t *team)
 {
-    struct team *from = team_from(parent, CALL), *made;
     if (!team)
         return error_report(CALL, error_set(EINVAL, "team is a null pointer"));
+    *team = SHMEM_TEAM_INVALID;
+    if (team_is_stale(parent))
+        return stale_report("parent team", CALL);
+    struct team *from = team_from(parent, CALL), *made;
     int status = team_create(from, pes, n_pes, &made, CALL);
     *team = (shmem_team_t)made;
     return instance_status(from->instance) ? call_result(status) : error_report(CALL, status);
@@ -36,6 +39,8 @@ static int start_result(int status, shmemx_request_t *request)
 /* A count of bytes has elements of one byte, and a reduction does not use that size. */
 ALWAYS_INLINE int start(shmem_team_t team, struct collective what, shmemx_request_t *request)
 {
+    if (team_is_stale(team))
+        return start_result(stale_report("team", what.call), request);
     what.any_memory = true;
     what.size = 1;
     return start_result(
@@ -123,7 +128,8 @@ int shmemx_team_reduce_scatter(shmem_team_t team, void *dest, const void *source
 
 static int post(shmem_team_t team, const struct message_call *what)
 {
-    return start_result(tagged_run(team_from(team, what->call), what),
+    return start_result(team_is_stale(team) ? stale_report("team", what->call)
+                                            : tagged_run(team_from(team, what->call), what),
                         (shmemx_request_t *)what->request);
 }
 
@@ -150,6 +156,10 @@ static int finish(shmemx_request_t *request, int64_t timeout, const char *call)
     if (UNLIKELY((uintptr_t)*request <= ERRNO_MOST)) {
         status = -(int)(uintptr_t)*request;
         *request = NULL;
+    } else if (UNLIKELY(!((struct request *)*request)->instance)) {
+        stale_free(*request);
+        *request = NULL;
+        status = stale_report("request", call);
     } else {
         struct instance *instance = instance_current(call);
         OPS_EVENT(instance->ops, handle_used, instance, *request, call);

@@ -39,7 +39,9 @@ ROUTINE(void, shmem_ctx_destroy, (shmem_ctx_t ctx))
 {
     if (ctx == SHMEM_CTX_DEFAULT)
         error_fatal(CALL, "the default context cannot be destroyed; finalize does that");
-    if (ctx != SHMEM_CTX_INVALID)
+    if (context_is_stale(ctx))
+        stale_free(ctx);
+    else if (ctx != SHMEM_CTX_INVALID)
         context_destroy(context_from(ctx, CALL), CALL);
 }
 

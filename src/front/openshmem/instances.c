@@ -1,11 +1,13 @@
 /* <shmemx.h>: starting by address or id, choosing among instances, and going on after a failure. */
 #include "front/common/calls.h"
+#include "runtime/change.h"
 #include "runtime/runtime.h"
 
 #include <errno.h>
 #include <shmemx.h>
 
 _Static_assert(sizeof(shmemx_uniqueid_t) == UNIQUE_ID_BYTES, "the core fills the whole id");
+_Static_assert(sizeof(shmemx_join_handle_t) == HANDLE_BYTES, "the core fills the whole handle");
 
 int shmemx_get_uniqueid(shmemx_uniqueid_t *id) { return call_get_uniqueid(id, NULL, CALL); }
 
@@ -16,25 +18,45 @@ int shmemx_get_uniqueid_at(shmemx_uniqueid_t *id, const char *address)
 
 const char *shmemx_error_text(void) { return error_text(); }
 
-int shmemx_init_attr(const shmemx_init_attr_t *attr)
+static int plan_from(struct runtime_plan *plan, const shmemx_init_attr_t *attr, const char *call)
 {
     if (!attr)
-        return error_report(CALL, error_set(EINVAL, "attr is a null pointer"));
+        return error_report(call, error_set(EINVAL, "attr is a null pointer"));
     if (attr->flags & ~(uint64_t)SHMEMX_INIT_RETURN_ERRORS)
         return error_report(
-            CALL, error_set(EINVAL, "attr's flags %#zx are not SHMEMX_INIT_ flags; zero attr first",
+            call, error_set(EINVAL, "attr's flags %#zx are not SHMEMX_INIT_ flags; zero attr first",
                             attr->flags));
-    struct runtime_plan plan = {CALL,
-                                attr->my_pe,
-                                attr->n_pes,
-                                attr->address,
-                                attr->id,
-                                attr->heap_size,
-                                .timeout = timeout_from(attr->timeout, CALL),
-                                .returns_errors = attr->flags & SHMEMX_INIT_RETURN_ERRORS,
-                                .wait_timeout = timeout_from(attr->wait_timeout, CALL)};
+    *plan = (struct runtime_plan){call,
+                                  attr->my_pe,
+                                  attr->n_pes,
+                                  attr->address,
+                                  attr->id,
+                                  attr->heap_size,
+                                  .timeout = timeout_from(attr->timeout, call),
+                                  .returns_errors = attr->flags & SHMEMX_INIT_RETURN_ERRORS,
+                                  .wait_timeout = timeout_from(attr->wait_timeout, call)};
+    return 0;
+}
+
+int shmemx_init_attr(const shmemx_init_attr_t *attr)
+{
+    struct runtime_plan plan;
     struct instance *instance;
-    return runtime_start(&plan, &instance);
+    return plan_from(&plan, attr, CALL) ?: runtime_start(&plan, &instance);
+}
+
+int shmemx_get_join_handle(shmemx_join_handle_t *handle)
+{
+    return handle ? change_make_handle(handle, CALL)
+                  : error_report(CALL, error_set(EINVAL, "handle is a null pointer"));
+}
+
+int shmemx_instance_join(const shmemx_join_handle_t *handles, int n_pes,
+                         const shmemx_init_attr_t *attr)
+{
+    struct runtime_plan plan;
+    return plan_from(&plan, attr ?: &(shmemx_init_attr_t){0}, CALL)
+               ?: change_join(&plan, handles, n_pes);
 }
 
 shmemx_instance_t shmemx_instance_current(void) { return (shmemx_instance_t)instance_find(); }
@@ -112,9 +134,66 @@ int shmemx_instance_abort(void)
     return status;
 }
 
-int shmemx_instance_shrink(void)
+int shmemx_team_isolate(shmem_team_t handle, double timeout)
 {
-    struct instance *instance = instance_current(CALL);
-    int status = check_returns_errors(instance, CALL);
-    return status ? status : runtime_shrink(instance, CALL);
+    if (team_is_stale(handle))
+        return stale_report("team", CALL);
+    struct team *team = team_from(handle, CALL);
+    int status =
+        check_returns_errors(team->instance, CALL) ?: call_result(instance_status(team->instance));
+    if (status)
+        return status;
+    status = team_isolate(team, timeout_from(timeout, CALL));
+    return instance_status(team->instance) ? call_result(status) : error_report(CALL, status);
 }
+
+/* The text goes with the status. */
+static int team_failure(shmem_team_t handle, const char **text, const char *call)
+{
+    *text = "the team's instance is gone";
+    if (team_is_stale(handle))
+        return -ESTALE;
+    const struct team *team = team_from(handle, call);
+    int status = call_answer(atomic_load(&team->instance->policy.status));
+    *text = status ? team->instance->failure.text : "";
+    if (!isolation_status(team->isolation))
+        return status;
+    team->isolation->was_seen = true;
+    *text = status ? *text : team->isolation->text;
+    return status ?: isolation_status(team->isolation);
+}
+
+int shmemx_team_status(shmem_team_t team)
+{
+    return team_failure(team, &(const char *){NULL}, CALL);
+}
+
+const char *shmemx_team_error_text(shmem_team_t team)
+{
+    const char *text;
+    team_failure(team, &text, CALL);
+    return text;
+}
+
+int shmemx_team_interrupt(shmem_team_t handle, const char *reason)
+{
+    if (team_is_stale(handle))
+        return stale_report("team", CALL);
+    struct team *team = team_from(handle, CALL);
+    if (!team->isolation)
+        return error_report(CALL, error_set(EINVAL, "the team fails only with its instance; call "
+                                                    "shmemx_team_isolate first"));
+    team->isolation->was_seen = true;
+    failure_raise_in(team->instance, isolation_scope(team->isolation), EINTR, CALL, "%s",
+                     reason ? reason : "the program interrupted the team");
+    return 0;
+}
+
+static int go_on(bool wants_spares, const char *call)
+{
+    struct instance *instance = instance_current(call);
+    return check_returns_errors(instance, call) ?: change_shrink(instance, wants_spares, call);
+}
+
+int shmemx_instance_shrink(void) { return go_on(false, CALL); }
+int shmemx_instance_replace(void) { return go_on(true, CALL); }

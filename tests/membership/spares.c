@@ -1,0 +1,150 @@
+/* oshrun's spares take the places of lost PEs. */
+#include "common.h"
+
+#include <time.h>
+
+static struct process *run_with_spares(int npes, int spares, const char *scenario,
+                                       const char *const *environment)
+{
+    return process_run(WORDS(OSHRUN, "-np", text_of("%d", npes), "--spares", text_of("%d", spares),
+                             self_path(), scenario),
+                       environment);
+}
+
+enum { VALUES = 600, STEPS_PER_SAVE = 4, STEPS_PER_LOSS = 12 };
+
+static struct {
+    long step;
+    double values[VALUES];
+} data;
+
+static const shmemx_object_t object = {&data, sizeof data};
+
+static int compute_step(void)
+{
+    static double sums[VALUES];
+    int status = shmem_double_sum_reduce(SHMEM_TEAM_WORLD, sums, data.values, VALUES);
+    for (int i = 0; i < VALUES; i++)
+        data.values[i] =
+            data.values[i] * 0.9 + sums[(i + shmem_my_pe()) % VALUES] / 77 + 0.1 / (i + 1);
+    return status ?: ++data.step % STEPS_PER_SAVE ? 0 : shmemx_checkpoint_save("state", &object, 1);
+}
+
+/* The signal comes anywhere in the next steps, and at the latest before the next loss is due. */
+static void die_soon(void)
+{
+    timer_t timer;
+    CHECK(!timer_create(CLOCK_MONOTONIC,
+                        &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL},
+                        &timer));
+    CHECK(!timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1 + lrand48() % 400000},
+                         NULL));
+    for (int i = 0; i < STEPS_PER_LOSS / 2; i++)
+        compute_step();
+    pause();
+}
+
+/* `losses` is how many there have been, which a spare learns from the others. */
+static int compute(long *losses, long most, long steps)
+{
+    int status = shmemx_team_allreduce(SHMEM_TEAM_WORLD, losses, losses, 1, SHMEMX_TYPE_INT64,
+                                       SHMEMX_OP_MAX, NULL)
+                     ?: shmemx_checkpoint_restore("state", &object, 1, shmem_my_pe(), NULL);
+    if (status == -ENOENT) {
+        for (int i = 0; i < VALUES; i++)
+            data.values[i] = 1.0 / (shmem_my_pe() + i + 1);
+        status = shmemx_checkpoint_save("state", &object, 1);
+    }
+    srand48(*losses);
+    bool dies = *losses < most && lrand48() % shmem_n_pes() == shmem_my_pe();
+    while (!status && data.step < steps) {
+        if (dies && data.step > *losses * STEPS_PER_LOSS)
+            die_soon();
+        status = compute_step();
+    }
+    return status;
+}
+
+SCENARIO(loses_pes_again_and_again)
+{
+    init_returning(0);
+    long losses = 0, steps = (number_in("LENGTH") + 1L) * STEPS_PER_LOSS;
+    for (int status; (status = compute(&losses, number_in("LOSSES"), steps)); losses++) {
+        CHECK_EQUAL(status, -ESRCH);
+        CHECK(!shmemx_instance_replace());
+    }
+    CHECK_EQUAL(losses, number_in("LOSSES"));
+    static double all[8][VALUES];
+    CHECK(shmem_n_pes() == 8 && !shmemx_team_allgather(SHMEM_TEAM_WORLD, all, data.values,
+                                                       sizeof data.values, NULL, NULL));
+    uint64_t hash = 0;
+    for (size_t i = 0; i < sizeof all; i++)
+        hash = hash * 1099511628211 + ((const unsigned char *)all)[i];
+    if (!shmem_my_pe())
+        SAY("bits %lx\n", hash);
+    shmem_finalize();
+}
+
+/* SPARES_LOSSES asks for another number of losses. */
+static void lose_many(const char *placement)
+{
+    int losses = getenv("SPARES_LOSSES") ? number_in("SPARES_LOSSES") : 10;
+    const char *length = text_of("LENGTH=%d", losses);
+    struct process *calm =
+        run_with_spares(8, 0, "loses_pes_again_and_again", WORDS(length, "LOSSES=0", placement));
+    assert_clean(calm);
+    assert_contains(calm->out, "bits");
+    struct process *job = run_with_spares(8, losses, "loses_pes_again_and_again",
+                                          WORDS(length, text_of("LOSSES=%d", losses), placement));
+    assert_outlived(job, calm->out, 1);
+    assert_int_equal(count_text(job->err, "was killed"), losses);
+}
+
+LISTED_TEST(many_losses_leave_the_same_bits) { lose_many("ISOMEM_NODE_SIZE=0"); }
+LISTED_TEST(many_losses_leave_the_same_bits_across_machines) { lose_many("ISOMEM_NODE_SIZE=4"); }
+
+SCENARIO(loses_three)
+{
+    init_returning(0);
+    int first = number_in("ISOMEM_PE");
+    if (first < 6) {
+        lose_pes(first % 2 == 0);
+        CHECK(
+            !(setting_is("CALL", "shrink") ? shmemx_instance_shrink() : shmemx_instance_replace()));
+    }
+    ring_check();
+    SAY("%s %d of %d\n", first < 6 ? text_of("%d is", first) : "a spare is", shmem_my_pe(),
+        shmem_n_pes());
+    shmem_finalize();
+}
+
+LISTED_TEST(several_pes_are_replaced_at_once)
+{
+    struct process *job = run_with_spares(6, 5, "loses_three", NULL);
+    assert_outlived(job, "of 6", 6);
+    assert_contains(job->out, "1 is 1", "3 is 3", "5 is 5", "spare is 0", "spare is 2",
+                    "spare is 4");
+}
+
+LISTED_TEST(the_job_shrinks_where_the_spares_run_out)
+{
+    struct process *job = run_with_spares(6, 1, "loses_three", NULL);
+    assert_outlived(job, "of 4", 4);
+    assert_contains(job->out, "spare is 0", "1 is 1", "3 is 2", "5 is 3");
+    assert_contains(job->err, "oshrun: spare 1 of 1 becomes PE 0");
+}
+
+LISTED_TEST(a_shrink_takes_no_spare)
+{
+    assert_outlived(run_with_spares(6, 3, "loses_three", WORDS("CALL=shrink")), "of 3", 3);
+}
+
+LISTED_TEST(spares_that_are_not_needed_end_in_silence)
+{
+    assert_clean(run_with_spares(2, 2, "ring", NULL));
+}
+
+LISTED_TEST(a_bad_number_of_spares_is_refused)
+{
+    assert_contains(run_with_spares(2, -1, "ring", NULL)->err, "spares is '-1'", "0 to 10000");
+}
