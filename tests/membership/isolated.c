@@ -150,6 +150,7 @@ SCENARIO(deadlocks_on_a_team)
 
 LISTED_TEST(a_deadlock_fails_only_its_team_and_is_reported_if_nobody_asks)
 {
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer's own thread might act");
     struct process *job = job_run(2, "deadlocks_on_a_team", NULL);
     assert_int_equal(job->status, 0);
     assert_contains(job->err, "deadlock", "a team has failed, and the program never asked why");

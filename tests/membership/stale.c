@@ -56,10 +56,7 @@ SCENARIO(uses_a_stale_pointer)
 LISTED_TEST(a_pointer_into_an_old_heap_is_named)
 {
     struct process *job = job_run(1, "uses_a_stale_pointer", NULL);
-#if defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-    SKIP_IF(job->status == STATUS_SKIPPED, "ThreadSanitizer has no room for a heap elsewhere");
-#endif
-#endif
+    SKIP_IF(strstr(SANITIZE, "thread") && job->status == STATUS_SKIPPED,
+            "ThreadSanitizer has no room for a heap elsewhere");
     assert_reported(job, "shmem_int_p", "the heap of an earlier instance");
 }

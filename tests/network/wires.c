@@ -197,7 +197,8 @@ LISTED_TEST(strangers_are_refused_and_the_job_goes_on)
 
 /* ---- Operations that are held ---- */
 
-/* PE 0 has always gone on to wait after a put, so its last one is held. It then makes no call. */
+/* PE 0 has always gone on to wait after a small operation, so its last one is held. It then makes
+ * no call. */
 SCENARIO(held_put)
 {
     static long warm_up, answer;
@@ -209,7 +210,7 @@ SCENARIO(held_put)
             shmem_quiet();
         }
         usleep(50000);
-        shmem_p(&word, -1, 1);
+        shmem_atomic_set(&word, -1, 1);
         for (int naps = 0; !__atomic_load_n(&answer, __ATOMIC_ACQUIRE); usleep(1000))
             CHECK(++naps < 20000);
     } else {
