@@ -4,5 +4,4 @@ isomem_cmocka_test(membership SOURCES shrink.c join.c spares.c checkpoints.c sta
 isomem_cmocka_test(membership_network SOURCES partitions.c chaos.c)
 target_link_libraries(membership PRIVATE job_common)
 target_link_libraries(membership_network PRIVATE job_common network_namespaces)
-target_compile_definitions(membership PRIVATE SANITIZE="${ISOMEM_SANITIZE}")
 add_dependencies(membership oshrun)

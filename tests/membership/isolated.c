@@ -100,8 +100,7 @@ static void fail_a_team(int cause, int kind, size_t bytes, bool blocks, bool is_
     CHECK(!shmemx_team_barrier(SHMEM_TEAM_WORLD, NULL));
     int wanted = kind == RING && cause == MISMATCH ? -EMSGSIZE : expected[cause];
     CHECK_EQUAL(status ?: wanted, wanted);
-    while (!shmemx_team_status(team))
-        CHECK(shmem_team_sync(team));
+    CHECK_EQUAL(shmemx_team_recv(team, NULL, 0, SHMEMX_ANY_PE, 99, NULL, NULL), wanted);
     CHECK_EQUAL(shmemx_team_barrier(team, NULL), wanted);
     CHECK(strstr(shmemx_team_error_text(team), cause == INTERRUPT  ? "enough"
                                                : cause == MISMATCH ? "bytes"
