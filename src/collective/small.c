@@ -34,7 +34,8 @@ ALWAYS_INLINE bool run_as(struct team *team, const struct collective *what, enum
     return true;
 }
 
-bool small_run(struct team *team, const struct collective *what)
+/* Unless it is told to, gcc stops inlining even the shortest helpers into so large a function. */
+__attribute__((flatten)) bool small_run(struct team *team, const struct collective *what)
 {
     const struct instance *instance = team->instance;
     if (team->sync.count != team->size || !team_is_ready(team) || what->count > STAGING_BYTES ||
