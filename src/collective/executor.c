@@ -429,7 +429,9 @@ int executor_run(const struct operation *operation)
     const struct algorithm *algorithm = algorithm_choose(operation);
     /* That schedule is one action, so it needs no list (collbench: the rows of 8 bytes to 4k). */
     if (LIKELY(algorithm == &algorithm_staged))
-        return staged_run(operation->team, &operation->exchange, &operation->signature,
-                          operation->call);
+        return UNLIKELY(staged_may_lend(operation))
+                   ? staged_run_or_lend(operation)
+                   : staged_run(operation->team, &operation->exchange, &operation->signature,
+                                operation->call);
     return run_schedules(operation, algorithm);
 }

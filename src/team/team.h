@@ -31,6 +31,7 @@ struct team {
     _Atomic unsigned meeting_site; /* for a tool: of the collective under way, plus one */
     struct context_list live_contexts;
     struct sync sync;
+    uint64_t last_part; /* a hash of what this member last gave in staged_run_or_lend() */
     struct {
         uint64_t messages, near_bytes, far_bytes;
     } received; /* by its collectives so far, for the tests that count */

@@ -159,3 +159,45 @@ LISTED_TEST(the_three_hundredth_team_costs_what_the_first_does)
     assert_clean(job_run(4, "late_team", NULL));
     assert_clean(job_run(4, "late_team", WORDS("ISOMEM_NODE_SIZE=2")));
 }
+
+#define PAIR_WORDS (32 * KIB / sizeof(long))
+
+/* A PE changes nearly all its words in every third or fourth round, and the second in each. */
+static long word_in(int round, int pe, size_t i)
+{
+    return (long)i + 100000L * (2 * (i % PAIR_WORDS == 1 ? round : round / (3 + pe)) + pe);
+}
+
+static void exchange_mostly_unchanged(long *dest, long *source, bool is_alltoall)
+{
+    int me = shmem_my_pe();
+    shmem_team_t team = new_team();
+    for (int round = 0; round < 120; round++) {
+        for (size_t i = 0; i < 2 * PAIR_WORDS; i++)
+            source[i] = word_in(round, me, i);
+        long before = spent_by(team).syncs;
+        (is_alltoall ? shmem_long_alltoall : shmem_long_fcollect)(team, dest, source, PAIR_WORDS);
+        memset(source, 0, 2 * PAIR_WORDS * sizeof *source);
+        CHECK_EQUAL(spent_by(team).syncs - before, getenv("NEVER_LENDS") || !(round % 12) ? 1 : 2);
+        for (size_t i = 0, first = is_alltoall ? me * PAIR_WORDS : 0; i < 2 * PAIR_WORDS; i++)
+            CHECK_EQUAL(dest[i], word_in(round, i >= PAIR_WORDS, first + i % PAIR_WORDS));
+    }
+}
+
+SCENARIO(mostly_unchanged)
+{
+    static long global[2 * PAIR_WORDS];
+    shmem_init();
+    long *block = shmem_malloc(sizeof global);
+    for (int is_alltoall = 0; is_alltoall < 2; is_alltoall++) {
+        exchange_mostly_unchanged(block, global, is_alltoall);
+        exchange_mostly_unchanged(global, block, is_alltoall);
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(a_pair_takes_a_second_sync_only_to_lend_a_source_that_looks_unchanged)
+{
+    assert_clean(job_run(2, "mostly_unchanged", NULL));
+    assert_clean(job_run(2, "mostly_unchanged", WORDS("ISOMEM_TEST_FLIP=4", "NEVER_LENDS=1")));
+}

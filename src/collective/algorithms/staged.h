@@ -143,6 +143,23 @@ ALWAYS_INLINE void staged_take(struct team *team, const struct exchange *what)
         staged_take_moves(team, what);
 }
 
+/* Staging pays only for new data. Lines that the program has not written since a neighbour read
+ * them are still in that neighbour's cache (peerbench: fcollect_64k and alltoall_64k). */
+#define STAGED_LENT_LEAST (16 * KIB)
+
+ALWAYS_INLINE bool staged_may_lend(const struct operation *operation)
+{
+    return operation->exchange.longest >= STAGED_LENT_LEAST &&
+           operation->exchange.pattern & (ALLGATHER | ALLTOALL) &&
+           !operation->exchange.dest.parts && !(operation->signature.step & SIGNATURE_ANY_MEMORY) &&
+           operation->team->sync.is_pair &&
+           !(operation->team->instance->settings.flipped & SHORTCUT_LENDING);
+}
+
+/* In place of staged_run(), for such an operation. A member whose part looks as it did in the last
+ * one has the other read it in place, which takes a second sync. */
+int staged_run_or_lend(const struct operation *operation);
+
 /* Both halves, and the wait between them. */
 ALWAYS_INLINE int staged_run(struct team *team, const struct exchange *what,
                              const struct signature *signature, const char *call)
