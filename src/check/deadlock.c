@@ -9,9 +9,10 @@
 #define PERIOD (100 * MILLISECOND)
 #define OVERLAP (300 * MILLISECOND)
 
+/* A wait of an isolated team is left to the probes, which fail only that team. */
 static bool is_stuck(const struct hang_facts *facts)
 {
-    return !facts->has_deadline && !facts->polls;
+    return !facts->has_deadline && !facts->polls && !facts->is_isolated;
 }
 
 static bool anyone_waits(const struct checker *checker)

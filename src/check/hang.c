@@ -204,6 +204,7 @@ static void row_update(struct checker *checker, struct hang_row *row, const stru
         .has_deadline = wait->has_deadline || (wait->scope && wait->scope->timeout),
         .has_dependencies = wait->depends,
         .polls = wait->polls,
+        .is_isolated = wait->scope,
         .site = row->updated_at && !wait->polls ? row->facts.site : site_here(checker, wait->call)};
     const void *object =
         wait->describe ? wait->describe(wait->subject, facts.text, sizeof facts.text) : NULL;

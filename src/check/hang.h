@@ -20,6 +20,7 @@ struct hang_row {
         int64_t tested_after;
         int block; /* negative in host code */
         bool has_deadline, has_dependencies, polls;
+        bool is_isolated; /* it can fail apart from the instance */
         unsigned site;
         uint64_t symaddr; /* of the awaited object, or SYMADDR_NONE */
         char text[208];

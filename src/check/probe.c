@@ -37,7 +37,7 @@ struct wave {
 
 /* Who waits for what. */
 struct report {
-    bool has_polls;
+    bool has_polls, has_isolated;
     int left_out; /* PEs for which there was no room */
     char text[REPORT_MAX];
 };
@@ -118,6 +118,7 @@ static void report_merge(struct report *report, const struct report *other)
     for (const char *at = other->text; (at = strstr(at, "\n    PE ")); at++)
         pes++;
     report->has_polls |= other->has_polls;
+    report->has_isolated |= other->has_isolated;
     report->left_out += other->left_out;
     report_add(report, other->text, pes);
 }
@@ -299,12 +300,14 @@ static void start_wave(struct search *search, bool only_informs)
     messages_unlock(search->messages);
 }
 
-/* A loop of polls may give up by itself, so that is only reported. */
+/* A loop of polls may give up by itself, so that is only reported. The failure of an isolated team
+ * may free the other waits, so they leave the conclusion to one of that team's. */
 static void conclude(struct search *search, const struct report *report, const struct wait *wait,
                      const struct hang_row *row)
 {
     struct checker *checker = search->checker;
-    if (report->has_polls && search->reported_threads == search->threads)
+    if (report->has_polls ? search->reported_threads == search->threads
+                          : report->has_isolated && !wait->scope)
         return;
     char text[sizeof *report + 2 * sizeof(struct phrase)];
     snprintf(text, sizeof text, "%s%s%s",
@@ -325,7 +328,7 @@ static void conclude(struct search *search, const struct report *report, const s
 
 /* True if each wait of the wave has asked, and has been tested since `heard_at`. */
 static bool all_have_tested(struct search *search, uint64_t waves, int64_t heard_at,
-                            bool *has_polls)
+                            struct report *report)
 {
     const struct hang_pe *table = hang_own_table(search->checker);
     struct hang_facts facts;
@@ -334,7 +337,8 @@ static bool all_have_tested(struct search *search, uint64_t waves, int64_t heard
             continue;
         if (row->waves != waves || facts.tested_after <= heard_at)
             return false;
-        *has_polls |= facts.polls;
+        report->has_polls |= facts.polls;
+        report->has_isolated |= facts.is_isolated && !facts.polls;
     }
     return true;
 }
@@ -360,7 +364,10 @@ static void finish(struct search *search, uint64_t waves, const struct wait *wai
                            : search->heard_at;
     messages_unlock(search->messages);
     struct report report = {0};
-    if (!all_have_tested(search, waves, heard_at, &report.has_polls))
+    if (!all_have_tested(search, waves, heard_at, &report))
+        return;
+    bool is_isolated = report.has_isolated;
+    if (is_isolated && !wait->scope && search->asker < 0)
         return;
     if (has_moved(search))
         search->phase = PHASE_OUT;
@@ -376,7 +383,7 @@ static void finish(struct search *search, uint64_t waves, const struct wait *wai
         send_answer(search, search->asker, search->wave, &report);
     /* The first PE may also wait for a busy one. Its waves must not keep ours from starting. */
     if (search->asker >= 0 && !search->wave.only_informs)
-        plan_wave(search, WAVE_PERIOD / 2);
+        plan_wave(search, WAVE_PERIOD / (is_isolated ? 4 : 2));
     messages_unlock(search->messages);
     if (concludes)
         conclude(search, &report, wait, row);

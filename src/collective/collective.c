@@ -67,9 +67,11 @@ __attribute__((noinline)) static int run_collect(struct prepared *prepared)
     struct team *team = operation->team;
     struct part *parts = messages_lock_for_scratch(
         team->instance->messages, (size_t)team->size * sizeof *parts, operation->call);
-    if (!parts || allgather(team, operation->signature, operation->call, &parts->count,
-                            sizeof *parts, &prepared->bytes, sizeof parts->count))
+    if (!parts)
         return team_status(team);
+    if (allgather(team, operation->signature, operation->call, &parts->count, sizeof *parts,
+                  &prepared->bytes, sizeof parts->count))
+        return messages_lock_to_give(team->instance->messages, parts) ?: team_status(team);
     size_t total = 0;
     for (int i = 0; i < team->size; i++) {
         parts[i].offset = total;

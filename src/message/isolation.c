@@ -9,6 +9,8 @@
  */
 #define DRAIN_TIME (5 * SECOND)
 #define ERRNO_MOST 4095
+/* Other traffic must not keep a call that only asks for the status. */
+#define LISTEN_ROUNDS 256
 
 _Static_assert(!offsetof(struct isolation, scope), "a pointer to one is a pointer to the other");
 
@@ -62,6 +64,13 @@ void isolation_leave(struct isolation *isolation)
     isolation->pes = NULL;
     isolation->size = 0;
     pthread_mutex_unlock(&isolation->messages->lock);
+}
+
+void isolation_listen(struct isolation *isolation)
+{
+    for (int rounds = LISTEN_ROUNDS; rounds && !isolation->scope.status; rounds--)
+        if (!messages_progress(isolation->messages))
+            return;
 }
 
 int isolation_meet(struct isolation *isolation)

@@ -36,6 +36,9 @@ static inline int isolation_status(const struct isolation *isolation)
     return UNLIKELY(isolation) ? isolation->scope.status : 0;
 }
 
+/* Takes what has arrived, which may say that the key has failed. */
+void isolation_listen(struct isolation *isolation);
+
 /* Notes that one of the program's calls gives the status, and returns that. */
 int isolation_meet(struct isolation *isolation);
 

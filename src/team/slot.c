@@ -72,6 +72,7 @@ bool slot_take(const struct slot_table *table, int local_rank, uint64_t key, str
         /* The exchange shows ThreadSanitizer that the slot's last user has left, even if another
          * process released it. */
         atomic_exchange(&view->slot->departed, 0);
+        view->slot->was_found = false;
         view->slot->rounds[0].line.round = view->slot->rounds[1].line.round = 0;
         memset(view->slot->pair, 0, sizeof view->slot->pair);
         *held = key | 1;
@@ -80,20 +81,35 @@ bool slot_take(const struct slot_table *table, int local_rank, uint64_t key, str
     return false;
 }
 
+/* Either this sees that the key has gone, or slot_withdraw() sees the mark. */
+static bool mark_found(const struct slot_view *view, uint64_t key)
+{
+    if (!view->slot->was_found)
+        view->slot->was_found = true;
+    return *view->key == (key | 1);
+}
+
 bool slot_find(const struct slot_table *table, int local_rank, uint64_t key, size_t likely,
                struct slot_view *view)
 {
     *view = view_of(table, local_rank, likely);
     if (*view->key == (key | 1))
-        return true;
+        return mark_found(view, key);
     uint64_t found = KEY_RELEASED;
     for (size_t number = 0; found && number < table->count; number++) {
         if ((found = *key_of(table, local_rank, number)) == (key | 1)) {
             *view = view_of(table, local_rank, number);
-            return true;
+            return mark_found(view, key);
         }
     }
     return false;
 }
 
 void slot_release(const struct slot_view *view) { *view->key = KEY_RELEASED; }
+
+void slot_withdraw(const struct slot_view *view)
+{
+    *view->key = KEY_RESERVED;
+    if (!view->slot->was_found)
+        slot_release(view);
+}

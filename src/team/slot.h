@@ -36,6 +36,7 @@ struct team_slot {
     /* A slot may also hold a branch of the tree. */
     _Alignas(CACHE_PAIR) _Atomic uint32_t arrived;
     _Atomic uint32_t departed; /* members that have left the team */
+    _Atomic bool was_found;    /* by another member, which may then go on using it */
     char call[CALL_NAME_MAX];
     _Alignas(CACHE_PAIR) union {
         struct sync_line branch;
@@ -75,3 +76,6 @@ bool slot_find(const struct slot_table *table, int local_rank, uint64_t key, siz
 
 /* No other member may read the slot any more. */
 void slot_release(const struct slot_view *view);
+
+/* For an owner that has never used its slot. One that another member has found stays taken. */
+void slot_withdraw(const struct slot_view *view);

@@ -74,7 +74,7 @@ bool sync_connect(struct sync *sync, const struct slot_table *table, uint64_t ke
 void sync_leave(struct sync *sync)
 {
     if (!sync->round)
-        slot_release(&sync->members[sync->me].view);
+        slot_withdraw(&sync->members[sync->me].view);
     for (int i = 0; sync->round && i < sync->count; i++)
         if (++sync_slot(sync, i)->departed == (uint32_t)sync->count)
             slot_release(&sync->members[i].view);

@@ -155,6 +155,70 @@ LISTED_TEST(a_deadlock_fails_only_its_team_and_is_reported_if_nobody_asks)
     assert_contains(job->err, "deadlock", "a team has failed, and the program never asked why");
 }
 
+/* Only the last PE makes the team's call, and the others begin to wait before it does. */
+SCENARIO(deadlocks_across_teams)
+{
+    init_returning(0);
+    shmem_team_t team = make_isolated(0);
+    if (shmem_my_pe() == shmem_n_pes() - 1) {
+        usleep(50000);
+        CHECK_EQUAL(shmemx_team_barrier(team, NULL), -ETIME);
+        CHECK(strstr(shmemx_team_error_text(team), "can never end"));
+    }
+    check_works(SHMEM_TEAM_WORLD);
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_deadlock_that_involves_the_world_fails_only_the_team)
+{
+    assert_outlived(job_run(3, "deadlocks_across_teams", NULL), "went on", 3);
+    assert_outlived(job_run(2, "deadlocks_across_teams", WORDS("ISOMEM_CHECK=1")), "went on", 2);
+}
+
+/* The new team of PE 0 must not get the slot that PE 1 still looks at. */
+SCENARIO(destroys_a_team_that_another_uses)
+{
+    long value = 1, other = 100;
+    shmemx_request_t request;
+    init_returning(0);
+    shmem_team_t old = make_isolated(0.1);
+    shmem_barrier_all();
+    if (shmem_my_pe())
+        CHECK(!shmemx_team_allreduce(old, &other, &other, 1, SHMEMX_TYPE_INT64, SHMEMX_OP_SUM,
+                                     &request));
+    shmem_barrier_all();
+    if (!shmem_my_pe())
+        shmem_team_destroy(old);
+    CHECK(!shmemx_team_allreduce(make_isolated(0), &value, &value, 1, SHMEMX_TYPE_INT64,
+                                 SHMEMX_OP_SUM, NULL));
+    CHECK_EQUAL(value, 2);
+    if (shmem_my_pe())
+        CHECK_EQUAL(shmemx_request_wait(&request, 0), -ETIME);
+    shmem_finalize();
+}
+
+LISTED_TEST(a_team_that_one_member_has_destroyed_gives_no_result)
+{
+    assert_clean(job_run(2, "destroys_a_team_that_another_uses", NULL));
+}
+
+SCENARIO(polls_a_status)
+{
+    init_returning(0);
+    shmem_team_t team = make_isolated(0);
+    if (!shmem_my_pe())
+        CHECK(!shmemx_team_interrupt(team, NULL));
+    while (!shmemx_team_status(team))
+        usleep(1000);
+    shmem_finalize();
+}
+
+LISTED_TEST(a_member_that_only_asks_hears_of_the_failure)
+{
+    assert_clean(job_run(3, "polls_a_status", WORDS("ISOMEM_NODE_SIZE=2")));
+}
+
 SCENARIO(isolates_wrongly)
 {
     shmem_team_t team;

@@ -154,6 +154,8 @@ static int team_failure(shmem_team_t handle, const char **text, const char *call
     if (team_is_stale(handle))
         return -ESTALE;
     const struct team *team = team_from(handle, call);
+    if (team->isolation)
+        isolation_listen(team->isolation);
     int status = call_answer(atomic_load(&team->instance->policy.status));
     *text = status ? team->instance->failure.text : "";
     if (!isolation_status(team->isolation))
