@@ -132,7 +132,10 @@ void teams_close(struct instance *instance)
     for (struct team *team = LIST_FIRST(&teams->all), *next; team; team = next) {
         next = LIST_NEXT(team, entry);
         team_empty(team);
-        stale_bury(instance, team);
+        if (team->is_destroyed)
+            free(team);
+        else
+            stale_bury(instance, team);
     }
     team_free_list(LIST_FIRST(&teams->active_sets));
     free(teams->sets);
@@ -297,7 +300,7 @@ void team_destroy(struct team *team, const char *call)
         error_fatal(call, "a predefined team cannot be destroyed; finalize does that");
     context_destroy_team(&team->live_contexts, call);
     /* Requests may still refer to the team. It then stays until the instance is closed. */
-    if (team_leave(team, call) || has_open_messages(team))
+    if ((team->is_destroyed = team_leave(team, call) || has_open_messages(team)))
         return;
     if (team->isolation)
         isolation_leave(team->isolation);

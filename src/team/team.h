@@ -28,6 +28,7 @@ struct team {
     uint64_t splits;
     int contexts;                  /* the number asked for at its creation */
     bool shared_domain;            /* it is the shared team, or descends from it */
+    bool is_destroyed;             /* but requests may still refer to it */
     _Atomic unsigned meeting_site; /* for a tool: of the collective under way, plus one */
     struct context_list live_contexts;
     struct sync sync;

@@ -21,6 +21,7 @@ SCENARIO(uses_stale_things)
     CHECK_EQUAL(shmemx_team_create(team, (int[]){0, 1}, 2, &made), -ESTALE);
     CHECK(shmem_team_split_strided(team, 0, 1, 2, NULL, 0, &made) && made == SHMEM_TEAM_INVALID);
     CHECK_EQUAL(shmem_team_n_pes(team), -1);
+    CHECK(shmem_ctx_get_team(context, &made) == -ESTALE && made == SHMEM_TEAM_INVALID);
     ring_check();
 
     /* Calls of the standard fail the present instance, since many have no result. */

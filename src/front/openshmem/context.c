@@ -50,6 +50,8 @@ ROUTINE(int, shmem_ctx_get_team, (shmem_ctx_t ctx, shmem_team_t *team))
     *team = SHMEM_TEAM_INVALID;
     if (ctx == SHMEM_CTX_INVALID)
         return -EINVAL;
+    if (context_is_stale(ctx))
+        return stale_report("context", CALL);
     struct team *owner = context_from(ctx, CALL)->team;
     *team = owner ? team_handle(owner) : SHMEM_TEAM_WORLD;
     return 0;
