@@ -5,11 +5,11 @@
 #include "handover.h"
 #include "mpi.h"
 #include "oom.h"
+#include "orphans.h"
 #include "relay.h"
 #include "spare_server.h"
 #include "spawn.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -145,13 +145,17 @@ static void job_place_spare(void *user, int spare, int pe)
     relay_say("oshrun: spare %d of %d becomes PE %d", spare + 1, job->options->spares, pe);
 }
 
-/* What is left are spares that were never needed. */
+/* What is left are spares that were never needed. What they have started goes with them, such as
+ * the program behind a script, but not what the PEs have left running. */
 static void job_dismiss_spares(struct job *job)
 {
+    pid_t *others = orphans_list();
     job_signal(job, SIGKILL);
     for (int index = job->npes; index < job->started; index++)
         if (job->processes[index].pid)
             waitpid(job->processes[index].pid, NULL, 0);
+    orphans_end(others);
+    free(others);
 }
 
 static void job_hear_signals(struct job *job, int signals)
@@ -165,21 +169,23 @@ static void job_hear_signals(struct job *job, int signals)
         /* A write of our own has failed, and is reported where it was made. */
         if (signal.ssi_code == SI_USER && signal.ssi_pid == (uint32_t)getpid())
             continue;
-        /* The terminal sends Ctrl-C and Ctrl-\ to the PEs itself. */
-        if (signal.ssi_code != SI_KERNEL || (number != SIGINT && number != SIGQUIT))
-            job_signal(job, number);
         struct sigaction action; /* nohup, for one, has us ignore a signal */
         bool is_ignored = !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
-        if (number != SIGUSR1 && number != SIGUSR2 && number < SIGRTMIN && !is_ignored)
-            job->stop_signal = number;
+        bool stops = number != SIGUSR1 && number != SIGUSR2 && number < SIGRTMIN && !is_ignored;
+        job->stop_signal = stops ? number : job->stop_signal;
+        /* The terminal sends Ctrl-C and Ctrl-\ to the PEs itself. */
+        if (signal.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT))
+            continue;
+        /* A spare that is waiting in its init may have no handler yet. */
+        for (int index = 0; index < job->started; index++)
+            if (stops || job_is_pe(job, index))
+                process_signal(&job->processes[index], number);
     }
 }
 
 static void job_watch(struct job *job, int signals)
 {
     for (int64_t deadline = oom_sample(); job_is_running(job);) {
-        if (job->spares)
-            spare_server_serve(job->spares);
         struct pollfd sources[] = {
             {hub_descriptor(job->hub), POLLIN, 0},
             {relay_descriptor(), POLLIN, 0},
@@ -194,6 +200,8 @@ static void job_watch(struct job *job, int signals)
         hub_serve(job->hub);
         if (sources[2].revents)
             job_hear_signals(job, signals);
+        if (job->spares)
+            spare_server_serve(job->spares);
         if (hub_outcome(job->hub) || job->stop_signal)
             relay_expect_end();
         deadline = clock_earlier(relay_serve(), oom_sample());
@@ -207,26 +215,8 @@ static void job_watch(struct job *job, int signals)
         deadline = clock_earlier(deadline, job->killed ? NEVER : job->kill_at);
     }
     hub_serve(job->hub);
-    job_dismiss_spares(job);
-}
-
-/* Processes that outlived their PE, such as the program behind a wrapper script, have become our
- * children. After a failure they go too. Not every kernel lists a process's children. */
-static void end_orphans(void)
-{
-    for (bool found = true; found && waitpid(-1, NULL, WNOHANG) >= 0;) {
-        DIR *processes = opendir("/proc");
-        found = false;
-        for (const struct dirent *entry; processes && (entry = readdir(processes));) {
-            pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-            /* Only for a child of ours does waitid() succeed. */
-            found |= pid > 0 &&
-                     !waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) &&
-                     !kill(pid, SIGKILL) && waitpid(pid, NULL, 0) > 0;
-        }
-        if (processes)
-            closedir(processes);
-    }
+    if (job->spares)
+        job_dismiss_spares(job);
 }
 
 /* A job that ended as it meant to waits for its reader, like any program, until a signal comes. */
@@ -244,7 +234,7 @@ static int job_conclude(struct job *job, int signals)
 {
     const struct outcome *outcome = hub_outcome(job->hub);
     if (outcome)
-        end_orphans();
+        orphans_end(NULL);
     relay_drain();
     bool failed = outcome && *outcome->text;
     if (failed)
@@ -277,6 +267,8 @@ static int job_start(struct job *job, bool allows_mpi)
     while (job->started < job->npes && !status)
         status = job_spawn(job, bind ? &cpus[job->started] : NULL);
     free(cpus);
+    if (job->spares && !status)
+        spare_server_serve(job->spares);
     return status;
 }
 
@@ -322,7 +314,7 @@ int main(int argc, char **argv)
     if ((status = job_start(&job, settings.mpi_alone))) {
         relay_say("oshrun: %s", error_text());
         job_signal(&job, SIGKILL);
-        end_orphans();
+        orphans_end(NULL);
         return job_flush(&job, signals, true, spawn_exit_status(status));
     }
     job_watch(&job, signals);

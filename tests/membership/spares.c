@@ -144,6 +144,50 @@ LISTED_TEST(spares_that_are_not_needed_end_in_silence)
     assert_clean(run_with_spares(2, 2, "ring", NULL));
 }
 
+static void do_nothing(int signal) { (void)signal; }
+
+/* A spare that is still waiting has no handler yet. */
+SCENARIO(signals_the_launcher)
+{
+    sigset_t only;
+    init_returning(0);
+    CHECK(signal(SIGUSR1, do_nothing) != SIG_ERR);
+    if (number_in("ISOMEM_PE") < 2) {
+        sigemptyset(&only);
+        sigaddset(&only, SIGUSR1);
+        sigprocmask(SIG_BLOCK, &only, NULL);
+        shmem_barrier_all();
+        CHECK(shmem_my_pe() || !kill(getppid(), SIGUSR1));
+        CHECK_EQUAL(sigwaitinfo(&only, NULL), SIGUSR1);
+        lose_pes(shmem_my_pe());
+        CHECK(!shmemx_instance_replace());
+    }
+    SAY("one of %d\n", shmem_n_pes());
+    shmem_finalize();
+}
+
+LISTED_TEST(a_signal_for_the_pes_spares_a_waiting_spare)
+{
+    assert_outlived(run_with_spares(2, 1, "signals_the_launcher", NULL), "one of 2", 2);
+}
+
+/* The PE ends once the spare's script has started a process. */
+LISTED_TEST(what_the_script_of_an_unneeded_spare_has_started_ends_too)
+{
+    int ends[2];
+    assert_false(pipe(ends));
+    const char *script = text_of("if [ $ISOMEM_PE = 0 ]; then head -n 1 /dev/fd/%d; "
+                                 "else sleep 20 & echo $! >/dev/fd/%d; wait; fi",
+                                 ends[0], ends[1]);
+    struct process *job =
+        process_run(WORDS(OSHRUN, "-np", "1", "--spares", "1", "sh", "-c", script), NULL);
+    close(ends[0]);
+    close(ends[1]);
+    pid_t pid = (pid_t)strtol(job->out, NULL, 10);
+    assert_true(pid > 0);
+    assert_int_equal(kill(pid, 0), -1);
+}
+
 LISTED_TEST(a_bad_number_of_spares_is_refused)
 {
     assert_contains(run_with_spares(2, -1, "ring", NULL)->err, "spares is '-1'", "0 to 10000");
