@@ -4,6 +4,7 @@
 #include "membership/spares.h"
 
 #include <string.h>
+#include <sys/socket.h>
 
 /* Spares that are kept ready. More are started when they are wanted. */
 #define WAITING_LEAST 1
@@ -20,7 +21,8 @@ enum spare_state {
 struct spare {
     enum spare_state state;
     struct connection *connection;
-    const struct connection *taker;
+    const struct connection *taker; /* the candidate that it was granted to last, or NULL */
+    bool is_placed;                 /* by that one */
     struct contact contact;
 };
 
@@ -69,6 +71,7 @@ static void grant(struct spare_server *server, const struct connection *taker,
         first = granted++ ? first : spare->contact;
         spare->state = SPARE_GRANTED;
         spare->taker = taker;
+        spare->is_placed = false;
     }
     notice_send(taker->socket,
                 (struct notice){NOTICE_GRANTED, waits ? -1 : granted, 0, sizeof first}, &first);
@@ -81,9 +84,9 @@ static void place(struct spare_server *server, const struct connection *taker, s
     memcpy(&placement, body, sizeof placement);
     FOR_SPARES(spare, server)
     {
-        if (spare->taker != taker)
+        if (spare->taker != taker || spare->is_placed)
             continue;
-        spare->taker = NULL;
+        spare->is_placed = true;
         if (spare->state == SPARE_GRANTED) {
             spare->state = SPARE_JOINING;
             notice_send(spare->connection->socket, header, body);
@@ -91,6 +94,15 @@ static void place(struct spare_server *server, const struct connection *taker, s
         }
         return;
     }
+}
+
+/* Its candidate learns that nobody needs to wait for this spare to join. */
+static void hang_up(struct spare *spare, enum spare_state state)
+{
+    if (spare->taker)
+        shutdown(spare->taker->socket, SHUT_WR);
+    spare->connection = NULL;
+    spare->state = state;
 }
 
 static void on_hello(void *user, struct connection *connection, const struct hello *hello)
@@ -111,16 +123,20 @@ static void on_hello(void *user, struct connection *connection, const struct hel
 static void on_message(void *user, struct connection *connection, struct notice header,
                        const char *body)
 {
+    struct spare_server *server = user;
     struct spare *spare = connection->owner;
     if (spare && header.type == NOTICE_SPARE && header.length == sizeof spare->contact &&
         spare->state != SPARE_GONE) {
         memcpy(&spare->contact, body, sizeof spare->contact);
         spare->state = SPARE_WAITING;
+    } else if (spare && header.type == NOTICE_REFUSE) {
+        hang_up(spare, SPARE_GONE);
+        listener_drop(server->listener, connection);
     } else if (!spare && header.type == NOTICE_WANTED) {
-        grant(user, connection, header);
+        grant(server, connection, header);
     } else if (!spare && header.type == NOTICE_PLACEMENT &&
                header.length == sizeof(struct placement)) {
-        place(user, connection, header, body);
+        place(server, connection, header, body);
     }
 }
 
@@ -131,8 +147,7 @@ static void on_lost(void *user, struct connection *connection, int reason)
     FOR_SPARES(spare, server)
     {
         if (spare->connection == connection) {
-            spare->connection = NULL;
-            spare->state = spare->state == SPARE_JOINING ? SPARE_USED : SPARE_GONE;
+            hang_up(spare, spare->state == SPARE_JOINING ? SPARE_USED : SPARE_GONE);
         } else if (spare->taker == connection) {
             spare->taker = NULL;
             spare->state = spare->state == SPARE_GRANTED ? SPARE_WAITING : spare->state;

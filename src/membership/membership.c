@@ -159,7 +159,7 @@ static void wake(const struct membership *membership)
 
 static void *run(void *argument)
 {
-    enum { ALARM = CANDIDATES_MAX, ROLL, SOURCES };
+    enum { ALARM = CANDIDATES_MAX, ROLL, SPARES, SOURCES };
     struct membership *membership = argument;
     struct roll *roll = membership->roll;
     struct pollfd sources[SOURCES] = {
@@ -169,6 +169,7 @@ static void *run(void *argument)
         pthread_mutex_lock(&membership->lock);
         due = clock_earlier(due, links_watch(&membership->links, sources));
         pthread_mutex_unlock(&membership->lock);
+        sources[SPARES] = (struct pollfd){membership->proposer.grant.socket, POLLIN, 0};
         poll(sources, SOURCES, clock_poll_timeout(due));
         if (sources[ALARM].revents) {
             check_alarm(membership);
@@ -253,6 +254,7 @@ int membership_open(struct membership **opened, struct bootstrap *bootstrap,
                        .user = membership},
         .lost = plan->lost,
         .user = plan->user,
+        .proposer = {.grant = {.socket = -1}},
         .alarm = system_descriptor_own(eventfd(0, EFD_CLOEXEC)),
         .unreachable = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -284,6 +286,7 @@ void membership_close(struct membership *membership)
     if (membership->standing.stage < STAGE_JOINING)
         take_stage(membership, STAGE_LEFT);
     links_close(&membership->links);
+    spares_done(&membership->proposer.grant);
     if (membership->roll)
         roll_close(membership->roll,
                    membership->standing.stage == STAGE_MOVED ? FATE_MOVED : FATE_LEFT);

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "membership/quorum.h"
-#include "membership/spares.h"
 
 #include <stdlib.h>
 
@@ -35,7 +34,7 @@ static bool still_follows(const struct roll_entry *entry, uint64_t proposal)
  */
 static void watch_proposal(struct proposer *proposer, struct roll *roll)
 {
-    bool is_hopeless = false;
+    bool is_hopeless = spares_have_ended(&proposer->grant);
     FOR_ENTRIES(entry, roll)
     is_hopeless |= entry->is_proposed && !still_follows(entry, proposer->proposal);
     if (!is_hopeless)
@@ -47,6 +46,7 @@ static void watch_proposal(struct proposer *proposer, struct roll *roll)
         entry->is_proposed = false;
     }
     proposer->proposal = 0;
+    spares_done(&proposer->grant);
 }
 
 /* ---- Waiting ---- */
@@ -159,17 +159,22 @@ static bool propose(struct proposer *proposer, struct roll *roll, const enum vot
     bool wants_spares = true;
     FOR_ENTRIES(entry, roll)
     wants_spares &= !is_ready(entry) || entry->standing.wants_spares;
-    struct grant grant =
+    spares_done(&proposer->grant);
+    proposer->grant =
         spares_ask(electorate->launcher, wants_spares ? electorate->plan.npes - present : 0,
                    clock_now() < proposer->complete_at + electorate->plan.timeout / 2);
-    if (grant.count >= 0)
-        place(proposer, roll, votes, present, &grant);
-    spares_done(&grant);
-    return grant.count >= 0;
+    bool is_granted = proposer->grant.count >= 0;
+    if (is_granted)
+        place(proposer, roll, votes, present, &proposer->grant);
+    if (proposer->grant.count <= 0)
+        spares_done(&proposer->grant);
+    return is_granted;
 }
 
 int64_t proposer_act(struct proposer *proposer, struct roll *roll)
 {
+    if (roll->has_moved)
+        spares_done(&proposer->grant);
     if (!roll->first_ready_at || roll->has_moved)
         return NEVER;
     if (proposer->proposal)

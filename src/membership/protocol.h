@@ -20,10 +20,12 @@
  *
  * spare to launcher: SPARE      body: its contact. The answer is a PLACEMENT. The spare hangs up
  *                               once it has started, or else sends SPARE again
+ *                    REFUSE     it cannot start, and is not to be placed again
  * candidate to launcher:
  *                    WANTED     value: how many spares. The answer is GRANTED, with that value for
  *                               how many it gets, or -1 to ask again; body: the first one's contact
- *                    PLACEMENT  one for each spare that was granted, in order */
+ *                    PLACEMENT  one for each spare that was granted, in order. The launcher hangs
+ *                               up when one of them has */
 #pragma once
 
 #include "boot/contact.h"

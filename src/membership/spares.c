@@ -4,6 +4,7 @@
 #include "base/system.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,7 +62,16 @@ void spares_place(const struct grant *grant, const struct placement *placement)
                 placement);
 }
 
-void spares_done(const struct grant *grant) { system_descriptor_close(grant->socket); }
+void spares_done(struct grant *grant)
+{
+    system_descriptor_close(grant->socket);
+    *grant = (struct grant){.socket = -1};
+}
+
+bool spares_have_ended(const struct grant *grant)
+{
+    return poll(&(struct pollfd){grant->socket, POLLIN, 0}, 1, 0) > 0;
+}
 
 int spares_await_placement(int socket, const struct contact *own, struct placement *placement)
 {
@@ -70,4 +80,11 @@ int spares_await_placement(int socket, const struct contact *own, struct placeme
         notice_send(socket, header, own)
             ?: receive(socket, NOTICE_PLACEMENT, &header, placement, sizeof *placement, NEVER);
     return status ? error_set(-status, "this spare has lost oshrun: %s", strerror(-status)) : 0;
+}
+
+/* The launcher must have heard this before it sees the process exit. */
+void spares_resign(int socket)
+{
+    if (!notice_send(socket, (struct notice){.type = NOTICE_REFUSE}, NULL))
+        poll(&(struct pollfd){socket, POLLIN, 0}, 1, CONNECT_TIME / MILLISECOND);
 }

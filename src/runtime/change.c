@@ -54,6 +54,13 @@ static int start_placed(struct runtime_plan plan, struct joining *joining,
     return runtime_start_among(&plan, joining, started);
 }
 
+/* A start that has failed for one of these reasons would fail again, and take the others along. */
+static bool is_own_lack(int status)
+{
+    return status == -ENOMEM || status == -EMFILE || status == -ENFILE || status == -ENOSPC ||
+           status == -EFBIG;
+}
+
 static int report_as(int pe, const char *call, int status)
 {
     ending_name_pe(pe);
@@ -224,6 +231,8 @@ static int start_among_survivors(const struct runtime_plan *plan, struct members
         if (joining.may_have_started)
             return error_set(-status, "%s; the others may have started without this PE",
                              error_text());
+        if (is_own_lack(status))
+            break;
     }
     membership_conclude(membership, !status);
     return status;
@@ -272,7 +281,9 @@ static int try_as_spare(const struct runtime_plan *plan, int socket, struct inst
         return status;
     }
     status = start_placed(*plan, &joining, listener, &placement, started);
-    return status && !joining.may_have_started ? 1 : status;
+    /* Where its settings are not the survivors', it is the spare that has to go. */
+    bool is_unfit = is_own_lack(status) || status == -EINVAL;
+    return status && !joining.may_have_started && !is_unfit ? 1 : status;
 }
 
 int change_start_spare(const struct runtime_plan *plan, struct instance **started)
@@ -288,6 +299,8 @@ int change_start_spare(const struct runtime_plan *plan, struct instance **starte
     claim_all();
     *started = NULL;
     while (socket >= 0 && (status = try_as_spare(plan, socket, started)) > 0) {}
+    if (status && socket >= 0)
+        spares_resign(socket);
     system_descriptor_close(socket);
     return error_report(plan->call, status);
 }

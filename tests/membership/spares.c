@@ -1,6 +1,7 @@
 /* oshrun's spares take the places of lost PEs. */
 #include "common.h"
 
+#include <sys/resource.h>
 #include <time.h>
 
 static struct process *run_with_spares(int npes, int spares, const char *scenario,
@@ -30,15 +31,19 @@ static int compute_step(void)
     return status ?: ++data.step % STEPS_PER_SAVE ? 0 : shmemx_checkpoint_save("state", &object, 1);
 }
 
-/* The signal comes anywhere in the next steps, and at the latest before the next loss is due. */
-static void die_soon(void)
+static void raise_after(int signal, long nanoseconds)
 {
     timer_t timer;
     CHECK(!timer_create(CLOCK_MONOTONIC,
-                        &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL},
+                        &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal},
                         &timer));
-    CHECK(!timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1 + lrand48() % 400000},
-                         NULL));
+    CHECK(!timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = nanoseconds}, NULL));
+}
+
+/* The signal comes anywhere in the next steps, and at the latest before the next loss is due. */
+static void die_soon(void)
+{
+    raise_after(SIGKILL, 1 + lrand48() % 400000);
     for (int i = 0; i < STEPS_PER_LOSS / 2; i++)
         compute_step();
     pause();
@@ -142,6 +147,48 @@ LISTED_TEST(a_shrink_takes_no_spare)
 LISTED_TEST(spares_that_are_not_needed_end_in_silence)
 {
     assert_clean(run_with_spares(2, 2, "ring", NULL));
+}
+
+/* No start can share memory through files this small. */
+static void limit_files(void)
+{
+    CHECK(signal(SIGXFSZ, SIG_IGN) != SIG_ERR &&
+          !setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}));
+}
+
+/* Process 3 is the first spare. With the timeout, any wait for it would outlast the test. */
+SCENARIO(has_an_unfit_process)
+{
+    int first = number_in("ISOMEM_PE");
+    if (first == 3 && setting_is("FAULT", "dies")) {
+        raise_after(SIGSTOP, 100000000);
+        raise_after(SIGKILL, 400000000);
+    }
+    if (first == 3 && setting_is("FAULT", "lacks"))
+        limit_files();
+    shmemx_init_attr_t attr = {.flags = SHMEMX_INIT_RETURN_ERRORS, .timeout = 200};
+    attr.heap_size = first == 3 && setting_is("FAULT", "differs") ? 1 << 20 : 1 << 24;
+    if (shmemx_init_attr(&attr))
+        exit(EXIT_FAILURE);
+    if (first < 3) {
+        usleep(setting_is("FAULT", "dies") ? 200000 : 0);
+        lose_pes(first == 1);
+        if (first == 2 && setting_is("FAULT", "survivor"))
+            limit_files();
+        if (shmemx_instance_replace())
+            return;
+    }
+    ring_check();
+    SAY("one of %d\n", shmem_n_pes());
+    shmem_finalize();
+}
+
+LISTED_TEST(a_process_that_cannot_start_is_left_out)
+{
+    for (const char *const *fault = WORDS("dies", "lacks", "differs", "survivor"); *fault; fault++)
+        assert_outlived(
+            run_with_spares(3, 2, "has_an_unfit_process", WORDS(text_of("FAULT=%s", *fault))),
+            "one of 3", 3);
 }
 
 static void do_nothing(int signal) { (void)signal; }
