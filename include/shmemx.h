@@ -19,6 +19,8 @@ typedef struct {
 /* A lost PE, a mismatched collective or a passed wait_timeout fails the instance, not the job. A
  * failure that the program never looks at is reported when it ends. */
 #define SHMEMX_INIT_RETURN_ERRORS 1
+/* With that flag, and an address, an id or handles: each PE leaves when it is done. */
+#define SHMEMX_INIT_MAY_LEAVE 2
 
 /* Zero it, and then set what you need. */
 typedef struct {
@@ -73,6 +75,19 @@ int shmemx_instance_shrink(void);
 /* The same, but the spares of `oshrun --spares` take the numbers of the PEs that are missing. Their
  * init returns as that PE. Where the spares run out, the job shrinks. */
 int shmemx_instance_replace(void);
+
+/* ---- Leaving before the others, for an instance with SHMEMX_INIT_MAY_LEAVE ---- */
+
+/* Hands over what this PE has sent, and ends its part in the instance, which goes on for the
+ * others. Here it fails with -ECONNABORTED, and shmemx_instance_abort() or shmem_finalize() then
+ * drops it. After `timeout` seconds, unless that is 0, the call gives -EBUSY if a send or a
+ * collective is still open, and otherwise -ETIME. These two print nothing, and the call may be
+ * repeated. */
+int shmemx_instance_leave(shmemx_instance_t instance, uint64_t note, double timeout);
+
+/* 1 if the PE has left, and then all its messages have arrived, and `note`, unless NULL, gets its
+ * note. Otherwise 0. */
+int shmemx_instance_has_left(shmemx_instance_t instance, int pe, uint64_t *note);
 
 /* ---- Any change of membership ---- */
 

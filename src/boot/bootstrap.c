@@ -251,6 +251,41 @@ void bootstrap_note_lost(struct bootstrap *bootstrap, int pe)
     atomic_compare_exchange_strong(&bootstrap->states[pe], &(uint8_t){PE_PRESENT}, PE_LOST);
 }
 
+/* The transport's lock is held for this and for bootstrap_excuses(). */
+void bootstrap_note_left(struct bootstrap *bootstrap, int pe, uint64_t note)
+{
+    if (bootstrap->states[pe] == PE_LEFT)
+        return;
+    if (!bootstrap->notes)
+        bootstrap->notes = error_calloc((size_t)bootstrap->npes, sizeof note, "leave");
+    bootstrap->notes[pe] = note;
+    bootstrap->states[pe] = PE_LEFT;
+}
+
+bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *note)
+{
+    if (bootstrap->states[pe] != PE_LEFT)
+        return false;
+    *note = bootstrap->notes[pe];
+    return true;
+}
+
+bool bootstrap_excuses(struct bootstrap *bootstrap, int pe)
+{
+    if (bootstrap->is_leaving && bootstrap->states[pe] == PE_PRESENT)
+        bootstrap_note_left(bootstrap, pe, 0);
+    return bootstrap->states[pe] == PE_LEFT;
+}
+
+void bootstrap_begin_leaving(struct bootstrap *bootstrap) { bootstrap->is_leaving = true; }
+
+void bootstrap_leave_alone(struct bootstrap *bootstrap)
+{
+    client_send(bootstrap, (struct notice){.type = NOTICE_FAREWELL}, NULL);
+    /* The others must hear of the hub's end before it comes, however slow its thread is. */
+    client_await_close(bootstrap, bootstrap->pe ? clock_deadline(ANSWER_TIME) : NEVER);
+}
+
 void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text)
 {
     client_send_text(bootstrap, (struct notice){NOTICE_FAIL, code, 0, 0}, text);
@@ -302,6 +337,7 @@ void bootstrap_close(struct bootstrap *bootstrap, bool aborts)
     store_clear(&bootstrap->own);
     pthread_cond_destroy(&bootstrap->changed);
     free((void *)bootstrap->states);
+    free(bootstrap->notes);
     free(bootstrap->machines);
     free(bootstrap);
 }

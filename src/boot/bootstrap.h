@@ -107,6 +107,7 @@ enum pe_state {
     PE_PRESENT,
     PE_LOST,
     PE_ABORTED, /* it has dropped the instance */
+    PE_LEFT,    /* it has said farewell, and the instance goes on */
 };
 
 enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
@@ -114,7 +115,19 @@ enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
 /* For a loss that the server has not told of. */
 void bootstrap_note_lost(struct bootstrap *bootstrap, int pe);
 
+/* The farewells of PEs on other machines. */
+void bootstrap_note_left(struct bootstrap *bootstrap, int pe, uint64_t note);
+bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *note);
+
+/* True if a broken connection is no failure, since that PE has left, or this one is leaving. */
+bool bootstrap_excuses(struct bootstrap *bootstrap, int pe);
+
 /* ---- Ending ---- */
+
+/* These two come before and after this PE's farewell. The hub then forgets it. PE 0 takes the hub
+ * with it, and the others do without. */
+void bootstrap_begin_leaving(struct bootstrap *bootstrap);
+void bootstrap_leave_alone(struct bootstrap *bootstrap);
 
 /* Fails the instance on every other PE. */
 void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text);

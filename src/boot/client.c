@@ -150,6 +150,7 @@ static void client_on_message(struct bootstrap *bootstrap, struct notice header,
     case NOTICE_FENCE:
     case NOTICE_GET: client_on_answer(bootstrap, header, body); break;
     case NOTICE_RELEASE: client_close(bootstrap, ESHUTDOWN, "all PEs have left", false); break;
+    case NOTICE_FAREWELL: client_close(bootstrap, ESHUTDOWN, "PE 0 has left", false); break;
     case NOTICE_FAIL:
     case NOTICE_LOST:
     case NOTICE_ABORTED: client_on_failure(bootstrap, header, *body); break;

@@ -65,6 +65,8 @@ struct bootstrap {
     struct departure departure;
     _Atomic bool departed;
     _Atomic uint8_t *states; /* an enum pe_state for each PE */
+    uint64_t *notes;         /* by PE, of its farewell; NULL before the first */
+    _Atomic bool is_leaving;
 };
 
 int client_start(struct bootstrap *bootstrap);

@@ -334,6 +334,18 @@ static void hub_lose(struct hub *hub, struct member *member, const char *fate)
     hub_fail(hub, (struct notice){NOTICE_LOST, hub_pe(hub, member), 0, 0}, text);
 }
 
+static void hub_on_farewell(struct hub *hub, struct member *member)
+{
+    struct notice answer = {.type = NOTICE_FAREWELL};
+    if (member == hub->members) {
+        listener_stop_listening(hub->listener);
+        hub_broadcast(hub, answer, "", false);
+    } else {
+        notice_send(member->connection->socket, answer, NULL);
+    }
+    hub_disconnect(hub, member);
+}
+
 static void hub_on_message(void *user, struct connection *connection, struct notice header,
                            const char *body)
 {
@@ -363,6 +375,7 @@ static void hub_on_message(void *user, struct connection *connection, struct not
         hub_disconnect(hub, member);
         hub_fail(hub, header, body);
         break;
+    case NOTICE_FAREWELL: hub_on_farewell(hub, member); break;
     case NOTICE_TIMED_OUT: hub_refuse_missing(hub); break;
     case NOTICE_REFUSE: hub_refuse(hub, body); break;
     case NOTICE_LEAVE: hub_leave(hub, member, header.value); break;

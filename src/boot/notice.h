@@ -36,6 +36,7 @@ enum notice_type {
     NOTICE_FAIL,     /* value: an errno */
     NOTICE_LOST,     /* value: a PE that died */
     NOTICE_ABORTED,  /* value: a PE that dropped the instance, and is about to hang up */
+    NOTICE_FAREWELL, /* the sender leaves alone; the hub answers it, and if it is PE 0, all PEs */
     NOTICE_STANDING, /* membership/protocol.h describes the rest */
     NOTICE_ENDED,
     NOTICE_NEWS,

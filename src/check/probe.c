@@ -237,9 +237,14 @@ static void ask(struct dependencies *dependencies, int pe)
     memcpy(&question.wave, &search->wave, sizeof question.wave);
     if (dependencies->team)
         question.team = dependencies->team->identity;
-    /* A question that is not sent stays unanswered. */
-    search->unanswered++;
-    if (pe != DEPENDS_ON_NOBODY) {
+    /* A PE that has left will never act. Any other question that is not sent stays unanswered. */
+    bool has_left =
+        pe != DEPENDS_ON_NOBODY && instance_pe_has_left(search->checker->instance, pe, NULL);
+    search->unanswered += !has_left;
+    if (has_left) {
+        search->heard_at = clock_now();
+        report_add(&search->report, phrase_of("\n    PE %d: has left", pe).text, 1);
+    } else if (pe != DEPENDS_ON_NOBODY) {
         search->asked[pe] = hash;
         messages_send_probe(search->messages, pe, &question, offsetof(struct probe, report));
     }

@@ -28,12 +28,14 @@ void failure_record(struct instance *instance, int code, const char *text)
     pthread_mutex_unlock(&instance->failure.lock);
 }
 
-void failure_note_lost(struct instance *instance, int pe)
+bool failure_note_lost(struct instance *instance, int pe)
 {
     pthread_mutex_lock(&instance->failure.lock);
-    if (instance->bootstrap)
+    bool has_left = instance->live && instance_pe_has_left(instance, pe, NULL);
+    if (instance->bootstrap && !has_left)
         bootstrap_note_lost(instance->bootstrap, pe);
     pthread_mutex_unlock(&instance->failure.lock);
+    return !has_left;
 }
 
 static int raise_text(struct instance *instance, int code, const char *call, const char *text)
@@ -45,8 +47,12 @@ static int raise_text(struct instance *instance, int code, const char *call, con
     char line[ERROR_TEXT_MAX];
     snprintf(line, sizeof line, "PE %d: %s: %.900s", instance->pe, call, text);
     pthread_mutex_lock(&failure->lock);
-    if (failure_set(instance, code, line))
+    if (failure_set(instance, code, line)) {
         bootstrap_fail(instance->bootstrap, code, line);
+        /* The hub has gone with PE 0, so this is all that the neighbours can learn. */
+        if (instance->live && instance_pe_has_left(instance, 0, NULL))
+            node_leave(&instance->node, instance->space.local_rank, 0);
+    }
     pthread_mutex_unlock(&failure->lock);
     return instance_status(instance);
 }

@@ -146,6 +146,16 @@ static bool policy_help(struct wait_policy *policy)
            (UNLIKELY(instance->transport) && transport_progress(instance->transport));
 }
 
+bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *note)
+{
+    uint64_t unused;
+    if (!instance->may_leave)
+        return false;
+    int rank = instance->local_ranks[pe];
+    return rank >= 0 ? node_has_left(&instance->node, rank, note ?: &unused)
+                     : bootstrap_has_left(instance->bootstrap, pe, note ?: &unused);
+}
+
 bool instance_has_departure(const struct instance *instance)
 {
     return instance->bootstrap && bootstrap_departure(instance->bootstrap);

@@ -69,6 +69,7 @@ struct instance {
     bool finalizing;         /* some thread is in a finalize */
     _Atomic bool is_leaving; /* that is the last, and the PE will start nothing more */
     _Atomic bool has_left;   /* all PEs have come that far, so this one needs none of them */
+    bool may_leave;          /* a PE may go before the others; see message/farewell.h */
     bool by_launcher;
     bool finalize_at_exit;
     void *front;                                    /* belongs to the front that started it */
@@ -125,6 +126,9 @@ void instance_free_handle(struct instance *instance, void *handle, const char *k
 
 /* Sets up `policy`, once the node is joined. */
 void instance_open_policy(struct instance *instance);
+
+/* True if the PE has said farewell. `note` may be NULL. */
+bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *note);
 
 /* A wait may be for someone else than a PE that has left, so it gets this long to end. */
 #define DEPARTURE_GRACE (300 * MILLISECOND)

@@ -38,6 +38,24 @@ void node_add_threads(struct node *node, int change)
     node->load->threads += change;
 }
 
+void node_leave(struct node *node, int local_rank, uint64_t note)
+{
+    struct node_doorbell *own = &node->doorbells[local_rank];
+    if (own->has_left)
+        return;
+    own->note = note;
+    own->has_left = true;
+    node->load->threads--;
+}
+
+bool node_has_left(const struct node *node, int local_rank, uint64_t *note)
+{
+    if (!node->doorbells[local_rank].has_left)
+        return false;
+    *note = node->doorbells[local_rank].note;
+    return true;
+}
+
 int node_crowd(const struct node *node)
 {
     /* A wait during init comes before the job's cores have been counted. */

@@ -8,6 +8,8 @@
 
 struct node_doorbell {
     _Alignas(CACHE_PAIR) struct doorbell doorbell;
+    _Atomic bool has_left;
+    uint64_t note; /* of its farewell */
 };
 
 struct node_load {
@@ -35,6 +37,10 @@ void node_count_cpus(struct node *node, const struct space *space);
 
 /* Counts threads that want a core of their own, besides each PE's first. */
 void node_add_threads(struct node *node, int change);
+
+/* Tells the neighbours that this PE has left, unless it has told them before. */
+void node_leave(struct node *node, int local_rank, uint64_t note);
+bool node_has_left(const struct node *node, int local_rank, uint64_t *note);
 
 /* How many threads there are for each core, rounded up. */
 int node_crowd(const struct node *node);

@@ -240,6 +240,11 @@ static bool on_packet(void *user, const struct transport_packet *packet)
         if (messages->on_probe)
             messages->on_probe(messages->probe_user, packet->pe, packet->body, packet->bytes);
         return true;
+    case PACKET_FAREWELL:
+        bootstrap_note_left(messages->instance->bootstrap, packet->pe, header->key);
+        wire_notify(messages, from, PACKET_FAREWELL_HEARD, 0);
+        return true;
+    case PACKET_FAREWELL_HEARD: return from->has_heard_farewell = true;
     case PACKET_FAILED: return isolation_on_packet(messages, packet);
     default: return receive_on_packet(messages, from, packet);
     }

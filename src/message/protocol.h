@@ -3,6 +3,7 @@
  *   messages.c  opens and closes, and carries packets on the two wires
  *   send.c      the sender's side of the protocol
  *   receive.c   the receiver's side
+ *   farewell.c  leaving before the others
  *   isolation.c failures that stay with one key
  *
  * A message that is small enough, and for which the sender has credit, is sent unasked. Any other
@@ -29,6 +30,8 @@ enum packet_type {
     PACKET_FLUSHED,
     PACKET_PROBE,
     PACKET_FAILED, /* the isolated `key` has failed, with `tag` as the errno and the body as why */
+    PACKET_FAREWELL, /* the sender leaves, with `key` as its note */
+    PACKET_FAREWELL_HEARD,
 };
 
 /* How an offer's data is best had. */
@@ -65,6 +68,7 @@ struct correspondent {
     STAILQ_HEAD(, queued_packet) backlog;   /* wait for room in its inbox */
     bool is_busy;                           /* a neighbour with pieces or a backlog */
     bool needs_flush;
+    bool has_heard_farewell;
     LIST_ENTRY(correspondent) busy;
 };
 
@@ -83,6 +87,7 @@ struct messages {
     uint16_t keepable; /* the buffer of the packet being handled, until someone keeps it */
     uint64_t activity;
     _Atomic int flushes; /* under way */
+    bool has_said_farewell;
 
     /* By an offer's number: its send, or if it is free the next free number. */
     struct offer {

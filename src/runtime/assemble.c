@@ -52,13 +52,14 @@ static void on_unreachable(void *user, int pe, const char *why, bool is_silent)
 }
 
 /* The server tells of a PE that has ended, and more exactly, but not of two that lose each other.
- */
+ * Where PEs may leave, it may also be gone. */
 static void on_member_lost(void *user, int pe, bool is_cut_off)
 {
     struct instance *instance = user;
-    failure_note_lost(instance, pe);
-    if (is_cut_off && instance->live && !instance->has_left)
-        failure_raise(instance, ESRCH, "network", "PE %d %s", pe, notice_loss_text(ETIMEDOUT));
+    if (failure_note_lost(instance, pe) && (is_cut_off || instance->may_leave) && instance->live &&
+        !instance->has_left)
+        failure_raise(instance, ESRCH, "network", "PE %d %s", pe,
+                      notice_loss_text(is_cut_off ? ETIMEDOUT : ECONNRESET));
 }
 
 static int open_membership(struct instance *instance, const struct bootstrap_plan *bootstrap,
@@ -85,6 +86,7 @@ static int open_network(struct instance *instance, struct transport_plan plan)
     plan.settings = &instance->settings;
     plan.machines = instance->machines;
     plan.returns_errors = instance->failure.returns;
+    plan.connects_all = instance->may_leave;
     plan.lost = on_unreachable;
     plan.user = instance;
     instance->space.heap.pager.is_gentle = true;

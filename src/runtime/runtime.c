@@ -8,6 +8,7 @@
 #include "core/context.h"
 #include "gpu/gpu.h"
 #include "membership/membership.h"
+#include "message/farewell.h"
 #include "runtime/assemble.h"
 #include "runtime/change.h"
 #include "runtime/ending.h"
@@ -76,6 +77,10 @@ static int find_others(struct rendezvous *rendezvous, const struct runtime_plan 
         if (instances[i].live && instances[i].by_launcher)
             return error_set(EBUSY, "the launcher's PEs form one instance, which exists already; "
                                     "give a second one an address or a unique id");
+    if (!status && plan->may_leave && (bootstrap->hosted || bootstrap->by_pmi))
+        return error_set(EINVAL,
+                         "a launcher's PEs end together; for SHMEMX_INIT_MAY_LEAVE, give an "
+                         "address or a unique id");
     if (!status && plan->returns_errors && !bootstrap->hosted)
         rendezvous_outlive_pes();
     return status;
@@ -96,6 +101,7 @@ static int join(struct instance *instance, const struct runtime_plan *plan, stru
     instance->npes = bootstrap->npes;
     instance->ops = &instance_ops_direct;
     instance->heap_asked = plan->heap_bytes;
+    instance->may_leave = plan->may_leave;
     instance->failure.returns = plan->returns_errors;
     instance->failure.wait_timeout = plan->wait_timeout;
     if (!(status = bootstrap_open(&instance->bootstrap, bootstrap)))
@@ -215,9 +221,36 @@ static void release(struct instance *instance, struct bootstrap *bootstrap, bool
     instance_release(instance);
 }
 
+int runtime_leave_alone(struct instance *instance, uint64_t note, int64_t timeout, const char *call)
+{
+    DEFER_CANCELLATION;
+    block_refuse(call);
+    context_quiet_all(instance, call);
+    int status = farewell_say(instance->messages, note, clock_deadline(timeout), call);
+    if (status)
+        return status;
+    bootstrap_leave_alone(instance->bootstrap);
+    failure_notice(instance, FAILURE_SEEN);
+    failure_record(instance, ECONNABORTED, "this PE has left the instance");
+    return 0;
+}
+
+static void stop_alone(struct instance *instance, const char *call)
+{
+    bool matters = ending_failure_would_matter(instance);
+    complete_work(instance, call);
+    if (runtime_leave_alone(instance, 0, instance->failure.wait_timeout, call) && matters)
+        ending_report_failure(instance, call);
+    runtime_abort(instance, call);
+}
+
 void runtime_stop(struct instance *instance, const char *call)
 {
     DEFER_CANCELLATION;
+    if (instance->may_leave) {
+        stop_alone(instance, call);
+        return;
+    }
     bool matters = ending_failure_would_matter(instance);
     complete_work(instance, call);
     instance->is_leaving = true;

@@ -24,6 +24,7 @@ struct runtime_plan {
     bool networked;       /* the default context uses the network even between neighbours */
     bool direct;          /* the default context never queues */
     bool returns_errors;
+    bool may_leave;
     int64_t wait_timeout; /* 0: none */
     struct agreed agreed[AGREED_MAX];
 };
@@ -39,6 +40,10 @@ void runtime_leave(const char *call);
 
 /* Stops an instance together with its other PEs, or alone if it has failed. */
 void runtime_stop(struct instance *instance, const char *call);
+
+/* Ends this PE's part in an instance that goes on. Gives what farewell_say() does. */
+int runtime_leave_alone(struct instance *instance, uint64_t note, int64_t timeout,
+                        const char *call);
 
 int runtime_make_id(void *id, const char *where);
 

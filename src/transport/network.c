@@ -55,17 +55,19 @@ static int try_next_machine(struct transport *transport)
 }
 
 /* Collective. A job that must outlive a broken connection makes them all now, if its wire cannot
- * outlive one that breaks while it is being made. */
-static int connect_early(struct transport *transport)
+ * outlive one that breaks while it is being made. So does one whose hub may go early. */
+static int connect_early(struct transport *transport, enum wire_kind kind)
 {
     const struct transport_plan *plan = &transport->plan;
-    uint64_t is_sturdy = !packets_of(transport)->operations->is_fragile();
-    int status = bootstrap_fence(plan->bootstrap, &is_sturdy, 1);
-    for (int i = 1; i < plan->npes && !status && !is_sturdy; i++) {
+    if (!plan->connects_all && !(kind == WIRE_UCX && plan->returns_errors))
+        return 0;
+    uint64_t may_wait = !plan->connects_all && !packets_of(transport)->operations->is_fragile();
+    int status = bootstrap_fence(plan->bootstrap, &may_wait, 1);
+    for (int i = 1; i < plan->npes && !status && !may_wait; i++) {
         int pe = (plan->pe + i) % plan->npes;
         if (plan->machines[pe] != plan->machines[plan->pe] &&
             (status = packets_try(transport, pe, clock_deadline(plan->link_timeout))))
-            return error_set(-status, "UCX %s", error_text());
+            return error_set(-status, "%s %s", kind == WIRE_TCP ? "TCP" : "UCX", error_text());
     }
     return status;
 }
@@ -103,7 +105,7 @@ static int open_on_rdma(struct transport **transport, const struct transport_pla
         return status;
     if (!failed) {
         packets_end_trial(*transport);
-        return rdma_open(transport);
+        return connect_early(*transport, WIRE_UCX_RDMA) ?: rdma_open(transport);
     }
     transport_close(*transport);
     *transport = NULL;
@@ -132,12 +134,12 @@ int network_open(struct transport **transport, const struct transport_plan *plan
                          "same ISOMEM_NETWORK",
                          (int)first[ASKS_FOR_TCP], (int)first[INSISTS]);
     if (first[ASKS_FOR_UCX] != NOBODY)
-        return packets_open(transport, plan, WIRE_UCX) ?: (plan->returns_errors ? connect_early(*transport) : 0) ?: rdma_open(transport);
+        return packets_open(transport, plan, WIRE_UCX) ?: connect_early(*transport, WIRE_UCX) ?: rdma_open(transport);
     if ((is_required || first[DECLINES] == NOBODY) &&
         ((status = open_on_rdma(transport, plan, is_required)) || *transport))
         return status;
     if (settings->debug)
         error_warn("network", "puts and gets go by messages on TCP sockets, from %s: %s",
                    ip_text(&plan->own_address).text, why_not_ucx ?: "not all PEs can use RDMA");
-    return packets_open(transport, plan, WIRE_TCP);
+    return packets_open(transport, plan, WIRE_TCP) ?: connect_early(*transport, WIRE_TCP);
 }

@@ -57,6 +57,7 @@ struct transport_plan {
     union ip_address own_address; /* loopback if all PEs are in truth on this machine */
     int64_t link_timeout;
     bool returns_errors;
+    bool connects_all; /* during the start, since the hub that has the addresses may go early */
     /* The receiver shares the transport's lock, so that it can answer a packet as it arrives. */
     pthread_mutex_t *lock;
     struct transport_receiver receiver;

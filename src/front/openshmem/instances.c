@@ -1,5 +1,6 @@
 /* <shmemx.h>: starting by address or id, choosing among instances, and going on after a failure. */
 #include "front/common/calls.h"
+#include "message/farewell.h"
 #include "runtime/change.h"
 #include "runtime/runtime.h"
 
@@ -22,10 +23,14 @@ static int plan_from(struct runtime_plan *plan, const shmemx_init_attr_t *attr, 
 {
     if (!attr)
         return error_report(call, error_set(EINVAL, "attr is a null pointer"));
-    if (attr->flags & ~(uint64_t)SHMEMX_INIT_RETURN_ERRORS)
+    if (attr->flags & ~(uint64_t)(SHMEMX_INIT_RETURN_ERRORS | SHMEMX_INIT_MAY_LEAVE))
         return error_report(
             call, error_set(EINVAL, "attr's flags %#zx are not SHMEMX_INIT_ flags; zero attr first",
                             attr->flags));
+    if (attr->flags == SHMEMX_INIT_MAY_LEAVE)
+        return error_report(call,
+                            error_set(EINVAL, "attr's flags have SHMEMX_INIT_MAY_LEAVE alone; "
+                                              "add SHMEMX_INIT_RETURN_ERRORS"));
     *plan = (struct runtime_plan){call,
                                   attr->my_pe,
                                   attr->n_pes,
@@ -34,6 +39,7 @@ static int plan_from(struct runtime_plan *plan, const shmemx_init_attr_t *attr, 
                                   attr->heap_size,
                                   .timeout = timeout_from(attr->timeout, call),
                                   .returns_errors = attr->flags & SHMEMX_INIT_RETURN_ERRORS,
+                                  .may_leave = attr->flags & SHMEMX_INIT_MAY_LEAVE,
                                   .wait_timeout = timeout_from(attr->wait_timeout, call)};
     return 0;
 }
@@ -132,6 +138,35 @@ int shmemx_instance_abort(void)
     if (!status)
         runtime_abort(instance, CALL);
     return status;
+}
+
+static int check_may_leave(const struct instance *instance, const char *call)
+{
+    if (instance && instance->may_leave)
+        return 0;
+    if (instance)
+        error_set(EINVAL, "the PEs of this instance end together; start it with the flag "
+                          "SHMEMX_INIT_MAY_LEAVE");
+    return error_report(call, -EINVAL);
+}
+
+int shmemx_instance_leave(shmemx_instance_t handle, uint64_t note, double timeout)
+{
+    struct instance *instance = instance_from(handle);
+    return check_may_leave(instance, CALL)
+               ?: call_answer(
+                      runtime_leave_alone(instance, note, timeout_from(timeout, CALL), CALL));
+}
+
+int shmemx_instance_has_left(shmemx_instance_t handle, int pe, uint64_t *note)
+{
+    struct instance *instance = instance_from(handle);
+    int status = check_may_leave(instance, CALL);
+    if (!status && (pe < 0 || pe >= instance->npes))
+        status =
+            error_report(CALL, error_set(EINVAL, "PE %d is out of range; there are PEs 0 to %d", pe,
+                                         instance->npes - 1));
+    return status ?: farewell_has_come(instance->messages, pe, note);
 }
 
 int shmemx_team_isolate(shmem_team_t handle, double timeout)
