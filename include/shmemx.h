@@ -153,6 +153,11 @@ int shmemx_long_wait_until_timed(long *ivar, int cmp, long cmp_value, double tim
 int shmemx_signal_wait_until_timed(uint64_t *sig_addr, int cmp, uint64_t cmp_value, double timeout,
                                    uint64_t *seen);
 
+/* For an interpreter, which waits in short slices so that it can take signals. Until a call with a
+ * NULL `file`, the table of waits shows this thread's waits as `call` at this line. With
+ * `is_endless` they count as having no deadline. The strings must last until then. */
+void shmemx_set_wait_site(const char *call, const char *file, int line, int is_endless);
+
 /* ---- Streams and kernels ---- */
 
 /* What is put on a stream runs in order, beside the host. On the stream NULL it runs at once. */

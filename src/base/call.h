@@ -7,6 +7,15 @@
 /* 0 on a thread that serves no call. */
 extern THREAD_LOCAL const void *call_return_address __attribute__((visibility("hidden")));
 
+/* Where a thread waits in a program that an interpreter runs. `file` is NULL in any other. */
+struct call_site {
+    const char *call, *file;
+    int line;
+    bool is_endless; /* its waits with a deadline are slices of one that has none */
+};
+
+extern THREAD_LOCAL struct call_site call_site __attribute__((visibility("hidden")));
+
 ALWAYS_INLINE const char *call_enter(const char *name, const void *return_address)
 {
     call_return_address = return_address;

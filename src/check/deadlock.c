@@ -12,7 +12,7 @@
 /* A wait of an isolated team is left to the probes, which fail only that team. */
 static bool is_stuck(const struct hang_facts *facts)
 {
-    return !facts->has_deadline && !facts->polls && !facts->is_isolated;
+    return (facts->is_endless || (!facts->has_deadline && !facts->polls)) && !facts->is_isolated;
 }
 
 static bool anyone_waits(const struct checker *checker)

@@ -89,8 +89,8 @@ static void line_print(struct checker *checker, const struct line *line, FILE *o
         fputs(": not in a long wait", out);
         return;
     }
-    fprintf(out, ": %s%s at %s", facts->polls ? "a loop of " : "", site_call(checker, facts->site),
-            site_line(checker, facts->site).text);
+    fprintf(out, ": %s%s at %s", facts->polls && !facts->is_sliced ? "a loop of " : "",
+            site_call(checker, facts->site), site_line(checker, facts->site).text);
     if (facts->symaddr != SYMADDR_NONE)
         fprintf(out, "\n        %s %s", allocations_name(checker, facts->symaddr).text,
                 facts->text);
@@ -205,6 +205,8 @@ static void row_update(struct checker *checker, struct hang_row *row, const stru
         .has_dependencies = wait->depends,
         .polls = wait->polls,
         .is_isolated = wait->scope,
+        .is_sliced = call_site.file,
+        .is_endless = call_site.is_endless,
         .site = row->updated_at && !wait->polls ? row->facts.site : site_here(checker, wait->call)};
     const void *object =
         wait->describe ? wait->describe(wait->subject, facts.text, sizeof facts.text) : NULL;

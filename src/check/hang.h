@@ -21,6 +21,8 @@ struct hang_row {
         int block; /* negative in host code */
         bool has_deadline, has_dependencies, polls;
         bool is_isolated; /* it can fail apart from the instance */
+        bool is_sliced;   /* an interpreter makes one wait of these polls */
+        bool is_endless;  /* and gives that no deadline */
         unsigned site;
         uint64_t symaddr; /* of the awaited object, or SYMADDR_NONE */
         char text[208];

@@ -18,7 +18,8 @@
 struct site {
     uint64_t key;
     uintptr_t offset;
-    int module; /* negative if unknown */
+    int module;   /* negative if unknown */
+    bool is_line; /* the module is a source file, and the offset a line of it */
     char call[60];
 };
 
@@ -67,14 +68,12 @@ static int module_number(struct site_control *control, const char *path)
     return control->module_count++;
 }
 
-static unsigned site_enter(struct site_control *control, uintptr_t address, const char *call)
+/* `path` has MODULE_PATH_MAX bytes, or is NULL if it is not known. */
+static unsigned site_number(struct site_control *control, struct site site, const char *path,
+                            const char *call)
 {
-    char path[MODULE_PATH_MAX];
-    uintptr_t bias = 0;
-    bool known = address && caller_module(address, path, sizeof path, &bias);
     spinlock_acquire(&control->lock);
-    struct site site = {.offset = address - bias,
-                        .module = known ? module_number(control, path) : -1};
+    site.module = path ? module_number(control, path) : -1;
     snprintf(site.call, sizeof site.call, "%s", call);
     site.key = hash_add(hash_add((uint64_t)site.module, &site.offset, sizeof site.offset), call,
                         strlen(call));
@@ -90,6 +89,14 @@ static unsigned site_enter(struct site_control *control, uintptr_t address, cons
     return number;
 }
 
+static unsigned site_enter(struct site_control *control, uintptr_t address, const char *call)
+{
+    char path[MODULE_PATH_MAX];
+    uintptr_t bias = 0;
+    bool known = address && caller_module(address, path, sizeof path, &bias);
+    return site_number(control, (struct site){.offset = address - bias}, known ? path : NULL, call);
+}
+
 unsigned site_at(struct checker *checker, uintptr_t address, const char *call)
 {
     uint64_t key = ((uintptr_t)call * HASH_SPREAD + address) * HASH_SPREAD >> NUMBER_BITS;
@@ -102,7 +109,12 @@ unsigned site_at(struct checker *checker, uintptr_t address, const char *call)
 
 unsigned site_here(struct checker *checker, const char *call)
 {
-    return site_at(checker, caller_address(), call);
+    if (!call_site.file)
+        return site_at(checker, caller_address(), call);
+    char path[MODULE_PATH_MAX] = "";
+    snprintf(path, sizeof path, "%s", call_site.file);
+    struct site site = {.offset = (uintptr_t)call_site.line, .is_line = true};
+    return site_number(checker->sites->control, site, path, call_site.call);
 }
 
 const char *site_call(const struct checker *checker, unsigned site)
@@ -129,6 +141,8 @@ struct phrase site_line(const struct checker *checker, unsigned number)
     if (!number || site->module < 0)
         return phrase_of("an unknown line");
     const char *path = control->modules[site->module];
+    if (site->is_line)
+        return phrase_of("%s:%d", basename(path), (int)site->offset);
     struct phrase line;
     pthread_mutex_lock(&source_lock);
     const struct source_operations *source = source_get();

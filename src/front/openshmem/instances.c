@@ -17,6 +17,11 @@ int shmemx_get_uniqueid_at(shmemx_uniqueid_t *id, const char *address)
     return call_get_uniqueid(id, address, CALL);
 }
 
+void shmemx_set_wait_site(const char *call, const char *file, int line, int is_endless)
+{
+    call_site = (struct call_site){call ?: "a call", file, line, file && is_endless};
+}
+
 const char *shmemx_error_text(void) { return error_text(); }
 
 static int plan_from(struct runtime_plan *plan, const shmemx_init_attr_t *attr, const char *call)
