@@ -25,7 +25,7 @@ COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all install demo test test-aarch64 test-gpu test-gvisor test-python test-rdma test-slurm \
-        bench deb wheel lint ci-packages clean
+        test-old-torch test-frameworks bench deb wheel lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -54,6 +54,16 @@ test-aarch64:
 test-python:
 	@scripts/need-packages $(PYTHON_PACKAGES)
 	scripts/test-python $(BUILD)-python $(PYTEST_FLAGS)
+
+test-old-torch:
+	@scripts/need-packages $(PYTHON_PACKAGES)
+	TORCH=$(or $(TORCH),2.11.0) PACKAGES='numpy<2.4' \
+	    scripts/test-python $(BUILD)-python-old $(PYTEST_FLAGS)
+
+test-frameworks:
+	@scripts/need-packages $(PYTHON_PACKAGES)
+	PACKAGES='transformers==5.27.1 accelerate==1.16.0 lightning==2.6.6 deepspeed==0.20.4' \
+	    scripts/test-python $(BUILD)-python-frameworks -k frameworks $(PYTEST_FLAGS)
 
 test-rdma:
 	@scripts/need-packages $(RDMA_PACKAGES)

@@ -18,6 +18,9 @@ foreach(path ${modules} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
 endforeach()
 
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/_isomem_autoload
+     ${CMAKE_CURRENT_BINARY_DIR}/_isomem_autoload SYMBOLIC)
+
 add_custom_target(python_package)
 add_dependencies(python_package python_native oshrun oshcc oshcxx oshinfo)
 if(TARGET cuda_step)

@@ -4,11 +4,13 @@
     inbox = isomem.zeros(4, "float32")  # every PE has one
     isomem.put(inbox, numpy.ones(4, "float32"), (isomem.my_pe() + 1) % isomem.n_pes())
     isomem.barrier()
-    print(numpy.asarray(inbox))
+    print(inbox.numpy())
 
 Wherever a call takes memory, that may be an Array, a torch tensor, or anything with the buffer
-protocol, such as a NumPy array. It must be contiguous.
+protocol, such as a NumPy array. It may have any strides; its elements count in C's order.
 """
+
+import _isomem_autoload
 
 from . import _native
 from ._array import Array, free_unused, zeros
@@ -39,7 +41,9 @@ from ._rma import (
     atomic_swap,
     fence,
     get,
+    get_rows,
     put,
+    put_rows,
     put_signal,
     quiet,
     signal,
@@ -70,10 +74,12 @@ __all__ = [
     "free_unused",
     "gather",
     "get",
+    "get_rows",
     "init",
     "my_pe",
     "n_pes",
     "put",
+    "put_rows",
     "put_signal",
     "quiet",
     "recv",
@@ -89,7 +95,5 @@ __all__ = [
 
 
 def register_torch_backend() -> None:
-    """Makes "isomem" known to torch.distributed. torch calls this itself when it meets the name."""
-    from ._torch import register
-
-    register()
+    """Makes "isomem" known to torch.distributed, as `import torch` does by itself."""
+    _isomem_autoload.register()

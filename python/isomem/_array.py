@@ -4,16 +4,17 @@ Freeing is collective, but the garbage collector runs at a different time on eac
 notes that a block has no views left, and the next allocation frees those of which all PEs say so.
 """
 
+import importlib.util
 import math
 import operator
 import re
-import struct
 import sys
-from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, SupportsIndex
 
 from . import _job, _native
-from ._types import BFLOAT, COMPLEX, DTYPES, OPS, UINT, DType, dtype_from
+from ._layout import Copy, Layout, packed
+from ._types import DTYPES, OPS, UINT, DType, dtype_from, numbers_of
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _ANY_GPU = -1
@@ -27,39 +28,71 @@ class Block:
         self.address = address
         self.size = size
         self.gpu = gpu
+        self.storages: dict[int, object] = {}  # torch's, by address
         job.blocks[address] = False
 
     def __del__(self) -> None:
         self.job.blocks[self.address] = True
 
 
-class Array(_native.Memory):
-    """A C-contiguous view of symmetric memory. `isomem.zeros` makes one.
+class _Size(int):
+    """NumPy's `size` is the number of elements, and torch's `size()` the shape."""
 
-    `numpy.asarray`, `torch.from_dlpack` and `memoryview` use it without a copy. An index or a
-    slice of the first dimension gives a part of it. The memory lasts while any PE has a view.
-    Only DLPack lends an array in GPU memory.
+    shape: tuple[int, ...]
+
+    def __call__(self, dimension: int | None = None) -> int | tuple[int, ...]:
+        return self.shape if dimension is None else self.shape[dimension]
+
+
+class Array(_native.Memory):
+    """A view of symmetric memory. `isomem.zeros` makes one. It lasts while any PE has a view.
+
+    NumPy's and torch's functions and Triton's kernels take it as it is, without a copy. It is
+    indexed and assigned to as in NumPy: numbers and slices give a view, and lists and masks a copy.
+    Assignments, operators and those copies are NumPy's work, or torch's where NumPy cannot do it.
     """
 
     __module__ = "isomem"
 
-    def __init__(self, block: Block, address: int, shape: tuple[int, ...], dtype: DType) -> None:
-        super().__init__(address, shape, dtype.itemsize, dtype.format if block.gpu is None else "")
+    def __init__(self, block: Block, origin: int, layout: Layout, dtype: DType) -> None:
+        """`origin` is where this PE's copy of the block begins, or a peer's."""
+        super().__init__(layout, dtype.format if block.gpu is None else "")
         self._block = block
-        self._address = address
-        self._shape = shape
+        self._origin = origin
+        self._layout = layout
         self._dtype = dtype
-        self._nbytes = math.prod(shape) * dtype.itemsize
+        self._nbytes = layout.nbytes
+        self._is_contiguous = layout.is_contiguous()
+
+    def _view(self, layout: Layout) -> "Array":
+        return Array(self._block, self._origin, layout, self._dtype)
 
     @property
     def address(self) -> int:
         """Where the first element is, in this process."""
-        return self._address
+        return self._layout.address
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each dimension."""
-        return self._shape
+        return self._layout.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next, in each dimension."""
+        return self._layout.strides
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> _Size:
+        """The number of elements."""
+        size = _Size(math.prod(self.shape))
+        size.shape = self.shape
+        return size
 
     @property
     def dtype(self) -> str:
@@ -76,26 +109,39 @@ class Array(_native.Memory):
         """Where it lies: "cpu", or a GPU such as "cuda:0"."""
         return "cpu" if self._block.gpu is None else f"cuda:{self._block.gpu}"
 
+    @property
+    def T(self) -> "Array":
+        """A view with the dimensions in reverse."""
+        return self._view(self._layout.transposed())
+
     def peer(self, pe: int) -> "Array | None":
         """Another PE's copy, for plain loads and stores. None if that is not mapped here."""
         block = self._block
-        start = _native.pointer(block.job.instance, block.address, pe, block.gpu is not None)
-        ours = self._address - block.address
-        if not 0 <= ours <= block.size:
+        origin = _native.pointer(block.job.instance, block.address, pe, block.gpu is not None)
+        if self._origin != block.address:
             raise ValueError("this is a peer's view already; call peer() on the array itself")
-        return Array(block, start + ours, self._shape, self._dtype) if start else None
+        layout = self._layout._replace(address=origin + self.address - block.address)
+        return Array(block, origin, layout, self._dtype) if origin else None
 
     def tolist(self) -> Any:  # noqa: ANN401
         """The elements as nested lists, or with no dimensions the one element."""
         copy = memoryview(bytearray(self._nbytes))
+        at, instance = _native.address_of(copy), self._block.job.instance
         if self._block.gpu is None:
-            copy[:] = _native.Memory(self._address, (self._nbytes,), 1, "B")
+            _native.repack(Copy.PACK, self._layout, at)
         else:
-            at, instance = _native.address_of(copy), self._block.job.instance
-            _native.get(instance, at, self._address, self._nbytes, instance.pe)
-        return _nested(_numbers(copy, self._dtype), self._shape)
+            _native.transfer(instance, Copy.GET, self._layout, at, instance.pe)
+        return _nested(numbers_of(copy, self._dtype), self.shape)
 
-    # Without the next four, Python or NumPy would give a wrong answer and no error.
+    def numpy(self) -> Any:  # noqa: ANN401
+        """The same memory as a NumPy array."""
+        return importlib.import_module("numpy").asarray(memoryview(self))
+
+    def tensor(self) -> Any:  # noqa: ANN401
+        """The same memory as a torch tensor."""
+        return importlib.import_module("torch").from_dlpack(self)
+
+    # Without these two, Python would read the bytes as digits.
 
     def __int__(self) -> int:
         return int(self.tolist())
@@ -103,39 +149,61 @@ class Array(_native.Memory):
     def __float__(self) -> float:
         return float(self.tolist())
 
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, int | float | complex):
-            raise TypeError("an array is not a number; compare its tolist(), or use wait_until()")
-        return NotImplemented
+    __hash__ = object.__hash__
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of no dimensions has no length; tolist() gives its value")
+        return self.shape[0]
+
+    def __getitem__(self, index: object) -> Any:  # noqa: ANN401
+        if layout := self._layout.part(index):
+            return self._view(layout)
+        ours, theirs = self._lend(index)
+        return ours[theirs]
+
+    def __setitem__(self, index: object, value: object) -> None:
+        ours, index, value = self._lend(index, value)
+        ours[index] = ours.new_tensor(value) if _needs_tensor(ours, value) else value
+
+    def _lend(self, *others: object) -> list[Any]:
+        """This array and the Arrays among `others`, all as NumPy's or all as torch's."""
+        leaves: list[Any] = []
+        _converted([self, *others], leaves.append, object)
+        needs_torch = any(
+            not (leaf._dtype.format and leaf.device == "cpu")
+            if isinstance(leaf, Array)
+            else hasattr(leaf, "data_ptr")
+            for leaf in leaves
+        )
+        has_numpy = not needs_torch and (
+            "numpy" in sys.modules or importlib.util.find_spec("numpy")
+        )
+        lent: list[Any] = _converted([self, *others], Array.numpy if has_numpy else Array.tensor)
+        return lent
+
+    def __repr__(self) -> str:
+        device = "" if self._block.gpu is None else f", device={self.device!r}"
+        return f"isomem.Array(shape={self.shape}, dtype={self.dtype!r}{device})"
+
+    # ---- What NumPy, torch and Triton ask for ----
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> object:
         return sys.modules["numpy"].array(memoryview(self), dtype, copy=copy or False)
 
-    __hash__ = object.__hash__
+    def __array_ufunc__(self, function: Any, method: str, *given: object, **named: object) -> Any:  # noqa: ANN401
+        given, named = _converted((given, named), Array.numpy)
+        return getattr(function, method)(*given, **named)
 
-    def __len__(self) -> int:
-        if not self._shape:
-            raise TypeError("an array of no dimensions has no length; tolist() gives its value")
-        return self._shape[0]
-
-    def __getitem__(self, index: SupportsIndex | slice) -> "Array":
-        rows, row_shape = len(self), self._shape[1:]
-        if isinstance(index, slice):
-            first, end, step = index.indices(rows)
-            if step != 1:
-                raise ValueError(f"a step of {step} is not contiguous; use numpy.asarray() first")
-            first, shape = min(first, end), (max(end - first, 0), *row_shape)
-        else:
-            first, shape = operator.index(index), row_shape
-            if not -rows <= first < rows:
-                raise IndexError(f"index {first} is out of range for a length of {rows}")
-            first %= rows
-        offset = first * math.prod(row_shape) * self._dtype.itemsize
-        return Array(self._block, self._address + offset, shape, self._dtype)
-
-    def __repr__(self) -> str:
-        device = "" if self._block.gpu is None else f", device={self.device!r}"
-        return f"isomem.Array(shape={self._shape}, dtype={self.dtype!r}{device})"
+    @classmethod
+    def __torch_function__(
+        cls,
+        function: Callable[..., object],
+        _types: object,
+        given: tuple[object, ...] = (),
+        named: dict[str, object] | None = None,
+    ) -> object:
+        return function(*_converted(given, Array.tensor), **_converted(named or {}, Array.tensor))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_DLPACK_CPU, 0) if self._block.gpu is None else (_DLPACK_CUDA, self._block.gpu)
@@ -151,17 +219,68 @@ class Array(_native.Memory):
         device = self.__dlpack_device__()
         if copy or (dl_device is not None and tuple(dl_device) != device):
             raise BufferError("a symmetric array is only lent where it is; copy the result")
+        if min(self.strides, default=0) < 0:
+            raise BufferError("torch has no negative steps; take the tensor first, and flip() it")
         versioned = max_version is not None and max_version[0] >= 1
         return self._dlpack(self._dtype.kind, device, versioned)
 
+    def data_ptr(self) -> int:
+        """`address`, by torch's name."""
+        return self.address
 
-def _numbers(data: memoryview, dtype: DType) -> list[Any]:
-    if dtype.kind == BFLOAT:
-        # It is the upper half of a float32.
-        return [struct.unpack("f", struct.pack("I", bits << 16))[0] for bits in data.cast("H")]
-    if dtype.kind == COMPLEX:
-        return [complex(*pair) for pair in struct.iter_unpack(2 * dtype.format[1], data)]
-    return [number for (number,) in struct.iter_unpack(dtype.format, data)]
+    def stride(self, dimension: int | None = None) -> int | tuple[int, ...]:
+        """`strides` in elements, as in torch."""
+        strides = tuple(stride // self._dtype.itemsize for stride in self.strides)
+        return strides if dimension is None else strides[dimension]
+
+    # Triton's interpreter makes a tensor of the next three.
+
+    def storage_offset(self) -> int:
+        return (self.address - self._origin) // self._dtype.itemsize
+
+    def new_empty(self, *given: object, **named: object) -> object:
+        return self.tensor().new_empty(*given, **named)
+
+    def untyped_storage(self) -> object:
+        """Always the same object, or the interpreter would copy the memory over itself."""
+        block = self._block
+        if self._origin not in block.storages:
+            whole = _native.Memory(packed(self._origin, (block.size,), 1), "")
+            capsule = whole._dlpack(UINT, self.__dlpack_device__(), False)
+            tensor = importlib.import_module("torch").from_dlpack(capsule)
+            block.storages[self._origin] = tensor.untyped_storage()
+        return block.storages[self._origin]
+
+
+def _converted(given: Any, convert: Callable[[Any], object], kind: type = Array) -> Any:  # noqa: ANN401
+    """Converts what is of that `kind`, also within tuples, lists and dictionaries."""
+    if type(given) in (tuple, list):
+        return type(given)(_converted(part, convert, kind) for part in given)
+    if type(given) is dict:
+        return {name: _converted(part, convert, kind) for name, part in given.items()}
+    return convert(given) if isinstance(given, kind) else given
+
+
+def _needs_tensor(ours: object, value: object) -> bool:
+    """torch assigns neither lists nor NumPy's arrays."""
+    return hasattr(ours, "new_tensor") and not hasattr(value, "new_tensor")
+
+
+def _add_operator(name: str, function: Callable[..., object]) -> None:
+    def method(self: Array, *others: object) -> object:
+        operands = self._lend(*others)
+        result = function(*(operands[::-1] if name == f"r{function.__name__}" else operands))
+        return self if name in _IN_PLACE else result
+
+    setattr(Array, f"__{name.removesuffix('_')}__", method)
+
+
+_BINARY = "add sub mul truediv floordiv mod pow matmul and_ or_ xor lshift rshift".split()  # noqa: SIM905
+_IN_PLACE = [f"i{name.removesuffix('_')}" for name in _BINARY]
+for _name in [*_BINARY, *_IN_PLACE, "eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert"]:
+    _add_operator(_name, getattr(operator, _name))
+for _name in _BINARY:
+    _add_operator(f"r{_name}", getattr(operator, _name))
 
 
 def _nested(numbers: list[Any], shape: tuple[int, ...]) -> object:
@@ -175,17 +294,21 @@ def zeros(
     shape: SupportsIndex | Sequence[SupportsIndex],
     dtype: object = "float32",
     device: object = "cpu",
+    order: Literal["C", "F"] = "C",
 ) -> Array:
     """Collective. Allocates an array on every PE. All give the same shape and dtype.
 
     dtype: a name such as "int64" or "bfloat16", or a type of NumPy's or torch's.
     device: "cpu", "cuda" or "cuda:N". A PE uses one GPU; "cuda" deals them out to the PEs in turn.
+    order: "C", or "F" for Fortran's.
     """
     job = _job.current()
     element = dtype_from(dtype)
     lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
     if any(length < 0 for length in lengths):
         raise ValueError(f"the shape {lengths} has a negative length")
+    if order not in ("C", "F"):
+        raise ValueError(f'the order is {order!r}, not "C" or "F"')
     size = math.prod(lengths) * element.itemsize
     wanted = _gpu_from(device)
     _free_unused(job, "zeros")
@@ -197,7 +320,8 @@ def zeros(
     block = Block(job, address, size, gpu)
     if gpu is not None:
         job.gpu_blocks.add(address)
-    return Array(block, address, lengths, element)
+    layout = packed(address, lengths if order == "C" else lengths[::-1], element.itemsize)
+    return Array(block, address, layout if order == "C" else layout.transposed(), element)
 
 
 def _gpu_from(device: object) -> int | None:

@@ -6,10 +6,11 @@ Each runs among all PEs, or those of `team`, in which `root` and `pe` then count
 """
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from . import _job, _native
-from ._buffers import Memory, Span, check_apart, check_pair, span_of
+from ._buffers import Memory, Scattered, Span, check_apart, check_pair, layout_of, span_of, unpack
 from ._types import OPS, Op
 
 
@@ -43,14 +44,22 @@ class Request:
 
     __module__ = "isomem"
 
-    def __init__(self, job: _job.Job, request: _native.Request, call: str) -> None:
+    def __init__(self, job: _job.Job, request: _native.Request, call: str, dest: object) -> None:
+        """`dest` is the owner of the span that is written, if any is."""
+        self._dest = dest
         self._job = job
         self._request = request
         self._call = call
 
     def test(self) -> bool:
         """Whether it is over."""
-        return self._request.wait(0)
+        if is_over := self._request.wait(0):
+            self._unpack()
+        return is_over
+
+    def _unpack(self) -> None:
+        dest, self._dest = self._dest, None
+        unpack(dest)
 
     def wait(self, timeout: float | None = None) -> None:
         """Waits until it is over. After `timeout` seconds it raises TimeoutError, and goes on."""
@@ -59,6 +68,7 @@ class Request:
         elif not self._request.wait(_job.seconds_from(timeout)):
             missing = self._request.missing or "it is under way"
             raise TimeoutError(f"PE {self._job.instance.pe}: {self._call}: {missing}")
+        self._unpack()
 
     def message(self) -> tuple[int, int]:
         """Waits for a receive, and gives its sender and the number of bytes that came."""
@@ -106,10 +116,13 @@ def _is_me(team: Team | None, pe: int, npes: int, name: str = "root") -> bool:
     return pe == _my_pe(team)
 
 
-def _started(job: _job.Job, request: _native.Request, call: str, wait: bool) -> Request:
+def _started(
+    job: _job.Job, request: _native.Request, call: str, wait: bool, dest: object = None
+) -> Request:
     if not wait:
-        return Request(job, request, call)
+        return Request(job, request, call, dest)
     job.finish(request, call)
+    unpack(dest)
     return _COMPLETE
 
 
@@ -118,7 +131,9 @@ def _reduction(dest: Span, source: Span, op: str) -> tuple[int, int, int]:
     dtype = dest[2]
     if dtype is None or dtype is not source[2]:
         raise TypeError("dest and source of a reduction must hold numbers of one type")
-    ops = OPS[dtype.kind]
+    ops = OPS.get(dtype.kind)
+    if not ops:
+        raise TypeError(f"{dtype.name} is only moved; convert it to a wider type to reduce it")
     if op not in ops:
         raise ValueError(f"op is {op!r}; for {dtype.name} it is one of {', '.join(ops)}")
     return dest[1] // dtype.itemsize, dtype.code, ops[op]
@@ -130,14 +145,18 @@ _NOTHING: Span = 0, 0, None, None
 def barrier(*, team: Team | None = None, wait: bool = True) -> Request:
     """Completes this PE's puts, and waits until all PEs have."""
     job, among, _ = _among(team)
+    if job.in_flight:
+        job.quiet()
     return _started(job, among.barrier(None), "barrier", wait)
 
 
 def broadcast(data: Memory, root: int, *, team: Team | None = None, wait: bool = True) -> Request:
     """Copies the root's `data` into that of the others."""
     job, among, npes = _among(team)
-    at, size, _, owner = span_of(data, "data", not _is_me(team, root, npes))
-    return _started(job, among.broadcast(owner, at, at, size, root), "broadcast", wait)
+    at, size, _, owner = span_of(data, "data", writes := not _is_me(team, root, npes))
+    return _started(
+        job, among.broadcast(owner, at, at, size, root), "broadcast", wait, writes and owner
+    )
 
 
 def allreduce(
@@ -159,8 +178,10 @@ def allreduce(
     count, dtype, code = _reduction(to, of, op)
     request = among.allreduce((to, of), to[0], of[0], count, dtype, code)
     if not wait:
-        return Request(job, request, "allreduce")
+        return Request(job, request, "allreduce", to[3])
     job.finish(request, "allreduce")
+    if type(to[3]) is Scattered:
+        to[3].unpack()
     return _COMPLETE
 
 
@@ -180,7 +201,7 @@ def reduce(
         check_pair(to := span_of(dest, "dest", True), of)
         check_apart(to, of, 0)
     request = among.reduce((to, of), to[0] if is_root else 0, of[0], *_reduction(to, of, op), root)
-    return _started(job, request, "reduce", wait)
+    return _started(job, request, "reduce", wait, is_root and to[3])
 
 
 def reduce_scatter(
@@ -193,7 +214,7 @@ def reduce_scatter(
     check_apart(to, of, _my_pe(team) * to[1])
     count, dtype, code = _reduction(to, of, op)
     request = among.reduce_scatter((to, of), to[0], of[0], count, None, dtype, code)
-    return _started(job, request, "reduce_scatter", wait)
+    return _started(job, request, "reduce_scatter", wait, to[3])
 
 
 def allgather(
@@ -204,7 +225,9 @@ def allgather(
     to, of = span_of(dest, "dest", True), span_of(source, "source")
     check_pair(to, of, dest_parts=npes)
     check_apart(of, to, _my_pe(team) * of[1])
-    return _started(job, among.allgather((to, of), to[0], of[0], of[1], None), "allgather", wait)
+    return _started(
+        job, among.allgather((to, of), to[0], of[0], of[1], None), "allgather", wait, to[3]
+    )
 
 
 def gather(
@@ -216,7 +239,9 @@ def gather(
     if _is_me(team, root, npes):
         check_pair(to := span_of(dest, "dest", True), of, dest_parts=npes)
         check_apart(of, to, root * of[1])
-    return _started(job, among.gather((to, of), to[0], of[0], of[1], None, root), "gather", wait)
+    return _started(
+        job, among.gather((to, of), to[0], of[0], of[1], None, root), "gather", wait, to[3]
+    )
 
 
 def scatter(
@@ -228,21 +253,52 @@ def scatter(
     if _is_me(team, root, npes):
         check_pair(to, of := span_of(source, "source"), source_parts=npes)
         check_apart(to, of, root * to[1])
-    return _started(job, among.scatter((to, of), to[0], of[0], to[1], None, root), "scatter", wait)
+    return _started(
+        job, among.scatter((to, of), to[0], of[0], to[1], None, root), "scatter", wait, to[3]
+    )
 
 
 def alltoall(
-    dest: Memory, source: Memory, *, team: Team | None = None, wait: bool = True
+    dest: Memory,
+    source: Memory,
+    dest_counts: Sequence[int] | None = None,
+    source_counts: Sequence[int] | None = None,
+    *,
+    team: Team | None = None,
+    wait: bool = True,
 ) -> Request:
-    """Part j of PE i's `source` becomes part i of PE j's `dest`."""
+    """Part j of PE i's `source` becomes part i of PE j's `dest`.
+
+    The parts are equal, unless all PEs give both counts: the rows that come from each PE, and the
+    rows that go to each. The parts follow each other from the first row, and may leave rows over.
+    """
     job, among, npes = _among(team)
     to, of = span_of(dest, "dest", True), span_of(source, "source")
-    check_pair(to, of)
     check_apart(to, of, 0 if npes == 1 else None)
-    if to[1] % (npes * (to[2].itemsize if to[2] else 1)):
-        raise ValueError(f"the elements of dest do not divide into {npes} equal parts")
-    request = among.alltoall((to, of), to[0], of[0], to[1] // npes, None, None)
-    return _started(job, request, "alltoall", wait)
+    if dest_counts is None and source_counts is None:
+        check_pair(to, of)
+        if to[1] % (npes * (to[2].itemsize if to[2] else 1)):
+            raise ValueError(f"the elements of dest do not divide into {npes} equal parts")
+        request = among.alltoall((to, of), to[0], of[0], to[1] // npes, None, None)
+    else:
+        check_pair(to, of, 0, 0)
+        tables = _parts(to, dest_counts, npes, "dest"), _parts(of, source_counts, npes, "source")
+        ours, theirs = (table[_my_pe(team)][1] for table in tables)
+        if ours != theirs:
+            raise ValueError(f"this PE's own part has {ours} bytes in dest, and {theirs} in source")
+        request = among.alltoall((to, of), to[0], of[0], 0, *tables)
+    return _started(job, request, "alltoall", wait, to[3])
+
+
+def _parts(span: Span, given: Memory, npes: int, name: str) -> list[tuple[int, int]]:
+    if given is None:
+        raise ValueError(f"{name}_counts is missing; give both counts, or neither")
+    counts = list(map(operator.index, given.tolist() if hasattr(given, "tolist") else given))
+    rows = (*layout_of(span[3]).shape, 1)[0]
+    if len(counts) != npes or min(counts) < 0 or sum(counts) > rows:
+        raise ValueError(f"{name}_counts {counts} must share at most {rows} rows among {npes} PEs")
+    sizes = [count * (span[1] // max(rows, 1)) for count in counts]
+    return list(zip(accumulate(sizes, initial=0), sizes, strict=False))
 
 
 def _checked_tag(tag: int) -> int:
@@ -275,6 +331,7 @@ def recv(
         _is_me(team, pe, npes, "pe")
     at, size, _, owner = span_of(dest, "dest", True)
     request = among.recv(owner, at, size, -1 if pe is None else pe, _checked_tag(tag))
+    arrival = Request(job, request, "recv", owner)
     if wait:
-        job.finish(request, "recv")
-    return Request(job, request, "recv")
+        arrival.wait()
+    return arrival

@@ -1,13 +1,21 @@
 """The process's membership of its job."""
 
+import atexit
+import contextlib
 import errno
 import math
 import os
+import sys
+import warnings
+from collections.abc import Callable
 from datetime import timedelta
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from . import _children, _native
 from ._errors import Error
+
+# Beyond this many, transfers that were not waited for are completed, which lets go of their memory.
+_IN_FLIGHT_MOST = 1 << 14
 
 
 class Job:
@@ -20,10 +28,24 @@ class Job:
         self.gpu_blocks: set[int] = set()
         self.cuda_heap_size = cuda_heap_size
         self.gpu: int | None = None  # until the first array there
+        # For each transfer that was not waited for: its memory, and what is left to do after it.
+        self.in_flight: list[tuple[object, Callable[[], None] | None]] = []
+
+    def keep(self, memory: object, then: Callable[[], None] | None) -> None:
+        self.in_flight.append((memory, then))
+        if len(self.in_flight) >= _IN_FLIGHT_MOST:
+            self.quiet()
+
+    def quiet(self) -> None:
+        transfers, self.in_flight = self.in_flight, []
+        _native.quiet(self.instance)
+        for _, then in transfers:
+            if then:
+                then()
 
     def finish(self, request: _native.Request, call: str) -> None:
         try:
-            complete = request.wait(self.timeout)
+            complete = request.wait(self.timeout, _native.ENDLESS)
         except BaseException as error:
             self.instance.interrupt(f"{type(error).__name__} in {call}")
             raise
@@ -52,11 +74,24 @@ def seconds_from(timeout: float) -> float:
     return timeout
 
 
-def init(*, timeout: float = 1800, heap_size: int = 0, cuda_heap_size: int = 0) -> None:
-    """Joins the processes that oshrun, torchrun, mpirun or srun started. Alone, it is one PE.
+def init(
+    *,
+    group: object = None,
+    address: str | None = None,
+    pe: int | None = None,
+    npes: int | None = None,
+    timeout: float = 1800,
+    heap_size: int = 0,
+    cuda_heap_size: int = 0,
+) -> None:
+    """Joins a job. Calling it again with no group or address does nothing.
 
-    Calling it again does nothing.
+    By default the job is the first of these that there is: the one of ISOMEM_ADDRESS=tcp://...,
+    torch's running process group, or the processes of torchrun, oshrun, mpirun or srun. Otherwise
+    the process is a job of one PE, with a warning unless `npes=1` asks for that.
 
+    group: a process group of torch's, with any backend. Its ranks become the PEs.
+    address: "tcp://HOST:PORT", where PE 0 listens. It needs `pe` and `npes`.
     timeout: the seconds after which a call gives up waiting for other PEs, or math.inf.
     heap_size: the bytes that each PE's arrays may take; by default more than the machine has.
     cuda_heap_size: the same for arrays in GPU memory, by default 1 GiB. The first takes it all.
@@ -66,31 +101,79 @@ def init(*, timeout: float = 1800, heap_size: int = 0, cuda_heap_size: int = 0) 
         raise ValueError(f"timeout={timeout} must be above 0, and heap_size={heap_size} 0 or more")
     if cuda_heap_size < 0:
         raise ValueError(f"cuda_heap_size={cuda_heap_size} must be 0 or more")
+    place = address, pe, npes
+    is_alone = place in ((None, None, 1), (None, 0, 1))
+    if place != (None, None, None) and (group is not None or (None in place and not is_alone)):
+        raise ValueError("give a group, or an address with pe and npes, or only npes=1")
     if _job is not None:
+        if group is not None or address:
+            raise Error("this process is in a job already; call finalize() first", errno.EBUSY)
         return
-    if _started_by_torch() and not _children.inherits_torch_rank():
-        _job = Job(_start_by_torch(timeout, heap_size), timeout, cuda_heap_size)
+    limit = 0 if math.isinf(timeout) else timeout
+    if npes is not None:
+        where = address or _native.unique_id(None)
+        instance = _native.Instance(pe or 0, npes, where, heap_size, limit, False)
+    elif meeting := _meeting_by_torch(group, timeout):
+        with meeting:
+            meeting.decide()
+            instance = meeting.start(heap_size)
     else:
-        limit = 0 if math.isinf(timeout) else timeout
-        _job = Job(_native.Instance(0, 0, None, heap_size, limit), timeout, cuda_heap_size)
-        _children.note_start()
+        is_launched = _children.is_launched()
+        instance = _native.Instance(0, 0, None, heap_size, limit, False)
+        if instance.npes == 1 and not is_launched:
+            warnings.warn(
+                "isomem.init() has found no launcher and no process group, so this process is a "
+                "job of one PE; give it a group or an address, or npes=1 if that is meant",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+    _job = Job(instance, timeout, cuda_heap_size)
+    _children.note_start()
 
 
-def _started_by_torch() -> bool:
+def _meeting_by_torch(group: object, timeout: float) -> Any:  # noqa: ANN401
+    """None if the library is to find the job."""
     names = os.environ.keys()
     # srun may have started torchrun, whose processes then inherit one PMIx rank.
-    return "TORCHELASTIC_RUN_ID" in names or (
+    by_torchrun = "TORCHELASTIC_RUN_ID" in names or (
         names >= {"RANK", "WORLD_SIZE", "MASTER_ADDR"} and not names & {"ISOMEM_PE", "PMIX_RANK"}
     )
+    dist = sys.modules.get("torch.distributed")
+    is_running = dist and dist.is_available() and dist.is_initialized()
+    if group is None:
+        by_hand = os.environ.get("ISOMEM_ADDRESS", "").startswith("tcp://")
+        if (by_hand and _children.is_launched()) or _children.inherits_torch_rank():
+            return None
+        # PEs of a launcher may each have a group of one rank, for a library that insists on it.
+        if dist and is_running and (dist.get_world_size() > 1 or not _children.is_launched()):
+            group = dist.group.WORLD
+        elif not by_torchrun:
+            return None
+    return _meeting(group, timeout)
 
 
-def _start_by_torch(timeout: float, heap_size: int) -> _native.Instance:
+def _meeting(group: Any, timeout: float) -> object:  # noqa: ANN401
     import torch.distributed as dist
 
-    from . import _rendezvous
+    from ._rendezvous import Meeting
 
-    store, pe, npes = next(dist.rendezvous("env://", timeout=timedelta(seconds=min(timeout, 1e6))))
-    return _rendezvous.start(dist.PrefixStore("symmetric", store), pe, npes, timeout, heap_size)[0]
+    if group is None:
+        limit = timedelta(seconds=min(timeout, 1e6))
+        store, pe, npes = next(dist.rendezvous("env://", timeout=limit))
+    elif isinstance(group, dist.ProcessGroup):
+        store = dist.distributed_c10d._get_process_group_store(group)
+        pe, npes = group.rank(), group.size()
+    else:
+        raise TypeError(f"group is {group!r}, not a process group of which this rank is a member")
+    return Meeting(dist.PrefixStore("symmetric", store), pe, npes, timeout)
+
+
+@atexit.register
+def _complete_transfers() -> None:
+    """The interpreter is about to free their memory."""
+    if _job and _job.in_flight:
+        with contextlib.suppress(Error):
+            _job.quiet()
 
 
 def finalize() -> None:
@@ -104,9 +187,11 @@ def finalize() -> None:
     if job is None:
         return
     try:
+        if job.in_flight:
+            job.quiet()
         job.instance.check()
     finally:
-        left = job.instance.leave(job.timeout)
+        left = job.instance.finish(job.timeout)
     if not left:
         job.give_up("finalize", "not all PEs have called it")
 

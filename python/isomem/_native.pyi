@@ -1,13 +1,20 @@
 """The library's calls, on plain addresses. Timeouts are seconds, and may be infinite."""
 
-from typing import final
+from typing import Literal, final
 
 VERSION: str
+ENDLESS: int
+CONTINUED: int
 
 _Parts = list[tuple[int, int]] | None
+_Layout = tuple[int, tuple[int, ...], tuple[int, ...], int]  # address, shape, strides, item size
 
 def unique_id(address: str | None, /) -> bytes:
     """With HOST:PORT, where PE 0 will listen, the id serves several machines."""
+
+def join_handle() -> bytes: ...
+def reap() -> None:
+    """Frees the requests that are over and that nobody holds, and with them ended instances."""
 
 def address_of(buffer: memoryview, /) -> int: ...
 
@@ -15,16 +22,32 @@ def address_of(buffer: memoryview, /) -> int: ...
 class Instance:
     pe: int
     npes: int
-    failure_is_known: bool
     def __new__(
-        cls, pe: int, npes: int, unique_id: bytes | None, heap_size: int, timeout: float, /
+        cls,
+        pe: int,
+        npes: int,
+        where: str | bytes | list[bytes] | None,
+        heap_size: int,
+        timeout: float,
+        may_leave: bool,
+        /,
     ) -> Instance:
-        """With no id and 0 PEs, the launcher decides. A size or timeout of 0 means the default."""
+        """`where` is an address, a unique id, or a list that has all handles as one string.
 
+        With None and 0 PEs, the launcher decides. A size or timeout of 0 means the default.
+        """
+
+    def has_failed(self) -> bool: ...
     def check(self) -> None:
         """Raises the instance's failure, unless the program has had it or the PE is leaving."""
 
-    def leave(self, timeout: float, /) -> bool:
+    def leave(self, note: int, timeout: float, /) -> Literal["left", "sending", "busy"]:
+        """Leaves, and the others go on. It is busy while a send of its own is not complete."""
+
+    def leavers(self) -> dict[int, int]:
+        """The PEs that have left, with their notes."""
+
+    def finish(self, timeout: float, /) -> bool:
         """Enters the last barrier. False if some PE has not yet; the exit then waits for it."""
 
     def interrupt(self, reason: str, /) -> None:
@@ -35,8 +58,12 @@ class Request:
     missing: str | None
     """Whom the last wait that ran out of time was waiting for."""
 
-    def wait(self, timeout: float, /) -> bool:
-        """Whether it is complete. Raises if the instance has failed."""
+    def wait(self, timeout: float, kind: int = 0, /) -> bool:
+        """Whether it is complete. Raises if the team or the instance has failed.
+
+        kind: ENDLESS if the timeout is only the job's last resort, or CONTINUED if the wait is a
+        slice of one that has already lasted. Both matter only to the table of waits.
+        """
 
     def message(self) -> tuple[int, int]:
         """The sender and the bytes of a complete receive."""
@@ -45,8 +72,17 @@ class Request:
 class Team:
     """Each method starts shmemx_team_NAME, and keeps `owner` until that is over."""
 
-    def __new__(cls, instance: Instance, pes: tuple[int, ...] | None, /) -> Team:
+    def __new__(
+        cls, instance: Instance, pes: tuple[int, ...] | None, is_isolated: bool = False, /
+    ) -> Team:
         """None is the team of all PEs on which the last barrier runs."""
+
+    def failure_is_known(self) -> bool: ...
+    def failure(self) -> str:
+        """Empty until the team or its instance fails."""
+
+    def interrupt(self, reason: str, /) -> None:
+        """Fails the team on all its members, and with it the instance, unless it is isolated."""
 
     def barrier(self, owner: object, /) -> Request: ...
     def broadcast(
@@ -85,9 +121,7 @@ class Team:
     def recv(self, owner: object, dest: int, size: int, pe: int, tag: int, /) -> Request: ...
 
 class Memory:
-    def __init__(
-        self, address: int, shape: tuple[int, ...], itemsize: int, format: str, /
-    ) -> None: ...
+    def __init__(self, layout: _Layout, format: str, /) -> None: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
     def _dlpack(self, type_code: int, device: tuple[int, int], versioned: bool, /) -> object: ...
 
@@ -113,6 +147,20 @@ def put(
     """With a signal, unless its address is 0."""
 
 def get(instance: Instance, dest: int, source: int, size: int, pe: int, /) -> None: ...
+def repack(copy: int, layout: _Layout, packed: int, /) -> None: ...
+def transfer(
+    instance: Instance,
+    copy: int,
+    symmetric: _Layout,
+    packed: int,
+    pe: int,
+    rows: int = 0,
+    pes: int = 0,
+    count: int = 0,
+    /,
+) -> None:
+    """`rows` and `pes`, unless 0, are the addresses of `count` int64 each."""
+
 def signal(instance: Instance, signal: int, value: int, op: int, pe: int, /) -> None: ...
 def atomic(
     instance: Instance, kind: int, word: int, size: int, value: int, expected: int, pe: int, /
@@ -120,7 +168,14 @@ def atomic(
     """The bits that the word had."""
 
 def wait_until(
-    instance: Instance, word: int, type: int, comparison: int, value: int, timeout: float, /
+    instance: Instance,
+    word: int,
+    type: int,
+    comparison: int,
+    value: int,
+    timeout: float,
+    is_endless: bool,
+    /,
 ) -> tuple[bool, int]:
     """Whether the comparison holds, and the bits last seen."""
 

@@ -1,21 +1,23 @@
 """Starts an instance among processes that share one of torch's key-value stores.
 
-A store may hold the keys of an earlier attempt. So PE 0 names each round at random, each PE
-answers with a random name of its own, and PE 0 leaves the unique id under that name.
+It needs only the store's `set`, `get` and `add`, and waits in none of them. A store may hold the
+keys of an earlier attempt. So PE 0 numbers each round, each PE answers with a random name of its
+own, and PE 0 leaves the unique id under that name.
 """
 
 import contextlib
 import errno
-import hashlib
+import fcntl
 import ipaddress
 import json
 import os
 import random
 import re
 import socket
+import struct
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,24 +26,84 @@ from ._errors import Error
 
 Store = Any  # torch.distributed.Store
 
-_REFUSAL = b"refused: "
+_SIOCGIFADDR = 0x8915
 
 
-def start(
-    store: Store, pe: int, npes: int, timeout: float, heap_size: int = 0
-) -> tuple[_native.Instance, str]:
-    """Also gives a name for the instance, which is the same on all PEs."""
-    with contextlib.ExitStack() as reserved:
-        if npes == 1:
-            unique_id = _native.unique_id(None)
-        elif pe == 0:
-            unique_id = _lead(store, npes, timeout, reserved)
-        else:
-            unique_id = _follow(store, pe, timeout)
+class Meeting(contextlib.ExitStack):
+    """Inside `with`, all PEs call `decide`, and may then `start` an instance."""
+
+    def __init__(self, store: Store, pe: int, npes: int, timeout: float) -> None:
+        super().__init__()
+        self._store, self._pe, self._npes, self._timeout = store, pe, npes, timeout
+        self._id = b""
+
+    def decide(self, hello: object = None, choose: Callable[[list[Any]], object] = len) -> Any:  # noqa: ANN401
+        """Gives what PE 0 makes of the hellos of all PEs."""
+        ours = {"hello": hello, "name": uuid.uuid4().hex, "machine": _machine()}
+        answer = self._follow(ours) if self._pe else self._lead(ours, choose)
+        if "refusal" in answer:
+            raise Error(*answer["refusal"])
+        self._id = bytes.fromhex(answer["id"])
+        return answer["decision"]
+
+    def start(self, heap_size: int, may_leave: bool = False) -> _native.Instance:
         # All have arrived, so the library's own limit is enough from here on.
-        instance = _native.Instance(pe, npes, unique_id, heap_size, 0)
-    _children.note_start()
-    return instance, hashlib.sha256(unique_id).hexdigest()[:16]
+        instance = _native.Instance(self._pe, self._npes, self._id, heap_size, 0, may_leave)
+        _children.note_start()
+        return instance
+
+    def _post(self, key: str, value: object) -> None:
+        self._store.set(f"isomem/{key}", json.dumps(value))
+        self._store.add(f"isomem/{key}/posted", 1)
+
+    def _read(self, key: str) -> Any:  # noqa: ANN401
+        """None if it is not there yet."""
+        is_posted = self._store.add(f"isomem/{key}/posted", 0)
+        return json.loads(self._store.get(f"isomem/{key}")) if is_posted else None
+
+    def _lead(self, ours: dict[str, Any], choose: Callable[[list[Any]], object]) -> Any:  # noqa: ANN401
+        peers: list[Any] = []
+        this_round = self._store.add("isomem/rounds", 1) if self._npes > 1 else 0
+        for _ in _polls(self._timeout):
+            while len(peers) + 1 < self._npes and (
+                peer := self._read(f"{this_round}/{len(peers) + 1}")
+            ):
+                peers.append(peer)
+            if len(peers) + 1 == self._npes:
+                break
+        peers += [self._read(f"{this_round}/{pe}") for pe in range(len(peers) + 1, self._npes)]
+        answer: dict[str, object]
+        try:
+            if absent := [pe for pe, peer in enumerate(peers, 1) if not peer]:
+                text = f"{name_some('PE', absent)} did not arrive within {self._timeout:g} s"
+                raise Error(text, errno.ETIME)
+            decision = choose([peer["hello"] for peer in [ours, *peers]])
+            answer = {"decision": decision, "id": self._make_id(peers).hex()}
+        except Error as error:
+            answer = {"refusal": [str(error), error.errno]}
+        for peer in filter(None, peers):
+            self._post(peer["name"], answer)
+        return answer
+
+    def _make_id(self, peers: list[Any]) -> bytes:
+        if os.environ.get("SHMEM_UID_SESSION_ID") or {p["machine"] for p in peers} <= {_machine()}:
+            return _native.unique_id(None)
+        return _native.unique_id(_reserve_address(self._store, peers, self))
+
+    def _follow(self, ours: dict[str, Any]) -> Any:  # noqa: ANN401
+        ours["host"] = _host_towards_store(self._store)
+        answered = 0
+        # PE 0 gets a moment longer, as it knows who is missing.
+        for _ in _polls(self._timeout + 1):
+            # In this order, since PE 0 answers before it begins its next round.
+            latest = self._store.add("isomem/rounds", 0)
+            if answer := self._read(ours["name"]):
+                return answer
+            if latest != answered:
+                answered = latest
+                self._post(f"{latest}/{self._pe}", ours)
+        text = f"PE 0 did not arrive within {self._timeout:g} s, or waits for another PE"
+        raise Error(text, errno.ETIME)
 
 
 def _polls(timeout: float) -> Iterator[None]:
@@ -55,49 +117,11 @@ def _polls(timeout: float) -> Iterator[None]:
         yield
 
 
-def _lead(store: Store, npes: int, timeout: float, reserved: contextlib.ExitStack) -> bytes:
-    this_round = uuid.uuid4().hex
-    store.set("isomem/round", this_round)
-    keys = {pe: f"isomem/{this_round}/{pe}" for pe in range(1, npes)}
-    arrived = any(store.check(list(keys.values())) for _ in _polls(timeout))
-    absent = [] if arrived else [pe for pe, key in keys.items() if not store.check([key])]
-    peers = [json.loads(store.get(key)) for pe, key in keys.items() if pe not in absent]
-    if absent:
-        text = f"{name_pes(absent)} did not arrive within {timeout:g} s"
-        answer = _REFUSAL + text.encode()
-    elif os.environ.get("SHMEM_UID_SESSION_ID") or {p["machine"] for p in peers} == {_machine()}:
-        answer = _native.unique_id(None)
-    else:
-        answer = _native.unique_id(_reserve_address(store, peers, reserved))
-    for peer in peers:
-        store.set(f"isomem/{peer['name']}", answer)
-    return _accept(answer)
-
-
-def _follow(store: Store, pe: int, timeout: float) -> bytes:
-    name = uuid.uuid4().hex
-    hello = json.dumps({"name": name, "machine": _machine(), "host": _host_towards_store(store)})
-    answered = None
-    # PE 0 gets a moment longer, as it knows who is missing.
-    for _ in _polls(timeout + 1):
-        if store.check([f"isomem/{name}"]):
-            return _accept(store.get(f"isomem/{name}"))
-        if store.check(["isomem/round"]) and (latest := store.get("isomem/round")) != answered:
-            answered = latest
-            store.set(f"isomem/{latest.decode()}/{pe}", hello)
-    raise Error(f"PE 0 did not arrive within {timeout:g} s, or waits for another PE", errno.ETIME)
-
-
-def _accept(answer: bytes) -> bytes:
-    if answer.startswith(_REFUSAL):
-        raise Error(answer.removeprefix(_REFUSAL).decode(), errno.ETIME)
-    return answer
-
-
-def name_pes(pes: list[int]) -> str:
-    if len(pes) == 1:
-        return f"PE {pes[0]}"
-    return f"PEs {', '.join(map(str, pes[:16]))}" + (f" and {len(pes) - 16} more" * (len(pes) > 16))
+def name_some(noun: str, numbers: list[int]) -> str:
+    if len(numbers) == 1:
+        return f"{noun} {numbers[0]}"
+    rest = f" and {len(numbers) - 16} more" * (len(numbers) > 16)
+    return f"{noun}s {', '.join(map(str, numbers[:16]))}{rest}"
 
 
 def _machine() -> str:
@@ -125,10 +149,27 @@ def _host_towards_store(store: Store) -> str | None:
     return _host_towards(host) if host else None
 
 
+def _host_of_gloo() -> str | None:
+    """Our address on the first interface of GLOO_SOCKET_IFNAME, unless that is loopback."""
+    name = os.environ.get("GLOO_SOCKET_IFNAME", "").split(",")[0]
+    if name in ("", "lo"):
+        return None
+    with contextlib.suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("40s", name.encode()))
+        return socket.inet_ntoa(answer[20:24])
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/net/if_inet6").read_text().splitlines():
+            address, *_, interface = line.split()
+            if interface == name and not address.startswith("fe80"):
+                return str(ipaddress.ip_address(int(address, 16)))
+    raise Error(f"GLOO_SOCKET_IFNAME names {name}, which has no address on PE 0", errno.ENODEV)
+
+
 def _reserve_address(store: Store, peers: list[Any], reserved: contextlib.ExitStack) -> str:
     """HOST:PORT for PE 0. The port stays bound, so that nobody else is given it meanwhile."""
     routes = (_host_towards(peer["host"]) for peer in peers if peer["host"])
-    host = _host_towards_store(store) or next(filter(None, routes), socket.gethostname())
+    host = _host_of_gloo() or _host_towards_store(store) or next(filter(None, routes), None)
+    host = host or socket.gethostname()
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     holder = reserved.enter_context(socket.socket(family))
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -1,12 +1,15 @@
 """One-sided calls. Each names another PE's memory by the same place in the caller's own array."""
 
+import array
 import operator
 from enum import IntEnum
+from functools import partial
 from typing import Literal
 
 from . import _job, _native
-from ._buffers import Memory, Span, check_pair, span_of
-from ._types import INT, DType
+from ._buffers import Memory, Scattered, Span, check_pair, layout_of, span_of, unpack
+from ._layout import Copy
+from ._types import DTYPES, INT, DType
 
 SignalOp = Literal["set", "add"]
 Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
@@ -21,9 +24,9 @@ class Atomic(IntEnum):
     FETCH, SWAP, COMPARE_SWAP, FETCH_ADD, FETCH_AND, FETCH_OR, FETCH_XOR = range(7)
 
 
-def _span(memory: Memory, name: str, writable: bool = False) -> Span:
+def _span(memory: Memory, name: str, writable: bool = False, packs: bool = False) -> Span:
     # The library tells GPU memory from the host's only once it has a GPU.
-    return span_of(memory, name, writable, _job.current().gpu is not None)
+    return span_of(memory, name, writable, _job.current().gpu is not None, packs)
 
 
 def _word(memory: Memory, name: str, types: tuple[str, ...]) -> tuple[int, DType]:
@@ -55,21 +58,93 @@ def _choice(choices: dict[str, int], given: str, name: str) -> int:
     return choices[given]
 
 
-def put(dest: Memory, source: Memory, pe: int) -> None:
+def put(dest: Memory, source: Memory, pe: int, *, wait: bool = True) -> None:
     """Copies `source` into PE `pe`'s copy of the symmetric `dest`.
 
-    `source` may be reused at once. The data is sure to have arrived after `quiet` or `barrier`.
+    The data is sure to have arrived after `quiet` or `barrier`. `source` may be changed at once, or
+    with `wait=False` only then.
     """
     to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
-    _native.put(_job.current().instance, to[0], of[0], to[1], pe, 0, 0, 0)
+    if wait and type(to[3]) is not Scattered and type(of[3]) is not Scattered:
+        _native.put(_job.current().instance, to[0], of[0], to[1], pe, 0, 0, 0)
+    else:
+        _transfer(Copy.PUT if wait else Copy.PUT_LATER, to, of, pe)
 
 
-def get(dest: Memory, source: Memory, pe: int) -> None:
-    """Copies PE `pe`'s copy of the symmetric `source` into `dest`, and waits for it."""
+def get(dest: Memory, source: Memory, pe: int, *, wait: bool = True) -> None:
+    """Copies PE `pe`'s copy of the symmetric `source` into `dest`.
+
+    With `wait=False`, the data is there only after `quiet` or `barrier`.
+    """
     to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
-    _native.get(_job.current().instance, to[0], of[0], to[1], pe)
+    if wait and type(to[3]) is not Scattered and type(of[3]) is not Scattered:
+        _native.get(_job.current().instance, to[0], of[0], to[1], pe)
+    else:
+        _transfer(Copy.GET if wait else Copy.GET_LATER, of, to, pe)
+
+
+def put_rows(dest: Memory, source: Memory, rows: Memory, pe: Memory, *, wait: bool = True) -> None:
+    """A `put` of each `source[i]` into `dest[rows[i]]`. `pe` is one PE, or one for each row.
+
+    If a row is named twice for one PE, it may get either value, or a mixture.
+    """
+    to, of = _span(dest, "dest", True), _span(source, "source")
+    _transfer_rows(Copy.PUT if wait else Copy.PUT_LATER, to, of, rows, pe)
+
+
+def get_rows(dest: Memory, source: Memory, rows: Memory, pe: Memory, *, wait: bool = True) -> None:
+    """A `get` of each `source[rows[i]]` into `dest[i]`. `pe` is one PE, or one for each row."""
+    to, of = _span(dest, "dest", True), _span(source, "source")
+    _transfer_rows(Copy.GET if wait else Copy.GET_LATER, of, to, rows, pe)
+
+
+def _integers(given: Memory, name: str) -> Span:
+    if str(getattr(given, "dtype", "")).endswith("bool"):
+        raise TypeError(f"{name} is a mask; give the indices, as from nonzero()")
+    if not isinstance(given, list | tuple | range):
+        span = span_of(given, name)
+        if len(layout_of(span[3]).shape) != 1:
+            raise ValueError(f"{name} must have one dimension")
+        if span[2] is DTYPES["int64"]:
+            return span
+    return span_of(array.array("q", given.tolist() if hasattr(given, "tolist") else given), name)
+
+
+def _transfer_rows(copy: Copy, symmetric: Span, local: Span, rows: Memory, pe: Memory) -> None:
+    shape = layout_of(symmetric[3]).shape
+    if not shape:
+        raise ValueError("the symmetric array has no dimensions, and so no rows")
+    indices = _integers(rows, "rows")
+    count = indices[1] // 8
+    is_many = isinstance(pe, list | tuple | range) or len(getattr(pe, "shape", ())) > 0
+    pes = _integers(pe, "pe") if is_many else (0, indices[1], None, None)
+    if pes[1] != indices[1]:
+        raise ValueError(f"there are {count} rows, and {pes[1] // 8} PEs for them")
+    chosen: Span = 0, symmetric[1] // max(shape[0], 1) * count, symmetric[2], None
+    check_pair(*((chosen, local) if copy in (Copy.PUT, Copy.PUT_LATER) else (local, chosen)))
+    if count:
+        _transfer(copy, symmetric, local, 0 if is_many else int(pe), indices[0], pes[0], count)
+
+
+def _transfer(copy: Copy, symmetric: Span, local: Span, pe: int, *rows: int) -> None:
+    job, layout = _job.current(), layout_of(symmetric[3])
+    at, owner = local[0], local[3]
+    is_packed = type(owner) is Scattered
+    if type(owner) is Scattered:
+        # Two arrays in Fortran's order need no copy.
+        turned = owner.layout.transposed()
+        if not rows and owner.layout.shape == layout.shape and turned.is_contiguous():
+            layout, is_packed = layout.transposed(), False
+        else:
+            at = owner.pack("source" if copy in (Copy.PUT, Copy.PUT_LATER) else "dest")
+    _native.transfer(job.instance, copy, layout, at, pe, *rows)
+    if copy in (Copy.PUT_LATER, Copy.GET_LATER):
+        unpacks = is_packed and copy == Copy.GET_LATER
+        job.keep((symmetric, local), partial(unpack, owner) if unpacks else None)
+    elif is_packed and copy == Copy.GET:
+        unpack(owner)
 
 
 def put_signal(
@@ -79,9 +154,14 @@ def put_signal(
     to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
     word, dtype = _word(signal, "signal", ("uint64",))
+    update = _fitting(value, dtype), _choice(_SIGNAL_OPS, op, "op")
+    if type(to[3]) is Scattered or type(of[3]) is Scattered:
+        _transfer(Copy.PUT, to, of, pe)
+        fence()
+        _native.signal(_job.current().instance, word, *update, pe)
+        return
     if to[0] <= word < to[0] + to[1]:
         raise ValueError("signal lies inside dest")
-    update = _fitting(value, dtype), _choice(_SIGNAL_OPS, op, "op")
     _native.put(_job.current().instance, to[0], of[0], to[1], pe, word, *update)
 
 
@@ -102,9 +182,10 @@ def wait_until(
     """
     job = _job.current()
     address, dtype = _word(word, "word", _WAIT_TYPES)
+    is_endless = timeout is None
     timeout = job.timeout if timeout is None else _job.seconds_from(timeout)
     test = _choice(_COMPARISONS, comparison, "comparison"), _fitting(value, dtype)
-    holds, bits = _native.wait_until(job.instance, address, dtype.code, *test, timeout)
+    holds, bits = _native.wait_until(job.instance, address, dtype.code, *test, timeout, is_endless)
     seen = _value_of(bits, dtype)
     if not holds:
         text = f"after {timeout:g} s the word is {seen}, not {comparison} {value}"
@@ -118,8 +199,8 @@ def fence() -> None:
 
 
 def quiet() -> None:
-    """Waits until all of this PE's puts and signals have arrived."""
-    _native.quiet(_job.current().instance)
+    """Waits until all of this PE's puts and signals have arrived, and all its gets are there."""
+    _job.current().quiet()
 
 
 def _atomic(kind: Atomic, word: Memory, pe: int, value: int = 0, expected: int = 0) -> int:

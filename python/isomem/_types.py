@@ -1,9 +1,12 @@
 """Types of elements and operators of reductions, as the library and the two protocols name them."""
 
-from typing import Literal, NamedTuple
+import math
+import struct
+from typing import Any, Literal, NamedTuple
 
 # DLPack's kinds of element.
 INT, UINT, FLOAT, BFLOAT, COMPLEX, BOOL = 0, 1, 2, 4, 5, 6
+E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ, E8M0FNU = range(10, 15)
 
 
 class DType(NamedTuple):
@@ -11,7 +14,7 @@ class DType(NamedTuple):
     itemsize: int
     kind: int
     format: str  # of the buffer protocol, if it has one
-    code: int  # shmemx_type_t
+    code: int  # shmemx_type_t, or -1 for a type that is only moved
 
 
 DTYPES = {
@@ -32,6 +35,11 @@ DTYPES = {
         DType("complex128", 16, COMPLEX, "Zd", 12),
         DType("float16", 2, FLOAT, "e", 13),
         DType("bfloat16", 2, BFLOAT, "", 14),
+        DType("float8_e4m3fn", 1, E4M3FN, "", -1),
+        DType("float8_e4m3fnuz", 1, E4M3FNUZ, "", -1),
+        DType("float8_e5m2", 1, E5M2, "", -1),
+        DType("float8_e5m2fnuz", 1, E5M2FNUZ, "", -1),
+        DType("float8_e8m0fnu", 1, E8M0FNU, "", -1),
     )
 }
 
@@ -62,3 +70,29 @@ def dtype_from(given: object) -> DType:
         return DTYPES[_ALIASES.get(name, name)]
     except KeyError:
         raise TypeError(f"the dtype {given!r} is not one of {', '.join(DTYPES)}") from None
+
+
+def numbers_of(data: memoryview, dtype: DType) -> list[Any]:
+    """Python's numbers for the elements in these bytes."""
+    if dtype.kind == BFLOAT:
+        # It is the upper half of a float32.
+        return [struct.unpack("f", struct.pack("I", bits << 16))[0] for bits in data.cast("H")]
+    if dtype.kind == COMPLEX:
+        return [complex(*pair) for pair in struct.iter_unpack(2 * dtype.format[1], data)]
+    if not dtype.format:
+        return [_float8(bits, dtype.kind) for bits in data]
+    return [number for (number,) in struct.iter_unpack(dtype.format, data)]
+
+
+def _float8(bits: int, kind: int) -> float:
+    if kind == E5M2:
+        # It is the upper half of a float16.
+        return float(struct.unpack("e", struct.pack("H", bits << 8))[0])
+    if kind == E8M0FNU:
+        return math.nan if bits == 0xFF else math.ldexp(1, bits - 127)
+    if (bits & 0x7F == 0x7F) if kind == E4M3FN else bits == 0x80:
+        return math.nan
+    width, bias = {E4M3FN: (3, 7), E4M3FNUZ: (3, 8), E5M2FNUZ: (2, 16)}[kind]
+    exponent, fraction = divmod(bits & 0x7F, 1 << width)
+    size = math.ldexp(fraction + (bool(exponent) << width), max(exponent, 1) - bias - width)
+    return -size if bits & 0x80 else size

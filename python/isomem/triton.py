@@ -11,10 +11,11 @@
         shmem.wait_until(job, flag, "==", 1)
 
     isomem.init()
-    pass_on[(1,)](shmem.view(), shmem.zeros(1, "int64"), shmem.zeros(1, "int64"))
+    inbox, flag = (isomem.zeros(1, "int64", shmem.DEVICE) for _ in range(2))
+    pass_on[(1,)](shmem.view(), inbox, flag)
 
 The same kernel runs on GPUs, and with TRITON_INTERPRET=1 between CPU processes. `job` is the result
-of `view`. A pointer names a place in the caller's own symmetric tensor, and `pe` is one number.
+of `view`. A pointer names a place in the caller's own symmetric array, and `pe` is one number.
 """
 
 # mypy: allow-untyped-decorators
@@ -30,12 +31,15 @@ import torch
 import triton
 import triton.language as tl
 
+from _isomem_autoload import version_of
+
 from . import _array, _collectives, _job, _rma
 from ._errors import Error
 
-if not hasattr(tl, "atomic_store"):
+if version_of(triton) < (3, 6):
     raise ImportError(
-        f"isomem.triton needs tl.atomic_store, as in Triton 3.9; this is {triton.__version__}"
+        f"isomem.triton needs Triton 3.6 or later, and this is {triton.__version__}; "
+        "run: pip install --upgrade triton"
     )
 
 DEVICE = "cpu" if triton.knobs.runtime.interpret else "cuda"
@@ -48,6 +52,7 @@ _MY_PE, _N_PES, _TIMEOUT, _DISTANCES = map(tl.constexpr, range(4))
 # A distance counts these units, so that the compiler knows that it keeps a pointer's alignment.
 _UNIT = tl.constexpr(256)
 _UNMAPPED = tl.constexpr(2**62)
+_SET = tl.constexpr("set")  # Triton 3.6 takes no plain string as a default
 
 
 def zeros(shape: int | Sequence[int], dtype: object = "float32") -> torch.Tensor:
@@ -76,7 +81,8 @@ def view(timeout: float = 60) -> torch.Tensor:
 
 def _raise(job: tl.tensor, text: str, value: tl.tensor) -> NoReturn:
     code = errno.ETIME if "timed out" in text else errno.EINVAL
-    raise Error(f"PE {_job.my_pe()}: {text} {tl.to_tensor(value).handle.data.item()}", code)
+    number = value.handle.data.item() if isinstance(value, tl.tensor) else value
+    raise Error(f"PE {_job.my_pe()}: {text} {number}", code)
 
 
 def _sleep_and_read_clock() -> int:
@@ -99,6 +105,28 @@ def _read_clock() -> tl.tensor:
 # The interpreter runs a kernel as Python, so there these are plain functions.
 _fail: Any = _raise if DEVICE == "cpu" else _print_and_trap
 _clock: Any = _sleep_and_read_clock if DEVICE == "cpu" else _read_clock
+
+
+if hasattr(tl, "atomic_store"):
+
+    @triton.jit
+    def _load_word(word: tl.tensor, sem: tl.constexpr) -> tl.tensor:
+        return tl.atomic_load(word, sem=sem, scope="sys")
+
+    @triton.jit
+    def _store_word(word: tl.tensor, value: tl.tensor) -> None:
+        tl.atomic_store(word, value, sem="release", scope="sys")
+
+else:
+    # Before Triton 3.9, only a read-modify-write can name its order and its scope.
+
+    @triton.jit
+    def _load_word(word: tl.tensor, sem: tl.constexpr) -> tl.tensor:
+        return tl.atomic_add(word, 0, sem=sem, scope="sys")
+
+    @triton.jit
+    def _store_word(word: tl.tensor, value: tl.tensor) -> None:
+        tl.atomic_xchg(word, value, sem="release", scope="sys")
 
 
 @triton.jit
@@ -226,17 +254,17 @@ def atomic_compare_swap(
 
 @triton.jit
 def signal(
-    job: tl.tensor, word: tl.tensor, value: tl.tensor, pe: tl.tensor, op: tl.constexpr = "set"
+    job: tl.tensor, word: tl.tensor, value: tl.tensor, pe: tl.tensor, op: tl.constexpr = _SET
 ) -> None:
     """Sets, or adds to, one integer. Whoever sees it also sees this program's earlier stores."""
     tl.static_assert((op == "set") or (op == "add"), 'op is not "set" or "add"')
     theirs = ptr(job, word, pe)
     # One thread of the program makes the update, so it waits for the stores of the others.
     tl.debug_barrier()
-    if op == "set":
-        tl.atomic_store(theirs, value, sem="release", scope="sys")
-    else:
+    if op == "add":
         tl.atomic_add(theirs, value, sem="release", scope="sys")
+    else:
+        _store_word(theirs, value)
 
 
 @triton.jit
@@ -262,13 +290,13 @@ def _await(
     job: tl.tensor, word: tl.tensor, comparison: tl.constexpr, value: tl.tensor, pe: tl.tensor
 ) -> tl.tensor:
     """`pe` is the one that a barrier waits for, or None."""
-    seen = tl.atomic_load(word, sem="acquire", scope="sys")
+    seen = _load_word(word, "acquire")
     if not _holds(seen, comparison, value):
         deadline = tl.load(job + _TIMEOUT) + _clock()
         while not _holds(seen, comparison, value):
             # The clock comes first: a process that shares its GPU may be paused in between.
             late = deadline < _clock()
-            seen = tl.atomic_load(word, sem="acquire", scope="sys")
+            seen = _load_word(word, "acquire")
             if late & ~_holds(seen, comparison, value):
                 if pe is None:
                     _fail(job, "wait_until timed out, and the word is", seen)
@@ -299,7 +327,7 @@ def barrier(job: tl.tensor, slot: tl.tensor = 0) -> None:
     if (slot < 0) | (slot >= BARRIER_SLOTS.value):
         _fail(job, "a barrier's slot is 0 to 255, and not", slot)
     counts = job + _DISTANCES + npes * (1 + slot)
-    count = tl.atomic_load(counts + me, sem="relaxed", scope="sys") + 1
+    count = _load_word(counts + me, "relaxed") + 1
     for pe in range(npes):
         if is_mapped(job, pe):
             signal(job, counts + me, count, pe)

@@ -1,9 +1,9 @@
-/* Starting and leaving an instance.
+/* Starting and ending an instance.
  *
- * A PE that is gone fails the instance for all, so it leaves in two steps. It enters a last
- * barrier, which need not be waited for. Once that is complete nobody needs it, and whenever the
- * last reference goes, it drops the instance by itself. So the garbage collector never
- * communicates. */
+ * Other PEs may use a PE's heap until they are done too, so a job ends in two steps. Each PE enters
+ * a last barrier, which need not be waited for. Once that is complete nobody needs it, and whenever
+ * the last reference goes, it drops the instance by itself. So the garbage collector never
+ * communicates. The instance of a process group has nothing in its heap, and is simply left. */
 #include "native.h"
 
 #include <structmember.h>
@@ -26,6 +26,14 @@ shmemx_instance_t instance_swap(shmemx_instance_t handle)
     shmemx_instance_t previous = shmemx_instance_current();
     shmemx_instance_use(handle);
     return previous;
+}
+
+static int instance_failure(const struct instance *instance)
+{
+    shmemx_instance_t previous = instance_swap(instance->handle);
+    int failure = shmemx_instance_status();
+    instance_swap(previous);
+    return failure;
 }
 
 PyObject *instance_raise(struct instance *instance, int status)
@@ -64,24 +72,52 @@ static int open_world(struct instance *self)
     return status;
 }
 
+/* `where` is None, an address, a unique id, or a list that holds all handles as one string. */
+static bool place_from(PyObject *where, shmemx_init_attr_t *attr, const char **handles)
+{
+    if (where == Py_None)
+        return true;
+    if (PyUnicode_Check(where))
+        return PyArg_Parse(where, "s", &attr->address);
+    bool joins = PyList_Check(where);
+    size_t unit = joins ? sizeof(shmemx_join_handle_t) : sizeof *attr->id;
+    const char *start;
+    Py_ssize_t bytes;
+    if (!PyArg_Parse(where, joins ? "(y#)" : "y#", &start, &bytes))
+        return false;
+    if (joins ? (size_t)bytes % unit : (size_t)bytes != unit)
+        return PyErr_Format(PyExc_ValueError, "each id or handle has %zu bytes, and these are %zd",
+                            unit, bytes);
+    if (joins) {
+        *handles = start;
+        attr->n_pes = (int)((size_t)bytes / unit);
+    } else {
+        attr->id = (const shmemx_uniqueid_t *)start;
+    }
+    return true;
+}
+
 static PyObject *instance_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     (void)keywords;
-    shmemx_init_attr_t attr = {.flags = SHMEMX_INIT_RETURN_ERRORS};
-    Py_ssize_t id_bytes, heap_bytes;
-    if (!PyArg_ParseTuple(args, "iiz#nd", &attr.my_pe, &attr.n_pes, &attr.id, &id_bytes,
-                          &heap_bytes, &attr.timeout))
+    shmemx_init_attr_t attr = {0};
+    const char *handles = NULL;
+    PyObject *where;
+    Py_ssize_t heap_bytes;
+    int may_leave, status;
+    if (!PyArg_ParseTuple(args, "iiOndp", &attr.my_pe, &attr.n_pes, &where, &heap_bytes,
+                          &attr.timeout, &may_leave) ||
+        !place_from(where, &attr, &handles))
         return NULL;
-    if (attr.id && id_bytes != sizeof *attr.id)
-        return PyErr_Format(PyExc_ValueError, "a unique id has %zu bytes, not %zd", sizeof *attr.id,
-                            id_bytes);
     attr.heap_size = (size_t)heap_bytes;
+    attr.flags = SHMEMX_INIT_RETURN_ERRORS | (may_leave ? SHMEMX_INIT_MAY_LEAVE : 0);
     instances_reap();
     struct instance *self = (struct instance *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    int status;
-    WITHOUT_GIL(status = shmemx_init_attr(&attr));
+    WITHOUT_GIL(status = handles ? shmemx_instance_join((const shmemx_join_handle_t *)handles,
+                                                        attr.n_pes, &attr)
+                                 : shmemx_init_attr(&attr));
     if (!status) {
         self->handle = shmemx_instance_current();
         self->pe = shmem_my_pe();
@@ -93,6 +129,12 @@ static PyObject *instance_new(PyTypeObject *type, PyObject *args, PyObject *keyw
         raise_error(status, shmemx_error_text());
         Py_DECREF(&self->ob_base);
         return NULL;
+    }
+    if (may_leave) {
+        /* C code in the process shares the job of isomem.init(), and no group's instance. */
+        if (open_instances)
+            shmemx_instance_use(open_instances->handle);
+        return &self->ob_base;
     }
     self->next_open = open_instances;
     open_instances = self;
@@ -172,7 +214,7 @@ static PyObject *instance_check(struct instance *self, PyObject *unused)
     return failure ? raise_error(failure, text) : Py_NewRef(Py_None);
 }
 
-static PyObject *instance_leave(struct instance *self, PyObject *args)
+static PyObject *instance_finish(struct instance *self, PyObject *args)
 {
     double timeout;
     if (!PyArg_ParseTuple(args, "d", &timeout) || !instance_is_usable(self))
@@ -189,6 +231,41 @@ static PyObject *instance_leave(struct instance *self, PyObject *args)
     return PyBool_FromLong(!self->last_barrier);
 }
 
+static PyObject *instance_leave(struct instance *self, PyObject *args)
+{
+    unsigned long long note;
+    double timeout;
+    int status;
+    if (!PyArg_ParseTuple(args, "Kd", &note, &timeout) || !instance_is_usable(self))
+        return NULL;
+    WITHOUT_GIL(status = shmemx_instance_leave(self->handle, note, timeout));
+    if (status && (instance_failure(self) || (status != -EBUSY && status != -ETIME)))
+        return instance_raise(self, status);
+    return PyUnicode_FromString(!status ? "left" : status == -EBUSY ? "busy" : "sending");
+}
+
+static PyObject *instance_leavers(struct instance *self, PyObject *unused)
+{
+    (void)unused;
+    PyObject *notes = instance_is_usable(self) ? PyDict_New() : NULL;
+    for (int pe = 0; notes && pe < self->npes; pe++) {
+        uint64_t note;
+        if (shmemx_instance_has_left(self->handle, pe, &note) <= 0)
+            continue;
+        PyObject *pair = Py_BuildValue("iK", pe, (unsigned long long)note);
+        if (!pair || PyDict_SetItem(notes, PyTuple_GetItem(pair, 0), PyTuple_GetItem(pair, 1)))
+            Py_CLEAR(notes);
+        Py_XDECREF(pair);
+    }
+    return notes;
+}
+
+static PyObject *instance_has_failed(struct instance *self, PyObject *unused)
+{
+    (void)unused;
+    return instance_is_usable(self) ? PyBool_FromLong(instance_failure(self)) : NULL;
+}
+
 static PyObject *instance_interrupt(struct instance *self, PyObject *args)
 {
     const char *reason;
@@ -202,6 +279,9 @@ static PyObject *instance_interrupt(struct instance *self, PyObject *args)
 
 static PyMethodDef methods[] = {
     {"check", (PyCFunction)instance_check, METH_NOARGS, NULL},
+    {"finish", (PyCFunction)instance_finish, METH_VARARGS, NULL},
+    {"leavers", (PyCFunction)instance_leavers, METH_NOARGS, NULL},
+    {"has_failed", (PyCFunction)instance_has_failed, METH_NOARGS, NULL},
     {"leave", (PyCFunction)instance_leave, METH_VARARGS, NULL},
     {"interrupt", (PyCFunction)instance_interrupt, METH_VARARGS, NULL},
     {0},
@@ -210,7 +290,6 @@ static PyMethodDef methods[] = {
 static PyMemberDef members[] = {
     {"pe", T_INT, offsetof(struct instance, pe), READONLY, NULL},
     {"npes", T_INT, offsetof(struct instance, npes), READONLY, NULL},
-    {"failure_is_known", T_BOOL, offsetof(struct instance, failure_is_known), 0, NULL},
     {0},
 };
 

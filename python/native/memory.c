@@ -1,4 +1,4 @@
-/* The base class of isomem.Array. It lends a C-contiguous range by the buffer protocol and by
+/* The base class of isomem.Array. It lends its elements by the buffer protocol and by
  * DLPack, and each borrower holds a reference to it. */
 #include "native.h"
 
@@ -13,22 +13,18 @@ struct buffer {
     void *internal;
 };
 
-enum { BUFFER_FORMAT = 0x4, BUFFER_SHAPE = 0x8, BUFFER_STRIDES = 0x18, BUFFER_FORTRAN = 0x58 };
+enum { BUFFER_FORMAT = 0x4, BUFFER_SHAPE = 0x8, BUFFER_STRIDES = 0x18 };
+enum { BUFFER_IN_C_ORDER = 0x20, BUFFER_IN_FORTRAN_ORDER = 0x40, BUFFER_IN_EITHER_ORDER = 0x80 };
 enum { SLOT_GET_BUFFER = 1 };
 
 PyAPI_FUNC(int) PyObject_GetBuffer(PyObject *object, struct buffer *buffer, int flags);
 PyAPI_FUNC(void) PyBuffer_Release(struct buffer *buffer);
 PyAPI_FUNC(int) PyBuffer_IsContiguous(const struct buffer *buffer, char order);
 
-#define DIMENSIONS_MAX 16
-
 struct memory {
     PyObject ob_base;
-    void *start;
-    Py_ssize_t bytes, item_bytes;
+    struct layout layout;
     char format[4]; /* empty if the buffer protocol cannot reach it, or has no name for the type */
-    int ndim;
-    Py_ssize_t shape[DIMENSIONS_MAX], strides[DIMENSIONS_MAX];
 };
 
 PyObject *memory_address_of(PyObject *module, PyObject *object)
@@ -42,49 +38,67 @@ PyObject *memory_address_of(PyObject *module, PyObject *object)
     return PyLong_FromVoidPtr(start);
 }
 
+int layout_from(PyObject *tuple, void *out)
+{
+    struct layout *layout = out;
+    PyObject *shape, *strides;
+    if (!PyArg_Parse(tuple, "(O&O!O!n)", address_from, &layout->start, &PyTuple_Type, &shape,
+                     &PyTuple_Type, &strides, &layout->item_bytes))
+        return false;
+    if (PyTuple_Size(shape) > DIMENSIONS_MAX)
+        return !!PyErr_Format(PyExc_ValueError, "an array has at most %d dimensions, not %zd",
+                              DIMENSIONS_MAX, PyTuple_Size(shape));
+    layout->ndim = (int)PyTuple_Size(shape);
+    layout->bytes = layout->item_bytes;
+    for (int i = 0; i < layout->ndim; i++) {
+        PyObject *stride = PyTuple_GetItem(strides, i);
+        if (!stride || !PyArg_Parse(stride, "n", &layout->strides[i]) ||
+            !PyArg_Parse(PyTuple_GetItem(shape, i), "n", &layout->shape[i]))
+            return false;
+        layout->bytes *= layout->shape[i];
+    }
+    return true;
+}
+
 static int memory_init(struct memory *self, PyObject *args, PyObject *keywords)
 {
     (void)keywords;
-    PyObject *shape;
     const char *format;
-    if (!PyArg_ParseTuple(args, "O&O!ns", address_from, &self->start, &PyTuple_Type, &shape,
-                          &self->item_bytes, &format))
+    if (!PyArg_ParseTuple(args, "O&s", layout_from, &self->layout, &format))
         return -1;
-    if (PyTuple_Size(shape) > DIMENSIONS_MAX) {
-        PyErr_Format(PyExc_ValueError, "an array has at most %d dimensions, not %zd",
-                     DIMENSIONS_MAX, PyTuple_Size(shape));
-        return -1;
-    }
     strncpy(self->format, format, sizeof self->format - 1);
-    self->ndim = (int)PyTuple_Size(shape);
-    self->bytes = self->item_bytes;
-    for (int i = self->ndim; i--;) {
-        if (!PyArg_Parse(PyTuple_GetItem(shape, i), "n", &self->shape[i]))
-            return -1;
-        self->strides[i] = self->bytes;
-        self->bytes *= self->shape[i];
-    }
     return 0;
 }
 
 static int memory_get_buffer(struct memory *self, struct buffer *buffer, int flags)
 {
-    *buffer = (struct buffer){.start = self->start,
-                              .bytes = self->bytes,
-                              .item_bytes = self->item_bytes,
-                              .ndim = flags & BUFFER_SHAPE ? self->ndim : 1,
+    struct layout *layout = &self->layout;
+    bool takes_strides = (flags & BUFFER_STRIDES) == BUFFER_STRIDES;
+    *buffer = (struct buffer){.start = layout->start,
+                              .bytes = layout->bytes,
+                              .item_bytes = layout->item_bytes,
+                              .ndim = layout->ndim,
                               .format = flags & BUFFER_FORMAT ? self->format : NULL,
-                              .shape = flags & BUFFER_SHAPE ? self->shape : NULL,
-                              .strides = (flags & BUFFER_STRIDES) == BUFFER_STRIDES ? self->strides
-                                                                                    : NULL};
+                              .shape = layout->shape,
+                              .strides = layout->strides};
     if (!*self->format) {
         PyErr_SetString(PyExc_BufferError,
                         "the buffer protocol cannot describe this array; use torch.from_dlpack()");
         return -1;
     }
-    if ((flags & BUFFER_FORTRAN) == BUFFER_FORTRAN && !PyBuffer_IsContiguous(buffer, 'F')) {
-        PyErr_SetString(PyExc_BufferError, "the array is in C's order, not Fortran's");
+    const char *order = !takes_strides || flags & BUFFER_IN_C_ORDER ? "C"
+                        : flags & BUFFER_IN_FORTRAN_ORDER           ? "F"
+                        : flags & BUFFER_IN_EITHER_ORDER            ? "A"
+                                                                    : NULL;
+    if (order && !PyBuffer_IsContiguous(buffer, *order)) {
+        PyErr_Format(PyExc_BufferError, "the array is not contiguous in the order '%s'", order);
         return -1;
+    }
+    if (!takes_strides)
+        buffer->strides = NULL;
+    if (!(flags & BUFFER_SHAPE)) {
+        buffer->ndim = 1;
+        buffer->shape = NULL;
     }
     buffer->owner = Py_NewRef(&self->ob_base);
     return 0;
@@ -146,8 +160,9 @@ static void capsule_destroy(PyObject *capsule)
 
 static PyObject *memory_dlpack(struct memory *self, PyObject *args)
 {
-    struct dl_tensor tensor = {self->start, .ndim = self->ndim,
-                               .bits = (uint8_t)(8 * self->item_bytes), .lanes = 1};
+    const struct layout *layout = &self->layout;
+    struct dl_tensor tensor = {layout->start, .ndim = layout->ndim,
+                               .bits = (uint8_t)(8 * layout->item_bytes), .lanes = 1};
     int versioned;
     if (!PyArg_ParseTuple(args, "b(ii)p", &tensor.type_code, &tensor.device_type, &tensor.device,
                           &versioned))
@@ -160,9 +175,9 @@ static PyObject *memory_dlpack(struct memory *self, PyObject *args)
     *loan = (struct loan){{tensor, loan, release_unversioned},
                           {1, 0, loan, release_versioned, 0, tensor},
                           .owner = Py_NewRef(&self->ob_base)};
-    for (int i = 0; i < self->ndim; i++) {
-        loan->shape[i] = self->shape[i];
-        loan->strides[i] = self->strides[i] / self->item_bytes;
+    for (int i = 0; i < layout->ndim; i++) {
+        loan->shape[i] = layout->shape[i];
+        loan->strides[i] = layout->strides[i] / layout->item_bytes;
     }
     PyObject *capsule = versioned
                             ? PyCapsule_New(&loan->versioned, "dltensor_versioned", capsule_destroy)

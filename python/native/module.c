@@ -2,7 +2,7 @@
 
 PyTypeObject *instance_type, *request_type;
 unsigned fork_count;
-static PyObject *error_type;
+static PyObject *error_type, *find_site;
 
 PyObject *raise_error(int status, const char *text)
 {
@@ -40,6 +40,26 @@ double wait_slice(double deadline)
     return left > WAIT_SLICE ? WAIT_SLICE : left > 1e-6 ? left : 1e-6;
 }
 
+PyObject *wait_site_begin(bool is_endless)
+{
+    const char *call, *file;
+    int line;
+    PyObject *site = PyObject_CallNoArgs(find_site);
+    if (site && PyArg_ParseTuple(site, "yyi", &call, &file, &line))
+        shmemx_set_wait_site(call, file, line, is_endless);
+    else
+        Py_CLEAR(site);
+    return site;
+}
+
+void wait_site_end(PyObject *site)
+{
+    if (!site)
+        return;
+    shmemx_set_wait_site(NULL, NULL, 0, false);
+    Py_DECREF(site);
+}
+
 static PyObject *unique_id(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -52,7 +72,25 @@ static PyObject *unique_id(PyObject *module, PyObject *args)
                   : PyBytes_FromStringAndSize(id.bytes, sizeof id.bytes);
 }
 
+static PyObject *join_handle(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    shmemx_join_handle_t handle;
+    int status = shmemx_get_join_handle(&handle);
+    return status ? raise_error(status, shmemx_error_text())
+                  : PyBytes_FromStringAndSize(handle.bytes, sizeof handle.bytes);
+}
+
+static PyObject *reap(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    instances_reap();
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"join_handle", join_handle, METH_NOARGS, NULL},
+    {"reap", reap, METH_NOARGS, NULL},
     {"unique_id", unique_id, METH_VARARGS, NULL},
     {"address_of", memory_address_of, METH_O, NULL},
     {0},
@@ -67,12 +105,13 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
     return type && !PyModule_AddType(module, type) ? type : NULL;
 }
 
-static bool find_error_type(void)
+static bool find_helpers(void)
 {
     PyObject *errors = PyImport_ImportModule("isomem._errors");
     error_type = errors ? PyObject_GetAttrString(errors, "Error") : NULL;
+    find_site = error_type ? PyObject_GetAttrString(errors, "find_site") : NULL;
     Py_XDECREF(errors);
-    return error_type;
+    return find_site;
 }
 
 PyMODINIT_FUNC PyInit__native(void)
@@ -80,8 +119,11 @@ PyMODINIT_FUNC PyInit__native(void)
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "isomem._native",
                                      .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
-    if (!module || !find_error_type() || PyModule_AddFunctions(module, rma_functions) ||
+    if (!module || !find_helpers() || PyModule_AddFunctions(module, rma_functions) ||
+        PyModule_AddFunctions(module, strided_functions) ||
         PyModule_AddStringConstant(module, "VERSION", ISOMEM_VERSION) ||
+        PyModule_AddIntConstant(module, "ENDLESS", WAIT_ENDLESS) ||
+        PyModule_AddIntConstant(module, "CONTINUED", WAIT_CONTINUED) ||
         !(instance_type = add_type(module, &instance_spec)) ||
         !(request_type = add_type(module, &request_spec)) || !add_type(module, &team_spec) ||
         !add_type(module, &memory_spec)) {

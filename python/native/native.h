@@ -13,6 +13,9 @@
 /* How long a wait lasts before Python's signal handlers get their turn, in seconds. */
 #define WAIT_SLICE 0.05
 
+/* The kinds of a request's wait, which _native.pyi describes. */
+enum { WAIT_BRIEF, WAIT_ENDLESS, WAIT_CONTINUED };
+
 /* Runs a statement without the GIL. */
 #define WITHOUT_GIL(...)                                                                           \
     do {                                                                                           \
@@ -37,7 +40,7 @@ struct instance {
 
 extern PyTypeObject *instance_type, *request_type;
 extern PyType_Spec instance_spec, team_spec, request_spec, memory_spec;
-extern PyMethodDef rma_functions[];
+extern PyMethodDef rma_functions[], strided_functions[];
 extern unsigned fork_count;
 
 /* Raises isomem.Error, and returns NULL. */
@@ -60,6 +63,14 @@ bool instance_is_usable(const struct instance *instance);
 
 /* Raises the instance's failure, or else this thread's last error. Returns NULL. */
 PyObject *instance_raise(struct instance *instance, int status);
+
+/* The same for the failure of a team, if that is isolated. */
+PyObject *team_raise(PyObject *team, int status);
+
+/* Has the table of waits show this thread at the program's line, until wait_site_end() is given
+ * the result. NULL means an exception. */
+PyObject *wait_site_begin(bool is_endless);
+void wait_site_end(PyObject *site);
 
 /* Makes it the thread's current one, and returns the one that was. With the GIL held throughout,
  * that one cannot end before it is restored. */
@@ -90,5 +101,27 @@ PyObject *request_new(struct operation *operation, int status);
 
 /* Tests up to `most` of the operations that nobody waits for, and frees those that are over. */
 void orphans_reap(size_t most);
+
+/* A converter for "O&". It also makes the instance the thread's current one. */
+int instance_from(PyObject *object, void *instance);
+
+/* Returns `result`, unless the current instance has failed. */
+PyObject *unless_failed(struct instance *instance, PyObject *result);
+
+/* The library would end the job for a bad PE, or memory that is not symmetric. Here they raise. */
+bool is_reachable(const struct instance *instance, const char *address, Py_ssize_t bytes, int pe);
+
+#define DIMENSIONS_MAX 16
+
+/* Where the elements of an array are. Strides count bytes. */
+struct layout {
+    char *start;
+    Py_ssize_t bytes, item_bytes;
+    int ndim;
+    Py_ssize_t shape[DIMENSIONS_MAX], strides[DIMENSIONS_MAX];
+};
+
+/* A converter for "O&", from (address, shape, strides, item size). */
+int layout_from(PyObject *tuple, void *layout);
 
 PyObject *memory_address_of(PyObject *module, PyObject *object);

@@ -76,9 +76,8 @@ struct operation *operation_new(struct instance *instance, PyObject *team, PyObj
 
 PyObject *request_new(struct operation *operation, int status)
 {
-    struct request *request =
-        (struct request *)(status ? instance_raise(operation->instance, status)
-                                  : PyType_GenericAlloc(request_type, 0));
+    struct request *request = (struct request *)(status ? team_raise(operation->team, status)
+                                                        : PyType_GenericAlloc(request_type, 0));
     if (request)
         request->operation = operation;
     else
@@ -111,39 +110,53 @@ static enum outcome operation_wait(struct operation *operation, double seconds)
     return outcome;
 }
 
-static PyObject *request_wait(struct request *self, PyObject *argument)
+/* Returns 1 if the operation is over, 0 if the time is, or -1 with an exception. */
+static int request_await(struct request *self, double timeout, PyObject **site, bool is_endless)
 {
-    struct operation *operation = self->operation;
-    double timeout = PyFloat_AsDouble(argument);
-    if (timeout == -1 && PyErr_Occurred())
-        return NULL;
-    if (!operation->instance)
-        Py_RETURN_TRUE;
-    if (!instance_is_usable(operation->instance))
-        return NULL;
     /* The first slice reads no clock, as most operations need no second. */
     double slice = timeout > WAIT_SLICE ? WAIT_SLICE : timeout > 0 ? timeout : 0, deadline = 0;
     for (;;) {
         enum outcome outcome;
-        WITHOUT_GIL(outcome = operation_wait(operation, slice));
+        WITHOUT_GIL(outcome = operation_wait(self->operation, slice));
         if (outcome == OVER)
-            break;
+            return 1;
         if (!deadline)
             deadline = clock_seconds() + timeout - (outcome == UNDER_WAY ? slice : 0);
         if (outcome == UNDER_WAY && timeout > 0) {
             Py_XDECREF(self->missing);
             if (!(self->missing = PyUnicode_FromString(shmemx_error_text())))
-                return NULL;
+                return -1;
         }
         if (PyErr_CheckSignals())
-            return NULL;
+            return -1;
         if (clock_seconds() >= deadline)
-            Py_RETURN_FALSE;
+            return 0;
+        if (!*site && !(*site = wait_site_begin(is_endless)))
+            return -1;
         slice = wait_slice(deadline);
     }
-    /* A failed one keeps its instance, which has the reason. */
+}
+
+static PyObject *request_wait(struct request *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    struct operation *operation = self->operation;
+    double timeout = count ? PyFloat_AsDouble(arguments[0]) : 0;
+    if (timeout == -1 && PyErr_Occurred())
+        return NULL;
+    if (!operation->instance)
+        Py_RETURN_TRUE;
+    long kind = count > 1 ? PyLong_AsLong(arguments[1]) : WAIT_BRIEF;
+    PyObject *site = NULL;
+    if (!instance_is_usable(operation->instance) ||
+        (kind == WAIT_CONTINUED && !(site = wait_site_begin(false))))
+        return NULL;
+    int outcome = request_await(self, timeout, &site, kind == WAIT_ENDLESS);
+    wait_site_end(site);
+    if (outcome <= 0)
+        return outcome ? NULL : Py_NewRef(Py_False);
+    /* A failed one keeps its team, which has the reason. */
     if (operation->status)
-        return instance_raise(operation->instance, operation->status);
+        return team_raise(operation->team, operation->status);
     operation_release(operation);
     Py_RETURN_TRUE;
 }
@@ -156,7 +169,7 @@ static PyObject *request_message(struct request *self, PyObject *unused)
 }
 
 static PyMethodDef methods[] = {
-    {"wait", (PyCFunction)request_wait, METH_O, NULL},
+    {"wait", (PyCFunction)(void (*)(void))request_wait, METH_FASTCALL, NULL},
     {"message", (PyCFunction)request_message, METH_NOARGS, NULL},
     {0},
 };

@@ -4,8 +4,7 @@
 
 #include <shmemx_cuda.h>
 
-/* A converter for "O&". */
-static int instance_from(PyObject *object, void *instance)
+int instance_from(PyObject *object, void *instance)
 {
     if (!PyArg_Parse(object, "O!", instance_type, instance) ||
         !instance_is_usable((struct instance *)object))
@@ -14,8 +13,7 @@ static int instance_from(PyObject *object, void *instance)
     return true;
 }
 
-/* Returns `result`, unless the instance has failed. */
-static PyObject *unless_failed(struct instance *instance, PyObject *result)
+PyObject *unless_failed(struct instance *instance, PyObject *result)
 {
     if (!shmemx_instance_status())
         return result;
@@ -23,9 +21,7 @@ static PyObject *unless_failed(struct instance *instance, PyObject *result)
     return instance_raise(instance, 0);
 }
 
-/* The library would end the job for these mistakes. Here they raise. */
-static bool is_reachable(const struct instance *instance, const char *address, Py_ssize_t bytes,
-                         int pe)
+bool is_reachable(const struct instance *instance, const char *address, Py_ssize_t bytes, int pe)
 {
     if (pe < 0 || pe >= instance->npes)
         return PyErr_Format(PyExc_ValueError, "PE %d is out of range; this job has PEs 0 to %d", pe,
@@ -209,25 +205,29 @@ static PyObject *rma_wait_until(PyObject *module, PyObject *args)
     struct instance *instance;
     void *word;
     unsigned long long value;
-    int type, comparison, status;
+    int type, comparison, is_endless, status;
     double timeout;
-    if (!PyArg_ParseTuple(args, "O&O&iiKd", instance_from, &instance, address_from, &word, &type,
-                          &comparison, &value, &timeout) ||
+    if (!PyArg_ParseTuple(args, "O&O&iiKdp", instance_from, &instance, address_from, &word, &type,
+                          &comparison, &value, &timeout, &is_endless) ||
         !is_reachable(instance, word, 1, instance->pe))
         return NULL;
     uint64_t seen = 0;
     double deadline = clock_seconds() + timeout;
+    PyObject *site = NULL;
     do {
         WITHOUT_GIL(status =
                         wait_timed(word, type, comparison, value, wait_slice(deadline), &seen));
         if (status && shmemx_instance_status())
-            return instance_raise(instance, status);
-        if (status && PyErr_CheckSignals())
-            return NULL;
+            instance_raise(instance, status);
+        else if (status && !PyErr_CheckSignals() && !site)
+            site = wait_site_begin(is_endless);
         /* A signal's handler may have used another instance. */
         shmemx_instance_use(instance->handle);
-    } while (status && clock_seconds() < deadline);
-    return Py_BuildValue("NK", PyBool_FromLong(!status), (unsigned long long)seen);
+    } while (status && !PyErr_Occurred() && clock_seconds() < deadline);
+    wait_site_end(site);
+    return PyErr_Occurred()
+               ? NULL
+               : Py_BuildValue("NK", PyBool_FromLong(!status), (unsigned long long)seen);
 }
 
 static PyObject *rma_fence(PyObject *module, PyObject *argument)

@@ -6,7 +6,18 @@ struct team {
     struct instance *instance;
     shmem_team_t handle;
     Py_ssize_t size;
+    bool is_isolated;
+    bool failure_is_known; /* of the isolated team */
 };
+
+PyObject *team_raise(PyObject *team, int status)
+{
+    struct team *self = (struct team *)team;
+    int failure = self->is_isolated ? shmemx_team_status(self->handle) : 0;
+    self->failure_is_known |= failure != 0;
+    return failure ? raise_error(failure, shmemx_team_error_text(self->handle))
+                   : instance_raise(self->instance, status);
+}
 
 static int team_open(struct team *self, PyObject *numbers)
 {
@@ -16,7 +27,9 @@ static int team_open(struct team *self, PyObject *numbers)
         PyArg_Parse(PyTuple_GetItem(numbers, i), "i", &pes[i]);
     int status = -EINVAL;
     if (pes && !PyErr_Occurred() &&
-        (status = shmemx_team_create(self->instance->world, pes, (int)self->size, &self->handle)))
+        ((status =
+              shmemx_team_create(self->instance->world, pes, (int)self->size, &self->handle)) ||
+         (self->is_isolated && (status = shmemx_team_isolate(self->handle, 0)))))
         instance_raise(self->instance, status);
     if (status && !PyErr_Occurred())
         PyErr_NoMemory();
@@ -29,13 +42,15 @@ static PyObject *team_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     (void)keywords;
     struct instance *instance;
     PyObject *pes;
-    if (!PyArg_ParseTuple(args, "O!O", instance_type, &instance, &pes) ||
+    int is_isolated = false;
+    if (!PyArg_ParseTuple(args, "O!O|p", instance_type, &instance, &pes, &is_isolated) ||
         !instance_is_usable(instance))
         return NULL;
     struct team *self = (struct team *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
     self->instance = (struct instance *)Py_NewRef(&instance->ob_base);
+    self->is_isolated = is_isolated;
     if (pes == Py_None) {
         self->handle = instance->world;
         self->size = instance->npes;
@@ -55,6 +70,36 @@ static void team_dealloc(struct team *self)
     }
     Py_DECREF(&instance->ob_base);
     object_free(self);
+}
+
+static PyObject *team_interrupt(struct team *self, PyObject *args)
+{
+    const char *reason;
+    if (!PyArg_ParseTuple(args, "s", &reason) || !instance_is_usable(self->instance))
+        return NULL;
+    if (self->is_isolated) {
+        self->failure_is_known = true;
+        shmemx_team_interrupt(self->handle, reason);
+    } else {
+        self->instance->failure_is_known = true;
+        shmemx_instance_interrupt(self->instance->handle, reason);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *team_failure(struct team *self, PyObject *unused)
+{
+    (void)unused;
+    if (!instance_is_usable(self->instance))
+        return NULL;
+    const char *text = shmemx_team_error_text(self->handle);
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
+static PyObject *team_failure_is_known(struct team *self, PyObject *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(self->failure_is_known || self->instance->failure_is_known);
 }
 
 enum kind {
@@ -166,6 +211,9 @@ METHOD(send, SEND, "O&nii", SOURCE, &call.count, &call.pe, &call.tag)
 METHOD(recv, RECV, "O&nii", DEST, &call.count, &call.pe, &call.tag)
 
 static PyMethodDef methods[] = {
+    {"interrupt", (PyCFunction)team_interrupt, METH_VARARGS, NULL},
+    {"failure", (PyCFunction)team_failure, METH_NOARGS, NULL},
+    {"failure_is_known", (PyCFunction)team_failure_is_known, METH_NOARGS, NULL},
     {"barrier", team_barrier, METH_VARARGS, NULL},
     {"broadcast", team_broadcast, METH_VARARGS, NULL},
     {"gather", team_gather, METH_VARARGS, NULL},

@@ -15,7 +15,40 @@ def test_the_whole_interface(pes, node_size):
 
 
 def test_without_a_launcher():
-    assert "passed" in run([sys.executable, SYMMETRIC])
+    output = run([sys.executable, SYMMETRIC])
+    assert "passed" in output and "a job of one PE" in output
+
+
+@pytest.mark.parametrize("by_settings", [False, True])
+def test_an_address_wins_over_torchruns_variables(by_settings):
+    def command(pe):
+        place = {"address": f"tcp://127.0.0.1:{29650 + by_settings}", "pe": pe, "npes": 2}
+        settings = {f"ISOMEM_{name.upper()}": str(value) for name, value in place.items()}
+        call = f"isomem.init(**{{}} if {by_settings} else {place})"
+        program = f"import isomem; {call}; print(isomem.n_pes())"
+        return start([sys.executable, "-c", program], TORCHELASTIC_RUN_ID="1", **settings)
+
+    assert [output_of(process) for process in [command(0), command(1)]] == ["2\n"] * 2
+
+
+HANG = """import isomem
+isomem.init()
+flag = isomem.zeros(1, "uint64")
+if isomem.my_pe():
+    isomem.wait_until(flag, "==", 1)
+isomem.barrier()
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "heading"),
+    [("-x ISOMEM_HANG_TIMEOUT=1 -x ISOMEM_HANG_ABORT=on", "has waited"), ("--check", "deadlock")],
+)
+def test_a_hang_prints_pythons_lines(tmp_path, options, heading):
+    (program := tmp_path / "hang.py").write_text(HANG)
+    output = run([OSHRUN, "-np", 2, *options.split(), sys.executable, program], 1)
+    texts = heading, "PE 0: barrier at hang.py:6", "PE 1: wait_until at hang.py:5"
+    assert all(text in output for text in texts), output
 
 
 @pytest.mark.skipif(
@@ -30,7 +63,7 @@ def test_under_mpirun():
 PARENT = """
 import isomem, os, subprocess, sys
 isomem.init()
-child = "import isomem; isomem.init(); print('child of', isomem.n_pes())"
+child = "import isomem; isomem.init(); print(f'child of {isomem.n_pes()}')"
 subprocess.run([sys.executable, "-c", child], env=dict(os.environ), check=True)
 isomem.barrier()
 """
@@ -46,7 +79,9 @@ def test_a_child_is_no_pe_under_torchrun():
 
 
 def test_importing_needs_neither_torch_nor_numpy():
-    program = "import isomem, sys; isomem.init(); print({'torch', 'numpy'} & sys.modules.keys())"
+    program = (
+        "import isomem, sys; isomem.init(npes=1); print({'torch', 'numpy'} & sys.modules.keys())"
+    )
     assert run([sys.executable, "-c", program]) == "set()\n"
 
 

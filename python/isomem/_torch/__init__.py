@@ -1,26 +1,41 @@
-"""The torch.distributed backend "isomem"."""
+"""The torch.distributed backend "isomem".
 
-import os
-import re
+calls.py has each call once. backend.py hands them to torch 2.16 and later, and process_group.py to
+older ones, and to groups whose size may change.
+"""
+
+from typing import Any
 
 import torch
-import torch.distributed as dist
 
-# Before it, a backend written in Python cannot say that work is complete, or who sent a message.
-OLDEST_TORCH = (2, 16)
+from _isomem_autoload import version_of
+
+# Older ones let go of a Work that Python has made, or lack options that the calls read.
+OLDEST_TORCH = (2, 11)
+# From here on, a Backend written in Python can say that work is complete, and who sent a message.
+_FIRST_WITH_BACKENDS = (2, 16)
 
 
-def register() -> None:
-    version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+def create(options: Any) -> object:  # noqa: ANN401
+    version = version_of(torch)
     if version < OLDEST_TORCH:
         raise RuntimeError(
             f"the backend isomem needs torch {'.'.join(map(str, OLDEST_TORCH))} or later, and this "
             f"is {torch.__version__}; run: pip install --upgrade torch"
         )
-    from .backend import create
+    from .group import Group
 
-    dist.Backend.register_backend("isomem", create, extended_api=True, devices=["cpu"])
-    # torch's flight recorder is a quarter of a small call, so it runs only if it is asked for.
-    if not any(name.startswith(("TORCH_FR_", "TORCH_NCCL_TRACE_")) for name in os.environ):
-        unrecorded: set[str] = getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set())
-        unrecorded.add("isomem")
+    timeout = options.timeout.total_seconds()
+    if getattr(options, "enable_reconfigure", False):
+        from .reconfigure import ReconfigurableGroup
+
+        return ReconfigurableGroup(options.store, options.group_rank, options.group_size, timeout)
+    ranks = options.global_ranks_in_group or list(range(options.group_size))
+    group = Group.meet(options.store, options.group_rank, ranks, timeout)
+    if version < _FIRST_WITH_BACKENDS:
+        from .process_group import ProcessGroup
+
+        return ProcessGroup(options.store, group.rank, group.size).use(group)
+    from .backend import Backend
+
+    return Backend(options.store, group.rank, group.size).use(group)

@@ -3,6 +3,7 @@
 The library needs none of them to make progress.
 """
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -78,3 +79,6 @@ class Completer:
                 with completer._changed:
                     completer._changed.notify()
                 thread.join(_IDLE_TIME)
+
+
+os.register_at_fork(after_in_child=Completer._running.clear)

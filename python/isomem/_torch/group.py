@@ -1,37 +1,35 @@
-"""Process groups as teams: making them, waiting in them, and leaving them.
-
-The default group starts an instance, and all groups within it are teams of that instance. So a
-failure in one of them ends them all.
-"""
+"""A process group as a team: making it, waiting in it, and closing it."""
 
 import atexit
 import contextlib
-import json
+import math
+import multiprocessing.util
 import os
-import re
 import sys
 import time
-import weakref
+from collections import deque
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeAlias
 
 import torch.distributed as dist
 
-from .. import _native, _rendezvous
+from .. import _native
 from .._errors import Error
+from .._rendezvous import name_some
 from .completion import Completer, StoppingError
-
-# How often a long wait asks the store whether a rank has left, in seconds.
-_LOOK_EVERY = 1.0
-# How long the end of the default group waits for the others, before it leaves that to the exit.
-_LEAVE_TIME = 0.5
-
-_open_worlds: list["World"] = []
-
+from .world import World
 
 # A time, or a call's options, from which reading one is slow.
 Timeout: TypeAlias = timedelta | Any
+
+# How often a long wait looks for ranks that have left, in seconds.
+_LOOK_EVERY = 0.05
+# So many collectives that nobody waits for may keep their tensors after they are complete.
+_OPEN_MOST = 8
+
+_groups: dict["Group", None] = {}  # that are open, oldest first
+os.register_at_fork(after_in_child=_groups.clear)
 
 
 def seconds_of(timeout: Timeout) -> float:
@@ -40,104 +38,70 @@ def seconds_of(timeout: Timeout) -> float:
     return max(float(given.total_seconds()), 0) if given else 0
 
 
-def error_from(text: object, call: str, rank: int, ranks: list[int]) -> Exception:
-    """Says in torch's words what the library said. `ranks` has the rank of each PE."""
-
-    def renumber(number: re.Match[str]) -> str:
-        return str(ranks[pe]) if (pe := int(number[0])) < len(ranks) else number[0]
-
-    def rename(pes: re.Match[str]) -> str:
-        return "rank" + re.sub(r"\d+", renumber, pes[1])
-
-    reason = re.sub(r"\bPE(s? \d+(?:(?:, |-| to | and )\d+\b(?! more))*)", rename, str(text))
-    reason = re.sub(r"\bPE(s?)\b", r"rank\1", reason)
-    reason = re.sub("shmemx_team_|shmemx_instance_interrupt: ", "", reason)
+def error_from(
+    text: object, call: str, rank: int, ranks: list[int], pes: list[int] | None = None
+) -> Exception:
+    """The library speaks of PEs, so this says which `ranks` they are."""
+    pes = pes or list(range(len(ranks)))
+    legend = "PE n is rank n"
+    if pes != ranks:
+        legend = f"{name_some('PE', pes)}: {name_some('rank', ranks)}"
+    reason = f"{text} ({legend})" if "PE" in str(text) else text
     error: Exception = dist.DistBackendError(f"isomem: {call} failed on rank {rank}: {reason}")
     return error
 
 
-class World:
-    """An instance, and the groups in it."""
-
-    def __init__(self, store: dist.Store, pe: int, ranks: list[int], timeout: float) -> None:
-        try:
-            self.instance, name = _rendezvous.start(store, pe, len(ranks), timeout)
-        except Error as error:
-            raise error_from(error, "making the group", ranks[pe], ranks) from None
-        self.ranks = ranks
-        self.groups: weakref.WeakSet[Group] = weakref.WeakSet()
-        self.closed_groups: dict[str, int] = {}
-        self.process = os.getpid()
-        self._store = store
-        self._key = f"isomem/{name}/left"
-        _open_worlds.append(self)
-
-    def close(self, drain: bool) -> None:
-        if self not in _open_worlds or self.process != os.getpid():
-            return
-        _open_worlds.remove(self)
-        knew = self.instance.failure_is_known
-        if drain and (busy := [group for group in self.groups if group.is_busy()]):
-            self._announce_leaving()
-            for group in busy:
-                group.drain()
-        # What draining has met, the program has not seen.
-        self.instance.failure_is_known = knew
-        self._report_failure()
-        if not self.instance.leave(_LEAVE_TIME):
-            self._announce_leaving()
-
-    def _report_failure(self) -> None:
-        """Prints a failure that no call has raised. As with gloo, the group's end raises none."""
-        try:
-            self.instance.check()
-        except Error as error:
-            reason = error_from(error, "the group", self.ranks[self.instance.pe], self.ranks)
-            print(f"{reason}; the program never saw this, so wait for all work", file=sys.stderr)
-
-    def _announce_leaving(self) -> None:
-        """A rank that leaves first stays alive for the others, so they must learn it otherwise."""
-        started = self.closed_groups | {group.name: group.started for group in self.groups}
-        with contextlib.suppress(dist.DistError):
-            self._store.append(self._key, json.dumps([self.instance.pe, started]) + "\n")
-
-    def left(self) -> dict[int, dict[str, int]]:
-        """The PEs that are leaving, and for each the collectives that it started in each group."""
-        with contextlib.suppress(dist.DistError):
-            if self._store.check([self._key]):
-                return dict(map(json.loads, self._store.get(self._key).splitlines()))
-        return {}
-
-
-@atexit.register
-def _close_worlds() -> None:
-    for world in [world for world in _open_worlds if world.process == os.getpid()]:
-        if hasattr(sys, "last_value"):
-            world.instance.interrupt(f"the program ended with {type(sys.last_value).__name__}")
-        world.close(drain=False)
-    Completer.stop_all()
-
-
 class Group:
-    def __init__(self, world: World, pes: list[int], name: str, timeout: float) -> None:
-        self.world = world
-        self.pes = pes
-        self.name = name
+    def __init__(
+        self, world: World, pes: list[int], ranks: list[int], timeout: float, is_guest: bool = False
+    ) -> None:
+        """For each member, `pes` has its PE in the world, and `ranks` its global rank."""
+        self.instance = world.instance
+        self.ranks = ranks
         self.timeout = timeout
-        self.rank = pes.index(world.instance.pe)
+        self.rank = pes.index(self.instance.pe)
         self.size = len(pes)
-        try:
-            self.team = _native.Team(world.instance, tuple(pes))
-        except Error as error:
-            raise self.error(error, "making the group") from None
         self.started = 0  # collectives, so far
-        self.latest: _native.Request | None = None  # of those that nobody waited for at once
-        self.aborted = False
+        # The asynchronous ones that are not known to be complete, with their numbers.
+        self.open: deque[tuple[int, _native.Request]] = deque()
+        # By number: the waits of those that have steps or callbacks to run.
+        self.unsettled: dict[int, Callable[[], object]] = {}
         self.completer = Completer()
-        world.groups.add(self)
+        self._world = world
+        self._pes = pes
+        self._is_guest = is_guest
+        try:
+            self.team = _native.Team(self.instance, tuple(pes), is_guest)
+            # For messages of our own, which leaves all tags to the program.
+            self.side = _native.Team(self.instance, tuple(pes), is_guest)
+        except Error:
+            world.release(timeout)
+            raise
+        _groups[self] = None
+        _watch_exit()
+
+    @staticmethod
+    def meet(
+        store: dist.Store, rank: int, ranks: list[int], timeout: float, may_share: bool = True
+    ) -> "Group":
+        call = "making the group"
+        try:
+            world, pes = World.meet(store, rank, len(ranks), timeout, may_share)
+            group = Group(world, pes or list(range(len(ranks))), ranks, timeout, bool(pes))
+        except Error as error:
+            raise error_from(error, call, ranks[rank], ranks) from None
+        if pes:
+            # The store may end with rank 0, so all must be done with it.
+            group.finish(group.start(call, _native.Team.barrier, None), call)
+        return group
 
     def error(self, text: object, call: str) -> Exception:
-        return error_from(text, call, self.world.ranks[self.world.instance.pe], self.world.ranks)
+        return error_from(text, call, self.ranks[self.rank], self.ranks, self._pes)
+
+    def fail(self, reason: str) -> None:
+        """Fails the group on all its ranks. The library then lets go of their tensors."""
+        self.team.interrupt(reason)
+        self.side.interrupt(reason)
 
     def start(
         self, call: str, method: Callable[..., _native.Request], *arguments: object
@@ -150,6 +114,8 @@ class Group:
         self.started += 1
         return request
 
+    # ---- Waiting ----
+
     def finish(
         self,
         request: _native.Request,
@@ -157,59 +123,141 @@ class Group:
         timeout: Timeout = None,
         number: int = 0,
         peer: int | None = None,
-    ) -> None:
-        """Waits for the group's collective `number`, or else a message with `peer` or any rank."""
+        patience: float = math.inf,
+    ) -> bool:
+        """Waits for the group's collective `number`, or else a message with `peer` or any rank.
+
+        Gives False after `patience` seconds, and the request goes on.
+        """
         try:
-            if request.wait(0.001):
-                return
-            reason = self._wait(request, seconds_of(timeout) or self.timeout, number, peer)
+            if not request.wait(0.001):
+                since = time.monotonic()
+                while not request.wait(min(_LOOK_EVERY, patience), _native.CONTINUED):
+                    Completer.check_stopping()
+                    waited = time.monotonic() - since
+                    if waited >= patience:
+                        return False
+                    self.judge(request, call, timeout, number, peer, waited)
+            if self.open and number:
+                self._retire(number)
         except Error as error:
             raise self.error(error, call) from None
-        except StoppingError:
+        except (StoppingError, dist.DistBackendError):
             raise
         except BaseException as error:
-            self.world.instance.interrupt(f"{type(error).__name__} in {call}")
+            self.fail(f"{type(error).__name__} in {call}")
             raise
-        if reason:
-            # Otherwise the request could still write to tensors that the caller goes on to free.
-            self.world.instance.interrupt(f"{call}: {reason}")
-            with contextlib.suppress(Error):
-                request.wait(_LOOK_EVERY)
-            raise self.error(reason, call)
+        return True
 
-    def _wait(self, request: _native.Request, timeout: float, number: int, peer: int | None) -> str:
-        """Returns the reason to give up, if there is one."""
-        now = time.monotonic()
-        deadline, look_at = now + timeout, now + _LOOK_EVERY
-        gone: list[int] = []
-        while not request.wait(min(0.1, max(deadline - now, 1e-3))):
-            now = time.monotonic()
-            Completer.check_stopping()
-            if self.aborted:
-                return "the group was aborted"
-            if now >= deadline:
-                return f"the timeout of {timeout:g} s has passed: {request.missing}"
-            if now >= look_at:
-                # One look later, so that what a rank sent before it left has time to arrive.
-                if gone:
-                    return f"{_rendezvous.name_pes(gone)} left without making this call"
-                gone, look_at = self._gone(number, peer), now + _LOOK_EVERY
-        return ""
+    def judge(
+        self,
+        request: _native.Request,
+        call: str,
+        timeout: Timeout,
+        number: int,
+        peer: int | None,
+        waited: float,
+    ) -> None:
+        """Raises if a request that is not complete never will be, or has had its time."""
+        limit = seconds_of(timeout) or self.timeout
+        gone = self._gone(number, peer)
+        # What a rank has sent before it left is there by now, but may not have been looked at.
+        if not (gone or waited >= limit) or request.wait(_LOOK_EVERY):
+            return
+        reason = f"timed out after {limit:g} s: {request.missing or 'it is under way'}"
+        if gone:
+            reason = f"{name_some('rank', gone)} left the group without making this call"
+        # A rank that has left writes to no tensor, but any other could, at any later time.
+        if number or not gone:
+            self.fail(f"{call}: {reason}")
+            with contextlib.suppress(Error):
+                request.wait(1)
+        raise self.error(reason, call)
 
     def _gone(self, number: int, peer: int | None) -> list[int]:
-        left = self.world.left()
+        """The ranks that a request needs, and that have left."""
+        left = self.instance.leavers()
+        members = dict(zip(self._pes, self.ranks, strict=True)) if left else {}
         if number:
-            return [pe for pe in self.pes if pe in left and left[pe].get(self.name, 0) < number]
-        peers = [self.pes[peer]] if peer is not None else self.pes
-        others = [pe for pe in peers if pe != self.world.instance.pe]
-        return others if all(pe in left for pe in others) else []
+            counts = {} if self._is_guest else left
+            return [members[pe] for pe, count in counts.items() if count < number]
+        others = members.keys() - {self.instance.pe} if peer is None else {self._pes[peer]}
+        return sorted(members[pe] for pe in others) if others <= left.keys() else []
 
-    def is_busy(self) -> bool:
-        with contextlib.suppress(Error):
-            return self.latest is not None and not self.latest.wait(0)
-        return False
+    def note_open(self, number: int, request: _native.Request) -> None:
+        if len(self.open) >= _OPEN_MOST and number % _OPEN_MOST == 0:
+            self.retire_complete()
+        self.open.append((number, request))
 
-    def drain(self) -> None:
-        if self.latest:
-            with contextlib.suppress(dist.DistError):
-                self.finish(self.latest, "destroy_process_group", None, self.started)
+    def retire_complete(self) -> None:
+        """The library keeps a request's tensors from other calls until it has been asked about."""
+        self._retire(self.started)
+
+    def _retire(self, last: int) -> None:
+        # Another thread may be at it too.
+        with contextlib.suppress(Error, IndexError, ValueError):
+            while (oldest := self.open[0])[0] <= last and oldest[1].wait(0):
+                self.open.remove(oldest)
+
+    # ---- Closing ----
+
+    def close(self, wait: bool = True) -> None:
+        """With `wait`, the collectives that have been started are completed first, as in gloo."""
+        if self not in _groups:
+            return
+        knew = self.team.failure_is_known()
+        try:
+            if wait:
+                self._drain()
+            self.retire_complete()
+        finally:
+            del _groups[self]
+            if wait and self.open and not knew and (text := self.team.failure()):
+                error = self.error(text, "the group")
+                print(f"{error}; the program never saw this, so wait for all work", file=sys.stderr)
+            if self.open:
+                self.fail("the rank has ended the group in the middle of a collective")
+            self.open.clear()
+            if not self._is_guest:
+                self._world.collectives = self.started
+            self._world.release(self.timeout)
+
+    def _drain(self) -> None:
+        with contextlib.suppress(dist.DistError):
+            while self.unsettled:
+                self.unsettled.pop(next(iter(self.unsettled)), lambda: None)()
+            for number, request in list(self.open)[-1:]:
+                self.finish(request, "destroy_process_group", None, number)
+
+
+def _close_all() -> None:
+    if _watched == os.getpid():
+        error = sys.exc_info()[1] or getattr(sys, "last_value", None)
+        for group in reversed(list(_groups)):
+            group.close(wait=error is None or isinstance(error, SystemExit))
+        Completer.stop_all()
+
+
+class _AfterExitHandlers:
+    """atexit lets go of its arguments only when all handlers have run, which may use the groups."""
+
+    def __init__(self) -> None:
+        self._process = os.getpid()
+
+    def __del__(self) -> None:
+        if self._process == os.getpid():
+            _close_all()
+
+
+_watched = 0  # the process whose exit closes the groups
+
+
+def _watch_exit() -> None:
+    global _watched
+    if _watched == os.getpid():
+        return
+    _watched = os.getpid()
+    atexit.register(id, _AfterExitHandlers())
+    # Its forked children end without the interpreter's exit.
+    if multiprocessing.parent_process() and multiprocessing.get_start_method(True) != "spawn":
+        multiprocessing.util.Finalize(None, _close_all, exitpriority=-sys.maxsize)

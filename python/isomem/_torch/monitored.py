@@ -4,16 +4,17 @@ import time
 
 from .. import _native
 from .._errors import Error
-from .._rendezvous import name_pes
+from .._rendezvous import name_some
 from .group import Group
 
-TAG = 2**31 - 1
+_TAG = 0
 _CALL = "monitored_barrier"
 _COMPLAINT_BYTES = 512
 
 
 def barrier(group: Group, timeout: float, wait_all_ranks: bool) -> None:
     """Its messages use none of the caller's memory, so giving up leaves the groups usable."""
+    timeout = timeout or group.timeout
     try:
         complaint = _report(group) if group.rank else _monitor(group, timeout, wait_all_ranks)
     except Error as error:
@@ -24,25 +25,25 @@ def barrier(group: Group, timeout: float, wait_all_ranks: bool) -> None:
 
 def _report(group: Group) -> str:
     room = memoryview(bytearray(_COMPLAINT_BYTES))
-    group.team.send(None, 0, 0, 0, TAG)
-    answer = group.team.recv(room, _native.address_of(room), len(room), 0, TAG)
+    group.side.send(None, 0, 0, 0, _TAG)
+    answer = group.side.recv(room, _native.address_of(room), len(room), 0, _TAG)
     group.finish(answer, _CALL, peer=0)
     return str(room[: answer.message()[1]], "ascii")
 
 
 def _monitor(group: Group, timeout: float, wait_all_ranks: bool) -> str:
     deadline = time.monotonic() + timeout
-    arrivals = {rank: group.team.recv(None, 0, 0, rank, TAG) for rank in range(1, group.size)}
+    arrivals = {rank: group.side.recv(None, 0, 0, rank, _TAG) for rank in range(1, group.size)}
     absent = [
-        group.pes[rank]
+        group.ranks[rank]
         for rank, arrival in arrivals.items()
         if not arrival.wait(max(deadline - time.monotonic(), 0))
     ]
-    named = name_pes(absent if wait_all_ranks else absent[:1])
+    named = name_some("rank", absent if wait_all_ranks else absent[:1])
     complaint = f"{named} did not arrive within {timeout:g} s" if absent else ""
     text = memoryview(complaint.encode())
     at = _native.address_of(text)
-    answers = [group.team.send(text, at, len(text), rank, TAG) for rank in arrivals]
+    answers = [group.side.send(text, at, len(text), rank, _TAG) for rank in arrivals]
     if not absent:
         for rank, answer in enumerate(answers, 1):
             group.finish(answer, _CALL, peer=rank)

@@ -1,38 +1,56 @@
 """The sum of sparse tensors, which DistributedDataParallel needs for sparse embeddings."""
 
-from itertools import accumulate
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from .. import _native
+from .._errors import Error
 from .group import Group
-from .work import Step
+from .tensors import Step, write
 
 _CALL = "all_reduce"
 
 
 def allreduce(group: Group, tensor: Tensor, steps: list[Step]) -> _native.Request:
-    """Gathers all ranks' entries. It waits for their number, which it needs to make room."""
+    """Gathers each rank's number of entries. A step then makes room, and exchanges the entries."""
     own = tensor.detach().coalesce()
-    counts = torch.zeros(group.size, dtype=torch.int64)
-    request = _gather_rows(group, counts, torch.tensor([own._nnz()]), [1] * group.size)
-    group.finish(request, _CALL, None, group.started)
+    counts = torch.full([group.size], own._nnz())
+    at, size = counts.data_ptr(), counts.itemsize
+    request = group.start(
+        _CALL, _native.Team.allgather, counts, at, at + group.rank * size, size, None
+    )
+    # The ranks may run their steps in different orders, so each call has a tag of its own.
+    steps.append(partial(_add_up, group, tensor, own, counts, 1 + group.started % (2**31 - 1)))
+    return request
+
+
+def _add_up(group: Group, tensor: Tensor, own: Tensor, counts: Tensor, tag: int) -> None:
     rows = counts.tolist()
-    indices = counts.new_empty(sum(rows), own.sparse_dim())
-    values = own.values().new_empty(sum(rows), *own.values().shape[1:])
-
-    def add_up() -> None:
+    with torch.inference_mode(tensor.is_inference()):
+        indices = counts.new_empty(sum(rows), own.sparse_dim())
+        values = own.values().new_empty(sum(rows), *own.values().shape[1:])
+        for whole, ours in (indices, own.indices().t()), (values, own.values()):
+            parts = whole.split(rows)
+            parts[group.rank].copy_(ours)
+            _exchange(group, parts, tag)
         entries = torch.sparse_coo_tensor(indices.t(), values, own.shape, check_invariants=True)
-        tensor.copy_(entries.coalesce())
-
-    steps.append(add_up)
-    _gather_rows(group, indices, own.indices().t().contiguous(), rows)
-    return _gather_rows(group, values, own.values().contiguous(), rows)
+        write(tensor, entries.coalesce())
 
 
-def _gather_rows(group: Group, dest: Tensor, source: Tensor, rows: list[int]) -> _native.Request:
-    sizes = [count * dest[:1].nbytes for count in rows]
-    parts = list(zip(accumulate(sizes, initial=0), sizes, strict=False))
-    addresses = dest.data_ptr(), source.data_ptr()
-    return group.start(_CALL, _native.Team.allgather, (dest, source), *addresses, 0, parts)
+def _exchange(group: Group, parts: tuple[Tensor, ...], tag: int) -> None:
+    try:
+        requests = [
+            (rank, start(part, part.data_ptr(), part.nbytes, rank, tag))
+            for rank in range(group.size)
+            for start, part in [
+                (group.side.recv, parts[rank]),
+                (group.side.send, parts[group.rank]),
+            ]
+            if rank != group.rank
+        ]
+    except Error as error:
+        raise group.error(error, _CALL) from None
+    for rank, request in requests:
+        group.finish(request, _CALL, peer=rank)

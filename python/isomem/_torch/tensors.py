@@ -1,15 +1,18 @@
 """From torch's tensors and operators to the library's addresses and codes."""
 
+from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from .._types import DTYPES, OPS
-from .work import Step
 
 Parts = list[tuple[int, int]]
+# Something to do once a request is complete, such as a copy to a strided tensor.
+Step = Callable[[], object]
 
 _OPS = {
     "SUM": "sum",
@@ -25,7 +28,7 @@ _REDUCTIONS = {
     (getattr(torch, dtype.name), int(getattr(dist.ReduceOp, theirs))): (dtype.code, code)
     for dtype in DTYPES.values()
     for theirs, ours in _OPS.items()
-    if (code := OPS[dtype.kind].get(ours)) is not None
+    if (code := OPS.get(dtype.kind, {}).get(ours)) is not None
 }
 
 
@@ -53,12 +56,29 @@ def readable(tensor: Tensor) -> Tensor:
     return tensor.detach().contiguous()
 
 
+def write(tensor: Tensor, value: Tensor) -> None:
+    """As the library's own writes, this is hidden from autograd."""
+    with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+        (tensor if tensor.is_sparse else tensor.data).copy_(value)
+
+
 def writable(tensor: Tensor, steps: list[Step]) -> Tensor:
     """The tensor, or a contiguous copy, and then a step that copies it back."""
     staged = readable(tensor)
     if staged is not tensor:
-        steps.append(partial(tensor.copy_, staged))
+        steps.append(partial(write, tensor, staged))
     return staged
+
+
+def all_writable(tensors: list[Tensor], steps: list[Step]) -> list[Tensor]:
+    """Where tensors share memory, the last one's value stays, as in gloo."""
+    if all(map(Tensor.is_contiguous, tensors)):
+        places = sorted((tensor.data_ptr(), tensor.nbytes) for tensor in tensors if tensor.nbytes)
+        if all(start + size <= after for (start, size), (after, _) in pairwise(places)):
+            return tensors
+    copies = [tensor.new_empty(tensor.shape) for tensor in tensors]
+    steps += [partial(write, *pair) for pair in zip(tensors, copies, strict=True)]
+    return copies
 
 
 def overlap(one: Tensor, other: Tensor) -> bool:

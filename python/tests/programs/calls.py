@@ -3,6 +3,7 @@
 import itertools
 import threading
 import time
+from datetime import timedelta
 from functools import reduce
 
 import torch
@@ -160,6 +161,46 @@ def outputs_that_overlap_inputs():
 
 
 @check
+def outputs_that_share_memory():
+    dist.all_gather(found := [torch.zeros(4)] * len(ranks()), torch.full([4], float(me())))
+    assert found[0].tolist() == [ranks()[-1]] * 4
+
+
+@check
+def results_are_hidden_from_autograd():
+    images = torch.ones(2, 3, 4, 4).to(memory_format=torch.channels_last).requires_grad_()
+    features = images.relu()
+    dist.all_reduce(features.detach())
+    features.sum().backward()
+    assert features.eq(len(ranks())).all() and images.grad.eq(1).all()
+    with torch.inference_mode():
+        ours = strided(torch.ones(3))
+        work = dist.all_reduce(ours, async_op=True)
+    assert work.wait() and ours[2] == len(ranks())
+
+
+@check
+def the_short_forms_of_a_groups_methods():
+    group, size = dist.group.WORLD, len(ranks())
+    group.allreduce(ours := torch.tensor([me()]), ReduceOp.MAX).wait()
+    group.allreduce([ours]).wait()
+    assert ours == size * (size - 1)
+    group.broadcast(ours := torch.tensor([me()]), 1).wait()
+    group.allgather(found := [torch.tensor([0]) for _ in ranks()], ours + me()).wait()
+    group.barrier().wait()
+    assert torch.cat(found).tolist() == [1 + rank for rank in ranks()]
+
+
+@check
+def a_receive_may_follow_work_that_nobody_waited_for():
+    work = dist.all_reduce(ours := torch.ones(1), async_op=True)
+    dist.barrier()
+    dist.send(torch.tensor([7.0]), (me() + 1) % len(ranks()), tag=2**31 - 1)
+    dist.recv(ours, tag=2**31 - 1)
+    assert ours == 7 and work.is_completed()
+
+
+@check
 def coalesced_forms():
     shapes = [(3,), (200, 200), (), (0,), (2, 4)]
     tensors = [strided(data(me(), shape)) for shape in shapes]
@@ -260,11 +301,12 @@ def groups_of_some_ranks():
     halves = [list(ranks()[first::2]) for first in (0, 1)]
     members = halves[me() % 2]
     made = [dist.new_group(members, use_local_synchronization=True)]
-    made.append(dist.split_group(split_ranks=halves))
+    # Older versions refuse to split a group that is not on GPUs.
+    made += [dist.split_group(split_ranks=halves)] if torch.__version__ >= "2.16" else []
     for group in made:
         dist.broadcast(ours := data(me()), members[-1], group)
         same(ours, data(members[-1]))
-        dist.monitored_barrier(group)
+        group.monitored_barrier(timedelta(seconds=60))
 
 
 @check

@@ -1,8 +1,6 @@
-"""Jobs of 3 ranks that go wrong. They are forked from one process, which imports torch once."""
+"""Jobs that go wrong."""
 
 import contextlib
-import gc
-import importlib
 import io
 import os
 import signal
@@ -11,50 +9,27 @@ import threading
 import time
 from datetime import timedelta
 
+import ranks
 import torch
 import torch.distributed as dist
 from checks import raises
+from ranks import Failure, die, init, meet, scenario, total
 from torch.nn.parallel import DistributedDataParallel
 
-Failure = dist.DistBackendError
-scenarios = []
 
-
-def scenario(*statuses):
-    """Gives the exit status of each rank, if any is not 0."""
-    return lambda function: scenarios.append((function, list(statuses) or [0, 0, 0]))
-
-
-def init(rank, seconds=100, backend="isomem"):
-    timeout = timedelta(seconds=seconds)
-    dist.init_process_group(backend, store=store, rank=rank, world_size=3, timeout=timeout)
-
-
-def meet(rank, name="met", ranks=3):
-    """A barrier that needs no process group."""
-    store.set(f"{name}{rank}", "")
-    store.wait([f"{name}{other}" for other in range(ranks)])
-
-
-def total(group=None):
-    dist.all_reduce(ours := torch.ones(4), group=group)
-    return ours[0]
-
-
-def die(rank, victim):
-    meet(rank)
-    if rank == victim:
-        os.kill(os.getpid(), signal.SIGKILL)
-
-
-@scenario(0, 0, -signal.SIGKILL)
+@scenario(0, 0, -signal.SIGKILL, machines=(1, 2))
 def a_dead_rank(rank):
     init(rank)
+    pair = dist.new_group([0, 1])
+    work = dist.all_reduce(torch.ones(1), async_op=True) if rank != 2 else None
     die(rank, 2)
-    with raises(Failure, f"all_reduce failed on rank {rank}", "rank 2"):
+    while not work.is_completed():
+        time.sleep(0.01)
+    assert not work.is_success() and "PE 2" in str(work.exception())
+    assert work.get_future_result().wait() == 2
+    with raises(Failure, f"all_reduce failed on rank {rank}", "PE 2", "PE n is rank n"):
         total()
-    with raises(Failure, "making the group failed", "rank 2"):
-        dist.new_group([0, 1])
+    assert total(pair) == total(dist.new_group([0, 1])) == 2
     dist.destroy_process_group()
 
 
@@ -64,9 +39,9 @@ def a_dead_rank_0_in_a_backward_pass(rank):
     loss = (model := DistributedDataParallel(torch.nn.Linear(2, 2)))(torch.ones(2)).sum()
     future = dist.irecv(torch.ones(1), 0).get_future() if rank else None
     die(rank, 0)
-    with raises(RuntimeError, "all_reduce failed", "rank 0"):
+    with raises(RuntimeError, "all_reduce failed", "PE 0"):
         loss.backward()
-    with raises(RuntimeError, "recv failed", "rank 0"):
+    with raises(RuntimeError, "recv failed", "PE 0"):
         future.wait()
     del model
 
@@ -75,18 +50,49 @@ def a_dead_rank_0_in_a_backward_pass(rank):
 def a_rank_that_never_starts(rank):
     meet(rank)
     if rank != 1:
-        with raises(Failure, "rank 1 did not arrive within 3 s"):
+        with raises(Failure, "PE 1 did not arrive within 3 s"):
             init(rank, 3)
 
 
-@scenario()
-def an_absent_rank(rank):
+@scenario(machines=(1, 2))
+def a_timeout_leaves_other_groups_alone(rank):
     init(rank)
+    waited, polled = dist.new_group(), dist.new_group()
     if rank != 2:
-        dist.group.WORLD.set_timeout(timedelta(seconds=1 + 50 * rank))
-        with raises(Failure, "all_reduce", "timeout of 1 s", "rank 2"):
-            total()
+        for group in waited, polled:
+            group.set_timeout(timedelta(seconds=0.5 + 50 * rank))
+        with raises(Failure, "all_reduce", "timed out after 0.5 s", "PE 2"):
+            total(waited)
+        work = dist.all_reduce(torch.ones(1), group=polled, async_op=True)
+        while not work.is_completed():
+            time.sleep(0.01)
+        with raises(Failure, "timed out after 0.5 s"):
+            work.wait()
+    assert total() == 3
+
+
+@scenario(machines=(1, 2))
+def a_frozen_rank_0_with_the_store(rank):
+    server = dist.TCPStore("127.0.0.1", 0, is_master=True) if rank == 0 else None
+    if server:
+        ranks.store.set("address", f"{server.port} {os.getpid()}")
+    port, pid = map(int, ranks.store.get("address").split())
+    dist.init_process_group(
+        "isomem", store=server or dist.TCPStore("127.0.0.1", port), rank=rank, world_size=3
+    )
+    dist.group.WORLD.set_timeout(timedelta(seconds=1.5))
+    if rank == 0:
+        meet(rank)
+        os.kill(pid, signal.SIGSTOP)
+        return
     meet(rank)
+    with raises(Failure, "timed out after 1.5 s"):
+        total()
+    meet(rank, "raised", [1, 2])
+    while rank == 1 and os.path.exists(f"/proc/{pid}"):  # noqa: PTH110
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+        time.sleep(0.05)
 
 
 @scenario()
@@ -106,36 +112,20 @@ def a_failure_that_nothing_waited_for(rank):
     work = dist.barrier(async_op=True) if rank != 2 else None
     die(rank, 2)
     if rank == 0:
-        with raises(Failure, "rank 2"):
+        with raises(Failure, "PE 2"):
             work.wait()
     with contextlib.redirect_stderr(io.StringIO()) as errors:
         dist.destroy_process_group()
     assert ("never saw this" in errors.getvalue()) == (rank == 1), errors.getvalue()
 
 
-@scenario()
-def ranks_that_leave_without_a_call(rank):
-    init(rank)
-    pair = dist.new_group([0, 1])
-    if rank == 2:
-        dist.irecv(torch.ones(1)).get_future()
-        return
-    # The others go on without it, for longer than its exit would take.
-    time.sleep(2)
-    assert total(pair) == 2
-    meet(rank, ranks=2)
-    with raises(Failure, "rank 2 left without making this call"):
-        dist.recv(torch.ones(1), 2) if rank else total()
-
-
 @scenario(0, 1, 0)
 def a_rank_that_ends_with_an_exception(rank):
     init(rank)
-    meet(rank)
     if rank == 1:
         sys.excepthook = lambda *_: None
         raise ZeroDivisionError
-    with raises(Failure, "rank 1", "ZeroDivisionError"):
+    with raises(Failure, "rank 1 left the group without making this call"):
         total()
 
 
@@ -144,7 +134,7 @@ def ctrl_c(rank):
     init(rank)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     meet(rank)
-    with raises(*([Failure, "rank 0", "KeyboardInterrupt"] if rank else [KeyboardInterrupt])):
+    with raises(*([Failure, "PE 0", "KeyboardInterrupt"] if rank else [KeyboardInterrupt])):
         if rank == 0:
             threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         dist.recv(torch.ones(1), (rank + 1) % 3)
@@ -153,14 +143,20 @@ def ctrl_c(rank):
 @scenario()
 def an_abort(rank):
     init(rank)
-    dist.distributed_c10d._abort_process_group(dist.new_group())
+    side = dist.new_group()
+    meet(rank, "made")
+    if rank == 0:
+        work = dist.barrier(side, async_op=True)
+        dist.distributed_c10d._abort_process_group(side)
+        with raises(Failure, "aborted"):
+            work.wait()
     assert total() == 3
     meet(rank)
     work = dist.irecv(torch.ones(1), (rank + 1) % 3)
     meet(rank, "started")
     if rank == 1:
         dist.distributed_c10d._abort_process_group()
-    with raises(Failure, "rank 1: the process group was aborted"):
+    with raises(Failure, "PE 1", "the process group was aborted"):
         work.wait()
 
 
@@ -171,7 +167,7 @@ def a_monitored_barrier(rank):
     if rank != 0:
         meet(rank)
     with raises(Failure, "monitored_barrier", "ranks 1, 2 did not arrive within 0.2 s"):
-        dist.monitored_barrier(side, timedelta(seconds=0.2), wait_all_ranks=True)
+        side.monitored_barrier(timedelta(seconds=0.2), wait_all_ranks=True)
     meet(rank)
     assert total() == 3
 
@@ -184,24 +180,7 @@ def a_group_beside_gloo(rank):
         assert total(pair) == 2
     meet(rank)
     if rank:
-        with raises(Failure, f"failed on rank {rank}", "rank 1", "rank 2"):
+        with raises(Failure, f"failed on rank {rank}", "(PEs 0, 1: ranks 1, 2)"):
             dist.all_reduce(torch.ones(rank), group=pair)
     meet(rank, "done")
     dist.destroy_process_group()
-
-
-sys.modules["triton"] = None  # it complains of frozen objects
-importlib.import_module("torch._dynamo")  # once, and not in each child
-gc.freeze()  # or each child's exit would walk through all of torch
-for function, statuses in scenarios:
-    pids = []
-    for rank in range(3):
-        pids.append(os.fork())
-        if not pids[-1]:
-            signal.alarm(60)
-            # For so many processes that none of ours removes the file.
-            store = dist.FileStore(f"{sys.argv[1]}/{function.__name__}", 99)
-            function(rank)
-            sys.exit()  # the interpreter's whole exit is under test too
-    found = [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in pids]
-    print(function.__name__, "passed" if found == statuses else f"FAILED: {found}", flush=True)

@@ -58,6 +58,114 @@ def an_index_gives_a_part():
     assert ours[1:3].tolist() == [[2, 3], [4, 5]] and ours[3:1].shape == (0, 2)
     with raises(IndexError, "index 4"):
         ours[4]
+    with raises(IndexError, "does not fit"):
+        ours[0, 0, 0]
+
+
+@check
+def indices_and_assignments_are_numpys():
+    for order in "C", "F":
+        ours, right = isomem.zeros((4, 5, 6), int, order=order), np.zeros((4, 5, 6), int, order)
+        assert ours.strides == right.strides and (ours.size, ours.ndim) == (120, 3)
+        s = np.s_
+        views = [..., s[1, ::2], s[::-1, 1:, -2], s[..., None, 3], s[-1, 2, np.int8(3)], s[:, 9:]]
+        for number, index in enumerate([*views, s[[0, 2], 1], s[:, np.arange(5) > 2], True]):
+            values = np.arange(right[index].size).reshape(right[index].shape) + number
+            ours[index] = right[index] = values
+            assert isinstance(ours[index], isomem.Array) == (number < len(views))
+            assert ours[index].tolist() == np.asarray(ours[index]).tolist() == values.tolist()
+        for each in ours, right:
+            each[each > 50] = -1
+            each[2] += 3
+            each[0] = 2 - each[1] * each[3]
+            np.negative(each[3], out=each[3])
+        assert ours.T.tolist() == right.T.tolist() and np.sum(ours == 3) == np.sum(right == 3)
+
+
+@check
+def any_strides_are_put_and_got():
+    ours = isomem.zeros((4, 6), int)
+    numbers = np.arange(12).reshape(4, 3)
+    isomem.put(ours[:, ::2], np.asfortranarray(numbers + me), after)
+    isomem.put_signal(
+        ours[::-1, 1], (numbers + me)[:, 2], flag := isomem.zeros(1, "uint64"), 1, after
+    )
+    isomem.wait_until(flag, "==", 1)
+    assert (ours[:, ::2] == numbers + before).all() and (ours[::-1, 1] == ours[:, 4]).all()
+    isomem.barrier()
+    got = np.zeros((3, 8), int)
+    isomem.get(got[:, ::2], ours[:, ::2].T, after)
+    assert (got[:, ::2] == numbers.T + me).all() and not got[:, 1::2].any()
+    columns = isomem.zeros((4, 3), int, order="F")
+    isomem.put(columns, np.asfortranarray(numbers), after)
+    isomem.barrier()
+    assert columns.tolist() == numbers.tolist()
+
+
+@check
+def collectives_take_any_order_on_each_pe():
+    numbers = np.arange(6).reshape(2, 3)
+    for wait in True, False:
+        ours = np.array(numbers, order="CF"[me % 2 == wait])
+        isomem.allreduce(ours, wait=wait).wait()
+        assert (ours == numbers * npes).all()
+        ours += me
+        isomem.broadcast(ours, npes - 1, wait=wait).wait()
+        whole = np.zeros((npes, 2, 3), int, "F")
+        isomem.allgather(whole, ours, wait=wait).wait()
+        sent = isomem.send(whole[-1], after, wait=False)
+        isomem.recv(ours := np.zeros((2, 3), int, "F"), before, wait=wait).wait()
+        sent.wait()
+        assert (ours == numbers * npes + npes - 1).all()
+
+
+@check
+def transfers_that_do_not_wait_keep_their_memory():
+    ours = isomem.zeros((8, 50_000), int)
+    for row in range(8):
+        isomem.put(ours[row], np.full(50_000, row + me), after, wait=False)
+    isomem.barrier()
+    assert (ours == np.arange(8)[:, None] + before).all()
+    got = np.zeros((2, 50_000), int, "F")
+    isomem.get(got[0], ours[7], after, wait=False)
+    isomem.get(last := np.zeros(50_000, int), ours[1], after, wait=False)
+    isomem.quiet()
+    assert (got[0] == 7 + me).all() and (last == 1 + me).all() and not got[1].any()
+
+
+@check
+def many_rows_in_one_call():
+    table = isomem.zeros((npes + 1, 4), "float32")
+    isomem.put_rows(table, np.full((npes, 4), me + 1, "float32"), [me] * npes, range(npes))
+    isomem.put_rows(
+        table[:, ::2], np.array([[me, 9]], "float32"), np.int32([-1]), after, wait=False
+    )
+    isomem.barrier()
+    assert table[:, 3].tolist() == [*range(1, npes + 1), 0]
+    got = np.zeros((3, 4), "float32")
+    isomem.get_rows(got, table, np.array([npes, 0, npes]), np.array([after, me, me]))
+    assert got.tolist() == [[me, 0, 9, 0], [1] * 4, [before, 0, 9, 0]]
+    isomem.get_rows(got[:0], table, [], me)
+    for kind, text, rows, pes in [
+        (IndexError, "rows[2] is 99", [0, 0, 99], me),
+        (ValueError, "pe[1] is -1", [0, 0, 0], [0, -1, 0]),
+        (ValueError, "3 rows, and 1 PEs", [0, 0, 0], [0]),
+        (ValueError, "48 bytes, and source 16", [0], me),
+        (TypeError, "is a mask", np.ones(3, bool), me),
+    ]:
+        with raises(kind, text):
+            isomem.get_rows(got, table, rows, pes)
+
+
+@check
+def an_alltoall_of_unequal_parts():
+    sent, taken = [(me + pe) % 3 for pe in range(npes)], [(pe + me) % 3 for pe in range(npes)]
+    source = np.repeat([[me, pe] for pe in range(npes)], sent, axis=0)
+    isomem.alltoall(dest := np.full((2 * npes + 1, 2), -1), source, np.array(taken), sent)
+    right = [[pe, me] for pe in range(npes) for _ in range(taken[pe])]
+    assert dest[: len(right) + 1].tolist() == [*right, [-1, -1]]
+    with raises(ValueError, "dest_counts", "at most"):
+        isomem.alltoall(dest, source, [99] * npes, sent)
 
 
 @check
@@ -231,7 +339,7 @@ def mistakes_raise_and_the_job_goes_on():
         (ValueError, f"PE {npes} is out of range", lambda: isomem.get(private, ours, npes)),
         (ValueError, "PE -1 is out of range", lambda: ours.peer(-1)),
         (ValueError, "32 bytes, and source 24", lambda: isomem.put(ours, private[1:], 0)),
-        (ValueError, "not contiguous", lambda: isomem.put(ours[:2], private[::2], 0)),
+        (ValueError, "not symmetric", lambda: isomem.put(private[::2], ours[:2], 0)),
         (ValueError, "read-only", lambda: isomem.get(bytes(32), ours, 0)),
         (ValueError, "one aligned element", lambda: isomem.atomic_fetch(ours, 0)),
         (ValueError, "'=>'", lambda: isomem.wait_until(ours[0], "=>", 0)),
@@ -246,7 +354,6 @@ def mistakes_raise_and_the_job_goes_on():
         (TypeError, "Python objects", lambda: isomem.broadcast(np.zeros(1, "i8,O"), 0)),
         (TypeError, "byte order", lambda: isomem.put(ours, private.astype(">i8"), 0)),
         (TypeError, "not an isomem.Team", lambda: isomem.barrier(team=[0])),
-        (TypeError, "not a number", lambda: ours[0] != 0),
         (TypeError, "numbers of one type", lambda: isomem.allreduce(np.zeros(1, ">f4"))),
         (TypeError, "'float31'", lambda: isomem.zeros(1, "float31")),
         (OverflowError, "does not fit", lambda: isomem.atomic_swap(ours[0], 1 << 63, 0)),

@@ -55,7 +55,7 @@ def mistake(job, words, number: tl.constexpr):
 def interpret():
     isomem.init()
     me, npes = isomem.my_pe(), isomem.n_pes()
-    job, data, words = shmem.view(), shmem.zeros(1024), shmem.zeros(2, "int64")
+    job, data, words = shmem.view(), isomem.zeros(1040)[16:], shmem.zeros(2, "int64")
     got = torch.zeros(12, dtype=torch.int64)
     each_call[(1,)](job, data, words, got)
     pe = me ^ 1 if me ^ 1 < npes else me
@@ -105,8 +105,12 @@ def compile_for(architecture):
         (i, kind) for kind in (*tile, sync, fence, signal, poll) for i in instructions(ptx, *kind)
     )
     kinds = [kind for _, kind in order]
-    assert kinds[kinds.index(signal) - 2 :][:2] == [sync, fence]
-    assert kinds[kinds.index(poll) + 1 :][:2] == [fence, sync]
+    if hasattr(tl, "atomic_store"):
+        assert kinds[kinds.index(signal) - 2 :][:2] == [sync, fence]
+        assert kinds[kinds.index(poll) + 1 :][:2] == [fence, sync]
+    else:
+        assert instructions(ptx, "atom", "exch", "sys", "release")
+        assert instructions(ptx, "ld", "sys", "acquire")
     assert not instructions(ptx, "gpu") and not instructions(ptx, "ld", "nc")
 
     signature = {"job": "*i64", "data": "*fp32", "words": "*i64", "got": "*i64"}
