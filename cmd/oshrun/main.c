@@ -23,9 +23,13 @@
 /* Once the job has ended, PEs get this long to flush their output and leave by themselves. */
 #define LEAVE_GRACE (400 * MILLISECOND)
 
+/* Processes that are resumed together are resumed within this time. */
+#define STOPPED_GRACE (2 * SECOND)
+
 struct process {
     pid_t pid; /* 0 when gone */
     int pe;    /* for a spare: the number that it has taken last */
+    bool is_stopped;
 };
 
 struct job {
@@ -35,10 +39,11 @@ struct job {
     struct process *processes;   /* the PEs, and then the spares */
     struct spare_server *spares; /* NULL if there are none */
     struct hub *hub;
-    int mpi_alarm;   /* readable once a PE has started MPI; negative if it may */
-    int status;      /* of the first PE that failed */
-    int lost_status; /* of the first that was killed while the others went on */
-    bool succeeded;  /* some PE has exited with status 0 */
+    int mpi_alarm;      /* readable once a PE has started MPI; negative if it may */
+    int status;         /* of the first PE that failed */
+    int lost_status;    /* of the first that was killed while the others went on */
+    int succeeded;      /* PEs that have exited with status 0 */
+    int64_t abandon_at; /* when the stopped PEs that are left will be killed */
     int64_t kill_at;
     bool killed;
     int stop_signal; /* the last one that asked us to end, or 0 */
@@ -86,7 +91,7 @@ static void job_note_exit(struct job *job, int index, int wait_status)
     int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     bool counts = !hub_outcome(job->hub), is_pe = job_is_pe(job, index), goes_on = counts;
     job->processes[index].pid = 0;
-    job->succeeded |= is_pe && !status;
+    job->succeeded += is_pe && !status;
     /* A script that wraps the program passes its death on as an exit status. */
     const char *cause = status == 128 + SIGKILL && !job->killed ? oom_cause() : NULL;
     wait_status = cause ? W_EXITCODE(0, SIGKILL) : wait_status;
@@ -111,10 +116,40 @@ static void job_note_exit(struct job *job, int index, int wait_status)
 static void job_reap(struct job *job)
 {
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        for (int index = 0; index < job->started; index++)
-            if (job->processes[index].pid == pid)
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        for (int index = 0; index < job->started; index++) {
+            if (job->processes[index].pid != pid)
+                continue;
+            job->processes[index].is_stopped = WIFSTOPPED(status);
+            if (WIFEXITED(status) || WIFSIGNALED(status))
                 job_note_exit(job, index, status);
+        }
+    }
+}
+
+/* A PE that was left out because it is stopped would keep a finished job waiting for ever. Returns
+ * when to look again. */
+static int64_t job_end_stopped(struct job *job)
+{
+    int left = 0, stopped = 0;
+    for (int index = 0; job->succeeded && index < job->started; index++) {
+        left += job_is_pe(job, index);
+        stopped += job_is_pe(job, index) && job->processes[index].is_stopped;
+    }
+    if (!left || stopped < left || stopped > job->succeeded || !hub_has_failed(job->hub))
+        return job->abandon_at = NEVER;
+    job->abandon_at = clock_earlier(job->abandon_at, clock_deadline(STOPPED_GRACE));
+    if (clock_now() < job->abandon_at)
+        return job->abandon_at;
+    for (int index = 0; index < job->started; index++) {
+        if (!job_is_pe(job, index))
+            continue;
+        relay_say("oshrun: PE %d is stopped, and the job has finished without it",
+                  job->processes[index].pe);
+        process_signal(&job->processes[index], SIGKILL);
+        job->processes[index].is_stopped = false;
+    }
+    return NEVER;
 }
 
 /* Starts the next process. Returns 0, or -errno with an error text. */
@@ -123,7 +158,7 @@ static int job_spawn(struct job *job, const struct cpus *cpus)
     int index = job->started;
     pid_t pid = spawn_pe(job->options, index, cpus, job->mask);
     if (pid > 0)
-        job->processes[job->started++] = (struct process){pid, index};
+        job->processes[job->started++] = (struct process){pid, index, false};
     return pid < 0 ? pid : 0;
 }
 
@@ -211,7 +246,8 @@ static void job_watch(struct job *job, int signals)
             job_kill(job);
             job->killed = true;
         }
-        deadline = clock_earlier(deadline, hub_deadline(job->hub));
+        deadline =
+            clock_earlier(deadline, clock_earlier(hub_deadline(job->hub), job_end_stopped(job)));
         deadline = clock_earlier(deadline, job->killed ? NEVER : job->kill_at);
     }
     hub_serve(job->hub);
@@ -307,7 +343,8 @@ int main(int argc, char **argv)
     /* Where this is refused, a program behind a script still ends when the hub tells it to. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    static struct job job = {&options, &mask, .kill_at = NEVER, .mpi_alarm = -1};
+    static struct job job = {&options, &mask, .abandon_at = NEVER, .kill_at = NEVER,
+                             .mpi_alarm = -1};
     job.npes = options.npes;
     job.processes =
         error_calloc((size_t)job.npes + (size_t)options.spares, sizeof *job.processes, "oshrun");

@@ -481,6 +481,7 @@ void hub_close(struct hub *hub)
 int hub_descriptor(const struct hub *hub) { return listener_descriptor(hub->listener); }
 int64_t hub_deadline(const struct hub *hub) { return hub->deadline; }
 bool hub_is_done(const struct hub *hub) { return hub->done; }
+bool hub_has_failed(const struct hub *hub) { return hub->failed; }
 const struct outcome *hub_outcome(const struct hub *hub)
 {
     return hub->ended ? &hub->outcome : NULL;

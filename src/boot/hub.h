@@ -32,6 +32,9 @@ void hub_serve(struct hub *hub);
 /* True once PE 0's hub has sent its last message. */
 bool hub_is_done(const struct hub *hub);
 
+/* True once an instance whose errors are returned has failed. */
+bool hub_has_failed(const struct hub *hub);
+
 /* NULL while the job goes on. */
 const struct outcome *hub_outcome(const struct hub *hub);
 

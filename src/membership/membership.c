@@ -111,10 +111,13 @@ static void on_link_changed(void *user, int candidate)
 {
     struct membership *membership = user;
     const struct link *link = &membership->links.all[candidate];
-    if (membership->standing.stage == STAGE_READY)
-        take_stage(membership, STAGE_READY);
-    else
-        send_standing(membership, candidate);
+    /* The room that is left on the link to a stopped candidate is for changes of the stage. */
+    for (int i = 0; i < membership->links.count; i++)
+        if (i == candidate || (membership->standing.stage == STAGE_READY &&
+                               membership->links.all[i].state == LINK_UP &&
+                               notice_has_room(membership->links.all[i].socket)))
+            send_standing(membership, i);
+    pthread_cond_broadcast(&membership->changed);
     /* Nobody else would tell us if the proposal has become hopeless. */
     if (link->is_cut && candidate == membership->placed_by)
         membership->is_cancelled = true;

@@ -84,6 +84,23 @@ static void run_with_late_pe(int npes, const char *which, const char *how)
 LISTED_TEST(a_busy_first_pe_is_left_out) { run_with_late_pe(4, "LATE=0", "HOW=busy"); }
 LISTED_TEST(a_stopped_first_pe_is_left_out) { run_with_late_pe(4, "LATE=0", "HOW=stopped"); }
 
+SCENARIO(one_stays_stopped)
+{
+    init_returning(1);
+    if (shmem_my_pe() == 2)
+        raise(SIGSTOP);
+    CHECK(!shmemx_instance_shrink() && shmem_n_pes() == 2);
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_job_ends_without_the_stopped_pe_that_it_left_out)
+{
+    struct process *job = job_run(3, "one_stays_stopped", NULL);
+    assert_outlived(job, "went on", 2);
+    assert_contains(job->err, "oshrun: PE 2 is stopped, and the job has finished without it");
+}
+
 /* PE 0 is too slow for the others, and they are too few without it. */
 SCENARIO(too_few_come)
 {
