@@ -10,8 +10,12 @@ static struct process *script_run(const char *script)
 {
     if (!getenv("CLUSTER"))
         fail_msg("these tests change the hosts that they run on; use make test-slurm");
-    return process_run(WORDS("bash", "-c", script, (BIN_DIR "/oshrun"), self_path()),
-                       WORDS("ASAN_OPTIONS=detect_leaks=0"));
+    struct process *job = process_run(WORDS("bash", "-c", script, (BIN_DIR "/oshrun"), self_path()),
+                                      WORDS("ASAN_OPTIONS=detect_leaks=0"));
+    /* srun says so if it has to wait for the end of the job before. */
+    for (char *line, *end; (line = strstr(job->err, "srun: job ")) && (end = strchr(line, '\n'));)
+        memmove(line, end + 1, strlen(end));
+    return job;
 }
 
 #define SRUN "srun --mpi=pmix -N2 -n4 --ntasks-per-node=2 "
