@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import sys
 import tempfile
-import threading
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -178,11 +177,13 @@ def the_profiler_shows_each_call(rank):
     init(rank)
     with torch.profiler.profile() as profile:
         dist.barrier()
-        if rank == 0:
-            threading.Timer(0.3, ranks.store.set, ["go", ""]).start()
-        else:
+        if rank:
             ranks.store.wait(["go"])
-        dist.all_reduce(torch.ones(1), async_op=True).wait()
+        work = dist.all_reduce(torch.ones(1), async_op=True)
+        if rank == 0:
+            time.sleep(0.2)
+            ranks.store.set("go", "")
+        work.wait()
         dist.send(torch.ones(1), (rank + 1) % 3)
         dist.recv(torch.ones(1))
     seconds = {event.key: event.cpu_time_total / 1e6 for event in profile.key_averages()}

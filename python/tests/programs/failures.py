@@ -122,6 +122,7 @@ def a_failure_that_nothing_waited_for(rank):
 @scenario(0, 1, 0)
 def a_rank_that_ends_with_an_exception(rank):
     init(rank)
+    meet(rank)
     if rank == 1:
         sys.excepthook = lambda *_: None
         raise ZeroDivisionError
