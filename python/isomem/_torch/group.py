@@ -164,7 +164,8 @@ class Group:
         # What a rank has sent before it left is there by now, but may not have been looked at.
         if not (gone or waited >= limit) or request.wait(_LOOK_EVERY):
             return
-        reason = f"timed out after {limit:g} s: {request.missing or 'it is under way'}"
+        missing = request.missing or "it is under way"
+        reason = f"timed out after {limit:g} s, the timeout of this call: {missing}"
         if gone:
             reason = f"{name_some('rank', gone)} left the group without making this call"
         # A rank that has left writes to no tensor, but any other could, at any later time.
