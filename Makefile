@@ -24,7 +24,7 @@ CONFIGURE = cmake -S . -B $(BUILD) $(if $(PREFIX),-DCMAKE_INSTALL_PREFIX="$(PREF
 COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test test-aarch64 test-gpu test-gvisor test-python test-rdma test-slurm \
+.PHONY: all install demo test test-aarch64 test-emulated test-gpu test-gvisor test-python test-rdma test-slurm \
         test-old-torch test-frameworks bench deb wheel lint ci-packages clean
 .NOTPARALLEL:
 
@@ -84,6 +84,13 @@ test-gvisor:
 	$(CONFIGURE)
 	$(COMPILE)
 	scripts/test-gvisor $(BUILD) $(CTEST_FLAGS) || [ $$? = 77 ]
+
+test-emulated:
+	@scripts/need-packages $(TEST_PACKAGES) clang
+	$(CONFIGURE)
+	$(COMPILE) --target emulated_programs
+	ctest --test-dir $(BUILD)/tests/cuda/emulated -C long --parallel $(JOBS) --output-on-failure \
+	    --no-tests=error $(CTEST_FLAGS)
 
 # Installs nothing: a compiler, CMake and CUDA are enough.
 test-gpu:

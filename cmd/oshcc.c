@@ -20,9 +20,10 @@
 #endif
 
 static const char usage[] =
-    "Usage: %s [--check] [--show] COMPILER-ARGUMENT...\n"
+    "Usage: %s [--check | --emulate] [--show] COMPILER-ARGUMENT...\n"
     "Compiles and links a program with isomem.\n\n"
     "  --check           build a program that checks itself, and reports its data races\n"
+    "  --emulate         build CUDA source with clang, for a GPU that the CPU emulates\n"
     "  --show            print the compiler's command line instead of running it\n"
     "  --showme:compile  print only the flags for compiling\n"
     "  --showme:link     print only the flags for linking\n"
@@ -97,6 +98,17 @@ static void add_compiler(struct words *words)
         words_add(words, COMPILER);
 }
 
+/* It takes a compiler's arguments, and runs clang. */
+static void add_emulating_compiler(struct words *words)
+{
+    words_add(words, "%s/isomem/emulator/compile", beside_us(LIB_FROM_BIN));
+    if (!access(words->list[0], X_OK))
+        return;
+    fputs(NAME ": this build has no emulated GPU; install clang and g++, and build isomem again\n",
+          stderr);
+    exit(EXIT_FAILURE);
+}
+
 static void add_check_compiling(struct words *words)
 {
     const char *compiler = getenv(VARIABLE);
@@ -164,7 +176,12 @@ int main(int argc, char **argv)
         return finish_output();
     }
     static struct words command;
-    add_compiler(&command);
+    bool emulating = is_one_of("--emulate", (const char *const *)argv);
+    if (emulating && is_one_of("--check", (const char *const *)argv)) {
+        fputs(NAME ": --emulate needs no --check; give that to oshrun instead\n", stderr);
+        return 2;
+    }
+    (emulating ? add_emulating_compiler : add_compiler)(&command);
     /* Ahead of the system's folders, where another OpenSHMEM may have its headers. */
     words_add(&command, "-I");
     words_add(&command, "%s", beside_us(INCLUDE_FROM_BIN));
@@ -179,7 +196,7 @@ int main(int argc, char **argv)
             part = strchr(word, ':') + 1;
         } else if (!strcmp(word, "--check")) {
             checking = true;
-        } else {
+        } else if (strcmp(word, "--emulate") != 0) {
             linking &= !is_one_of(word, no_link);
             has_input |= word[0] != '-' || !word[1];
             words_add(&command, "%s", word);

@@ -1,4 +1,4 @@
-# tests/cuda also runs these on the simulated GPU.
+# tests/cuda also runs these on the emulated GPU.
 if(NOT isomem_nvcc)
   return()
 endif()

@@ -123,7 +123,7 @@ struct isomem_acl_request {
  * vouched for the engine and the QP. Returns 0 if the library must do this one too. */
 ISOMEM_ACL_INLINE int isomem_acl_batch_copy(const struct isomem_acl_request *t)
 {
-#if defined(ISOMEM_NO_INLINE) || defined(__CUDA_ARCH__)
+#if defined(ISOMEM_NO_INLINE) || defined(__CUDA_ARCH__) || defined(__CUDA__)
     (void)t;
     return 0;
 #else

@@ -174,9 +174,20 @@ static int share_page(struct gpu_device *device)
     return status;
 }
 
+/* While any thread captures a graph, CUDA refuses waits and queries in the default mode, even on
+ * streams that have nothing to do with it. Returns the thread's former mode. */
+static CUstreamCaptureMode set_capture_mode(CUstreamCaptureMode mode)
+{
+    cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
 static int synchronize_stream(CUstream stream)
 {
-    return check(cuStreamSynchronize(stream), "work on the GPU failed");
+    CUstreamCaptureMode mode = set_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
+    CUresult result = cuStreamSynchronize(stream);
+    set_capture_mode(mode);
+    return check(result, "work on the GPU failed");
 }
 
 static int launch_atomic(struct gpu_atomic *atomic, CUstream stream)
@@ -219,6 +230,9 @@ static int describe(struct gpu_peer_info *info)
 static int open_gpu(const struct gpu_plan *plan, struct gpu_device *device)
 {
     gpu.fail = plan->fail;
+#ifdef ISOMEM_EMULATOR
+    isomem_emulator_set_pe(plan->pe);
+#endif
     int status;
     if ((status = choose(plan, &device->info.device)) || (status = join()) ||
         (status = load_kernels()) || (status = allocate(plan, device->info.device)) ||
@@ -354,7 +368,9 @@ static int record_event(int event, CUstream stream)
 
 static int query_event(int event)
 {
+    CUstreamCaptureMode mode = set_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
     CUresult result = cuEventQuery(gpu.events[event]);
+    set_capture_mode(mode);
     return result == CUDA_ERROR_NOT_READY ? 0 : check(result, "work on the GPU failed") ?: 1;
 }
 
@@ -382,6 +398,10 @@ static const struct gpu_driver driver = {.open = open_gpu,
                                          .unpin = unpin,
                                          .upload = upload,
                                          .bind = bind_view,
+#ifdef ISOMEM_EMULATOR
+                                         .guard = isomem_emulator_guard,
+                                         .mark = isomem_emulator_mark,
+#endif
                                          .synchronize = synchronize,
                                          .synchronize_stream = synchronize_stream,
                                          .copy = copy,

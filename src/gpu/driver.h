@@ -16,7 +16,7 @@ struct gpu_peer_info {
 struct gpu_plan {
     int (*fail)(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
     int device; /* or SHMEMX_CUDA_ANY_DEVICE, and then `local_rank` chooses */
-    int local_rank;
+    int pe, local_rank;
     size_t bytes, zeroed_bytes;
 };
 
@@ -92,6 +92,11 @@ struct gpu_driver {
     /* These two return when the data is on the device. */
     int (*upload)(const void *dest, const void *source, size_t bytes);
     int (*bind)(const struct isomem_cuda_view *view);
+
+    /* Only an emulated GPU has these, with which its checker finds overruns. The first gives true
+     * if it checks, and kernels may then touch only the objects of the heap. */
+    int (*guard)(const void *heap);
+    void (*mark)(const void *object, size_t bytes, int exists);
 
     int (*synchronize)(void);
     int (*synchronize_stream)(struct CUstream_st *stream);

@@ -11,6 +11,7 @@
 #include "gpu/near.h"
 #include "gpu/proxy.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -18,6 +19,7 @@
 /* CUDA shares memory in units of this size, so a smaller allocation would expose its neighbours. */
 #define SHARING_UNIT (2 * MIB)
 #define HEAD_UNIT (64 * KIB)
+#define CHECKED_GAP 256
 #define ERRNO_ROOM 256
 
 static atomic_flag taken = ATOMIC_FLAG_INIT;
@@ -116,19 +118,27 @@ static int open_device(struct gpu *gpu, int device, size_t heap_bytes)
 {
     if (heap_bytes > SIZE_MAX / 4)
         return error_set(ENOMEM, "a heap of %zu bytes is more than can be addressed", heap_bytes);
-    if (!(gpu->driver = plugin_load("cuda")))
+    /* `oshc++ --emulate` links the emulator into the program. */
+    bool is_emulated = dlsym(RTLD_DEFAULT, "isomem_emulator_guard");
+    if (!(gpu->driver = plugin_load(is_emulated ? "cuda_emulated" : "cuda")))
         return error_set(ENOPKG, "%s; %s", error_text(),
                          strstr(error_text(), "libcuda")
                              ? "install the NVIDIA driver, or use a machine that has one"
                              : "build isomem where the CUDA toolkit is installed");
-    heap_bytes = size_round_up(heap_bytes, HEAD_UNIT);
+    gpu->gap = is_emulated && gpu->driver->guard(NULL) ? CHECKED_GAP : 0;
+    heap_bytes = size_round_up(heap_bytes + gpu->gap * ISOMEM_CUDA_OBJECTS, HEAD_UNIT);
     gpu->head_bytes = head_bytes(gpu);
-    struct gpu_plan plan = {error_set, device, gpu->instance->space.local_rank,
+    struct gpu_plan plan = {error_set,
+                            device,
+                            gpu->instance->pe,
+                            gpu->instance->space.local_rank,
                             size_round_up(gpu->head_bytes + heap_bytes, SHARING_UNIT),
                             gpu->head_bytes};
     int status = gpu->driver->open(&plan, &gpu->device);
     if (!status)
         lay_out(gpu, heap_bytes);
+    if (!status && gpu->gap)
+        gpu->driver->guard(gpu->view.heap);
     return status;
 }
 

@@ -53,7 +53,7 @@ static void objects_add(struct gpu *gpu, const struct extent *block, const char 
     if (slot == ISOMEM_CUDA_OBJECTS)
         return;
     objects_set(gpu, &objects->all[slot].offset, block->offset, call);
-    objects_set(gpu, &objects->all[slot].bytes, block->asked, call);
+    objects_set(gpu, &objects->all[slot].bytes, block->asked - gpu->gap, call);
     objects_set(gpu, &objects->count, size_max(objects->count, slot + 1), call);
 }
 
@@ -72,11 +72,14 @@ void *gpu_allocate(size_t bytes, const char *call)
     if (!bytes)
         return NULL;
     struct allocator *allocator = &gpu->allocator;
-    const struct extent *block = allocator_take(allocator, bytes, GPU_ALIGNMENT);
+    const struct extent *block =
+        allocator_take(allocator, size_max(bytes, bytes + gpu->gap), GPU_ALIGNMENT);
     if (block) {
         segment_commit(&gpu->instance->space.segments[SEGMENT_GPU], block->offset, block->bytes,
                        false);
         objects_add(gpu, block, call);
+        if (gpu->gap)
+            gpu->driver->mark(gpu->view.heap + block->offset, bytes, true);
     }
     meet(gpu, (struct signature){STEP_GPU_ALLOCATE, {bytes}}, call);
     if (block)
@@ -177,8 +180,10 @@ void gpu_free(void *block, const char *call)
     size_t offset = (uintptr_t)block - (uintptr_t)gpu->view.heap;
     struct extent *extent = allocator_find(&gpu->allocator, offset);
     if (extent && extent->offset == offset) {
-        retire(gpu, extent->asked, offset, call);
+        retire(gpu, extent->asked - gpu->gap, offset, call);
         gpu->driver->leave();
+        if (gpu->gap)
+            gpu->driver->mark(block, extent->bytes, false);
         objects_remove(gpu, offset, call);
         segment_release(&gpu->instance->space.segments[SEGMENT_GPU], offset, extent->bytes);
         allocator_give(&gpu->allocator, extent);

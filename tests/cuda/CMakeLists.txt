@@ -6,6 +6,8 @@ foreach(seed 1 2 3)
   isomem_add_test(cuda_ring.${seed} COMMAND cuda_ring ${seed} LABELS threads)
 endforeach()
 
+add_subdirectory(emulated)
+
 if(NOT isomem_cuda_headers OR NOT CMAKE_CXX_COMPILER)
   return()
 endif()
@@ -33,8 +35,6 @@ function(sim_test name pes program)
 endfunction()
 
 # Each way for PEs not to be mapped: its count of PEs, and its settings.
-set(layout_network 2 ISOMEM_NODE_SIZE=1)
-set(layout_machines 4 ISOMEM_NODE_SIZE=2)
 set(layout_four_machines 4 ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1)
 set(layout_no_peer_access 2 SIM_LINK=none)
 set(layout_no_atomics 2 SIM_LINK=pcie)
@@ -72,37 +72,7 @@ function(sim_source target source)
   target_link_libraries(${target} PRIVATE sim_cuda isomem ${CMAKE_DL_LIBS})
 endfunction()
 
-function(sim_program name source)
-  add_executable(${name})
-  sim_source(${name} ${source})
-  sim_tests(${name} ${ARGN})
-endfunction()
-
-add_library(sim_late MODULE)
-sim_source(sim_late gpu/late.cu)
-sim_program(sim_kernels gpu/kernels.cu
-            1 2 4 network machines four_machines no_peer_access no_atomics)
-target_compile_definitions(sim_kernels PRIVATE LATE_LIBRARY="$<TARGET_FILE:sim_late>")
-add_dependencies(sim_kernels sim_late)
-
-sim_program(sim_order gpu/order.cu)
-sim_test(sim_order 2 sim_order 200)
-sim_test(sim_order.network 2 sim_order 500 ENVIRONMENT ISOMEM_NODE_SIZE=1)
-
-sim_program(sim_endings gpu/endings.cu)
-include(gpu/endings.cmake)
-add_ending_tests(sim_test sim_endings)
-add_ending_test(sim_test sim_endings full_gpu "leave room for one more block"
-                SIM_FULL=1 ISOMEM_CUDA_TIMEOUT=0.5)
-
-set(examples ${PROJECT_SOURCE_DIR}/examples/cuda)
-sim_program(sim_allgather ${examples}/allgather.cu 3 machines)
-sim_program(sim_moe ${examples}/moe.cu 1 3 network machines four_machines)
-
 if(ISOMEM_ACLSHMEM)
-  sim_program(sim_udma_atomic_add ${examples}/udma_atomic_add.cu 2 network)
-  sim_program(sim_rma_d2h_demo ${examples}/../rma_d2h_demo/rma_d2h_demo.cpp 3 machines)
-  sim_program(sim_one_source gpu/one_source.cpp 2 4 network machines four_machines)
   add_executable(cpu_one_source gpu/one_source.cpp)
   target_link_libraries(cpu_one_source PRIVATE isomem)
   isomem_add_test(cpu_one_source COMMAND oshrun -np 3 $<TARGET_FILE:cpu_one_source>)
@@ -114,10 +84,6 @@ if(ISOMEM_ACLSHMEM)
   target_compile_definitions(cuda_perftest PRIVATE SIM_PATH="${sim_path}"
                              FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
   add_dependencies(cuda_perftest sim_perftest isomem_perftest)
-
-  sim_program(sim_mistakes gpu/mistakes.cu)
-  include(gpu/mistakes.cmake)
-  add_mistake_tests(sim_test sim_mistakes)
 endif()
 
 if(TARGET CUDA::nvrtc)

@@ -5,7 +5,7 @@
 #include <isomem/cuda/scope.cuh>
 #include <isomem/cuda/view.h>
 
-#ifndef __CUDA_ARCH__
+#if !defined(__CUDA_ARCH__) && !defined(__CUDA__)
 #include <time.h>
 
 /* What assert() calls. It is the one message that a kernel can give with no help, NDEBUG or not. */
@@ -30,7 +30,7 @@ template <class T> ISOMEM_DEVICE void store(T *word, same<T> value)
 
 ISOMEM_DEVICE uint64_t nanoseconds()
 {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) || defined(__CUDA__)
     uint64_t now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
     return now;

@@ -1,4 +1,4 @@
-# The tests for a real GPU, which need no cmocka. The folder above runs them on a simulated one too.
+# The tests for a real GPU, which need no cmocka. ../emulated runs them with no GPU.
 if(NOT isomem_nvcc)
   return()
 endif()
@@ -21,6 +21,10 @@ add_executable(gpu_order)
 isomem_cuda_source(gpu_order order.cu)
 isomem_gpu_test(gpu_order 2 gpu_order 1000000)
 isomem_gpu_test(gpu_order.network 2 gpu_order 1000000 ENVIRONMENT ISOMEM_NODE_SIZE=1)
+
+add_executable(gpu_capture)
+isomem_cuda_source(gpu_capture capture.cu)
+isomem_gpu_test(gpu_capture 2 gpu_capture ENVIRONMENT ISOMEM_NODE_SIZE=1)
 
 add_executable(gpu_endings)
 isomem_cuda_source(gpu_endings endings.cu)

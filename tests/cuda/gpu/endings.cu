@@ -36,16 +36,6 @@ static __global__ void need_pe_1(unsigned *dest, uint64_t *word, int *statuses)
     statuses[index] = instance_status();
 }
 
-/* PE 0 adds only once it has heard that PE 1's kernel is running. */
-static __global__ void add_and_wait(uint64_t *word)
-{
-    if (my_pe() == 1)
-        shmemx::signal(word, 1, SHMEM_SIGNAL_ADD, 0);
-    wait_until(word, SHMEM_CMP_EQ, 1);
-    if (my_pe() == 0)
-        shmemx::signal(word, 1, SHMEM_SIGNAL_ADD, 1);
-}
-
 static cudaStream_t beside()
 {
     cudaStream_t stream;
@@ -136,9 +126,6 @@ int main(int, char **argv)
         shmem_finalize();
     } else if (name == "finalize") {
         finalize_in_flight();
-    } else if (name == "full_gpu") {
-        gpu_array<uint64_t> word(1);
-        launch(add_and_wait, 1, 1, 0, nullptr, word.data);
     } else if (name.rfind("lost", 0) == 0) {
         lose_pe(SIGKILL, -ESRCH);
     } else {

@@ -5,7 +5,7 @@
 
 using namespace shmemx;
 
-/* The simulated GPU is slow, and shows no more with more. */
+/* The emulated GPU is slow, and shows no more with more. */
 #ifdef __NVCC__
 constexpr unsigned rounds = 100, atomic_threads = 64;
 #else
@@ -246,7 +246,7 @@ static void test_streams()
     gpu_array<int> made(count), first(count), second(count), third(count);
     gpu_array<uint64_t> flags(2);
     auto *on_host = static_cast<int *>(shmemx_cuda_malloc_host(bytes));
-    cudaStream_t one, other;
+    cudaStream_t one{}, other{};
     CHECK(on_host && !cudaStreamCreate(&one) && !cudaStreamCreate(&other));
 
     CHECK_EQUAL(launch(produce, 1, 64, 0, one, first.data, made.data, count), 0);

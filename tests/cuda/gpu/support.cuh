@@ -1,4 +1,4 @@
-/* For the programs that run both on a GPU and on the simulated one. */
+/* For the programs that run both on a GPU and on the emulated one. */
 #pragma once
 
 #include "../../support/check.h"

@@ -4,7 +4,6 @@
  *
  *   SIM_GPUS=N       how many there are (1)
  *   SIM_LINK=WORD    between them: none, pcie (no atomics), or hidden (each process sees its own)
- *   SIM_FULL=PE      the kernels of this PE leave no room for the library's atomics
  *   SIM_LEAKS=allowed   for a program that exits without finalize
  *   SIM_FAIL=CALL    PE 1's first use of this call fails,
  *   SIM_SPARE=N      or the one after so many

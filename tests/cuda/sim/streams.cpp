@@ -38,7 +38,6 @@ namespace
 {
 std::mutex lock;
 std::set<CUstream> &streams = *new std::set<CUstream>;
-std::atomic<int> kernels_running;
 
 enum kernel_kind : uintptr_t { step_kernel = 1, transfer_kernel, atomic_kernel };
 
@@ -120,9 +119,6 @@ template <class Argument>
 CUresult launch(CUstream stream, dim3 blocks, dim3 threads, void (*kernel)(Argument), void *given)
 {
     return enqueue(stream, [=, argument = *static_cast<Argument *>(given)] {
-        if (std::is_same_v<Argument, gpu_atomic> && kernels_running &&
-            sim::number("SIM_FULL", -1) == sim::number("ISOMEM_PE", 0))
-            return false;
         sim::run(blocks, threads, [=] { kernel(argument); });
         return true;
     });
@@ -143,11 +139,9 @@ void sim::launch(CUstream stream, dim3 blocks, dim3 threads, const std::function
     bool beside = stream && stream->is_lazy;
     if (beside)
         finish(stream);
-    kernels_running++;
     auto done = std::make_shared<std::atomic<bool>>(false);
     auto body = [=] {
         run(blocks, threads, kernel);
-        kernels_running--;
         *done = true;
     };
     if (!beside)
@@ -246,6 +240,13 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 {
     BEGIN(true);
     *event = {stream, end_of(stream)};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    static thread_local CUstreamCaptureMode current;
+    std::swap(current, *mode);
     return CUDA_SUCCESS;
 }
 
