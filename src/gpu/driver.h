@@ -93,8 +93,8 @@ struct gpu_driver {
     int (*upload)(const void *dest, const void *source, size_t bytes);
     int (*bind)(const struct isomem_cuda_view *view);
 
-    /* Only an emulated GPU has these, with which its checker finds overruns. The first gives true
-     * if it checks, and kernels may then touch only the objects of the heap. */
+    /* Only an emulated GPU has these, with which it finds overruns under --check. The first gives
+     * true if it checks, and kernels may then touch only the objects of the heap. */
     int (*guard)(const void *heap);
     void (*mark)(const void *object, size_t bytes, int exists);
 

@@ -32,8 +32,8 @@ struct gpu {
     struct isomem_cuda_pins pins;
     struct isomem_cuda_objects objects; /* the host's copy of the view's */
     struct allocator allocator;
-    size_t gap;          /* after each object, so that an emulated GPU's checker sees overruns */
-    struct proxy *proxy; /* NULL if all PEs are mapped, and have atomics */
+    size_t gap;                 /* after each object, so that an emulated GPU sees overruns */
+    struct proxy *proxy;        /* NULL if all PEs are mapped, and have atomics */
     pthread_mutex_t fetch_lock; /* guards the page's `fetched` */
     pthread_t watcher;
     bool watching;
