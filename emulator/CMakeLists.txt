@@ -25,10 +25,10 @@ include_directories(include src)
 add_library(emulator_core OBJECT src/access.cpp src/arithmetic.cpp src/base.cpp src/checker.cpp
             src/grid.cpp src/memory.cpp src/parser.cpp)
 # These spend little time running, and much being optimised.
-set_source_files_properties(src/parser.cpp src/api.cpp src/device.cpp compiler/main.cpp
-                            PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(src/calls.cpp src/device.cpp src/driver.cpp src/parser.cpp
+                            src/runtime.cpp compiler/main.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
-add_library(isomem_emulator SHARED src/api.cpp src/device.cpp)
+add_library(isomem_emulator SHARED src/calls.cpp src/device.cpp src/driver.cpp src/runtime.cpp)
 target_link_libraries(isomem_emulator PRIVATE emulator_core Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(isomem_emulator PRIVATE LINKER:-z,nodelete)
 set_target_properties(isomem_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})

@@ -11,6 +11,11 @@ namespace emulator
 constexpr unsigned whole_processor = 840;
 /* Work starts up to this late unless the host asks for it, so that a missing wait shows. */
 constexpr int64_t longest_delay = 500000;
+/* The checker takes a kernel that the host has awaited to precede all later launches, on any PE. So
+ * it holds the program's first kernels back, until the other PEs are likely to have launched
+ * theirs. */
+constexpr int64_t holding_time = 5000000;
+constexpr unsigned most_held_back = 100;
 constexpr unsigned no_connection = 32;
 
 struct device::running {
@@ -79,6 +84,10 @@ work_ptr device::enqueue(work item)
     item.after.erase(std::remove(item.after.begin(), item.after.end(), nullptr), item.after.end());
     item.known = checker::host_clock();
     item.time = nanoseconds() + int64_t(mix(config().seed << 32 | submissions++) % longest_delay);
+    item.is_held_back = config().check && item.plan.kernel && held_back < most_held_back &&
+                        item.plan.kernel->name.rfind("isomem_cuda_", 0) != 0;
+    if (item.is_held_back)
+        item.time += holding_time, held_back++;
     queue.push_back(std::make_shared<work>(std::move(item)));
     if (!has_thread) {
         sigset_t all, old;
@@ -186,7 +195,7 @@ void device::start_ready_work(work_list &copies)
         if (item->started)
             continue;
         if ((uint32_t(stuck) & uint32_t(uint64_t{1} << item->connection)) ||
-            (!is_awaited && item->time > now) ||
+            ((!is_awaited || item->is_held_back) && item->time > now) ||
             std::any_of(item->after.begin(), item->after.end(), [](auto &w) { return !w->done; })) {
             stuck |= uint64_t{1} << item->connection;
             continue;

@@ -29,7 +29,7 @@ struct work {
     unsigned connection, lane; /* the second chooses the checker's slot for a copy */
     int priority;
     int64_t time; /* the earliest start, and then the end */
-    bool started, done;
+    bool is_held_back, started, done;
     clock_ptr known;
 };
 
@@ -101,7 +101,7 @@ private:
     std::vector<bool> slots_taken;
     region_list reachable; /* the thread's copy of `memory` */
     activity round{};
-    unsigned next_slot = 0, submissions = 0;
+    unsigned next_slot = 0, submissions = 0, held_back = 0;
     bool has_thread = false, is_awaited = false;
     std::string holder;
     uint32_t holder_site = 0;

@@ -133,6 +133,11 @@ if(ISOMEM_ACLSHMEM)
   emulated_example(rma_d2h_demo ${examples}/../rma_d2h_demo/rma_d2h_demo.cpp)
   emulated_example(one_source ../gpu/one_source.cpp)
 
+  add_test(NAME emulated_fences CONFIGURATIONS long
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fences ${PROJECT_BINARY_DIR}/bin
+                   ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
+  set_tests_properties(emulated_fences PROPERTIES TIMEOUT 300 ENVIRONMENT SHMEM_CLANG=${ISOMEM_CLANG})
+
   emulated_program(emulated_mistakes ../gpu/mistakes.cu)
   include(../gpu/mistakes.cmake)
   add_mistake_tests(emulated_test emulated_mistakes)
