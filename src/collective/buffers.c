@@ -106,5 +106,6 @@ int buffers_check_parts(struct operation *operation, size_t *source_bytes)
                               is_dest ? "dest" : "source", call);
     }
     *source_bytes = extents[0];
-    return status ?: check_intervals(instance, all, count, call) ?: messages_lock_to_give(instance->messages, all);
+    status = status ?: check_intervals(instance, all, count, call);
+    return status ?: messages_lock_to_give(instance->messages, all);
 }

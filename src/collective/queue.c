@@ -151,7 +151,8 @@ int queue_start_direct(struct team *team, const struct collective *what, struct 
     struct queued *queued = request_make(
         requests, &ops, sizeof *queued + prepare_parts_needed(team, what) * sizeof(struct part),
         what->dest_parts ? (size_t)team->size : 1, what->call);
-    int status = prepare(&queued->call, team, what, queued->parts) ?: claim_dest(&queued->call, &queued->request) ?: team_status(team);
+    int status = prepare(&queued->call, team, what, queued->parts);
+    status = status ?: claim_dest(&queued->call, &queued->request) ?: team_status(team);
     if (status) {
         request_discard(&queued->request);
     } else {

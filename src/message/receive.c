@@ -401,7 +401,9 @@ bool receive_on_packet(struct messages *messages, struct correspondent *from,
         return take_piece(from, packet);
     if (!from->arriving && !is_sound(from, packet))
         return false;
-    struct message *receive = from->arriving ?: match(messages, from, packet) ?: hold(messages, from, packet);
+    struct message *receive = from->arriving ?: match(messages, from, packet);
+    if (!receive)
+        receive = hold(messages, from, packet);
     from->arriving = NULL;
     from->credit_lent += receive->state.credit;
     store(receive, packet->body, packet->bytes);

@@ -133,8 +133,10 @@ int network_open(struct transport **transport, const struct transport_plan *plan
                          "PE %d has ISOMEM_NETWORK=tcp, but PE %d would use UCX; give all PEs the "
                          "same ISOMEM_NETWORK",
                          (int)first[ASKS_FOR_TCP], (int)first[INSISTS]);
-    if (first[ASKS_FOR_UCX] != NOBODY)
-        return packets_open(transport, plan, WIRE_UCX) ?: connect_early(*transport, WIRE_UCX) ?: rdma_open(transport);
+    if (first[ASKS_FOR_UCX] != NOBODY) {
+        status = packets_open(transport, plan, WIRE_UCX) ?: connect_early(*transport, WIRE_UCX);
+        return status ?: rdma_open(transport);
+    }
     if ((is_required || first[DECLINES] == NOBODY) &&
         ((status = open_on_rdma(transport, plan, is_required)) || *transport))
         return status;
