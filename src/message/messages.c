@@ -241,6 +241,8 @@ static bool on_packet(void *user, const struct transport_packet *packet)
             messages->on_probe(messages->probe_user, packet->pe, packet->body, packet->bytes);
         return true;
     case PACKET_FAREWELL:
+        if (!messages->instance->may_leave)
+            return false;
         bootstrap_note_left(messages->instance->bootstrap, packet->pe, header->key);
         wire_notify(messages, from, PACKET_FAREWELL_HEARD, 0);
         return true;

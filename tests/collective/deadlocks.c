@@ -505,3 +505,19 @@ LISTED_TEST(a_message_that_is_never_received_is_named)
     assert_reported(job_run(2, "never_received", NULL), "PE 0", "from PE 1 with tag 7");
     assert_reported(job_run(2, "never_received", WORDS("ISOMEM_NODE_SIZE=1")), "tag 7");
 }
+
+SCENARIO(waits_as_an_interpreter)
+{
+    static uint64_t credit;
+    start();
+    shmemx_set_wait_site("await_credit", "/some/folder/script.py", 42, true);
+    while (shmemx_signal_wait_until_timed(&credit, SHMEM_CMP_GT, 0, 0.05, NULL)) {}
+}
+
+LISTED_TEST(an_interpreter_gives_its_own_line_for_a_long_wait)
+{
+    SKIP_IF(*SANITIZE, "a sanitizer makes the loops so slow that they seem to compute");
+    struct process *job = job_run(2, "waits_as_an_interpreter",
+                                  WORDS("ISOMEM_HANG_TIMEOUT=0.3", "ISOMEM_HANG_ABORT=on"));
+    assert_contains(job->err, ": await_credit at script.py:42");
+}
