@@ -3,14 +3,18 @@
 The library needs none of them to make progress.
 """
 
+import contextlib
 import os
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 # How long a thread without work stays, in seconds.
 _IDLE_TIME = 2.0
+# How long callbacks may hold up those of later work, and how often that is checked, in seconds.
+_HOLD_UP_MOST, _WATCH_EVERY = 1.0, 0.1
 
 
 class StoppingError(RuntimeError):
@@ -21,16 +25,31 @@ class Completer:
     """Runs functions in order, on a thread that exists only while there are some."""
 
     _running: ClassVar[dict[threading.Thread, "Completer"]] = {}
+    # For each work whose steps or callbacks are running: the thread, the completer, and the start.
+    _settling: ClassVar[list[tuple[int, "Completer", float]]] = []
     _stopping = False
 
     def __init__(self) -> None:
         self._queue: deque[Callable[[], None]] = deque()
         self._changed = threading.Condition(threading.Lock())
-        self._has_thread = False
+        self._has_thread = self._has_watcher = False
+
+    @contextlib.contextmanager
+    def settling(self) -> Iterator[None]:
+        """Surrounds a work's steps and callbacks, on whichever thread they run."""
+        self._settling.append(entry := (threading.get_ident(), self, time.monotonic()))
+        try:
+            yield
+        finally:
+            self._settling.remove(entry)
+
+    @classmethod
+    def _is_settling(cls) -> bool:
+        return any(thread == threading.get_ident() for thread, _, _ in cls._settling.copy())
 
     def submit(self, function: Callable[[], None]) -> None:
         # A future's callback may wait for another future, which must not queue behind it.
-        completer = Completer() if threading.current_thread() in self._running else self
+        completer = Completer() if self._settling and self._is_settling() else self
         completer._add(function, _IDLE_TIME if completer is self else 0)
 
     @classmethod
@@ -42,6 +61,9 @@ class Completer:
             self._queue.append(function)
             if self._has_thread:
                 self._changed.notify()
+                if not self._has_watcher:
+                    self._has_watcher = True
+                    threading.Thread(target=self._watch, name="isomem", daemon=True).start()
                 return
             self._has_thread = True
         thread = threading.Thread(target=self._run, args=[idle_time], name="isomem", daemon=True)
@@ -53,6 +75,19 @@ class Completer:
             function()
             del function
         del self._running[threading.current_thread()]
+
+    def _watch(self) -> None:
+        """A callback that lasts may be waiting for a future that is queued behind it."""
+        while True:
+            time.sleep(_WATCH_EVERY)
+            limit = time.monotonic() - _HOLD_UP_MOST
+            with self._changed:
+                if not self._has_thread or self._stopping:
+                    self._has_watcher = False
+                    return
+                starts = [start for _, owner, start in self._settling.copy() if owner is self]
+                if self._queue and starts and min(starts) < limit:
+                    self.run_apart(self._queue.popleft())
 
     def _next(self, idle_time: float) -> Callable[[], None] | None:
         with self._changed:

@@ -226,7 +226,8 @@ class Group:
     def _drain(self) -> None:
         with contextlib.suppress(dist.DistError):
             while self.unsettled:
-                self.unsettled.pop(next(iter(self.unsettled)), lambda: None)()
+                for number in list(self.unsettled):
+                    self.unsettled.pop(number, lambda: None)()
             for number, request in list(self.open)[-1:]:
                 self.finish(request, "destroy_process_group", None, number)
 

@@ -97,8 +97,10 @@ class Work(dist.Work):  # type: ignore[misc]
                 return
             self._is_settling = True
             try:
-                for step in [] if error else self._steps:
-                    step()
+                if self._steps and not error:
+                    with self._group.completer.settling():
+                        for step in self._steps:
+                            step()
             except Exception as failure:
                 error = failure
             self._steps, self._error = [], error
@@ -106,7 +108,8 @@ class Work(dist.Work):  # type: ignore[misc]
                 self._is_settled = True
                 promise = self._promise
             if promise:
-                self._fulfil(promise)
+                with self._group.completer.settling():
+                    self._fulfil(promise)
                 self._group.unsettled.pop(self._number, None)
 
     def _fulfil(self, promise: Future[list[Tensor]]) -> None:

@@ -160,6 +160,25 @@ def callbacks_have_run_when_a_wait_returns(rank):
 
 
 @scenario()
+def callbacks_wait_for_other_futures(rank):
+    def start():
+        return dist.all_reduce(torch.ones(1), async_op=True)
+
+    init(rank)
+    for _ in range(20):
+        second = (work := start()).get_future().then(lambda _: start().get_future().wait())
+        work.wait()
+        assert second.wait()[0] == 3
+    if rank == 2:
+        meet(rank)
+    first, second = start().get_future(), start().get_future()
+    both = first.then(lambda _: first.value()[0] + second.wait()[0])
+    if rank != 2:
+        meet(rank)
+    assert both.wait() == 6
+
+
+@scenario()
 def a_sparse_sum_does_not_wait_to_start(rank):
     init(rank)
     if rank == 2:
