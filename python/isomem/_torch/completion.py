@@ -28,6 +28,9 @@ class Completer:
     # For each work whose steps or callbacks are running: the thread, the completer, and the start.
     _settling: ClassVar[list[tuple[int, "Completer", float]]] = []
     _stopping = False
+    # The threads that are in a long wait, and the one that is ending the program.
+    waiters: ClassVar[list[int]] = []
+    ender: int | None = None
 
     def __init__(self) -> None:
         self._queue: deque[Callable[[], None]] = deque()
@@ -101,9 +104,21 @@ class Completer:
 
     @classmethod
     def check_stopping(cls) -> None:
-        """Raises on one of these threads, if the program has ended."""
-        if cls._stopping and threading.current_thread() in cls._running:
+        """Raises if another thread has ended the program."""
+        if cls._stopping and threading.get_ident() != cls.ender:
             raise StoppingError("isomem: the program ended before this was complete")
+
+    @classmethod
+    def end_long_wait(cls) -> None:
+        """Once the program ends, its daemon threads stay here, as they would in a wait of gloo's.
+
+        A thread that returned into torch could need the interpreter after that has gone.
+        """
+        thread = threading.get_ident()
+        stays = cls.ender not in (None, thread) and not cls._is_settling()
+        cls.waiters.remove(thread)
+        if stays and threading.current_thread() not in cls._running:
+            threading.Event().wait()
 
     @classmethod
     def stop_all(cls) -> None:
@@ -114,6 +129,10 @@ class Completer:
                 with completer._changed:
                     completer._changed.notify()
                 thread.join(_IDLE_TIME)
+        deadline = time.monotonic() + _IDLE_TIME
+        while cls.waiters and time.monotonic() < deadline:
+            time.sleep(0.01)
 
 
 os.register_at_fork(after_in_child=Completer._running.clear)
+os.register_at_fork(after_in_child=Completer.waiters.clear)

@@ -6,6 +6,7 @@ import math
 import multiprocessing.util
 import os
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -132,12 +133,16 @@ class Group:
         try:
             if not request.wait(0.001):
                 since = time.monotonic()
-                while not request.wait(min(_LOOK_EVERY, patience), _native.CONTINUED):
-                    Completer.check_stopping()
-                    waited = time.monotonic() - since
-                    if waited >= patience:
-                        return False
-                    self.judge(request, call, timeout, number, peer, waited)
+                Completer.waiters.append(threading.get_ident())
+                try:
+                    while not request.wait(min(_LOOK_EVERY, patience), _native.CONTINUED):
+                        Completer.check_stopping()
+                        waited = time.monotonic() - since
+                        if waited >= patience:
+                            return False
+                        self.judge(request, call, timeout, number, peer, waited)
+                finally:
+                    Completer.end_long_wait()
             if self.open and number:
                 self._retire(number)
         except Error as error:
@@ -234,6 +239,7 @@ class Group:
 
 def _close_all() -> None:
     if _watched == os.getpid():
+        Completer.ender = threading.get_ident()
         error = sys.exc_info()[1] or getattr(sys, "last_value", None)
         for group in reversed(list(_groups)):
             group.close(wait=error is None or isinstance(error, SystemExit))

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import threading
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -90,6 +91,23 @@ def an_earlier_exit_handler_communicates(rank):
 
     atexit.register(last_words)
     init(rank)
+
+
+@scenario(machines=(1, 3))
+def a_daemon_thread_still_waits_at_exit(rank):
+    def listen():
+        try:
+            dist.recv(torch.ones(1))
+        finally:
+            os._exit(9)
+
+    init(rank)
+    if rank == 0:
+        ranks.store.set("pid0", str(os.getpid()))
+        threading.Thread(target=listen, daemon=True).start()
+        time.sleep(0.3)
+    else:
+        await_exit_of(0)
 
 
 @scenario()
