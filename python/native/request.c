@@ -8,6 +8,7 @@ struct request {
     PyObject ob_base;
     struct operation *operation;
     PyObject *missing;
+    PyObject *failure; /* the arguments of its exception, once that has been raised */
 };
 
 /* A queue, guarded by the GIL. */
@@ -89,6 +90,7 @@ static void request_dealloc(struct request *self)
 {
     operation_drop(self->operation);
     Py_XDECREF(self->missing);
+    Py_XDECREF(self->failure);
     object_free(self);
 }
 
@@ -137,6 +139,32 @@ static int request_await(struct request *self, double timeout, PyObject **site, 
     }
 }
 
+/* The team has the reason. It is copied, so that a request which is kept holds no instance. */
+static PyObject *request_raise(struct request *self)
+{
+    if (self->failure) {
+        int number;
+        const char *text;
+        return PyArg_ParseTuple(self->failure, "si", &text, &number) ? raise_error(-number, text)
+                                                                     : NULL;
+    }
+    PyObject *type, *error, *traceback, *team = Py_NewRef(self->operation->team);
+    team_raise(team, self->operation->status);
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyObject *number = PyObject_GetAttrString(error, "errno");
+    PyObject *failure = number ? Py_BuildValue("NN", PyObject_Str(error), number) : NULL;
+    /* Making the exception runs Python, so another thread may have been here meanwhile. */
+    if (failure && !self->failure) {
+        self->failure = Py_NewRef(failure);
+        operation_release(self->operation);
+    }
+    Py_XDECREF(failure);
+    Py_DECREF(team);
+    PyErr_Restore(type, error, traceback);
+    return NULL;
+}
+
 static PyObject *request_wait(struct request *self, PyObject *const *arguments, Py_ssize_t count)
 {
     struct operation *operation = self->operation;
@@ -144,7 +172,7 @@ static PyObject *request_wait(struct request *self, PyObject *const *arguments, 
     if (timeout == -1 && PyErr_Occurred())
         return NULL;
     if (!operation->instance)
-        Py_RETURN_TRUE;
+        return self->failure ? request_raise(self) : Py_NewRef(Py_True);
     long kind = count > 1 ? PyLong_AsLong(arguments[1]) : WAIT_BRIEF;
     PyObject *site = NULL;
     if (!instance_is_usable(operation->instance) ||
@@ -154,9 +182,8 @@ static PyObject *request_wait(struct request *self, PyObject *const *arguments, 
     wait_site_end(site);
     if (outcome <= 0)
         return outcome ? NULL : Py_NewRef(Py_False);
-    /* A failed one keeps its team, which has the reason. */
     if (operation->status)
-        return team_raise(operation->team, operation->status);
+        return request_raise(self);
     operation_release(operation);
     Py_RETURN_TRUE;
 }

@@ -217,16 +217,24 @@ class Group:
                 self._drain()
             self.retire_complete()
         finally:
-            del _groups[self]
-            if wait and self.open and not knew and (text := self.team.failure()):
-                error = self.error(text, "the group")
-                print(f"{error}; the program never saw this, so wait for all work", file=sys.stderr)
-            if self.open:
-                self.fail("the rank has ended the group in the middle of a collective")
-            self.open.clear()
-            if not self._is_guest:
-                self._world.collectives = self.started
-            self._world.release(self.timeout)
+            # An abort on another thread may have closed the group meanwhile.
+            if _groups.pop(self, False) is None:
+                self._leave(reports=wait and not knew)
+
+    def _leave(self, reports: bool) -> None:
+        if reports and self.open and (text := self.team.failure()):
+            error = self.error(text, "the group")
+            print(f"{error}; the program never saw this, so wait for all work", file=sys.stderr)
+        if self.open:
+            self.fail("the rank has ended the group in the middle of a collective")
+        while self.open:
+            with contextlib.suppress(Error, IndexError):
+                self.open.popleft()[1].wait(0)
+        if not self._is_guest:
+            self._world.collectives = self.started
+        self._world.release(self.timeout)
+        self.__class__ = _ClosedGroup
+        del self.team, self.side, self.instance, self._world
 
     def _drain(self) -> None:
         with contextlib.suppress(dist.DistError):
@@ -235,6 +243,18 @@ class Group:
                     self.unsettled.pop(number, lambda: None)()
             for number, request in list(self.open)[-1:]:
                 self.finish(request, "destroy_process_group", None, number)
+
+
+class _ClosedGroup(Group):
+    """Works and tracebacks may keep a group for good, so a closed one holds no instance."""
+
+    def __getattr__(self, name: str) -> Any:  # noqa: ANN401
+        if name in ("team", "side", "instance", "_world"):
+            raise dist.DistBackendError("isomem: this process group has been destroyed or aborted")
+        raise AttributeError(name)
+
+    def fail(self, reason: str) -> None:
+        """Nothing is left to fail."""
 
 
 def _close_all() -> None:

@@ -106,7 +106,8 @@ class Work(dist.Work):  # type: ignore[misc]
             self._steps, self._error = [], error
             with _futures_lock:
                 self._is_settled = True
-                promise = self._promise
+                # The garbage collector cannot see that a failed promise leads back to us.
+                promise, self._promise = self._promise, None
             if promise:
                 with self._group.completer.settling():
                     self._fulfil(promise)

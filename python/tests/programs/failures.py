@@ -162,6 +162,41 @@ def an_abort(rank):
 
 
 @scenario()
+def an_abort_ends_the_wait_of_destroy(rank):
+    init(rank)
+    if rank == 0:
+        threading.excepthook = lambda _: os._exit(9)
+        dist.barrier(async_op=True)
+        (watchdog := threading.Timer(0.3, dist.group.WORLD.abort)).start()
+        dist.destroy_process_group()
+        watchdog.join()
+    meet(rank)
+
+
+@scenario()
+def works_that_are_kept_hold_nothing_of_a_destroyed_group(rank):
+    init(rank)
+    works, descriptors = [], []
+    for attempt in range(6):
+        side = dist.new_group()
+        works.append(dist.barrier(side, async_op=True))
+        works[-1].wait()
+        works.append(dist.barrier(side, True) if rank else dist.irecv(torch.ones(1), 1, side))
+        future = works[-1].get_future()
+        meet(rank, f"started{attempt}")
+        if rank == 0:
+            side.abort()
+        with raises(RuntimeError, "aborted"):
+            future.wait()
+        dist.destroy_process_group(side)
+        descriptors.append(len(os.listdir("/proc/self/fd")))  # noqa: PTH208
+    assert descriptors[-1] < descriptors[0] + 10, descriptors
+    assert works[0].wait()
+    with raises(Failure, "aborted"):
+        works[1].wait()
+
+
+@scenario()
 def a_monitored_barrier(rank):
     init(rank)
     side = dist.new_group()
