@@ -19,7 +19,7 @@ from .. import _native
 from .._errors import Error
 from .._rendezvous import name_some
 from .completion import Completer, StoppingError
-from .world import World
+from .world import SEND_GRACE, World
 
 # A time, or a call's options, from which reading one is slow.
 Timeout: TypeAlias = timedelta | Any
@@ -71,6 +71,7 @@ class Group:
         self._world = world
         self._pes = pes
         self._is_guest = is_guest
+        self._is_given_up = False
         try:
             self.team = _native.Team(self.instance, tuple(pes), is_guest)
             # For messages of our own, which leaves all tags to the program.
@@ -207,6 +208,11 @@ class Group:
 
     # ---- Closing ----
 
+    def give_up(self, with_all_others: bool = False) -> None:
+        """The program goes on without some rank, so closing must not wait long for its answer."""
+        for group in list(_groups) if with_all_others else [self]:
+            group._is_given_up = True
+
     def close(self, wait: bool = True) -> None:
         """With `wait`, the collectives that have been started are completed first, as in gloo."""
         if self not in _groups:
@@ -232,7 +238,7 @@ class Group:
                 self.open.popleft()[1].wait(0)
         if not self._is_guest:
             self._world.collectives = self.started
-        self._world.release(self.timeout)
+        self._world.release(SEND_GRACE if self._is_given_up else self.timeout)
         self.__class__ = _ClosedGroup
         del self.team, self.side, self.instance, self._world
 

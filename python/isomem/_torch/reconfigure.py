@@ -53,6 +53,7 @@ class ReconfigurableGroup(ProcessGroup):
         self._uuids.add(options.uuid)
         self._handle = ""
         if old := self.__dict__.pop("_group", None):
+            old.give_up()
             old.close(wait=False)
         timeout = seconds_of(options.timeout) or self._timeout
         try:

@@ -21,7 +21,7 @@ _OWN_MOST = 32
 # A group keeps nothing in its heap.
 _HEAP_BYTES = 1 << 20
 # How long a rank that leaves waits for sends that the program has not waited for, in seconds.
-_SEND_GRACE = 2.0
+SEND_GRACE = 2.0
 
 _worlds: dict[str, "World"] = {}
 _lock = threading.Lock()
@@ -74,7 +74,7 @@ class World:
         start = time.monotonic()
         with contextlib.suppress(Error):
             while (state := self.instance.leave(self.collectives, 0.1)) != "left":
-                if time.monotonic() - start >= (_SEND_GRACE if state == "busy" else timeout):
+                if time.monotonic() - start >= (SEND_GRACE if state == "busy" else timeout):
                     self.instance.interrupt("the rank has ended before all its sends were received")
                     break
         _native.reap()

@@ -1,6 +1,9 @@
 """Groups whose members change. torch has the calls for that from 2.16 on."""
 
+import os
 import signal
+import time
+from pathlib import Path
 
 import ranks
 import torch
@@ -75,3 +78,33 @@ def a_subgroup_shrinks_before_the_death(rank):
         total()
     meet(rank, "seen", [0, 2])
     assert (side.rank(), total(side)) == (rank // 2, 2)
+
+
+def go_on_without_a_frozen_rank(rank, go_on):
+    ranks.store.set(f"pid{rank}", str(os.getpid()))
+    meet(rank)
+    if rank == 2:
+        os.kill(os.getpid(), signal.SIGSTOP)
+    pid = int(ranks.store.get("pid2"))
+    while "(stopped)" not in Path(f"/proc/{pid}/status").read_text():
+        time.sleep(0.01)
+    try:
+        go_on()
+        assert total() == 2
+    finally:
+        if rank == 0:
+            os.kill(pid, signal.SIGKILL)
+
+
+@scenario(0, 0, -signal.SIGKILL, machines=(3,), needs=NEW_TORCH)
+def a_reconfigure_does_not_wait_for_a_frozen_rank(rank):
+    init(rank, 1000, enable_reconfigure=True)
+    regroup(rank, 1, [0, 1, 2])
+    go_on_without_a_frozen_rank(rank, lambda: regroup(rank, 2, [0, 1]))
+
+
+@scenario(0, 0, -signal.SIGKILL, machines=(3,), needs=NEW_TORCH)
+def a_shrink_does_not_wait_for_a_frozen_rank(rank):
+    init(rank, 1000)
+    assert total(dist.new_group()) == 3
+    go_on_without_a_frozen_rank(rank, lambda: dist.shrink_group([2]))
