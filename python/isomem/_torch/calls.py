@@ -373,6 +373,9 @@ class Calls:
             start, data = group.team.send, readable(only(tensors))
         else:
             start, data = group.team.recv, writable(only(tensors), steps)
+            if group.has_stranded_receive() and not steps:
+                data = data.detach().clone()
+                steps.append(partial(write, tensors[0], data))
             group.retire_complete()
         pe = -1 if peer is None else self._check_rank(peer)
         try:

@@ -25,7 +25,7 @@ from .world import SEND_GRACE, World
 Timeout: TypeAlias = timedelta | Any
 
 # How often a long wait looks for ranks that have left, in seconds.
-_LOOK_EVERY = 0.05
+LOOK_EVERY = 0.05
 # So many collectives that nobody waits for may keep their tensors after they are complete.
 _OPEN_MOST = 8
 
@@ -136,10 +136,10 @@ class Group:
                 since = time.monotonic()
                 Completer.waiters.append(threading.get_ident())
                 try:
-                    while not request.wait(min(_LOOK_EVERY, patience), _native.CONTINUED):
+                    while not request.wait(min(LOOK_EVERY, patience), _native.CONTINUED):
                         Completer.check_stopping()
                         waited = time.monotonic() - since
-                        if waited >= patience:
+                        if waited >= patience and not self.gone(number, peer):
                             return False
                         self.judge(request, call, timeout, number, peer, waited)
                 finally:
@@ -166,9 +166,9 @@ class Group:
     ) -> None:
         """Raises if a request that is not complete never will be, or has had its time."""
         limit = seconds_of(timeout) or self.timeout
-        gone = self._gone(number, peer)
+        gone = self.gone(number, peer)
         # What a rank has sent before it left is there by now, but may not have been looked at.
-        if not (gone or waited >= limit) or request.wait(_LOOK_EVERY):
+        if not (gone or waited >= limit) or request.wait(LOOK_EVERY):
             return
         missing = request.missing or "it is under way"
         reason = f"timed out after {limit:g} s, the timeout of this call: {missing}"
@@ -179,9 +179,11 @@ class Group:
             self.fail(f"{call}: {reason}")
             with contextlib.suppress(Error):
                 request.wait(1)
+        elif call == "recv":
+            self._world.has_stranded_receive = True
         raise self.error(reason, call)
 
-    def _gone(self, number: int, peer: int | None) -> list[int]:
+    def gone(self, number: int, peer: int | None) -> list[int]:
         """The ranks that a request needs, and that have left."""
         left = self.instance.leavers()
         members = dict(zip(self._pes, self.ranks, strict=True)) if left else {}
@@ -190,6 +192,9 @@ class Group:
             return [members[pe] for pe, count in counts.items() if count < number]
         others = members.keys() - {self.instance.pe} if peer is None else {self._pes[peer]}
         return sorted(members[pe] for pe in others) if others <= left.keys() else []
+
+    def has_stranded_receive(self) -> bool:
+        return self._world.has_stranded_receive
 
     def note_open(self, number: int, request: _native.Request) -> None:
         if len(self.open) >= _OPEN_MOST and number % _OPEN_MOST == 0:

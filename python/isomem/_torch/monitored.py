@@ -1,11 +1,12 @@
 """monitored_barrier: rank 0 hears from each rank, and answers with its complaint, if it has one."""
 
 import time
+from datetime import timedelta
 
 from .. import _native
 from .._errors import Error
 from .._rendezvous import name_some
-from .group import Group
+from .group import LOOK_EVERY, Group
 
 _TAG = 0
 _CALL = "monitored_barrier"
@@ -16,18 +17,21 @@ def barrier(group: Group, timeout: float, wait_all_ranks: bool) -> None:
     """Its messages use none of the caller's memory, so giving up leaves the groups usable."""
     timeout = timeout or group.timeout
     try:
-        complaint = _report(group) if group.rank else _monitor(group, timeout, wait_all_ranks)
+        if group.rank:
+            complaint = _report(group, timeout)
+        else:
+            complaint = _monitor(group, timeout, wait_all_ranks)
     except Error as error:
         complaint = str(error)
     if complaint:
         raise group.error(complaint, _CALL)
 
 
-def _report(group: Group) -> str:
+def _report(group: Group, timeout: float) -> str:
     room = memoryview(bytearray(_COMPLAINT_BYTES))
     group.side.send(None, 0, 0, 0, _TAG)
     answer = group.side.recv(room, _native.address_of(room), len(room), 0, _TAG)
-    group.finish(answer, _CALL, peer=0)
+    group.finish(answer, _CALL, timedelta(seconds=max(timeout, group.timeout)), peer=0)
     return str(room[: answer.message()[1]], "ascii")
 
 
@@ -37,10 +41,12 @@ def _monitor(group: Group, timeout: float, wait_all_ranks: bool) -> str:
     absent = [
         group.ranks[rank]
         for rank, arrival in arrivals.items()
-        if not arrival.wait(max(deadline - time.monotonic(), 0))
+        if not _arrives(group, rank, arrival, deadline)
     ]
     named = name_some("rank", absent if wait_all_ranks else absent[:1])
     complaint = f"{named} did not arrive within {timeout:g} s" if absent else ""
+    if absent and time.monotonic() < deadline:
+        complaint = f"{named} left the group without making this call"
     text = memoryview(complaint.encode())
     at = _native.address_of(text)
     answers = [group.side.send(text, at, len(text), rank, _TAG) for rank in arrivals]
@@ -48,3 +54,10 @@ def _monitor(group: Group, timeout: float, wait_all_ranks: bool) -> str:
         for rank, answer in enumerate(answers, 1):
             group.finish(answer, _CALL, peer=rank)
     return complaint
+
+
+def _arrives(group: Group, rank: int, arrival: _native.Request, deadline: float) -> bool:
+    while (left := deadline - time.monotonic()) > 0 and not group.gone(0, rank):
+        if arrival.wait(min(left, LOOK_EVERY), _native.CONTINUED):
+            return True
+    return arrival.wait(LOOK_EVERY if left > 0 else 0)

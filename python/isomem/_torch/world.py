@@ -33,6 +33,8 @@ class World:
         """`name` is the same on all PEs."""
         self.instance = instance
         self.collectives = 0  # that the first group had started when it was closed
+        # A receive from a rank that has left stays open, and keeps its tensor from other receives.
+        self.has_stranded_receive = False
         self._name = name
         self._users = 1
         _worlds[name] = self

@@ -39,8 +39,13 @@ def ranks_that_are_done_exit_and_the_others_go_on(rank):
         dist.send(value, 2)
     assert value == 42 and total(pair) == 2
     with raises(Failure, "rank 0 left the group without making this call"):
-        dist.recv(torch.ones(1), 0)
-    if rank == 2:
+        dist.recv(value, 0)
+    with raises(Failure, "rank 0 left the group"):
+        dist.irecv(value, 0).wait(timedelta(seconds=0.01))
+    if rank == 1:
+        dist.send(torch.tensor([43]), 2)
+    else:
+        assert dist.recv(value, 1) == 1 and value == 43
         await_exit_of(1)
         with raises(Failure, "ranks 0, 1 left the group"):
             dist.recv(torch.ones(1))
@@ -58,6 +63,9 @@ def a_destroyed_subgroup_is_noticed(rank):
     work.wait()
     assert ours[-1] == total() == 3
     if rank != 1:
+        with raises(Failure, "monitored_barrier", "rank 1 left the group"):
+            side.monitored_barrier()
+        meet(rank, "monitored", [0, 2])
         with raises(Failure, "rank 1 left the group"):
             total(side)
     assert total() == 3
