@@ -14,7 +14,7 @@ static struct process *script_run(const char *script)
                                       WORDS("ASAN_OPTIONS=detect_leaks=0"));
     /* srun says so if it has to wait for the end of the job before. */
     for (char *line, *end; (line = strstr(job->err, "srun: job ")) && (end = strchr(line, '\n'));)
-        memmove(line, end + 1, strlen(end));
+        memmove(line, end + 1, strlen(end + 1) + 1);
     return job;
 }
 
