@@ -172,6 +172,7 @@ SCENARIO(deadlocks_across_teams)
 
 LISTED_TEST(a_deadlock_that_involves_the_world_fails_only_the_team)
 {
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer's own thread might act");
     assert_outlived(job_run(3, "deadlocks_across_teams", NULL), "went on", 3);
     assert_outlived(job_run(2, "deadlocks_across_teams", WORDS("ISOMEM_CHECK=1")), "went on", 2);
 }

@@ -1,6 +1,7 @@
 /* PEs that leave an instance which goes on. */
 #include "common.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define NOTE 77
@@ -30,7 +31,8 @@ static void leave_and_exit(void)
 {
     CHECK(!shmemx_instance_leave(instance, NOTE, 0));
     CHECK_EQUAL(shmemx_instance_status(), -ECONNABORTED);
-    _exit(0);
+    /* ThreadSanitizer would take _exit() for a leak of the instance's threads. */
+    syscall(SYS_exit_group, 0);
 }
 
 static void await_leaving(int pe)

@@ -157,7 +157,12 @@ LISTED_TEST(machines_that_share_no_family_are_told_at_init)
     struct process *pes[PES];
     for (int host = 0; host < 3; host++)
         set_names(host, "192.0.2.1 node0\\n2001:db8::1 node0\\n");
-    hosts_start_job(pes, "exchange", WORDS("ISOMEM_ADDRESS=node0:7000"));
+    for (int pe = 0; pe < PES; pe++) {
+        pes[pe] = hosts_start_pe(pe, "exchange", WORDS("ISOMEM_ADDRESS=node0:7000"));
+        /* A PE that calls before PE 0 listens may get through by IPv6, and then the job works. */
+        if (!pe)
+            host_do(0, "until ss -ltn | grep -q 192.0.2.1:7000; do sleep 0.01; done");
+    }
     for (int pe = 0; pe < PES; pe++)
         assert_reported(process_finish(pes[pe]), "shmem_init", "has joined over IPv", "lacks");
 }
