@@ -46,5 +46,7 @@ int main(int argc, char **argv)
     if (send(socket, finalize, sizeof finalize - 1, MSG_NOSIGNAL) < 0)
         return 1;
     poll(&(struct pollfd){socket, POLLIN, 0}, 1, ANSWER_MS);
+    /* A keeper that starts late gets the lock when we end, and must not finalize again. */
+    shutdown(socket, SHUT_WR);
     return recv(socket, unread, sizeof unread, MSG_DONTWAIT) <= 0;
 }

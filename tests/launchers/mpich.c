@@ -103,7 +103,8 @@ LISTED_TEST(a_script_under_mpich_may_end_long_before_the_others)
 
 LISTED_TEST(a_closed_socket_is_named)
 {
-    const char *script = "exec bash -c 'exec {PMI_FD}>&-; exec \"$0\" count' \"$0\"";
+    /* The outer shell keeps the socket, or the launcher might end the job before the message. */
+    const char *script = "bash -c 'exec {PMI_FD}>&-; exec \"$0\" count' \"$0\"; exit $?";
     const struct process *job = launch(BY_MPICH, 2, script);
     assert_int_not_equal(job->status, 0);
     assert_contains(job->err, "PMI_FD=", "is closed", "close_fds");
