@@ -56,15 +56,20 @@ static void tell_tool(struct instance *instance, const struct wait *wait, int64_
     OPS_EVENT(instance->ops, sleeping, instance, &whole, now);
 }
 
-static void note(struct instance *instance, const struct wait *wait, int64_t began, int64_t now)
+static void judge_gap(int64_t began, bool has_waited)
 {
     if (loop.used && loop_reaches(began))
-        loop.busy_samples = has_computed(began, began < now) ? loop.busy_samples + 1 : 0;
+        loop.busy_samples = has_computed(began, has_waited) ? loop.busy_samples + 1 : 0;
+    loop.used = 0;
+}
+
+static void note(struct instance *instance, const struct wait *wait, int64_t began, int64_t now)
+{
+    judge_gap(began, began < now);
     if (!loop_reaches(began) || loop.busy_samples == BUSY_SAMPLES)
         loop = (struct loop){.since = began, .sampled = began};
     loop.any_pe_may_end |= !wait->depends;
     loop.latest = now;
-    loop.used = 0;
     if (LIKELY(now - loop.sampled < SAMPLE_PERIOD))
         return;
     tell_tool(instance, wait, now);
@@ -75,6 +80,8 @@ static void note(struct instance *instance, const struct wait *wait, int64_t beg
 void poll_failed(struct instance *instance, const struct wait *wait)
 {
     int64_t began = loop.used ? clock_now() : 0;
+    /* On a busy machine the yield below takes far longer than the program's own work. */
+    judge_gap(began, false);
     if (!(instance->transport && transport_progress(instance->transport)))
         wait_poll(&instance->policy);
     int64_t now = clock_now();
