@@ -5,7 +5,6 @@
 #include <glob.h>
 #include <shmemx.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #define GIB (1024 * MIB)
 #define COLLAPSE 25 /* MADV_COLLAPSE */
@@ -111,27 +110,20 @@ LISTED_TEST(what_is_used_becomes_huge_pages_for_all_and_no_write_is_lost)
     assert_clean(job_run(2, "use_part", NULL));
 }
 
-static long faults(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_minflt;
-}
-
 SCENARIO(reuse)
 {
     const size_t bytes = 40 * MIB;
     shmem_init();
     shmem_free(memset(shmem_malloc(bytes), 1, bytes));
     CHECK(committed() >= bytes);
-    long before = faults();
+    /* The pages exist before the program touches them again. Its page faults would not show that,
+     * because a collapse that meets a writer unmaps its frame. */
     for (int round = 0; round < 4; round++) {
         char *array = round % 2 ? shmem_calloc(1, bytes) : shmem_malloc(bytes);
-        CHECK(array[bytes - 1] == (round % 2 ? 0 : 1));
+        CHECK(committed() >= bytes);
+        CHECK(array[0] == (round % 2 ? 0 : 1) && !memcmp(array, array + 1, bytes - 1));
         shmem_free(memset(array, 1, bytes));
     }
-    /* The pager may still have been collapsing, which costs a fault for each frame. */
-    CHECK(faults() - before < 500);
 
     /* A block that takes a part of it keeps that part's pages. */
     char *part = memset(shmem_malloc(3 * MIB), 2, 3 * MIB);
