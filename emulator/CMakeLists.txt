@@ -43,7 +43,8 @@ target_link_libraries(plugin_cuda_emulated PRIVATE isomem_internal isomem_emulat
 set_target_properties(plugin_cuda_emulated PROPERTIES PREFIX "" OUTPUT_NAME cuda_emulated
                       LIBRARY_OUTPUT_DIRECTORY ${plugins} INSTALL_RPATH $ORIGIN/emulator)
 
-file(GLOB_RECURSE headers include/* ${PROJECT_SOURCE_DIR}/include/*)
+file(GLOB_RECURSE headers include/* ${PROJECT_SOURCE_DIR}/include/*
+     ${PROJECT_SOURCE_DIR}/plugins/cuda/*.cuh)
 set(step ${PROJECT_SOURCE_DIR}/plugins/cuda/step.cu)
 add_custom_command(OUTPUT ${plugins}/cuda_emulated.fatbin
   COMMAND ${CMAKE_COMMAND} -E env SHMEM_CLANG=${ISOMEM_CLANG} ${folder}/compile -ptx ${step}

@@ -3,6 +3,7 @@
 #ifndef ISOMEM_SHMEMX_H
 #define ISOMEM_SHMEMX_H
 
+#include <isomem/reduction.h>
 #include <shmem.h>
 
 #ifdef __cplusplus
@@ -189,35 +190,6 @@ void shmemx_notify_record(shmemx_notify_t notify, shmem_ctx_t ctx);
 int shmemx_notify_wait(shmemx_notify_t notify, double timeout, shmemx_stream_t stream);
 
 /* ---- Reductions with the type and operator as values ---- */
-
-typedef enum {
-    SHMEMX_TYPE_INT8,
-    SHMEMX_TYPE_INT16,
-    SHMEMX_TYPE_INT32,
-    SHMEMX_TYPE_INT64,
-    SHMEMX_TYPE_UINT8,
-    SHMEMX_TYPE_UINT16,
-    SHMEMX_TYPE_UINT32,
-    SHMEMX_TYPE_UINT64,
-    SHMEMX_TYPE_FLOAT,
-    SHMEMX_TYPE_DOUBLE,
-    SHMEMX_TYPE_LONG_DOUBLE,
-    SHMEMX_TYPE_COMPLEX_FLOAT,
-    SHMEMX_TYPE_COMPLEX_DOUBLE,
-    SHMEMX_TYPE_HALF,    /* these two are reduced in float, */
-    SHMEMX_TYPE_BFLOAT16 /* and rounded once */
-} shmemx_type_t;
-
-typedef enum {
-    SHMEMX_OP_SUM,
-    SHMEMX_OP_PROD,
-    SHMEMX_OP_MIN,
-    SHMEMX_OP_MAX,
-    SHMEMX_OP_AND,
-    SHMEMX_OP_OR,
-    SHMEMX_OP_XOR,
-    SHMEMX_OP_AVG /* the sum over the number of PEs; not for integers */
-} shmemx_op_t;
 
 int shmemx_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
                   shmemx_type_t type, shmemx_op_t op);

@@ -4,6 +4,7 @@
 #define ISOMEM_SHMEMX_CUDA_H
 
 #include <isomem/handles.h>
+#include <isomem/reduction.h>
 
 #define SHMEMX_CUDA_ANY_DEVICE (-1)
 #define SHMEMX_CUDA_NOTIFIES 128
@@ -44,8 +45,8 @@ shmemx_cuda_team_t shmemx_cuda_team(shmem_team_t team);
 /* An address in GPU memory, to pass to kernels. It lasts until finalize. */
 shmemx_cuda_view_t shmemx_cuda_view(void);
 
-/* ---- Calls in the order of a cudaStream_t. None waits for the GPU, except a copy between pageable
- * memory and a PE that is not mapped. ---- */
+/* ---- Calls in the order of a cudaStream_t. All can be captured in a graph, and none waits for
+ * the GPU, except a copy between pageable memory and a PE that is not mapped. ---- */
 
 struct CUstream_st;
 
@@ -65,6 +66,36 @@ void shmemx_cuda_barrier(shmem_team_t team, struct CUstream_st *stream);
  * stream or a kernel. Its timeout is in seconds; 0 means ISOMEM_CUDA_TIMEOUT. */
 void shmemx_cuda_notify_record(int notify, struct CUstream_st *stream);
 void shmemx_cuda_notify_wait(int notify, double timeout, struct CUstream_st *stream);
+
+/* The five collectives take any memory that kernels reach. They are fastest on memory from
+ * shmemx_cuda_malloc(), if all members name the same place in it. A PE's GPU is in one collective
+ * or barrier at a time, and members that disagree about the call end the job.
+ *
+ * This one gives every member the same bits. `dest` may be `source`. Halves are reduced in float,
+ * and rounded once. A GPU has no long double, and no product of complex numbers. */
+void shmemx_cuda_allreduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                           shmemx_type_t type, shmemx_op_t op, struct CUstream_st *stream);
+
+/* `source` holds `nelems` for each member, and member i gets the reduction of everyone's part i.
+ * `dest` may be the caller's own part of `source`. */
+void shmemx_cuda_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                                shmemx_type_t type, shmemx_op_t op, struct CUstream_st *stream);
+
+/* Member i's `bytes` at `source` become part i of every `dest`, and may be that part. */
+void shmemx_cuda_allgather(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                           struct CUstream_st *stream);
+
+/* Part j of member i's `source` becomes part i of member j's `dest`. Each part has `bytes`. */
+void shmemx_cuda_alltoall(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                          struct CUstream_st *stream);
+
+/* Only the root's `source` is read. It may be `dest`, which the root gets too. */
+void shmemx_cuda_broadcast(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                           int root, struct CUstream_st *stream);
+
+/* Waits for the stream, as cudaStreamSynchronize() does, for a program that does not link CUDA.
+ * Returns 0, or prints the reason and returns a negative errno. */
+int shmemx_cuda_synchronize(struct CUstream_st *stream);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

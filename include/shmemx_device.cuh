@@ -5,6 +5,6 @@
 #ifndef ISOMEM_SHMEMX_DEVICE_CUH
 #define ISOMEM_SHMEMX_DEVICE_CUH
 
-#include <isomem/cuda/collective.cuh>
+#include <isomem/cuda/algorithms.cuh>
 
 #endif

@@ -20,7 +20,9 @@ CUresult cuDeviceGet(CUdevice *number, int ordinal) { CALL(*number = valid_devic
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice number) { CALL(*uuid = {{char(number)}}); }
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice)
 {
-    CALL(*value = attribute != CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED);
+    CALL(*value = attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+                      ? int(config().processors)
+                      : attribute != CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED);
 }
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice one, CUdevice other)
 {

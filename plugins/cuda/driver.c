@@ -23,7 +23,8 @@ static struct {
     CUdeviceptr memory;
     bool page_is_pinned;
     CUmodule module;
-    CUfunction step, transfer, atomic;
+    CUfunction step, transfer, collective, atomic;
+    int processors;
     CUstream streams[2];
     CUevent events[GPU_EVENTS];
 } gpu;
@@ -41,6 +42,9 @@ static void *page;
 #define TRANSFER_BLOCKS_MOST 8
 #define TRANSFER_BLOCK_BYTES ((size_t)1 << 20)
 #define TRANSFER_THREADS 256
+
+/* A block of a collective has at least one batch of loads for each of its threads. */
+#define COLLECTIVE_BLOCK_BYTES ((size_t)32 << 10)
 
 static const char *explain(CUresult result)
 {
@@ -117,6 +121,8 @@ static int load_kernels(void)
     gpu.module = module;
     result = cuModuleGetFunction(&gpu.step, module, "isomem_cuda_step")
                  ?: cuModuleGetFunction(&gpu.transfer, module, "isomem_cuda_transfer")
+                 ?: cuModuleGetFunction(&gpu.collective, module, "isomem_cuda_collective")
+                 ?: cuDeviceGetAttribute(&gpu.processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu.device)
                  ?: cuModuleGetFunction(&gpu.atomic, module, "isomem_cuda_atomic");
     return check(result, "cannot load the library's kernels");
 }
@@ -351,6 +357,17 @@ static int launch_transfer(struct gpu_transfer *transfer, CUstream stream)
         "CUDA refuses the copy; check that the stream belongs to this PE's GPU");
 }
 
+/* Its blocks wait for each other, so there are no more than are sure to be resident together. */
+static int launch_collective(struct gpu_collective *collective, CUstream stream)
+{
+    size_t blocks = collective->task.bytes / COLLECTIVE_BLOCK_BYTES + 1;
+    return check(cuLaunchKernel(
+                     gpu.collective,
+                     (unsigned)(blocks < (size_t)gpu.processors ? blocks : (size_t)gpu.processors),
+                     1, 1, GPU_COLLECTIVE_THREADS, 1, 1, 0, stream, (void *[]){collective}, NULL),
+                 "CUDA refuses the collective; check that the stream belongs to this PE's GPU");
+}
+
 static int store(void *word, uint64_t value, unsigned bytes, CUstream stream)
 {
     return check(
@@ -410,6 +427,7 @@ static const struct gpu_driver driver = {.open = open_gpu,
                                          .record_event = record_event,
                                          .query_event = query_event,
                                          .step = launch_step,
-                                         .transfer = launch_transfer};
+                                         .transfer = launch_transfer,
+                                         .collective = launch_collective};
 
 PLUGIN_DEFINE(&driver);

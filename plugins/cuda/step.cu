@@ -5,6 +5,8 @@
 
 #include "gpu/driver.h"
 
+#include "collective.cuh"
+
 #include <isomem/cuda/current.cuh>
 
 using namespace shmemx;

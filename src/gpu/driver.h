@@ -2,7 +2,7 @@
  * reason with the plan's `fail` and return a negative errno. */
 #pragma once
 
-#include <isomem/cuda/view.h>
+#include <isomem/cuda/task.h>
 
 #define GPU_EVENTS 16
 
@@ -56,6 +56,14 @@ struct gpu_transfer {
     const void *symmetric;
     char *local;
     size_t bytes;
+};
+
+/* A stream's collective. Two of its blocks fit on a processor, and it takes at most one on each. */
+#define GPU_COLLECTIVE_THREADS 256
+
+struct gpu_collective {
+    struct isomem_cuda_task task;
+    shmemx_type_t type; /* for a reduction: an integer or a real one */
 };
 
 /* An atomic on a word of 4 or 8 bytes. Only a kernel can exclude the atomics of other kernels. */
@@ -113,4 +121,5 @@ struct gpu_driver {
 
     int (*step)(struct gpu_step *step, struct CUstream_st *stream);
     int (*transfer)(struct gpu_transfer *transfer, struct CUstream_st *stream);
+    int (*collective)(struct gpu_collective *collective, struct CUstream_st *stream);
 };

@@ -43,6 +43,18 @@ static void describe_wait(const struct isomem_cuda_fault *fault)
         fault->seen, IN_TIME);
 }
 
+static void describe_mismatch(const struct isomem_cuda_fault *fault)
+{
+    const char *remedy = "all members must make the same calls in the same order";
+    if (fault->value == fault->seen)
+        error_set(EINVAL,
+                  "PE %d is in another collective, or gives another type, operator or root; %s",
+                  fault->pe, remedy);
+    else
+        error_set(EINVAL, "this PE gives %" PRIu64 " bytes, and PE %d gives %" PRIu64 "; %s",
+                  fault->value, fault->pe, fault->seen, remedy);
+}
+
 /* Formats one conversion, such as "%5ld". */
 static void print_value(FILE *out, const char *conversion, char letter, uint64_t value,
                         const char *text)
@@ -163,6 +175,16 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
     case ISOMEM_CUDA_NOT_STARTED:
         error_set(EINVAL, "frame %d has not been started; put SHMEMI_PROF_START before it", value);
         break;
+    case ISOMEM_CUDA_BAD_ROOT:
+        error_set(EINVAL, "root %d is out of range; the team has PEs 0 to %d", pe, value - 1);
+        break;
+    case ISOMEM_CUDA_BAD_OP:
+        error_set(EINVAL,
+                  "operator %d does not fit this type; numbers have SHMEMX_OP_SUM, _PROD, _MIN and "
+                  "_MAX, integers also _AND, _OR and _XOR, and the others _AVG",
+                  pe);
+        break;
+    case ISOMEM_CUDA_MISMATCH: describe_mismatch(fault); break;
     case ISOMEM_CUDA_ABORT: describe_abort(&fault->abort); break;
     default: describe_range(gpu, fault); break;
     }

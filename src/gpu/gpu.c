@@ -19,6 +19,9 @@
 /* CUDA shares memory in units of this size, so a smaller allocation would expose its neighbours. */
 #define SHARING_UNIT (2 * MIB)
 #define HEAD_UNIT (64 * KIB)
+/* Collectives stage their data in this fraction of the heap's size, on top of it. */
+#define STAGING_SHARE 32
+#define STAGING_MOST (32 * MIB)
 #define CHECKED_GAP 256
 #define ERRNO_ROOM 256
 
@@ -79,6 +82,13 @@ static size_t head_bytes(const struct gpu *gpu)
                          HEAD_UNIT);
 }
 
+static size_t staging_bytes(const struct gpu *gpu, size_t heap_bytes)
+{
+    return size_round_up(size_max(size_min(heap_bytes / STAGING_SHARE, STAGING_MOST),
+                                  (size_t)gpu->instance->npes * ISOMEM_CUDA_STAGING_LEAST),
+                         HEAD_UNIT);
+}
+
 static void lay_out(struct gpu *gpu, size_t heap_bytes)
 {
     const struct instance *instance = gpu->instance;
@@ -103,7 +113,8 @@ static void lay_out(struct gpu *gpu, size_t heap_bytes)
                                   .fault = &page->fault,
                                   .timeout = (uint64_t)instance->settings.cuda_timeout,
                                   .rings = {.producers = producers, .totals = &head->totals},
-                                  .networked = gpu->request.networked};
+                                  .networked = gpu->request.networked,
+                                  .staging_bytes = staging_bytes(gpu, heap_bytes)};
     if (instance->failure.returns)
         gpu->view.status = &page->status;
     if (gpu->request.profiled)
@@ -128,17 +139,20 @@ static int open_device(struct gpu *gpu, int device, size_t heap_bytes)
     gpu->gap = is_emulated && gpu->driver->guard(NULL) ? CHECKED_GAP : 0;
     heap_bytes = size_round_up(heap_bytes + gpu->gap * ISOMEM_CUDA_OBJECTS, HEAD_UNIT);
     gpu->head_bytes = head_bytes(gpu);
-    struct gpu_plan plan = {error_set,
-                            device,
-                            gpu->instance->pe,
-                            gpu->instance->space.local_rank,
-                            size_round_up(gpu->head_bytes + heap_bytes, SHARING_UNIT),
-                            gpu->head_bytes};
+    struct gpu_plan plan = {
+        error_set,
+        device,
+        gpu->instance->pe,
+        gpu->instance->space.local_rank,
+        size_round_up(gpu->head_bytes + heap_bytes + staging_bytes(gpu, heap_bytes), SHARING_UNIT),
+        gpu->head_bytes};
     int status = gpu->driver->open(&plan, &gpu->device);
     if (!status)
         lay_out(gpu, heap_bytes);
-    if (!status && gpu->gap)
+    if (!status && gpu->gap) {
         gpu->driver->guard(gpu->view.heap);
+        gpu->driver->mark(gpu->view.heap + heap_bytes, gpu->view.staging_bytes, true);
+    }
     return status;
 }
 

@@ -61,7 +61,8 @@ static char *resolve(const struct gpu *gpu, const struct isomem_ring_request *re
         return (char *)&gpu->view.arrived[pe];
     if (!is_for_gpu(request))
         return space_resolve(&gpu->instance->space, request->symaddr, request->bytes);
-    return isomem_cuda_within(offset, request->bytes, gpu->view.heap_bytes)
+    return isomem_cuda_within(offset, request->bytes,
+                              gpu->view.heap_bytes + gpu->view.staging_bytes)
                ? gpu->view.heap + offset
                : NULL;
 }

@@ -38,7 +38,11 @@ static void copy_unmapped(struct gpu *gpu, struct gpu_transfer transfer, uint64_
         return;
     }
     /* The program may reuse pageable memory on return, as after cudaMemcpyAsync(). */
-    gpu_insist(gpu->driver->synchronize_stream(stream), call);
+    if (gpu->driver->synchronize_stream(stream))
+        error_fatal(call,
+                    "%s; a copy between pageable memory and PE %d waits for the stream, so in a "
+                    "graph use pinned or GPU memory",
+                    error_text(), transfer.pe);
     if (!proxy_drain(gpu, true, call) &&
         !host_transfer(gpu, transfer.is_get, (struct host_target){transfer.pe, symaddr, NULL},
                        transfer.local, &(struct strides){transfer.bytes, .count = 1}, call))
@@ -110,6 +114,97 @@ void stream_ops_step(struct gpu_step step, struct CUstream_st *stream, const cha
     gpu_insist(gpu->driver->enter(), call);
     gpu_insist(gpu->driver->step(&step, stream), call);
     gpu->driver->leave();
+}
+
+/* The GPU is this thread's current one. */
+static void check_buffer(const struct gpu *gpu, const char *buffer, size_t bytes, unsigned element,
+                         const char *name, const char *call)
+{
+    if (!bytes)
+        return;
+    if (!buffer)
+        error_fatal(call, "%s is a null pointer, with %zu bytes to move", name, bytes);
+    int kind = isomem_cuda_check_buffer(&gpu->host_view, buffer, bytes);
+    if (kind)
+        fault_reject(gpu, (struct isomem_cuda_fault){kind, .address = (uintptr_t)buffer, bytes},
+                     call);
+    if (element && (uintptr_t)buffer % element)
+        error_fatal(call, "%s, %p, is not aligned to its elements of %u bytes", name,
+                    (const void *)buffer, element);
+    if (isomem_cuda_within((uintptr_t)buffer - (uintptr_t)gpu->view.heap, bytes,
+                           gpu->view.heap_bytes))
+        return;
+    if (!(gpu->driver->access(buffer) & gpu->driver->access(buffer + bytes - 1) &
+          GPU_ACCESS_KERNELS))
+        error_fatal(call,
+                    "%s, %p (%zu bytes), is not all memory that kernels reach; check the count, "
+                    "and use GPU or pinned memory",
+                    name, (const void *)buffer, bytes);
+}
+
+static void launch_collective(struct gpu_collective collective, struct CUstream_st *stream,
+                              const char *call)
+{
+    const struct gpu *gpu = gpu_current(call);
+    struct isomem_cuda_task task = collective.task;
+    int me = isomem_cuda_team_index(task.team, gpu->view.pe);
+    int kind = isomem_cuda_check_argument(task);
+    if (kind)
+        fault_reject(
+            gpu, (struct isomem_cuda_fault){kind, task.argument, .value = (uint64_t)task.team.size},
+            call);
+    gpu_insist(gpu->driver->enter(), call);
+    check_buffer(gpu, task.dest, isomem_cuda_dest_bytes(task), task.element, "dest", call);
+    check_buffer(gpu, task.source, isomem_cuda_source_bytes(task, me), task.element, "source",
+                 call);
+    require(gpu, !isomem_cuda_overlaps(task, me), ISOMEM_CUDA_OVERLAP, 0, call);
+    gpu_insist(gpu->driver->collective(&collective, stream), call);
+    gpu->driver->leave();
+}
+
+void stream_ops_move(struct isomem_cuda_task task, struct CUstream_st *stream, const char *call)
+{
+    launch_collective((struct gpu_collective){.task = task}, stream, call);
+}
+
+void stream_ops_reduce(struct isomem_cuda_task task, size_t count, shmemx_type_t type,
+                       struct CUstream_st *stream, const char *call)
+{
+    static const unsigned char sizes[] = {
+        [SHMEMX_TYPE_INT8] = 1,          [SHMEMX_TYPE_INT16] = 2,
+        [SHMEMX_TYPE_INT32] = 4,         [SHMEMX_TYPE_INT64] = 8,
+        [SHMEMX_TYPE_UINT8] = 1,         [SHMEMX_TYPE_UINT16] = 2,
+        [SHMEMX_TYPE_UINT32] = 4,        [SHMEMX_TYPE_UINT64] = 8,
+        [SHMEMX_TYPE_FLOAT] = 4,         [SHMEMX_TYPE_DOUBLE] = 8,
+        [SHMEMX_TYPE_COMPLEX_FLOAT] = 8, [SHMEMX_TYPE_COMPLEX_DOUBLE] = 16,
+        [SHMEMX_TYPE_HALF] = 2,          [SHMEMX_TYPE_BFLOAT16] = 2};
+    if ((unsigned)type >= COUNT_OF(sizes) || !sizes[type])
+        error_fatal(call, "a GPU does not reduce type %d; give any SHMEMX_TYPE_ but _LONG_DOUBLE",
+                    (int)type);
+    task.element = sizes[type];
+    task.is_integer = type <= SHMEMX_TYPE_UINT64;
+    task.bytes = count > SIZE_MAX / task.element ? SIZE_MAX : count * task.element;
+    /* The two parts of a complex number are added apart. */
+    if (type == SHMEMX_TYPE_COMPLEX_FLOAT || type == SHMEMX_TYPE_COMPLEX_DOUBLE) {
+        if (task.argument != SHMEMX_OP_SUM && task.argument != SHMEMX_OP_AVG)
+            error_fatal(call,
+                        "a GPU has no operator %d for complex numbers; use SHMEMX_OP_SUM or _AVG",
+                        task.argument);
+        type = type == SHMEMX_TYPE_COMPLEX_FLOAT ? SHMEMX_TYPE_FLOAT : SHMEMX_TYPE_DOUBLE;
+        task.element /= 2;
+    }
+    launch_collective((struct gpu_collective){task, type}, stream, call);
+}
+
+int stream_ops_synchronize(struct CUstream_st *stream, const char *call)
+{
+    const struct gpu *gpu = gpu_current(call);
+    int status = gpu->driver->enter();
+    if (!status) {
+        status = gpu->driver->synchronize_stream(stream);
+        gpu->driver->leave();
+    }
+    return error_report(call, status);
 }
 
 shmemx_cuda_team_t stream_ops_team(const struct team *team, const char *call)

@@ -9,5 +9,15 @@ void stream_ops_copy(bool put, void *dest, const void *source, size_t bytes, int
 
 void stream_ops_step(struct gpu_step step, struct CUstream_st *stream, const char *call);
 
+/* An allgather, an alltoall or a broadcast. */
+void stream_ops_move(struct isomem_cuda_task task, struct CUstream_st *stream, const char *call);
+
+/* The count and the type complete the task. */
+void stream_ops_reduce(struct isomem_cuda_task task, size_t count, shmemx_type_t type,
+                       struct CUstream_st *stream, const char *call);
+
+/* Prints the reason of an error. */
+int stream_ops_synchronize(struct CUstream_st *stream, const char *call);
+
 /* NULL gives a team with no members. */
 shmemx_cuda_team_t stream_ops_team(const struct team *team, const char *call);

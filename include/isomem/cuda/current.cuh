@@ -63,6 +63,12 @@ template <class Scope = thread> ISOMEM_DEVICE void fence()
     ISOMEM_CUDA_WRAP(void, name, (Scope), \
                      (team members, T *dest, const detail::same<T> *source, size_t nelems), \
                      (members, dest, source, nelems))
+#define ISOMEM_CUDA_WRAP_COLLECTIVE_WITH(name, type, last) \
+    template <class Scope = block, class T> \
+    ISOMEM_CUDA_WRAP(void, name, (Scope), \
+                     (team members, T *dest, const detail::same<T> *source, size_t nelems, \
+                      type last), \
+                     (members, dest, source, nelems, last))
 
 ISOMEM_CUDA_WRAP_COPY(put)
 ISOMEM_CUDA_WRAP_COPY(get)
@@ -74,7 +80,11 @@ ISOMEM_CUDA_WRAP_UPDATE(T, atomic_and)
 ISOMEM_CUDA_WRAP_UPDATE(T, atomic_or)
 ISOMEM_CUDA_WRAP_UPDATE(T, atomic_xor)
 ISOMEM_CUDA_WRAP_COLLECTIVE(allgather)
+ISOMEM_CUDA_WRAP_COLLECTIVE(alltoall)
 ISOMEM_CUDA_WRAP_COLLECTIVE(sum)
+ISOMEM_CUDA_WRAP_COLLECTIVE_WITH(allreduce, shmemx_op_t, op)
+ISOMEM_CUDA_WRAP_COLLECTIVE_WITH(reduce_scatter, shmemx_op_t, op)
+ISOMEM_CUDA_WRAP_COLLECTIVE_WITH(broadcast, int, root)
 
 template <class T>
 ISOMEM_CUDA_WRAP(T, g, (T), (const T *source, int pe), (source, pe))
@@ -103,6 +113,7 @@ ISOMEM_CUDA_WRAP(void, notify_record, (Scope), (int notify), (notify))
 template <class Scope = thread>
 ISOMEM_CUDA_WRAP(void, barrier, (Scope), (team members = world()), (members))
 
+#undef ISOMEM_CUDA_WRAP_COLLECTIVE_WITH
 #undef ISOMEM_CUDA_WRAP_COLLECTIVE
 #undef ISOMEM_CUDA_WRAP_UPDATE
 #undef ISOMEM_CUDA_WRAP_COPY

@@ -71,6 +71,9 @@ enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_BAD_FRAME,   /* value */
     ISOMEM_CUDA_NOT_STARTED, /* value: the frame */
     ISOMEM_CUDA_ABORT,       /* abort */
+    ISOMEM_CUDA_BAD_ROOT,    /* pe: the root, value: the team's size */
+    ISOMEM_CUDA_BAD_OP,      /* pe: the operator */
+    ISOMEM_CUDA_MISMATCH,    /* pe, value: our bytes, seen: its */
 };
 
 /* For ISOMEM_CUDA_FRONT, aclshmem gives one of its rules as the PE, or this. */
@@ -129,6 +132,7 @@ struct isomem_cuda_view {
     /* In pinned memory: 0, or the error of a failed instance. Null if a failure ends the job. */
     const int *status;
     struct isomem_cuda_frame *frames; /* null unless aclshmem opened the GPU */
+    size_t staging_bytes;             /* they follow the heap, and serve collectives */
 };
 
 /* A symmetric address in a form that all PEs share. */

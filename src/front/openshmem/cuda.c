@@ -66,6 +66,54 @@ void shmemx_cuda_notify_wait(int notify, double timeout, struct CUstream_st *str
     stream_ops_step((struct gpu_step){GPU_NOTIFY_WAIT, notify, .value = limit}, stream, CALL);
 }
 
+static struct isomem_cuda_task task_of(enum isomem_cuda_task_kind kind, shmem_team_t team,
+                                       void *dest, const void *source, size_t bytes, int argument,
+                                       const char *call)
+{
+    shmemx_cuda_team_t members = stream_ops_team(team_from(team, call), call);
+    return (struct isomem_cuda_task){kind, members, dest, source, bytes, .argument = argument};
+}
+
+void shmemx_cuda_allreduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                           shmemx_type_t type, shmemx_op_t op, struct CUstream_st *stream)
+{
+    stream_ops_reduce(task_of(ISOMEM_CUDA_ALLREDUCE, team, dest, source, 0, (int)op, CALL), nelems,
+                      type, stream, CALL);
+}
+
+void shmemx_cuda_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
+                                shmemx_type_t type, shmemx_op_t op, struct CUstream_st *stream)
+{
+    stream_ops_reduce(task_of(ISOMEM_CUDA_REDUCE_SCATTER, team, dest, source, 0, (int)op, CALL),
+                      nelems, type, stream, CALL);
+}
+
+void shmemx_cuda_allgather(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                           struct CUstream_st *stream)
+{
+    stream_ops_move(task_of(ISOMEM_CUDA_ALLGATHER, team, dest, source, bytes, 0, CALL), stream,
+                    CALL);
+}
+
+void shmemx_cuda_alltoall(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                          struct CUstream_st *stream)
+{
+    stream_ops_move(task_of(ISOMEM_CUDA_ALLTOALL, team, dest, source, bytes, 0, CALL), stream,
+                    CALL);
+}
+
+void shmemx_cuda_broadcast(shmem_team_t team, void *dest, const void *source, size_t bytes,
+                           int root, struct CUstream_st *stream)
+{
+    stream_ops_move(task_of(ISOMEM_CUDA_BROADCAST, team, dest, source, bytes, root, CALL), stream,
+                    CALL);
+}
+
+int shmemx_cuda_synchronize(struct CUstream_st *stream)
+{
+    return stream_ops_synchronize(stream, CALL);
+}
+
 void isomem_cuda_register(struct isomem_cuda_module *module) { module_add(module); }
 void isomem_cuda_unregister(struct isomem_cuda_module *module) { module_remove(module); }
 
