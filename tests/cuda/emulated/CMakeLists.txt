@@ -21,7 +21,7 @@ function(emulated_program name source)
 endfunction()
 
 # These run only in `make test-emulated`.
-set(long_tests "kernels.(1|4|machines|no_atomics|four_machines)|allgather.(4|machines)|collectives.(4|four_machines|no_peer_access)|order.network")
+set(long_tests "kernels.(1|4|machines|no_atomics|four_machines)|allgather.(4|machines)|collectives.(2|4|machines|four_machines|no_peer_access)|order.network")
 
 # As isomem_gpu_test(), and under the checker unless the environment says otherwise.
 function(emulated_test name pes program)
@@ -118,7 +118,7 @@ emulated_program(emulated_kernels ../gpu/kernels.cu -O1
 emulated_tests(emulated_kernels 1 2 4 network machines four_machines no_peer_access no_atomics)
 
 emulated_program(emulated_collectives ../gpu/collectives.cu -O1)
-emulated_tests(emulated_collectives 1 3 4 machines four_machines no_peer_access)
+emulated_tests(emulated_collectives 1 2 3 4 network machines four_machines no_peer_access)
 include(../gpu/collectives.cmake)
 add_collective_mistake_tests(emulated_test emulated_collectives)
 
