@@ -21,7 +21,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # C++ serves only examples, tests and the emulated GPU.
 include(CheckLanguage)
-if(ISOMEM_TESTS OR ISOMEM_EXAMPLES)
+if(ISOMEM_TESTS OR ISOMEM_EXAMPLES OR (SKBUILD AND ISOMEM_EMULATOR))
   check_language(CXX)
   if(CMAKE_CXX_COMPILER)
     enable_language(CXX)

@@ -3,7 +3,7 @@
 option(ISOMEM_CUDA "Build for NVIDIA GPUs, if the CUDA toolkit 12 or later is installed" ON)
 set(ISOMEM_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for, the oldest first")
 
-# isomem_cuda_headers: the plugin and the simulated GPU are built. isomem_nvcc: kernels are too.
+# isomem_cuda_headers: the plugin is built. isomem_nvcc: kernels are too.
 set(isomem_cuda_headers OFF)
 set(isomem_nvcc OFF)
 if(ISOMEM_CUDA AND NOT CMAKE_CROSSCOMPILING AND NOT ISOMEM_SANITIZE MATCHES thread)
@@ -62,6 +62,8 @@ function(isomem_gpu_test name pes program)
   if(ISOMEM_TESTS)
     cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "ENVIRONMENT")
     add_test(NAME ${name} COMMAND oshrun -np ${pes} $<TARGET_FILE:${program}> ${arg_UNPARSED_ARGUMENTS})
+    # The library's limit comes first, so that a hang is explained.
+    list(PREPEND arg_ENVIRONMENT ISOMEM_CUDA_TIMEOUT=30)
     set_tests_properties(${name} PROPERTIES LABELS gpu TIMEOUT 60 ENVIRONMENT "${arg_ENVIRONMENT}"
                          SKIP_REGULAR_EXPRESSION "install the NVIDIA driver;finds no GPU;no usable GPU")
   endif()

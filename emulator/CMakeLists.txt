@@ -1,6 +1,6 @@
 # CUDA on the CPU: docs/emulator.md. It needs no toolkit, and is no part of the library.
 find_program(ISOMEM_CLANG NAMES clang clang-14)
-if(ISOMEM_SANITIZE OR CMAKE_CROSSCOMPILING OR SKBUILD)
+if(ISOMEM_SANITIZE MATCHES thread OR CMAKE_CROSSCOMPILING)
   set(missing "this kind of build")
 elseif(NOT CMAKE_CXX_COMPILER_LOADED)
   set(missing "no C++, which ISOMEM_TESTS or ISOMEM_EXAMPLES turns on")

@@ -23,9 +23,11 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/_isomem_autoload
 
 add_custom_target(python_package)
 add_dependencies(python_package python_native oshrun oshcc oshcxx oshinfo)
-if(TARGET cuda_step)
-  add_dependencies(python_package cuda_step)
-endif()
+foreach(part cuda_step emulator)
+  if(TARGET ${part})
+    add_dependencies(python_package ${part})
+  endif()
+endforeach()
 
 if(NOT SKBUILD)
   return()

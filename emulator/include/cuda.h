@@ -122,6 +122,12 @@ void isomem_emulator_set_pe(int pe);
 /* How many instructions all threads of kernels have run. */
 uint64_t isomem_emulator_instructions(void);
 
+/* For tests of errors: the call of this name fails once, after `spared` uses that succeed. */
+void isomem_emulator_refuse(const char *call, unsigned spared);
+
+/* For tests of leaks: how many allocations, mappings, modules, streams and events exist. */
+size_t isomem_emulator_objects(void);
+
 /* From `heap` to the end of its allocation, the checker will admit only the bytes of objects.
  * Returns false if nothing is being checked. */
 int isomem_emulator_guard(const void *heap);

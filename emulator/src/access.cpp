@@ -1,6 +1,7 @@
 /* Loads, stores, atomics and fences. */
 #include "grid.hpp"
 
+#include <algorithm>
 #include <cinttypes>
 
 namespace emulator
@@ -79,10 +80,16 @@ const instruction *after_atomic_load(thread &t, const instruction &i, const plac
         if (i.acquires)
             t.past.acquire(i.reach);
     }
-    thread::poll &seen = t.seen[mix(found.address) % std::size(t.seen)];
-    if (changed || seen.address != found.address || seen.value != found.value)
-        return seen = found, &i + 1;
-    t.awaited = found, t.awaited_site = t.site(i);
+    thread::poll *seen = std::find_if(std::begin(t.seen), std::end(t.seen), [&](auto &earlier) {
+        return earlier.address == found.address;
+    });
+    if (seen == std::end(t.seen))
+        return t.seen[t.words_seen++ % std::size(t.seen)] = found, &i + 1;
+    if (changed || seen->value != found.value)
+        return *seen = found, &i + 1;
+    /* What the library reads on the side does not displace the word that the same line awaits. */
+    if (i.site || !t.awaited.address || t.awaited_site != t.outer_site)
+        t.awaited = found, t.awaited_site = t.site(i);
     return t.pause(i);
 }
 
@@ -152,7 +159,9 @@ template <class T> const instruction *atomic(thread &t, const instruction &i)
     while (
         !__atomic_compare_exchange_n(word, &old, value, true, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
     t.set(i, old);
-    t.owner->owner.round.progress |= value != old;
+    /* A waiting thread takes and gives back a lock of the library's, which is no progress. */
+    bool is_lock = !i.site && i.mode == 1 && i.reach == gpu_scope;
+    t.owner->owner.round.progress |= value != old && !is_lock;
     return after_atomic_load(t, i, at, {address, uint64_t(old)}, value != old);
 }
 

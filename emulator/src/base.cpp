@@ -35,8 +35,9 @@ static settings read_settings()
     std::string link = text_of("EMULATED_GPU_LINK");
     all.peer_atomics = link.empty() || link == "nvlink";
     all.peer_access = all.peer_atomics || link == "pcie";
-    if (!all.peer_access && link != "none")
-        die("EMULATED_GPU_LINK is \"" + link + "\"; give nvlink, pcie or none");
+    all.peers_hidden = link == "hidden";
+    if (!all.peer_access && !all.peers_hidden && link != "none")
+        die("EMULATED_GPU_LINK is \"" + link + "\"; give nvlink, pcie, none or hidden");
     return all;
 }
 

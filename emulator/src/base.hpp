@@ -11,7 +11,7 @@
 namespace emulator
 {
 struct settings {
-    bool check, lazy_loading, peer_access, peer_atomics;
+    bool check, lazy_loading, peer_access, peer_atomics, peers_hidden;
     uint64_t seed;
     unsigned gpus, processors, connections, patience;
 };

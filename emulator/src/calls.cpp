@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 namespace emulator
@@ -27,6 +28,19 @@ void require(bool holds, cudaError_t code, const char *text)
         fail(code, "%s", text);
 }
 
+/* The runtime gives a thread its context, which most of the driver's calls then need. */
+static void admit(const char *call)
+{
+    auto starts = [=](const char *start) { return !strncmp(call, start, strlen(start)); };
+    require(config().gpus, cudaErrorNoDevice, "EMULATED_GPU_COUNT is 0");
+    self.has_context |= starts("cuda") && self.outer_devices.empty();
+    require(self.has_context || !self.outer_devices.empty() || starts("cuInit") ||
+                starts("cuDevice") || starts("cuPointer"),
+            cudaErrorDeviceUninitialized, "the thread has no context");
+    if (refusal.call && !strcmp(call, refusal.call) && !refusal.spared--)
+        refusal = {}, fail(cudaErrorUnknown, "a test has asked for this error");
+}
+
 /* Not a template, so that it is compiled once. */
 cudaError_t enter(const char *call, void (*body)(void *), void *closure)
 {
@@ -34,16 +48,16 @@ cudaError_t enter(const char *call, void (*body)(void *), void *closure)
     gpu().await_admission(held);
     self.call = call, self.held = &held;
     try {
-        require(config().gpus, cudaErrorNoDevice, "EMULATED_GPU_COUNT is 0");
+        admit(call);
         if (!gpu().sticky)
             body(closure);
         return gpu().sticky ? self.last_error = gpu().sticky : cudaSuccess;
-    } catch (const error &refusal) {
-        if (refusal.code == cudaErrorNotReady || strncmp(call, "cuda", 4) != 0)
-            return refusal.code;
+    } catch (const error &refused) {
+        if (refused.code == cudaErrorNotReady || strncmp(call, "cuda", 4) != 0)
+            return refused.code;
         if (config().check)
-            say(checker::describe(checker::host_site(call)) + " fails: " + refusal.text);
-        return self.last_error = refusal.code;
+            say(checker::describe(checker::host_site(call)) + " fails: " + refused.text);
+        return self.last_error = refused.code;
     }
 }
 
@@ -254,6 +268,8 @@ void deallocate(const void *address, region::kind_t kind)
                 (found->kind == region::managed ? region::device : found->kind) == kind,
             kind == region::registered ? cudaErrorHostMemoryNotRegistered : cudaErrorInvalidValue,
             "the address is not the start of such an allocation; it may have been freed already");
+    if (found->kind == region::device && flock(found->file, LOCK_EX | LOCK_NB))
+        die("GPU memory is freed while another process has it mapped; close it there first");
     drop(found);
 }
 
@@ -333,8 +349,11 @@ void write_word(CUstream stream, CUdeviceptr word, uint64_t value, size_t bytes)
 void *open_handle(const ipc_handle &theirs)
 {
     require(theirs.pid != getpid(), cudaErrorDeviceUninitialized, "the handle is this process's");
+    require(!config().peers_hidden, cudaErrorInvalidDevice, "the other GPU cannot be seen");
     int file = open(format("/proc/%d/fd/%d", theirs.pid, theirs.file).c_str(), O_RDWR | O_CLOEXEC);
-    require(file >= 0, cudaErrorMapBufferObjectFailed, "the other process cannot be reached");
+    /* The lock tells the owner that its memory is in use. */
+    require(file >= 0 && !flock(file, LOCK_SH), cudaErrorMapBufferObjectFailed,
+            "the other process cannot be reached");
     gpu().quiesce(*self.held, "mapping another GPU's memory", 0);
     if (checker::adopt(theirs.pid, theirs.ledger)) {
         for (const region_ptr &each : gpu().memory)

@@ -39,6 +39,7 @@ struct caller {
     cudaError_t last_error;
     cudaStreamCaptureMode mode;
     int device;
+    bool has_context; /* apart from those that it has pushed */
     std::vector<int> outer_devices;
     CUstream_st *stream;
     std::vector<cudaLaunchConfig_t> launches;
@@ -47,6 +48,12 @@ struct caller {
 };
 
 extern thread_local caller self;
+
+/* See isomem_emulator_refuse(). */
+inline struct planted_error {
+    const char *call;
+    unsigned spared;
+} refusal;
 
 std::map<const void *, name_in_module> &registered();
 std::set<CUmod_st *> &loaded_modules();

@@ -135,6 +135,8 @@ struct locked {
     }
 };
 
+constexpr char proxy_site[] = "the proxy, for another PE";
+
 ledger *shared;
 ticket own;
 uint32_t first_slot;
@@ -226,19 +228,22 @@ std::string describe(const record &one)
 
 [[noreturn]] void report(const actor &who, const record &now, const record &old)
 {
+    constexpr char between_pes[] = "put a barrier between them, or a signal that follows the whole "
+                                   "of the first, behind a system-wide fence, and a wait for it";
+    auto is_proxy = [](const record &one) { return checker::describe(one.site) == proxy_site; };
     bool is_pending = false;
     for (const clock_ptr &pending : who.pending)
         is_pending |= pending && pending->covers(old);
     const char *remedy =
         now.reach != plain && old.reach != plain
             ? "an atomic's scope is too narrow to include the other thread; widen it"
-        : is_pending             ? "the fence after the wait is missing, or its scope is too narrow"
-        : is_own_block(who, old) ? "put __syncthreads() or __syncwarp() between them"
+        : is_pending ? "the fence after the wait is missing, or its scope is too narrow"
+        : is_proxy(now) || is_proxy(old) ? between_pes
+        : is_own_block(who, old)         ? "put __syncthreads() or __syncwarp() between them"
         : is_own_gpu(old.slot)
             ? "order streams with an event, and blocks with a barrier of the grid, or with a flag "
               "and __threadfence() on both sides"
-            : "put a barrier between them, or a signal that follows the whole of the first, behind "
-              "a system-wide fence, and a wait for it";
+            : between_pes;
     die(format("data race: %s%s%s", remedy, describe(old).c_str(), describe(now).c_str()));
 }
 
@@ -266,7 +271,7 @@ void note_in(cell &in, const actor &who, record now, const access &what)
             } else if (now.reach != plain && old.reach != plain &&
                        std::min(now.reach, old.reach) >= distance) {
                 /* A flag that has been seen may afterwards be read plainly. */
-                old.bytes = old.writes ? 0 : old.bytes;
+                old.bytes &= old.writes ? ~now.bytes : ~0U;
             } else if (now.writes || old.writes) {
                 report(who, now, old);
             }
@@ -373,7 +378,7 @@ std::string describe(uint32_t site)
     std::string call = text.substr(1, end - 1);
     for (size_t start; line.empty() && (start = end + 1) < text.size();)
         end = text.find('\n', start), line = line_at(text.substr(start, end - start));
-    return line.empty() ? "the proxy, for another PE" : line + " (" + call + ")";
+    return line.empty() ? proxy_site : line + " (" + call + ")";
 }
 
 clock_ptr host_clock()

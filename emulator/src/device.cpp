@@ -295,6 +295,17 @@ void device::transfer(work &item)
     }
 }
 
+/* CUDA promises no atomic copies. So when the host reads a word, its upper half comes again after
+ * the kernels have had a turn. */
+void device::tear(const work &item)
+{
+    const region_ptr *from = item.is_atomic ? find_region(reachable, item.source) : nullptr;
+    const region_ptr *to = find_region(reachable, item.dest);
+    if (from && item.bytes == 8 && (*from)->is_on_gpu() && !(to && (*to)->is_on_gpu()))
+        memcpy(reinterpret_cast<char *>(item.dest) + 4, (*from)->locate(item.source + 4, 4).data,
+               4);
+}
+
 void device::report_stall()
 {
     std::string text = format("probable deadlock: for %u s, which EMULATED_GPU_PATIENCE sets, "
@@ -346,6 +357,8 @@ void device::serve()
                 transfer(*item);
             for (running &kernel : kernels)
                 start_blocks(kernel), run_blocks(kernel);
+            for (const work_ptr &item : failure ? work_list{} : finished)
+                tear(*item);
             if (round.progress)
                 checker::last_progress() = nanoseconds();
         } catch (const error &fault) {

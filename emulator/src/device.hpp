@@ -112,6 +112,7 @@ private:
     void start_blocks(running &);
     void run_blocks(running &);
     void transfer(work &);
+    void tear(const work &);
     void finish(work &);
     void report_stall();
 

@@ -1,6 +1,7 @@
 /* The entry points of CUDA's driver. A context is its device's number, plus one. */
 #include "calls.hpp"
 
+#include <array>
 #include <unistd.h>
 #include <utility>
 
@@ -15,9 +16,12 @@ CUresult cuGetErrorString(CUresult result, const char **text)
 {
     return *text = cudaGetErrorString(cudaError_t(result)), CUDA_SUCCESS;
 }
-CUresult cuDeviceGetCount(int *count) { return cudaGetDeviceCount(count); }
+CUresult cuDeviceGetCount(int *count) { CALL(*count = int(config().gpus)); }
 CUresult cuDeviceGet(CUdevice *number, int ordinal) { CALL(*number = valid_device(ordinal)); }
-CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice number) { CALL(*uuid = {{char(number)}}); }
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice number)
+{
+    CALL(*uuid = bit_cast<CUuuid>(std::array<int, 2>{number, config().peers_hidden * this_pe}));
+}
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice)
 {
     CALL(*value = attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
@@ -38,6 +42,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice number)
 }
 CUresult cuCtxSetCurrent(CUcontext context)
 {
+    self.has_context |= self.outer_devices.empty();
     return self.device = int(intptr_t(context) - 1), CUDA_SUCCESS;
 }
 CUresult cuCtxPushCurrent(CUcontext context)
@@ -47,7 +52,7 @@ CUresult cuCtxPushCurrent(CUcontext context)
 CUresult cuCtxSynchronize() { CALL(synchronize_device()); }
 CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest)
 {
-    return cudaDeviceGetStreamPriorityRange(least, greatest);
+    CALL(*least = 0, *greatest = -5);
 }
 CUresult cuCtxPopCurrent(CUcontext *context)
 {
@@ -112,7 +117,7 @@ CUresult cuMemcpyHtoD(CUdeviceptr dest, const void *source, size_t bytes)
     CALL(copy(pointer(dest), source, bytes, cudaMemcpyHostToDevice, nullptr, false));
 }
 
-/* The library polls and sets words with this, so a copy of one word counts as atomic. */
+/* The library polls and sets words with this, so the checker takes a copy of one word as atomic. */
 CUresult cuMemcpyAsync(CUdeviceptr dest, CUdeviceptr source, size_t bytes, CUstream stream)
 {
     bool is_word = bytes <= 8 && !(bytes & (bytes - 1)) && !((dest | source) & (bytes - 1));
@@ -148,7 +153,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *wanted, voi
 
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
 {
-    return cudaStreamCreateWithPriority(stream, flags, priority);
+    CALL(*stream = gpu().make_stream(!(flags & CU_STREAM_NON_BLOCKING), priority));
 }
 CUresult cuStreamDestroy(CUstream stream) { return cudaStreamDestroy(stream); }
 CUresult cuStreamSynchronize(CUstream stream) { CALL(finish_stream(stream, true)); }
@@ -167,7 +172,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 }
 CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
-    return cudaEventCreateWithFlags(event, flags);
+    CALL(gpu().events.insert(*event = new CUevent_st{!(flags & CU_EVENT_DISABLE_TIMING), {}, {}}));
 }
 CUresult cuEventDestroy(CUevent event) { return cudaEventDestroy(event); }
 CUresult cuEventRecord(CUevent event, CUstream stream) { return cudaEventRecord(event, stream); }
@@ -179,6 +184,18 @@ uint64_t isomem_emulator_instructions()
 {
     guard held(gpu().lock);
     return gpu().instructions;
+}
+
+void isomem_emulator_refuse(const char *call, unsigned spared)
+{
+    guard held(gpu().lock);
+    refusal = {call, spared};
+}
+
+size_t isomem_emulator_objects()
+{
+    guard held(gpu().lock);
+    return gpu().memory.size() + gpu().streams.size() - 1 + gpu().events.size();
 }
 
 int isomem_emulator_guard(const void *heap)

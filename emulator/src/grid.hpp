@@ -28,8 +28,8 @@ struct thread {
     /* An atomic load that finds what it found before is a wait. */
     struct poll {
         uint64_t address, value;
-    } seen[4], awaited;
-    uint32_t awaited_site;
+    } seen[8], awaited;
+    uint32_t words_seen, awaited_site;
     actor past;
 
     uint64_t bits(const instruction &i, unsigned n) const { return r[i.reg[n]] + i.add[n]; }

@@ -148,8 +148,9 @@ ISOMEM_ACL_BOTH(uint64_t, signal_wait_until, (uint64_t *sig_addr, int cmp, uint6
                 share(shmemx::wait_until<block>(sig_addr, cmp, value, "aclshmem_signal_wait_until")),
                 aclshmem_signal_wait_until(sig_addr, cmp, value))
 ISOMEM_ACL_BOTH(uint64_t, signal_fetch, (const uint64_t *sig_addr),
-                share(shmemx::wait_until<block>(sig_addr, SHMEM_CMP_LE, UINT64_MAX,
-                                                "aclshmem_signal_fetch")),
+                (detail::make_progress(ISOMEM_CUDA_JOB),
+                 share(shmemx::wait_until<block>(sig_addr, SHMEM_CMP_LE, UINT64_MAX,
+                                                 "aclshmem_signal_fetch"))),
                 aclshmem_signal_fetch(sig_addr))
 ISOMEM_ACL_BOTH(void, sync_all, (),
                 shmemx::barrier<shmemx::grid>(shmemx::world(), "aclshmem_sync_all"),

@@ -23,10 +23,10 @@ static struct {
     CUdeviceptr memory;
     bool page_is_pinned;
     CUmodule module;
-    CUfunction step, transfer, collective, atomic;
+    CUfunction step, transfer, collective, atomic, serve;
     int processors;
-    CUstream streams[2];
-    CUevent events[GPU_EVENTS];
+    CUstream streams[2]; /* the proxy's and the host's */
+    CUevent served;
 } gpu;
 
 /* The heap of an instance that failed. */
@@ -123,7 +123,8 @@ static int load_kernels(void)
                  ?: cuModuleGetFunction(&gpu.transfer, module, "isomem_cuda_transfer")
                  ?: cuModuleGetFunction(&gpu.collective, module, "isomem_cuda_collective")
                  ?: cuDeviceGetAttribute(&gpu.processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu.device)
-                 ?: cuModuleGetFunction(&gpu.atomic, module, "isomem_cuda_atomic");
+                 ?: cuModuleGetFunction(&gpu.atomic, module, "isomem_cuda_atomic")
+                 ?: cuModuleGetFunction(&gpu.serve, module, "isomem_cuda_serve");
     return check(result, "cannot load the library's kernels");
 }
 
@@ -208,8 +209,7 @@ static int open_streams(struct gpu_device *device)
     CUresult result = cuCtxGetStreamPriorityRange(&least, &greatest);
     for (int i = 0; i < 2 && result == CUDA_SUCCESS; i++)
         result = cuStreamCreateWithPriority(&gpu.streams[i], CU_STREAM_NON_BLOCKING, greatest);
-    for (int i = 0; i < GPU_EVENTS && result == CUDA_SUCCESS; i++)
-        result = cuEventCreate(&gpu.events[i], CU_EVENT_DISABLE_TIMING);
+    result = result ?: cuEventCreate(&gpu.served, CU_EVENT_DISABLE_TIMING);
     device->proxy_stream = gpu.streams[0];
     device->host_stream = gpu.streams[1];
     /* Whatever a first launch sets up, it does now, while no kernel can be waiting for it. */
@@ -253,8 +253,8 @@ static int open_gpu(const struct gpu_plan *plan, struct gpu_device *device)
 static void close_gpu(bool in_use)
 {
     if (gpu.context && !enter()) {
-        for (int i = 0; i < GPU_EVENTS && gpu.events[i]; i++)
-            cuEventDestroy(gpu.events[i]);
+        if (gpu.served)
+            cuEventDestroy(gpu.served);
         for (int i = 0; i < 2 && gpu.streams[i]; i++)
             cuStreamDestroy(gpu.streams[i]);
         if (gpu.page_is_pinned)
@@ -378,15 +378,19 @@ static int store(void *word, uint64_t value, unsigned bytes, CUstream stream)
         "CUDA refuses a stream's store");
 }
 
-static int record_event(int event, CUstream stream)
+static int launch_serve(uint64_t end, unsigned threads)
 {
-    return check(cuEventRecord(gpu.events[event], stream), "CUDA refuses an event");
+    CUstream stream = gpu.streams[0];
+    return check(
+        cuLaunchKernel(gpu.serve, 1, 1, 1, threads, 1, 1, 0, stream, (void *[]){&end}, NULL)
+            ?: cuEventRecord(gpu.served, stream),
+        "CUDA refuses the proxy's kernel");
 }
 
-static int query_event(int event)
+static int has_served(void)
 {
     CUstreamCaptureMode mode = set_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED);
-    CUresult result = cuEventQuery(gpu.events[event]);
+    CUresult result = cuEventQuery(gpu.served);
     set_capture_mode(mode);
     return result == CUDA_ERROR_NOT_READY ? 0 : check(result, "work on the GPU failed") ?: 1;
 }
@@ -424,8 +428,8 @@ static const struct gpu_driver driver = {.open = open_gpu,
                                          .copy = copy,
                                          .store = store,
                                          .atomic = launch_atomic,
-                                         .record_event = record_event,
-                                         .query_event = query_event,
+                                         .serve = launch_serve,
+                                         .has_served = has_served,
                                          .step = launch_step,
                                          .transfer = launch_transfer,
                                          .collective = launch_collective};

@@ -1,4 +1,4 @@
-/* The library's own kernels: a stream's calls, and atomics for the host's threads. */
+/* The library's own kernels: a stream's calls, atomics for the host's threads, and the inbox. */
 
 /* The plugin finds the view by its name. */
 #define ISOMEM_CUDA_VIEW_LINKAGE
@@ -50,14 +50,16 @@ extern "C" __global__ void isomem_cuda_transfer(gpu_transfer copy)
     quiet<block>();
 }
 
+extern "C" __global__ void isomem_cuda_serve(uint64_t end)
+{
+    detail::serve<block>(ISOMEM_CUDA_JOB, end);
+}
+
 extern "C" __global__ void isomem_cuda_atomic(gpu_atomic atomic)
 {
     /* The stream's earlier copies come before it, as they would before a signal. */
     __threadfence_system();
-    *atomic.fetched =
-        atomic.bytes == sizeof(uint64_t)
-            ? detail::apply<unsigned long long>(static_cast<unsigned long long *>(atomic.word),
-                                                atomic.kind, atomic.value, atomic.expected)
-            : detail::apply(static_cast<unsigned *>(atomic.word), atomic.kind,
-                            unsigned(atomic.value), unsigned(atomic.expected));
+    detail::carry_out<thread>({static_cast<char *>(atomic.word),
+                               reinterpret_cast<char *>(atomic.fetched), atomic.value,
+                               atomic.expected, atomic.bytes, atomic.kind});
 }

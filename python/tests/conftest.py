@@ -15,6 +15,15 @@ OSHRUN = Path(isomem.__file__).parent / "bin" / "oshrun"
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
 
 
+@pytest.fixture
+def emulated_gpu():
+    """The settings with which a program runs on the emulated GPU."""
+    library = OSHRUN.parents[1] / "lib/isomem/emulator/libisomem_emulator.so"
+    if not library.exists():
+        pytest.skip("the package was built without ISOMEM_EMULATOR, or without clang")
+    return {"LD_PRELOAD": str(library)}
+
+
 def start(command, **settings):
     settings = os.environ | {"OMP_NUM_THREADS": "1"} | settings
     return subprocess.Popen(

@@ -4,8 +4,6 @@
 
 #include <isomem/cuda/task.h>
 
-#define GPU_EVENTS 16
-
 /* What a PE tells its neighbours. */
 struct gpu_peer_info {
     char handle[64]; /* of its memory */
@@ -66,7 +64,7 @@ struct gpu_collective {
     shmemx_type_t type; /* for a reduction: an integer or a real one */
 };
 
-/* An atomic on a word of 4 or 8 bytes. Only a kernel can exclude the atomics of other kernels. */
+/* An atomic on a word. Only a kernel can exclude the atomics of other kernels. */
 struct gpu_atomic {
     unsigned kind, bytes; /* the kind is one of the ring's */
     void *word;
@@ -109,15 +107,15 @@ struct gpu_driver {
     int (*synchronize)(void);
     int (*synchronize_stream)(struct CUstream_st *stream);
 
-    /* The proxy uses only the next five while kernels run, on its own stream and with pinned
-     * memory. None of them then waits for other work, allocates, or loads a kernel. */
+    /* None of the next five waits for other work, allocates, or loads a kernel. */
     int (*copy)(void *dest, const void *source, size_t bytes, struct CUstream_st *stream);
     /* Stores 4 or 8 bytes at once, after a system-wide fence. It needs no room for a block. */
     int (*store)(void *word, uint64_t value, unsigned bytes, struct CUstream_st *stream);
     int (*atomic)(struct gpu_atomic *atomic, struct CUstream_st *stream);
-    int (*record_event)(int event, struct CUstream_st *stream);
-    /* Gives 1 if the work before the record is complete, and 0 if not. */
-    int (*query_event)(int event);
+    /* Launches a block on the proxy's stream, which serves the inbox's errands below `end`. */
+    int (*serve)(uint64_t end, unsigned threads);
+    /* Gives 1 if that block has ended, and 0 if not. */
+    int (*has_served)(void);
 
     int (*step)(struct gpu_step *step, struct CUstream_st *stream);
     int (*transfer)(struct gpu_transfer *transfer, struct CUstream_st *stream);

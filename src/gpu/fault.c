@@ -11,8 +11,8 @@
 #define WATCH_PERIOD (50 * MILLISECOND)
 #define IN_TIME "ISOMEM_CUDA_TIMEOUT sets the limit"
 #define HELD_UP                                                                                    \
-    "other PEs' requests cannot get onto this GPU: leave room for one more block, and while a "    \
-    "kernel waits for them, load no kernel (CUDA_MODULE_LOADING=EAGER) and free no memory"
+    "other PEs' requests cannot get onto this GPU, as CUDA runs no more kernels; let a kernel "    \
+    "that polls for them do so with shmemx::test or shmemx::wait_until"
 
 static void describe_range(const struct gpu *gpu, const struct isomem_cuda_fault *fault)
 {

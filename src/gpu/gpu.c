@@ -156,6 +156,18 @@ static int open_device(struct gpu *gpu, int device, size_t heap_bytes)
     return status;
 }
 
+static void detach_peers(struct gpu *gpu)
+{
+    for (int pe = 0; pe < gpu->view.npes; pe++) {
+        if (!gpu->peers[pe].heap || pe == gpu->view.pe)
+            continue;
+        gpu->driver->detach(gpu->peers[pe].heap - gpu->head_bytes);
+        gpu->peers[pe].heap = NULL;
+        gpu->peers[pe].atomics = false;
+    }
+}
+
+/* If CUDA refuses one mapping then the machine's PEs do without any, so that they choose alike. */
 static int attach_peers(struct gpu *gpu, const char *call)
 {
     const struct instance *instance = gpu->instance;
@@ -163,21 +175,28 @@ static int attach_peers(struct gpu *gpu, const char *call)
     const struct sync *neighbours = &shared->sync;
     struct gpu_peer_info *infos = error_calloc((size_t)shared->size, sizeof *infos, call);
     int status = collective_allgather(shared, infos, &gpu->device.info, sizeof *infos, call);
+    int32_t first_refused = INT32_MAX;
     for (int i = 0; !status && i < neighbours->count; i++) {
         const struct member *member = &neighbours->members[i];
-        char *memory = gpu->device.memory;
-        bool atomics = true;
-        if (i != neighbours->me &&
-            (status = gpu->driver->attach(&infos[i], member->pe, &memory, &atomics)))
-            break;
+        bool is_own = i == neighbours->me, atomics = is_own;
+        char *memory = is_own ? gpu->device.memory : NULL;
+        if (!is_own && first_refused == INT32_MAX &&
+            gpu->driver->attach(&infos[i], member->pe, &memory, &atomics))
+            first_refused = instance->pe;
         gpu->peers[member->pe] = (struct isomem_cuda_peer){
             memory ? memory + gpu->head_bytes : NULL,
             space_at(&instance->space, 0, member->local_rank), atomics, gpu->device.host_atomics};
     }
     free(infos);
-    if (!status)
-        near_find(&gpu->view, gpu->peers);
-    return status;
+    if ((status = status ?: collective_minimum(shared, &first_refused, call)))
+        return status;
+    if (first_refused == instance->pe)
+        error_warn(call, "%s. Until then this machine's GPUs use the proxy, which is slower",
+                   error_text());
+    if (first_refused != INT32_MAX)
+        detach_peers(gpu);
+    near_find(&gpu->view, gpu->peers);
+    return 0;
 }
 
 /* Collective. All PEs have a proxy if any needs one, because it is also the target's side. */
@@ -212,9 +231,7 @@ static void dismantle(struct gpu *gpu, bool is_owner, const char *call)
     if (entered) {
         modules_unbind();
         gpu_unpin_all(gpu);
-        for (int pe = 0; pe < gpu->view.npes; pe++)
-            if (gpu->peers[pe].heap && pe != gpu->view.pe)
-                gpu->driver->detach(gpu->peers[pe].heap - gpu->head_bytes);
+        detach_peers(gpu);
         gpu->driver->leave();
     }
     /* CUDA forbids freeing memory that another process still has open. After a failure this

@@ -192,7 +192,18 @@ static const void *describe_wait(const void *subject, char *text, size_t room)
     return ((const struct wait_until *)subject)->words;
 }
 
-/* Tests a fresh copy of the words each time. */
+/* `test` is on a copy of the `words`, which this fills. */
+static ptrdiff_t test_words(struct instance *instance, const struct wait_until *test,
+                            const void *words)
+{
+    void *copy = (void *)test->words;
+    host_copy(instance->gpu, copy, words, test->count * test->bytes, test->call);
+    if (!wait_until_direct(instance, test))
+        return 0;
+    host_confirm_words(instance->gpu, copy, words, test->count, (unsigned)test->bytes, test->call);
+    return wait_until_direct(instance, test);
+}
+
 static ptrdiff_t wait_for_words(struct instance *instance, const struct wait_until *until)
 {
     if (!until->count || !starts_in_gpu_heap(instance, until->words))
@@ -205,11 +216,9 @@ static ptrdiff_t wait_for_words(struct instance *instance, const struct wait_unt
     wait_describe(&wait, describe_wait, until);
     wait.has_deadline = until->deadline;
     ptrdiff_t found;
-    do
-        host_copy(instance->gpu, copy, until->words, until->count * until->bytes, until->call);
-    while (!(found = wait_until_direct(instance, &test)) && until->blocking &&
+    while (!(found = test_words(instance, &test, until->words)) && until->blocking &&
            includes_any(until) && (!until->deadline || clock_now() < until->deadline) &&
-           !wait_step(&wait));
+           !wait_step(&wait)) {}
     wait_end(&wait);
     free(copy);
     return instance_status(instance) ?: found;

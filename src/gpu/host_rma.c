@@ -4,7 +4,10 @@
 #include "gpu/memory.h"
 #include "gpu/proxy.h"
 
+#include <stdlib.h>
+
 #define SMALLEST_PAGE 4096
+#define COPIES_OF_A_WORD 4
 #define GETS_AT_ONCE (ISOMEM_RING_SLOTS / 2)
 
 bool host_cannot_touch(const struct gpu *gpu, const void *address)
@@ -45,6 +48,50 @@ void host_copy(const struct gpu *gpu, void *dest, const void *source, size_t byt
                const char *call)
 {
     copy_blocks(gpu, dest, source, &(struct strides){bytes, .count = 1}, call);
+}
+
+/* ---- Mapped words ---- */
+
+/* Returns the old value. Only a set needs no kernel, and so no room on the GPU. */
+static uint64_t update_mapped(struct gpu *gpu, void *word, const struct atomic_op *op,
+                              const char *call)
+{
+    const struct gpu_driver *driver = gpu->driver;
+    struct CUstream_st *stream = gpu->device.host_stream;
+    struct gpu_atomic atomic = {op->kind,  op->bytes,    word,
+                                op->value, op->expected, &gpu->device.page_for_kernels->fetched};
+    pthread_mutex_lock(&gpu->fetch_lock);
+    gpu_insist(driver->enter(), call);
+    gpu_insist(op->kind == ATOMIC_SET ? driver->store(word, op->value, op->bytes, stream)
+                                      : driver->atomic(&atomic, stream),
+               call);
+    gpu_insist(driver->synchronize_stream(stream), call);
+    uint64_t old = gpu->device.page->fetched;
+    driver->leave();
+    pthread_mutex_unlock(&gpu->fetch_lock);
+    return old;
+}
+
+/* A value counts once two copies in a row agree on it. Only a word that keeps changing is loaded by
+ * a kernel, which has to wait for room. */
+void host_confirm_words(struct gpu *gpu, void *copy, const void *words, size_t count,
+                        unsigned bytes, const char *call)
+{
+    char *again = error_calloc(count, bytes, call);
+    host_copy(gpu, again, words, count * bytes, call);
+    for (size_t at = 0; at < count * bytes; at += bytes) {
+        char *value = (char *)copy + at, *word = (char *)words + at;
+        for (int copies = 2; memcmp(value, again + at, bytes) != 0; copies++) {
+            if (copies == COPIES_OF_A_WORD) {
+                struct atomic_op fetch = {.kind = ATOMIC_FETCH, .bytes = bytes};
+                memcpy(value, &(uint64_t){update_mapped(gpu, word, &fetch, call)}, bytes);
+                break;
+            }
+            memcpy(value, again + at, bytes);
+            host_copy(gpu, again + at, word, bytes, call);
+        }
+    }
+    free(again);
 }
 
 /* ---- Through the ring ---- */
@@ -194,17 +241,17 @@ int host_atomic(struct gpu *gpu, struct host_target target, const struct atomic_
         request_atomic(gpu, target, op, fetched, call);
         return instance_status(instance);
     }
-    pthread_mutex_lock(&gpu->fetch_lock);
-    gpu_insist(gpu->driver->enter(), call);
-    gpu->device.page->fetched = 0;
-    gpu_insist(gpu_update(gpu, target.mapped, op, &gpu->device.page->fetched,
-                          &gpu->device.page_for_kernels->fetched, gpu->device.host_stream),
-               call);
-    gpu_insist(gpu->driver->synchronize_stream(gpu->device.host_stream), call);
+    uint64_t old = 0;
+    if (op->kind == ATOMIC_FETCH) {
+        host_copy(gpu, &old, target.mapped, op->bytes, call);
+        host_confirm_words(gpu, &old, target.mapped, 1, op->bytes, call);
+    } else if (op->bytes < sizeof(uint32_t)) {
+        host_copy(gpu, target.mapped, &op->value, op->bytes, call);
+    } else {
+        old = update_mapped(gpu, target.mapped, op, call);
+    }
     if (fetched)
-        *fetched = gpu->device.page->fetched;
-    gpu->driver->leave();
-    pthread_mutex_unlock(&gpu->fetch_lock);
+        *fetched = old;
     doorbell_ring(node_doorbell(&instance->node, instance->local_ranks[target.pe]));
     return 0;
 }

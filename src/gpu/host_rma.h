@@ -26,5 +26,10 @@ int host_atomic(struct gpu *gpu, struct host_target target, const struct atomic_
 void host_copy(const struct gpu *gpu, void *dest, const void *source, size_t bytes,
                const char *call);
 
+/* `copy` has been filled from `count` words of `bytes` each in GPU memory. CUDA promises no atomic
+ * copies, so this replaces each by a value that the word has really had. */
+void host_confirm_words(struct gpu *gpu, void *copy, const void *words, size_t count,
+                        unsigned bytes, const char *call);
+
 /* True for memory that the host cannot touch, whoever allocated it. */
 bool host_cannot_touch(const struct gpu *gpu, const void *address);

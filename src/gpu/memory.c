@@ -207,22 +207,6 @@ void gpu_free(void *block, const char *call)
                 block);
 }
 
-int gpu_update(const struct gpu *gpu, void *word, const struct atomic_op *op, uint64_t *fetched,
-               uint64_t *fetched_for_kernels, struct CUstream_st *stream)
-{
-    /* Only what must read and write at once takes a kernel, for which a full GPU has no room. */
-    if (op->kind == ATOMIC_FETCH)
-        return gpu->driver->copy(fetched, word, op->bytes, stream);
-    if (op->kind != ATOMIC_SET)
-        return gpu->driver->atomic(&(struct gpu_atomic){op->kind, op->bytes, word, op->value,
-                                                        op->expected, fetched_for_kernels},
-                                   stream);
-    if (op->bytes >= sizeof(uint32_t))
-        return gpu->driver->store(word, op->value, op->bytes, stream);
-    *fetched = op->value;
-    return gpu->driver->copy(word, fetched, op->bytes, stream);
-}
-
 void gpu_unpin_all(struct gpu *gpu)
 {
     for (size_t slot = 0; slot < gpu->pins.count; slot++)

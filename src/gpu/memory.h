@@ -13,11 +13,5 @@ bool gpu_holds(const struct gpu *gpu, const void *address);
 /* A PE's copy of an address, or NULL. */
 void *gpu_pointer(const struct gpu *gpu, const void *address, int pe);
 
-/* The GPU is this thread's current one for the rest. */
-
-/* Queues an operation on a word of GPU memory. `fetched` is pinned and 0, and gets the old value.
- */
-int gpu_update(const struct gpu *gpu, void *word, const struct atomic_op *op, uint64_t *fetched,
-               uint64_t *fetched_for_kernels, struct CUstream_st *stream);
-
+/* The GPU is this thread's current one. */
 void gpu_unpin_all(struct gpu *gpu);

@@ -34,7 +34,7 @@ struct proxy {
     struct gpu *gpu;
     struct messenger messenger;
     struct service service;
-    char *memory; /* pinned: the service's slots, the rings' slots, and the rings */
+    char *memory; /* pinned: the service's slots, the rings' slots, the rings, and the inbox */
     size_t bytes;
     bool is_pinned, is_running;
     struct isomem_rings kernel_rings, host_ring; /* with the host's addresses */
@@ -148,14 +148,12 @@ static void *run(void *argument)
 {
     struct proxy *proxy = argument;
     struct instance *instance = instance_chosen = proxy->gpu->instance;
-    gpu_insist(proxy->gpu->driver->enter(), PROXY_CALL);
     while (!proxy->stopping && !instance->policy.status) {
         /* Once this thread sleeps, the transport's own listens, and its callbacks wake this one. */
         struct wait wait = wait_begin(&proxy->policy, NULL);
         WAIT_UNTIL(&wait, proxy->stopping || instance->policy.status || advance(proxy) ||
                               messenger_progress(&proxy->messenger, !wait.armed));
     }
-    proxy->gpu->driver->leave();
     return NULL;
 }
 
@@ -170,8 +168,8 @@ static int make_rings(struct proxy *proxy)
     size_t host_slots = SERVICE_SLOTS * SERVICE_SLOT_BYTES;
     size_t kernel_slots = host_slots + ISOMEM_RING_SLOTS * SERVICE_SLOT_BYTES;
     size_t rings = kernel_slots + count * ISOMEM_RING_SLOTS * slot_bytes;
-    proxy->bytes =
-        size_round_up(rings + proxy->count * sizeof(struct isomem_ring), system_page_size());
+    size_t inbox = rings + proxy->count * sizeof(struct isomem_ring);
+    proxy->bytes = size_round_up(inbox + sizeof(struct isomem_cuda_inbox), system_page_size());
     /* Not CUDA's memory, which the program's exit would take from under the thread. */
     char *memory =
         mmap(NULL, proxy->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -203,8 +201,9 @@ static int make_rings(struct proxy *proxy)
                                              memory + host_slots,
                                              &proxy->host_producers,
                                              &proxy->host_totals};
-    proxy->service =
-        (struct service){gpu, &proxy->messenger, memory, .slots_for_kernels = for_kernels};
+    gpu->view.inbox = (struct isomem_cuda_inbox *)(for_kernels + inbox);
+    proxy->service = (struct service){gpu, &proxy->messenger, memory, for_kernels,
+                                      .inbox = {gpu, .shared = (void *)(memory + inbox)}};
     for (unsigned i = 0; i < proxy->count; i++) {
         proxy->consumers[i].set = i < count ? &proxy->kernel_rings : &proxy->host_ring;
         proxy->consumers[i].index = i < count ? i : 0;
@@ -225,11 +224,9 @@ int proxy_open(struct gpu *gpu)
                                          .crowd = policy_crowd,
                                          .before_sleep = policy_before_sleep};
     proxy->messenger.instance = gpu->instance;
-    int status = make_rings(proxy);
-    if (status)
-        return status;
-    service_open(&proxy->service);
-    status = system_thread_start(&proxy->thread, "isomem-proxy", run, proxy);
+    int status = make_rings(proxy)
+                     ?: service_open(&proxy->service)
+                     ?: system_thread_start(&proxy->thread, "isomem-proxy", run, proxy);
     proxy->is_running = !status;
     return status;
 }
@@ -258,7 +255,7 @@ void proxy_close(struct gpu *gpu, bool entered)
     if (!proxy)
         return;
     if (proxy->is_pinned && entered) {
-        /* After a failure, copies may still be under way. */
+        /* The kernel that serves the inbox may still be under way. */
         gpu->driver->synchronize_stream(gpu->device.proxy_stream);
         gpu->driver->unpin(proxy->memory);
     }

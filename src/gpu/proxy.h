@@ -8,8 +8,8 @@
 /* How many rings kernels get: one for each QP, and at least a few for blocks to share. */
 unsigned proxy_ring_count(const struct gpu_request *request);
 
-/* Fills in the view's rings, whose `producers` and `totals` are set. The GPU is this thread's
- * current one. The caller stops and closes even after an error. */
+/* Fills in the view's inbox, and its rings, whose `producers` and `totals` are set. The GPU is this
+ * thread's current one. The caller stops and closes even after an error. */
 int proxy_open(struct gpu *gpu);
 
 /* Ends the thread. No PE has a request under way, or the instance has failed. */

@@ -1,7 +1,5 @@
 #include "gpu/service.h"
 
-#include "gpu/memory.h"
-
 _Static_assert(sizeof(struct service_header) <= ISOMEM_RING_HEADER, "it fits before the data");
 _Static_assert(ISOMEM_RING_GPU_HEAP == (uint64_t)SEGMENT_GPU << SYMADDR_OFFSET_BITS &&
                    ISOMEM_RING_HOST_HEAP == SEGMENT_HEAP,
@@ -24,10 +22,11 @@ static void post_receive(struct service *service, size_t slot)
                       SERVICE_TAG, slot_at(service, slot), SERVICE_SLOT_BYTES);
 }
 
-void service_open(struct service *service)
+int service_open(struct service *service)
 {
     for (size_t slot = 0; slot < SERVICE_SLOTS; slot++)
         post_receive(service, slot);
+    return inbox_open(&service->inbox);
 }
 
 static bool is_sound(const struct isomem_ring_request *request, size_t message_bytes)
@@ -86,22 +85,33 @@ static void apply_on_host(const struct isomem_ring_request *request, char *at, c
         copy_bytes(data, at, request->bytes);
 }
 
-static int apply_on_gpu(const struct service *service, const struct isomem_ring_request *request,
-                        char *at, char *data)
+/* A put or a get of one aligned word is atomic, as the program may be polling that. */
+static bool is_word(const char *at, size_t bytes)
 {
-    const struct gpu *gpu = service->gpu;
-    struct CUstream_st *stream = gpu->device.proxy_stream;
-    switch (request->kind) {
-    case ISOMEM_RING_PUT: return gpu->driver->copy(at, data, request->bytes, stream);
-    case ISOMEM_RING_GET: return gpu->driver->copy(data, at, request->bytes, stream);
-    case ISOMEM_RING_ARRIVE: return gpu->driver->store(at, request->value, request->bytes, stream);
-    default:
-        return gpu_update(
-            gpu, at,
-            &(struct atomic_op){request->kind, request->bytes, request->value, request->expected},
-            (uint64_t *)data, (uint64_t *)(service->slots_for_kernels + (data - service->slots)),
-            stream);
-    }
+    return bytes && bytes <= sizeof(uint64_t) && !((bytes | (uintptr_t)at) & (bytes - 1));
+}
+
+/* Returns where the answer's data will be. */
+static char *hand_to_gpu(struct service *service, char *slot, char *at, uint64_t *ticket)
+{
+    const struct isomem_ring_request *request = (const void *)slot;
+    bool is_put = request->kind == ISOMEM_RING_PUT, is_get = request->kind == ISOMEM_RING_GET;
+    bool copies = (is_put || is_get) && !is_word(at, request->bytes);
+    char *sent = isomem_ring_data(slot, request->skew);
+    char *data = isomem_ring_data(slot, copies ? (uintptr_t)at % ISOMEM_RING_SKEW : 0);
+    char *for_kernels = service->slots_for_kernels + (data - service->slots);
+    struct isomem_cuda_errand errand = {
+        at, for_kernels, request->value, request->expected, request->bytes, request->kind};
+    if (copies && is_get)
+        errand.kind = ISOMEM_RING_PUT, errand.dest = for_kernels, errand.source = at;
+    else if (copies && data != sent)
+        memmove(data, sent, request->bytes);
+    else if (!copies && request->kind >= ISOMEM_RING_PUT)
+        errand.kind = is_get ? ISOMEM_RING_FETCH : ISOMEM_RING_SET;
+    if (!copies && is_put)
+        memcpy(&errand.value, sent, request->bytes);
+    *ticket = inbox_post(&service->inbox, &errand);
+    return data;
 }
 
 static bool start_next(struct service *service)
@@ -123,14 +133,14 @@ static bool start_next(struct service *service)
     /* The host's memory is changed at once, which must not overtake work on the GPU. */
     if (!is_for_gpu(request) && service->answered < service->started)
         return false;
-    char *data = isomem_ring_data(service->slots + slot * SERVICE_SLOT_BYTES, request->skew);
-    if (request->kind < ISOMEM_RING_PUT)
-        *(uint64_t *)data = 0;
+    char *message = service->slots + slot * SERVICE_SLOT_BYTES;
     if ((state->on_gpu = is_for_gpu(request))) {
-        gpu_insist(apply_on_gpu(service, request, at, data), PROXY_CALL);
-        gpu_insist(gpu->driver->record_event((int)slot, gpu->device.proxy_stream), PROXY_CALL);
+        state->data = hand_to_gpu(service, message, at, &state->ticket);
     } else {
-        apply_on_host(request, at, data);
+        state->data = isomem_ring_data(message, request->skew);
+        if (request->kind < ISOMEM_RING_PUT)
+            *(uint64_t *)state->data = 0;
+        apply_on_host(request, at, state->data);
     }
     service->started++;
     return true;
@@ -141,20 +151,15 @@ static bool answer_next(struct service *service)
     const struct gpu *gpu = service->gpu;
     size_t slot = service->answered % SERVICE_SLOTS;
     __auto_type state = &service->states[slot];
-    if (service->answered == service->started)
-        return false;
-    int passed = state->on_gpu ? gpu->driver->query_event((int)slot) : 1;
-    if (passed < 0)
-        gpu_insist(passed, PROXY_CALL);
-    if (!passed)
+    if (service->answered == service->started ||
+        (state->on_gpu && !inbox_is_served(&service->inbox, state->ticket)))
         return false;
     /* Whoever is told that its put is complete may tell our neighbours. */
     isomem_fence_all();
     doorbell_ring(gpu->instance->policy.doorbell);
     struct service_header *header = slot_at(service, slot);
     messenger_send(service->messenger, &state->answer, state->receive.info.pe, header->answer_tag,
-                   isomem_ring_data(header, header->request.skew),
-                   service_answer_bytes(&header->request));
+                   state->data, service_answer_bytes(&header->request));
     service->answered++;
     return true;
 }
@@ -172,12 +177,9 @@ static bool retire_next(struct service *service)
 bool service_advance(struct service *service)
 {
     bool moved = false;
-    /* Set beforehand, so that it also covers a call of CUDA's that does not return. */
-    if (!service->waiting_since &&
-        messenger_is_done(&service->states[service->started % SERVICE_SLOTS].receive))
-        service->waiting_since = clock_now();
     while (start_next(service))
         moved = true;
+    inbox_offer(&service->inbox);
     bool answered = false;
     while (answer_next(service))
         moved = answered = true;
@@ -192,6 +194,7 @@ bool service_advance(struct service *service)
 
 void service_close(struct service *service)
 {
+    inbox_close(&service->inbox);
     for (size_t i = 0; i < SERVICE_SLOTS; i++) {
         __auto_type state = &service->states[(service->retired + i) % SERVICE_SLOTS];
         messenger_finish(service->messenger, &state->answer);

@@ -1,13 +1,12 @@
 /* The proxy as a target: it carries out the requests of other PEs' proxies, in the order in which
- * they arrive, and answers each. It never waits for the GPU, because a running kernel may itself be
- * waiting for this thread. */
+ * they arrive, and answers each. Those on GPU memory go through the inbox. */
 #pragma once
 
-#include "gpu/gpu.h"
+#include "gpu/inbox.h"
 #include "gpu/messenger.h"
 
 #define SERVICE_TAG 0
-#define SERVICE_SLOTS GPU_EVENTS
+#define SERVICE_SLOTS ISOMEM_RING_SLOTS
 /* A full slot is still a message that the transport sends without asking first. */
 #define SERVICE_SLOT_BYTES (252 * KIB)
 
@@ -21,19 +20,22 @@ struct service {
     struct gpu *gpu;
     struct messenger *messenger;
     char *slots, *slots_for_kernels; /* pinned */
+    struct inbox inbox;
     /* Counts of requests that have reached each stage. Request n uses slot n % SERVICE_SLOTS. */
     uint64_t started, answered, retired;
     struct {
         struct messenger_request receive, answer;
-        bool on_gpu; /* its event has been recorded */
+        char *data; /* of the answer */
+        bool on_gpu;
+        uint64_t ticket; /* in the inbox */
     } states[SERVICE_SLOTS];
     _Atomic int64_t waiting_since; /* for the GPU; 0 if it is not */
 };
 
-/* The first four fields are set. */
-void service_open(struct service *service);
+/* The first five fields are set. The caller closes even after an error. */
+int service_open(struct service *service);
 
-/* Returns true if anything happened. The GPU is this thread's current one. */
+/* Returns true if anything happened. */
 bool service_advance(struct service *service);
 
 void service_close(struct service *service);

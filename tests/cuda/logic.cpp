@@ -5,8 +5,20 @@
 #include "../support/check.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
+
+/* The copy needs only the last of these, and its header names the others. */
+extern dim3 threadIdx, blockIdx, blockDim, gridDim;
+void __syncthreads(), __syncwarp(unsigned);
+int __syncthreads_or(int);
+unsigned __shfl_sync(unsigned, unsigned, int);
+static unsigned __funnelshift_r(unsigned low, unsigned high, unsigned bits)
+{
+    return unsigned((uint64_t{high} << 32 | low) >> bits);
+}
+
 #include <isomem/cuda/copy.cuh>
 #include <isomem/cuda/view.h>
 

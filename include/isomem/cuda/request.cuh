@@ -38,8 +38,10 @@ ISOMEM_DEVICE unsigned ring_of(view job, unsigned options)
 /* The host watches how long requests take, so this needs no clock. */
 template <class Condition> ISOMEM_DEVICE void poll_ring(view job, Condition holds)
 {
-    while (!holds() && !(job->status && load(job->status)))
+    while (!holds() && !(job->status && load(job->status))) {
+        make_progress(job);
         __nanosleep(200);
+    }
 }
 
 ISOMEM_DEVICE void await_completion(view job, unsigned ring, uint64_t end)
@@ -98,23 +100,6 @@ ISOMEM_DEVICE_APART uint64_t request_word(view job, unsigned kind, uint64_t syma
     uint64_t old = load(reinterpret_cast<uint64_t *>(data));
     isomem_ring_release(&job->rings, ring, ticket);
     return job->status && load(job->status) ? 0 : old;
-}
-
-/* The two ends are aligned alike. This has few loads under way, because a kernel needs as many
- * registers as its most demanding call, even one that it never makes. */
-template <class Crew> ISOMEM_DEVICE void copy_slot(char *to, const char *from, unsigned bytes)
-{
-    unsigned head = (0 - unsigned(uintptr_t(to))) % 16;
-    head = head < bytes ? head : bytes;
-    unsigned end = bytes - (bytes - head) % 16;
-#pragma unroll 1
-    for (unsigned i = Crew::rank(); i < head + bytes - end; i += Crew::size()) {
-        unsigned byte = i < head ? i : end + i - head;
-        to[byte] = from[byte];
-    }
-#pragma unroll 1
-    for (unsigned i = head + 16 * Crew::rank(); i < end; i += 16 * Crew::size())
-        *reinterpret_cast<uint4 *>(to + i) = *reinterpret_cast<const uint4 *>(from + i);
 }
 
 /* The proxy sends each chunk while the crew copies the next. */

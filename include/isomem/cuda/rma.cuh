@@ -67,25 +67,6 @@ template <class To, class From> ISOMEM_DEVICE To bit_cast(From from)
     return to;
 }
 
-/* `kind` is one of the ring's, for a word. */
-template <class Bits> ISOMEM_DEVICE Bits apply(Bits *word, unsigned kind, Bits value, Bits expected)
-{
-    if constexpr (sizeof(Bits) >= 4)
-        switch (kind) {
-        case ISOMEM_RING_SWAP: return atomicExch_system(word, value);
-        case ISOMEM_RING_COMPARE_SWAP: return atomicCAS_system(word, expected, value);
-        case ISOMEM_RING_ADD: return atomicAdd_system(word, value);
-        case ISOMEM_RING_AND: return atomicAnd_system(word, value);
-        case ISOMEM_RING_OR: return atomicOr_system(word, value);
-        case ISOMEM_RING_XOR: return atomicXor_system(word, value);
-        default: break;
-        }
-    if (kind == ISOMEM_RING_FETCH)
-        return load(word);
-    store(word, value);
-    return 0;
-}
-
 /* Where a PE's copy of a word is mapped, or else its symaddr. */
 struct target {
     char *address;
@@ -133,6 +114,8 @@ ISOMEM_DEVICE T update(view job, const T *word, unsigned kind, T value, T expect
     }
     if (options & ordered)
         complete(job, options & ~ordered);
+    if ((kind == ISOMEM_RING_FETCH || kind == ISOMEM_RING_COMPARE_SWAP) && pe == job->pe)
+        make_progress(job);
     return bit_cast<T>(apply(in_global_memory<bits>(mapped), kind, bit_cast<bits>(value),
                              bit_cast<bits>(expected)));
 }
@@ -327,6 +310,8 @@ ISOMEM_DEVICE bool test(shmemx_cuda_view_t job, const T *ivar, int cmp, detail::
     bool holds = detail::compare(job, detail::load(ivar), cmp, value, call);
     if (holds)
         __threadfence_system();
+    else
+        detail::make_progress(job);
     return holds;
 }
 

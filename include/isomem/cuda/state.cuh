@@ -2,8 +2,7 @@
 #ifndef ISOMEM_CUDA_STATE_CUH
 #define ISOMEM_CUDA_STATE_CUH
 
-#include <isomem/cuda/scope.cuh>
-#include <isomem/cuda/view.h>
+#include <isomem/cuda/inbox.cuh>
 
 #if !defined(__CUDA_ARCH__) && !defined(__CUDA__)
 #include <time.h>
@@ -16,17 +15,6 @@ extern "C" void __assert_fail(const char *, const char *, unsigned, const char *
 namespace shmemx::detail
 {
 using view = shmemx_cuda_view_t;
-
-/* Volatile accesses are relaxed at system scope. With a system fence they acquire or release. */
-template <class T> ISOMEM_DEVICE T load(const T *word)
-{
-    return *static_cast<const volatile T *>(word);
-}
-
-template <class T> ISOMEM_DEVICE void store(T *word, same<T> value)
-{
-    *static_cast<volatile T *>(word) = value;
-}
 
 ISOMEM_DEVICE uint64_t nanoseconds()
 {
@@ -73,7 +61,6 @@ ISOMEM_DEVICE void report(view job, int kind, const char *call, int pe, const vo
         /* Pairs with the acquire of the library's watching thread. */
         __threadfence_system();
         store(&fault->kind, kind);
-        __threadfence_system();
     }
     constexpr uint64_t linger = 10'000'000'000;
     for (uint64_t start = nanoseconds(); !status(job, true); __nanosleep(1'000'000))
@@ -158,7 +145,7 @@ template <class T> ISOMEM_DEVICE size_t bytes_of(size_t count)
  * What came before the store that made the condition true is visible afterwards. */
 template <class Condition> ISOMEM_DEVICE bool await(view job, uint64_t timeout, Condition holds)
 {
-    constexpr uint64_t ask_host_after = 100'000;
+    constexpr uint64_t serve_after = 5'000, ask_host_after = 100'000;
     /* The clock is read first: a process that shares its GPU may be paused for long in between. */
     bool late = false;
     for (uint64_t start = 0; !holds();) {
@@ -167,6 +154,8 @@ template <class Condition> ISOMEM_DEVICE bool await(view job, uint64_t timeout, 
         __nanosleep(32);
         uint64_t now = nanoseconds();
         start = start ? start : now;
+        if (now - start > serve_after)
+            make_progress(job);
         late = (timeout && now - start > timeout) || status(job, now - start > ask_host_after);
     }
     __threadfence_system();

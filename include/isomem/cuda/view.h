@@ -45,6 +45,24 @@ struct isomem_cuda_control {
     unsigned notifies[SHMEMX_CUDA_NOTIFIES];
     int status; /* a copy of the view's, once a kernel has seen it set */
     unsigned aborting;
+    unsigned looking;      /* a thread is reading the inbox's `offered` */
+    isomem_u64 inbox_turn; /* twice the errands that are served, plus one while the next is being */
+};
+
+/* Another PE's request, with this GPU's addresses. For ISOMEM_RING_PUT it is a copy in either
+ * direction, whose ends are aligned alike. Otherwise it is an operation on the word at `dest`,
+ * whose old value goes into the 8 bytes at `source`. */
+struct isomem_cuda_errand {
+    char *dest, *source;
+    isomem_u64 value, expected;
+    unsigned bytes, kind;
+};
+
+/* In pinned memory. Errand n uses slot n % ISOMEM_RING_SLOTS. */
+struct isomem_cuda_inbox {
+    isomem_u64 served[ISOMEM_RING_SLOTS]; /* the errand that was last served there, plus one */
+    isomem_u64 offered;                   /* waiting threads may serve those below this */
+    struct isomem_cuda_errand errands[ISOMEM_RING_SLOTS];
 };
 
 enum isomem_cuda_fault_kind {
@@ -133,6 +151,7 @@ struct isomem_cuda_view {
     const int *status;
     struct isomem_cuda_frame *frames; /* null unless aclshmem opened the GPU */
     size_t staging_bytes;             /* they follow the heap, and serve collectives */
+    struct isomem_cuda_inbox *inbox;  /* null unless there are rings */
 };
 
 /* A symmetric address in a form that all PEs share. */

@@ -1,4 +1,4 @@
-"""Arrays in GPU memory, on the simulated GPU, whose memory the host cannot touch."""
+"""Arrays in GPU memory, on the emulated GPU, whose memory the host cannot touch."""
 
 import array
 

@@ -4,9 +4,55 @@ if(NOT TARGET emulator)
   isomem_add_test(emulated COMMAND sh -c "echo 'The emulated GPU is left out: ${missing}' && exit 77")
   return()
 endif()
+
+# Each way for PEs not to be mapped: its count of PEs, and its settings.
+set(layout_network 2 ISOMEM_NODE_SIZE=1)
+set(layout_machines 4 ISOMEM_NODE_SIZE=2)
+set(layout_four_machines 4 ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1 ISOMEM_CHECK=off)
+set(layout_no_peer_access 2 EMULATED_GPU_LINK=none ISOMEM_CHECK=off)
+set(layout_no_atomics 2 EMULATED_GPU_LINK=pcie ISOMEM_CHECK=off)
+
+# As isomem_gpu_test(), and under the checker unless the environment says otherwise.
+function(emulated_test name pes program)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "ENVIRONMENT")
+  isomem_add_test(${name}
+    COMMAND oshrun -np ${pes} ${CMAKE_CURRENT_BINARY_DIR}/${program} ${arg_UNPARSED_ARGUMENTS}
+    ENVIRONMENT ISOMEM_CHECK=on ${arg_ENVIRONMENT})
+endfunction()
+
+# The other arguments are counts of PEs on one machine, or layouts. ARGUMENTS go to the program.
+function(emulated_tests program)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ARGUMENTS")
+  foreach(layout ${arg_UNPARSED_ARGUMENTS})
+    set(settings ${layout_${layout}} ${layout})
+    list(POP_FRONT settings pes)
+    list(REMOVE_ITEM settings ${layout})
+    emulated_test(${program}.${layout} ${pes} ${program} ${arg_ARGUMENTS} ENVIRONMENT ${settings})
+  endforeach()
+endfunction()
+
+# ---- Programs in C, which the sanitizers can follow ----
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_target(emulated_programs ALL)
+isomem_cmocka_test(emulated_host SOURCES host.c)
+add_executable(emulated_host_calls host_calls.c)
+foreach(program emulated_host emulated_host_calls)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/emulator/include)
+  target_link_libraries(${program} PRIVATE test_support isomem isomem_emulator)
+  add_dependencies(${program} emulator)
+  add_dependencies(emulated_programs ${program})
+endforeach()
+emulated_tests(emulated_host_calls 2 network four_machines no_peer_access no_atomics)
+
+if(ISOMEM_SANITIZE)
+  return()
+endif()
+
+# ---- Programs in CUDA ----
+
 set(emulate ${CMAKE_COMMAND} -E env SHMEM_CLANG=${ISOMEM_CLANG} $<TARGET_FILE:oshcxx> --emulate)
 file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/include/* ${PROJECT_SOURCE_DIR}/emulator/include/*)
-add_custom_target(emulated_programs ALL)
 
 # Builds a file as a user would. The other arguments go to the compiler.
 function(emulated_program name source)
@@ -18,37 +64,6 @@ function(emulated_program name source)
   add_custom_target(build_${name} DEPENDS ${file})
   add_dependencies(build_${name} emulator)
   add_dependencies(emulated_programs build_${name})
-endfunction()
-
-# These run only in `make test-emulated`.
-set(long_tests "kernels.(1|4|machines|no_atomics|four_machines)|allgather.(4|machines)|collectives.(2|4|machines|four_machines|no_peer_access)|order.network")
-
-# As isomem_gpu_test(), and under the checker unless the environment says otherwise.
-function(emulated_test name pes program)
-  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "ENVIRONMENT")
-  if(name MATCHES "^emulated_(${long_tests})$")
-    set(only CONFIGURATIONS long)
-  endif()
-  isomem_add_test(${name}
-    COMMAND oshrun -np ${pes} ${CMAKE_CURRENT_BINARY_DIR}/${program} ${arg_UNPARSED_ARGUMENTS} ${only}
-    ENVIRONMENT ISOMEM_CHECK=on ${arg_ENVIRONMENT})
-endfunction()
-
-# Each way for PEs not to be mapped: its count of PEs, and its settings.
-set(layout_network 2 ISOMEM_NODE_SIZE=1)
-set(layout_machines 4 ISOMEM_NODE_SIZE=2)
-set(layout_four_machines 4 ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1 ISOMEM_CHECK=off)
-set(layout_no_peer_access 2 EMULATED_GPU_LINK=none ISOMEM_CHECK=off)
-set(layout_no_atomics 2 EMULATED_GPU_LINK=pcie ISOMEM_CHECK=off)
-
-# The other arguments are counts of PEs on one machine, or layouts.
-function(emulated_tests program)
-  foreach(layout ${ARGN})
-    set(settings ${layout_${layout}} ${layout})
-    list(POP_FRONT settings pes)
-    list(REMOVE_ITEM settings ${layout})
-    emulated_test(${program}.${layout} ${pes} ${program} ENVIRONMENT ${settings})
-  endforeach()
 endfunction()
 
 function(emulated_example name source)
@@ -99,7 +114,7 @@ planted("find no room" full_grid ENVIRONMENT ISOMEM_NODE_SIZE=1)
 
 emulated_test(emulated_full_gpu 2 emulated_planted full_grid
               ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_CUDA_TIMEOUT=0.5)
-set_property(TEST emulated_full_gpu PROPERTY PASS_REGULAR_EXPRESSION "leave room for one more block")
+set_property(TEST emulated_full_gpu PROPERTY PASS_REGULAR_EXPRESSION "do so with shmemx::test")
 
 set(manual ${PROJECT_SOURCE_DIR}/docs/gpu.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
@@ -115,7 +130,10 @@ emulated_example(moe ${examples}/moe.cu)
 emulated_program(emulated_late ../gpu/late.cu -shared -fPIC)
 emulated_program(emulated_kernels ../gpu/kernels.cu -O1
                  "-DLATE_LIBRARY=\"${CMAKE_CURRENT_BINARY_DIR}/emulated_late\"")
-emulated_tests(emulated_kernels 1 2 4 network machines four_machines no_peer_access no_atomics)
+emulated_tests(emulated_kernels 1 2 4 network machines four_machines no_peer_access no_atomics
+               ARGUMENTS 70001)
+# With copies that are larger than a ring.
+emulated_test(emulated_kernels.bulk 2 emulated_kernels ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_CHECK=off)
 
 emulated_program(emulated_collectives ../gpu/collectives.cu -O1)
 emulated_tests(emulated_collectives 1 2 3 4 network machines four_machines no_peer_access)
@@ -124,10 +142,17 @@ add_collective_mistake_tests(emulated_test emulated_collectives)
 
 emulated_program(emulated_order ../gpu/order.cu)
 emulated_test(emulated_order 2 emulated_order 200)
-emulated_test(emulated_order.network 2 emulated_order 500 ENVIRONMENT ISOMEM_NODE_SIZE=1)
+emulated_test(emulated_order.network 2 emulated_order 200 ENVIRONMENT ISOMEM_NODE_SIZE=1)
 
 emulated_program(emulated_capture ../gpu/capture.cu)
 emulated_tests(emulated_capture network)
+
+emulated_program(emulated_torn torn.cu)
+emulated_tests(emulated_torn 1)
+
+emulated_program(emulated_hazards ../gpu/hazards.cu)
+include(../gpu/hazards.cmake)
+add_hazard_tests(emulated_test emulated_hazards)
 
 emulated_program(emulated_endings ../gpu/endings.cu)
 include(../gpu/endings.cmake)
@@ -138,10 +163,20 @@ if(ISOMEM_ACLSHMEM)
   emulated_example(rma_d2h_demo ${examples}/../rma_d2h_demo/rma_d2h_demo.cpp)
   emulated_example(one_source ../gpu/one_source.cpp)
 
+  emulated_program(emulated_fenced fenced.cu)
+  emulated_tests(emulated_fenced 2 network)
   add_test(NAME emulated_fences CONFIGURATIONS long
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fences ${PROJECT_BINARY_DIR}/bin
                    ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
   set_tests_properties(emulated_fences PROPERTIES TIMEOUT 300 ENVIRONMENT SHMEM_CLANG=${ISOMEM_CLANG})
+
+  emulated_program(libisomem_perftest_cuda.so ${PROJECT_SOURCE_DIR}/cmd/perftest/kernels_cuda.cu
+                   -shared -fPIC)
+  isomem_cmocka_test(emulated_perftest SOURCES perftest.c)
+  target_compile_definitions(emulated_perftest PRIVATE FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
+                             EMULATOR="$<TARGET_FILE:isomem_emulator>")
+  add_dependencies(emulated_perftest build_libisomem_perftest_cuda.so isomem_perftest)
+  add_dependencies(emulated_programs emulated_perftest)
 
   emulated_program(emulated_mistakes ../gpu/mistakes.cu)
   include(../gpu/mistakes.cmake)

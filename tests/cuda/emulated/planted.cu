@@ -203,7 +203,8 @@ KERNEL(full_grid)
 {
     barrier<grid>();
     if (blockIdx.x == 0) shmemx::signal(j.flag, 1, SHMEM_SIGNAL_ADD, 1 - my_pe());
-    wait_until(j.flag, SHMEM_CMP_EQ, 1); /* full_grid */
+    if (j.mended) wait_until(j.flag, SHMEM_CMP_EQ, 1);
+    while (!*static_cast<volatile uint64_t *>(j.flag)) {} /* full_grid */
 }
 
 static void on_streams(const std::string &name, job j, cudaStream_t one, cudaStream_t other)
@@ -245,7 +246,7 @@ static void start(const std::string &name, job j)
         CASE(reuse, 1, count), CASE(early_get, 1, count), CASE(same_dest, 1, 1),
         CASE(put_overrun, 1, count), CASE(heap_overrun, 1, count), CASE(malloc_overrun, 1, count),
         CASE(misaligned, 1, 1), CASE(shared_overrun, 1, count), CASE(divergent, 1, count),
-        CASE(both_wait, 1, 1), CASE(full_grid, 32U - j.mended, 1),
+        CASE(both_wait, 1, 1), CASE(full_grid, 32, 1),
         {"no_release", handover<0, 2, false>, 2, 1}, {"no_acquire", handover<2, 0, false>, 2, 1},
         {"block_fence", handover<1, 2, false>, 2, 1}, {"narrow_release", handover<2, 3, true>, 1, 1},
         {"narrow_acquire", handover<3, 2, true>, 1, 1}, {"proxy_no_wait", no_wait, 1, count},

@@ -34,6 +34,11 @@ add_executable(gpu_capture)
 isomem_cuda_source(gpu_capture capture.cu)
 isomem_gpu_test(gpu_capture 2 gpu_capture ENVIRONMENT ISOMEM_NODE_SIZE=1)
 
+add_executable(gpu_hazards)
+isomem_cuda_source(gpu_hazards hazards.cu)
+include(hazards.cmake)
+add_hazard_tests(isomem_gpu_test gpu_hazards)
+
 add_executable(gpu_endings)
 isomem_cuda_source(gpu_endings endings.cu)
 include(endings.cmake)

@@ -1,4 +1,4 @@
-/* Hard ways for work on the rings to end, on two machines. The argument names one. */
+/* Hard ways for a kernel's work to end, mostly on two machines. The argument names one. */
 #include "support.cuh"
 
 #include <csignal>
@@ -32,7 +32,7 @@ static __global__ void need_pe_1(unsigned *dest, uint64_t *word, int *statuses)
     if (index == 2)
         wait_until<block>(word, SHMEM_CMP_EQ, UINT64_MAX);
     barrier<grid>();
-    sum<grid>(world(), dest, dest, numbers);
+    sum<grid>(world(), dest + numbers, dest + numbers, numbers);
     statuses[index] = instance_status();
 }
 
@@ -90,7 +90,7 @@ static void lose_pe(int signal, int expected)
 {
     static pid_t pid;
     pid = getpid();
-    auto *dest = static_cast<unsigned *>(shmemx_cuda_malloc(numbers * sizeof(unsigned)));
+    auto *dest = static_cast<unsigned *>(shmemx_cuda_malloc(2 * sizeof(unsigned) * numbers));
     auto *word = static_cast<uint64_t *>(shmemx_cuda_malloc(sizeof(uint64_t)));
     auto *statuses = static_cast<int *>(shmemx_cuda_malloc(4 * sizeof(int)));
     CHECK(!cudaMemset(word, 0, sizeof *word));
@@ -118,7 +118,9 @@ int main(int, char **argv)
 {
     std::string name = argv[1];
     shmemx_init_attr_t attr{};
-    attr.flags = name == "lost" || name == "stuck" ? SHMEMX_INIT_RETURN_ERRORS : 0;
+    attr.flags = name == "lost" || name == "lost_neighbour" || name == "stuck"
+                     ? SHMEMX_INIT_RETURN_ERRORS
+                     : 0;
     if (shmemx_init_attr(&attr) || shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, 1 << 20))
         return EXIT_FAILURE;
     if (name == "full_ring") {

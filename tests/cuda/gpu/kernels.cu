@@ -1,4 +1,5 @@
-/* Every call of <shmemx_cuda.cuh>, with its values checked. */
+/* Every call of <shmemx_cuda.cuh>, with its values checked. An argument shortens the longest
+ * copies. */
 #include "support.cuh"
 
 #include <dlfcn.h>
@@ -203,12 +204,10 @@ static void test_collectives(int start, int stride, int size)
     shmem_team_destroy(made);
 }
 
-/* More than a ring holds, out of line, and through the freestanding calls. */
-constexpr size_t bulk = 1'200'001;
-
+/* Many elements, out of line, and through the freestanding calls. */
 template <class Scope>
 static __global__ void in_bulk(unsigned *, shmemx_cuda_view_t job, unsigned *sent,
-                               unsigned *fetched, unsigned *own)
+                               unsigned *fetched, unsigned *own, size_t bulk)
 {
     namespace device = shmemx_device;
     int next = (device::my_pe(job) + 1) % device::n_pes(job);
@@ -218,14 +217,14 @@ static __global__ void in_bulk(unsigned *, shmemx_cuda_view_t job, unsigned *sen
     device::sum<Scope>(job, device::world(job), own, own, bulk);
 }
 
-template <class Scope> static void test_bulk(unsigned blocks)
+template <class Scope> static void test_bulk(unsigned blocks, size_t bulk)
 {
     auto me = unsigned(shmem_my_pe()), npes = unsigned(shmem_n_pes());
     std::vector<unsigned> values(bulk);
     for (unsigned i = 0; i < bulk; i++)
         values[i] = i + me;
     gpu_array<unsigned> own(values), sent(bulk), fetched(bulk);
-    run(in_bulk<Scope>, blocks, 4, shmemx_cuda_view(), sent.data, fetched.data, own.data);
+    run(in_bulk<Scope>, blocks, 4, shmemx_cuda_view(), sent.data, fetched.data, own.data, bulk);
     std::vector<unsigned> back = fetched.read(), sums = own.read();
     for (unsigned i = 0; i < bulk; i++)
         CHECK(back[i] == (i ? i + me : 0) && sums[i] == npes * i + npes * (npes - 1) / 2);
@@ -290,8 +289,10 @@ static void test_elements()
     CHECK_EQUAL(launch(elements, 1 << 20, 256, 0, nullptr, nullptr, nullptr, nullptr), -E2BIG);
 }
 
-int main()
+int main(int argc, char **argv)
 {
+    /* By default it is more than a ring holds. */
+    size_t bulk = argc > 1 ? strtoul(argv[1], nullptr, 10) : 1'200'001;
     start_gpu();
     int npes = shmem_n_pes();
     test_elements();
@@ -305,8 +306,8 @@ int main()
     test_collectives(0, 1, npes);
     test_collectives(npes - 1, -1, npes);
     test_collectives(npes - 1, -2, (npes + 1) / 2);
-    test_bulk<block>(1);
-    test_bulk<grid>(3);
+    test_bulk<block>(1, bulk);
+    test_bulk<grid>(3, bulk);
     test_streams();
     test_late_library();
     shmem_finalize();

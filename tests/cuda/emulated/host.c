@@ -1,7 +1,7 @@
-/* The library's side of a GPU heap, and its messages, against the simulated driver. */
+/* The library's side of a GPU heap, and its messages, on the emulated GPU. */
 #include "harness.h"
 
-#include <dlfcn.h>
+#include <cuda.h>
 #include <errno.h>
 #include <shmemx.h>
 #include <shmemx_cuda.h>
@@ -9,12 +9,29 @@
 #include <string.h>
 
 #define HEAP (1 << 20)
-#define SIM(...) WORDS(SIM_PATH, __VA_ARGS__)
-#define PLAIN WORDS(SIM_PATH)
+
+static size_t number_from(const char *name, size_t fallback)
+{
+    return getenv(name) ? strtoul(getenv(name), NULL, 0) : fallback;
+}
+
+/* PE 1's call of CUDA that FAIL names fails, after SPARE uses. */
+static void plant_error(void)
+{
+    if (getenv("FAIL") && shmem_my_pe() == 1)
+        isomem_emulator_refuse(getenv("FAIL"), (unsigned)number_from("SPARE", 0));
+}
+
+static void finish(void)
+{
+    shmem_finalize();
+    CHECK_EQUAL(isomem_emulator_objects(), 0);
+}
 
 static void start(void)
 {
     shmem_init();
+    plant_error();
     CHECK_EQUAL(shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, HEAP), 0);
 }
 
@@ -32,6 +49,7 @@ static void pass_a_number(void)
     shmemx_cuda_putmem(on_host, on_gpu, sizeof me, (me + npes - 1) % npes, NULL);
     shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
     shmemx_cuda_barrier(SHMEM_TEAM_SHARED, NULL);
+    CHECK(!cuStreamSynchronize(NULL));
     CHECK_EQUAL(*on_host, me);
 }
 
@@ -40,23 +58,18 @@ SCENARIO(twice)
     for (int i = 0; i < 2; i++) {
         start();
         pass_a_number();
-        shmem_finalize();
+        finish();
     }
 }
 
 TEST(finalize_returns_everything_and_a_second_start_works)
 {
-    assert_clean(job_run(1, "twice", PLAIN));
-    assert_clean(job_run(3, "twice", SIM("SIM_GPUS=2")));
-    assert_clean(job_run(20, "twice", SIM("SIM_GPUS=8")));
-    assert_clean(job_run(2, "twice", SIM("SIM_LINK=hidden")));
-    assert_clean(job_run(3, "twice", SIM("SIM_GPUS=2", "SIM_LINK=none")));
-    assert_clean(job_run(4, "twice", SIM("ISOMEM_NODE_SIZE=2")));
-}
-
-static size_t number_from(const char *name, size_t fallback)
-{
-    return getenv(name) ? strtoul(getenv(name), NULL, 0) : fallback;
+    assert_clean(job_run(1, "twice", NULL));
+    assert_clean(job_run(2, "twice", WORDS("EMULATED_GPU_COUNT=1")));
+    assert_clean(job_run(3, "twice", NULL));
+    assert_clean(job_run(20, "twice", NULL));
+    assert_clean(job_run(3, "twice", WORDS("EMULATED_GPU_LINK=none")));
+    assert_clean(job_run(4, "twice", WORDS("ISOMEM_NODE_SIZE=2")));
 }
 
 /* Every PE gets the same error, and goes on with its host heap. */
@@ -64,16 +77,17 @@ SCENARIO(refused)
 {
     static int statuses[2];
     shmem_init();
+    plant_error();
     int status = shmemx_cuda_init((int)number_from("DEVICE", (size_t)SHMEMX_CUDA_ANY_DEVICE),
                                   number_from("BYTES", HEAP));
     shmem_int_p(&statuses[shmem_my_pe()], status, 0);
     shmem_barrier_all();
     CHECK(status < 0 && (shmem_my_pe() || statuses[0] == statuses[1]));
-    if (getenv("SIM_FAIL")) {
+    if (getenv("FAIL")) {
         CHECK_EQUAL(shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, HEAP), 0);
         pass_a_number();
     }
-    shmem_finalize();
+    finish();
 }
 
 static void assert_told(const struct process *process, const char *const *words)
@@ -83,45 +97,53 @@ static void assert_told(const struct process *process, const char *const *words)
     assert_int_equal(process->status, 0);
 }
 
-TEST(no_driver)
+TEST(no_device_and_no_memory)
 {
-    if (dlopen("libcuda.so.1", RTLD_LAZY)) {
-        print_message("this machine has an NVIDIA driver\n");
-        skip();
-    }
-    assert_told(job_run(2, "refused", NULL),
-                WORDS("shmemx_cuda_init", "libcuda.so.1", "install the NVIDIA driver"));
+    assert_told(job_run(2, "refused", WORDS("EMULATED_GPU_COUNT=0")),
+                WORDS("finds no GPU", "CUDA_VISIBLE_DEVICES"));
+    assert_told(job_run(2, "refused", WORDS("DEVICE=8")), WORDS("GPU 8 is out of range", "0 to 7"));
+    assert_told(job_run(2, "refused", WORDS("BYTES=0x400000000")),
+                WORDS("of its 8589934592 free", "lower heap_size"));
+    assert_told(job_run(2, "refused", WORDS("BYTES=-1")), WORDS("more than can be addressed"));
 }
 
-TEST(no_device_no_memory_and_no_link)
+SCENARIO(unmapped)
 {
-    assert_told(job_run(2, "refused", SIM("SIM_GPUS=0")),
-                WORDS("finds no GPU", "CUDA_VISIBLE_DEVICES"));
-    assert_told(job_run(2, "refused", SIM("DEVICE=3")), WORDS("GPU 3 is out of range", "0 to 0"));
-    assert_told(job_run(2, "refused", SIM("BYTES=0x100000000")),
-                WORDS("GPU 0 has 2147483648", "lower heap_size"));
-    assert_told(job_run(2, "refused", SIM("BYTES=-1")), WORDS("more than can be addressed"));
-    assert_told(job_run(2, "refused", SIM("SIM_LINK=hidden", "SIM_FAIL=cuIpcOpenMemHandle")),
-                WORDS("PE 1: shmemx_cuda_init", "cannot reach GPU 0 of PE 0", "--gpu-bind=none"));
+    start();
+    int me = shmem_my_pe(), *number = shmemx_cuda_malloc(sizeof me);
+    for (int pe = 0; pe < shmem_n_pes(); pe++)
+        CHECK_EQUAL(shmemx_cuda_ptr(number, pe) != NULL, pe == me);
+    pass_a_number();
+    finish();
+}
+
+TEST(the_proxy_serves_where_a_mapping_is_refused)
+{
+    assert_told(job_run(2, "unmapped", WORDS("EMULATED_GPU_LINK=hidden")),
+                WORDS("PE 0: shmemx_cuda_init", "cannot reach GPU 1 of PE 1", "--gpu-bind=none"));
+    assert_told(job_run(3, "unmapped", WORDS("FAIL=cuIpcOpenMemHandle", "SPARE=1")),
+                WORDS("PE 1: shmemx_cuda_init", "cannot reach GPU 2 of PE 2", "use the proxy"));
+    assert_told(job_run(2, "unmapped", WORDS("FAIL=cuDeviceCanAccessPeer")),
+                WORDS("PE 1: shmemx_cuda_init", "cannot ask about the link", "use the proxy"));
 }
 
 TEST(any_step_of_init_may_fail_on_one_pe_and_be_tried_again)
 {
     for (const char *const *call = WORDS(
-             "cuInit", "cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuCtxSetCurrent", "cuModuleLoad",
+             "cuInit", "cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuModuleLoad",
              "cuModuleGetFunction", "cuMemAlloc", "cuMemHostRegister", "cuMemHostGetDevicePointer",
              "cuMemsetD8", "cuCtxSynchronize", "cuIpcGetMemHandle", "cuDeviceGetUuid",
-             "cuDeviceCanAccessPeer", "cuIpcOpenMemHandle", "cuMemcpyHtoD", "cuStreamSynchronize",
-             "cuModuleGetGlobal", "cuStreamCreateWithPriority", "cuEventCreate", "cuLaunchKernel");
+             "cuMemcpyHtoD", "cuStreamSynchronize", "cuModuleGetGlobal",
+             "cuStreamCreateWithPriority", "cuEventCreate", "cuLaunchKernel");
          *call; call++) {
         char setting[64];
-        snprintf(setting, sizeof setting, "SIM_FAIL=%s", *call);
-        assert_told(job_run(2, "refused", SIM("SIM_GPUS=2", setting)),
-                    WORDS("PE 1: shmemx_cuda_init", "a simulated error (CUDA error 999)"));
+        snprintf(setting, sizeof setting, "FAIL=%s", *call);
+        assert_told(job_run(2, "refused", WORDS(setting)),
+                    WORDS("PE 1: shmemx_cuda_init", "an unknown error (CUDA error 999)"));
     }
-    for (const char *const *link = WORDS("SIM_LINK=none", "ISOMEM_NODE_SIZE=1"); *link; link++)
-        assert_told(job_run(2, "refused",
-                            SIM("SIM_GPUS=2", *link, "SIM_FAIL=cuMemHostRegister", "SIM_SPARE=1")),
+    for (const char *const *link = WORDS("EMULATED_GPU_LINK=none", "ISOMEM_NODE_SIZE=1"); *link;
+         link++)
+        assert_told(job_run(2, "refused", WORDS(*link, "FAIL=cuMemHostRegister", "SPARE=1")),
                     WORDS("PE 1: shmemx_cuda_init", "cannot pin"));
 }
 
@@ -130,7 +152,7 @@ SCENARIO(opened_twice)
     start();
     CHECK_EQUAL(shmemx_cuda_init(0, HEAP), -EBUSY);
     pass_a_number();
-    shmem_finalize();
+    finish();
 }
 
 SCENARIO(heap_full)
@@ -143,7 +165,7 @@ SCENARIO(heap_full)
     shmemx_cuda_free(rest);
     shmemx_cuda_free(NULL);
     CHECK(shmemx_cuda_malloc(HEAP) == half);
-    shmem_finalize();
+    finish();
 }
 
 SCENARIO(pins_full)
@@ -155,7 +177,7 @@ SCENARIO(pins_full)
     CHECK(!shmemx_cuda_malloc_host(1));
     shmemx_cuda_free(last);
     CHECK(!shmemx_cuda_ptr(last, 0) && shmemx_cuda_malloc_host(1) == last);
-    shmem_finalize();
+    finish();
 }
 
 SCENARIO(pin_fails)
@@ -163,15 +185,15 @@ SCENARIO(pin_fails)
     start();
     CHECK(!shmemx_cuda_malloc_host(1));
     pass_a_number();
-    shmem_finalize();
+    finish();
 }
 
 TEST(a_refused_request_leaves_all_usable)
 {
-    assert_told(job_run(2, "opened_twice", PLAIN), WORDS("has a GPU heap already"));
-    assert_told(job_run(2, "heap_full", PLAIN), WORDS("asked for 1 bytes", "GPU heap's 1048576"));
-    assert_told(job_run(2, "pins_full", PLAIN), WORDS("256 such blocks"));
-    assert_told(job_run(2, "pin_fails", SIM("SIM_FAIL=cuMemHostRegister", "SIM_SPARE=2")),
+    assert_told(job_run(2, "opened_twice", NULL), WORDS("has a GPU heap already"));
+    assert_told(job_run(2, "heap_full", NULL), WORDS("asked for 1 bytes", "GPU heap's 1048576"));
+    assert_told(job_run(2, "pins_full", NULL), WORDS("256 such blocks"));
+    assert_told(job_run(2, "pin_fails", WORDS("FAIL=cuMemHostRegister", "SPARE=2")),
                 WORDS("PE 1: shmemx_cuda_malloc_host", "cannot pin"));
 }
 
@@ -220,15 +242,16 @@ SCENARIO(mistake)
     uint64_t *word = shmemx_cuda_malloc(16), *pinned = shmemx_cuda_malloc_host(8);
     if (shmem_my_pe() == 1)
         make_mistake(number_from("MISTAKE", 0), word, pinned);
+    CHECK(!cuStreamSynchronize(NULL));
     shmem_malloc(24);
-    shmem_finalize();
+    finish();
 }
 
 static struct process *mistake(int number, const char *setting)
 {
     char text[32];
     snprintf(text, sizeof text, "MISTAKE=%d", number);
-    return job_run(2, "mistake", SIM(text, "SIM_GPUS=2", "ISOMEM_CUDA_TIMEOUT=0.05", setting));
+    return job_run(2, "mistake", WORDS(text, "ISOMEM_CUDA_TIMEOUT=0.05", setting));
 }
 
 SCENARIO(not_opened)
@@ -245,8 +268,8 @@ SCENARIO(sizes_differ)
 
 TEST(mistakes_are_named)
 {
-    assert_reported(job_run(1, "not_opened", PLAIN), "call shmemx_cuda_init first");
-    assert_reported(job_run(2, "sizes_differ", PLAIN), "of 1048576 bytes", "of 2097152 bytes");
+    assert_reported(job_run(1, "not_opened", NULL), "call shmemx_cuda_init first");
+    assert_reported(job_run(2, "sizes_differ", NULL), "of 1048576 bytes", "of 2097152 bytes");
     assert_reported(mistake(0, NULL), "PE 1: shmemx_cuda_putmem: PE 2 is out of range");
     assert_reported(mistake(1, NULL), "not symmetric memory that the GPU reaches");
     assert_reported(mistake(2, NULL), "shmemx_cuda_getmem: dest is a null pointer");
@@ -287,16 +310,17 @@ SCENARIO(adds)
     shmemx_cuda_signal(word, 1, SHMEM_SIGNAL_ADD, 0, NULL);
     shmemx_cuda_barrier(SHMEM_TEAM_WORLD, NULL);
     shmemx_cuda_getmem(&zero, word, sizeof zero, 0, NULL);
+    CHECK(!cuStreamSynchronize(NULL));
     CHECK_EQUAL(zero, shmem_n_pes());
-    shmem_finalize();
+    finish();
 }
 
 TEST(atomics_cross_any_link)
 {
     for (const char *const *link =
-             WORDS("SIM_LINK=pcie", "SIM_LINK=hidden", "SIM_LINK=none", "ISOMEM_NODE_SIZE=2");
+             WORDS("EMULATED_GPU_LINK=pcie", "EMULATED_GPU_LINK=none", "ISOMEM_NODE_SIZE=2");
          *link; link++)
-        assert_clean(job_run(3, "adds", SIM("SIM_GPUS=2", *link)));
+        assert_clean(job_run(3, "adds", WORDS(*link)));
 }
 
 SCENARIO(machines)
@@ -306,12 +330,12 @@ SCENARIO(machines)
     shmemx_cuda_team_t team = shmemx_cuda_team(SHMEM_TEAM_SHARED);
     CHECK(team.start == me / 2 * 2 && team.stride == 1 && team.size == 2);
     CHECK(shmemx_cuda_ptr(number, me ^ 1) && !shmemx_cuda_ptr(number, me ^ 2));
-    shmem_finalize();
+    finish();
 }
 
 TEST(a_gpu_maps_only_its_own_machine)
 {
-    assert_clean(job_run(4, "machines", SIM("ISOMEM_NODE_SIZE=2")));
+    assert_clean(job_run(4, "machines", WORDS("ISOMEM_NODE_SIZE=2")));
 }
 
 int main(int argc, char **argv)
@@ -319,8 +343,8 @@ int main(int argc, char **argv)
     scenario_dispatch(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finalize_returns_everything_and_a_second_start_works),
-        cmocka_unit_test(no_driver),
-        cmocka_unit_test(no_device_no_memory_and_no_link),
+        cmocka_unit_test(no_device_and_no_memory),
+        cmocka_unit_test(the_proxy_serves_where_a_mapping_is_refused),
         cmocka_unit_test(any_step_of_init_may_fail_on_one_pe_and_be_tried_again),
         cmocka_unit_test(a_refused_request_leaves_all_usable),
         cmocka_unit_test(mistakes_are_named),

@@ -1,8 +1,9 @@
-/* OpenSHMEM's host calls with GPU memory on either side, against the simulated driver, in which
- * the host faults if it touches that memory itself. */
+/* OpenSHMEM's host calls with GPU memory on either side, on the emulated GPU, where the host
+ * faults if it touches that memory itself. */
 #include "check.h"
 
-#include <dlfcn.h>
+#include <cuda.h>
+#include <cuda_runtime_api.h>
 #include <pthread.h>
 #include <shmemx.h>
 #include <shmemx_cuda.h>
@@ -20,20 +21,22 @@ enum kind { HOST_HEAP, GPU_HEAP, HOST_PRIVATE, GPU_PRIVATE, KINDS };
 static int me, npes, next, previous;
 static int *buffers[KINDS], *targets[HOST_PRIVATE], scratch[LARGE];
 
-/* The program's own calls of CUDA's driver. */
-static int (*gpu_allocate)(void *address, size_t bytes), (*gpu_free)(void *address);
-static int (*gpu_copy)(void *dest, const void *source, size_t bytes, void *stream);
+static void copy(void *dest, const void *source, int count)
+{
+    CHECK(!cudaMemcpy(dest, source, (size_t)count * sizeof(int), cudaMemcpyDefault) &&
+          !cudaStreamSynchronize(NULL));
+}
 
 static void fill(int *buffer, int count, int first, int step)
 {
     for (int i = 0; i < count; i++)
         scratch[i] = first + i * step;
-    CHECK(!gpu_copy(buffer, scratch, (size_t)count * sizeof(int), NULL));
+    copy(buffer, scratch, count);
 }
 
 static const int *look(const int *buffer, int count)
 {
-    CHECK(!gpu_copy(scratch, buffer, (size_t)count * sizeof(int), NULL));
+    copy(scratch, buffer, count);
     return scratch;
 }
 
@@ -150,16 +153,12 @@ static void start(shmem_ctx_t *early)
     next = (me + 1) % npes, previous = (me + npes - 1) % npes;
     CHECK(!shmem_ctx_create(0, early) &&
           !shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, 3 * sizeof scratch));
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
-    CHECK((gpu_allocate = dlsym(driver, "cuMemAlloc_v2")) &&
-          (gpu_free = dlsym(driver, "cuMemFree_v2")) &&
-          (gpu_copy = dlsym(driver, "cuMemcpyAsync")));
     buffers[HOST_HEAP] = shmem_malloc(sizeof scratch);
     targets[HOST_HEAP] = shmem_malloc(sizeof scratch);
     buffers[GPU_HEAP] = shmemx_cuda_malloc(sizeof scratch);
     targets[GPU_HEAP] = shmemx_cuda_malloc(sizeof scratch);
     CHECK((buffers[HOST_PRIVATE] = malloc(sizeof scratch)) &&
-          !gpu_allocate(&buffers[GPU_PRIVATE], sizeof scratch));
+          !cudaMalloc((void **)&buffers[GPU_PRIVATE], sizeof scratch));
 }
 
 int main(void)
@@ -186,5 +185,5 @@ int main(void)
     test_threads(words[1]);
     shmem_finalize();
     free(buffers[HOST_PRIVATE]);
-    CHECK(!gpu_free(buffers[GPU_PRIVATE]));
+    CHECK(!cudaFree(buffers[GPU_PRIVATE]) && !isomem_emulator_objects());
 }

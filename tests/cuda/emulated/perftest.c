@@ -1,10 +1,10 @@
-/* The performance test's GPU kernel, on the simulated GPU: its data must arrive. */
+/* The performance test's GPU kernel, on the emulated GPU: its data must arrive. */
 #include "harness.h"
 
 #define RUN(program, setting, ...)                                                                 \
     process_run(WORDS((BIN_DIR "/" program), "--device", "cuda", "-ipport", free_address(), "-e",  \
                       "7", "--loop-count", "7", __VA_ARGS__),                                      \
-                WORDS(SIM_PATH, setting))
+                WORDS(("LD_LIBRARY_PATH=" FOLDER), ("LD_PRELOAD=" EMULATOR), setting))
 
 static void assert_verified(const struct process *process, int points)
 {
@@ -15,18 +15,18 @@ static void assert_verified(const struct process *process, int points)
 
 TEST(every_engine_moves_the_data)
 {
-    assert_verified(RUN("mte_perftest", "SIM_GPUS=1", "-b", "2", "--metric", "lat"), 1);
-    assert_verified(RUN("sdma_perftest", "SIM_GPUS=2", "-t", "get"), 1);
-    assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "--batch", "3"), 1);
-    assert_verified(RUN("udma_perftest", "SIM_GPUS=2", "-t", "put_signal"), 1);
-    assert_verified(RUN("rdma_perftest", "SIM_GPUS=1", "-b", "2"), 1);
-    assert_verified(RUN("rdma_perftest", "SIM_GPUS=2", "-t", "get"), 1);
+    assert_verified(RUN("mte_perftest", "EMULATED_GPU_COUNT=1", "-b", "2", "--metric", "lat"), 1);
+    assert_verified(RUN("sdma_perftest", "EMULATED_GPU_COUNT=2", "-t", "get"), 1);
+    assert_verified(RUN("udma_perftest", "EMULATED_GPU_COUNT=2", "--batch", "3"), 1);
+    assert_verified(RUN("udma_perftest", "EMULATED_GPU_COUNT=2", "-t", "put_signal"), 1);
+    assert_verified(RUN("rdma_perftest", "EMULATED_GPU_COUNT=1", "-b", "2"), 1);
+    assert_verified(RUN("rdma_perftest", "EMULATED_GPU_COUNT=2", "-t", "get"), 1);
     assert_verified(RUN("rdma_perftest", "ISOMEM_NODE_SIZE=1", "-t", "put_signal"), 1);
 }
 
 TEST(what_cannot_run_is_refused)
 {
-    const struct process *process = RUN("udma_perftest", "SIM_GPUS=0", "-b", "1");
+    const struct process *process = RUN("udma_perftest", "EMULATED_GPU_COUNT=0", "-b", "1");
     assert_int_equal(process->status, 1);
     assert_contains(process->err, "finds no GPU");
 }

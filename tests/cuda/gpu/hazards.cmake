@@ -1,0 +1,10 @@
+# The cases of hazards.cu. `add` is a function such as isomem_gpu_test.
+function(add_hazard_tests add program)
+  foreach(case lazy_loading free full_grid one_connection)
+    set(settings ISOMEM_NODE_SIZE=1 CUDA_MODULE_LOADING=LAZY)
+    if(case STREQUAL one_connection)
+      list(APPEND settings CUDA_DEVICE_MAX_CONNECTIONS=1)
+    endif()
+    cmake_language(CALL ${add} ${program}.${case} 2 ${program} ${case} ENVIRONMENT ${settings})
+  endforeach()
+endfunction()
