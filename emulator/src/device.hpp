@@ -48,6 +48,7 @@ struct CUstream_st {
     unsigned number;
     emulator::work_ptr last, last_captured;
     std::shared_ptr<emulator::capture> capturing;
+    bool is_destroyed = false; /* but its work had not ended */
 };
 
 struct CUevent_st {

@@ -195,7 +195,10 @@ void isomem_emulator_refuse(const char *call, unsigned spared)
 size_t isomem_emulator_objects()
 {
     guard held(gpu().lock);
-    return gpu().memory.size() + gpu().streams.size() - 1 + gpu().events.size();
+    size_t count = gpu().memory.size() + gpu().events.size();
+    for (const CUstream_st *stream : gpu().streams)
+        count += stream != gpu().legacy && !stream->is_destroyed;
+    return count;
 }
 
 int isomem_emulator_guard(const void *heap)

@@ -177,6 +177,8 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
                 "the stream is a default one, or is being captured");
         if (!stream->last || gpu().is_done(stream->last))
             gpu().streams.erase(stream), delete stream;
+        else
+            stream->is_destroyed = true;
     });
 }
 

@@ -12,11 +12,17 @@ set(layout_four_machines 4 ISOMEM_NODE_SIZE=1 ISOMEM_TEST_SHUFFLE=1 ISOMEM_CHECK
 set(layout_no_peer_access 2 EMULATED_GPU_LINK=none ISOMEM_CHECK=off)
 set(layout_no_atomics 2 EMULATED_GPU_LINK=pcie ISOMEM_CHECK=off)
 
+# These run only in `make test-emulated`.
+set(long_tests "collectives.(four_machines|no_peer_access)")
+
 # As isomem_gpu_test(), and under the checker unless the environment says otherwise.
 function(emulated_test name pes program)
   cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "ENVIRONMENT")
+  if(name MATCHES "^emulated_(${long_tests})$")
+    set(only CONFIGURATIONS long)
+  endif()
   isomem_add_test(${name}
-    COMMAND oshrun -np ${pes} ${CMAKE_CURRENT_BINARY_DIR}/${program} ${arg_UNPARSED_ARGUMENTS}
+    COMMAND oshrun -np ${pes} ${CMAKE_CURRENT_BINARY_DIR}/${program} ${arg_UNPARSED_ARGUMENTS} ${only}
     ENVIRONMENT ISOMEM_CHECK=on ${arg_ENVIRONMENT})
 endfunction()
 

@@ -93,8 +93,8 @@ SCENARIO(refused)
 static void assert_told(const struct process *process, const char *const *words)
 {
     assert_words(process->err, words);
-    assert_int_equal(count_text(process->err, "\n"), 1);
-    assert_int_equal(process->status, 0);
+    if (count_text(process->err, "\n") != 1 || process->status)
+        fail_msg("status %d, after:\n%s", process->status, process->err);
 }
 
 TEST(no_device_and_no_memory)
