@@ -16,7 +16,7 @@
 #define TRIAL_TIME (10 * SECOND)
 
 /* A container may see the devices in /sys and have none to open. */
-static bool has_rdma_device(void)
+bool network_has_rdma_device(void)
 {
     glob_t found;
     bool has = !glob("/dev/infiniband/uverbs*", 0, NULL, &found);
@@ -33,7 +33,7 @@ const char *network_why_not_ucx(const struct settings *settings)
 {
     if (settings->network.kind == NETWORK_TCP)
         return "ISOMEM_NETWORK asks for sockets";
-    return insists_on_ucx(settings) || settings->emulates_rdma || has_rdma_device()
+    return insists_on_ucx(settings) || settings->emulates_rdma || network_has_rdma_device()
                ? NULL
                : "this machine has no RDMA device";
 }

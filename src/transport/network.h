@@ -9,3 +9,5 @@ int network_open(struct transport **transport, const struct transport_plan *plan
 
 /* Why this machine will not try UCX under these settings, or NULL if it will. */
 const char *network_why_not_ucx(const struct settings *settings);
+
+bool network_has_rdma_device(void);

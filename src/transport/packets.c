@@ -153,7 +153,7 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
                  enum wire_kind kind)
 {
     static const struct wire_handlers handlers = {packets_on_received, packets_on_sent,
-                                                  packets_on_lost, packets_destination};
+                                                  packets_on_lost, packets_destination, NULL};
     struct packets *packets = packets_create(plan);
     *transport = &packets->base;
     packets->address_key = kind == WIRE_TCP ? "socket address" : "UCX address";

@@ -5,6 +5,7 @@
 #include "transport/transport.h"
 
 #include <errno.h>
+#include <sys/uio.h>
 
 /* The largest body. With its header it fits one TCP segment of UCX. */
 #define WIRE_BODY_MAX TRANSPORT_BODY_MAX
@@ -23,6 +24,13 @@ enum wire_kind {
 struct wire;
 struct wire_plan;
 
+/* The parts of memory in which a body lies. None of them is empty. */
+struct wire_list {
+    struct iovec *parts;
+    size_t count;
+    bool streams; /* they belong to a transfer that would only flush the caches */
+};
+
 struct wire_handlers {
     /* Neither pointer is aligned, and neither outlives the call. */
     void (*received)(void *user, const void *header, size_t header_bytes, const void *body,
@@ -35,6 +43,9 @@ struct wire_handlers {
     /* A wire may ask this when it has a header, before the body. It then receives the body at the
      * address given, unless that is NULL, and passes the same address to `received`. */
     void *(*destination)(void *user, const void *header, size_t header_bytes, size_t bytes);
+    /* Only for links (wire_link.h), which ask it for every body, and pass none to `received`. The
+     * wire uses the list up. An empty one drops the body. */
+    struct wire_list (*scatter)(void *user, const void *header, size_t header_bytes, size_t bytes);
 };
 
 struct wire_message {

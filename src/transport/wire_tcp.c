@@ -21,6 +21,7 @@
 #define POLLS_PER_EPOLL 8
 /* Connections without a hello, beyond one for each PE. The oldest gives way. */
 #define STRANGERS_MOST 64
+#define LINK_STRANGERS_MOST 256
 /* How often connections are checked for silence, in each link timeout. */
 #define CHECKS_PER_TIMEOUT 8
 /* What a socket takes while its PE computes. With less, senders stall (bench/workloads: moe). */
@@ -106,9 +107,12 @@ static void tune(const struct wire *wire, int socket)
     socket_prefer(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
-static struct connection *connection_add(struct wire *wire, int socket, int pe)
+struct connection *tcp_connection_add(struct wire *wire, int socket, int pe)
 {
-    struct connection *connection = error_calloc(1, sizeof *connection, "network");
+    struct connection *connection =
+        error_calloc(1, sizeof *connection + sizeof(struct prefix) + wire->header_most, "network");
+    connection->handlers = wire->plan.handlers;
+    connection->user = wire->plan.user;
     connection->socket = socket;
     connection->pe = pe;
     STAILQ_INIT(&connection->frames);
@@ -159,6 +163,10 @@ void tcp_connection_fail(struct wire *wire, struct connection *connection, int e
 {
     int pe = connection->pe;
     require_own_socket(connection);
+    if (wire->links) {
+        link_fail(wire, connection, connection->deadline ? error ?: ECONNRESET : error);
+        return;
+    }
     if (error == EFAULT)
         error_fatal("network",
                     "a buffer of a transfer with PE %d cannot be accessed; check its size, and "
@@ -179,28 +187,33 @@ void tcp_connection_fail(struct wire *wire, struct connection *connection, int e
 
 /* ---- Sending ---- */
 
-static void connect_to(struct wire *wire, int pe, const void *unaligned)
+int tcp_call(struct wire *wire, int pe, const struct tcp_address *address, struct connection **made)
 {
-    struct tcp_address address;
-    memcpy(&address, unaligned, sizeof address);
-    union ip_address callee = ip_seen_from(address.socket, &wire->plan.own_address);
+    union ip_address callee = ip_seen_from(address->socket, &wire->plan.own_address);
     int descriptor = socket_start_connecting(&callee.any, ip_size(&callee));
-    if (descriptor == -EMFILE || descriptor == -ENFILE)
-        error_exhausted("network", "cannot connect to PE %d: %s; raise ulimit -n", pe,
-                        strerror(-descriptor));
-    if (descriptor < 0) {
-        lose_callee(wire, pe, &callee, -descriptor);
-        return;
-    }
-    struct connection *connection = wire->routes[pe].connection =
-        connection_add(wire, descriptor, pe);
+    if (descriptor < 0)
+        return descriptor;
+    struct connection *connection = *made = tcp_connection_add(wire, descriptor, pe);
     connection->callee = callee;
     /* The rest of the timeout is for telling the other PEs. */
     connection->deadline = clock_deadline(wire->plan.link_timeout - wire->plan.link_timeout / 16);
     wire->calling_count++;
-    connection->hello = (struct hello){address.secret, (uint64_t)wire->plan.pe};
+    connection->hello = (struct hello){address->secret, (uint64_t)wire->plan.pe};
     struct frame *frame = tcp_frame_add(wire, connection);
     *frame = (struct frame){.parts = {{&connection->hello, sizeof connection->hello}}};
+    return 0;
+}
+
+static void connect_to(struct wire *wire, int pe, const void *unaligned)
+{
+    struct tcp_address address;
+    memcpy(&address, unaligned, sizeof address);
+    int status = tcp_call(wire, pe, &address, &wire->routes[pe].connection);
+    if (status == -EMFILE || status == -ENFILE)
+        error_exhausted("network", "cannot connect to PE %d: %s; raise ulimit -n", pe,
+                        strerror(-status));
+    if (status)
+        lose_callee(wire, pe, &address.socket, -status);
 }
 
 static void tcp_send(struct wire *wire, const struct wire_message *message)
@@ -225,23 +238,34 @@ static void tcp_send(struct wire *wire, const struct wire_message *message)
 
 /* ---- Receiving ---- */
 
-static void take_hello(struct wire *wire, struct connection *connection)
+/* Returns true once a right hello is whole. It closes a connection that sends any other. */
+static bool read_hello(struct wire *wire, struct connection *connection)
 {
     const struct hello *hello = &connection->hello;
     ssize_t got = recv(connection->socket, (char *)hello + connection->start_bytes,
                        sizeof *hello - connection->start_bytes, MSG_DONTWAIT);
     if (got < 0 ? errno == EAGAIN : got && (connection->start_bytes += (size_t)got) < sizeof *hello)
+        return false;
+    if (got > 0 && hello->secret == wire->address.secret &&
+        hello->pe < (wire->links ? 1 : (uint64_t)wire->plan.npes))
+        return true;
+    tcp_connection_close(wire, connection);
+    return false;
+}
+
+static void take_hello(struct wire *wire, struct connection *connection)
+{
+    if (!(connection->is_local ? link_take_local_hello : read_hello)(wire, connection))
         return;
-    if (got <= 0 || hello->secret != wire->address.secret ||
-        hello->pe >= (uint64_t)wire->plan.npes) {
-        tcp_connection_close(wire, connection);
-        return;
-    }
     TAILQ_REMOVE(&wire->strangers, connection, entry);
     TAILQ_INSERT_TAIL(&wire->known, connection, entry);
     wire->stranger_count--;
     connection->start_bytes = 0;
-    connection->pe = (int)hello->pe;
+    connection->pe = wire->links ? 0 : (int)connection->hello.pe;
+    if (wire->links) {
+        link_accept(wire, connection);
+        return;
+    }
     struct route *route = &wire->routes[connection->pe];
     struct connection *own = route->connection;
     if (route->is_lost || (own && connection->pe >= wire->plan.pe))
@@ -253,20 +277,33 @@ static void take_hello(struct wire *wire, struct connection *connection)
     }
 }
 
-static void accept_all(struct wire *wire)
+static void accept_from(struct wire *wire, int listener)
 {
-    require_ours(wire->listener, "socket for other machines' calls");
-    int descriptor;
-    while ((descriptor = socket_accept(wire->listener)) >= 0) {
-        if (wire->stranger_count >= wire->plan.npes + STRANGERS_MOST)
+    require_ours(listener, "socket for other machines' calls");
+    int most = wire->links ? LINK_STRANGERS_MOST : wire->plan.npes + STRANGERS_MOST, descriptor;
+    while ((descriptor = socket_accept(listener)) >= 0) {
+        if (wire->stranger_count >= most)
             tcp_connection_close(wire, TAILQ_FIRST(&wire->strangers));
-        take_hello(wire, connection_add(wire, descriptor, -1));
+        struct connection *connection = tcp_connection_add(wire, descriptor, -1);
+        connection->is_local = listener == wire->local_listener;
+        take_hello(wire, connection);
     }
-    if (descriptor == -EMFILE || descriptor == -ENFILE || descriptor == -EPERM ||
-        descriptor == -EACCES)
+    if (wire->links)
+        wire->cannot_accept |= descriptor != -EAGAIN;
+    else if (descriptor == -EMFILE || descriptor == -ENFILE || descriptor == -EPERM ||
+             descriptor == -EACCES)
         error_exhausted("network",
                         "cannot accept a connection: %s; check 'ulimit -n' and the sandbox",
                         strerror(-descriptor));
+}
+
+static void accept_all(struct wire *wire)
+{
+    wire->cannot_accept = false;
+    if (wire->listener >= 0)
+        accept_from(wire, wire->listener);
+    if (wire->local_listener >= 0)
+        accept_from(wire, wire->local_listener);
 }
 
 /* ---- Progress ---- */
@@ -284,8 +321,10 @@ static void serve(struct wire *wire, struct connection *connection, uint32_t eve
 {
     if (connection->socket >= 0 && connection->pe < 0)
         take_hello(wire, connection);
-    if (connection->socket >= 0 && connection->pe >= 0 && events & ~EPOLLOUT &&
-        tcp_read(wire, connection) && connection->socket >= 0)
+    if (connection->ring)
+        link_serve_ring(wire, connection);
+    else if (connection->socket >= 0 && connection->pe >= 0 && events & ~EPOLLOUT &&
+             tcp_read(wire, connection) && connection->socket >= 0)
         count_arrival(wire, connection);
     if (connection->socket >= 0 && events & EPOLLOUT)
         tcp_write(wire, connection);
@@ -313,12 +352,14 @@ static void give_up_silent(struct wire *wire)
     int64_t span = wire->plan.link_timeout - wire->plan.link_timeout / CHECKS_PER_TIMEOUT;
     for (struct connection *at = TAILQ_FIRST(&wire->known), *next; at; at = next) {
         next = TAILQ_NEXT(at, entry);
-        if (!at->deadline && socket_is_silent(at->socket, span))
+        if (!at->deadline && !at->ring && socket_is_silent(at->socket, span))
             tcp_connection_fail(wire, at, ETIMEDOUT);
     }
+    if (wire->links)
+        link_review_timer(wire);
 }
 
-static bool tcp_progress(struct wire *wire)
+bool tcp_progress(struct wire *wire)
 {
     bool moved = wire->is_hot && tcp_read(wire, wire->latest);
     if (wire->is_hot && ++wire->polls % POLLS_PER_EPOLL)
@@ -338,22 +379,24 @@ static bool tcp_progress(struct wire *wire)
         else
             accept_all(wire);
     }
+    if (UNLIKELY(wire->cannot_accept))
+        accept_all(wire);
     if (UNLIKELY(wire->calling_count))
         give_up_calls(wire);
     free_closed(wire);
     return moved || count > 0;
 }
 
-static int tcp_arm(struct wire *wire, bool *needs_polls)
+int tcp_arm(struct wire *wire, bool *needs_polls)
 {
-    *needs_polls = wire->calling_count;
+    *needs_polls = wire->calling_count || wire->cannot_accept;
     end_streak(wire);
     return wire->epoll;
 }
 
 /* ---- Opening and closing ---- */
 
-static void tcp_close(struct wire *wire)
+void tcp_close(struct wire *wire)
 {
     while (!TAILQ_EMPTY(&wire->known))
         tcp_connection_close(wire, TAILQ_FIRST(&wire->known));
@@ -361,6 +404,7 @@ static void tcp_close(struct wire *wire)
         tcp_connection_close(wire, TAILQ_FIRST(&wire->strangers));
     free_closed(wire);
     system_descriptor_close(wire->listener);
+    system_descriptor_close(wire->local_listener);
     system_descriptor_close(wire->timer);
     system_descriptor_close(wire->epoll);
     pool_clear(&wire->pool);
@@ -374,25 +418,44 @@ static const void *tcp_own_address(const struct wire *wire, size_t *bytes)
     return &wire->address;
 }
 
-static int tcp_listen(struct wire *wire)
+/* A caller for whom a link has no descriptor must not keep the epoll set readable. */
+int tcp_watch_listener(struct wire *wire, int listener)
 {
-    wire->address.socket = wire->plan.own_address;
-    if ((wire->listener =
-             socket_listen_in_range(&wire->address.socket, wire->plan.settings->ports)) < 0)
-        return wire->listener;
-    if ((wire->epoll = system_descriptor_own(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
-        epoll_ctl(wire->epoll, EPOLL_CTL_ADD, wire->listener,
-                  &(struct epoll_event){EPOLLIN, {NULL}}))
-        return error_set_errno("cannot listen for other machines");
-    return 0;
+    struct epoll_event event = {EPOLLIN | (wire->links ? EPOLLET : 0), {NULL}};
+    return epoll_ctl(wire->epoll, EPOLL_CTL_ADD, listener, &event)
+               ? error_set_errno("cannot listen for other machines")
+               : 0;
 }
 
-static int start_timer(struct wire *wire)
+int tcp_listen(struct wire *wire, struct port_range ports)
 {
-    struct timespec period = clock_timespec(wire->plan.link_timeout / CHECKS_PER_TIMEOUT);
+    wire->address.socket = wire->plan.own_address;
+    wire->listener = socket_listen_in_range(&wire->address.socket, ports);
+    return wire->listener < 0 ? wire->listener : tcp_watch_listener(wire, wire->listener);
+}
+
+void tcp_run_timer(struct wire *wire, bool runs)
+{
+    struct timespec period = clock_timespec(runs * wire->plan.link_timeout / CHECKS_PER_TIMEOUT);
+    require_ours(wire->timer, "timer for the network");
+    timerfd_settime(wire->timer, 0, &(struct itimerspec){period, period}, NULL);
+}
+
+int tcp_create(const struct wire_plan *plan, struct wire **created)
+{
+    struct wire *wire = *created = error_calloc(1, sizeof *wire, "init");
+    wire->plan = *plan;
+    wire->header_most = WIRE_HEADER_MAX;
+    wire->body_most = WIRE_BODY_MAX;
+    wire->listener = wire->local_listener = wire->timer = -1;
+    TAILQ_INIT(&wire->known);
+    TAILQ_INIT(&wire->strangers);
+    TAILQ_INIT(&wire->closed);
+    system_random(&wire->address.secret, sizeof wire->address.secret);
+    if ((wire->epoll = system_descriptor_own(epoll_create1(EPOLL_CLOEXEC))) < 0)
+        return error_set_errno("cannot listen for other machines");
     if ((wire->timer = system_descriptor_own(
              timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK))) < 0 ||
-        timerfd_settime(wire->timer, 0, &(struct itimerspec){period, period}, NULL) ||
         epoll_ctl(wire->epoll, EPOLL_CTL_ADD, wire->timer,
                   &(struct epoll_event){EPOLLIN, {&wire->timer}}))
         return error_set_errno("cannot start a timer for the network");
@@ -407,14 +470,11 @@ int wire_tcp_open(const struct wire_plan *plan, const struct wire_operations **o
                                                .send = tcp_send,
                                                .progress = tcp_progress,
                                                .arm = tcp_arm};
-    struct wire *wire = *opened = error_calloc(1, sizeof *wire, "init");
     *operations = &tcp;
-    wire->plan = *plan;
-    wire->listener = wire->epoll = wire->timer = -1;
-    wire->routes = error_calloc((size_t)plan->npes, sizeof *wire->routes, "init");
-    TAILQ_INIT(&wire->known);
-    TAILQ_INIT(&wire->strangers);
-    TAILQ_INIT(&wire->closed);
-    system_random(&wire->address.secret, sizeof wire->address.secret);
-    return tcp_listen(wire) ?: start_timer(wire);
+    int status = tcp_create(plan, opened);
+    if (status)
+        return status;
+    (*opened)->routes = error_calloc((size_t)plan->npes, sizeof *(*opened)->routes, "init");
+    tcp_run_timer(*opened, true);
+    return tcp_listen(*opened, plan->settings->ports);
 }

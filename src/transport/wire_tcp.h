@@ -2,12 +2,14 @@
  * and polls a busy connection with one system call instead of two.
  *
  *   wire_tcp.c         makes, accepts, polls and closes connections
- *   wire_tcp_stream.c  writes and reads the frames of one connection */
+ *   wire_tcp_stream.c  writes and reads the frames of one connection
+ *   wire_link.c        adds connections that belong to no job */
 #pragma once
 
 #include "base/clock.h"
 #include "base/pool.h"
-#include "transport/wire.h"
+#include "transport/ring.h"
+#include "transport/wire_link.h"
 
 #include <sys/queue.h>
 
@@ -38,6 +40,8 @@ struct frame {
     STAILQ_ENTRY(frame) entry;
     struct prefix prefix;
     struct iovec parts[3]; /* what is left to write */
+    struct wire_list list; /* and then this */
+    char *copy;            /* of a body that was withdrawn */
     void *cookie;          /* NULL for a hello */
 };
 
@@ -46,6 +50,8 @@ struct connection {
     int socket;
     int64_t owned_at; /* when the descriptor was last seen to be ours */
     int pe;           /* negative until its hello has come */
+    const struct wire_handlers *handlers;
+    void *user;
     struct hello hello;
     STAILQ_HEAD(, frame) frames;
     /* For one that we make: where to, and when we give up. The deadline is 0 once it is made. */
@@ -54,12 +60,21 @@ struct connection {
     bool awaits_room; /* epoll reports when the socket can be written */
     bool is_retired;  /* closes once its frames are written */
 
-    /* The start of a frame that has not arrived whole, up to the end of its header. */
-    char start[sizeof(struct prefix) + WIRE_HEADER_MAX];
-    size_t start_bytes;
-    char *body; /* NULL until the header is whole */
-    size_t body_bytes, body_filled;
+    /* For links. */
+    struct link_ring *ring; /* carries the frames in place of the socket */
+    TAILQ_ENTRY(connection) awake_entry, unflushed_entry;
+    unsigned idle_polls;
+    bool is_local, is_awake, is_unflushed, is_rejected;
+
+    /* The body that is arriving: how much is missing, and where that goes. */
+    size_t body_bytes, body_due;
+    struct wire_list list;
+    struct iovec only_part;
+    char *body; /* NULL for a link */
     bool owns_body;
+    /* The start of a frame that has not arrived whole, up to the end of its header. */
+    size_t start_bytes;
+    char start[];
 };
 
 TAILQ_HEAD(connections, connection);
@@ -67,7 +82,10 @@ TAILQ_HEAD(connections, connection);
 struct wire {
     struct wire_plan plan;
     struct tcp_address address;
-    int listener, epoll, timer;
+    struct link_set *links; /* NULL in a job */
+    size_t header_most, body_most;
+    int listener, local_listener, epoll, timer;
+    bool cannot_accept; /* there was no descriptor for a link, so it is tried at every poll */
     struct connections known, strangers;
     struct connections closed; /* freed when no epoll event can name them */
     int stranger_count, calling_count;
@@ -81,8 +99,34 @@ struct wire {
     unsigned streak, polls;
     bool is_hot;
     struct pool pool;
-    char buffer[sizeof(struct prefix) + WIRE_HEADER_MAX + READ_AHEAD];
+    char buffer[sizeof(struct prefix) + LINK_HEADER_MAX + READ_AHEAD];
 };
+
+static inline size_t list_bytes(const struct wire_list *list)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < list->count; i++)
+        bytes += list->parts[i].iov_len;
+    return bytes;
+}
+
+/* These return 0, or -errno with an error text. The wire must be closed even then. */
+int tcp_create(const struct wire_plan *plan, struct wire **wire);
+int tcp_listen(struct wire *wire, struct port_range ports);
+int tcp_watch_listener(struct wire *wire, int listener);
+
+void tcp_close(struct wire *wire);
+bool tcp_progress(struct wire *wire);
+int tcp_arm(struct wire *wire, bool *needs_polls);
+
+/* Starts or stops the checks for silence. */
+void tcp_run_timer(struct wire *wire, bool runs);
+
+struct connection *tcp_connection_add(struct wire *wire, int socket, int pe);
+
+/* Starts a connection, with its hello. Returns 0 or -errno. */
+int tcp_call(struct wire *wire, int pe, const struct tcp_address *address,
+             struct connection **connection);
 
 /* Has epoll report when the socket can be written, or no longer. */
 void tcp_await_room(struct wire *wire, struct connection *connection, bool awaits);
@@ -114,3 +158,12 @@ void tcp_write(struct wire *wire, struct connection *connection);
 
 /* Reads what has arrived, up to about one frame. Returns true if anything happened. */
 bool tcp_read(struct wire *wire, struct connection *connection);
+
+/* ---- What links do in place of a job's connections ---- */
+
+/* Returns true once a local caller has shown the secret and a ring. It closes one that does not. */
+bool link_take_local_hello(struct wire *wire, struct connection *link);
+void link_accept(struct wire *wire, struct connection *link);
+void link_serve_ring(struct wire *wire, struct connection *link);
+void link_fail(struct wire *wire, struct connection *link, int error);
+void link_review_timer(struct wire *wire);
