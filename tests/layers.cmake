@@ -43,9 +43,10 @@ foreach(folder ${folders})
   endif()
 endforeach()
 
-# The rest of the library knows the network only through transport.h.
+# The rest of the library knows the network only through transport.h. Endpoints have no job, and so
+# no transport, and use the wire itself.
 file(GLOB_RECURSE files ${root}/src/*.[ch])
-list(FILTER files EXCLUDE REGEX "/src/transport/")
+list(FILTER files EXCLUDE REGEX "/src/(transport|endpoint)/")
 foreach(file ${files})
   file(STRINGS ${file} lines REGEX "include \"transport/|packets_|struct (packets|peer|wire)[ ;]")
   list(FILTER lines EXCLUDE REGEX "transport/transport.h")

@@ -1,0 +1,8 @@
+if(PkgConfig_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(VERBS QUIET IMPORTED_TARGET libibverbs>=1.11)
+endif()
+if(VERBS_FOUND)
+  isomem_plugin(verbs SOURCES verbs.c LIBRARIES PkgConfig::VERBS)
+else()
+  message(STATUS "isomem: no libibverbs, so endpoints do without RDMA")
+endif()
