@@ -34,7 +34,7 @@ static int share(struct window *window, const struct instance *instance,
 
 int job_memory_open(struct window *window, const struct instance *instance, size_t bytes)
 {
-    if (!instance->on_one_host || instance->npes > NEIGHBOURS_MAX)
+    if (instance->host_pes < instance->npes || instance->npes > NEIGHBOURS_MAX)
         return 0;
     struct neighbours everyone = {instance->pe, instance->npes, .take = take_nothing};
     if ((everyone.listener = neighbours_listen(&everyone.first)) < 0)

@@ -28,9 +28,12 @@ ALWAYS_INLINE float bfloat16_widen(uint16_t value)
     return float_from_bits((uint32_t)value << 16);
 }
 
+/* The result is in the upper half. A NaN stays one only if its lower half is zero. */
+ALWAYS_INLINE uint32_t bfloat16_round(uint32_t bits) { return bits + 0x7fff + (bits >> 16 & 1); }
+
 ALWAYS_INLINE uint16_t bfloat16_narrow(float value)
 {
-    uint32_t bits = float_to_bits(value), rounded = bits + 0x7fff + (bits >> 16 & 1);
+    uint32_t bits = float_to_bits(value), rounded = bfloat16_round(bits);
     return (uint16_t)(bits_select((bits & FLOAT_MAGNITUDE) > FLOAT_INFINITY, bits | 0x400000,
                                   rounded) >>
                       16);

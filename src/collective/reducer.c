@@ -50,6 +50,51 @@
         float_mode_leave(&mode);                                                                   \
     }
 
+/* Two arrays of 16-bit floats in one pass, with no partial results in memory. */
+#define PAIR_half_AT(level, name, op)                                                              \
+    level##_TARGET static void name##_##level(void *out, const void *a, const void *b, size_t n)   \
+    {                                                                                              \
+        UNALIGNED(element, uint16_t);                                                              \
+        struct float_mode mode;                                                                    \
+        float_mode_enter(&mode, FLOAT_UNIT_OF(float));                                             \
+        _Pragma("omp simd") for (size_t i = 0; i < n; i++)                                         \
+        {                                                                                          \
+            float x = half_widen(((const element *)a)[i]),                                         \
+                  y = half_widen(((const element *)b)[i]);                                         \
+            ((element *)out)[i] = half_narrow(APPLY_##op(x, y));                                   \
+        }                                                                                          \
+        float_mode_leave(&mode);                                                                   \
+    }
+
+/* A word's two elements stay in its lane, which saves all shuffles (torchbench:
+ * all_reduce_25m_bf16). */
+#define PAIR_bfloat16_AT(level, name, op)                                                          \
+    level##_TARGET static void name##_##level(void *out, const void *a, const void *b, size_t n)   \
+    {                                                                                              \
+        UNALIGNED(word, uint32_t);                                                                 \
+        UNALIGNED(element, uint16_t);                                                              \
+        struct float_mode mode;                                                                    \
+        float_mode_enter(&mode, FLOAT_UNIT_OF(float));                                             \
+        _Pragma("omp simd") for (size_t i = 0; i < n / 2; i++)                                     \
+        {                                                                                          \
+            uint32_t x = ((const word *)a)[i], y = ((const word *)b)[i];                           \
+            ((word *)out)[i] = upper_##op(x, y) | upper_##op(x << 16, y << 16) >> 16;              \
+        }                                                                                          \
+        if (n % 2) {                                                                               \
+            uint32_t x = ((const element *)a)[n - 1], y = ((const element *)b)[n - 1];             \
+            ((element *)out)[n - 1] = (uint16_t)(upper_##op(x << 16, y << 16) >> 16);              \
+        }                                                                                          \
+        float_mode_leave(&mode);                                                                   \
+    }
+
+/* Combines the bfloat16s in the upper halves of two words. */
+#define UPPER(op)                                                                                  \
+    ALWAYS_INLINE uint32_t upper_##op(uint32_t a, uint32_t b)                                      \
+    {                                                                                              \
+        float x = float_from_bits(a & 0xffff0000), y = float_from_bits(b & 0xffff0000);            \
+        return bfloat16_round(float_to_bits(APPLY_##op(x, y))) & 0xffff0000;                       \
+    }
+
 #define CONVERT_AT(level, name, function, Out, In)                                                 \
     level##_TARGET static void name##_##level(void *out, const void *in, size_t n)                 \
     {                                                                                              \
@@ -114,7 +159,8 @@
     }
 
 #define COMBINE16(op, type)                                                                        \
-    AT_ALL_LEVELS(COMBINE_AT, op##_##type, op, float, uint16_t, type##_widen)
+    AT_ALL_LEVELS(COMBINE_AT, op##_##type, op, float, uint16_t, type##_widen)                      \
+    AT_ALL_LEVELS(PAIR_##type##_AT, pair_##op##_##type, op)
 /* clang-format off */
 #define FLOAT16(type) \
     COMBINE16(fsum, type) COMBINE16(fprod, type) COMBINE16(fmin, type) COMBINE16(fmax, type) \
@@ -136,6 +182,10 @@ AT_ALL_LEVELS(DIVIDE_AT, divide_f64, double, 1)
 AT_ALL_LEVELS(DIVIDE_AT, divide_f80, long double, 1)
 AT_ALL_LEVELS(DIVIDE_AT, divide_c32, float, 2)
 AT_ALL_LEVELS(DIVIDE_AT, divide_c64, double, 2)
+UPPER(fsum)
+UPPER(fprod)
+UPPER(fmin)
+UPPER(fmax)
 FLOAT16(half)
 FLOAT16(bfloat16)
 
@@ -156,13 +206,18 @@ FLOAT16(bfloat16)
         LEVELS(sum_##type), { prod_##type, prod_##type, prod_##type }                              \
     }
 #define FLOAT16_ROW(type)                                                                          \
-    REAL_ROW(type, uint16_t), LEVELS(widen_##type), LEVELS(narrow_##type), LEVELS(divide_f32)
+    REAL_ROW(type, uint16_t), LEVELS(widen_##type), LEVELS(narrow_##type), LEVELS(divide_f32),     \
+    {                                                                                              \
+        LEVELS(pair_fsum_##type), LEVELS(pair_fprod_##type), LEVELS(pair_fmin_##type),             \
+            LEVELS(pair_fmax_##type)                                                               \
+    }
 
 static const struct {
     size_t bytes;
     combine_function *combine[REDUCE_AVG][VECTOR_LEVELS];
     convert_function *widen[VECTOR_LEVELS], *narrow[VECTOR_LEVELS];
-    divide_function *divide[VECTOR_LEVELS]; /* of partial results */
+    divide_function *divide[VECTOR_LEVELS];            /* of partial results */
+    combine_function *pair[REDUCE_AVG][VECTOR_LEVELS]; /* NULL if that is `combine` */
 } types[REDUCE_TYPES] = {
     {.bytes = INTEGER_ROW(i, 8)},
     {.bytes = INTEGER_ROW(i, 16)},
@@ -192,6 +247,7 @@ bool reducer_find_at(struct reducer *reducer, enum vector_level level, int type,
     }
     *reducer =
         (struct reducer){types[type].bytes,
+                         types[type].pair[base][level] ?: types[type].combine[base][level],
                          types[type].combine[base][level],
                          types[types[type].widen[level] ? REDUCE_FLOAT : type].combine[base][level],
                          types[type].widen[level],

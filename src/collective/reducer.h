@@ -12,6 +12,8 @@ typedef void divide_function(void *values, size_t count, int divisor);
 
 struct reducer {
     size_t bytes; /* of an element */
+    /* Gives the final result of two sources, unless that must be divided. */
+    combine_function *combine_pair;
     combine_function *combine;
     /* The 16-bit floats keep partial results in float. `out` and `a` of `combine` are then floats,
      * and all three arrays of `combine_partials`. The next two convert; they are NULL otherwise. */
@@ -53,9 +55,10 @@ ALWAYS_INLINE void reducer_fold(const struct fold *fold)
 {
     const struct reducer *reducer = fold->reducer;
     /* Sizes of elements are powers of two, and a division takes as long as a small fold. */
-    if (fold->count == 2 && !reducer->widen && !reducer->divide)
-        reducer->combine(fold->out, fold->inputs[0], fold->inputs[1],
-                         fold->bytes >> __builtin_ctzl(reducer->bytes));
+    if (fold->count == 2 && !reducer->divide &&
+        !(reducer->widen && (fold->from_partials || fold->to_partial)))
+        reducer->combine_pair(fold->out, fold->inputs[0], fold->inputs[1],
+                              fold->bytes >> __builtin_ctzl(reducer->bytes));
     else
         reducer_fold_tiles(fold);
 }

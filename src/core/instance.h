@@ -51,7 +51,7 @@ struct instance {
     int *neighbours;               /* the other way: by local rank, the PE */
     int *no_local_ranks; /* all -1, for contexts that use the network even between neighbours */
     int *machines;       /* by PE: the first PE of its machine */
-    bool on_one_host;    /* all PEs are, whatever machines ISOMEM_NODE_SIZE pretends */
+    int host_pes;        /* those on this host, whatever machines ISOMEM_NODE_SIZE pretends */
     pthread_mutex_t lock;
     LIST_HEAD(, context) contexts;
     int context_count;

@@ -125,10 +125,10 @@ void engine_open(struct engine *engine, struct space *space, const struct node *
     TAILQ_INIT(&engine->ready);
 }
 
-void engine_enable(struct engine *engine, enum choice choice)
+void engine_enable(struct engine *engine, enum choice choice, int outsiders)
 {
     const struct node *node = engine->share.node;
-    bool spare_core = node->own_cpus > 1 && node->job_cpus >= 2 * node->load->threads;
+    bool spare_core = node->own_cpus > 1 && node->job_cpus >= 2 * (node->load->threads + outsiders);
     engine->enabled = choice == CHOICE_AUTO ? spare_core : choice == CHOICE_ON;
 }
 

@@ -51,7 +51,8 @@ struct engine {
 /* `policy` is where this PE's threads wait. */
 void engine_open(struct engine *engine, struct space *space, const struct node *node,
                  struct wait_policy *policy);
-void engine_enable(struct engine *engine, enum choice choice);
+/* `outsiders` are the PEs that share this host, and so its cores, without being neighbours. */
+void engine_enable(struct engine *engine, enum choice choice, int outsiders);
 void engine_close(struct engine *engine);
 
 int engine_copy_large(struct engine *engine, void *dest, const void *source, size_t bytes,

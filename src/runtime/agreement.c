@@ -54,11 +54,11 @@ int agreement_place_pes(struct instance *instance, struct neighbours *neighbours
     for (int pe = 0; pe < instance->npes; pe++)
         sorted[pe] = pe;
     qsort_r(sorted, npes, sizeof *sorted, by_machine, ids);
-    instance->on_one_host = ids[sorted[0]] == ids[sorted[npes - 1]];
     for (size_t i = 0, first = 0; i < npes; i++) {
         if (ids[sorted[i]] != ids[sorted[first]] || i - first == node_size)
             first = i;
         instance->machines[sorted[i]] = sorted[first];
+        instance->host_pes += ids[i] == ids[instance->pe];
     }
     free(ids);
 

@@ -141,7 +141,8 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     if (status || (status = checker_start(checker_of(instance))))
         return status;
     node_count_cpus(&instance->node, &instance->space);
-    engine_enable(&instance->engine, instance->settings.engine_thread);
+    engine_enable(&instance->engine, instance->settings.engine_thread,
+                  instance->host_pes - instance->space.count);
     context_open_default(
         instance, &(struct context_plan){.networked = plan->networked, .direct = plan->direct});
     return 0;

@@ -32,7 +32,7 @@ static void pes_open(enum choice engine_thread)
                         .policy = {&doorbells[local_rank].doorbell, .longest_sleep = MILLISECOND}};
         cpus_allowed(&pe->node.own_set);
         engine_open(&pe->engine, &pe->space, &pe->node, &pe->policy);
-        engine_enable(&pe->engine, engine_thread);
+        engine_enable(&pe->engine, engine_thread, 0);
     }
 }
 

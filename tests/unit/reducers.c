@@ -143,3 +143,29 @@ LISTED_TEST(an_update_of_halves_rounds_each_sum)
     for (size_t i = 0; i < COUNT_OF(sums); i++)
         assert_int_equal(sums[i], half_narrow(half_widen(before[i]) + half_widen(terms[i])));
 }
+
+LISTED_TEST(two_16_bit_floats_combine_as_they_do_through_partial_results)
+{
+    enum { COUNT = 2501 };
+    static uint16_t a[COUNT + 1], b[COUNT], expected[COUNT];
+    static float wide[COUNT];
+    for (enum vector_level level = 0; level <= cpu_vector_level(); level++) {
+        for (int round = 0; round < 2 * REDUCE_AND; round++) {
+            const struct format *format = &formats[round % 2];
+            struct reducer reducer = reducer_at(level, format->type, round / 2);
+            for (size_t i = 0; i < COUNT; i++) {
+                a[i] = (uint16_t)draw(1 << 16);
+                b[i] = (uint16_t)(i % 2 ? draw(1 << 16) : a[i] ^ draw(1 << 9) ^ draw(2) << 15);
+            }
+            reducer.widen(wide, a, COUNT);
+            reducer.combine(wide, wide, b, COUNT);
+            reducer.narrow(expected, wide, COUNT);
+            reducer.combine_pair(a, a, b, COUNT);
+            for (size_t i = 0; i < COUNT; i++)
+                assert_true((expected[i] & 0x7fff) > format->infinity
+                                ? (a[i] & 0x7fff) > format->infinity
+                                : a[i] == expected[i]);
+            assert_int_equal(a[COUNT], 0);
+        }
+    }
+}
