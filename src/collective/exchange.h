@@ -113,5 +113,8 @@ static inline bool operation_streams(const struct operation *operation)
     const struct team *team = operation->team;
     const struct exchange *what = &operation->exchange;
     size_t bytes = what->longest * (what->pattern & DEST_HAS_PARTS ? (size_t)team->size : 1);
+    /* In place, each line has just been read (torchbench: all_reduce_25m). */
+    if (what->pattern == ALLREDUCE && what->dest.base.at == what->source.base.at)
+        return false;
     return bytes >= COPY_STREAM_FROM / 4 && bytes * (size_t)team->sync.count >= COPY_STREAM_FROM;
 }
