@@ -23,6 +23,9 @@ typedef struct {
 #define SHMEMX_INIT_RETURN_ERRORS 1
 /* With that flag, and an address, an id or handles: each PE leaves when it is done. */
 #define SHMEMX_INIT_MAY_LEAVE 2
+/* With both flags: a PE that is lost counts as having left, and the instance goes on. A send or a
+ * receive whose PE has left gives -ESRCH, and fails nothing else. */
+#define SHMEMX_INIT_OUTLIVE 4
 
 /* Zero it, and then set what you need. */
 typedef struct {
@@ -84,8 +87,12 @@ int shmemx_instance_replace(void);
  * others. Here it fails with -ECONNABORTED, and shmemx_instance_abort() or shmem_finalize() then
  * drops it. After `timeout` seconds, unless that is 0, the call gives -EBUSY if a send or a
  * collective is still open, and otherwise -ETIME. These two print nothing, and the call may be
- * repeated. */
+ * repeated. With SHMEMX_INIT_OUTLIVE it gives -EINPROGRESS if all is sent, and only the answer of
+ * another machine is missing. A PE that then gives up and drops the instance fails no other. */
 int shmemx_instance_leave(shmemx_instance_t instance, uint64_t note, double timeout);
+
+/* The note of a PE that was lost, under SHMEMX_INIT_OUTLIVE. Its last messages may be missing. */
+#define SHMEMX_NOTE_LOST UINT64_MAX
 
 /* 1 if the PE has left, and then all its messages have arrived, and `note`, unless NULL, gets its
  * note. Otherwise 0. */

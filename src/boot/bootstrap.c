@@ -251,6 +251,8 @@ void bootstrap_note_lost(struct bootstrap *bootstrap, int pe)
     atomic_compare_exchange_strong(&bootstrap->states[pe], &(uint8_t){PE_PRESENT}, PE_LOST);
 }
 
+void bootstrap_outlive(struct bootstrap *bootstrap) { bootstrap->outlives = true; }
+
 /* The transport's lock is held for this and for bootstrap_excuses(). */
 void bootstrap_note_left(struct bootstrap *bootstrap, int pe, uint64_t note)
 {
@@ -264,9 +266,10 @@ void bootstrap_note_left(struct bootstrap *bootstrap, int pe, uint64_t note)
 
 bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *note)
 {
-    if (bootstrap->states[pe] != PE_LEFT)
+    enum pe_state state = bootstrap->states[pe];
+    if (state != PE_LEFT && !(state == PE_LOST && bootstrap->outlives))
         return false;
-    *note = bootstrap->notes[pe];
+    *note = state == PE_LEFT ? bootstrap->notes[pe] : NOTE_LOST;
     return true;
 }
 
@@ -274,6 +277,12 @@ bool bootstrap_excuses(struct bootstrap *bootstrap, int pe)
 {
     if (bootstrap->is_leaving && bootstrap->states[pe] == PE_PRESENT)
         bootstrap_note_left(bootstrap, pe, 0);
+    pthread_mutex_lock(&bootstrap->lock);
+    /* A quicker PE may end before we hear that the start is over. */
+    bool outlives = bootstrap->outlives && bootstrap->finishing;
+    pthread_mutex_unlock(&bootstrap->lock);
+    if (outlives)
+        bootstrap_note_left(bootstrap, pe, NOTE_LOST);
     return bootstrap->states[pe] == PE_LEFT;
 }
 
@@ -289,6 +298,12 @@ void bootstrap_leave_alone(struct bootstrap *bootstrap)
 void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text)
 {
     client_send_text(bootstrap, (struct notice){NOTICE_FAIL, code, 0, 0}, text);
+    client_note_failure(bootstrap);
+}
+
+void bootstrap_fail_alone(struct bootstrap *bootstrap)
+{
+    client_send(bootstrap, (struct notice){.type = NOTICE_FAREWELL}, NULL);
     client_note_failure(bootstrap);
 }
 

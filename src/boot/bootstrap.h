@@ -107,7 +107,7 @@ enum pe_state {
     PE_PRESENT,
     PE_LOST,
     PE_ABORTED, /* it has dropped the instance */
-    PE_LEFT,    /* it has said farewell, and the instance goes on */
+    PE_LEFT,    /* nothing more will come from it, and the instance goes on */
 };
 
 enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
@@ -115,11 +115,17 @@ enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
 /* For a loss that the server has not told of. */
 void bootstrap_note_lost(struct bootstrap *bootstrap, int pe);
 
-/* The farewells of PEs on other machines. */
+#define NOTE_LOST UINT64_MAX
+
+/* Before the start ends: a PE that is lost shall count as having left, with that note. */
+void bootstrap_outlive(struct bootstrap *bootstrap);
+
+/* The farewells of PEs on other machines, and the losses that are outlived. */
 void bootstrap_note_left(struct bootstrap *bootstrap, int pe, uint64_t note);
 bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *note);
 
-/* True if a broken connection is no failure, since that PE has left, or this one is leaving. */
+/* True if a broken connection is no failure, since that PE has left or is outlived, or this one is
+ * leaving. */
 bool bootstrap_excuses(struct bootstrap *bootstrap, int pe);
 
 /* ---- Ending ---- */
@@ -131,6 +137,9 @@ void bootstrap_leave_alone(struct bootstrap *bootstrap);
 
 /* Fails the instance on every other PE. */
 void bootstrap_fail(struct bootstrap *bootstrap, int code, const char *text);
+
+/* Instead: has the hub forget this PE, so that its failure stays here. */
+void bootstrap_fail_alone(struct bootstrap *bootstrap);
 
 /* Asks that every PE end with this status, and that the text, unless empty, be printed once. The
  * event `ended` follows, unless this returns false: then there is nobody to ask. */

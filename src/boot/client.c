@@ -97,6 +97,9 @@ static void client_on_end(struct bootstrap *bootstrap, struct notice header, con
 
 static void client_on_failure(struct bootstrap *bootstrap, struct notice header, const char *text)
 {
+    /* The membership and the transport tell of such losses. They know whether more can come. */
+    if (header.type == NOTICE_LOST && bootstrap->outlives && bootstrap->running)
+        return;
     int code = header.type == NOTICE_FAIL   ? header.value
                : header.type == NOTICE_LOST ? ESRCH
                                             : ECONNABORTED;

@@ -66,7 +66,7 @@ struct bootstrap {
     _Atomic bool departed;
     _Atomic uint8_t *states; /* an enum pe_state for each PE */
     uint64_t *notes;         /* by PE, of its farewell; NULL before the first */
-    _Atomic bool is_leaving;
+    _Atomic bool is_leaving, outlives;
 };
 
 int client_start(struct bootstrap *bootstrap);

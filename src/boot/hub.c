@@ -31,6 +31,7 @@ struct hub {
     bool for_launcher, done, ended, started, departed;
     bool returns_errors; /* the present instance goes on without a lost PE */
     bool failed;         /* that instance has failed */
+    bool has_reason;     /* other than a loss, which its PEs may have outlived */
     bool outlives_pes; /* some instance of the launcher's job does, perhaps one with its own hub */
     bool lost_one;     /* an instance has gone on without a PE */
     bool awaits_pe_0;  /* the PE that runs this hub has not connected to it yet */
@@ -87,7 +88,7 @@ static void hub_release(struct hub *hub, uint32_t type, const char *text)
         store_clear(&member->values);
     }
     hub->gathered = hub->left = 0;
-    hub->started = hub->departed = hub->failed = false;
+    hub->started = hub->departed = hub->failed = hub->has_reason = false;
     hub->done = !hub->for_launcher;
 }
 
@@ -312,10 +313,11 @@ static void hub_fail(struct hub *hub, struct notice header, const char *text)
 {
     /* All must hear if PE 0 drops the instance, or they would take the end of its hub for its
      * death. */
-    if (!hub->failed || header.type == NOTICE_LOST ||
+    if (!hub->has_reason || header.type == NOTICE_LOST ||
         (header.type == NOTICE_ABORTED && !header.value))
         hub_broadcast(hub, header, text, false);
     hub->failed = true;
+    hub->has_reason |= header.type != NOTICE_LOST;
 }
 
 static void hub_disconnect(struct hub *hub, struct member *member)

@@ -33,7 +33,7 @@ unsigned check_thread_number(void)
 
 static bool any_instance_failed(void)
 {
-    for (int i = 0; i < INSTANCES_MAX; i++)
+    for (int i = 0; i < instances_used; i++)
         if (wait_policy_status(&instances[i].policy))
             return true;
     return false;

@@ -145,7 +145,7 @@ static void enqueue(struct requests *requests, struct team *team, struct queued 
 
 int queue_start_direct(struct team *team, const struct collective *what, struct request **request)
 {
-    static const struct request_ops ops = {describe, depends, NULL};
+    static const struct request_ops ops = {.describe = describe, .depends = depends};
     struct requests *requests = team->instance->requests;
     pthread_mutex_lock(&requests->lock);
     struct queued *queued = request_make(

@@ -47,7 +47,12 @@ static int raise_text(struct instance *instance, int code, const char *call, con
     char line[ERROR_TEXT_MAX];
     snprintf(line, sizeof line, "PE %d: %s: %.900s", instance->pe, call, text);
     pthread_mutex_lock(&failure->lock);
-    if (failure_set(instance, code, line)) {
+    bool is_first = failure_set(instance, code, line);
+    if (is_first && instance->outlives && instance->is_quitting) {
+        /* Other machines learn of it when the connections close. */
+        bootstrap_fail_alone(instance->bootstrap);
+        node_leave(&instance->node, instance->space.local_rank, NOTE_LOST);
+    } else if (is_first) {
         bootstrap_fail(instance->bootstrap, code, line);
         /* The hub has gone with PE 0, so this is all that the neighbours can learn. */
         if (instance->live && instance_pe_has_left(instance, 0, NULL))
@@ -77,7 +82,7 @@ void failure_notice(struct instance *instance, enum failure_notice notice)
 
 void failure_notice_status(int status, enum failure_notice notice)
 {
-    for (struct instance *instance = instances; instance < instances + INSTANCES_MAX; instance++)
+    for (struct instance *instance = instances; instance < instances + instances_used; instance++)
         if (instance->live && instance->policy.status == status)
             failure_notice(instance, notice);
 }

@@ -15,6 +15,7 @@
 #define LONGEST_SLEEP (10 * MILLISECOND)
 
 struct instance instances[INSTANCES_MAX];
+_Atomic int instances_used;
 struct instance *_Atomic instance_default;
 THREAD_LOCAL struct instance *instance_chosen;
 
@@ -39,6 +40,7 @@ struct instance *instance_reserve(void)
         /* A thread that chose this record earlier may still read `live`, which comes first. */
         memset(&instance->taken, 0, sizeof *instance - offsetof(struct instance, taken));
         instance->taken = true;
+        instances_used += instance == instances + instances_used;
         pthread_mutex_init(&instance->lock, NULL);
         pthread_mutex_init(&instance->failure.lock, NULL);
     } else {
@@ -58,7 +60,7 @@ static void registry_update(struct instance *instance, bool live)
     ever_started = true;
     forked = false;
     struct instance *first = NULL;
-    for (int i = INSTANCES_MAX - 1; i >= 0; i--)
+    for (int i = instances_used - 1; i >= 0; i--)
         first = instances[i].live ? &instances[i] : first;
     if (!instance_default || !instance_default->live)
         instance_default = first;
@@ -78,7 +80,7 @@ void instance_release(struct instance *instance)
 void instance_forget_all(void)
 {
     registry_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    for (struct instance *instance = instances; instance < instances + INSTANCES_MAX; instance++) {
+    for (struct instance *instance = instances; instance < instances + instances_used; instance++) {
         if (instance->live) {
             heap_make_private(&instance->space.heap);
             instance->live = false;
@@ -142,7 +144,9 @@ static int policy_crowd(struct wait_policy *policy)
 static bool policy_help(struct wait_policy *policy)
 {
     struct instance *instance = instance_of(policy);
-    return share_help(&instance->engine.share) || (instance->help && instance->help(instance)) ||
+    /* Nobody would finish the chunk of a helper that has died. */
+    return (!instance->outlives && share_help(&instance->engine.share)) ||
+           (instance->help && instance->help(instance)) ||
            (UNLIKELY(instance->transport) && transport_progress(instance->transport));
 }
 
@@ -152,8 +156,9 @@ bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *not
     if (!instance->may_leave)
         return false;
     int rank = instance->local_ranks[pe];
-    return rank >= 0 ? node_has_left(&instance->node, rank, note ?: &unused)
-                     : bootstrap_has_left(instance->bootstrap, pe, note ?: &unused);
+    return (rank >= 0 && node_has_left(&instance->node, rank, note ?: &unused)) ||
+           ((rank < 0 || instance->outlives) &&
+            bootstrap_has_left(instance->bootstrap, pe, note ?: &unused));
 }
 
 bool instance_has_departure(const struct instance *instance)

@@ -9,7 +9,7 @@
 #include "local/engine.h"
 #include "transport/transport.h"
 
-#define INSTANCES_MAX 64
+#define INSTANCES_MAX 1024
 
 struct instance;
 struct team;
@@ -70,6 +70,8 @@ struct instance {
     _Atomic bool is_leaving; /* that is the last, and the PE will start nothing more */
     _Atomic bool has_left;   /* all PEs have come that far, so this one needs none of them */
     bool may_leave;          /* a PE may go before the others; see message/farewell.h */
+    bool outlives;           /* a PE that is lost counts as one that has left */
+    _Atomic bool has_outlived, is_quitting; /* some PE has died; this one has tried to leave */
     bool by_launcher;
     bool finalize_at_exit;
     void *front;                                    /* belongs to the front that started it */
@@ -78,6 +80,7 @@ struct instance {
 };
 
 extern struct instance instances[INSTANCES_MAX];
+extern _Atomic int instances_used; /* no later record has ever been taken */
 extern struct instance *_Atomic instance_default;
 extern THREAD_LOCAL struct instance *instance_chosen;
 
@@ -127,7 +130,7 @@ void instance_free_handle(struct instance *instance, void *handle, const char *k
 /* Sets up `policy`, once the node is joined. */
 void instance_open_policy(struct instance *instance);
 
-/* True if the PE has said farewell. `note` may be NULL. */
+/* True if the PE has said farewell, or is lost and outlived. `note` may be NULL. */
 bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *note);
 
 /* A wait may be for someone else than a PE that has left, so it gets this long to end. */

@@ -61,7 +61,7 @@ static int check_answers(struct leaving *leaving)
         if (messages->instance->local_ranks[pe] < 0 &&
             is_present(messages, leaving->awaited = pe) &&
             !messages->correspondents[pe]->has_heard_farewell)
-            return -ETIME;
+            return messages->instance->outlives ? -EINPROGRESS : -ETIME;
     return 0;
 }
 
@@ -105,17 +105,73 @@ int farewell_say(struct messages *messages, uint64_t note, int64_t deadline, con
     return error_set(-status, "%s", missing);
 }
 
+/* ---- The farewells of others ---- */
+
+/* The PE has left, and the lock is held. A cell that is still being written may hide later ones. */
+static bool inbox_has_more_from(struct messages *messages, struct correspondent *from)
+{
+    if (from->local_rank < 0 || from->is_gone)
+        return false;
+    if (!from->has_last_cell)
+        from->last_cell = inbox_end(&messages->inboxes);
+    from->has_last_cell = true;
+    return !inbox_has_reached(&messages->inboxes, from->last_cell);
+}
+
+bool farewell_is_final(struct messages *messages, int pe)
+{
+    const struct instance *instance = messages->instance;
+    if (!instance->outlives || pe == MESSAGE_ANY_PE || is_present(messages, pe))
+        return false;
+    struct correspondent *other = correspondent_of(messages, pe);
+    /* The news of a death may overtake data that is still on its way to a receive's buffer. */
+    if (other->local_rank < 0 ? bootstrap_pe_state(instance->bootstrap, pe) != PE_LEFT
+                              : inbox_has_more_from(messages, other))
+        return false;
+    other->is_gone = true;
+    send_cut_all(messages, other);
+    return true;
+}
+
+bool farewell_cut_receive(struct messages *messages, struct message *receive)
+{
+    return receive_cut(messages, messages->correspondents[receive->pe], receive);
+}
+
 bool farewell_has_come(struct messages *messages, int pe, uint64_t *note)
 {
     if (!instance_pe_has_left(messages->instance, pe, note))
         return false;
     /* The lock also waits for a thread that is in the middle of a packet. */
-    for (int i = 0; i < CELLS_READ_MOST && !messages_lock(messages); i++) {
-        bool has_more = inbox_peek(&messages->inboxes);
+    for (int i = 0; i < CELLS_READ_MOST; i++) {
+        if (messages_lock(messages))
+            return true;
+        bool has_more = inbox_has_more_from(messages, correspondent_of(messages, pe));
+        farewell_is_final(messages, pe);
         messages_unlock(messages);
         if (!has_more)
-            break;
-        messages_progress(messages);
+            return true;
+        if (!messages_progress(messages) && messages->instance->has_outlived)
+            farewell_mend_inbox(messages);
     }
-    return true;
+    return false;
+}
+
+static bool has_died(void *user, int local_rank)
+{
+    const struct instance *instance = user;
+    return bootstrap_pe_state(instance->bootstrap, instance->neighbours[local_rank]) == PE_LOST;
+}
+
+bool farewell_mend_inbox(struct messages *messages)
+{
+    struct instance *instance = messages->instance;
+    if (inbox_has_reached(&messages->inboxes, inbox_end(&messages->inboxes)) ||
+        pthread_mutex_trylock(&messages->lock))
+        return false;
+    bool was_stuck =
+        !instance->policy.status &&
+        inbox_skip_unfinished(&messages->inboxes, instance->space.count, has_died, instance);
+    pthread_mutex_unlock(&messages->lock);
+    return was_stuck;
 }

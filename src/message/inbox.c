@@ -60,6 +60,11 @@ static bool fits(uint64_t end, uint64_t consumed)
            (uint32_t)(end - consumed) <= INBOX_BYTES;
 }
 
+static uint64_t claim_of(int local_rank, uint64_t word)
+{
+    return (uint64_t)(local_rank + 1) << 32 | word >> 32;
+}
+
 bool inbox_write(struct inboxes *inboxes, const struct transport_packet *packet)
 {
     struct inbox *inbox = &inboxes->all[packet->pe];
@@ -77,9 +82,13 @@ bool inbox_write(struct inboxes *inboxes, const struct transport_packet *packet)
                 uint64_t bit = UINT64_C(1) << inboxes->local_rank % 64;
                 if (!(inbox->blocked & bit))
                     inbox->blocked |= bit;
+                atomic_store_explicit(&inboxes->own->claim, 0, memory_order_release);
                 return false;
             }
         }
+        /* Both stores pair with the load in inbox_skip_unfinished(). */
+        atomic_store_explicit(&inboxes->own->claim, claim_of(packet->pe, start),
+                              memory_order_release);
     } while (!atomic_compare_exchange_weak(&inbox->reserved, &start, end));
     uint32_t position = (uint32_t)(start >> 32);
     struct cell *cell = &inbox->cells[position % INBOX_CELLS];
@@ -107,6 +116,35 @@ bool inbox_is_behind(const struct inboxes *inboxes, int local_rank)
     const struct inbox *inbox = &inboxes->all[local_rank];
     uint64_t consumed = inbox->consumed;
     return (uint32_t)((inbox->reserved >> 32) - (consumed >> 32)) > INBOX_CELLS / 2;
+}
+
+uint32_t inbox_end(const struct inboxes *inboxes)
+{
+    return (uint32_t)(inboxes->own->reserved >> 32);
+}
+
+bool inbox_has_reached(const struct inboxes *inboxes, uint32_t position)
+{
+    return (uint32_t)(position - (inboxes->own->consumed >> 32) - 1) >= INBOX_CELLS;
+}
+
+/* A writer claims a cell before it reserves it, and claims no other until it has written it. */
+bool inbox_skip_unfinished(struct inboxes *inboxes, int local_ranks,
+                           bool (*has_died)(void *user, int local_rank), void *user)
+{
+    uint64_t consumed = inboxes->own->consumed, reserved = inboxes->own->reserved;
+    if (reserved >> 32 == consumed >> 32 || inbox_peek(inboxes))
+        return false;
+    for (int rank = 0; rank < local_ranks; rank++)
+        if (inboxes->all[rank].claim == claim_of(inboxes->local_rank, consumed) &&
+            !has_died(user, rank))
+            return false;
+    if (inbox_peek(inboxes))
+        return false;
+    /* If more cells follow, the next one frees the bytes of this one too. */
+    uint64_t next = consumed + (UINT64_C(1) << 32);
+    inboxes->own->consumed = next >> 32 == reserved >> 32 ? reserved : next;
+    return true;
 }
 
 const char *inbox_body(const struct inboxes *inboxes, const struct cell *cell)

@@ -36,6 +36,8 @@ struct inbox {
     _Alignas(CACHE_PAIR) _Atomic uint64_t consumed;
     /* Has a bit for the writers that have found no room: that of their local rank, modulo 64. */
     _Alignas(CACHE_PAIR) _Atomic uint64_t blocked;
+    /* The last cell that the owner has tried to reserve, and in whose inbox; or 0. */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t claim;
     /* The owner holds as much as it will of messages that it has not asked for. */
     _Alignas(CACHE_PAIR) _Atomic bool is_saturated;
     _Atomic bool cannot_read; /* the kernel does not let the owner read other processes */
@@ -86,6 +88,14 @@ static inline const struct cell *inbox_peek(const struct inboxes *inboxes)
     return atomic_load_explicit(&cell->sequence, memory_order_acquire) == position + 1 ? cell
                                                                                        : NULL;
 }
+
+/* The position after the last cell that is reserved, and whether all before one are consumed. */
+uint32_t inbox_end(const struct inboxes *inboxes);
+bool inbox_has_reached(const struct inboxes *inboxes, uint32_t position);
+
+/* Passes over the next cell if its writer has died in the middle of it, and then returns true. */
+bool inbox_skip_unfinished(struct inboxes *inboxes, int local_ranks,
+                           bool (*has_died)(void *user, int local_rank), void *user);
 
 const char *inbox_body(const struct inboxes *inboxes, const struct cell *cell);
 

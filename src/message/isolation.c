@@ -1,5 +1,6 @@
 #include "message/isolation.h"
 
+#include "message/farewell.h"
 #include "message/protocol.h"
 
 #include <stdio.h>
@@ -129,6 +130,9 @@ bool isolation_on_packet(struct messages *messages, const struct transport_packe
 bool isolation_abandon(struct isolation *isolation, struct message *message, bool is_send)
 {
     struct messages *messages = isolation->messages;
+    /* A send that is cut completes by itself. */
+    if (farewell_is_final(messages, message->pe))
+        return !is_send && farewell_cut_receive(messages, message);
     if (is_send ? send_abandon(messages, message) : message_cancel(messages, message))
         return true;
     isolation->drain_deadline = isolation->drain_deadline ?: clock_deadline(DRAIN_TIME);

@@ -37,6 +37,7 @@ struct message {
 
     _Atomic bool done;
     bool is_too_long; /* for its receive, so the data was dropped */
+    bool is_cut;      /* its PE has gone before it was through; see farewell.h */
     size_t total;     /* bytes, as sent */
     char *data;       /* where a receive has the data. If not in its buffer, give it back */
 
@@ -64,7 +65,7 @@ ALWAYS_INLINE void message_of(struct message *message, int pe, uint64_t key, int
     message->note = NULL;
     message->completed = NULL;
     message->never_lends = message->may_borrow = message->is_exchanged = message->is_one_of_many =
-        message->streams = false;
+        message->streams = message->is_cut = false;
     atomic_store_explicit(&message->done, false, memory_order_relaxed);
 }
 

@@ -141,6 +141,8 @@ __attribute__((noinline)) static bool add_to_backlog(struct messages *messages,
                                                      struct correspondent *to,
                                                      const struct transport_packet *packet)
 {
+    if (to->is_gone)
+        return true;
     size_t copied = packet->cookie ? 0 : packet->bytes;
     struct queued_packet *queued = messages_need_scratch(messages, sizeof *queued + copied);
     queued->packet = *packet;
@@ -205,19 +207,30 @@ void wire_pass_on(struct correspondent *neighbour, const struct message *from, s
     }
 }
 
+static void end_first_of_backlog(struct messages *messages, struct correspondent *to)
+{
+    struct queued_packet *queued = STAILQ_FIRST(&to->backlog);
+    STAILQ_REMOVE_HEAD(&to->backlog, entry);
+    messages->backlog--;
+    if (queued->packet.cookie)
+        send_on_sent(messages, queued->packet.cookie, queued->packet.bytes);
+    messages_give_scratch(messages, queued);
+}
+
 static bool write_backlog(struct messages *messages, struct correspondent *to)
 {
     bool moved = false;
     for (struct queued_packet *queued;
          (queued = STAILQ_FIRST(&to->backlog)) && write_to_neighbour(messages, &queued->packet);
-         moved = true) {
-        STAILQ_REMOVE_HEAD(&to->backlog, entry);
-        messages->backlog--;
-        if (queued->packet.cookie)
-            send_on_sent(messages, queued->packet.cookie, queued->packet.bytes);
-        messages_give_scratch(messages, queued);
-    }
+         moved = true)
+        end_first_of_backlog(messages, to);
     return moved;
+}
+
+void wire_drop_backlog(struct messages *messages, struct correspondent *neighbour)
+{
+    while (!STAILQ_EMPTY(&neighbour->backlog))
+        end_first_of_backlog(messages, neighbour);
 }
 
 /* ---- Reading from them ---- */
@@ -229,6 +242,8 @@ static bool on_packet(void *user, const struct transport_packet *packet)
     const struct header *header = packet->header;
     if (UNLIKELY(packet->header_bytes < HEADER_SHORT))
         return false;
+    if (UNLIKELY(from->is_gone))
+        return true;
     messages->activity += header->type != PACKET_PROBE;
     switch (header->type) {
     case PACKET_CLEAR:
@@ -254,9 +269,10 @@ static bool on_packet(void *user, const struct transport_packet *packet)
 
 static void *on_header(void *messages, const struct transport_packet *packet)
 {
-    return packet->header_bytes < HEADER_SHORT
+    struct correspondent *from = correspondent_of(messages, packet->pe);
+    return packet->header_bytes < HEADER_SHORT || from->is_gone
                ? NULL
-               : receive_destination(messages, correspondent_of(messages, packet->pe), packet);
+               : receive_destination(messages, from, packet);
 }
 
 void wire_consume(struct messages *messages, const struct cell *cell, const char *body,

@@ -3,7 +3,7 @@
  *   messages.c  opens and closes, and carries packets on the two wires
  *   send.c      the sender's side of the protocol
  *   receive.c   the receiver's side
- *   farewell.c  leaving before the others
+ *   farewell.c  leaving before the others, and outliving them
  *   isolation.c failures that stay with one key
  *
  * A message that is small enough, and for which the sender has credit, is sent unasked. Any other
@@ -69,6 +69,9 @@ struct correspondent {
     bool is_busy;                           /* a neighbour with pieces or a backlog */
     bool needs_flush;
     bool has_heard_farewell;
+    bool is_gone;       /* it has left and is outlived, so no more packets pass either way */
+    bool has_last_cell; /* it has left, and wrote nothing from this position of our inbox on */
+    uint32_t last_cell;
     LIST_ENTRY(correspondent) busy;
 };
 
@@ -129,6 +132,9 @@ void wire_send_copy(struct messages *messages, struct correspondent *to,
 /* Has the packets that wait for a neighbour's inbox belong to another send, with another buffer. */
 void wire_pass_on(struct correspondent *neighbour, const struct message *from, struct message *to);
 
+/* Drops the packets that wait for the inbox of a neighbour that is gone. */
+void wire_drop_backlog(struct messages *messages, struct correspondent *neighbour);
+
 /* Makes room in our inbox. The buffer is freed too, unless it is INBOX_NO_BUFFER. */
 void wire_consume(struct messages *messages, const struct cell *cell, const char *body,
                   uint16_t buffer);
@@ -156,6 +162,9 @@ bool send_on_answer(struct messages *messages, struct correspondent *from,
 /* Goes on with a copy in place of the send. Returns false if it cannot yet. */
 bool send_abandon(struct messages *messages, struct message *send);
 
+/* Cuts all sends to a PE that is gone. Each completes once the transport has let go of it. */
+void send_cut_all(struct messages *messages, struct correspondent *to);
+
 void *receive_destination(struct messages *messages, struct correspondent *from,
                           const struct transport_packet *packet);
 bool receive_on_packet(struct messages *messages, struct correspondent *from,
@@ -163,6 +172,9 @@ bool receive_on_packet(struct messages *messages, struct correspondent *from,
 
 /* Copies some of the first receive in `reading`. */
 void receive_read(struct messages *messages);
+
+/* Withdraws a receive from a PE that is gone. Returns false if it can complete without that PE. */
+bool receive_cut(struct messages *messages, struct correspondent *from, struct message *receive);
 
 /* Drops the messages of a key that no receive has matched. */
 void receive_drop_held(struct messages *messages, uint64_t key);

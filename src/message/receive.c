@@ -298,6 +298,29 @@ bool message_cancel(struct messages *messages, struct message *receive)
     return is_posted;
 }
 
+static bool take_out_of(struct message_list *list, struct message *receive)
+{
+    struct message *at = TAILQ_FIRST(list);
+    while (at && at != receive)
+        at = TAILQ_NEXT(at, state.entry);
+    if (at)
+        TAILQ_REMOVE(list, at, state.entry);
+    return at;
+}
+
+bool receive_cut(struct messages *messages, struct correspondent *from, struct message *receive)
+{
+    if (message_cancel(messages, receive))
+        return true;
+    if (!take_out_of(&from->following, receive) && !take_out_of(&from->cleared, receive) &&
+        from->arriving != receive)
+        return false;
+    if (from->arriving == receive)
+        from->arriving = NULL;
+    message_give_back(messages, receive);
+    return true;
+}
+
 /* ---- Dropping ---- */
 
 /* A receive with no room, so that the message is answered and its data is dropped. */

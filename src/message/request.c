@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "core/poll.h"
 #include "core/stale.h"
+#include "message/farewell.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -23,6 +24,8 @@
 static bool advance(struct requests *requests)
 {
     bool moved = messages_progress(requests->instance->messages);
+    if (UNLIKELY(atomic_load_explicit(&requests->instance->has_outlived, memory_order_relaxed)))
+        moved = moved || farewell_mend_inbox(requests->instance->messages);
     if (LIKELY(!atomic_load_explicit(&requests->queued, memory_order_relaxed)) ||
         pthread_mutex_trylock(&requests->lock))
         return moved;
@@ -275,6 +278,22 @@ void request_complete(struct request *request, int status)
     doorbell_ring(instance->policy.doorbell);
 }
 
+int request_result(const struct request *request)
+{
+    if (LIKELY(request->status != -ESRCH) || instance_status(request->instance))
+        return request->status;
+    char missing[ERROR_TEXT_MAX / 2] = "";
+    request->ops->describe(request, missing, sizeof missing);
+    return error_set(ESRCH, "%s needs a PE that has left or is lost: %s", request->call, missing);
+}
+
+static bool is_over(struct request *request)
+{
+    if (UNLIKELY(request->instance->outlives) && !request->done && request->ops->cut)
+        request->ops->cut(request);
+    return request->done;
+}
+
 static int give_up(struct request *request)
 {
     struct requests *requests = request->instance->requests;
@@ -339,7 +358,7 @@ static int request_test(struct request *request, const char *call)
 {
     struct instance *instance = request->instance;
     int rounds = 0;
-    while (rounds < TEST_ROUNDS && !request->done && help(instance))
+    while (rounds < TEST_ROUNDS && !is_over(request) && help(instance))
         rounds++;
     if (isolation_status(request->isolation) && !instance_status(instance))
         try_to_abandon(request);
@@ -360,7 +379,7 @@ int request_wait(struct request *request, int64_t timeout, const char *call)
         return request_test(request, call);
     int64_t deadline = timeout ? clock_now() + timeout : 0;
     struct wait wait = wait_for(request, timeout, call);
-    if (WAIT_UNTIL(&wait, request->done || (timeout && clock_now() > deadline)))
+    if (WAIT_UNTIL(&wait, is_over(request) || (timeout && clock_now() > deadline)))
         return drain(request, call);
     if (request->done) {
         if (timeout)
@@ -379,8 +398,8 @@ int request_finish_direct(struct request **handle, int64_t timeout, const char *
     int status = request_wait(request, timeout, call);
     if (!request->done)
         return status;
-    status = request->status;
-    if (UNLIKELY(status) && request->isolation)
+    status = request_result(request);
+    if (UNLIKELY(status) && isolation_status(request->isolation))
         request->isolation->was_seen = true;
     *handle = NULL;
     struct instance *instance = request->instance;

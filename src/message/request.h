@@ -16,6 +16,8 @@ struct request_ops {
     wait_dependencies *depends; /* runs with the lock of requests, if the request is not done */
     /* Tries to complete a request whose isolation has failed. NULL if progress does that. */
     void (*abandon)(struct request *request);
+    /* Completes it with -ESRCH if it needs a PE that has been outlived. May be NULL. */
+    void (*cut)(struct request *request);
 };
 
 /* The start of a larger record. */
@@ -104,6 +106,9 @@ void request_discard(struct request *request);
 
 /* The owner may free the request at once. */
 void request_complete(struct request *request, int status);
+
+/* Gives the status of a request that is done, with an error text if it was cut. */
+int request_result(const struct request *request);
 
 /* Gives the request's status once it is done. Otherwise it gives -ETIME and an error text, or with
  * a negative timeout -EINPROGRESS at once. A timeout of 0 nanoseconds is none. */

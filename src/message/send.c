@@ -64,6 +64,9 @@ static enum way choose_way(const struct messages *messages, const struct corresp
         send->state.address = (uint64_t)(send->buffer.at - instance->space.control.start);
         return WAY_SHELF;
     }
+    /* A PE that has given up may reuse its memory, and the reader would not learn of that. */
+    if (instance->outlives)
+        return WAY_PIECES;
     bool is_crowded = node_is_crowded(&instance->node);
     if (send->buffer.memory == MEMORY_MAPPED && !(instance->settings.flipped & SHORTCUT_LENDING) &&
         (is_crowded || send->is_one_of_many || send->bytes >= MESSAGE_LENT_LEAST) &&
@@ -145,6 +148,14 @@ static void begin_pieces(struct messages *messages, struct correspondent *to, st
         wire_mark_busy(messages, to);
 }
 
+/* The transport also reports as sent what it has dropped with a connection. */
+static bool drops_packets(const struct instance *instance, const struct correspondent *to)
+{
+    uint64_t note;
+    return to->local_rank >= 0 ? to->is_gone
+                               : instance_pe_has_left(instance, to->pe, &note) && note == NOTE_LOST;
+}
+
 void send_on_sent(void *user, void *cookie, size_t bytes)
 {
     struct messages *messages = user;
@@ -155,6 +166,8 @@ void send_on_sent(void *user, void *cookie, size_t bytes)
     }
     struct correspondent *to = messages->correspondents[send->pe];
     send->state.in_flight -= CREDIT_OVERHEAD + bytes;
+    if (UNLIKELY(messages->instance->outlives) && drops_packets(messages->instance, to))
+        send->is_cut = true;
     complete_if_sent(send);
     if (to->local_rank < 0)
         send_pieces(messages, to);
@@ -262,6 +275,26 @@ void message_send(struct messages *messages, struct message *send)
 }
 
 /* ---- Abandoning ---- */
+
+static void cut(struct message *send)
+{
+    send->is_cut = true;
+    send->state.moved = send->bytes;
+    complete_if_sent(send);
+}
+
+void send_cut_all(struct messages *messages, struct correspondent *to)
+{
+    struct message *send;
+    wire_drop_backlog(messages, to);
+    while ((send = TAILQ_FIRST(&to->sending))) {
+        TAILQ_REMOVE(&to->sending, send, state.entry);
+        cut(send);
+    }
+    for (uint32_t number = 1; number < messages->offer_room; number++)
+        if ((send = offer_end(messages, number, to->pe)))
+            cut(send);
+}
 
 /* The receiver may already count on the rest, so a copy of the send goes on in its place. */
 struct orphan {

@@ -56,6 +56,12 @@ static void on_unreachable(void *user, int pe, const char *why, bool is_silent)
 static void on_member_lost(void *user, int pe, bool is_cut_off)
 {
     struct instance *instance = user;
+    if (instance->outlives) {
+        /* Who is cut off from whom, each pair finds out on its own connection. */
+        if (!is_cut_off && failure_note_lost(instance, pe))
+            instance->has_outlived = true;
+        return;
+    }
     if (failure_note_lost(instance, pe) && (is_cut_off || instance->may_leave) && instance->live &&
         !instance->has_left)
         failure_raise(instance, ESRCH, "network", "PE %d %s", pe,
@@ -112,6 +118,8 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
 {
     static const struct bootstrap_events events = {ending_on_job_end, on_failed};
     struct agreement agreement = {0};
+    if (plan->outlives)
+        bootstrap_outlive(instance->bootstrap);
     int status = open_space(instance, plan, &agreement);
     if (status)
         return status;

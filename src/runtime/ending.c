@@ -40,7 +40,7 @@ static _Atomic int last_pe = -1;
 static _Atomic bool last_was_checked, last_returned_errors;
 
 #define FOR_LIVE_INSTANCES(instance)                                                               \
-    for (struct instance *instance = instances; instance < instances + INSTANCES_MAX; instance++)  \
+    for (struct instance *instance = instances; instance < instances + instances_used; instance++) \
         if (instance->live)
 
 void ending_name_pe(int pe) { starting_pe = pe; }

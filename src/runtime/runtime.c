@@ -37,6 +37,9 @@ static void in_forked_child(void)
 /* Frees all but the membership and the bootstrap, which it returns. */
 static struct bootstrap *dismantle(struct instance *instance)
 {
+    /* A thread that is in the middle of a packet may still ask the bootstrap who has left. */
+    if (instance->outlives && instance->messages)
+        messages_halt(instance->messages);
     /* From here on no thread can fail the instance, so its doorbell may go. */
     pthread_mutex_lock(&instance->failure.lock);
     struct bootstrap *bootstrap = instance->bootstrap;
@@ -73,7 +76,7 @@ static int find_others(struct rendezvous *rendezvous, const struct runtime_plan 
 {
     int status = rendezvous_find(rendezvous, plan, settings);
     const struct bootstrap_plan *bootstrap = &rendezvous->bootstrap;
-    for (int i = 0; !status && (bootstrap->hosted || bootstrap->by_pmi) && i < INSTANCES_MAX; i++)
+    for (int i = 0; !status && (bootstrap->hosted || bootstrap->by_pmi) && i < instances_used; i++)
         if (instances[i].live && instances[i].by_launcher)
             return error_set(EBUSY, "the launcher's PEs form one instance, which exists already; "
                                     "give a second one an address or a unique id");
@@ -102,6 +105,7 @@ static int join(struct instance *instance, const struct runtime_plan *plan, stru
     instance->ops = &instance_ops_direct;
     instance->heap_asked = plan->heap_bytes;
     instance->may_leave = plan->may_leave;
+    instance->outlives = plan->outlives;
     instance->failure.returns = plan->returns_errors;
     instance->failure.wait_timeout = plan->wait_timeout;
     if (!(status = bootstrap_open(&instance->bootstrap, bootstrap)))
@@ -225,6 +229,7 @@ int runtime_leave_alone(struct instance *instance, uint64_t note, int64_t timeou
 {
     DEFER_CANCELLATION;
     block_refuse(call);
+    instance->is_quitting = true;
     context_quiet_all(instance, call);
     int status = farewell_say(instance->messages, note, clock_deadline(timeout), call);
     if (status)

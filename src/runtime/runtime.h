@@ -24,7 +24,7 @@ struct runtime_plan {
     bool networked;       /* the default context uses the network even between neighbours */
     bool direct;          /* the default context never queues */
     bool returns_errors;
-    bool may_leave;
+    bool may_leave, outlives;
     int64_t wait_timeout; /* 0: none */
     struct agreed agreed[AGREED_MAX];
 };

@@ -1,5 +1,7 @@
 #include "team/tagged.h"
 
+#include "message/farewell.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -35,6 +37,10 @@ __attribute__((cold, noinline)) static void reject_length(struct tagged *tagged)
 static void on_completed(struct message *message)
 {
     struct tagged *tagged = CONTAINER_OF(message, struct tagged, message);
+    if (UNLIKELY(message->is_cut)) {
+        complete(tagged, -ESRCH);
+        return;
+    }
     if (UNLIKELY(!tagged->is_send && message->is_too_long)) {
         reject_length(tagged);
         return;
@@ -53,6 +59,40 @@ static void abandon(struct request *request)
         return;
     if (!request->done && isolation_abandon(request->isolation, &tagged->message, tagged->is_send))
         complete(tagged, isolation_meet(request->isolation));
+    messages_unlock(messages);
+}
+
+static bool may_be_cut(const struct tagged *tagged)
+{
+    const struct team *team = tagged->team;
+    for (int member = 0; tagged->pe == MESSAGE_ANY_PE && member < team->size; member++)
+        if (instance_pe_has_left(team->instance, team->pes[member], NULL))
+            return true;
+    return tagged->pe != MESSAGE_ANY_PE && instance_pe_has_left(team->instance, tagged->pe, NULL);
+}
+
+static bool all_others_are_gone(const struct team *team)
+{
+    for (int member = 0; member < team->size; member++)
+        if (member != team->me && !farewell_is_final(team->instance->messages, team->pes[member]))
+            return false;
+    return true;
+}
+
+/* A receive from any PE has that of its message once it is matched. */
+static void cut(struct request *request)
+{
+    struct tagged *tagged = (struct tagged *)request;
+    struct message *message = &tagged->message;
+    struct messages *messages = request->instance->messages;
+    if (!may_be_cut(tagged) || messages_lock(messages))
+        return;
+    if (!request->done &&
+        (message->pe == MESSAGE_ANY_PE
+             ? all_others_are_gone(tagged->team) && message_cancel(messages, message)
+             : farewell_is_final(messages, message->pe) && !tagged->is_send &&
+                   farewell_cut_receive(messages, message)))
+        complete(tagged, -ESRCH);
     messages_unlock(messages);
 }
 
@@ -77,7 +117,7 @@ static void depends(const void *subject, struct dependencies *dependencies)
         dependencies->add(dependencies, tagged->pe);
 }
 
-static const struct request_ops ops = {describe, depends, abandon};
+static const struct request_ops ops = {describe, depends, abandon, cut};
 
 ALWAYS_INLINE int check(const struct team *team, const struct message_call *what,
                         struct buffer *buffer)
@@ -169,6 +209,9 @@ int tagged_run_direct(struct team *team, const struct message_call *what)
     struct tagged on_stack, *handle = NULL;
     struct buffer buffer;
     int status = team_status(team) ?: check(team, what, &buffer);
+    if (UNLIKELY(instance->outlives) && !status && what->is_send &&
+        instance_pe_has_left(instance, team->pes[what->pe], NULL))
+        return error_set(ESRCH, "PE %d has left or is lost", team->pes[what->pe]);
     if (!status && (what->request || UNLIKELY(instance->requests->claims && !what->is_send)))
         status = claim(team, what, &handle);
     if (UNLIKELY(status))
@@ -192,5 +235,5 @@ int tagged_run_direct(struct team *team, const struct message_call *what)
     if (!status)
         status = on_stack.request.done ? on_stack.request.status
                                        : request_wait(&on_stack.request, 0, what->call);
-    return UNLIKELY(status) ? team_status(team) : 0;
+    return UNLIKELY(status) ? team_status(team) ?: request_result(&on_stack.request) : 0;
 }

@@ -1,6 +1,7 @@
 /* PEs that leave an instance which goes on. */
 #include "common.h"
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,11 +12,12 @@ static const shmemx_init_attr_t leaving = {.flags =
 static shmemx_instance_t instance;
 
 /* The launcher's instance only carries the id. */
-static int start(void)
+static int start_with(uint64_t flags)
 {
     shmemx_uniqueid_t id;
     init_returning(0);
     shmemx_init_attr_t attr = leaving;
+    attr.flags |= flags;
     attr.my_pe = shmem_my_pe();
     attr.n_pes = shmem_n_pes();
     attr.id = &id;
@@ -26,6 +28,8 @@ static int start(void)
     instance = shmemx_instance_current();
     return attr.my_pe;
 }
+
+static int start(void) { return start_with(0); }
 
 static void leave_and_exit(void)
 {
@@ -127,6 +131,7 @@ SCENARIO(leaves_too_soon)
 {
     static char large[4 << 20];
     CHECK_EQUAL(shmemx_init_attr(&(shmemx_init_attr_t){.flags = SHMEMX_INIT_MAY_LEAVE}), -EINVAL);
+    CHECK_EQUAL(shmemx_init_attr(&(shmemx_init_attr_t){.flags = SHMEMX_INIT_OUTLIVE}), -EINVAL);
     CHECK_EQUAL(shmemx_init_attr(&leaving), -EINVAL);
     int me = start();
     CHECK_EQUAL(shmemx_instance_has_left(instance, 2, NULL), -EINVAL);
@@ -147,4 +152,143 @@ SCENARIO(leaves_too_soon)
 LISTED_TEST(a_pe_leaves_only_when_its_sends_are_complete)
 {
     assert_outlived(job_run(2, "leaves_too_soon", NULL), "went on", 1);
+}
+
+/* ---- SHMEMX_INIT_OUTLIVE ---- */
+
+#define WORLD SHMEM_TEAM_WORLD
+
+static char out[4 << 20], in[sizeof out];
+
+static void await_loss(int pe)
+{
+    uint64_t note = 0;
+    int lost = -1;
+    while (!shmemx_instance_has_left(instance, pe, &note))
+        usleep(1000);
+    CHECK(note == SHMEMX_NOTE_LOST && shmemx_instance_lost_pes(&lost, 1) == 1 && lost == pe);
+}
+
+/* The three PEs from `first` on pass a message round. */
+static void go_on_as_a_ring(int me, int first)
+{
+    int next = first + (me - first + 1) % 3, previous = first + (me - first + 2) % 3;
+    shmemx_request_t send;
+    memset(out, me, sizeof out);
+    CHECK(!shmemx_team_send(WORLD, out, sizeof out, next, 9, &send));
+    CHECK(!shmemx_team_recv(WORLD, in, sizeof in, previous, 9, NULL, NULL));
+    CHECK(!shmemx_request_wait(&send, 0));
+    CHECK(in[0] == previous && !memcmp(in, in + 1, sizeof in - 1) && !shmemx_instance_status());
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+/* PE 0 has the hub. It dies at a random moment of messages in both directions. */
+SCENARIO(one_dies_amid_messages)
+{
+    int me = start_with(SHMEMX_INIT_OUTLIVE), status = 0;
+    shmemx_request_t unsent, unreceived, send;
+    CHECK(!me || !shmemx_team_recv(WORLD, NULL, 0, 0, 1, NULL, &unsent));
+    CHECK(!me || !shmemx_team_send(WORLD, out, sizeof out, 0, 1, &unreceived));
+    for (int pe = 1; !me && pe < 4; pe++)
+        CHECK(!shmemx_team_recv(WORLD, NULL, 0, pe, 2, NULL, NULL));
+    CHECK(!me || !shmemx_team_send(WORLD, NULL, 0, 0, 2, NULL));
+    if (!me)
+        ualarm(1 + (useconds_t)getpid() * 7919 % 50000, 0);
+    for (int i = 0; !status; i++) {
+        size_t bytes = sizeof out >> i / (me ? 1 : 3) % 10;
+        int other = me ? 0 : 1 + i % 3;
+        if ((status = shmemx_team_send(WORLD, out, bytes, other, 0, &send)))
+            break;
+        status = shmemx_team_recv(WORLD, in, bytes, other, 0, NULL, NULL);
+        status = shmemx_request_wait(&send, 0) ?: status;
+    }
+    CHECK_EQUAL(status, -ESRCH);
+    CHECK_EQUAL(shmemx_request_wait(&unreceived, 0), -ESRCH);
+    CHECK_EQUAL(shmemx_request_wait(&unsent, 0), -ESRCH);
+    CHECK(strstr(shmemx_error_text(), "PE 0 has not sent a message with tag 1"));
+    await_loss(0);
+    CHECK_EQUAL(shmemx_team_send(WORLD, NULL, 0, 0, 0, NULL), -ESRCH);
+    go_on_as_a_ring(me, 1);
+}
+
+LISTED_TEST(messages_go_on_among_those_that_outlive_a_pe)
+{
+    assert_goes_on("one_dies_amid_messages", 3);
+}
+
+static void die(int signal)
+{
+    (void)signal;
+    kill(getpid(), SIGKILL);
+}
+
+/* The fault comes after PE 3 has reserved a cell of PE 0's inbox, and before it has filled it. */
+SCENARIO(one_dies_in_an_inbox)
+{
+    int me = start_with(SHMEMX_INIT_OUTLIVE), got = 0;
+    if (me == 3) {
+        size_t page = (size_t)getpagesize();
+        char *pages = mmap(NULL, 3 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(!mprotect(pages + page, page, PROT_NONE));
+        CHECK(!shmemx_team_send(WORLD, &me, sizeof me, 0, 0, NULL));
+        signal(SIGSEGV, die);
+        shmemx_team_send(WORLD, pages, 3 * page, 0, 0, NULL);
+    }
+    if (me == 0) {
+        CHECK(!shmemx_team_recv(WORLD, &got, sizeof got, 3, 0, NULL, NULL) && got == 3);
+        CHECK_EQUAL(shmemx_team_recv(WORLD, in, sizeof in, 3, 0, NULL, NULL), -ESRCH);
+    }
+    await_loss(3);
+    go_on_as_a_ring(me, 0);
+}
+
+LISTED_TEST(a_pe_that_dies_in_the_middle_of_a_cell_blocks_no_inbox)
+{
+    assert_outlived(job_run(4, "one_dies_in_an_inbox", NULL), "went on", 3);
+}
+
+SCENARIO(one_dies_amid_collectives)
+{
+    int me = start_with(SHMEMX_INIT_OUTLIVE), status = 0;
+    shmem_team_t team;
+    CHECK(!shmemx_team_create(WORLD, (int[]){0, 1, 2, 3}, 4, &team));
+    CHECK(!shmemx_team_isolate(team, 0));
+    if (me == 3)
+        ualarm(1 + (useconds_t)getpid() * 7919 % 50000, 0);
+    while (!status) {
+        shmemx_request_t request = NULL;
+        status = shmemx_team_alltoall(team, in, out, sizeof out / 4, NULL, NULL, &request);
+        while (request && (status = shmemx_request_wait(&request, 0.01)) == -ETIME)
+            if (shmemx_instance_has_left(instance, 3, NULL))
+                shmemx_team_interrupt(team, NULL);
+    }
+    CHECK_EQUAL(shmemx_team_status(team), -EINTR);
+    go_on_as_a_ring(me, 0);
+}
+
+LISTED_TEST(messages_go_on_after_a_collective_that_a_death_has_cut_short)
+{
+    assert_goes_on("one_dies_amid_collectives", 3);
+}
+
+SCENARIO(one_gives_up_leaving)
+{
+    int me = start_with(SHMEMX_INIT_OUTLIVE);
+    if (me == 0) {
+        shmemx_request_t request;
+        CHECK(!shmemx_team_send(WORLD, out, sizeof out, 1, 0, &request));
+        CHECK_EQUAL(shmemx_instance_leave(instance, NOTE, 0.01), -EBUSY);
+        CHECK(!shmemx_instance_abort());
+        CHECK_EQUAL(shmemx_request_wait(&request, 0), -ESTALE);
+        return;
+    }
+    await_loss(0);
+    CHECK_EQUAL(shmemx_team_recv(WORLD, in, sizeof in, 0, 0, NULL, NULL), -ESRCH);
+    go_on_as_a_ring(me, 1);
+}
+
+LISTED_TEST(a_pe_that_gives_up_leaving_fails_no_other)
+{
+    assert_goes_on("one_gives_up_leaving", 3);
 }

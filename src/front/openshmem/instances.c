@@ -9,6 +9,8 @@
 
 _Static_assert(sizeof(shmemx_uniqueid_t) == UNIQUE_ID_BYTES, "the core fills the whole id");
 _Static_assert(sizeof(shmemx_join_handle_t) == HANDLE_BYTES, "the core fills the whole handle");
+/* NOLINTNEXTLINE(misc-redundant-expression) */
+_Static_assert(SHMEMX_NOTE_LOST == NOTE_LOST, "notes are passed on as they are");
 
 int shmemx_get_uniqueid(shmemx_uniqueid_t *id) { return call_get_uniqueid(id, NULL, CALL); }
 
@@ -28,7 +30,8 @@ static int plan_from(struct runtime_plan *plan, const shmemx_init_attr_t *attr, 
 {
     if (!attr)
         return error_report(call, error_set(EINVAL, "attr is a null pointer"));
-    if (attr->flags & ~(uint64_t)(SHMEMX_INIT_RETURN_ERRORS | SHMEMX_INIT_MAY_LEAVE))
+    const uint64_t leaving = SHMEMX_INIT_RETURN_ERRORS | SHMEMX_INIT_MAY_LEAVE;
+    if (attr->flags & ~(leaving | SHMEMX_INIT_OUTLIVE))
         return error_report(
             call, error_set(EINVAL, "attr's flags %#zx are not SHMEMX_INIT_ flags; zero attr first",
                             attr->flags));
@@ -36,6 +39,10 @@ static int plan_from(struct runtime_plan *plan, const shmemx_init_attr_t *attr, 
         return error_report(call,
                             error_set(EINVAL, "attr's flags have SHMEMX_INIT_MAY_LEAVE alone; "
                                               "add SHMEMX_INIT_RETURN_ERRORS"));
+    if (attr->flags & SHMEMX_INIT_OUTLIVE && ~attr->flags & leaving)
+        return error_report(call, error_set(EINVAL, "SHMEMX_INIT_OUTLIVE needs two more flags; add "
+                                                    "SHMEMX_INIT_RETURN_ERRORS and "
+                                                    "SHMEMX_INIT_MAY_LEAVE"));
     *plan = (struct runtime_plan){call,
                                   attr->my_pe,
                                   attr->n_pes,
@@ -45,6 +52,7 @@ static int plan_from(struct runtime_plan *plan, const shmemx_init_attr_t *attr, 
                                   .timeout = timeout_from(attr->timeout, call),
                                   .returns_errors = attr->flags & SHMEMX_INIT_RETURN_ERRORS,
                                   .may_leave = attr->flags & SHMEMX_INIT_MAY_LEAVE,
+                                  .outlives = attr->flags & SHMEMX_INIT_OUTLIVE,
                                   .wait_timeout = timeout_from(attr->wait_timeout, call)};
     return 0;
 }
@@ -75,7 +83,7 @@ shmemx_instance_t shmemx_instance_current(void) { return (shmemx_instance_t)inst
 /* NULL, with an error text, unless the handle is that of a running instance. */
 static struct instance *instance_from(shmemx_instance_t handle)
 {
-    for (int i = 0; i < INSTANCES_MAX; i++)
+    for (int i = 0; i < instances_used; i++)
         if (handle == (shmemx_instance_t)&instances[i] && instances[i].live)
             return &instances[i];
     error_set(EINVAL, "%p is not a running instance; it may have been finalized", (void *)handle);
@@ -103,7 +111,9 @@ int shmemx_instance_lost_pes(int *pes, int room)
     struct instance *instance = instance_current(CALL);
     int count = 0;
     for (int pe = 0; pe < instance->npes; pe++) {
-        if (bootstrap_pe_state(instance->bootstrap, pe) != PE_LOST)
+        uint64_t note = 0;
+        if (instance->outlives ? !instance_pe_has_left(instance, pe, &note) || note != NOTE_LOST
+                               : bootstrap_pe_state(instance->bootstrap, pe) != PE_LOST)
             continue;
         if (pes && count < room)
             pes[count] = pe;
