@@ -115,7 +115,6 @@ def init(
         instance = _native.Instance(pe or 0, npes, where, heap_size, limit, False)
     elif meeting := _meeting_by_torch(group, timeout):
         with meeting:
-            meeting.decide()
             instance = meeting.start(heap_size)
     else:
         is_launched = _children.is_launched()

@@ -37,15 +37,19 @@ class Instance:
         With None and 0 PEs, the launcher decides. A size or timeout of 0 means the default.
         """
 
-    def has_failed(self) -> bool: ...
     def check(self) -> None:
         """Raises the instance's failure, unless the program has had it or the PE is leaving."""
 
-    def leave(self, note: int, timeout: float, /) -> Literal["left", "sending", "busy"]:
-        """Leaves, and the others go on. It is busy while a send of its own is not complete."""
+    def leave(
+        self, note: int, timeout: float, /
+    ) -> Literal["left", "unanswered", "sending", "busy"]:
+        """Leaves, and the others go on. It is busy while a send of its own is not complete.
+
+        It is unanswered once all is sent, until each PE on another machine has said that it knows.
+        """
 
     def leavers(self) -> dict[int, int]:
-        """The PEs that have left, with their notes."""
+        """The PEs that have left, with their notes. That of a lost PE is 2**64 - 1."""
 
     def finish(self, timeout: float, /) -> bool:
         """Enters the last barrier. False if some PE has not yet; the exit then waits for it."""

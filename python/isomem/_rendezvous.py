@@ -17,7 +17,7 @@ import socket
 import struct
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,25 +30,20 @@ _SIOCGIFADDR = 0x8915
 
 
 class Meeting(contextlib.ExitStack):
-    """Inside `with`, all PEs call `decide`, and may then `start` an instance."""
+    """Inside `with`, all PEs call `start`."""
 
     def __init__(self, store: Store, pe: int, npes: int, timeout: float) -> None:
         super().__init__()
         self._store, self._pe, self._npes, self._timeout = store, pe, npes, timeout
-        self._id = b""
-
-    def decide(self, hello: object = None, choose: Callable[[list[Any]], object] = len) -> Any:  # noqa: ANN401
-        """Gives what PE 0 makes of the hellos of all PEs."""
-        ours = {"hello": hello, "name": uuid.uuid4().hex, "machine": _machine()}
-        answer = self._follow(ours) if self._pe else self._lead(ours, choose)
-        if "refusal" in answer:
-            raise Error(*answer["refusal"])
-        self._id = bytes.fromhex(answer["id"])
-        return answer["decision"]
 
     def start(self, heap_size: int, may_leave: bool = False) -> _native.Instance:
+        ours = {"name": uuid.uuid4().hex, "machine": _machine()}
+        answer = self._follow(ours) if self._pe else self._lead()
+        if "refusal" in answer:
+            raise Error(*answer["refusal"])
+        unique_id = bytes.fromhex(answer["id"])
         # All have arrived, so the library's own limit is enough from here on.
-        instance = _native.Instance(self._pe, self._npes, self._id, heap_size, 0, may_leave)
+        instance = _native.Instance(self._pe, self._npes, unique_id, heap_size, 0, may_leave)
         _children.note_start()
         return instance
 
@@ -61,7 +56,7 @@ class Meeting(contextlib.ExitStack):
         is_posted = self._store.add(f"isomem/{key}/posted", 0)
         return json.loads(self._store.get(f"isomem/{key}")) if is_posted else None
 
-    def _lead(self, ours: dict[str, Any], choose: Callable[[list[Any]], object]) -> Any:  # noqa: ANN401
+    def _lead(self) -> Any:  # noqa: ANN401
         peers: list[Any] = []
         this_round = self._store.add("isomem/rounds", 1) if self._npes > 1 else 0
         for _ in _polls(self._timeout):
@@ -77,8 +72,7 @@ class Meeting(contextlib.ExitStack):
             if absent := [pe for pe, peer in enumerate(peers, 1) if not peer]:
                 text = f"{name_some('PE', absent)} did not arrive within {self._timeout:g} s"
                 raise Error(text, errno.ETIME)
-            decision = choose([peer["hello"] for peer in [ours, *peers]])
-            answer = {"decision": decision, "id": self._make_id(peers).hex()}
+            answer = {"id": self._make_id(peers).hex()}
         except Error as error:
             answer = {"refusal": [str(error), error.errno]}
         for peer in filter(None, peers):

@@ -110,7 +110,8 @@ static PyObject *instance_new(PyTypeObject *type, PyObject *args, PyObject *keyw
         !place_from(where, &attr, &handles))
         return NULL;
     attr.heap_size = (size_t)heap_bytes;
-    attr.flags = SHMEMX_INIT_RETURN_ERRORS | (may_leave ? SHMEMX_INIT_MAY_LEAVE : 0);
+    attr.flags =
+        SHMEMX_INIT_RETURN_ERRORS | (may_leave ? SHMEMX_INIT_MAY_LEAVE | SHMEMX_INIT_OUTLIVE : 0);
     instances_reap();
     struct instance *self = (struct instance *)PyType_GenericAlloc(type, 0);
     if (!self)
@@ -239,9 +240,13 @@ static PyObject *instance_leave(struct instance *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "Kd", &note, &timeout) || !instance_is_usable(self))
         return NULL;
     WITHOUT_GIL(status = shmemx_instance_leave(self->handle, note, timeout));
-    if (status && (instance_failure(self) || (status != -EBUSY && status != -ETIME)))
+    if (status && (instance_failure(self) ||
+                   (status != -EBUSY && status != -ETIME && status != -EINPROGRESS)))
         return instance_raise(self, status);
-    return PyUnicode_FromString(!status ? "left" : status == -EBUSY ? "busy" : "sending");
+    return PyUnicode_FromString(!status            ? "left"
+                                : status == -EBUSY ? "busy"
+                                : status == -ETIME ? "sending"
+                                                   : "unanswered");
 }
 
 static PyObject *instance_leavers(struct instance *self, PyObject *unused)
@@ -260,12 +265,6 @@ static PyObject *instance_leavers(struct instance *self, PyObject *unused)
     return notes;
 }
 
-static PyObject *instance_has_failed(struct instance *self, PyObject *unused)
-{
-    (void)unused;
-    return instance_is_usable(self) ? PyBool_FromLong(instance_failure(self)) : NULL;
-}
-
 static PyObject *instance_interrupt(struct instance *self, PyObject *args)
 {
     const char *reason;
@@ -281,7 +280,6 @@ static PyMethodDef methods[] = {
     {"check", (PyCFunction)instance_check, METH_NOARGS, NULL},
     {"finish", (PyCFunction)instance_finish, METH_VARARGS, NULL},
     {"leavers", (PyCFunction)instance_leavers, METH_NOARGS, NULL},
-    {"has_failed", (PyCFunction)instance_has_failed, METH_NOARGS, NULL},
     {"leave", (PyCFunction)instance_leave, METH_VARARGS, NULL},
     {"interrupt", (PyCFunction)instance_interrupt, METH_VARARGS, NULL},
     {0},

@@ -34,7 +34,7 @@ class Backend(Calls, c10d.Backend):  # type: ignore[misc]
     def shrink(self, excluded: list[int], _flags: int, options: Options) -> "Backend":
         ranks = [rank for rank in range(self._size) if rank not in excluded]
         store = dist.PrefixStore(f"without {excluded}", self._store)
-        backend = self._among(store, ranks, options, may_share=False)
+        backend = self._among(store, ranks, options)
         # torch now destroys this group, and with the default group all others.
         self._group.give_up(with_all_others=self._is_default())
         return backend
@@ -43,12 +43,10 @@ class Backend(Calls, c10d.Backend):  # type: ignore[misc]
         default, cpu = dist.distributed_c10d._get_default_group(), torch.device("cpu")
         return cpu in default._device_types and default._get_backend(cpu) is self
 
-    def _among(
-        self, store: dist.Store, ranks: list[int], options: Options, may_share: bool = True
-    ) -> "Backend":
+    def _among(self, store: dist.Store, ranks: list[int], options: Options) -> "Backend":
         timeout = options._timeout.total_seconds() if options else self._group.timeout
         names = [self._group.ranks[rank] for rank in ranks]
-        group = Group.meet(store, ranks.index(self._rank), names, timeout, may_share)
+        group = Group.meet(store, ranks.index(self._rank), names, timeout)
         return Backend(store, group.rank, group.size).use(group)
 
 

@@ -19,9 +19,13 @@ from .tensors import (
     Step,
     all_writable,
     apart,
+    check_alike,
     check_equal,
     check_list,
     check_whole,
+    chosen,
+    combined,
+    copies_to,
     equal_parts,
     only,
     parts_of,
@@ -71,9 +75,7 @@ class Calls:
 
     def get_error(self) -> object:
         group = self.__dict__.get("_group")
-        return (
-            c10d.ErrorType.COMM_ERROR if group and group.team.failure() else c10d.ErrorType.SUCCESS
-        )
+        return c10d.ErrorType.COMM_ERROR if group and group.failure() else c10d.ErrorType.SUCCESS
 
     def shutdown(self) -> None:
         # Callbacks may still make calls while the group's work is finished.
@@ -128,7 +130,10 @@ class Calls:
     def broadcast(self, tensors: list[Tensor], options: Options) -> Work | None:
         steps: list[Step] = []
         root = self._check_rank(options.rootRank)
-        data = readable(only(tensors)) if root == self._rank else writable(only(tensors), steps)
+        own = tensors[0] if len(tensors) == 1 else chosen(tensors, options.rootTensor)
+        data = readable(own) if root == self._rank else writable(own, steps)
+        if len(tensors) > 1:
+            steps += copies_to(tensors, own)
         at = data.data_ptr()
         request = self._group.start(
             "broadcast", _native.Team.broadcast, data, at, at, data.nbytes, root
@@ -147,7 +152,12 @@ class Calls:
 
     def allreduce(self, tensors: list[Tensor], options: Options) -> Work | None:
         steps: list[Step] = []
-        request = self._allreduce(only(tensors), options.reduceOp, steps)
+        op = options.reduceOp
+        if len(tensors) == 1:
+            request = self._allreduce(tensors[0], op, steps)
+        else:
+            request = self._allreduce(ours := combined(tensors, op), op, steps)
+            steps += copies_to(tensors, ours)
         return self._conclude("all_reduce", request, options, tensors, steps)
 
     allreduce_sparse = allreduce
@@ -220,8 +230,27 @@ class Calls:
         self, outputs: list[list[Tensor]], inputs: list[Tensor], options: Options
     ) -> Work | None:
         steps: list[Step] = []
-        request = self._allgather(self._into_list(outputs[0], only(inputs), steps))
+        if len(inputs) != 1 or len(outputs) != 1:
+            return self._allgather_several(outputs, inputs, options)
+        request = self._allgather(self._into_list(outputs[0], inputs[0], steps))
         return self._conclude("all_gather", request, options, outputs[0], steps)
+
+    def _allgather_several(
+        self, outputs: list[list[Tensor]], inputs: list[Tensor], options: Options
+    ) -> Work | None:
+        """Each input has a list of outputs, which gets all inputs of rank 0, then of rank 1."""
+        count = len(inputs) * self._size
+        if len(outputs) != len(inputs) or any(len(parts) != count for parts in outputs):
+            raise ValueError(f"{len(inputs)} inputs need as many lists of {count} outputs each")
+        result = [tensor for parts in outputs for tensor in parts]
+        check_alike(inputs + result)
+        own = torch.stack([readable(tensor).detach() for tensor in inputs])
+        whole = own.new_empty(count, *own.shape[1:])
+        steps: list[Step] = [
+            partial(write, *pair) for parts in outputs for pair in zip(parts, whole, strict=True)
+        ]
+        request = self._allgather(self._into_whole(whole, own, steps))
+        return self._conclude("all_gather", request, options, result, steps)
 
     def all_gather_single_coalesced(
         self, outputs: list[Tensor], inputs: list[Tensor], options: Options
@@ -370,18 +399,15 @@ class Calls:
         group = self._group
         steps: list[Step] = []
         if call == "send":
-            start, data = group.team.send, readable(only(tensors))
+            start, data = group.messages.send, readable(only(tensors))
         else:
-            start, data = group.team.recv, writable(only(tensors), steps)
-            if group.has_stranded_receive() and not steps:
-                data = data.detach().clone()
-                steps.append(partial(write, tensors[0], data))
+            start, data = group.messages.recv, writable(only(tensors), steps)
             group.retire_complete()
         pe = -1 if peer is None else self._check_rank(peer)
         try:
             request = start(data, data.data_ptr(), data.nbytes, pe, tag)
         except Error as error:
-            raise group.error(error, call) from None
+            raise group.error(error, call, peer) from None
         return Work(group, call, request, tensors, steps, None, 0, peer)
 
     def send(self, tensors: list[Tensor], peer: int, tag: int) -> Work:

@@ -1,7 +1,11 @@
-"""A process group as a team: making it, waiting in it, and closing it."""
+"""A process group: making it, waiting in it, and closing it.
+
+Each group has an instance of its own, so nothing that befalls one group touches another.
+"""
 
 import atexit
 import contextlib
+import errno
 import math
 import multiprocessing.util
 import os
@@ -17,9 +21,8 @@ import torch.distributed as dist
 
 from .. import _native
 from .._errors import Error
-from .._rendezvous import name_some
+from .._rendezvous import Meeting, name_some
 from .completion import Completer, StoppingError
-from .world import SEND_GRACE, World
 
 # A time, or a call's options, from which reading one is slow.
 Timeout: TypeAlias = timedelta | Any
@@ -28,6 +31,13 @@ Timeout: TypeAlias = timedelta | Any
 LOOK_EVERY = 0.05
 # So many collectives that nobody waits for may keep their tensors after they are complete.
 _OPEN_MOST = 8
+# A group keeps nothing in its heap.
+_HEAP_BYTES = 1 << 20
+# How long a rank that leaves waits, in seconds: for sends that the program has not waited for, and
+# for a rank on another machine to answer its farewell, which only one that is frozen does not.
+_SEND_GRACE, _ANSWER_GRACE = 2.0, 5.0
+# The note of a rank that is lost. One that leaves gives the number of its collectives.
+_LOST = 2**64 - 1
 
 _groups: dict["Group", None] = {}  # that are open, oldest first
 os.register_at_fork(after_in_child=_groups.clear)
@@ -39,11 +49,9 @@ def seconds_of(timeout: Timeout) -> float:
     return max(float(given.total_seconds()), 0) if given else 0
 
 
-def error_from(
-    text: object, call: str, rank: int, ranks: list[int], pes: list[int] | None = None
-) -> Exception:
+def error_from(text: object, call: str, rank: int, ranks: list[int]) -> Exception:
     """The library speaks of PEs, so this says which `ranks` they are."""
-    pes = pes or list(range(len(ranks)))
+    pes = list(range(len(ranks)))
     legend = "PE n is rank n"
     if pes != ranks:
         legend = f"{name_some('PE', pes)}: {name_some('rank', ranks)}"
@@ -53,57 +61,56 @@ def error_from(
 
 
 class Group:
-    def __init__(
-        self, world: World, pes: list[int], ranks: list[int], timeout: float, is_guest: bool = False
-    ) -> None:
-        """For each member, `pes` has its PE in the world, and `ranks` its global rank."""
-        self.instance = world.instance
+    def __init__(self, instance: _native.Instance, ranks: list[int], timeout: float) -> None:
+        """`ranks` has the global rank of each member."""
+        self.instance = instance
         self.ranks = ranks
         self.timeout = timeout
-        self.rank = pes.index(self.instance.pe)
-        self.size = len(pes)
+        self.rank = instance.pe
+        self.size = len(ranks)
         self.started = 0  # collectives, so far
         # The asynchronous ones that are not known to be complete, with their numbers.
         self.open: deque[tuple[int, _native.Request]] = deque()
         # By number: the waits of those that have steps or callbacks to run.
         self.unsettled: dict[int, Callable[[], object]] = {}
         self.completer = Completer()
-        self._world = world
-        self._pes = pes
-        self._is_guest = is_guest
         self._is_given_up = False
-        try:
-            self.team = _native.Team(self.instance, tuple(pes), is_guest)
-            # For messages of our own, which leaves all tags to the program.
-            self.side = _native.Team(self.instance, tuple(pes), is_guest)
-        except Error:
-            world.release(timeout)
-            raise
+        pes = tuple(range(self.size))
+        # The collectives fail by themselves when a rank is gone, and messages go on.
+        self.team = _native.Team(instance, pes, True)
+        self.messages = _native.Team(instance, pes)
+        # For messages of our own, which leaves all tags to the program.
+        self.side = _native.Team(instance, pes)
         _groups[self] = None
         _watch_exit()
 
     @staticmethod
-    def meet(
-        store: dist.Store, rank: int, ranks: list[int], timeout: float, may_share: bool = True
-    ) -> "Group":
-        call = "making the group"
+    def meet(store: dist.Store, rank: int, ranks: list[int], timeout: float) -> "Group":
         try:
-            world, pes = World.meet(store, rank, len(ranks), timeout, may_share)
-            group = Group(world, pes or list(range(len(ranks))), ranks, timeout, bool(pes))
+            with Meeting(store, rank, len(ranks), timeout) as meeting:
+                return Group(meeting.start(_HEAP_BYTES, may_leave=True), ranks, timeout)
         except Error as error:
-            raise error_from(error, call, ranks[rank], ranks) from None
-        if pes:
-            # The store may end with rank 0, so all must be done with it.
-            group.finish(group.start(call, _native.Team.barrier, None), call)
-        return group
+            raise error_from(error, "making the group", ranks[rank], ranks) from None
 
-    def error(self, text: object, call: str) -> Exception:
-        return error_from(text, call, self.ranks[self.rank], self.ranks, self._pes)
+    @staticmethod
+    def join(handles: bytes, limit: float, timeout: float) -> "Group":
+        """Each step of the start may take `limit` seconds."""
+        instance = _native.Instance(0, 0, [handles], _HEAP_BYTES, limit, True)
+        return Group(instance, list(range(instance.npes)), timeout)
+
+    def error(self, text: object, call: str, peer: int | None = None) -> Exception:
+        """`peer` is the other end of a message, unless that may be any rank."""
+        if isinstance(text, Error) and text.errno == errno.ESRCH:
+            text = self.absence(0, peer) or text
+        return error_from(text, call, self.ranks[self.rank], self.ranks)
+
+    def failure(self) -> str:
+        """Empty as long as collectives can succeed."""
+        return self.team.failure() or self.absence(self.started or 1, only_lost=True)
 
     def fail(self, reason: str) -> None:
         """Fails the group on all its ranks. The library then lets go of their tensors."""
-        self.team.interrupt(reason)
-        self.side.interrupt(reason)
+        self.instance.interrupt(reason)
 
     def start(
         self, call: str, method: Callable[..., _native.Request], *arguments: object
@@ -139,15 +146,15 @@ class Group:
                     while not request.wait(min(LOOK_EVERY, patience), _native.CONTINUED):
                         Completer.check_stopping()
                         waited = time.monotonic() - since
-                        if waited >= patience and not self.gone(number, peer):
+                        if waited >= patience and not (number and self.absence(number)):
                             return False
-                        self.judge(request, call, timeout, number, peer, waited)
+                        self.judge(request, call, timeout, number, waited)
                 finally:
                     Completer.end_long_wait()
             if self.open and number:
                 self._retire(number)
         except Error as error:
-            raise self.error(error, call) from None
+            raise self.error(error, call, peer) from None
         except (StoppingError, dist.DistBackendError):
             raise
         except BaseException as error:
@@ -156,45 +163,36 @@ class Group:
         return True
 
     def judge(
-        self,
-        request: _native.Request,
-        call: str,
-        timeout: Timeout,
-        number: int,
-        peer: int | None,
-        waited: float,
+        self, request: _native.Request, call: str, timeout: Timeout, number: int, waited: float
     ) -> None:
-        """Raises if a request that is not complete never will be, or has had its time."""
+        """Raises if a request that is not complete never will be, or has had its time.
+
+        The library itself ends a message whose other end is gone.
+        """
         limit = seconds_of(timeout) or self.timeout
-        gone = self.gone(number, peer)
+        reason = self.absence(number) if number else ""
         # What a rank has sent before it left is there by now, but may not have been looked at.
-        if not (gone or waited >= limit) or request.wait(LOOK_EVERY):
+        if not (reason or waited >= limit) or request.wait(LOOK_EVERY):
             return
-        missing = request.missing or "it is under way"
-        reason = f"timed out after {limit:g} s, the timeout of this call: {missing}"
-        if gone:
-            reason = f"{name_some('rank', gone)} left the group without making this call"
-        # A rank that has left writes to no tensor, but any other could, at any later time.
-        if number or not gone:
+        if reason:
+            self.team.interrupt(f"{call}: {reason}")
+        else:
+            missing = request.missing or "it is under way"
+            reason = f"timed out after {limit:g} s, the timeout of this call: {missing}"
             self.fail(f"{call}: {reason}")
-            with contextlib.suppress(Error):
-                request.wait(1)
-        elif call == "recv":
-            self._world.has_stranded_receive = True
+        with contextlib.suppress(Error):
+            request.wait(math.inf)
         raise self.error(reason, call)
 
-    def gone(self, number: int, peer: int | None) -> list[int]:
-        """The ranks that a request needs, and that have left."""
-        left = self.instance.leavers()
-        members = dict(zip(self._pes, self.ranks, strict=True)) if left else {}
-        if number:
-            counts = {} if self._is_guest else left
-            return [members[pe] for pe, count in counts.items() if count < number]
-        others = members.keys() - {self.instance.pe} if peer is None else {self._pes[peer]}
-        return sorted(members[pe] for pe in others) if others <= left.keys() else []
-
-    def has_stranded_receive(self) -> bool:
-        return self._world.has_stranded_receive
+    def absence(self, number: int, peer: int | None = None, only_lost: bool = False) -> str:
+        """Names the ranks that are gone, of those that a collective or a message needs."""
+        notes = {pe: note for pe, note in self.instance.leavers().items() if peer in (None, pe)}
+        if lost := [self.ranks[pe] for pe, note in notes.items() if note == _LOST]:
+            return f"{name_some('rank', lost)} died or cannot be reached"
+        left = [self.ranks[pe] for pe, note in notes.items() if not number or note < number]
+        if only_lost or not left:
+            return ""
+        return f"{name_some('rank', left)} left the group without making this call"
 
     def note_open(self, number: int, request: _native.Request) -> None:
         if len(self.open) >= _OPEN_MOST and number % _OPEN_MOST == 0:
@@ -237,15 +235,30 @@ class Group:
             error = self.error(text, "the group")
             print(f"{error}; the program never saw this, so wait for all work", file=sys.stderr)
         if self.open:
-            self.fail("the rank has ended the group in the middle of a collective")
+            self.team.interrupt("the rank has ended the group in the middle of a collective")
+        with contextlib.suppress(Error):
+            self._say_farewell()
         while self.open:
             with contextlib.suppress(Error, IndexError):
                 self.open.popleft()[1].wait(0)
-        if not self._is_guest:
-            self._world.collectives = self.started
-        self._world.release(SEND_GRACE if self._is_given_up else self.timeout)
         self.__class__ = _ClosedGroup
-        del self.team, self.side, self.instance, self._world
+        del self.team, self.messages, self.side, self.instance
+        _native.reap()
+
+    def _say_farewell(self) -> None:
+        """Waits only to hand over what this rank has sent. If it gives up, it counts as lost."""
+        timeout = _SEND_GRACE if self._is_given_up else self.timeout
+        limits = {
+            "busy": _SEND_GRACE,
+            "sending": timeout,
+            "unanswered": min(timeout, _ANSWER_GRACE),
+        }
+        state, since = "", 0.0
+        while (latest := self.instance.leave(self.started, 0.1)) != "left":
+            if latest != state:
+                state, since = latest, time.monotonic()
+            elif time.monotonic() - since >= limits[state]:
+                self.fail("the rank has ended before all its sends were received")
 
     def _drain(self) -> None:
         with contextlib.suppress(dist.DistError):
@@ -260,12 +273,15 @@ class _ClosedGroup(Group):
     """Works and tracebacks may keep a group for good, so a closed one holds no instance."""
 
     def __getattr__(self, name: str) -> Any:  # noqa: ANN401
-        if name in ("team", "side", "instance", "_world"):
+        if name in ("team", "messages", "side", "instance"):
             raise dist.DistBackendError("isomem: this process group has been destroyed or aborted")
         raise AttributeError(name)
 
     def fail(self, reason: str) -> None:
         """Nothing is left to fail."""
+
+    def absence(self, number: int, peer: int | None = None, only_lost: bool = False) -> str:
+        return ""
 
 
 def _close_all() -> None:

@@ -1,5 +1,7 @@
 """monitored_barrier: rank 0 hears from each rank, and answers with its complaint, if it has one."""
 
+import contextlib
+import errno
 import time
 from datetime import timedelta
 
@@ -22,7 +24,7 @@ def barrier(group: Group, timeout: float, wait_all_ranks: bool) -> None:
         else:
             complaint = _monitor(group, timeout, wait_all_ranks)
     except Error as error:
-        complaint = str(error)
+        raise group.error(error, _CALL) from None
     if complaint:
         raise group.error(complaint, _CALL)
 
@@ -39,25 +41,31 @@ def _monitor(group: Group, timeout: float, wait_all_ranks: bool) -> str:
     deadline = time.monotonic() + timeout
     arrivals = {rank: group.side.recv(None, 0, 0, rank, _TAG) for rank in range(1, group.size)}
     absent = [
-        group.ranks[rank]
-        for rank, arrival in arrivals.items()
-        if not _arrives(group, rank, arrival, deadline)
+        group.ranks[rank] for rank, arrival in arrivals.items() if not _arrives(arrival, deadline)
     ]
     named = name_some("rank", absent if wait_all_ranks else absent[:1])
     complaint = f"{named} did not arrive within {timeout:g} s" if absent else ""
     if absent and time.monotonic() < deadline:
-        complaint = f"{named} left the group without making this call"
+        complaint = group.absence(0) or complaint
     text = memoryview(complaint.encode())
     at = _native.address_of(text)
-    answers = [group.side.send(text, at, len(text), rank, _TAG) for rank in arrivals]
+    answers = {}
+    for rank in arrivals:
+        with contextlib.suppress(Error) if absent else contextlib.nullcontext():
+            answers[rank] = group.side.send(text, at, len(text), rank, _TAG)
     if not absent:
-        for rank, answer in enumerate(answers, 1):
+        for rank, answer in answers.items():
             group.finish(answer, _CALL, peer=rank)
     return complaint
 
 
-def _arrives(group: Group, rank: int, arrival: _native.Request, deadline: float) -> bool:
-    while (left := deadline - time.monotonic()) > 0 and not group.gone(0, rank):
-        if arrival.wait(min(left, LOOK_EVERY), _native.CONTINUED):
-            return True
-    return arrival.wait(LOOK_EVERY if left > 0 else 0)
+def _arrives(arrival: _native.Request, deadline: float) -> bool:
+    try:
+        while (left := deadline - time.monotonic()) > 0:
+            if arrival.wait(min(left, LOOK_EVERY), _native.CONTINUED):
+                return True
+        return arrival.wait(0)
+    except Error as error:
+        if error.errno != errno.ESRCH:
+            raise
+        return False

@@ -9,7 +9,6 @@ from .calls import Options
 from .group import Group, error_from, seconds_of
 from .process_group import ProcessGroup
 from .work import FINISHED
-from .world import World
 
 
 class ReconfigurableGroup(ProcessGroup):
@@ -57,8 +56,7 @@ class ReconfigurableGroup(ProcessGroup):
             old.close(wait=False)
         timeout = seconds_of(options.timeout) or self._timeout
         try:
-            world = World.join(joined, timeout)
-            self._backend.use(self.use(Group(world, ranks, ranks, self._timeout))._group)
+            self._backend.use(self.use(Group.join(joined, timeout, self._timeout))._group)
         except Error as error:
             raise error_from(error, "reconfigure", rank, ranks) from None
         return FINISHED

@@ -1,7 +1,7 @@
 """From torch's tensors and operators to the library's addresses and codes."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 
 import torch
@@ -30,6 +30,17 @@ _REDUCTIONS = {
     for theirs, ours in _OPS.items()
     if (code := OPS.get(dtype.kind, {}).get(ours)) is not None
 }
+# How a rank combines several tensors of its own. As in gloo, AVG divides by the number of ranks.
+_FOLDS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "SUM": torch.add,
+    "AVG": torch.add,
+    "PRODUCT": torch.mul,
+    "MIN": torch.minimum,
+    "MAX": torch.maximum,
+    "BAND": torch.bitwise_and,
+    "BOR": torch.bitwise_or,
+    "BXOR": torch.bitwise_xor,
+}
 
 
 def reduction(tensor: Tensor, op: dist.ReduceOp) -> tuple[int, int]:
@@ -44,8 +55,35 @@ def reduction(tensor: Tensor, op: dist.ReduceOp) -> tuple[int, int]:
 
 def only(tensors: list[Tensor]) -> Tensor:
     if len(tensors) != 1:
-        raise ValueError(f"isomem takes one tensor from each rank, not {len(tensors)}")
+        raise ValueError(f"this call takes one tensor from each rank, not {len(tensors)}")
     return tensors[0]
+
+
+def check_alike(tensors: list[Tensor]) -> None:
+    kinds = {f"{tensor.layout} {tensor.dtype} {list(tensor.shape)}" for tensor in tensors}
+    if len(kinds) != 1:
+        found = " and ".join(sorted(kinds)) or "none"
+        raise ValueError(f"this call needs tensors of one type and shape, and has {found}")
+
+
+def chosen(tensors: list[Tensor], index: int) -> Tensor:
+    check_alike(tensors)
+    if not 0 <= index < len(tensors):
+        raise ValueError(f"rootTensor is {index}, and the list has {len(tensors)} tensors")
+    return tensors[index]
+
+
+def combined(tensors: list[Tensor], op: dist.ReduceOp) -> Tensor:
+    """A new tensor, from two or more."""
+    check_alike(tensors)
+    reduction(tensors[0], op)
+    dtype = tensors[0].dtype
+    wide = torch.float32 if dtype.is_floating_point and dtype.itemsize < 4 else dtype
+    return reduce(_FOLDS[op.op.name], (tensor.detach().to(wide) for tensor in tensors)).to(dtype)
+
+
+def copies_to(tensors: list[Tensor], value: Tensor) -> list[Step]:
+    return [partial(write, tensor, value) for tensor in tensors if tensor is not value]
 
 
 def readable(tensor: Tensor) -> Tensor:

@@ -125,13 +125,11 @@ class Work(dist.Work):  # type: ignore[misc]
                 # As in gloo, a message may be polled for any time.
                 self._first_poll = self._first_poll or time.monotonic()
                 waited = time.monotonic() - self._first_poll if self._number else 0
-                self._group.judge(
-                    self._request, self._call, self._timeout, self._number, self._peer, waited
-                )
+                self._group.judge(self._request, self._call, self._timeout, self._number, waited)
                 return False
             error = None
         except Error as failure:
-            error = self._group.error(failure, self._call)
+            error = self._group.error(failure, self._call, self._peer)
         except dist.DistBackendError as failure:
             error = failure
         finally:

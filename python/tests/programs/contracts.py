@@ -140,16 +140,48 @@ def the_store_is_only_for_starting(rank):
 @scenario(machines=(2,))
 def many_groups_beside_gloo(rank):
     init(rank, backend="gloo")
-    members = [[0, 1, 2]] * 40 + [[0, 2], [0, 1, 2], [1, 2]] * 20
+    members = [[0, 1, 2]] * 40 + [[0, 2], [0, 1, 2], [1, 2]] * 15
     groups = [dist.new_group(some, backend="isomem") for some in members]
     for group, some in zip(groups, members, strict=True):
         assert rank not in some or total(group) == len(some)
-    # These share an instance.
     groups[-2].set_timeout(timedelta(seconds=0.2))
     if rank == 0:
         with raises(Failure, "timed out after 0.2 s"):
             total(groups[-2])
-    assert total(groups[-5]) == total(groups[0]) == 3
+    groups[0].abort()
+    assert total(groups[-5]) == total(groups[1]) == 3
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+@scenario()
+def several_tensors_of_each_rank(rank):
+    def make(count, dtype=torch.float32):
+        return [(torch.arange(6).view(2, 3).t() + rank + 3 * i).to(dtype) for i in range(count)]
+
+    def results(group):
+        found = []
+        for op in "SUM", "PRODUCT", "MIN", "MAX", "BAND", "BOR", "BXOR":
+            ours = [tensor.contiguous() for tensor in make(1 + rank, torch.int64)]
+            group.allreduce(ours, getattr(dist.ReduceOp, op)).wait()
+            found += ours
+        group.allreduce(ours := make(2, torch.bfloat16)).wait()
+        group.allreduce(sparse := [tensor.to_sparse() for tensor in make(2)]).wait()
+        options = dist.BroadcastOptions()
+        options.rootRank, options.rootTensor = 1, 2
+        group.broadcast(copies := make(3), options).wait()
+        lists = [[torch.zeros(3, 2) for _ in range(6)] for _ in range(2)]
+        group.allgather(lists, make(2)).wait()
+        found += [*ours, *map(torch.Tensor.to_dense, sparse), *copies, *lists[0], *lists[1]]
+        return [tensor.tolist() for tensor in found]
+
+    init(rank, backend="gloo")
+    group = dist.new_group(backend="isomem")
+    assert results(group) == results(dist.group.WORLD)
+    with raises(ValueError, "one type and shape"):
+        group.allreduce([torch.ones(1), torch.ones(2)])
+    with raises(ValueError, "2 inputs need as many lists of 6 outputs"):
+        group.allgather([make(3)], make(2))
     dist.barrier()
     dist.destroy_process_group()
 

@@ -2,14 +2,12 @@
 
 import os
 import signal
-import time
-from pathlib import Path
 
 import ranks
 import torch
 import torch.distributed as dist
 from checks import raises
-from ranks import NEW_TORCH, Failure, die, init, meet, scenario, total
+from ranks import NEW_TORCH, Failure, await_frozen, die, init, meet, scenario, total
 from torch.nn.parallel import DistributedDataParallel
 
 
@@ -45,7 +43,7 @@ def the_survivors_reconfigure(rank):
     init(rank, enable_reconfigure=True)
     regroup(rank, 1, [0, 1, 2])
     die(rank, 0)
-    with raises(Failure, "PE 0"):
+    with raises(Failure, "rank 0 died"):
         total()
     backend = dist.get_backend_impl(dist.group.WORLD, torch.device("cpu"))
     assert backend.get_error().name == "COMM_ERROR"
@@ -59,7 +57,7 @@ def the_survivors_reconfigure(rank):
 def the_survivors_shrink_the_default_group(rank):
     init(rank)
     die(rank, 0)
-    with raises(Failure, "PE 0"):
+    with raises(Failure, "rank 0 died"):
         total()
     dist.shrink_group([0], shrink_flags=dist.distributed_c10d.SHRINK_ABORT)
     assert (dist.get_rank(), dist.get_world_size(), total()) == (rank - 1, 2, 2)
@@ -74,7 +72,7 @@ def a_subgroup_shrinks_before_the_death(rank):
     if rank != 1:
         side = dist.shrink_group([1], side)
     die(rank, 1)
-    with raises(Failure, "PE 1"):
+    with raises(Failure, "rank 1 died"):
         total()
     meet(rank, "seen", [0, 2])
     assert (side.rank(), total(side)) == (rank // 2, 2)
@@ -85,9 +83,7 @@ def go_on_without_a_frozen_rank(rank, go_on):
     meet(rank)
     if rank == 2:
         os.kill(os.getpid(), signal.SIGSTOP)
-    pid = int(ranks.store.get("pid2"))
-    while "(stopped)" not in Path(f"/proc/{pid}/status").read_text():
-        time.sleep(0.01)
+    pid = await_frozen(2)
     try:
         go_on()
         assert total() == 2

@@ -13,7 +13,7 @@ import ranks
 import torch
 import torch.distributed as dist
 from checks import raises
-from ranks import Failure, die, init, meet, scenario, total
+from ranks import Failure, await_frozen, die, init, meet, scenario, total
 from torch.nn.parallel import DistributedDataParallel
 
 
@@ -25,9 +25,9 @@ def a_dead_rank(rank):
     die(rank, 2)
     while not work.is_completed():
         time.sleep(0.01)
-    assert not work.is_success() and "PE 2" in str(work.exception())
+    assert not work.is_success() and "rank 2 died" in str(work.exception())
     assert work.get_future_result().wait() == 2
-    with raises(Failure, f"all_reduce failed on rank {rank}", "PE 2", "PE n is rank n"):
+    with raises(Failure, f"all_reduce failed on rank {rank}", "rank 2 died", "PE n is rank n"):
         total()
     assert total(pair) == total(dist.new_group([0, 1])) == 2
     dist.destroy_process_group()
@@ -39,11 +39,73 @@ def a_dead_rank_0_in_a_backward_pass(rank):
     loss = (model := DistributedDataParallel(torch.nn.Linear(2, 2)))(torch.ones(2)).sum()
     future = dist.irecv(torch.ones(1), 0).get_future() if rank else None
     die(rank, 0)
-    with raises(RuntimeError, "all_reduce failed", "PE 0"):
+    with raises(RuntimeError, "all_reduce failed", "rank 0 died"):
         loss.backward()
-    with raises(RuntimeError, "recv failed", "PE 0"):
+    with raises(RuntimeError, "recv failed", "rank 0 died"):
         future.wait()
     del model
+
+
+@scenario(-signal.SIGKILL, 0, 0, machines=(1, 2, 3))
+def messages_go_on_after_a_death(rank):
+    """gloo passes too, which shows that this is its contract."""
+    init(rank, backend="gloo")
+    groups = [dist.group.WORLD, dist.new_group(backend="isomem")]
+    other, early, large = 3 - rank, torch.zeros(2, 1), torch.zeros(1 << 20)
+    works = [dist.irecv(early[i], other, groups[i], 1) for i in range(2) if rank]
+    unreceived = dist.isend(large, 0, groups[1]) if rank else dist.send(torch.ones(1), 1, groups[1])
+    die(rank, 0)
+    for group in groups:
+        with raises(RuntimeError):
+            dist.recv(large[:1].clone(), 0, group, 5)
+        with raises(RuntimeError):
+            dist.send(torch.ones(1), 0, group)
+    with raises(Failure, "send failed", "rank 0 died or cannot be reached"):
+        unreceived.wait()
+    with raises(Failure, "rank 0 died"):
+        dist.all_reduce(large, group=groups[1])
+    with raises(Failure, "monitored_barrier", "rank 0 died"):
+        groups[1].monitored_barrier()
+    if rank == 1:
+        assert dist.recv(large[:1], 0, groups[1]) == 0 and large[0] == 1
+    for group, work in zip(groups, works, strict=True):
+        dist.send(torch.tensor([float(rank)]), other, group, 1)
+        work.wait()
+        sent = dist.isend(torch.full_like(large, rank), other, group)
+        dist.recv(large.zero_(), other, group)
+        assert sent.wait() and large.eq(other).all()
+    assert early.eq(other).all()
+    meet(rank, "done", [1, 2])
+
+
+@scenario(machines=(1, 3))
+def a_send_that_nobody_receives_fails_no_other_rank(rank):
+    init(rank)
+    if rank == 0:
+        dist.isend(torch.ones(1 << 20), 1, tag=1)
+        dist.destroy_process_group()
+        return
+    with raises(Failure, "rank 0 died or cannot be reached"):
+        dist.recv(torch.ones(1), 0)
+    dist.send(torch.tensor([rank]), 3 - rank)
+    assert dist.recv(value := torch.tensor([0])) == value == 3 - rank
+
+
+@scenario(machines=(3,))
+def destroy_does_not_wait_for_a_frozen_rank(rank):
+    init(rank, 1000)
+    if rank == 2:
+        ranks.store.set("pid2", str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGSTOP)
+        assert dist.recv(value := torch.tensor([0]), 0) == 0 and value == 42
+        return
+    pid = await_frozen(2)
+    if rank == 0:
+        dist.send(torch.tensor([42]), 2)
+    dist.destroy_process_group()
+    meet(rank, "destroyed", [0, 1])
+    if rank == 0:
+        os.kill(pid, signal.SIGCONT)
 
 
 @scenario()
@@ -112,7 +174,7 @@ def a_failure_that_nothing_waited_for(rank):
     work = dist.barrier(async_op=True) if rank != 2 else None
     die(rank, 2)
     if rank == 0:
-        with raises(Failure, "PE 2"):
+        with raises(Failure, "rank 2 died"):
             work.wait()
     with contextlib.redirect_stderr(io.StringIO()) as errors:
         dist.destroy_process_group()

@@ -8,10 +8,12 @@ import importlib
 import os
 import signal
 import sys
+import time
 import traceback
 import warnings
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -54,6 +56,14 @@ def die(rank, victim):
     meet(rank)
     if rank == victim:
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def await_frozen(rank):
+    """Gives the process of a rank that has published it, once that has stopped."""
+    pid = int(store.get(f"pid{rank}"))
+    while "(stopped)" not in Path(f"/proc/{pid}/status").read_text():
+        time.sleep(0.01)
+    return pid
 
 
 def report(function, rank, _kind, error, _trace):
