@@ -52,7 +52,7 @@ extern "C" __global__ void isomem_cuda_transfer(gpu_transfer copy)
 
 extern "C" __global__ void isomem_cuda_serve(uint64_t end)
 {
-    detail::serve<block>(ISOMEM_CUDA_JOB, end);
+    while (detail::serve<block>(ISOMEM_CUDA_JOB, end)) {}
 }
 
 extern "C" __global__ void isomem_cuda_atomic(gpu_atomic atomic)

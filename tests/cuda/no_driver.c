@@ -1,5 +1,5 @@
 /* The real CUDA plugin, on a machine that has no NVIDIA driver. */
-#include "harness.h"
+#include "listed.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -23,11 +23,4 @@ TEST(one_pe_says_what_to_install)
     assert_contains(job->err, "shmemx_cuda_init", "libcuda.so.1", "install the NVIDIA driver");
     assert_int_equal(count_text(job->err, "\n"), 1);
     assert_int_equal(job->status, 0);
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {cmocka_unit_test(one_pe_says_what_to_install)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -129,23 +129,6 @@ ISOMEM_DEVICE void copy(void *dest, const void *source, size_t bytes, share mine
     copy_vectors<false>(reinterpret_cast<uint4 *>(to), reinterpret_cast<const uint4 *>(from),
                         vectors, 0, mine);
 }
-
-/* The two ends are aligned alike. This has few loads under way, because a kernel needs as many
- * registers as its most demanding call, even one that it never makes. */
-template <class Crew> ISOMEM_DEVICE void copy_slot(char *to, const char *from, unsigned bytes)
-{
-    unsigned head = (0 - unsigned(uintptr_t(to))) % 16;
-    head = head < bytes ? head : bytes;
-    unsigned end = bytes - (bytes - head) % 16;
-#pragma unroll 1
-    for (unsigned i = Crew::rank(); i < head + bytes - end; i += Crew::size()) {
-        unsigned byte = i < head ? i : end + i - head;
-        to[byte] = from[byte];
-    }
-#pragma unroll 1
-    for (unsigned i = head + 16 * Crew::rank(); i < end; i += 16 * Crew::size())
-        *reinterpret_cast<uint4 *>(to + i) = *reinterpret_cast<const uint4 *>(from + i);
-}
 } // namespace shmemx::detail
 
 #endif

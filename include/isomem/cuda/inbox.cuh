@@ -19,6 +19,19 @@ template <class Bits> ISOMEM_DEVICE uint64_t apply_as(const isomem_cuda_errand &
                  Bits(errand.expected));
 }
 
+/* The two ends are aligned alike. */
+ISOMEM_DEVICE void copy_alone(char *to, const char *from, unsigned bytes)
+{
+#pragma unroll 1
+    for (unsigned step; bytes; to += step, from += step, bytes -= step) {
+        step = bytes >= 16 && uintptr_t(to) % 16 == 0 ? 16 : 1;
+        if (step == 16)
+            *reinterpret_cast<uint4 *>(to) = *reinterpret_cast<const uint4 *>(from);
+        else
+            *to = *from;
+    }
+}
+
 template <class Crew> ISOMEM_DEVICE void carry_out(const isomem_cuda_errand &errand)
 {
     unsigned bytes = errand.bytes;
@@ -30,39 +43,38 @@ template <class Crew> ISOMEM_DEVICE void carry_out(const isomem_cuda_errand &err
                 : bytes == 2 ? apply_as<unsigned short>(errand)
                              : apply_as<unsigned char>(errand);
     } else if constexpr (is_same<Crew, thread>) {
-        copy_slot<Crew>(errand.dest, errand.source, bytes);
+        copy_alone(errand.dest, errand.source, bytes);
     } else {
         copy<unsigned char>(errand.dest, errand.source, bytes, {Crew::rank(), Crew::size(), 0, 1});
     }
 }
 
-/* Carries out the errands below `end`, unless somebody else is at it. */
-template <class Crew> ISOMEM_DEVICE void serve(shmemx_cuda_view_t job, uint64_t end)
+/* Carries out the next errand below `end`. Returns false if there is none, or somebody else is at
+ * it. Every kernel that waits pays for the registers here, so values are loaded again, not kept. */
+template <class Crew> ISOMEM_DEVICE bool serve(shmemx_cuda_view_t job, uint64_t end)
 {
-    auto *word = reinterpret_cast<unsigned long long *>(&job->control->inbox_turn);
-#pragma unroll 1
-    for (;;) {
-        uint64_t turn = 0;
-        bool has_turn = false;
-        if (Crew::rank() == 0) {
-            turn = load(word);
-            has_turn = turn % 2 == 0 && turn / 2 < end && atomicCAS(word, turn, turn + 1) == turn;
-        }
-        if (!Crew::broadcast(has_turn))
-            return;
-        /* Pairs with the proxy's release of the errand, and with the fence below. */
-        if (has_turn)
-            __threadfence_system();
-        unsigned slot = Crew::broadcast(unsigned(turn / 2));
-        carry_out<Crew>(job->inbox->errands[slot]);
-        Crew::sync();
-        if (has_turn) {
-            /* Pairs with the proxy's acquire of `served`, and with the fence above. */
-            __threadfence_system();
-            store(&job->inbox->served[slot], turn / 2 + 1);
-            store(word, turn + 2);
-        }
+    auto word = [=] { return reinterpret_cast<unsigned long long *>(&job->control->inbox_turn); };
+    uint64_t turn = 0;
+    bool has_turn = false;
+    if (Crew::rank() == 0) {
+        turn = load(word());
+        has_turn = turn % 2 == 0 && turn / 2 < end && atomicCAS(word(), turn, turn + 1) == turn;
     }
+    if (!Crew::broadcast(has_turn))
+        return false;
+    /* Pairs with the proxy's release of the errand, and with the fence below. */
+    if (has_turn)
+        __threadfence_system();
+    carry_out<Crew>(job->inbox->errands[Crew::broadcast(unsigned(turn / 2))]);
+    Crew::sync();
+    if (has_turn) {
+        /* Pairs with the proxy's acquire of `served`, and with the fence above. */
+        __threadfence_system();
+        turn = load(word());
+        store(&job->inbox->served[turn / 2 % ISOMEM_RING_SLOTS], turn / 2 + 1);
+        store(word(), turn + 1);
+    }
+    return true;
 }
 
 ISOMEM_DEVICE_APART void serve_offered(shmemx_cuda_view_t job)

@@ -102,6 +102,23 @@ ISOMEM_DEVICE_APART uint64_t request_word(view job, unsigned kind, uint64_t syma
     return job->status && load(job->status) ? 0 : old;
 }
 
+/* The two ends are aligned alike. This has few loads under way, because a kernel needs as many
+ * registers as its most demanding call, even one that it never makes. */
+template <class Crew> ISOMEM_DEVICE void copy_slot(char *to, const char *from, unsigned bytes)
+{
+    unsigned head = (0 - unsigned(uintptr_t(to))) % 16;
+    head = head < bytes ? head : bytes;
+    unsigned end = bytes - (bytes - head) % 16;
+#pragma unroll 1
+    for (unsigned i = Crew::rank(); i < head + bytes - end; i += Crew::size()) {
+        unsigned byte = i < head ? i : end + i - head;
+        to[byte] = from[byte];
+    }
+#pragma unroll 1
+    for (unsigned i = head + 16 * Crew::rank(); i < end; i += 16 * Crew::size())
+        *reinterpret_cast<uint4 *>(to + i) = *reinterpret_cast<const uint4 *>(from + i);
+}
+
 /* The proxy sends each chunk while the crew copies the next. */
 template <class Crew>
 ISOMEM_DEVICE void request_put(view job, uint64_t symaddr, const char *source, size_t bytes, int pe,

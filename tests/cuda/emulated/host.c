@@ -1,5 +1,5 @@
 /* The library's side of a GPU heap, and its messages, on the emulated GPU. */
-#include "harness.h"
+#include "listed.h"
 
 #include <cuda.h>
 #include <errno.h>
@@ -336,21 +336,4 @@ SCENARIO(machines)
 TEST(a_gpu_maps_only_its_own_machine)
 {
     assert_clean(job_run(4, "machines", WORDS("ISOMEM_NODE_SIZE=2")));
-}
-
-int main(int argc, char **argv)
-{
-    scenario_dispatch(argc, argv);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(finalize_returns_everything_and_a_second_start_works),
-        cmocka_unit_test(no_device_and_no_memory),
-        cmocka_unit_test(the_proxy_serves_where_a_mapping_is_refused),
-        cmocka_unit_test(any_step_of_init_may_fail_on_one_pe_and_be_tried_again),
-        cmocka_unit_test(a_refused_request_leaves_all_usable),
-        cmocka_unit_test(mistakes_are_named),
-        cmocka_unit_test(waits_on_a_stream_time_out),
-        cmocka_unit_test(atomics_cross_any_link),
-        cmocka_unit_test(a_gpu_maps_only_its_own_machine),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }
