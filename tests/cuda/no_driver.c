@@ -13,7 +13,7 @@ SCENARIO(refused)
     shmem_finalize();
 }
 
-TEST(one_pe_says_what_to_install)
+LISTED_TEST(one_pe_says_what_to_install)
 {
     if (dlopen("libcuda.so.1", RTLD_LAZY)) {
         print_message("this machine has an NVIDIA driver\n");

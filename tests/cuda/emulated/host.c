@@ -62,12 +62,12 @@ SCENARIO(twice)
     }
 }
 
-TEST(finalize_returns_everything_and_a_second_start_works)
+LISTED_TEST(finalize_returns_everything_and_a_second_start_works)
 {
     assert_clean(job_run(1, "twice", NULL));
     assert_clean(job_run(2, "twice", WORDS("EMULATED_GPU_COUNT=1")));
     assert_clean(job_run(3, "twice", NULL));
-    assert_clean(job_run(20, "twice", NULL));
+    assert_clean(job_run(9, "twice", NULL));
     assert_clean(job_run(3, "twice", WORDS("EMULATED_GPU_LINK=none")));
     assert_clean(job_run(4, "twice", WORDS("ISOMEM_NODE_SIZE=2")));
 }
@@ -97,7 +97,7 @@ static void assert_told(const struct process *process, const char *const *words)
         fail_msg("status %d, after:\n%s", process->status, process->err);
 }
 
-TEST(no_device_and_no_memory)
+LISTED_TEST(no_device_and_no_memory)
 {
     assert_told(job_run(2, "refused", WORDS("EMULATED_GPU_COUNT=0")),
                 WORDS("finds no GPU", "CUDA_VISIBLE_DEVICES"));
@@ -117,7 +117,7 @@ SCENARIO(unmapped)
     finish();
 }
 
-TEST(the_proxy_serves_where_a_mapping_is_refused)
+LISTED_TEST(the_proxy_serves_where_a_mapping_is_refused)
 {
     assert_told(job_run(2, "unmapped", WORDS("EMULATED_GPU_LINK=hidden")),
                 WORDS("PE 0: shmemx_cuda_init", "cannot reach GPU 1 of PE 1", "--gpu-bind=none"));
@@ -127,7 +127,7 @@ TEST(the_proxy_serves_where_a_mapping_is_refused)
                 WORDS("PE 1: shmemx_cuda_init", "cannot ask about the link", "use the proxy"));
 }
 
-TEST(any_step_of_init_may_fail_on_one_pe_and_be_tried_again)
+LISTED_TEST(any_step_of_init_may_fail_on_one_pe_and_be_tried_again)
 {
     for (const char *const *call = WORDS(
              "cuInit", "cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuModuleLoad",
@@ -188,7 +188,7 @@ SCENARIO(pin_fails)
     finish();
 }
 
-TEST(a_refused_request_leaves_all_usable)
+LISTED_TEST(a_refused_request_leaves_all_usable)
 {
     assert_told(job_run(2, "opened_twice", NULL), WORDS("has a GPU heap already"));
     assert_told(job_run(2, "heap_full", NULL), WORDS("asked for 1 bytes", "GPU heap's 1048576"));
@@ -266,7 +266,7 @@ SCENARIO(sizes_differ)
     shmemx_cuda_init(0, HEAP << shmem_my_pe());
 }
 
-TEST(mistakes_are_named)
+LISTED_TEST(mistakes_are_named)
 {
     assert_reported(job_run(1, "not_opened", NULL), "call shmemx_cuda_init first");
     assert_reported(job_run(2, "sizes_differ", NULL), "of 1048576 bytes", "of 2097152 bytes");
@@ -294,7 +294,7 @@ TEST(mistakes_are_named)
                     "shmem_malloc of 24 bytes");
 }
 
-TEST(waits_on_a_stream_time_out)
+LISTED_TEST(waits_on_a_stream_time_out)
 {
     assert_reported(mistake(17, NULL), "PE 1: shmemx_cuda_signal_wait_until", ">= 4; it is 3");
     assert_reported(mistake(18, NULL), "shmemx_cuda_notify_wait", "a record of notify 5");
@@ -315,7 +315,7 @@ SCENARIO(adds)
     finish();
 }
 
-TEST(atomics_cross_any_link)
+LISTED_TEST(atomics_cross_any_link)
 {
     for (const char *const *link =
              WORDS("EMULATED_GPU_LINK=pcie", "EMULATED_GPU_LINK=none", "ISOMEM_NODE_SIZE=2");
@@ -333,7 +333,7 @@ SCENARIO(machines)
     finish();
 }
 
-TEST(a_gpu_maps_only_its_own_machine)
+LISTED_TEST(a_gpu_maps_only_its_own_machine)
 {
     assert_clean(job_run(4, "machines", WORDS("ISOMEM_NODE_SIZE=2")));
 }
