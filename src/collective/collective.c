@@ -10,7 +10,7 @@
 static int run_exchange(struct team *team, struct signature signature, const char *call,
                         struct exchange exchange)
 {
-    return executor_run(&(struct operation){team, signature, call, exchange});
+    return executor_run(&(struct operation){team, signature, call, .exchange = exchange});
 }
 
 static int allgather(struct team *team, struct signature signature, const char *call, void *all,

@@ -104,6 +104,9 @@ struct operation {
     struct signature signature;
     const char *call;
     struct exchange exchange;
+    /* A higher layer may bring an algorithm of its own, and whatever that needs to know. */
+    const struct algorithm *algorithm;
+    void *state;
 };
 
 /* True if the results of this machine's members are more than the caches hold, and so are better

@@ -171,12 +171,12 @@ static int settle_receive(struct executor *executor, struct action *action)
         return signature_reject(
             team, (struct claim){instance->pe, operation->signature, operation->call},
             (struct claim){message->pe, executor->theirs.signature, executor->theirs.call});
-    if (UNLIKELY(message->total != message->bytes))
+    if (UNLIKELY(message->total != message->bytes) && message->bytes != SIZE_MAX)
         return signature_reject_length(team, message->pe, message->total, message->bytes,
                                        operation->call);
     team->received.messages++;
     *(instance->local_ranks[message->pe] < 0 ? &team->received.far_bytes
-                                             : &team->received.near_bytes) += message->bytes;
+                                             : &team->received.near_bytes) += message->total;
     if (action->view)
         *action->view = message->data;
     if (action->view || message->data == message->buffer.at)
@@ -216,7 +216,10 @@ static int fold(struct executor *executor, struct strand *strand, struct action 
     int result = settle(executor, strand, ACTION_RECEIVE);
     if (result)
         return result;
-    reducer_fold(&action->fold);
+    if (action->kind == ACTION_FOLD)
+        reducer_fold(&action->fold);
+    else if ((result = action->call.run(action->call.subject)))
+        return result;
     struct action *first = &strand->schedule.list[strand->borrows];
     strand->borrows = strand->next;
     return give_back(executor, first, action);
@@ -274,6 +277,7 @@ static int perform(struct executor *executor, struct strand *strand)
     int result;
     switch (action->kind) {
     case ACTION_WAIT: result = settle_all(executor, strand); break;
+    case ACTION_CALL:
     case ACTION_FOLD: result = fold(executor, strand, action); break;
     case ACTION_COPY: result = copy(executor, action); break;
     case ACTION_STAGE: result = stage(executor, strand, action); break;

@@ -191,6 +191,7 @@ int prepare(struct prepared *prepared, struct team *team, const struct collectiv
     size_t size = reduces ? prepared->reducer.bytes : what->size;
     size_t bytes = prepared->bytes = size_multiply(what->count, size);
     prepared->operation.team = team;
+    prepared->operation.algorithm = NULL;
     prepared->what = what;
     prepared->is_strided = false;
     prepared->operation.signature = prepare_signature(what, what->step, bytes);

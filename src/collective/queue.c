@@ -8,6 +8,7 @@ struct queued {
     struct prepared call;
     struct executor executor;
     bool has_begun;
+    void (*release)(void *state); /* of a custom operation, whose state lies in place of `parts` */
     struct part parts[];
 };
 
@@ -160,5 +161,60 @@ int queue_start_direct(struct team *team, const struct collective *what, struct 
         enqueue(requests, team, queued);
     }
     pthread_mutex_unlock(&requests->lock);
+    return status;
+}
+
+/* ---- Custom operations ---- */
+
+static void release_custom(struct request *request)
+{
+    struct queued *queued = (struct queued *)request;
+    queued->release(queued->call.operation.state);
+}
+
+/* The lock is held. */
+static int claim_custom(const struct custom_operation *custom, struct request *request)
+{
+    struct team *team = custom->operation.team;
+    int status = 0;
+    for (size_t i = 0; !status && i < COUNT_OF(custom->dests); i++)
+        status = request_claim(team->instance->requests, request, (void *)custom->dests[i].start,
+                               custom->dests[i].bytes, team, custom->operation.call);
+    return status ?: team_status(team);
+}
+
+static int start_custom(const struct custom_operation *custom, struct request **request)
+{
+    static const struct request_ops ops = {describe, depends, .release = release_custom};
+    struct team *team = custom->operation.team;
+    struct requests *requests = team->instance->requests;
+    struct queued *queued = request_make(requests, &ops, sizeof *queued + custom->state_bytes,
+                                         COUNT_OF(custom->dests), custom->operation.call);
+    int status = claim_custom(custom, &queued->request);
+    if (status) {
+        request_discard(&queued->request);
+        return status;
+    }
+    queued->release = custom->release;
+    queued->call.operation = custom->operation;
+    queued->call.operation.state =
+        memcpy(queued->parts, custom->operation.state, custom->state_bytes);
+    queued->call.operation.exchange.source.base.at = (char *)custom->source.start;
+    queued->call.source_bytes = custom->source.bytes;
+    *request = &queued->request;
+    enqueue(requests, team, queued);
+    return 0;
+}
+
+int queue_run_custom(const struct custom_operation *custom, struct request **request)
+{
+    struct requests *requests = custom->operation.team->instance->requests;
+    pthread_mutex_lock(&requests->lock);
+    int status = request ? start_custom(custom, request) : claim_custom(custom, NULL);
+    pthread_mutex_unlock(&requests->lock);
+    if (!request && !status)
+        status = executor_run(&custom->operation);
+    if (!request || status)
+        custom->release(custom->operation.state);
     return status;
 }

@@ -68,16 +68,20 @@ void *schedule_table(struct schedule *schedule, size_t count, size_t size)
     return hold(schedule, messages_need_scratch(messages_of(schedule), count * size), 0);
 }
 
+struct buffer schedule_shelf(struct schedule *schedule, size_t bytes)
+{
+    void *shelf = messages_take_shelf(messages_of(schedule), bytes);
+    return (struct buffer){shelf ? hold(schedule, shelf, bytes) : NULL, MEMORY_SHELF};
+}
+
 struct buffer schedule_share(struct schedule *schedule, struct buffer data, size_t bytes,
                              int neighbours)
 {
-    char *copy = neighbours > 1 && data.memory == MEMORY_PRIVATE
-                     ? messages_take_shelf(messages_of(schedule), bytes)
-                     : NULL;
+    char *copy =
+        neighbours > 1 && data.memory == MEMORY_PRIVATE ? schedule_shelf(schedule, bytes).at : NULL;
     if (!copy)
         return data;
-    schedule_copy_strided(schedule, hold(schedule, copy, bytes), data.at,
-                          (struct strides){bytes, 1, 0, 0});
+    schedule_copy_strided(schedule, copy, data.at, (struct strides){bytes, 1, 0, 0});
     return (struct buffer){copy, MEMORY_SHELF};
 }
 
@@ -118,6 +122,13 @@ void schedule_wait(struct schedule *schedule) { add(schedule, ACTION_WAIT); }
 void schedule_fold(struct schedule *schedule, struct fold fold)
 {
     add(schedule, ACTION_FOLD)->fold = fold;
+}
+
+void schedule_call(struct schedule *schedule, schedule_function *run, void *subject)
+{
+    struct action *action = add(schedule, ACTION_CALL);
+    action->call.run = run;
+    action->call.subject = subject;
 }
 
 static struct action *add_copy(struct schedule *schedule, void *dest, const void *source,

@@ -9,10 +9,14 @@ enum action_kind {
     ACTION_RECEIVE,
     ACTION_WAIT, /* for all sends and receives so far */
     ACTION_FOLD, /* waits for the receives so far, and afterwards gives back what they borrowed */
+    ACTION_CALL, /* the same, with any function in place of the reducer */
     ACTION_COPY,
     ACTION_STAGE,   /* an exchange among this machine's members, in one sync */
     ACTION_SCRATCH, /* holds memory until the end of the list */
 };
+
+/* Returns 0, or the status with which it has failed the instance or the team. */
+typedef int schedule_function(void *subject);
 
 struct action {
     enum action_kind kind;
@@ -21,6 +25,10 @@ struct action {
     union {
         struct message message;
         struct fold fold;
+        struct {
+            schedule_function *run;
+            void *subject;
+        } call;
         struct {
             char *dest;
             const char *source; /* NULL for zeros */
@@ -80,6 +88,10 @@ void schedule_keep_shelf(struct schedule *schedule);
 struct buffer schedule_scratch(struct schedule *schedule, size_t bytes);
 void *schedule_table(struct schedule *schedule, size_t count, size_t size);
 
+/* Memory that neighbours read in place. It has no address if the shelf is full, or if so few bytes
+ * are better copied. */
+struct buffer schedule_shelf(struct schedule *schedule, size_t bytes);
+
 /* Gives the data as it is best sent to so many neighbours. Private memory is copied once, to where
  * all of them can read it. */
 struct buffer schedule_share(struct schedule *schedule, struct buffer data, size_t bytes,
@@ -90,11 +102,13 @@ struct message *schedule_send(struct schedule *schedule, int member, struct buff
                               size_t bytes);
 void schedule_receive(struct schedule *schedule, int member, struct buffer data, size_t bytes);
 
-/* The data stays wherever it is best had, until the next fold has used it. `view` is in a table. */
+/* The data stays wherever it is best had, until the next fold or call has used it. `view` is in a
+ * table. With SIZE_MAX bytes, the message may have any size. */
 void schedule_borrow(struct schedule *schedule, int member, const char **view, size_t bytes);
 
 void schedule_wait(struct schedule *schedule);
 void schedule_fold(struct schedule *schedule, struct fold fold);
+void schedule_call(struct schedule *schedule, schedule_function *run, void *subject);
 void schedule_copy(struct schedule *schedule, void *dest, const void *source, size_t bytes);
 void schedule_copy_strided(struct schedule *schedule, void *dest, const void *source,
                            struct strides shape);

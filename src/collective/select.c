@@ -47,6 +47,8 @@ static const struct row {
 
 const struct algorithm *algorithm_choose(const struct operation *operation)
 {
+    if (UNLIKELY(operation->algorithm))
+        return operation->algorithm;
     const struct team *team = operation->team;
     const struct machines *machines = team->machines;
     enum pattern pattern = operation->exchange.pattern;

@@ -167,6 +167,13 @@ void requests_stop(struct instance *instance)
     pthread_join(requests->thread, NULL);
 }
 
+static void release(struct request *request)
+{
+    free(request->tool);
+    if (request->ops->release)
+        request->ops->release(request);
+}
+
 void requests_close(struct instance *instance)
 {
     struct requests *requests = instance->requests;
@@ -176,7 +183,7 @@ void requests_close(struct instance *instance)
     instance->policy.on_last_sleeper = NULL;
     for (struct request *request = LIST_FIRST(&requests->handles), *next; request; request = next) {
         next = LIST_NEXT(request, entry);
-        free(request->tool);
+        release(request);
         stale_bury(instance, request);
     }
     pool_clear(&requests->pool);
@@ -403,7 +410,7 @@ int request_finish_direct(struct request **handle, int64_t timeout, const char *
         request->isolation->was_seen = true;
     *handle = NULL;
     struct instance *instance = request->instance;
-    free(request->tool);
+    release(request);
     pthread_mutex_lock(&instance->requests->lock);
     unlist(instance->requests, request);
     /* A tool may keep the address from being used again. */

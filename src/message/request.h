@@ -18,6 +18,8 @@ struct request_ops {
     void (*abandon)(struct request *request);
     /* Completes it with -ESRCH if it needs a PE that has been outlived. May be NULL. */
     void (*cut)(struct request *request);
+    /* May be NULL. It runs before the record of a handle that has started is freed. */
+    void (*release)(struct request *request);
 };
 
 /* The start of a larger record. */

@@ -78,6 +78,16 @@ static const char *claim_describe(struct instance *instance, const struct claim 
     case STEP_RESTORE:
         snprintf(rest, room, " with a name that hashes to %04zx", second >> 48);
         break;
+    case STEP_ROUTE:
+        snprintf(rest, room, " with top %zu, for a layer whose attributes hash to %04zx", first,
+                 second >> 48);
+        break;
+    case STEP_DISPATCH:
+    case STEP_COMBINE:
+        snprintf(rest, room,
+                 " by routing number %zu, of rows of %zu bytes whose format hashes to %04zx",
+                 second >> 32, first, second & UINT16_MAX);
+        break;
     case STEP_GPU_OPEN:
     case STEP_GPU_ALLOCATE:
     case STEP_GPU_ALLOCATE_HOST: snprintf(rest, room, " of %zu bytes", first); break;

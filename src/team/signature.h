@@ -16,8 +16,11 @@ enum step {
     STEP_GPU_FREE, /* as STEP_FREE */
     STEP_SPLIT,    /* size, start and stride */
     STEP_DESTROY,
-    STEP_SAVE,    /* bytes, a hash of the name and the sizes */
-    STEP_RESTORE, /* 0, a hash of the name */
+    STEP_SAVE,     /* bytes, a hash of the name and the sizes */
+    STEP_RESTORE,  /* 0, a hash of the name */
+    STEP_ROUTE,    /* the slots of a token, a hash of the layer's attributes */
+    STEP_DISPATCH, /* the bytes of a row; the routing's number above a hash of the rows' format */
+    STEP_COMBINE,  /* the same */
     /* From here on: the bytes of one part, and signature_detail(). */
     STEP_BARRIER,
     STEP_BROADCAST,

@@ -117,7 +117,7 @@ static void depends(const void *subject, struct dependencies *dependencies)
         dependencies->add(dependencies, tagged->pe);
 }
 
-static const struct request_ops ops = {describe, depends, abandon, cut};
+static const struct request_ops ops = {describe, depends, abandon, cut, NULL};
 
 ALWAYS_INLINE int check(const struct team *team, const struct message_call *what,
                         struct buffer *buffer)
