@@ -5,7 +5,7 @@ target_compile_definitions(isomem_internal INTERFACE _GNU_SOURCE ISOMEM_VERSION=
 target_link_libraries(isomem_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 # A folder includes only those before it. tests/layers.cmake reads this list.
-set(layers base boot membership memory local transport endpoint core message team collective collective/algorithms checkpoint kernel gpu check runtime front/common)
+set(layers base boot membership memory local transport endpoint core message team collective collective/algorithms checkpoint experts kernel gpu check runtime front/common)
 set(fronts front/openshmem)
 if(ISOMEM_ACLSHMEM)
   list(APPEND fronts front/aclshmem front/ccu)
@@ -31,7 +31,7 @@ isomem_objects(isomem_fronts ${fronts})
 set_source_files_properties(base/plugin.c PROPERTIES COMPILE_DEFINITIONS
   "INSTALL_PREFIX=\"${CMAKE_INSTALL_PREFIX}\";PLUGIN_FOLDER=\"${CMAKE_INSTALL_LIBDIR}/isomem\"")
 # A reduction must give the same bits on every processor, and its choices must vectorise.
-set_source_files_properties(collective/reducer.c PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(collective/reducer.c experts/sum.c PROPERTIES COMPILE_OPTIONS
   "-ffp-contract=off;-fno-trapping-math")
 set(objects $<TARGET_OBJECTS:isomem_layers> $<TARGET_OBJECTS:isomem_fronts>)
 

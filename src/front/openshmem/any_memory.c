@@ -1,5 +1,6 @@
 /* <shmemx.h>: teams of a list, collectives and messages on any memory, and their requests. */
 #include "front/common/calls.h"
+#include "front/openshmem/start.h"
 #include "team/tagged.h"
 
 #include <errno.h>
@@ -23,17 +24,6 @@ int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_tea
     int status = team_create(from, pes, n_pes, &made, CALL);
     *team = (shmem_team_t)made;
     return instance_status(from->instance) ? call_result(status) : error_report(CALL, status);
-}
-
-/* A request that could not start is its errno, which no address is as small as. So it needs no
- * freeing by a program that has taken the error from the start. */
-#define ERRNO_MOST 4095
-
-static int start_result(int status, shmemx_request_t *request)
-{
-    if (UNLIKELY(status) && request)
-        *request = (shmemx_request_t)(uintptr_t)-status;
-    return call_result(status);
 }
 
 /* A count of bytes has elements of one byte, and a reduction does not use that size. */

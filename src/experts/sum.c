@@ -1,0 +1,131 @@
+#include "experts/sum.h"
+
+#include "base/float_mode.h"
+#include "collective/float16.h"
+
+#include <string.h>
+
+/* So many values are summed at a time, in the first-level cache. */
+#define PIECE 512
+
+/* The program's rows need not be aligned. */
+typedef float any_float __attribute__((aligned(1), may_alias));
+typedef uint16_t any_16 __attribute__((aligned(1), may_alias));
+
+#define EACH(i, count) _Pragma("omp simd") for (size_t i = 0; (i) < (count); (i)++)
+
+/* ---- Any types ---- */
+
+/* Its exponent and fraction, moved to where a half has them, give 1/256 of the value. */
+ALWAYS_INLINE float e4m3_widen(uint8_t value)
+{
+    uint32_t magnitude = value & 0x7fU;
+    uint32_t half = (value & 0x80U) << 8 | bits_select(magnitude == 0x7f, 0x7e00, magnitude << 7);
+    return half_widen((uint16_t)half) * 256;
+}
+
+ALWAYS_INLINE void add_term(float *sums, const struct term *term, size_t first, size_t count,
+                            float scale)
+{
+    const any_float *floats = (const any_float *)term->values;
+    const any_16 *halves = (const any_16 *)term->values;
+    const uint8_t *bytes = term->values;
+    float weight = term->weight;
+    if (term->type == SHMEMX_ROW_FLOAT) {
+        EACH(i, count) sums[i] += floats[first + i] * scale * weight;
+    } else if (term->type == SHMEMX_ROW_HALF) {
+        EACH(i, count) sums[i] += half_widen(halves[first + i]) * scale * weight;
+    } else if (term->type == SHMEMX_ROW_BFLOAT16) {
+        EACH(i, count) sums[i] += bfloat16_widen(halves[first + i]) * scale * weight;
+    } else if (term->type == SHMEMX_ROW_FLOAT8_E4M3) {
+        EACH(i, count) sums[i] += e4m3_widen(bytes[first + i]) * scale * weight;
+    } else {
+        EACH(i, count) sums[i] += half_widen((uint16_t)(bytes[first + i] << 8)) * scale * weight;
+    }
+}
+
+ALWAYS_INLINE void sum_any(const struct sum *sum, size_t first)
+{
+    any_16 *halves = sum->dest;
+    for (size_t count; first < sum->hidden; first += count) {
+        _Alignas(CACHE_LINE) float sums[PIECE];
+        size_t block = first / sum->block;
+        count = size_min((block + 1) * sum->block - first, PIECE);
+        EACH(i, count) sums[i] = 0;
+        for (const struct term *term = sum->terms; term < sum->terms + sum->count; term++)
+            add_term(sums, term, first, count, term->scales ? term->scales[block] : 1);
+        if (sum->type == SHMEMX_ROW_FLOAT) {
+            memcpy((any_float *)sum->dest + first, sums, count * sizeof *sums);
+        } else if (sum->type == SHMEMX_ROW_HALF) {
+            EACH(i, count) halves[first + i] = half_narrow(sums[i]);
+        } else {
+            EACH(i, count) halves[first + i] = bfloat16_narrow(sums[i]);
+        }
+    }
+}
+
+/* ---- bfloat16 alone ----
+ *
+ * The sums stay in registers, and all terms are read side by side. A word holds two values, which
+ * widen and narrow with no shuffle. */
+
+#define LANES 16
+#define LINES 2 /* of each term, in one step */
+typedef uint32_t words __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
+typedef int32_t signed_words __attribute__((vector_size(LANES * 4)));
+typedef float reals __attribute__((vector_size(LANES * 4)));
+
+/* As bfloat16_narrow(), but the result stays in the upper half. */
+ALWAYS_INLINE void round_in_place(reals *value)
+{
+    words bits = (words)*value, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    words is_nan = (words)((signed_words)(FLOAT_INFINITY - (bits & FLOAT_MAGNITUDE)) >> 31);
+    *value = (reals)((rounded & ~is_nan) | ((bits | 0x400000) & is_nan));
+}
+
+/* Returns how many of the row's values it has done. */
+ALWAYS_INLINE size_t sum_bfloat16(const struct sum *sum)
+{
+    const struct term *terms = sum->terms, *end = terms + sum->count;
+    size_t lines = size_round_down(sum->hidden / 2 / LANES, LINES);
+    words *dest = sum->dest;
+    for (size_t line = 0; line < lines; line += LINES) {
+        reals low[LINES] = {0}, high[LINES] = {0};
+        for (const struct term *term = terms; term < end; term++) {
+            _Pragma("GCC unroll 4") for (int i = 0; i < LINES; i++)
+            {
+                words pairs = ((const words *)term->values)[line + i];
+                low[i] += (reals)(pairs << 16) * term->weight;
+                high[i] += (reals)(pairs & 0xffff0000) * term->weight;
+            }
+        }
+        _Pragma("GCC unroll 4") for (int i = 0; i < LINES; i++)
+        {
+            round_in_place(&low[i]);
+            round_in_place(&high[i]);
+            dest[line + i] = (words)low[i] >> 16 | ((words)high[i] & 0xffff0000);
+        }
+    }
+    return lines * 2 * LANES;
+}
+
+ALWAYS_INLINE void sum_either(const struct sum *sum)
+{
+    bool is_plain = sum->type == SHMEMX_ROW_BFLOAT16;
+    for (size_t i = 0; i < sum->count; i++)
+        is_plain &= sum->terms[i].type == SHMEMX_ROW_BFLOAT16 && !sum->terms[i].scales;
+    sum_any(sum, is_plain ? sum_bfloat16(sum) : 0);
+}
+
+VECTOR_BASE_TARGET static void sum_base(const struct sum *sum) { sum_either(sum); }
+VECTOR_256_TARGET static void sum_256(const struct sum *sum) { sum_either(sum); }
+VECTOR_512_TARGET static void sum_512(const struct sum *sum) { sum_either(sum); }
+
+void sum_run(const struct sum *sum, enum vector_level level)
+{
+    static void (*const by_level[VECTOR_LEVELS])(const struct sum *) = {sum_base, sum_256, sum_512};
+    struct float_mode mode;
+    float_mode_enter(&mode, FLOAT_UNIT_VECTOR);
+    by_level[level](sum);
+    float_mode_leave(&mode);
+}
