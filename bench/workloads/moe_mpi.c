@@ -80,6 +80,7 @@ int main(int argc, char **argv)
     struct layer *layer = &moe.layer;
     layer_open(layer, argc, argv);
     size_t npes = layer->work.npes;
+    layer->input = workload_allocate(layer->tokens, layer->hidden * sizeof(bfloat16));
     moe.batches = (layer->tokens + layer->window - 1) / layer->window;
     moe.out_counts = workload_allocate(npes, moe.batches * sizeof(int));
     moe.in_counts = workload_allocate(npes, moe.batches * sizeof(int));
@@ -102,6 +103,7 @@ int main(int argc, char **argv)
     free(moe.out);
     free(moe.in_counts);
     free(moe.out_counts);
+    free(layer->input);
     layer_close(layer);
     MPI_Finalize();
 }

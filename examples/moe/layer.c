@@ -39,17 +39,17 @@ void layer_open(struct layer *layer, int argc, char **argv)
         {"experts", &layer->experts, 1, 1 << 20, "experts, spread over the PEs", NULL},
         {"top", &layer->top, 1, TOP_MAX, "experts that each token goes to", NULL},
         {"routing", &layer->routing, 0, ROTATING, "who gets the tokens", routings},
-        {"window", &layer->window, 1, 1 << 16, "tokens under way to one PE at a time", NULL},
-        {layer->blocks ? "blocks" : NULL, &layer->blocks, 1, 1024, "blocks of the kernel", NULL},
+        {"window", &layer->window, 1, 1 << 16, "tokens of each PE in one batch", NULL},
         {0}};
     workload_parse(&layer->work, argc, argv, options);
     workload_need_multiple(&layer->work, "hidden", layer->hidden, 2);
     if (layer->top > layer->experts)
         workload_refuse(&layer->work, "--top is %d, but there are only %d --experts", layer->top,
                         layer->experts);
-    layer->input = workload_allocate(layer->tokens, layer->hidden * sizeof(bfloat16));
     layer->output = workload_allocate(layer->tokens, layer->hidden * sizeof(bfloat16));
     layer->routes = workload_allocate(layer->tokens, sizeof(struct route));
+    layer->choices = workload_allocate(layer->tokens, layer->top * sizeof(int64_t));
+    layer->weights = workload_allocate(layer->tokens, layer->top * sizeof(float));
     layer->visits = workload_allocate(layer->tokens, layer->work.npes * sizeof(bool));
     layer->gains = workload_allocate(layer->experts, sizeof(float));
     for (int expert = 0; expert < layer->experts; expert++)
@@ -58,9 +58,10 @@ void layer_open(struct layer *layer, int argc, char **argv)
 
 void layer_close(struct layer *layer)
 {
-    free(layer->input);
     free(layer->output);
     free(layer->routes);
+    free(layer->choices);
+    free(layer->weights);
     free(layer->visits);
     free(layer->gains);
 }
@@ -104,11 +105,14 @@ static void layer_prepare(void *state, uint64_t round)
     memset(layer->visits, false, (size_t)layer->count * npes);
     for (int token = 0; token < layer->count; token++) {
         uint64_t seed = mix(mix(mix(layer->work.seed, round), layer->work.pe), token);
-        layer->routes[token] = route_draw(layer, routing, chosen, seed);
-        for (int k = 0; k < layer->top; k++)
-            layer
-                ->visits[(size_t)token * npes + expert_pe(layer, layer->routes[token].experts[k])] =
-                true;
+        struct route route = layer->routes[token] = route_draw(layer, routing, chosen, seed);
+        for (int k = 0; k < layer->top; k++) {
+            int pe = expert_pe(layer, route.experts[k]);
+            layer->choices[(size_t)token * layer->top + k] =
+                pe == layer->work.pe ? -1 : route.experts[k];
+            layer->weights[(size_t)token * layer->top + k] = route.weights[k];
+            layer->visits[(size_t)token * npes + pe] = true;
+        }
         /* Either sign, and a magnitude from 0.5 to 2. */
         bfloat16 *values = layer->input + (size_t)token * hidden;
         for (int i = 0; i < hidden; i++)
@@ -117,8 +121,7 @@ static void layer_prepare(void *state, uint64_t round)
     }
 }
 
-/* An expert here only multiplies by its gain, so that the exchange is what takes the time. */
-static float own_factor(const struct layer *layer, const struct route *route)
+float layer_own_factor(const struct layer *layer, const struct route *route)
 {
     float factor = 0;
     for (int k = 0; k < layer->top; k++)
@@ -127,17 +130,32 @@ static float own_factor(const struct layer *layer, const struct route *route)
     return factor;
 }
 
-void layer_run_experts(const struct layer *layer, bfloat16 *token, const struct route *route)
+static void multiply(const struct layer *layer, bfloat16 *token, float factor)
 {
-    float factor = own_factor(layer, route);
     pair *values = (pair *)token;
     for (int i = 0, pairs = layer->hidden / 2; i < pairs; i++)
         values[i] = pack(factor * low(values[i]), factor * high(values[i]));
 }
 
+void layer_run_experts(const struct layer *layer, bfloat16 *token, const struct route *route)
+{
+    multiply(layer, token, layer_own_factor(layer, route));
+}
+
+void layer_run_local_experts(const struct layer *layer, bfloat16 *token, const int32_t *experts,
+                             const float *weights)
+{
+    const float *gains =
+        layer->gains + share_start(layer->experts, layer->work.pe, layer->work.npes);
+    float factor = 0;
+    for (int k = 0; k < layer->top; k++)
+        factor += experts[k] < 0 ? 0 : weights[k] * gains[experts[k]];
+    multiply(layer, token, factor);
+}
+
 void layer_combine(const struct layer *layer, int token, const bfloat16 *const *sums, int count)
 {
-    float factor = own_factor(layer, &layer->routes[token]);
+    float factor = layer_own_factor(layer, &layer->routes[token]);
     const pair *in = (const pair *)layer_token(layer, token);
     pair *out = (pair *)(layer->output + (size_t)token * layer->hidden);
     int pairs = layer->hidden / 2;
@@ -173,11 +191,11 @@ static bool layer_check(void *state)
         float factor = 0;
         for (int k = 0; k < layer->top; k++)
             factor += route->weights[k] * layer->gains[route->experts[k]];
-        /* The exchange rounds twice, each time by at most 1 part in 256. */
+        /* The exchange rounds up to three times, each time by at most 1 part in 256. */
         int wrong = 0;
         for (int i = 0; i < layer->hidden; i++)
             wrong += !(fabsf(low(output[i]) - factor * low(input[i])) <=
-                       fabsf(factor * low(input[i])) / 127);
+                       fabsf(factor * low(input[i])) / 84);
         if (wrong) {
             fprintf(stderr, "PE %d, round %llu: %d values of token %d are wrong\n", layer->work.pe,
                     (unsigned long long)layer->round, wrong, token);

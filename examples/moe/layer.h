@@ -15,25 +15,36 @@ struct route {
 
 struct layer {
     struct workload work;
-    int tokens, hidden, experts, top, window, blocks, routing;
+    int tokens, hidden, experts, top, window, routing;
 
     uint64_t round;
-    int count; /* this PE's tokens in this round */
-    bfloat16 *input, *output;
+    int count;                /* this PE's tokens in this round */
+    bfloat16 *input, *output; /* the program allocates the first */
     struct route *routes;
+    /* The same as two matrices with `top` columns, but with -1 for this PE's own experts. */
+    int64_t *choices;
+    float *weights;
     bool *visits; /* by token and PE: the PE has some of the token's experts */
     float *gains; /* by expert */
 };
 
-/* Reads the options, and allocates. `window` and `blocks` hold their defaults. */
+/* Reads the options, and allocates. `window` holds its default. */
 void layer_open(struct layer *layer, int argc, char **argv);
 void layer_close(struct layer *layer);
 
 /* Runs the rounds and prints the result. `exchange` gets the layer, and makes its `output`. */
 void layer_measure(struct layer *layer, void (*exchange)(void *layer));
 
+/* What this PE's experts multiply a token by, with their weights. They do no more than that, so
+ * that the exchange is what takes the time. */
+float layer_own_factor(const struct layer *layer, const struct route *route);
+
 /* Replaces a token by the weighted sum of the outputs of this PE's experts. */
 void layer_run_experts(const struct layer *layer, bfloat16 *token, const struct route *route);
+
+/* The same for a token whose experts have this PE's own numbers, or else -1. */
+void layer_run_local_experts(const struct layer *layer, bfloat16 *token, const int32_t *experts,
+                             const float *weights);
 
 /* Makes a token's output from other PEs' sums, and from the experts that it has on this PE. */
 void layer_combine(const struct layer *layer, int token, const bfloat16 *const *sums, int count);

@@ -5,6 +5,4 @@ if(ISOMEM_EXAMPLES)
     target_compile_definitions(workloads PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
                                CHECKED_PROGRAM="${CMAKE_CURRENT_BINARY_DIR}/checked")
   endif()
-  isomem_add_test(workloads.blocks LABELS threads COMMAND oshrun -np 3 $<TARGET_FILE:moe>
-                  --blocks 3 --routing rotating --rounds 30 --tokens 20 --hidden 64 --window 2)
 endif()
