@@ -270,6 +270,9 @@ void deallocate(const void *address, region::kind_t kind)
             "the address is not the start of such an allocation; it may have been freed already");
     if (found->kind == region::device && flock(found->file, LOCK_EX | LOCK_NB))
         die("GPU memory is freed while another process has it mapped; close it there first");
+    /* A child process may have the file open too. */
+    if (kind == region::imported)
+        flock(found->file, LOCK_UN);
     drop(found);
 }
 

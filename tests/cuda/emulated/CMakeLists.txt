@@ -102,7 +102,7 @@ planted("order streams with an event" plain_add no_release block_fence relaxed_f
         streams no_stream_wait late_memset)
 planted("put a barrier between them" narrow_release early_signal no_wait one_waits no_fence reuse
         early_get same_dest)
-planted("the proxy, for another PE" proxy_no_wait ENVIRONMENT ISOMEM_NODE_SIZE=1)
+planted("the proxy, for another PE" proxy_no_fence ENVIRONMENT ISOMEM_NODE_SIZE=1)
 planted("past the end of their object" put_overrun heap_overrun freed)
 planted("past the end of an allocation of 256 bytes" malloc_overrun)
 planted("outside a shared array of 256 bytes" shared_overrun)

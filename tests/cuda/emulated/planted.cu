@@ -115,7 +115,15 @@ KERNEL(no_wait)
 {
     put_signal<block>(j.data, j.other, count, j.flag, 1, SHMEM_SIGNAL_SET, 1 - my_pe()); /* no_wait */
     if (j.mended) wait_until<block>(j.flag, SHMEM_CMP_EQ, 1);
-    j.plain[T] = j.data[T]; /* no_wait proxy_no_wait */
+    j.plain[T] = j.data[T]; /* no_wait */
+}
+
+KERNEL(proxy_no_fence)
+{
+    if (my_pe()) return put_signal<block>(j.data, j.other, count, j.flag, 1, SHMEM_SIGNAL_SET, 0);
+    while (!*static_cast<volatile uint64_t *>(j.flag)) {}
+    if (j.mended) __threadfence_system();
+    j.plain[T] = j.data[T]; /* proxy_no_fence */
 }
 
 KERNEL(one_waits)
@@ -201,7 +209,6 @@ KERNEL(raise_flag) { shmemx::signal(j.flag, 1, SHMEM_SIGNAL_SET, my_pe()); }
 
 KERNEL(full_grid)
 {
-    barrier<grid>();
     if (blockIdx.x == 0) shmemx::signal(j.flag, 1, SHMEM_SIGNAL_ADD, 1 - my_pe());
     if (j.mended) wait_until(j.flag, SHMEM_CMP_EQ, 1);
     while (!*static_cast<volatile uint64_t *>(j.flag)) {} /* full_grid */
@@ -249,7 +256,7 @@ static void start(const std::string &name, job j)
         CASE(both_wait, 1, 1), CASE(full_grid, 32, 1),
         {"no_release", handover<0, 2, false>, 2, 1}, {"no_acquire", handover<2, 0, false>, 2, 1},
         {"block_fence", handover<1, 2, false>, 2, 1}, {"narrow_release", handover<2, 3, true>, 1, 1},
-        {"narrow_acquire", handover<3, 2, true>, 1, 1}, {"proxy_no_wait", no_wait, 1, count},
+        {"narrow_acquire", handover<3, 2, true>, 1, 1}, CASE(proxy_no_fence, 1, count),
         {"host_pointer", malloc_overrun, 1, 1}, {"freed", produce, 1, 1}};
     for (const auto &each : all)
         if (name == each.name)
@@ -274,10 +281,15 @@ static void run_case(const std::string &name, bool mended)
         j.plain = on_host;
     if (name == "freed" && !j.mended)
         shmemx_cuda_free(j.data = static_cast<int *>(shmemx_cuda_malloc(sizeof(int))));
+    /* What the proxy has finished before a launch is in order, so here the sender comes second. */
+    bool is_second = name == "proxy_no_fence" && shmem_my_pe() == 1;
+    if (is_second)
+        shmem_sync_all();
     start(name, j);
     CHECK(!cudaGetLastError());
     /* Both PEs have launched before either waits, or the checker would take them to be in order. */
-    shmem_sync_all();
+    if (!is_second)
+        shmem_sync_all();
     settle();
 }
 
