@@ -13,7 +13,7 @@ set_target_properties(python_native PROPERTIES
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB modules CONFIGURE_DEPENDS isomem/*)
-foreach(path ${modules} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(path ${modules} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${PROJECT_SOURCE_DIR}/include)
   get_filename_component(name ${path} NAME)
   file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
 endforeach()

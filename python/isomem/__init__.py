@@ -8,11 +8,15 @@
 
 Wherever a call takes memory, that may be an Array, a torch tensor, or anything with the buffer
 protocol, such as a NumPy array. It may have any strides; its elements count in C's order.
+
+Calls on GPU memory, which may also be CuPy's, are ordered with the current stream of torch or CuPy.
+If all of its memory is contiguous and on the GPU, a put, get, signal or collective is only queued
+there. Any other call on GPU memory, and `quiet`, `fence` and `barrier`, first waits for the stream.
 """
 
 import _isomem_autoload
 
-from . import _native
+from . import _native, cuda
 from ._array import Array, free_unused, zeros
 from ._collectives import (
     Request,
@@ -69,6 +73,7 @@ __all__ = [
     "atomic_swap",
     "barrier",
     "broadcast",
+    "cuda",
     "fence",
     "finalize",
     "free_unused",

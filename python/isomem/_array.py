@@ -14,7 +14,8 @@ from typing import Any, Literal, SupportsIndex
 
 from . import _job, _native
 from ._layout import Copy, Layout, packed
-from ._types import DTYPES, OPS, UINT, DType, dtype_from, numbers_of
+from ._streams import Streams, chosen_gpu
+from ._types import DTYPES, OPS, TYPE_STRINGS, UINT, DType, dtype_from, numbers_of
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _ANY_GPU = -1
@@ -30,6 +31,7 @@ class Block:
         self.gpu = gpu
         self.storages: dict[int, object] = {}  # torch's, by address
         job.blocks[address] = False
+        job.sizes[address] = size
 
     def __del__(self) -> None:
         self.job.blocks[self.address] = True
@@ -47,9 +49,10 @@ class _Size(int):
 class Array(_native.Memory):
     """A view of symmetric memory. `isomem.zeros` makes one. It lasts while any PE has a view.
 
-    NumPy's and torch's functions and Triton's kernels take it as it is, without a copy. It is
-    indexed and assigned to as in NumPy: numbers and slices give a view, and lists and masks a copy.
-    Assignments, operators and those copies are NumPy's work, or torch's where NumPy cannot do it.
+    The functions of NumPy, torch and CuPy, and Triton's kernels, take it as it is, without a copy.
+    It is indexed and assigned to as in NumPy: numbers and slices give a view, and lists and masks a
+    copy. Assignments, operators and those copies are NumPy's work, or where NumPy cannot do it,
+    torch's or CuPy's.
     """
 
     __module__ = "isomem"
@@ -66,6 +69,9 @@ class Array(_native.Memory):
 
     def _view(self, layout: Layout) -> "Array":
         return Array(self._block, self._origin, layout, self._dtype)
+
+    def _streams(self) -> Streams:
+        return self._block.job.open_gpu(self._block.gpu)
 
     @property
     def address(self) -> int:
@@ -130,6 +136,7 @@ class Array(_native.Memory):
         if self._block.gpu is None:
             _native.repack(Copy.PACK, self._layout, at)
         else:
+            self._streams().wait("tolist")
             _native.transfer(instance, Copy.GET, self._layout, at, instance.pe)
         return _nested(numbers_of(copy, self._dtype), self.shape)
 
@@ -140,6 +147,10 @@ class Array(_native.Memory):
     def tensor(self) -> Any:  # noqa: ANN401
         """The same memory as a torch tensor."""
         return importlib.import_module("torch").from_dlpack(self)
+
+    def cupy(self) -> Any:  # noqa: ANN401
+        """The same memory, which is on a GPU, as a CuPy array."""
+        return importlib.import_module("cupy").from_dlpack(self)
 
     # Without these two, Python would read the bytes as digits.
 
@@ -167,9 +178,12 @@ class Array(_native.Memory):
         ours[index] = ours.new_tensor(value) if _needs_tensor(ours, value) else value
 
     def _lend(self, *others: object) -> list[Any]:
-        """This array and the Arrays among `others`, all as NumPy's or all as torch's."""
+        """This array and the Arrays among `others`, all as NumPy's, torch's or CuPy's."""
         leaves: list[Any] = []
         _converted([self, *others], leaves.append, object)
+        convert = (
+            Array.cupy if self._block.gpu is not None and _suits_cupy(leaves) else Array.tensor
+        )
         needs_torch = any(
             not (leaf._dtype.format and leaf.device == "cpu")
             if isinstance(leaf, Array)
@@ -179,14 +193,14 @@ class Array(_native.Memory):
         has_numpy = not needs_torch and (
             "numpy" in sys.modules or importlib.util.find_spec("numpy")
         )
-        lent: list[Any] = _converted([self, *others], Array.numpy if has_numpy else Array.tensor)
+        lent: list[Any] = _converted([self, *others], Array.numpy if has_numpy else convert)
         return lent
 
     def __repr__(self) -> str:
         device = "" if self._block.gpu is None else f", device={self.device!r}"
         return f"isomem.Array(shape={self.shape}, dtype={self.dtype!r}{device})"
 
-    # ---- What NumPy, torch and Triton ask for ----
+    # ---- What NumPy, torch, CuPy and Triton ask for ----
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> object:
         return sys.modules["numpy"].array(memoryview(self), dtype, copy=copy or False)
@@ -205,6 +219,21 @@ class Array(_native.Memory):
     ) -> object:
         return function(*_converted(given, Array.tensor), **_converted(named or {}, Array.tensor))
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        if self._block.gpu is None or self._dtype not in TYPE_STRINGS:
+            raise AttributeError("only an array on a GPU, of one of NumPy's types, has this")
+        stream = self._streams().current()
+        return {
+            "version": 3,
+            "data": (self.address if self._nbytes else 0, False),
+            "shape": self.shape,
+            "strides": None if self._is_contiguous else self.strides,
+            "typestr": TYPE_STRINGS[self._dtype],
+            # The consumer may wait for this stream, which would end a capture.
+            "stream": None if stream.is_capturing else stream.handle,
+        }
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_DLPACK_CPU, 0) if self._block.gpu is None else (_DLPACK_CUDA, self._block.gpu)
 
@@ -221,6 +250,8 @@ class Array(_native.Memory):
             raise BufferError("a symmetric array is only lent where it is; copy the result")
         if min(self.strides, default=0) < 0:
             raise BufferError("torch has no negative steps; take the tensor first, and flip() it")
+        if self._block.gpu is not None and _job.is_running(self._block.job):
+            self._streams().lend(stream)
         versioned = max_version is not None and max_version[0] >= 1
         return self._dlpack(self._dtype.kind, device, versioned)
 
@@ -261,6 +292,12 @@ def _converted(given: Any, convert: Callable[[Any], object], kind: type = Array)
     return convert(given) if isinstance(given, kind) else given
 
 
+def _suits_cupy(operands: list[Any]) -> bool:
+    """Whether CuPy, and not torch, is to work on an array in GPU memory."""
+    libraries = {type(operand).__module__.partition(".")[0] for operand in operands}
+    return "cupy" in libraries or ("cupy" in sys.modules and "torch" not in sys.modules)
+
+
 def _needs_tensor(ours: object, value: object) -> bool:
     """torch assigns neither lists nor NumPy's arrays."""
     return hasattr(ours, "new_tensor") and not hasattr(value, "new_tensor")
@@ -299,7 +336,8 @@ def zeros(
     """Collective. Allocates an array on every PE. All give the same shape and dtype.
 
     dtype: a name such as "int64" or "bfloat16", or a type of NumPy's or torch's.
-    device: "cpu", "cuda" or "cuda:N". A PE uses one GPU; "cuda" deals them out to the PEs in turn.
+    device: "cpu", "cuda" or "cuda:N". A PE uses one GPU. "cuda" is the one that the program has
+        chosen in torch or CuPy; if it has chosen none, they are dealt out to the PEs in turn.
     order: "C", or "F" for Fortran's.
     """
     job = _job.current()
@@ -332,13 +370,10 @@ def _gpu_from(device: object) -> int | None:
 
 
 def _open_gpu(job: _job.Job, wanted: int) -> int:
-    if job.gpu is None:
-        job.gpu = _native.open_gpu(job.instance, wanted, job.cuda_heap_size)
-    elif wanted not in (_ANY_GPU, job.gpu):
-        raise ValueError(
-            f"this PE's arrays are on cuda:{job.gpu}, and cannot be on cuda:{wanted} too"
-        )
-    return job.gpu
+    gpu = job.open_gpu(chosen_gpu() if wanted == _ANY_GPU else wanted).gpu
+    if wanted not in (_ANY_GPU, gpu):
+        raise ValueError(f"this PE's arrays are on cuda:{gpu}, and cannot be on cuda:{wanted} too")
+    return gpu
 
 
 def free_unused() -> None:
@@ -355,6 +390,6 @@ def _free_unused(job: _job.Job, call: str) -> None:
     )
     job.finish(request, call)
     for address in [address for address, free in zip(job.blocks, unused, strict=False) if free]:
-        del job.blocks[address]
+        del job.blocks[address], job.sizes[address]
         _native.free(job.instance, address, address in job.gpu_blocks)
         job.gpu_blocks.discard(address)

@@ -2,33 +2,43 @@
 
 import re
 import sys
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from . import _native
 from ._array import Array
-from ._layout import Copy, Layout
-from ._types import DTYPES, DType
+from ._layout import Copy, Layout, packed
+from ._types import DTYPES, TYPE_STRINGS, DType
 
 Memory: TypeAlias = Any
-"""An Array, a torch tensor, or an object with the buffer protocol."""
+"""An Array, a torch tensor, or an object with the buffer protocol or CUDA's array interface."""
 
 # Address, bytes, type if we know it, and an object that keeps the memory in its place.
 Span: TypeAlias = tuple[int, int, DType | None, object]
 
 _FORMATS = {dtype.format: dtype for dtype in DTYPES.values() if dtype.format}
 _FORMATS |= {"q": DTYPES["int64"], "Q": DTYPES["uint64"], "c": DTYPES["uint8"]}
+_BY_TYPE_STRING = {text: dtype for dtype, text in TYPE_STRINGS.items()}
 _torch_dtypes: dict[object, DType | None] = {}
+
+
+class OnGpu(NamedTuple):
+    """The owner in the span of GPU memory."""
+
+    layout: Layout
+    memory: object
+    gpu: int | None  # if the object tells
+    producer: int | None = None  # a stream that may still be writing it
 
 
 class Scattered:
     """The owner in the span of memory that is not contiguous in C's order."""
 
-    def __init__(self, layout: Layout, owner: object, is_on_gpu: bool) -> None:
-        self.layout, self._owner, self._is_on_gpu = layout, owner, is_on_gpu
+    def __init__(self, layout: Layout, owner: object) -> None:
+        self.layout, self.owner = layout, owner
 
     def pack(self, name: str) -> int:
         """Makes a contiguous copy, and gives its address."""
-        if self._is_on_gpu:
+        if type(self.owner) is OnGpu:
             raise ValueError(f"{name} is on a GPU and not contiguous; copy it")
         self._copy = memoryview(bytearray(self.layout.nbytes))
         _native.repack(Copy.PACK, self.layout, at := _native.address_of(self._copy))
@@ -43,18 +53,25 @@ def span_of(
 ) -> Span:
     """With `packs`, scattered memory gives the span of a copy, which a writer then unpacks."""
     if type(memory) is Array:
-        is_on_gpu = memory._block.gpu is not None
-        if is_on_gpu and not takes_gpu:
-            raise ValueError(f"{name} is on {memory.device}, not on the CPU")
-        if memory._is_contiguous:
-            return memory._layout[0], memory._nbytes, memory._dtype, memory
-        dtype: DType | None = memory._dtype
         owner: object = memory
+        if memory._block.gpu is not None:
+            if not takes_gpu:
+                raise ValueError(f"{name} is on {memory.device}, not on the CPU")
+            owner = OnGpu(memory._layout, memory, memory._block.gpu)
+        if memory._is_contiguous:
+            return memory._layout[0], memory._nbytes, memory._dtype, owner
+        dtype: DType | None = memory._dtype
     elif hasattr(memory, "data_ptr"):
         dtype = _dtype_of_tensor(memory, name, takes_gpu)
+        owner = memory if memory.is_cpu else OnGpu(layout_of(memory), memory, memory.device.index)
         if memory.is_contiguous():
-            return memory.data_ptr(), memory.nbytes, dtype, memory
-        owner, is_on_gpu = memory, not memory.is_cpu
+            return memory.data_ptr(), memory.nbytes, dtype, owner
+    elif interface := getattr(memory, "__cuda_array_interface__", None):
+        if not takes_gpu:
+            raise ValueError(f"{name} is on a GPU, not on the CPU")
+        owner, dtype = _from_cuda_interface(memory, interface, name, writable)
+        if owner.layout.is_contiguous():
+            return owner.layout.address, owner.layout.nbytes, dtype, owner
     else:
         try:
             view = memoryview(memory)
@@ -66,17 +83,17 @@ def span_of(
         dtype = _FORMATS.get(view.format) or _explicit_format(view, name)
         if view.c_contiguous:
             return _native.address_of(view), view.nbytes, dtype, view
-        owner, is_on_gpu = view, False
+        owner = view
     layout = layout_of(owner)
     if writable and any(n > 1 and not step for n, step in zip(*layout[1:3], strict=True)):
         raise ValueError(f"the elements of {name} share memory, as after expand(); copy it")
-    scattered = Scattered(layout, owner, is_on_gpu)
+    scattered = Scattered(layout, owner)
     return scattered.pack(name) if packs else layout.address, layout.nbytes, dtype, scattered
 
 
 def layout_of(owner: Memory) -> Layout:
     """`owner` is that of a span."""
-    if isinstance(owner, Scattered):
+    if isinstance(owner, Scattered | OnGpu):
         return owner.layout
     if isinstance(owner, Array):
         return owner._layout
@@ -91,6 +108,29 @@ def unpack(owner: object) -> None:
     """For the owner of a span that has been written."""
     if type(owner) is Scattered:
         owner.unpack()
+
+
+def on_gpu(span: Span) -> OnGpu | None:
+    """The owner of GPU memory, contiguous or not."""
+    owner = span[3].owner if type(span[3]) is Scattered else span[3]
+    return owner if type(owner) is OnGpu else None
+
+
+def _from_cuda_interface(
+    memory: Memory, interface: dict[str, Any], name: str, writable: bool
+) -> tuple[OnGpu, DType | None]:
+    address, is_read_only = interface["data"]
+    if writable and is_read_only:
+        raise ValueError(f"{name} is read-only")
+    if interface.get("mask") is not None:
+        raise ValueError(f"{name} has a mask; give its data")
+    text = interface["typestr"]
+    layout = packed(address, tuple(interface["shape"]), int(text[2:]))
+    layout = layout._replace(strides=tuple(interface.get("strides") or layout.strides))
+    gpu = getattr(getattr(memory, "device", None), "id", None)
+    # The interface has no name for bfloat16.
+    dtype = _BY_TYPE_STRING.get(text) or DTYPES.get(str(getattr(memory, "dtype", "")))
+    return OnGpu(layout, memory, gpu, interface.get("stream")), dtype
 
 
 def _explicit_format(view: memoryview, name: str) -> DType | None:

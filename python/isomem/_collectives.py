@@ -3,15 +3,29 @@
 Each runs among all PEs, or those of `team`, in which `root` and `pe` then count. With
 `wait=False` it returns at once, and its memory belongs to the library until the Request is over.
 `dest` and `source` may overlap only where a PE's own part is already in its place.
+
+`broadcast`, `allreduce`, `reduce_scatter`, `allgather` and `alltoall` also take contiguous GPU
+memory. They are then queued on the current stream, and return at once.
 """
 
 import operator
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from . import _job, _native
-from ._buffers import Memory, Scattered, Span, check_apart, check_pair, layout_of, span_of, unpack
-from ._types import OPS, Op
+from ._buffers import (
+    Memory,
+    OnGpu,
+    Scattered,
+    Span,
+    check_apart,
+    check_pair,
+    layout_of,
+    span_of,
+    unpack,
+)
+from ._streams import Collective
+from ._types import COMPLEX, OPS, Op
 
 
 class Team:
@@ -54,10 +68,12 @@ class Request:
     def test(self) -> bool:
         """Whether it is over."""
         if is_over := self._request.wait(0):
-            self._unpack()
+            self._conclude()
         return is_over
 
-    def _unpack(self) -> None:
+    def _conclude(self) -> None:
+        if self._job.on_hearing:
+            self._job.on_hearing()
         dest, self._dest = self._dest, None
         unpack(dest)
 
@@ -68,7 +84,7 @@ class Request:
         elif not self._request.wait(_job.seconds_from(timeout)):
             missing = self._request.missing or "it is under way"
             raise TimeoutError(f"PE {self._job.instance.pe}: {self._call}: {missing}")
-        self._unpack()
+        self._conclude()
 
     def message(self) -> tuple[int, int]:
         """Waits for a receive, and gives its sender and the number of bytes that came."""
@@ -142,18 +158,54 @@ def _reduction(dest: Span, source: Span, op: str) -> tuple[int, int, int]:
 _NOTHING: Span = 0, 0, None, None
 
 
+def queue(kind: Collective, team: Team | None, *arguments: int) -> None:
+    """The arguments are dest, source, the count, the type, and the operator or the root."""
+    job, among, _ = _among(team)
+    if team and len({after - before for before, after in pairwise(team._pes)}) > 1:
+        raise ValueError(f"a GPU needs a team whose PEs are evenly spaced, and not {team._pes}")
+    dest, source, count, dtype, last = arguments or (0,) * 5
+    stream = job.open_gpu(None).for_collective()
+    _native.cuda_collective(job.instance, among, kind, dest, source, count, dtype, last, stream)
+
+
+def _on_gpu(
+    kind: Collective, team: Team | None, wait: bool, dest: Span, source: Span, *arguments: int
+) -> Request:
+    job, to, of = _job.current(), dest[3], source[3]
+    if type(to) is not OnGpu or type(of) is not OnGpu:
+        raise ValueError("only one of dest and source is on a GPU; move the other there too")
+    if not wait:
+        raise ValueError("a collective on a GPU is queued, and never waits; leave out wait=False")
+    if team and not job.streams:
+        raise ValueError('before a team uses GPUs, all PEs must call isomem.zeros(device="cuda")')
+    if (
+        dest[2]
+        and dest[2].kind == COMPLEX
+        and arguments[1:] == (dest[2].code, OPS[COMPLEX]["prod"])
+    ):
+        raise ValueError('op is "prod"; for complex numbers on a GPU it is sum or avg')
+    streams = job.open_gpu(to.gpu)
+    streams.admit(to.gpu, to.producer)
+    streams.admit(of.gpu, of.producer)
+    queue(kind, team, dest[0], source[0], *arguments)
+    return _COMPLETE
+
+
 def barrier(*, team: Team | None = None, wait: bool = True) -> Request:
     """Completes this PE's puts, and waits until all PEs have."""
     job, among, _ = _among(team)
-    if job.in_flight:
-        job.quiet()
+    if job.in_flight or job.streams:
+        job.quiet("barrier")
     return _started(job, among.barrier(None), "barrier", wait)
 
 
 def broadcast(data: Memory, root: int, *, team: Team | None = None, wait: bool = True) -> Request:
     """Copies the root's `data` into that of the others."""
     job, among, npes = _among(team)
-    at, size, _, owner = span_of(data, "data", writes := not _is_me(team, root, npes))
+    writes = not _is_me(team, root, npes)
+    at, size, _, owner = span = span_of(data, "data", writes, True)
+    if type(owner) is OnGpu:
+        return _on_gpu(Collective.BROADCAST, team, wait, span, span, size, 0, root)
     return _started(
         job, among.broadcast(owner, at, at, size, root), "broadcast", wait, writes and owner
     )
@@ -171,11 +223,13 @@ def allreduce(
     # Small ones are the commonest call, so this saves what function calls it can.
     job = _job.current()
     among = job.world if team is None else _among(team)[1]
-    to = of = span_of(dest, "dest", True)
+    to = of = span_of(dest, "dest", True, True)
     if source is not None:
-        check_pair(to, of := span_of(source, "source"))
+        check_pair(to, of := span_of(source, "source", False, True))
         check_apart(to, of, 0)
     count, dtype, code = _reduction(to, of, op)
+    if type(to[3]) is OnGpu or type(of[3]) is OnGpu:
+        return _on_gpu(Collective.ALLREDUCE, team, wait, to, of, count, dtype, code)
     request = among.allreduce((to, of), to[0], of[0], count, dtype, code)
     if not wait:
         return Request(job, request, "allreduce", to[3])
@@ -209,10 +263,12 @@ def reduce_scatter(
 ) -> Request:
     """`source` has a part for each PE. PE i's `dest` gets the reduction of everyone's part i."""
     job, among, npes = _among(team)
-    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    to, of = span_of(dest, "dest", True, True), span_of(source, "source", False, True)
     check_pair(to, of, source_parts=npes)
     check_apart(to, of, _my_pe(team) * to[1])
     count, dtype, code = _reduction(to, of, op)
+    if type(to[3]) is OnGpu or type(of[3]) is OnGpu:
+        return _on_gpu(Collective.REDUCE_SCATTER, team, wait, to, of, count, dtype, code)
     request = among.reduce_scatter((to, of), to[0], of[0], count, None, dtype, code)
     return _started(job, request, "reduce_scatter", wait, to[3])
 
@@ -222,9 +278,11 @@ def allgather(
 ) -> Request:
     """Fills each `dest` with every PE's `source`, in the order of the PEs."""
     job, among, npes = _among(team)
-    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    to, of = span_of(dest, "dest", True, True), span_of(source, "source", False, True)
     check_pair(to, of, dest_parts=npes)
     check_apart(of, to, _my_pe(team) * of[1])
+    if type(to[3]) is OnGpu or type(of[3]) is OnGpu:
+        return _on_gpu(Collective.ALLGATHER, team, wait, to, of, of[1], 0, 0)
     return _started(
         job, among.allgather((to, of), to[0], of[0], of[1], None), "allgather", wait, to[3]
     )
@@ -273,13 +331,18 @@ def alltoall(
     rows that go to each. The parts follow each other from the first row, and may leave rows over.
     """
     job, among, npes = _among(team)
-    to, of = span_of(dest, "dest", True), span_of(source, "source")
+    to, of = span_of(dest, "dest", True, True), span_of(source, "source", False, True)
     check_apart(to, of, 0 if npes == 1 else None)
+    is_on_gpu = type(to[3]) is OnGpu or type(of[3]) is OnGpu
     if dest_counts is None and source_counts is None:
         check_pair(to, of)
         if to[1] % (npes * (to[2].itemsize if to[2] else 1)):
             raise ValueError(f"the elements of dest do not divide into {npes} equal parts")
+        if is_on_gpu:
+            return _on_gpu(Collective.ALLTOALL, team, wait, to, of, to[1] // npes, 0, 0)
         request = among.alltoall((to, of), to[0], of[0], to[1] // npes, None, None)
+    elif is_on_gpu:
+        raise ValueError("on a GPU the parts of an alltoall are equal; pad them, or use put")
     else:
         check_pair(to, of, 0, 0)
         tables = _parts(to, dest_counts, npes, "dest"), _parts(of, source_counts, npes, "source")

@@ -4,7 +4,7 @@ import os
 import sys
 from types import FrameType
 
-_LIBRARIES = ("isomem.", "torch.")
+_LIBRARIES = ("isomem.", "torch.", "triton.")
 
 
 def find_site() -> tuple[bytes, bytes, int]:

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from . import _children, _native
 from ._errors import Error
+from ._streams import Streams
 
 # Beyond this many, transfers that were not waited for are completed, which lets go of their memory.
 _IN_FLIGHT_MOST = 1 << 14
@@ -25,18 +26,31 @@ class Job:
         self.world = _native.Team(instance, None)
         # The heap's blocks, oldest first, and for each whether this PE has dropped all its views.
         self.blocks: dict[int, bool] = {}
+        self.sizes: dict[int, int] = {}
         self.gpu_blocks: set[int] = set()
         self.cuda_heap_size = cuda_heap_size
-        self.gpu: int | None = None  # until the first array there
+        self.streams: Streams | None = None  # until the GPU is first used
         # For each transfer that was not waited for: its memory, and what is left to do after it.
         self.in_flight: list[tuple[object, Callable[[], None] | None]] = []
+        # The checker of Triton kernels has this called after each call that may hear from a PE.
+        self.on_hearing: Callable[[], None] | None = None
 
     def keep(self, memory: object, then: Callable[[], None] | None) -> None:
         self.in_flight.append((memory, then))
         if len(self.in_flight) >= _IN_FLIGHT_MOST:
             self.quiet()
 
-    def quiet(self) -> None:
+    def open_gpu(self, wanted: int | None) -> Streams:
+        """Collective at its first call. With None, the library deals the GPUs out."""
+        if not self.streams:
+            gpu = -1 if wanted is None else wanted
+            gpu = _native.open_gpu(self.instance, gpu, self.cuda_heap_size)
+            self.streams = Streams(self.instance, gpu)
+        return self.streams
+
+    def quiet(self, call: str = "quiet") -> None:
+        if self.streams:
+            self.streams.complete(call)
         transfers, self.in_flight = self.in_flight, []
         _native.quiet(self.instance)
         for _, then in transfers:
@@ -51,6 +65,8 @@ class Job:
             raise
         if not complete:
             self.give_up(call, str(request.missing))
+        if self.on_hearing:
+            self.on_hearing()
 
     def give_up(self, call: str, missing: str) -> NoReturn:
         text = f"{call}: gave up after {self.timeout:g} s: {missing}"
@@ -66,6 +82,10 @@ def current() -> Job:
     if _job is None:
         raise Error("no job is running; call isomem.init() first", errno.EINVAL)
     return _job
+
+
+def is_running(job: Job) -> bool:
+    return job is _job
 
 
 def seconds_from(timeout: float) -> float:
@@ -170,7 +190,7 @@ def _meeting(group: Any, timeout: float) -> object:  # noqa: ANN401
 @atexit.register
 def _complete_transfers() -> None:
     """The interpreter is about to free their memory."""
-    if _job and _job.in_flight:
+    if _job and (_job.in_flight or _job.streams):
         with contextlib.suppress(Error):
             _job.quiet()
 
@@ -186,8 +206,8 @@ def finalize() -> None:
     if job is None:
         return
     try:
-        if job.in_flight:
-            job.quiet()
+        if job.in_flight or job.streams:
+            job.quiet("finalize")
         job.instance.check()
     finally:
         left = job.instance.finish(job.timeout)

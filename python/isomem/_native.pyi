@@ -185,3 +185,29 @@ def wait_until(
 
 def fence(instance: Instance, /) -> None: ...
 def quiet(instance: Instance, /) -> None: ...
+
+# Each of these is queued on a CUDA stream, given by its handle.
+
+def cuda_copy(
+    instance: Instance, is_put: bool, dest: int, source: int, size: int, pe: int, stream: int, /
+) -> None: ...
+def cuda_signal(
+    instance: Instance, signal: int, value: int, op: int, pe: int, stream: int, /
+) -> None: ...
+def cuda_wait_until(
+    instance: Instance, word: int, comparison: int, value: int, stream: int, /
+) -> None: ...
+def cuda_collective(
+    instance: Instance,
+    team: Team,
+    kind: int,
+    dest: int,
+    source: int,
+    count: int,
+    type: int,
+    op_or_root: int,
+    stream: int,
+    /,
+) -> None: ...
+def cuda_synchronize(instance: Instance, stream: int, /) -> None: ...
+def cuda_view(instance: Instance, /) -> int: ...

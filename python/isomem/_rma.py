@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal
 
 from . import _job, _native
-from ._buffers import Memory, Scattered, Span, check_pair, layout_of, span_of, unpack
+from ._buffers import Memory, OnGpu, Scattered, Span, check_pair, layout_of, on_gpu, span_of, unpack
 from ._layout import Copy
 from ._types import DTYPES, INT, DType
 
@@ -26,17 +26,29 @@ class Atomic(IntEnum):
 
 def _span(memory: Memory, name: str, writable: bool = False, packs: bool = False) -> Span:
     # The library tells GPU memory from the host's only once it has a GPU.
-    return span_of(memory, name, writable, _job.current().gpu is not None, packs)
+    return span_of(memory, name, writable, _job.current().streams is not None, packs)
 
 
-def _word(memory: Memory, name: str, types: tuple[str, ...]) -> tuple[int, DType]:
-    address, size, dtype, _ = _span(memory, name, True)
+def _order(job: _job.Job, call: str, *spans: Span, may_queue: bool = False) -> int:
+    """Gives the stream on which to queue the call, or 0 if the host is to carry it out now."""
+    if not job.streams or not (owners := list(filter(None, map(on_gpu, spans)))):
+        return 0
+    for owner in owners:
+        job.streams.admit(owner.gpu, owner.producer)
+    if may_queue and all(type(span[3]) is OnGpu for span in spans):
+        return job.streams.for_transfer()
+    job.streams.wait(call)
+    return 0
+
+
+def word_of(memory: Memory, name: str, types: tuple[str, ...]) -> tuple[Span, DType]:
+    address, size, dtype, _ = span = _span(memory, name, True)
     if dtype is None or dtype.name not in types:
         given = dtype.name if dtype else "another type"
         raise TypeError(f"{name} must be of {' or '.join(types)}, not {given}")
     if size != dtype.itemsize or address % size:
         raise ValueError(f"{name} must be one aligned element, such as array[i], not {size} bytes")
-    return address, dtype
+    return span, dtype
 
 
 def _fitting(value: int, dtype: DType) -> int:
@@ -58,6 +70,10 @@ def _choice(choices: dict[str, int], given: str, name: str) -> int:
     return choices[given]
 
 
+def test_of(comparison: str, value: int, dtype: DType) -> tuple[int, int]:
+    return _choice(_COMPARISONS, comparison, "comparison"), _fitting(value, dtype)
+
+
 def put(dest: Memory, source: Memory, pe: int, *, wait: bool = True) -> None:
     """Copies `source` into PE `pe`'s copy of the symmetric `dest`.
 
@@ -66,8 +82,11 @@ def put(dest: Memory, source: Memory, pe: int, *, wait: bool = True) -> None:
     """
     to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
-    if wait and type(to[3]) is not Scattered and type(of[3]) is not Scattered:
-        _native.put(_job.current().instance, to[0], of[0], to[1], pe, 0, 0, 0)
+    job = _job.current()
+    if job.streams and (stream := _order(job, "put", to, of, may_queue=True)):
+        _native.cuda_copy(job.instance, True, to[0], of[0], to[1], pe, stream)
+    elif wait and type(to[3]) is not Scattered and type(of[3]) is not Scattered:
+        _native.put(job.instance, to[0], of[0], to[1], pe, 0, 0, 0)
     else:
         _transfer(Copy.PUT if wait else Copy.PUT_LATER, to, of, pe)
 
@@ -79,8 +98,11 @@ def get(dest: Memory, source: Memory, pe: int, *, wait: bool = True) -> None:
     """
     to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
-    if wait and type(to[3]) is not Scattered and type(of[3]) is not Scattered:
-        _native.get(_job.current().instance, to[0], of[0], to[1], pe)
+    job = _job.current()
+    if job.streams and (stream := _order(job, "get", to, of, may_queue=True)):
+        _native.cuda_copy(job.instance, False, to[0], of[0], to[1], pe, stream)
+    elif wait and type(to[3]) is not Scattered and type(of[3]) is not Scattered:
+        _native.get(job.instance, to[0], of[0], to[1], pe)
     else:
         _transfer(Copy.GET if wait else Copy.GET_LATER, of, to, pe)
 
@@ -125,6 +147,7 @@ def _transfer_rows(copy: Copy, symmetric: Span, local: Span, rows: Memory, pe: M
     chosen: Span = 0, symmetric[1] // max(shape[0], 1) * count, symmetric[2], None
     check_pair(*((chosen, local) if copy in (Copy.PUT, Copy.PUT_LATER) else (local, chosen)))
     if count:
+        _order(_job.current(), "a transfer of rows", symmetric, local)
         _transfer(copy, symmetric, local, 0 if is_many else int(pe), indices[0], pes[0], count)
 
 
@@ -153,23 +176,32 @@ def put_signal(
     """A `put`, and then a `signal`. Whoever sees the signal also sees the data."""
     to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
-    word, dtype = _word(signal, "signal", ("uint64",))
+    word, dtype = word_of(signal, "signal", ("uint64",))
     update = _fitting(value, dtype), _choice(_SIGNAL_OPS, op, "op")
+    job = _job.current()
+    stream = job.streams and _order(job, "put_signal", to, of, word, may_queue=True)
     if type(to[3]) is Scattered or type(of[3]) is Scattered:
         _transfer(Copy.PUT, to, of, pe)
-        fence()
-        _native.signal(_job.current().instance, word, *update, pe)
-        return
-    if to[0] <= word < to[0] + to[1]:
+        _native.fence(job.instance)
+        _native.signal(job.instance, word[0], *update, pe)
+    elif to[0] <= word[0] < to[0] + to[1]:
         raise ValueError("signal lies inside dest")
-    _native.put(_job.current().instance, to[0], of[0], to[1], pe, word, *update)
+    elif stream:
+        _native.cuda_copy(job.instance, True, to[0], of[0], to[1], pe, stream)
+        _native.cuda_signal(job.instance, word[0], *update, pe, stream)
+    else:
+        _native.put(job.instance, to[0], of[0], to[1], pe, word[0], *update)
 
 
 def signal(signal: Memory, value: int, pe: int, op: SignalOp = "set") -> None:
     """Atomically sets, or adds to, one symmetric uint64 on PE `pe`."""
-    word, dtype = _word(signal, "signal", ("uint64",))
+    word, dtype = word_of(signal, "signal", ("uint64",))
     update = _fitting(value, dtype), _choice(_SIGNAL_OPS, op, "op")
-    _native.signal(_job.current().instance, word, *update, pe)
+    job = _job.current()
+    if job.streams and (stream := _order(job, "signal", word, may_queue=True)):
+        _native.cuda_signal(job.instance, word[0], *update, pe, stream)
+    else:
+        _native.signal(job.instance, word[0], *update, pe)
 
 
 def wait_until(
@@ -181,11 +213,15 @@ def wait_until(
     TimeoutError, and the job goes on.
     """
     job = _job.current()
-    address, dtype = _word(word, "word", _WAIT_TYPES)
+    span, dtype = word_of(word, "word", _WAIT_TYPES)
     is_endless = timeout is None
     timeout = job.timeout if timeout is None else _job.seconds_from(timeout)
-    test = _choice(_COMPARISONS, comparison, "comparison"), _fitting(value, dtype)
-    holds, bits = _native.wait_until(job.instance, address, dtype.code, *test, timeout, is_endless)
+    test = test_of(comparison, value, dtype)
+    if job.streams:
+        _order(job, "wait_until", span)
+    holds, bits = _native.wait_until(job.instance, span[0], dtype.code, *test, timeout, is_endless)
+    if job.on_hearing:
+        job.on_hearing()
     seen = _value_of(bits, dtype)
     if not holds:
         text = f"after {timeout:g} s the word is {seen}, not {comparison} {value}"
@@ -195,7 +231,12 @@ def wait_until(
 
 def fence() -> None:
     """Later puts, signals and atomics take effect after earlier ones to the same PE."""
-    _native.fence(_job.current().instance)
+    job = _job.current()
+    if not job.streams:
+        _native.fence(job.instance)
+    elif not job.streams.current().is_capturing:
+        # The host's calls and a stream's take different ways, so only completing them orders them.
+        job.quiet("fence")
 
 
 def quiet() -> None:
@@ -204,9 +245,14 @@ def quiet() -> None:
 
 
 def _atomic(kind: Atomic, word: Memory, pe: int, value: int = 0, expected: int = 0) -> int:
-    address, dtype = _word(word, "word", _ATOMIC_TYPES)
+    span, dtype = word_of(word, "word", _ATOMIC_TYPES)
     operands = _fitting(value, dtype), _fitting(expected, dtype)
-    old = _native.atomic(_job.current().instance, kind, address, dtype.itemsize, *operands, pe)
+    job = _job.current()
+    if job.streams:
+        _order(job, "an atomic", span)
+    old = _native.atomic(job.instance, kind, span[0], dtype.itemsize, *operands, pe)
+    if job.on_hearing:
+        job.on_hearing()
     return _value_of(old, dtype)
 
 

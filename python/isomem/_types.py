@@ -2,6 +2,7 @@
 
 import math
 import struct
+import sys
 from typing import Any, Literal, NamedTuple
 
 # DLPack's kinds of element.
@@ -41,6 +42,15 @@ DTYPES = {
         DType("float8_e5m2fnuz", 1, E5M2FNUZ, "", -1),
         DType("float8_e8m0fnu", 1, E8M0FNU, "", -1),
     )
+}
+
+# The names that the array interfaces of NumPy and CUDA give to the types that they have.
+_LETTERS = {INT: "i", UINT: "u", FLOAT: "f", COMPLEX: "c", BOOL: "b"}
+_ORDER = "<" if sys.byteorder == "little" else ">"
+TYPE_STRINGS = {
+    dtype: f"{_ORDER if dtype.itemsize > 1 else '|'}{_LETTERS[dtype.kind]}{dtype.itemsize}"
+    for dtype in DTYPES.values()
+    if dtype.kind in _LETTERS
 }
 
 Op = Literal["sum", "prod", "min", "max", "and", "or", "xor", "avg"]

@@ -16,6 +16,9 @@
 
 The same kernel runs on GPUs, and with TRITON_INTERPRET=1 between CPU processes. `job` is the result
 of `view`. A pointer names a place in the caller's own symmetric array, and `pe` is one number.
+
+The interpreter names a pointer that is not symmetric, and an access out of bounds. Under
+`oshrun --check` it also names a race between PEs, such as a missing wait.
 """
 
 # mypy: allow-untyped-decorators
@@ -34,7 +37,6 @@ import triton.language as tl
 from _isomem_autoload import version_of
 
 from . import _array, _collectives, _job, _rma
-from ._errors import Error
 
 if version_of(triton) < (3, 6):
     raise ImportError(
@@ -44,6 +46,9 @@ if version_of(triton) < (3, 6):
 
 DEVICE = "cpu" if triton.knobs.runtime.interpret else "cuda"
 """Where kernels run, and so where their tensors must lie."""
+
+if DEVICE == "cpu":
+    from . import _interpreter
 
 BARRIER_SLOTS = tl.constexpr(256)
 
@@ -68,21 +73,34 @@ def view(timeout: float = 60) -> torch.Tensor:
     me, npes = _job.my_pe(), _job.n_pes()
     nanoseconds = math.ceil(min(_job.seconds_from(timeout) * 1e9, 2**62))
     words = _array.zeros(_DISTANCES.value + npes * (1 + BARRIER_SLOTS.value), "int64", DEVICE)
+    copies = map(words.peer, range(npes))
+    distances = [None if theirs is None else theirs.address - words.address for theirs in copies]
     table = array.array("q", [me, npes, nanoseconds])
-    for pe in range(npes):
-        theirs = words.peer(pe)
-        table.append(
-            _UNMAPPED.value if theirs is None else (theirs.address - words.address) // _UNIT.value
-        )
+    table.extend(_UNMAPPED.value if far is None else far // _UNIT.value for far in distances)
+    if DEVICE == "cpu":
+        _interpreter.watch(distances, words.address)
     _rma.put(words[: len(table)], table, me)
     _collectives.barrier()
     return torch.from_dlpack(words)
 
 
+def _plain(value: tl.tensor) -> object:
+    """The number or the string in an argument of an interpreted function."""
+    if isinstance(value, tl.tensor):
+        return value.handle.data.item()
+    return getattr(value, "value", value)
+
+
 def _raise(job: tl.tensor, text: str, value: tl.tensor) -> NoReturn:
     code = errno.ETIME if "timed out" in text else errno.EINVAL
-    number = value.handle.data.item() if isinstance(value, tl.tensor) else value
-    raise Error(f"PE {_job.my_pe()}: {text} {number}", code)
+    _interpreter.fail(f"{text} {_plain(value)}", code)
+
+
+def _raise_timeout(
+    job: tl.tensor, word: tl.tensor, comparison: str, value: tl.tensor, seen: tl.tensor
+) -> NoReturn:
+    state = f"is {_plain(seen)}, and must be {_plain(comparison)} {_plain(value)}"
+    _interpreter.fail(f"wait_until timed out: {_interpreter.describe(word)} {state}", errno.ETIME)
 
 
 def _sleep_and_read_clock() -> int:
@@ -91,10 +109,35 @@ def _sleep_and_read_clock() -> int:
 
 
 @triton.jit
-def _print_and_trap(job: tl.tensor, text: tl.constexpr, value: tl.tensor) -> None:
+def _trap() -> None:
     # A device_assert would be left out of every kernel that is not built for debugging.
-    tl.device_print("isomem: the PE, and then " + text, tl.load(job + _MY_PE), value)
     tl.inline_asm_elementwise("trap; // $0", "=r", [], tl.int32, is_pure=False, pack=1)
+
+
+@triton.jit
+def _print_and_trap(job: tl.tensor, text: tl.constexpr, value: tl.tensor) -> None:
+    tl.device_print("isomem: the PE, and then " + text, tl.load(job + _MY_PE), value)
+    _trap()
+
+
+@triton.jit
+def _print_timeout_and_trap(
+    job: tl.tensor, word: tl.tensor, comparison: tl.constexpr, value: tl.tensor, seen: tl.tensor
+) -> None:
+    tl.device_print(
+        "isomem: wait_until timed out; the PE, the word's address, its value, and what it must be "
+        + comparison,
+        tl.load(job + _MY_PE),
+        word.to(tl.int64),
+        seen,
+        value,
+    )
+    _trap()
+
+
+@triton.jit
+def _check_nothing(pointer: tl.tensor) -> None:
+    pass
 
 
 @triton.jit
@@ -104,6 +147,8 @@ def _read_clock() -> tl.tensor:
 
 # The interpreter runs a kernel as Python, so there these are plain functions.
 _fail: Any = _raise if DEVICE == "cpu" else _print_and_trap
+_time_out: Any = _raise_timeout if DEVICE == "cpu" else _print_timeout_and_trap
+_check_symmetric: Any = _interpreter.check_symmetric if DEVICE == "cpu" else _check_nothing
 _clock: Any = _sleep_and_read_clock if DEVICE == "cpu" else _read_clock
 
 
@@ -155,6 +200,7 @@ def is_mapped(job: tl.tensor, pe: tl.tensor) -> tl.tensor:
 @triton.jit
 def ptr(job: tl.tensor, pointer: tl.tensor, pe: tl.tensor) -> tl.tensor:
     """A pointer, or a block of them, to the same place on another PE."""
+    _check_symmetric(pointer)
     distance = _distance(job, pe)
     if distance == _UNMAPPED:
         _fail(job, "a Triton kernel reaches only the mapped PEs of its machine, and not PE", pe)
@@ -299,7 +345,7 @@ def _await(
             seen = _load_word(word, "acquire")
             if late & ~_holds(seen, comparison, value):
                 if pe is None:
-                    _fail(job, "wait_until timed out, and the word is", seen)
+                    _time_out(job, word, comparison, value, seen)
                 else:
                     _fail(job, "barrier timed out waiting for PE", pe)
     tl.debug_barrier()
@@ -314,6 +360,7 @@ def wait_until(
 
     What its sender stored before the `signal` is visible afterwards.
     """
+    _check_symmetric(word)
     return _await(job, word, comparison, value, None)
 
 

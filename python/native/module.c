@@ -1,6 +1,6 @@
 #include "native.h"
 
-PyTypeObject *instance_type, *request_type;
+PyTypeObject *instance_type, *team_type, *request_type;
 unsigned fork_count;
 static PyObject *error_type, *find_site;
 
@@ -121,12 +121,13 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = PyModule_Create(&definition);
     if (!module || !find_helpers() || PyModule_AddFunctions(module, rma_functions) ||
         PyModule_AddFunctions(module, strided_functions) ||
+        PyModule_AddFunctions(module, cuda_functions) ||
         PyModule_AddStringConstant(module, "VERSION", ISOMEM_VERSION) ||
         PyModule_AddIntConstant(module, "ENDLESS", WAIT_ENDLESS) ||
         PyModule_AddIntConstant(module, "CONTINUED", WAIT_CONTINUED) ||
         !(instance_type = add_type(module, &instance_spec)) ||
-        !(request_type = add_type(module, &request_spec)) || !add_type(module, &team_spec) ||
-        !add_type(module, &memory_spec)) {
+        !(request_type = add_type(module, &request_spec)) ||
+        !(team_type = add_type(module, &team_spec)) || !add_type(module, &memory_spec)) {
         Py_XDECREF(module);
         return NULL;
     }

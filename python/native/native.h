@@ -38,9 +38,9 @@ struct instance {
     struct instance *next_open;
 };
 
-extern PyTypeObject *instance_type, *request_type;
+extern PyTypeObject *instance_type, *team_type, *request_type;
 extern PyType_Spec instance_spec, team_spec, request_spec, memory_spec;
-extern PyMethodDef rma_functions[], strided_functions[];
+extern PyMethodDef rma_functions[], strided_functions[], cuda_functions[];
 extern unsigned fork_count;
 
 /* Raises isomem.Error, and returns NULL. */
@@ -66,6 +66,8 @@ PyObject *instance_raise(struct instance *instance, int status);
 
 /* The same for the failure of a team, if that is isolated. */
 PyObject *team_raise(PyObject *team, int status);
+
+shmem_team_t team_handle(PyObject *team);
 
 /* Has the table of waits show this thread at the program's line, until wait_site_end() is given
  * the result. NULL means an exception. */

@@ -10,6 +10,8 @@ struct team {
     bool failure_is_known; /* of the isolated team */
 };
 
+shmem_team_t team_handle(PyObject *team) { return ((struct team *)team)->handle; }
+
 PyObject *team_raise(PyObject *team, int status)
 {
     struct team *self = (struct team *)team;

@@ -7,9 +7,15 @@ ROOT = PROGRAMS.parents[2]
 EXAMPLE = ROOT / "examples/triton/allgather_matmul.py"
 
 
-@pytest.mark.parametrize("pes", [1, 2, 3, 4])
-def test_the_example_under_the_interpreter(pes):
-    assert oshrun(pes, EXAMPLE, TRITON_INTERPRET="1").count("[SUCCESS]") == pes
+@pytest.mark.parametrize(("pes", "check"), [(1, "off"), (2, "off"), (3, "on"), (4, "off")])
+def test_the_example_under_the_interpreter(pes, check):
+    assert oshrun(pes, EXAMPLE, TRITON_INTERPRET="1", ISOMEM_CHECK=check).count("[SUCCESS]") == pes
+
+
+def test_mistakes_are_named_by_line_and_their_twins_pass(tmp_path):
+    program = PROGRAMS / "triton_mistakes.py"
+    output = oshrun(2, program, tmp_path, TRITON_INTERPRET="1", ISOMEM_CHECK="on")
+    assert output.count("passed") == 2
 
 
 def test_each_call_and_mistake_on_two_machines():

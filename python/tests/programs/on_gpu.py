@@ -1,10 +1,11 @@
 """Arrays in GPU memory, on the emulated GPU, whose memory the host cannot touch."""
 
 import array
-
-import pytest
+from unittest import TestCase
 
 import isomem
+
+raises = TestCase().assertRaisesRegex
 
 isomem.init(cuda_heap_size=8 << 20)
 me, npes = isomem.my_pe(), isomem.n_pes()
@@ -22,15 +23,15 @@ assert isomem.atomic_fetch_add(inbox[1][2], 4, next_pe) == 6
 isomem.get(inbox[0], inbox[1], next_pe)
 assert inbox[0].tolist() == [me, 5, 10]
 
-with pytest.raises(BufferError, match="from_dlpack"):
+with raises(BufferError, "from_dlpack"):
     memoryview(inbox)
-with pytest.raises(ValueError, match="is on cuda:0, not on the CPU"):
-    isomem.allreduce(inbox, inbox)
-with pytest.raises(ValueError, match="cannot be on cuda:1 too"):
+with raises(ValueError, "is on cuda:0, not on the CPU"):
+    isomem.reduce(inbox, inbox, 0)
+with raises(ValueError, "cannot be on cuda:1 too"):
     isomem.zeros(1, device="cuda:1")
-with pytest.raises(ValueError, match="'gpu', not"):
+with raises(ValueError, "'gpu', not"):
     isomem.zeros(1, device="gpu")
-with pytest.raises(MemoryError, match="cuda_heap_size"):
+with raises(MemoryError, "cuda_heap_size"):
     isomem.zeros(9 << 20, "uint8", "cuda")
 
 # Each is freed, and cleared, for the next.

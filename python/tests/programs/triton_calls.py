@@ -1,9 +1,9 @@
-"""Every call of isomem.triton, under the interpreter. With an argument, compiles for that GPU."""
+"""Every call of isomem.triton. With an argument, it only compiles them for that GPU."""
 
 import sys
 from pathlib import Path
+from unittest import TestCase
 
-import pytest
 import torch
 import triton
 import triton.language as tl
@@ -52,20 +52,26 @@ def mistake(job, words, number: tl.constexpr):
         shmem.barrier(job)
 
 
-def interpret():
+def run():
     isomem.init()
     me, npes = isomem.my_pe(), isomem.n_pes()
-    job, data, words = shmem.view(), isomem.zeros(1040)[16:], shmem.zeros(2, "int64")
-    got = torch.zeros(12, dtype=torch.int64)
+    job, data, words = (
+        shmem.view(),
+        isomem.zeros(1040, device=shmem.DEVICE)[16:],
+        shmem.zeros(2, "int64"),
+    )
+    got = torch.zeros(12, dtype=torch.int64, device=job.device)
     each_call[(1,)](job, data, words, got)
     pe = me ^ 1 if me ^ 1 < npes else me
     assert got.tolist() == [0, 12, 15, 6, 5, 8, 20, 9, 5, 16 * me + 120, 1 + npes, pe]
     assert data.tolist() == [pe + i for i in range(1008)] + [0] * 16
 
+    # On a GPU a mistake ends the process.
     hasty = shmem.view(timeout=0.05)
-    for number, text in enumerate(["not PE 9", "the word is 1", "not 256", "waiting for PE 1"]):
-        if me == 0:
-            with pytest.raises(Exception, match=f"PE 0: .*{text}"):
+    timeout = "timed out: element 0 of 2 .at 0x.*. is 1, and must be == 7"
+    for number, text in enumerate(["not PE 9", timeout, "not 256", "waiting for PE 1"]):
+        if me == 0 and shmem.DEVICE == "cpu":
+            with TestCase().assertRaisesRegex(Exception, f"PE 0: .*triton_calls.py:.*{text}"):
                 mistake[(1,)](hasty, words, number)
     isomem.barrier()
 
@@ -122,5 +128,5 @@ if len(sys.argv) > 1:
     for architecture in sys.argv[1:]:
         compile_for(int(architecture))
 else:
-    interpret()
+    run()
 print("passed")

@@ -1,0 +1,34 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+from conftest import PROGRAMS, oshrun
+
+from isomem import _streams
+
+
+@pytest.mark.parametrize(("pes", "node_size"), [(1, 1), (2, 2), (4, 4), (4, 2)])
+def test_calls_follow_the_current_stream(emulated_gpu, pes, node_size):
+    settings = emulated_gpu | {"PYTHONPATH": str(PROGRAMS / "emulated"), "ISOMEM_CHECK": "on"}
+    output = oshrun(pes, PROGRAMS / "on_gpu_cupy.py", ISOMEM_NODE_SIZE=str(node_size), **settings)
+    assert output.count("passed") == pes
+
+
+def test_the_current_stream_is_the_one_that_the_program_chose(monkeypatch):
+    def current(of_torch, of_cupy):
+        torch = SimpleNamespace(
+            is_initialized=lambda: True,
+            current_stream=lambda gpu: SimpleNamespace(cuda_stream=of_torch),
+            is_current_stream_capturing=lambda: True,
+        )
+        stream = SimpleNamespace(ptr=of_cupy, is_capturing=lambda: False)
+        cupy = SimpleNamespace(get_current_stream=lambda gpu: stream)
+        monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=torch))
+        monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cupy))
+        return _streams.current_stream(0)[::2]
+
+    assert current(0, 0) == (_streams.LEGACY, False)
+    assert current(64, 0) == current(64, 2) == (64, True)
+    assert current(0, 96) == current(96, 96) == (96, False)
+    with pytest.raises(ValueError, match="different current streams"):
+        current(64, 96)
