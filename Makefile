@@ -94,8 +94,7 @@ test-emulated:
 
 # Installs nothing: a compiler, CMake and CUDA are enough.
 test-gpu:
-	timeout 20 $(CONFIGURE)
-	JOBS=$(JOBS) scripts/test-gpu $(BUILD)
+	JOBS=$(JOBS) scripts/test-gpu $(BUILD) $(STAGES) -- $(CMAKE_FLAGS)
 
 # Status 3 is a missed target, which is printed, and is no reason to stop.
 bench:

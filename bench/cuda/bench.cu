@@ -1,20 +1,11 @@
 /* Puts from a kernel of PE 0 to PE 1, beside cudaMemcpyAsync between the same buffers, and beside
- * the library in the module that the argument names. One way only, since PEs that share a GPU take
+ * NVSHMEM, if the argument names its module. One way only, since PEs that share a GPU take
  * turns on it. */
 #include "contender.cuh"
+#include "measure.cuh"
 
-#include <shmem.h>
-#include <shmemx_cuda.cuh>
-
-#include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <dlfcn.h>
-#include <functional>
 #include <random>
-#include <vector>
-
-constexpr int samples = 9;
 
 struct isomem_calls {
     static __device__ void put(char *dest, const char *source, size_t bytes)
@@ -30,45 +21,6 @@ static __global__ void grid_kernel(char *dest, const char *source, size_t bytes)
 {
     shmemx::put<shmemx::grid>(dest, source, bytes, 1);
     shmemx::quiet<shmemx::block>();
-}
-
-static void require(bool holds, const char *complaint)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "cuda_bench: %s\n", complaint);
-    shmem_global_exit(EXIT_FAILURE);
-}
-
-static void require(cudaError_t error) { require(error == cudaSuccess, cudaGetErrorString(error)); }
-
-using work = std::function<void()>;
-
-/* The median time of one call of each, in seconds. They take turns, and the first turn warms up. */
-static std::vector<double> measure(int calls, const std::vector<work> &works)
-{
-    cudaEvent_t start, end;
-    require(cudaEventCreate(&start));
-    require(cudaEventCreate(&end));
-    std::vector<std::vector<float>> milliseconds(works.size(), std::vector<float>(1 + samples));
-    for (int sample = 0; sample <= samples; sample++)
-        for (size_t w = 0; w < works.size(); w++) {
-            require(cudaEventRecord(start));
-            for (int i = 0; i < calls; i++)
-                works[w]();
-            require(cudaGetLastError());
-            require(cudaEventRecord(end));
-            require(cudaEventSynchronize(end));
-            require(cudaEventElapsedTime(&milliseconds[w][sample], start, end));
-        }
-    require(cudaEventDestroy(start));
-    require(cudaEventDestroy(end));
-    std::vector<double> medians;
-    for (std::vector<float> &times : milliseconds) {
-        std::sort(times.begin() + 1, times.end());
-        medians.push_back(times[1 + samples / 2] * 1e-3 / calls);
-    }
-    return medians;
 }
 
 static std::vector<contender> contenders; /* isomem, and perhaps the peer */
@@ -95,32 +47,33 @@ static void prepare(const contender &library)
            [&] { library.put_words(1, reinterpret_cast<uint64_t *>(library.dest), 3); });
 }
 
-/* A figure for each grid: `amount` per nanosecond, and how many times the peer's that is. */
-static void print_row(const char *name, double amount, int calls,
+/* Prints `amount` per nanosecond for one block, and for the grid that suits each library best. */
+static void print_row(const char *name, const char *unit, double amount, int calls,
                       const std::function<void(const contender &, int blocks)> &send)
 {
-    printf("%-18s", name);
-    for (int blocks : grids) {
-        std::vector<work> works;
-        for (const contender &library : contenders)
-            works.emplace_back([&] { send(library, blocks); });
-        std::vector<double> times = measure(calls, works);
-        printf(" %7.1f", amount / times[0] * 1e-9);
-        if (times.size() > 1)
-            printf(" (%5.2f)", times[1] / times[0]);
-        else
-            printf("%8s", "");
-    }
+    std::vector<work> works;
+    for (const contender &library : contenders)
+        for (int blocks : grids)
+            works.emplace_back([=, &library] { send(library, blocks); });
+    std::vector<double> times = measure(calls, works);
+    auto theirs = times.begin() + ptrdiff_t(grids.size());
+    auto best = std::min_element(times.begin(), theirs);
+    printf("%s\t%.3g %s from one block, %.3g from %d", name, amount / times[0] * 1e-9, unit,
+           amount / *best * 1e-9, grids[size_t(best - times.begin())]);
+    if (theirs != times.end())
+        printf("; %.2f and %.2f times NVSHMEM's speed", *theirs / times[0],
+               *std::min_element(theirs, times.end()) / *best);
     printf("\n");
 }
 
 /* Small puts repeat within a kernel, so that its launch does not hide them. */
 static void print_puts(size_t bytes, size_t skew)
 {
-    int times = int(std::clamp<size_t>((16 << 20) / bytes, 1, 200));
-    char name[32];
-    snprintf(name, sizeof name, "%zu KiB%s", bytes >> 10, skew ? ", skewed" : "");
-    print_row(name, double(bytes) * times, bytes < largest ? 3 : 1,
+    int times = int(std::clamp<size_t>(largest / 16 / bytes, 1, 200));
+    char name[64];
+    snprintf(name, sizeof name, "put<block> and quiet, %zu KiB%s", bytes >> 10,
+             skew ? ", skewed" : "");
+    print_row(name, "GB/s", double(bytes) * times, bytes < largest ? 3 : 1,
               [=](const contender &library, int blocks) {
                   library.put(blocks, library.dest, library.source + skew, bytes, times);
               });
@@ -135,48 +88,32 @@ static void print_beside_copy(const contender &own, size_t skew)
         works.emplace_back([=] { grid_kernel<<<blocks, threads>>>(own.dest, source, largest); });
     verify(own, reinterpret_cast<char *>(payload.data()) + skew, largest, works.back());
     std::vector<double> times = measure(3, works);
-    printf("%-18s", skew ? "skewed" : "aligned");
-    for (size_t i = 1; i < times.size(); i++)
-        printf(" %7.1f (%5.2f)", largest / times[i] * 1e-9, times[0] / times[i]);
-    printf("\n");
+    auto best = std::min_element(times.begin() + 1, times.end());
+    printf("put<grid>, %zu KiB%s\t%.3g GB/s from %d blocks; %.2f times cudaMemcpy's speed\n",
+           largest >> 10, skew ? ", skewed" : "", largest / *best * 1e-9,
+           grids[size_t(best - times.begin() - 1)], times[0] / *best);
 }
 
 static void print_all()
 {
-    int device;
-    cudaDeviceProp gpu;
-    require(cudaGetDevice(&device));
-    require(cudaGetDeviceProperties(&gpu, device));
-    int processors = gpu.multiProcessorCount;
+    int processors;
+    require(
+        cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, shmemx_cuda_device()));
     grids = {1, 8, 32, processors, 4 * processors, 8 * processors, 64 * processors};
     std::generate(payload.begin(), payload.end(), std::mt19937_64());
     for (const contender &library : contenders)
         prepare(library);
 
-    const char *beside = contenders.size() > 1 ? " (times the peer's)" : "";
-    printf("%s, from PE 0 to PE 1\n%-18s", gpu.name, "blocks");
-    for (int blocks : grids)
-        printf(" %7d%8s", blocks, "");
-    printf("\nOne put of 256 MiB by the grid: GB/s (times cudaMemcpy's)\n");
     print_beside_copy(contenders[0], 0);
     print_beside_copy(contenders[0], 3);
-    printf("A slice and a quiet by each block: GB/s%s\n", beside);
-    for (size_t bytes = 4096; bytes <= largest; bytes *= 4)
+    for (size_t bytes = 4096; bytes <= largest; bytes *= 16)
         print_puts(bytes, 0);
     print_puts(largest, 3);
-    printf("8-byte puts by each thread: billions/s%s\n", beside);
-    constexpr size_t words = 1 << 22;
-    print_row("32768 KiB", words, 3, [](const contender &library, int blocks) {
-        library.put_words(blocks, reinterpret_cast<uint64_t *>(library.dest), words);
-    });
-}
-
-static void share(void *data, size_t bytes)
-{
-    void *buffer = shmem_malloc(bytes);
-    shmem_broadcastmem(SHMEM_TEAM_WORLD, buffer, memcpy(buffer, data, bytes), bytes, 0);
-    memcpy(data, buffer, bytes);
-    shmem_free(buffer);
+    constexpr size_t words = largest / 64;
+    print_row("p by each thread, 8 bytes", "billion/s", words, 3,
+              [](const contender &library, int blocks) {
+                  library.put_words(blocks, reinterpret_cast<uint64_t *>(library.dest), words);
+              });
 }
 
 static contender load_peer(const char *path)
@@ -197,6 +134,7 @@ int main(int argc, char **argv)
     if (shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, largest + source_bytes))
         return EXIT_FAILURE;
     void *dest = shmemx_cuda_malloc(largest), *source = shmemx_cuda_malloc(source_bytes);
+    require(shmemx_cuda_ptr(dest, 1), "the two GPUs have no peer access");
     contenders.push_back(enter<isomem_calls>(dest, source, shmemx_cuda_ptr(dest, 1)));
     if (argc > 1)
         contenders.push_back(load_peer(argv[1]));

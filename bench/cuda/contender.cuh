@@ -4,7 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
-constexpr size_t largest = 256 << 20, source_bytes = largest + 16;
+/* A build for the emulated GPU gives a smaller one. */
+#ifndef LARGEST
+#define LARGEST (256 << 20)
+#endif
+
+constexpr size_t largest = LARGEST, source_bytes = largest + 16;
 constexpr int threads = 256;
 
 /* All calls go from PE 0 to PE 1, on the default stream, and end with a quiet. */

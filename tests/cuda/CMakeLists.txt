@@ -6,6 +6,9 @@ foreach(seed 1 2 3)
   isomem_add_test(cuda_ring.${seed} COMMAND cuda_ring ${seed} LABELS threads)
 endforeach()
 
+isomem_add_test(cuda_report
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/report ${PROJECT_SOURCE_DIR}/scripts/test-gpu)
+
 add_subdirectory(emulated)
 
 if(CMAKE_CXX_COMPILER)

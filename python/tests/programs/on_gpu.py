@@ -12,8 +12,9 @@ me, npes = isomem.my_pe(), isomem.n_pes()
 next_pe, previous = (me + 1) % npes, (me - 1) % npes
 
 inbox, flag = isomem.zeros((2, 3), "int32", "cuda"), isomem.zeros(1, "uint64", "cuda")
-assert inbox.tolist() == [[0, 0, 0], [0, 0, 0]] and inbox.device == "cuda:0"
-assert inbox.__dlpack_device__() == (2, 0) and "dltensor" in repr(inbox.__dlpack__())
+kind, gpu = inbox.__dlpack_device__()
+assert inbox.tolist() == [[0, 0, 0], [0, 0, 0]] and inbox.device == f"cuda:{gpu}"
+assert kind == 2 and gpu in (0, me) and "dltensor" in repr(inbox.__dlpack__())
 assert inbox.peer(me).address == inbox.address
 assert (inbox.peer(next_pe) is None) == (isomem.zeros(1).peer(next_pe) is None)
 isomem.put_signal(inbox[1], array.array("i", [me, 5, 6]), flag, 3, next_pe, "add")
@@ -25,10 +26,10 @@ assert inbox[0].tolist() == [me, 5, 10]
 
 with raises(BufferError, "from_dlpack"):
     memoryview(inbox)
-with raises(ValueError, "is on cuda:0, not on the CPU"):
+with raises(ValueError, f"is on cuda:{gpu}, not on the CPU"):
     isomem.reduce(inbox, inbox, 0)
-with raises(ValueError, "cannot be on cuda:1 too"):
-    isomem.zeros(1, device="cuda:1")
+with raises(ValueError, "cannot be on cuda:99 too"):
+    isomem.zeros(1, device="cuda:99")
 with raises(ValueError, "'gpu', not"):
     isomem.zeros(1, device="gpu")
 with raises(MemoryError, "cuda_heap_size"):
