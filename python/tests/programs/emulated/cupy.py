@@ -130,7 +130,7 @@ class RawKernel:
     """clang compiles it, where CuPy has NVRTC."""
 
     def __init__(self, code, name, options=()):
-        compiler = Path(isomem.__file__).parent / "bin/oshcxx"
+        compiler = Path(isomem.__file__).parent / "bin/oshc++"
         with tempfile.TemporaryDirectory() as folder:
             source, ptx = Path(folder, "kernel.cu"), Path(folder, "kernel.ptx")
             source.write_text(code)
