@@ -44,8 +44,11 @@ install(PROGRAMS $<TARGET_FILE:isomem> DESTINATION isomem/lib
 file(GENERATE OUTPUT libisomem.so CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:isomem>)\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libisomem.so DESTINATION isomem/lib)
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/isomem DESTINATION isomem/lib
-        USE_SOURCE_PERMISSIONS)
+        USE_SOURCE_PERMISSIONS PATTERN include EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION isomem)
+if(TARGET emulator)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/emulator/include DESTINATION isomem/lib/isomem/emulator)
+endif()
 # An entry point cannot have "+" in its name, so this command is a script. The installer puts its
 # own Python into the first line.
 file(GENERATE OUTPUT oshc++ CONTENT "#!python\nfrom isomem._commands import oshcxx\n\noshcxx()\n")

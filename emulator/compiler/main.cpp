@@ -158,7 +158,7 @@ void call_libm(words &code)
 }
 
 /* The path that leads nowhere keeps clang from looking for a toolkit, and the version chooses how
- * <<<...>>> is translated. */
+ * <<<...>>> is translated. Our header has its full path, so a toolkit's cannot stand in for it. */
 words cuda_options()
 {
     return {"-x",
@@ -170,7 +170,7 @@ words cuda_options()
             "--cuda-gpu-arch=sm_80",
             "-D__CUDACC__",
             "-include",
-            "cuda_runtime.h",
+            home + "/include/cuda_runtime.h",
             "-gline-tables-only",
             "-Qunused-arguments",
             "-Xclang",
