@@ -61,7 +61,7 @@ static void print_row(const char *name, const char *unit, double amount, int cal
     printf("%s\t%.3g %s from one block, %.3g from %d", name, amount / times[0] * 1e-9, unit,
            amount / *best * 1e-9, grids[size_t(best - times.begin())]);
     if (theirs != times.end())
-        printf("; %.2f and %.2f times NVSHMEM's speed", *theirs / times[0],
+        printf("; %.3g and %.3g times NVSHMEM's speed", *theirs / times[0],
                *std::min_element(theirs, times.end()) / *best);
     printf("\n");
 }
@@ -89,7 +89,7 @@ static void print_beside_copy(const contender &own, size_t skew)
     verify(own, reinterpret_cast<char *>(payload.data()) + skew, largest, works.back());
     std::vector<double> times = measure(3, works);
     auto best = std::min_element(times.begin() + 1, times.end());
-    printf("put<grid>, %zu KiB%s\t%.3g GB/s from %d blocks; %.2f times cudaMemcpy's speed\n",
+    printf("put<grid>, %zu KiB%s\t%.3g GB/s from %d blocks; %.3g times cudaMemcpy's speed\n",
            largest >> 10, skew ? ", skewed" : "", largest / *best * 1e-9,
            grids[size_t(best - times.begin() - 1)], times[0] / *best);
 }

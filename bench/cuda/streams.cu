@@ -116,11 +116,11 @@ static void print_row(call it, const char *memory)
     std::vector<double> times = measure(5, works);
     if (me != 0)
         return;
-    printf("%s, %zu KiB of %s memory, %d PEs\t%.1f us; %.2f times cudaMemcpy's speed",
+    printf("%s, %zu KiB of %s memory, %d PEs\t%.1f us; %.3g times cudaMemcpy's speed",
            names[it.what], (bytes + 1023) >> 10, memory, npes, times[0] * 1e6,
            times.back() / times[0]);
     if (times.size() > 2)
-        printf(", and %.2f times NCCL's", times[1] / times[0]);
+        printf(", and %.3g times NCCL's", times[1] / times[0]);
     printf("\n");
     fflush(stdout);
 }
