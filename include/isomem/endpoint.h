@@ -184,11 +184,12 @@ void shmemx_peer_drop(shmemx_peer_t peer);
 int shmemx_transfer_test(shmemx_transfer_t transfer);
 
 /* Returns the transfer's result. After `timeout` seconds it gives -ETIME, and the transfer goes on.
- * A timeout of 0 means no limit. */
+ * A timeout of 0 means no limit, and with a negative one it only looks. */
 int shmemx_transfer_wait(shmemx_transfer_t transfer, double timeout);
 
-/* Ends the transfer with -ECANCELED unless it is over, and returns its result. It waits for no
- * other process. What a write has already sent may still land, until the owner revokes. */
+/* Ends the transfer with -ECANCELED unless it is over, and returns its result. It needs nothing
+ * of the other process, which may be stopped. What a write has already sent may still land, until
+ * the owner revokes. */
 int shmemx_transfer_cancel(shmemx_transfer_t transfer);
 
 /* Cancels the transfer unless it is over, and releases its handle. NULL is ignored. */

@@ -4,12 +4,13 @@
  *   access.c    checks what the program asks for, and starts a transfer
  *   transfer.c  follows a transfer to its end
  *   piece.c     cuts transfers into requests, and chooses the way of each
- *   direct.c    reads a neighbour's memory with one copy
+ *   direct.c    reads a neighbour's memory with one copy; loan.h writes it so
  *   offload.c   reads and writes through an RDMA card
  *   pin.c       registers local memory with that card */
 #pragma once
 
 #include "endpoint/format.h"
+#include "endpoint/loan.h"
 #include "endpoint/protocol.h"
 #include "endpoint/pump.h"
 
@@ -40,7 +41,7 @@ struct shmemx_transfer {
     uint64_t bytes, bytes_left; /* to cut */
     int gpu;                    /* of the local memory, or NO_GPU */
     bool has_seen_seal;         /* a direct read has found the region to exist */
-    bool has_sought_pin;
+    bool suits_one_copy, has_sought_pin;
     struct pin *pin;
 
     struct word_access word;
@@ -57,6 +58,7 @@ struct link_piece {
     struct shmemx_transfer *transfer; /* NULL if nobody wants the answer */
     enum piece_state state;
     bool avoids_card;
+    struct loan *loan;
     size_t bytes, count, request_bytes;
     char *stage; /* stands in for local memory on a GPU */
     struct iovec stage_left;
@@ -74,7 +76,11 @@ struct shmemx_peer {
     int status;
     char *reason;
     bool is_local, is_greeted, is_busy;
-    pid_t process;           /* 0 unless we may read its memory */
+    pid_t process;      /* 0 unless it has a number here */
+    bool is_readable;   /* the kernel may let us read its memory */
+    struct loan *loans; /* NULL unless it takes any */
+    unsigned lent;      /* a bit for each that is in use */
+    int64_t small_read_at;
     struct offload *offload; /* NULL without RDMA */
     struct transfers queue;  /* those that have more to cut, which take turns */
     struct pieces pieces;
@@ -85,7 +91,7 @@ struct shmemx_peer {
 
 struct client {
     struct pump pump;
-    bool reads_directly;
+    bool copies_once;
     LIST_HEAD(, shmemx_peer) peers, busy_peers;
     LIST_HEAD(, shmemx_transfer) transfers;
     LIST_HEAD(, pin) pins;
@@ -109,10 +115,15 @@ void transfer_finish(struct shmemx_transfer *transfer, int status);
 void transfer_advance(struct shmemx_transfer *transfer);
 void transfer_release(struct shmemx_transfer *transfer);
 
-/* Starts the peer's next pieces, as far as its window allows. Returns true if there were any. */
-bool pieces_start(struct shmemx_peer *peer);
+/* Judges a transfer by its shape, once. */
+bool pieces_suit_one_copy(struct shmemx_peer *peer, const struct shmemx_transfer *transfer);
+/* Starts the peer's next pieces, as far as its window allows. Returns true if there were any.
+ * With `is_brief`, it leaves large copies to the pump's turns. */
+bool pieces_start(struct shmemx_peer *peer, bool is_brief);
 /* Lets go of the transfer's local memory. */
 void pieces_abandon(struct shmemx_peer *peer, const struct shmemx_transfer *transfer);
+/* Takes back all that is lent to the peer, for a link that is about to end. */
+void pieces_recall(const struct shmemx_peer *peer);
 /* `transfer` may be NULL. */
 struct link_piece *piece_add(struct shmemx_peer *peer, struct shmemx_transfer *transfer,
                              enum request_kind kind);
@@ -122,8 +133,8 @@ struct wire_list piece_host_list(struct shmemx_peer *peer, struct link_piece *pi
 /* The piece has done its work, or failed with this thread's error text. */
 void piece_end(struct shmemx_peer *peer, struct link_piece *piece, int status);
 
-/* Returns false if the piece must be sent after all. */
-bool direct_read(struct shmemx_peer *peer, struct link_piece *piece);
+/* Ends or sends each piece. All are of one transfer. */
+void direct_read(struct shmemx_peer *peer, struct link_piece **pieces, size_t count);
 
 void offload_open(struct shmemx_peer *peer);
 void offload_close(struct shmemx_peer *peer);

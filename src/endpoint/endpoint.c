@@ -93,7 +93,7 @@ static int open_halves(struct shmemx_endpoint *endpoint, const shmemx_endpoint_a
     if (*interface && (status = find_interface(interface, &plan.own_address)))
         return status;
     endpoint->link_timeout = settings.link_timeout;
-    endpoint->client.reads_directly = !(settings.flipped & SHORTCUT_READING);
+    endpoint->client.copies_once = !(settings.flipped & SHORTCUT_READING);
     system_random(&endpoint->address.id, sizeof endpoint->address.id);
     status = open_card(endpoint, &settings, &plan.own_address)
                  ?: server_open(&endpoint->server, plan, &endpoint->address.link)

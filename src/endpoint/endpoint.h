@@ -4,7 +4,8 @@
  *   client.h  the initiator's half: peers, transfers, and the pieces in which those travel
  *
  * Only the process whose memory is written makes the copy, and it holds its half's lock meanwhile.
- * Revoking and cancelling take that lock, so they are final, and they wait for no other process. */
+ * Revoking and cancelling take that lock, so they are final even if the other process is stopped.
+ */
 #pragma once
 
 #include "base/cancel.h"

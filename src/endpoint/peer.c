@@ -20,6 +20,7 @@ static const struct {
     [REFUSAL_GPU_FAILED] = {EIO, "its GPU could not copy the data"},
     [REFUSAL_INBOX_FULL] = {ENOBUFS, "it holds 16 MiB of notifications that it has not received"},
     [REFUSAL_NO_CARD] = {ENODEV, "it cannot use RDMA"},
+    [REFUSAL_NOT_TAKEN] = {EPROTO, "it cannot read memory that was not lent to it"},
 };
 
 /* ---- Replies ---- */
@@ -44,6 +45,12 @@ static bool copy_reply(struct link_reply *reply, const void *header, size_t byte
     return bytes == sizeof *reply;
 }
 
+static void reject(const struct shmemx_peer *peer)
+{
+    pieces_recall(peer);
+    wire_link_reject(peer->link);
+}
+
 static struct wire_list on_scatter(void *user, const void *header, size_t header_bytes,
                                    size_t bytes)
 {
@@ -51,7 +58,7 @@ static struct wire_list on_scatter(void *user, const void *header, size_t header
     struct link_reply reply;
     peer->arriving = copy_reply(&reply, header, header_bytes) ? match(peer, &reply, bytes) : NULL;
     if (!peer->arriving)
-        wire_link_reject(peer->link);
+        reject(peer);
     return peer->arriving && peer->arriving->transfer ? piece_host_list(peer, peer->arriving)
                                                       : (struct wire_list){0};
 }
@@ -59,8 +66,11 @@ static struct wire_list on_scatter(void *user, const void *header, size_t header
 static void greet(struct shmemx_peer *peer, const struct link_reply *reply)
 {
     peer->is_greeted = true;
-    if (peer->is_local && peer->client->reads_directly)
+    if (peer->is_local && peer->client->copies_once)
         peer->process = wire_link_process(peer->link);
+    peer->is_readable = peer->process != 0;
+    if (peer->process && reply->borrower == peer->process && loan_can_watch(peer->process))
+        peer->loans = wire_link_board(peer->link);
     if (!peer->is_local && reply->has_card && endpoint_of_client(peer->client)->card)
         offload_open(peer);
 }
@@ -80,7 +90,12 @@ static void on_received(void *user, const void *header, size_t header_bytes, con
     struct link_piece *piece = is_whole ? match(peer, &reply, bytes) : NULL;
     /* Only the owner knows its id, so nothing goes to a process that has taken over its socket. */
     if (!piece || (piece->request.kind == REQUEST_HELLO && reply.value != peer->id)) {
-        wire_link_reject(peer->link);
+        reject(peer);
+        return;
+    }
+    if (piece->loan && piece->transfer && reply.refusal == REFUSAL_NOT_TAKEN) {
+        peer->loans = NULL;
+        piece_send(peer, piece);
         return;
     }
     if (piece->request.kind == REQUEST_HELLO)
@@ -166,6 +181,7 @@ static void drop(struct shmemx_peer *peer)
         /* This is no failure of the calling thread's, so its last reason stays. */
         char before[ERROR_TEXT_MAX];
         snprintf(before, sizeof before, "%s", error_text());
+        pieces_recall(peer);
         wire_link_close(peer->client->pump.wire, peer->link);
         end_all(peer, error_set(ECANCELED, "the transfer was cancelled, as its peer was dropped"));
         error_set(0, "%s", before);
@@ -273,7 +289,7 @@ static bool take_turn(struct pump *pump)
     for (struct shmemx_peer *peer = LIST_FIRST(&client->busy_peers), *next; peer; peer = next) {
         next = LIST_NEXT(peer, busy_entry);
         moved |= peer->offload && offload_progress(peer);
-        moved |= pieces_start(peer);
+        moved |= pieces_start(peer, false);
         if (TAILQ_EMPTY(&peer->queue) && TAILQ_EMPTY(&peer->pieces))
             make_idle(peer);
     }

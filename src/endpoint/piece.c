@@ -8,6 +8,14 @@
 
 /* What a peer may have under way. A small transfer may have to wait behind this much. */
 #define WINDOW_BYTES (8 * MIB)
+/* The kernel pins each range by itself, so the ring is quicker for many that are shorter. */
+#define ONE_COPY_RANGE_LEAST (2 * KIB)
+/* A smaller transfer is quicker through the ring, as long as the owner's thread is awake. A write
+ * needs that thread anyway. A read counts on it if the last small one was this recent. */
+#define ONE_COPY_LEAST (64 * KIB)
+#define BURST_GAP_MOST (200 * MICROSECOND)
+/* A smaller piece is not worth a second thread. */
+#define SHARED_PIECE_LEAST (128 * KIB)
 
 struct link_piece *piece_add(struct shmemx_peer *peer, struct shmemx_transfer *transfer,
                              enum request_kind kind)
@@ -35,6 +43,8 @@ static void piece_free(struct shmemx_peer *peer, struct link_piece *piece)
     struct pool *pool = &peer->client->pump.pool;
     TAILQ_REMOVE(&peer->pieces, piece, entry);
     peer->piece_count--;
+    if (piece->loan)
+        peer->lent &= ~(1U << piece->request.loan);
     peer->piece_bytes -= piece->bytes;
     if (piece->stage)
         pool_give(pool, piece->stage, piece->bytes);
@@ -71,6 +81,8 @@ void pieces_abandon(struct shmemx_peer *peer, const struct shmemx_transfer *tran
         if (piece->transfer != transfer)
             continue;
         piece->transfer = NULL;
+        if (piece->loan && peer->link)
+            loan_recall(piece->loan, peer->process);
         if (peer->arriving == piece)
             wire_link_discard(peer->link);
         if (piece->state == PIECE_PARKED ||
@@ -78,6 +90,14 @@ void pieces_abandon(struct shmemx_peer *peer, const struct shmemx_transfer *tran
              wire_link_withdraw(peer->client->pump.wire, peer->link, piece)))
             piece_free(peer, piece);
     }
+}
+
+void pieces_recall(const struct shmemx_peer *peer)
+{
+    const struct link_piece *piece;
+    TAILQ_FOREACH (piece, &peer->pieces, entry)
+        if (piece->loan)
+            loan_recall(piece->loan, peer->process);
 }
 
 /* ---- Sending ---- */
@@ -95,6 +115,10 @@ struct wire_list piece_host_list(struct shmemx_peer *peer, struct link_piece *pi
 void piece_send(struct shmemx_peer *peer, struct link_piece *piece)
 {
     struct wire_list body = {0};
+    if (piece->loan && !peer->loans) {
+        piece->loan = NULL;
+        piece->request.kind = REQUEST_WRITE;
+    }
     if (piece->request.kind == REQUEST_WRITE) {
         body = piece_host_list(peer, piece);
         int status = piece->stage ? gpu_copy_gather(piece->transfer->gpu, piece->stage,
@@ -110,7 +134,39 @@ void piece_send(struct shmemx_peer *peer, struct link_piece *piece)
                    piece);
 }
 
+static void lend(struct shmemx_peer *peer, struct link_piece *piece)
+{
+    piece->request.kind = REQUEST_TAKE;
+    piece->request.loan = (uint8_t)__builtin_ctz(~peer->lent);
+    peer->lent |= 1U << piece->request.loan;
+    piece->loan = &peer->loans[piece->request.loan];
+    loan_offer(piece->loan, &endpoint_of_client(peer->client)->address.id, piece->parts,
+               piece->count);
+}
+
 /* ---- Cutting ---- */
+
+bool pieces_suit_one_copy(struct shmemx_peer *peer, const struct shmemx_transfer *transfer)
+{
+    uint64_t ranges = size_multiply(transfer->access.range_count, transfer->access.repeats);
+    if (!peer->is_local || transfer->region.flags & REGION_ON_GPU ||
+        (ranges > 1 && transfer->bytes / ranges < ONE_COPY_RANGE_LEAST))
+        return false;
+    if (transfer->kind != REQUEST_READ || transfer->bytes >= ONE_COPY_LEAST)
+        return transfer->bytes >= ONE_COPY_LEAST;
+    int64_t before = peer->small_read_at;
+    peer->small_read_at = clock_now();
+    return peer->small_read_at - before > BURST_GAP_MOST;
+}
+
+static bool copies_once(const struct shmemx_peer *peer, const struct shmemx_transfer *transfer)
+{
+    if (!transfer->suits_one_copy)
+        return false;
+    return transfer->kind == REQUEST_READ
+               ? peer->is_readable
+               : transfer->kind == REQUEST_WRITE && peer->loans && transfer->gpu == NO_GPU;
+}
 
 /* Ranges that follow each other on both sides become one. */
 static void append(struct link_piece *piece, char *local, uint64_t remote, size_t bytes)
@@ -135,6 +191,10 @@ static bool cut_data(struct shmemx_transfer *transfer, struct link_piece *piece)
     const shmemx_access_t *access = &transfer->access;
     struct position at = transfer->next;
     size_t most = size_min(transfer->bytes_left, LINK_BODY_MAX);
+    if (copies_once(transfer->peer, transfer))
+        most = size_min(
+            most, size_max(size_round_up(size_divide_up(transfer->bytes, BATCH_MOST), 4 * KIB),
+                           SHARED_PIECE_LEAST));
     while (piece->bytes < most && piece->count < LINK_PARTS_MAX && at.repeat < access->repeats) {
         shmemx_range_t range = access->ranges[at.range];
         size_t bytes = size_min(range.bytes - at.done, most - piece->bytes);
@@ -192,22 +252,39 @@ static struct link_piece *cut(struct shmemx_peer *peer, struct shmemx_transfer *
     return piece;
 }
 
-bool pieces_start(struct shmemx_peer *peer)
+static void read_batch(struct shmemx_peer *peer, struct shmemx_transfer *transfer)
+{
+    struct link_piece *batch[BATCH_MOST];
+    /* Each piece that turns out to need sending takes a place in the window. */
+    size_t count = 0, most = size_min(BATCH_MOST, REQUESTS_MOST - peer->piece_count);
+    do {
+        if (!(batch[count] = cut(peer, transfer)))
+            return;
+        batch[count++]->state = PIECE_PARKED;
+    } while (count < most && transfer->is_queued);
+    direct_read(peer, batch, count);
+}
+
+bool pieces_start(struct shmemx_peer *peer, bool is_brief)
 {
     bool any = false;
     for (struct shmemx_transfer *transfer; (transfer = TAILQ_FIRST(&peer->queue)); any = true) {
-        if (peer->piece_count >= REQUESTS_MOST || peer->piece_bytes >= WINDOW_BYTES ||
+        bool is_direct = copies_once(peer, transfer);
+        bool lends = is_direct && transfer->kind == REQUEST_WRITE;
+        if (peer->piece_count >= REQUESTS_MOST ||
+            (lends ? peer->lent == (1U << LOANS) - 1 : peer->piece_bytes >= WINDOW_BYTES) ||
             (!peer->is_greeted && transfer->kind != REQUEST_HELLO))
             break;
-        struct link_piece *piece = cut(peer, transfer);
-        if (!piece)
-            continue;
-        if (peer->process && transfer->kind == REQUEST_READ && direct_read(peer, piece)) {
-            /* One copy is enough for a turn, since others may want the lock. */
-            piece_end(peer, piece, 0);
+        if (is_direct && !lends) {
+            /* One batch is enough for a turn, since others may want the lock. */
+            if (!is_brief || transfer->bytes <= LINK_BODY_MAX)
+                read_batch(peer, transfer);
             return true;
         }
-        if (!peer->offload || !piece->bytes || !offload_take(peer, piece))
+        struct link_piece *piece = cut(peer, transfer);
+        if (piece && lends)
+            lend(peer, piece);
+        if (piece && (!peer->offload || !piece->bytes || !offload_take(peer, piece)))
             piece_send(peer, piece);
     }
     return any;

@@ -16,6 +16,7 @@ enum request_kind {
     REQUEST_HELLO,  /* the reply's value is the owner's id */
     REQUEST_READ,   /* the reply has the data as its body */
     REQUEST_WRITE,  /* it has the data as its body */
+    REQUEST_TAKE,   /* a write whose data is lent (loan.h) */
     REQUEST_ATOMIC, /* the reply's value is the old word */
     REQUEST_NOTIFY,
     REQUEST_GRANT,  /* the reply's value is the region's key for the card */
@@ -31,7 +32,8 @@ struct remote_range {
 struct link_request {
     uint64_t id;
     uint16_t kind;
-    uint16_t streams; /* as a wire_list's */
+    uint8_t streams; /* as a wire_list's */
+    uint8_t loan;
     uint32_t slot;
     uint64_t key;
     union {
@@ -61,6 +63,7 @@ enum refusal {
     REFUSAL_GPU_FAILED,
     REFUSAL_INBOX_FULL,
     REFUSAL_NO_CARD,
+    REFUSAL_NOT_TAKEN,
     REFUSALS
 };
 
@@ -70,7 +73,9 @@ enum refusal {
 struct link_reply {
     uint64_t id, value;
     uint32_t refusal;
-    uint32_t has_card;        /* for a hello */
+    /* For a hello: whether the owner has a card, and its process if that takes loans. */
+    uint32_t has_card;
+    int64_t borrower;
     struct pair_address pair; /* for a grant */
 };
 

@@ -194,6 +194,7 @@ void pump_close(struct pump *pump)
 {
     if (!pump->turn)
         return;
+    helper_stop(&pump->helper);
     if (pump->wire)
         wire_links_close(pump->wire);
     system_descriptor_close(pump->alarm);

@@ -5,6 +5,7 @@
 
 #include "base/pool.h"
 #include "base/wait.h"
+#include "endpoint/helper.h"
 #include "transport/wire_link.h"
 
 #include <pthread.h>
@@ -15,6 +16,7 @@ struct pump {
     pthread_mutex_t lock;
     struct wire *wire;
     struct pool pool;
+    struct helper helper;
     /* Does a bounded amount of work under the lock. Returns true if anything happened. */
     bool (*turn)(struct pump *pump);
     unsigned unwatched; /* how much is under way whose end will not wake the thread */

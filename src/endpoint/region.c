@@ -121,7 +121,7 @@ struct shmemx_region *region_find(const struct server *server, const struct link
 
 static void region_free(struct shmemx_region *region)
 {
-    /* Pairs with the end of direct_read(): a reader that sees a later store sees no seal. */
+    /* Pairs with read_parts() in direct.c: a reader that sees a later store sees no seal. */
     atomic_exchange(&region->seal, 0);
     if (region->granted.handle)
         endpoint_of_server(region->server)->cards->deregister_memory(region->granted.handle);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "endpoint/format.h"
+#include "endpoint/loan.h"
 #include "endpoint/protocol.h"
 #include "endpoint/pump.h"
 
@@ -40,6 +41,8 @@ struct session {
     struct server *server;
     struct connection *link;
     uint64_t sender;
+    struct loan *loans; /* NULL unless we may take any */
+    pid_t lender;
     LIST_HEAD(, answer) answers;
     unsigned answer_count;
 
@@ -56,8 +59,19 @@ struct session {
     struct iovec parts[LINK_PARTS_MAX];
 };
 
+/* A loan that will be taken before the lock is released. */
+struct taking {
+    struct session *session; /* NULL if that has ended */
+    struct loan *loan;
+    struct link_reply reply;
+    size_t count, bytes;
+    struct iovec parts[LINK_PARTS_MAX + 1];
+};
+
 struct server {
     struct pump pump;
+    struct taking takings[BATCH_MOST];
+    size_t taking_count;
     LIST_HEAD(, session) sessions;
     struct region_slot {
         struct shmemx_region *region;

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* ---- Replies ---- */
 
@@ -65,7 +66,7 @@ static enum refusal locate(struct session *session, const struct link_request *r
 {
     if (!rest || rest % sizeof(struct remote_range))
         return REFUSAL_CUT_SHORT;
-    enum refusal refusal = find_region(session, request, request->kind == REQUEST_WRITE, region);
+    enum refusal refusal = find_region(session, request, request->kind != REQUEST_READ, region);
     if (refusal)
         return refusal;
     session->part_count = rest / sizeof(struct remote_range);
@@ -166,6 +167,50 @@ bool session_forget(struct session *session, const struct shmemx_region *region)
     return leaves_work;
 }
 
+/* ---- Writes whose data is lent ---- */
+
+static void take_loan(void *user, size_t index)
+{
+    struct taking *taking = &((struct server *)user)->takings[index];
+    const struct session *session = taking->session;
+    if (session && !loan_take(taking->loan, session->lender, session->sender, taking->parts,
+                              taking->count, taking->bytes))
+        taking->reply.refusal = REFUSAL_NOT_TAKEN;
+}
+
+static void take_loans(struct server *server)
+{
+    helper_share(&server->pump.helper, server->taking_count, take_loan, server);
+    for (size_t i = 0; i < server->taking_count; i++)
+        if (server->takings[i].session)
+            session_reply(server->takings[i].session, &server->takings[i].reply);
+    server->taking_count = 0;
+}
+
+/* Will reply, unless it refuses. */
+static enum refusal serve_take(struct session *session, const struct link_request *request,
+                               size_t rest)
+{
+    struct server *server = session->server;
+    struct shmemx_region *region;
+    size_t total;
+    enum refusal refusal = locate(session, request, rest, &region, &total);
+    if (refusal)
+        return refusal;
+    if (!session->loans || request->loan >= LOANS || region->gpu != NO_GPU)
+        return REFUSAL_NOT_TAKEN;
+    if (server->taking_count == BATCH_MOST)
+        take_loans(server);
+    struct taking *taking = &server->takings[server->taking_count++];
+    taking->session = session;
+    taking->loan = &session->loans[request->loan];
+    taking->reply = (struct link_reply){.id = request->id};
+    taking->count = session->part_count;
+    taking->bytes = total;
+    memcpy(taking->parts, session->parts, taking->count * sizeof *taking->parts);
+    return REFUSAL_NONE;
+}
+
 /* ---- Other requests ---- */
 
 static enum refusal serve_atomic(const struct session *session, const struct link_request *request,
@@ -203,10 +248,12 @@ static enum refusal serve(struct session *session, const struct link_request *re
         if (rest == sizeof request->sender)
             session->sender = request->sender;
         reply->value = endpoint->address.id;
+        reply->borrower = session->loans ? getpid() : 0;
         reply->has_card = endpoint->card != NULL;
         return expect(rest, sizeof request->sender);
     case REQUEST_READ: return serve_read(session, request, rest);
     case REQUEST_WRITE: return REFUSAL_CUT_SHORT;
+    case REQUEST_TAKE: return serve_take(session, request, rest);
     case REQUEST_ATOMIC:
         return expect(rest, sizeof request->word) ?: serve_atomic(session, request, &reply->value);
     case REQUEST_NOTIFY:
@@ -237,7 +284,7 @@ static void on_received(void *user, const void *header, size_t header_bytes, con
     else if (!refusal)
         refusal = serve(session, &request, header_bytes - REQUEST_START, &reply);
     reply.refusal = refusal;
-    if (refusal || request.kind != REQUEST_READ)
+    if (refusal || (request.kind != REQUEST_READ && request.kind != REQUEST_TAKE))
         session_reply(session, &reply);
 }
 
@@ -251,6 +298,9 @@ static void *on_accepted(void *user, struct connection *link)
         return NULL;
     session->server = server;
     session->link = link;
+    /* Another user could have us read a process that it may not read itself, so it has no board. */
+    if (wire_link_is_local(link) && (session->lender = wire_link_process(link)))
+        session->loans = wire_link_board(link);
     LIST_INSERT_HEAD(&server->sessions, session, entry);
     return session;
 }
@@ -259,6 +309,9 @@ static void on_lost(void *user, int error, const char *why, bool is_silent)
 {
     (void)error, (void)why, (void)is_silent;
     struct session *session = user;
+    for (size_t i = 0; i < session->server->taking_count; i++)
+        if (session->server->takings[i].session == session)
+            session->server->takings[i].session = NULL;
     session->target = NULL;
     end_write(session);
     grant_hang_up(session);
@@ -268,7 +321,14 @@ static void on_lost(void *user, int error, const char *why, bool is_silent)
 
 static bool take_turn(struct pump *pump)
 {
+    struct server *server = CONTAINER_OF(pump, struct server, pump);
     bool moved = wire_links_progress(pump->wire);
+    /* The rest of a batch is usually right behind its first request. */
+    for (int i = 0; i < 2 * BATCH_MOST && server->taking_count % BATCH_MOST; i++)
+        if (!wire_links_progress(pump->wire))
+            break;
+    if (server->taking_count)
+        take_loans(server);
     return wire_links_flush(pump->wire) || moved;
 }
 

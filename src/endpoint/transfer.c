@@ -21,6 +21,7 @@ struct shmemx_transfer *transfer_add(struct shmemx_peer *peer, const struct shme
     transfer->peer = peer;
     atomic_init(&transfer->status, -EINPROGRESS);
     transfer->bytes_left = transfer->bytes;
+    transfer->suits_one_copy = pieces_suit_one_copy(peer, transfer);
     shmemx_access_t *access = &transfer->access;
     if (access->ranges == &model->only_range)
         access->ranges = &transfer->only_range;
@@ -32,7 +33,7 @@ struct shmemx_transfer *transfer_add(struct shmemx_peer *peer, const struct shme
         transfer_advance(transfer);
     else
         enqueue(transfer);
-    pieces_start(peer);
+    pieces_start(peer, true);
     wire_links_flush(client->pump.wire);
     return transfer;
 }
@@ -90,7 +91,7 @@ static int result_of(const struct shmemx_transfer *transfer)
 
 static int await(struct shmemx_transfer *transfer, int64_t deadline)
 {
-    if (transfer->status == -EINPROGRESS)
+    if (transfer->status == -EINPROGRESS && deadline)
         pump_drive_while(&transfer->client->pump, &transfer->status, -EINPROGRESS, deadline);
     int status = result_of(transfer);
     return status == -EINPROGRESS ? error_set(ETIME, "the transfer is still under way") : status;

@@ -1,5 +1,6 @@
 #include "transport/ring.h"
 
+#include "base/clock.h"
 #include "base/copy.h"
 #include "base/error.h"
 #include "base/system.h"
@@ -15,10 +16,15 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* A quarter of this is a fifth slower, and more is no faster (endpointbench: read_256m). */
+/* A smaller lane is slower, and a larger one no faster (endpointbench without process_vm_readv). */
 #define LANE_BYTES MIB
 /* The other side learns of progress in steps of this size. */
 #define STEP_BYTES (32 * KIB)
+/* Between cores that share no cache, writing past the caches is five times as fast, and between
+ * others it is half as fast. So a writer times a lane's worth of large writes, and if those took
+ * longer than this, it writes the next lanes past the caches. */
+#define LANE_TIME_MOST (220 * MICROSECOND)
+#define STREAMED_LANES 32
 
 /* How many bytes one side has moved, and whether the other wants to be woken when that changes. */
 struct cursor {
@@ -31,13 +37,16 @@ struct lane {
     _Alignas(4 * KIB) char data[LANE_BYTES];
 };
 
-#define MEMORY_BYTES (2 * sizeof(struct lane))
+#define MEMORY_BYTES (2 * sizeof(struct lane) + RING_BOARD_BYTES)
 
 struct link_ring {
     int socket;
     struct lane *lanes, *out, *in;
     uint64_t written, read; /* our own positions, of which the memory has only copies */
     uint64_t freed;         /* how far the other side was last seen to have read */
+    uint64_t streams_until; /* a value of `written` */
+    size_t timed_bytes;
+    int64_t timed_span;
 };
 
 static struct link_ring *ring_map(int socket, int memory, int side)
@@ -86,6 +95,8 @@ void ring_close(struct link_ring *ring)
     free(ring);
 }
 
+void *ring_board(const struct link_ring *ring) { return ring->lanes + 2; }
+
 /* Pairs with ring_arm(): the other side sees the position, or we see that it waits. */
 static void publish(const struct link_ring *ring, struct cursor *cursor, uint64_t position)
 {
@@ -95,11 +106,11 @@ static void publish(const struct link_ring *ring, struct cursor *cursor, uint64_
         send(ring->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-enum direction { WRITE, READ, READ_STREAMING };
+enum direction { WRITE, READ };
 
 /* Moves up to `most` bytes between the parts and the lane, from our position on. */
 static ssize_t move(struct link_ring *ring, enum direction direction, const struct iovec *parts,
-                    size_t count, uint64_t most)
+                    size_t count, uint64_t most, bool streams)
 {
     if (UNLIKELY(!most || most > LANE_BYTES)) {
         errno = most ? EPROTO : EAGAIN;
@@ -114,12 +125,12 @@ static ssize_t move(struct link_ring *ring, enum direction direction, const stru
             char *own = (char *)part->iov_base + done, *shared = lane->data + at % LANE_BYTES;
             bytes = size_min(size_min(part->iov_len - done, end - at),
                              size_min(LANE_BYTES - at % LANE_BYTES, STEP_BYTES));
-            if (direction == WRITE)
-                memcpy(shared, own, bytes);
-            else if (direction == READ_STREAMING && bytes >= KIB)
-                copy_streaming(own, shared, bytes);
+            char *dest = direction == WRITE ? shared : own;
+            const char *source = direction == WRITE ? own : shared;
+            if (streams && bytes >= KIB)
+                copy_streaming(dest, source, bytes);
             else
-                memcpy(own, shared, bytes);
+                memcpy(dest, source, bytes);
             if ((at += bytes) - shown >= STEP_BYTES)
                 publish(ring, cursor, shown = at);
         }
@@ -142,14 +153,36 @@ static uint64_t data_of(const struct link_ring *ring)
     return atomic_load(&ring->in->written.position) - ring->read;
 }
 
+static bool list_is_large(const struct iovec *parts, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count && bytes < STEP_BYTES; i++)
+        bytes += parts[i].iov_len;
+    return bytes >= STEP_BYTES;
+}
+
 ssize_t ring_write(struct link_ring *ring, const struct iovec *parts, size_t count)
 {
-    return move(ring, WRITE, parts, count, room_of(ring));
+    bool is_large = list_is_large(parts, count);
+    if (!is_large || ring->written < ring->streams_until)
+        return move(ring, WRITE, parts, count, room_of(ring), is_large);
+    int64_t start = clock_now();
+    ssize_t written = move(ring, WRITE, parts, count, room_of(ring), false);
+    if (written <= 0)
+        return written;
+    ring->timed_span += clock_now() - start;
+    if ((ring->timed_bytes += (size_t)written) >= LANE_BYTES) {
+        if (ring->timed_span > LANE_TIME_MOST * (int64_t)ring->timed_bytes / (int64_t)LANE_BYTES)
+            ring->streams_until = ring->written + STREAMED_LANES * LANE_BYTES;
+        ring->timed_bytes = 0;
+        ring->timed_span = 0;
+    }
+    return written;
 }
 
 ssize_t ring_read(struct link_ring *ring, const struct iovec *parts, size_t count, bool streams)
 {
-    return move(ring, streams ? READ_STREAMING : READ, parts, count, data_of(ring));
+    return move(ring, READ, parts, count, data_of(ring), streams);
 }
 
 bool ring_has_data(const struct link_ring *ring) { return data_of(ring); }

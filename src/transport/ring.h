@@ -9,6 +9,8 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
+#define RING_BOARD_BYTES (68 * KIB)
+
 struct link_ring;
 
 /* Returns the descriptor of the memory for the other side, or -errno with an error text. */
@@ -18,6 +20,9 @@ int ring_create(int socket, struct link_ring **ring);
 struct link_ring *ring_attach(int socket, int memory);
 
 void ring_close(struct link_ring *ring);
+
+/* More memory that the two sides share, for their own use. It starts zeroed. */
+void *ring_board(const struct link_ring *ring);
 
 /* These behave like writev() and readv() on a socket that does not block. */
 ssize_t ring_write(struct link_ring *ring, const struct iovec *parts, size_t count);

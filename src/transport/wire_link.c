@@ -221,6 +221,11 @@ pid_t wire_link_process(const struct connection *link)
     return other.pid;
 }
 
+void *wire_link_board(const struct connection *link)
+{
+    return link->ring && socket_is_our_user(link->socket) ? ring_board(link->ring) : NULL;
+}
+
 /* ---- Frames ---- */
 
 void wire_link_send(struct wire *wire, struct connection *link, const void *header,

@@ -5,11 +5,13 @@
  * One thread at a time calls it. A link's handlers may send, withdraw, discard and reject. */
 #pragma once
 
+#include "transport/ring.h"
 #include "transport/wire.h"
 
 #define LINK_HEADER_MAX (4 * KIB + 64)
 #define LINK_BODY_MAX MIB
 #define LINK_PARTS_MAX 256
+#define LINK_BOARD_BYTES RING_BOARD_BYTES
 
 struct connection;
 
@@ -59,6 +61,9 @@ bool wire_link_is_local(const struct connection *link);
 
 /* The process at the other end of a local link, or 0 if it has no number here. */
 pid_t wire_link_process(const struct connection *link);
+
+/* Memory that both ends of a local link share. It is NULL unless they are of the same user. */
+void *wire_link_board(const struct connection *link);
 
 /* Queues a frame until the next flush. The wire uses up the body's list. */
 void wire_link_send(struct wire *wire, struct connection *link, const void *header,

@@ -29,10 +29,11 @@ static struct side {
     shmemx_region_t region;
     shmemx_transfer_t transfer;
     unsigned char *memory;
-    shmemx_range_t ranges[1024];
+    shmemx_range_t ranges[4096];
 } self;
 
 static struct child other;
+static struct blob others_address;
 static int cut_off;
 
 static void side_open(enum way way)
@@ -115,9 +116,9 @@ static struct blob ask(enum verb verb, struct order order)
 static void start_other(enum way way)
 {
     other = child_start("obey", NULL);
-    struct blob address = ask(OPEN, (struct order){.way = way, .blob = address_of(self.endpoint)});
+    others_address = ask(OPEN, (struct order){.way = way, .blob = address_of(self.endpoint)});
     shmemx_peer_drop(self.peer);
-    self.peer = connect_to(self.endpoint, &address);
+    self.peer = connect_to(self.endpoint, &others_address);
 }
 
 static void let_it_run(enum way way)
@@ -165,12 +166,17 @@ static void cancel_round(struct order order, enum mishap mishap)
     let_it_run(order.way);
     if (mishap == STOPPED)
         child_stop(other);
+    bool drops = !draw(8);
+    if (drops)
+        shmemx_peer_drop(self.peer);
     int status = shmemx_transfer_cancel(self.transfer);
     CHECK(!status || status == -ECANCELED);
     cut_off += status != 0;
     CHECK(status || all_are(self.memory, BYTES, DATA));
     memset(self.memory, POISON, BYTES);
     kill(other.pid, SIGCONT);
+    if (drops)
+        self.peer = connect_to(self.endpoint, &others_address);
     drain();
     ask(REVOKE, order);
     CHECK(all_are(self.memory, BYTES, POISON));
@@ -218,7 +224,7 @@ TEST_ON_EACH_WAY(no_byte_changes_afterwards)
     start_other(way);
     for (long round = 0; round < rounds; round++) {
         struct order order = {.way = way, .writes = draw(2)};
-        order.pieces = (size_t)1 << draw(11);
+        order.pieces = (size_t)1 << draw(13);
         uint64_t kind = draw(16);
         if (kind < 8)
             revoke_round(order, kind ? draw(KILLED) : KILLED);

@@ -80,7 +80,8 @@ int main()
         shmemx_endpoint_t owner, initiator;
         shmemx_peer_t peer;
         size_t bytes;
-        CHECK(!shmemx_endpoint_create(&attr, &owner) && !shmemx_endpoint_create(&attr, &initiator));
+        CHECK(!shmemx_endpoint_create(&attr, &owner));
+        CHECK(!shmemx_endpoint_create(&attr, &initiator));
         const void *address = shmemx_endpoint_address(owner, &bytes);
         CHECK(!shmemx_endpoint_connect(initiator, address, bytes, &peer, nullptr));
         for (int pairing = 0; pairing < 8; pairing++)

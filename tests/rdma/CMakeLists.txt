@@ -2,6 +2,13 @@
 # rdma_tests, and runs this folder in an emulated machine that has both. CI runs the short_ cases.
 isomem_cmocka_test(rdma_numa SOURCES numa.c)
 add_custom_target(rdma_tests DEPENDS oshrun rdma_numa)
+if(TARGET plugin_verbs)
+  add_dependencies(rdma_tests endpoint_tests)
+  foreach(name transfers chaos processes)
+    isomem_add_test(rdma_endpoints.${name} COMMAND endpoint_${name} ENVIRONMENT TEST_FILTER=*_by_rdma)
+    set_tests_properties(rdma_endpoints.${name} PROPERTIES TIMEOUT 600)
+  endforeach()
+endif()
 if(NOT TARGET plugin_ucx)
   return()
 endif()
