@@ -33,6 +33,7 @@ from ._collectives import (
     scatter,
     send,
 )
+from ._endpoint import Endpoint, Notification, Peer, Region, StateDictRegions, Transfer
 from ._errors import Error
 from ._job import finalize, init, my_pe, n_pes
 from ._rma import (
@@ -58,9 +59,15 @@ __version__ = _native.VERSION
 
 __all__ = [
     "Array",
+    "Endpoint",
     "Error",
+    "Notification",
+    "Peer",
+    "Region",
     "Request",
+    "StateDictRegions",
     "Team",
+    "Transfer",
     "allgather",
     "allreduce",
     "alltoall",

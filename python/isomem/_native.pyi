@@ -211,3 +211,61 @@ def cuda_collective(
 ) -> None: ...
 def cuda_synchronize(instance: Instance, stream: int, /) -> None: ...
 def cuda_view(instance: Instance, /) -> int: ...
+def region_info(descriptor: bytes, /) -> tuple[int, int]:
+    """The id of the region's owner, and its size."""
+
+@final
+class Endpoint:
+    id: int
+    address: bytes
+    def __new__(cls, interface: str | None, shares_memory: bool, /) -> Endpoint: ...
+    def close(self) -> None: ...
+    def register(
+        self, address: int, nbytes: int, owner: object, writable: bool, /
+    ) -> tuple[Region, bytes]: ...
+    def connect(self, address: bytes, /) -> tuple[Peer, Transfer]: ...
+    def receive(self, timeout: float, /) -> tuple[int, bytes] | None: ...
+
+@final
+class Region:
+    def release(self) -> None: ...
+
+@final
+class Peer:
+    def release(self) -> None: ...
+    def move(
+        self,
+        writes: bool,
+        address: int,
+        nbytes: int,
+        owner: object,
+        descriptor: bytes,
+        offset: int,
+        ranges: int,
+        range_count: int,
+        repeats: int,
+        strides: tuple[int, int],
+        notification: bytes | None,
+        /,
+    ) -> Transfer: ...
+    def atomic(
+        self, op: int, descriptor: bytes, offset: int, nbytes: int, value: int, expected: int, /
+    ) -> Transfer: ...
+    def notify(self, data: bytes, /) -> Transfer: ...
+    def info(self) -> tuple[int, str, bool]:
+        """Its id, its path, and whether it is connected."""
+
+@final
+class Transfer:
+    """One that is dropped is cancelled."""
+
+    fetched: int
+    def wait(self, timeout: float, /) -> bool:
+        """Gives False if it is still under way, and raises if it has failed."""
+
+    def finish(self, timeout: float, /) -> None:
+        """Waits, and cancels it after the timeout or an interrupt."""
+
+    def is_over(self) -> bool: ...
+    def cancel(self) -> bool:
+        """Gives True if it had succeeded."""

@@ -98,8 +98,7 @@ static PyMethodDef functions[] = {
 
 static void count_fork(void) { fork_count++; }
 
-/* The module keeps the type for good. */
-static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
 {
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
     return type && !PyModule_AddType(module, type) ? type : NULL;
@@ -127,7 +126,8 @@ PyMODINIT_FUNC PyInit__native(void)
         PyModule_AddIntConstant(module, "CONTINUED", WAIT_CONTINUED) ||
         !(instance_type = add_type(module, &instance_spec)) ||
         !(request_type = add_type(module, &request_spec)) ||
-        !(team_type = add_type(module, &team_spec)) || !add_type(module, &memory_spec)) {
+        !(team_type = add_type(module, &team_spec)) || !add_type(module, &memory_spec) ||
+        !add_endpoint_types(module)) {
         Py_XDECREF(module);
         return NULL;
     }

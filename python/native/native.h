@@ -127,3 +127,8 @@ struct layout {
 int layout_from(PyObject *tuple, void *layout);
 
 PyObject *memory_address_of(PyObject *module, PyObject *object);
+
+/* The module keeps the type for good. */
+PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
+
+bool add_endpoint_types(PyObject *module);
