@@ -25,7 +25,7 @@ COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all install demo test test-aarch64 test-emulated test-gpu test-gvisor test-python test-rdma test-slurm \
-        test-old-torch test-frameworks bench deb wheel lint ci-packages clean
+        test-old-torch test-frameworks bench bench-endpoints deb wheel lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -109,6 +109,18 @@ bench:
 	        $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
 	done
 	bench/versus-habits $(BUILD) --markdown $(BUILD)/habits.md $(BENCH_FLAGS) || [ $$? = 3 ]
+	$(MAKE) bench-endpoints
+
+bench-endpoints:
+	@scripts/need-packages $(PYTHON_PACKAGES) python3-matplotlib
+	python3 -m venv $(BUILD)-endpoints
+	$(BUILD)-endpoints/bin/pip install --quiet torch==2.16.0 numpy .
+	$(BUILD)-endpoints/bin/pip install --quiet --no-deps nixl==1.5.2 nixl-cu13==1.5.2 \
+	    mooncake-transfer-engine-non-cuda==0.3.13.post1
+	@mkdir -p $(BUILD); for mode in $(filter-out crowd,$(MODES)); do \
+	    bench/versus-endpoints $(BUILD)-endpoints/bin/python $$mode \
+	        --markdown $(BUILD)/endpoints-$$mode.md $(BENCH_FLAGS) || [ $$? = 3 ] || exit 1; \
+	done
 
 deb:
 	@scripts/need-packages $(DEB_PACKAGES)
