@@ -39,3 +39,16 @@ def test_the_current_stream_is_the_one_that_the_program_chose(monkeypatch):
     assert current(0, 96) == current(96, 96) == (96, False)
     with pytest.raises(ValueError, match="different current streams"):
         current(64, 96)
+
+
+def test_a_queued_collective_that_gives_up_makes_a_later_call_raise(emulated_gpu):
+    program = """if True:
+        import isomem, pytest
+        isomem.init(cuda_heap_size=1 << 20)
+        with pytest.raises(isomem.Error, match="shmemx_cuda_allreduce.*timed out"):
+            data = isomem.zeros(4, device="cuda")
+            if isomem.my_pe() == 0:
+                isomem.allreduce(data)
+            isomem.barrier()
+        print("passed")"""
+    assert oshrun(2, "-c", program, ISOMEM_CUDA_TIMEOUT="0.5", **emulated_gpu).count("passed") == 2
