@@ -269,3 +269,30 @@ class Transfer:
     def is_over(self) -> bool: ...
     def cancel(self) -> bool:
         """Gives True if it had succeeded."""
+
+
+# The address, count, width and type of some rows, and the address and width of their scales.
+_Rows = tuple[int, int, int, int, int, int]
+
+def moe_create(team: Team, experts: int, expert_pes: int, layout: int, alignment: int, /) -> object:
+    """A layer."""
+
+def moe_route(
+    team: Team, layer: object, experts: int, weights: int, tokens: int, top: int, /
+) -> tuple[Request, object]:
+    """The routing is usable once the request is over."""
+
+def moe_transfer(
+    team: Team,
+    owner: object,
+    routing: object,
+    combines: bool,
+    dest: _Rows,
+    source: _Rows,
+    weights: int,
+    /,
+) -> Request: ...
+def moe_tables(routing: object, /) -> tuple[int, ...]:
+    """Its rows, and the addresses of its counts, starts, experts, weights and slots."""
+
+def copy(dest: int, source: int, size: int, /) -> None: ...

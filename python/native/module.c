@@ -121,6 +121,7 @@ PyMODINIT_FUNC PyInit__native(void)
     if (!module || !find_helpers() || PyModule_AddFunctions(module, rma_functions) ||
         PyModule_AddFunctions(module, strided_functions) ||
         PyModule_AddFunctions(module, cuda_functions) ||
+        PyModule_AddFunctions(module, moe_functions) ||
         PyModule_AddStringConstant(module, "VERSION", ISOMEM_VERSION) ||
         PyModule_AddIntConstant(module, "ENDLESS", WAIT_ENDLESS) ||
         PyModule_AddIntConstant(module, "CONTINUED", WAIT_CONTINUED) ||

@@ -38,9 +38,18 @@ struct instance {
     struct instance *next_open;
 };
 
+struct team {
+    PyObject ob_base;
+    struct instance *instance;
+    shmem_team_t handle;
+    Py_ssize_t size;
+    bool is_isolated;
+    bool failure_is_known; /* of the isolated team */
+};
+
 extern PyTypeObject *instance_type, *team_type, *request_type;
 extern PyType_Spec instance_spec, team_spec, request_spec, memory_spec;
-extern PyMethodDef rma_functions[], strided_functions[], cuda_functions[];
+extern PyMethodDef rma_functions[], strided_functions[], cuda_functions[], moe_functions[];
 extern unsigned fork_count;
 
 /* Raises isomem.Error, and returns NULL. */

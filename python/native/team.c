@@ -1,15 +1,6 @@
 /* Teams, and the start of their collectives and messages. */
 #include "native.h"
 
-struct team {
-    PyObject ob_base;
-    struct instance *instance;
-    shmem_team_t handle;
-    Py_ssize_t size;
-    bool is_isolated;
-    bool failure_is_known; /* of the isolated team */
-};
-
 shmem_team_t team_handle(PyObject *team) { return ((struct team *)team)->handle; }
 
 PyObject *team_raise(PyObject *team, int status)
