@@ -1,4 +1,4 @@
-#include "base/copy.h"
+#include "base/copy_pieces.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -37,12 +37,10 @@ VECTOR_256_TARGET static void stream_lines(char *dest, const char *source, size_
         _mm256_stream_si256((__m256i *)(dest + at), low);
         _mm256_stream_si256((__m256i *)(dest + at) + 1, high);
     }
-    /* Streaming stores are not ordered by the release that announces them. */
-    _mm_sfence();
 }
 #endif
 
-void copy_streaming(void *dest, const void *source, size_t bytes)
+void copy_streaming_piece(void *dest, const void *source, size_t bytes)
 {
     size_t done = 0;
 #if defined(__x86_64__)
@@ -55,4 +53,17 @@ void copy_streaming(void *dest, const void *source, size_t bytes)
     }
 #endif
     memcpy((char *)dest + done, (const char *)source + done, bytes - done);
+}
+
+void copy_streaming_end(void)
+{
+#if defined(__x86_64__)
+    _mm_sfence();
+#endif
+}
+
+void copy_streaming(void *dest, const void *source, size_t bytes)
+{
+    copy_streaming_piece(dest, source, bytes);
+    copy_streaming_end();
 }

@@ -4,6 +4,7 @@
  * gets to its own neighbours. Each PE then copies from there into the rows of its experts. Between
  * two neighbours, a home's own tokens come first, and then the relayed ones in their homes' order.
  */
+#include "base/copy_pieces.h"
 #include "experts/experts.h"
 
 /* One plane of one window. */
@@ -65,10 +66,12 @@ static int spread(void *subject)
         const char *row = what->source + (visit->position - what->source_position) * bytes;
         for (uint32_t place = visit->first; place < visit[1].first; place++)
             if (what->streams)
-                copy_streaming(what->dest + places[place] * bytes, row, bytes);
+                copy_streaming_piece(what->dest + places[place] * bytes, row, bytes);
             else
                 memcpy(what->dest + places[place] * bytes, row, bytes);
     }
+    if (what->streams)
+        copy_streaming_end();
     return 0;
 }
 
@@ -105,8 +108,11 @@ static struct copying *spreading_of(const struct pass *pass, struct visits visit
 {
     struct copying *copying = copying_of(pass, visits, pass->dest->base.at, NULL);
     copying->source_position = position;
-    copying->streams = pass->routing->shown.rows * copying->row_bytes >= COPY_STREAM_FROM &&
-                       copying->row_bytes >= KIB;
+    /* The other PEs' rows are likely to be as many, and want the same caches (moebench:
+     * 64_128_7168). */
+    size_t bytes = pass->routing->shown.rows * copying->row_bytes;
+    copying->streams = copying->row_bytes >= KIB && bytes >= COPY_STREAM_FROM / 4 &&
+                       bytes * (size_t)pass->team->sync.count >= COPY_STREAM_FROM * 5 / 4;
     return copying;
 }
 

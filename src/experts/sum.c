@@ -69,6 +69,7 @@ ALWAYS_INLINE void sum_any(const struct sum *sum, size_t first)
  * The sums stay in registers, and all terms are read side by side. A word holds two values, which
  * widen and narrow with no shuffle. */
 
+#define PREFETCH_AHEAD (2 * KIB) /* moebench: the rows of 7168 values */
 #define LANES 16
 #define LINES 2 /* of each term, in one step */
 typedef uint32_t words __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
@@ -94,6 +95,8 @@ ALWAYS_INLINE size_t sum_bfloat16(const struct sum *sum)
         for (const struct term *term = terms; term < end; term++) {
             _Pragma("GCC unroll 4") for (int i = 0; i < LINES; i++)
             {
+                __builtin_prefetch((void *)((uintptr_t)term->values + (line + i) * sizeof(words) +
+                                            PREFETCH_AHEAD));
                 words pairs = ((const words *)term->values)[line + i];
                 low[i] += (reals)(pairs << 16) * term->weight;
                 high[i] += (reals)(pairs & 0xffff0000) * term->weight;
