@@ -15,6 +15,7 @@ from .._torch.group import Group
 from ._groups import group_of
 
 _Result = TypeVar("_Result")
+_CPU = torch.device("cpu")
 
 # As in <isomem/moe.h>.
 _LAYOUTS = {"grouped": 0, "flat": 1}
@@ -40,6 +41,8 @@ def _matrix(tensor: Tensor, name: str, rows: int | None = None) -> Tensor:
         raise ValueError(f"{name} has the shape {tuple(shape)}; give a matrix of {wanted}")
     if not tensor.is_cpu:
         raise ValueError(f"{name} is on {tensor.device}; isomem.moe takes tensors on the CPU")
+    if tensor.is_contiguous() and not tensor.is_neg():
+        return tensor
     return tensor.contiguous().resolve_neg()
 
 
@@ -115,7 +118,7 @@ class Layer:
         self.layout = layout
         #: The numbers of this rank's experts. Their positions here are their local numbers.
         self.local_experts = [e for e, rank in enumerate(ranks) if rank == self._group.rank]
-        table = torch.tensor(ranks, dtype=torch.int32, device="cpu")
+        table = torch.tensor(ranks, dtype=torch.int32, device=_CPU)
         try:
             self._handle = _native.moe_create(
                 self._group.team, experts, table.data_ptr(), _LAYOUTS[layout], alignment
@@ -176,7 +179,7 @@ class Routing:
         return _native.moe_tables(self._handle)
 
     def _table(self, which: int, dtype: torch.dtype, *shape: int) -> Tensor:
-        table = torch.empty(*shape, dtype=dtype, device="cpu")
+        table = torch.empty(shape, dtype=dtype, device=_CPU)
         _native.copy(table.data_ptr(), self._tables[which], table.nbytes)
         return table
 
@@ -246,7 +249,7 @@ class Routing:
         tokens = _matrix(tokens, "tokens", self.tokens)
         if tokens.requires_grad and torch.is_grad_enabled():
             return _Dispatch.apply(tokens, self, pending)
-        rows = tokens.new_empty(self._tables[0], tokens.shape[1])
+        rows = tokens.new_empty((self._tables[0], tokens.shape[1]))
         return self._transfer(False, rows, tokens, pending)
 
     def _combine(
@@ -267,7 +270,7 @@ class Routing:
             _refuse_gradients(rows, scales, given if weighted else None)
         elif torch.is_grad_enabled() and (rows.requires_grad or (weighted and given.requires_grad)):  # type: ignore[union-attr]
             return _Combine.apply(rows, self.weights if weighted else None, self, dtype, pending)
-        sums = rows.new_empty(self.tokens, rows.shape[1], dtype=dtype)
+        sums = rows.new_empty((self.tokens, rows.shape[1]), dtype=dtype)
         weights = self._tables[_WEIGHTS] if weighted else 0
         return self._transfer(True, sums, rows, pending, weights, (None, scales))
 
