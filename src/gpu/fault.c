@@ -55,6 +55,25 @@ static void describe_mismatch(const struct isomem_cuda_fault *fault)
                   fault->value, fault->pe, fault->seen, remedy);
 }
 
+static void describe_routing(const struct isomem_cuda_fault *fault)
+{
+    if (fault->kind == ISOMEM_CUDA_BAD_EXPERT)
+        error_set(EINVAL,
+                  "token %" PRIu64 " chooses expert %" PRId64
+                  "; the layer has experts 0 to %d, and -1 leaves a slot unused",
+                  fault->value, fault->seen, fault->pe - 1);
+    else if (fault->kind == ISOMEM_CUDA_TOO_MANY_ROWS)
+        error_set(EINVAL,
+                  "this PE would get %" PRIu64 " rows, and the %s has room for %" PRIu64
+                  "; give it more, or route fewer tokens",
+                  fault->value, fault->pe ? "buffer" : "layer", fault->seen);
+    else
+        error_set(EINVAL,
+                  "PE %d is in another call, or gives another routing or format; all members must "
+                  "make the same calls in the same order, on the same layer",
+                  fault->pe);
+}
+
 /* Formats one conversion, such as "%5ld". */
 static void print_value(FILE *out, const char *conversion, char letter, uint64_t value,
                         const char *text)
@@ -185,6 +204,9 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
                   pe);
         break;
     case ISOMEM_CUDA_MISMATCH: describe_mismatch(fault); break;
+    case ISOMEM_CUDA_BAD_EXPERT:
+    case ISOMEM_CUDA_TOO_MANY_ROWS:
+    case ISOMEM_CUDA_OTHER_ROUTING: describe_routing(fault); break;
     case ISOMEM_CUDA_ABORT: describe_abort(&fault->abort); break;
     default: describe_range(gpu, fault); break;
     }

@@ -92,6 +92,9 @@ enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_BAD_ROOT,    /* pe: the root, value: the team's size */
     ISOMEM_CUDA_BAD_OP,      /* pe: the operator */
     ISOMEM_CUDA_MISMATCH,    /* pe, value: our bytes, seen: its */
+    ISOMEM_CUDA_BAD_EXPERT,  /* value: the token, seen: its choice, pe: the layer's experts */
+    ISOMEM_CUDA_TOO_MANY_ROWS, /* value: the rows, seen: the room, pe: 1 if that is a buffer's */
+    ISOMEM_CUDA_OTHER_ROUTING, /* pe */
 };
 
 /* For ISOMEM_CUDA_FRONT, aclshmem gives one of its rules as the PE, or this. */

@@ -146,6 +146,12 @@ emulated_tests(emulated_collectives 1 2 3 4 network machines four_machines no_pe
 include(../gpu/collectives.cmake)
 add_collective_mistake_tests(emulated_test emulated_collectives)
 
+emulated_program(emulated_experts ../gpu/moe.cu -O1)
+emulated_tests(emulated_experts 1 3 network no_peer_access)
+emulated_test(emulated_experts.ragged 5 emulated_experts ENVIRONMENT ISOMEM_NODE_SIZE=3)
+include(../gpu/moe.cmake)
+add_moe_mistake_tests(emulated_test emulated_experts)
+
 emulated_program(emulated_order ../gpu/order.cu)
 emulated_test(emulated_order 2 emulated_order 200)
 emulated_test(emulated_order.network 2 emulated_order 200 ENVIRONMENT ISOMEM_NODE_SIZE=1)

@@ -25,6 +25,14 @@ isomem_gpu_test(gpu_collectives.machines 3 gpu_collectives ENVIRONMENT ISOMEM_NO
 include(collectives.cmake)
 add_collective_mistake_tests(isomem_gpu_test gpu_collectives)
 
+add_executable(gpu_experts)
+isomem_cuda_source(gpu_experts moe.cu)
+isomem_gpu_test(gpu_experts.1 1 gpu_experts)
+isomem_gpu_test(gpu_experts.3 3 gpu_experts)
+isomem_gpu_test(gpu_experts.machines 3 gpu_experts ENVIRONMENT ISOMEM_NODE_SIZE=2)
+include(moe.cmake)
+add_moe_mistake_tests(isomem_gpu_test gpu_experts)
+
 add_executable(gpu_order)
 isomem_cuda_source(gpu_order order.cu)
 isomem_gpu_test(gpu_order 2 gpu_order 1000000)

@@ -1,0 +1,437 @@
+/* Dispatch and combine for a mixture of experts, in GPU memory and in the order of a CUDA stream.
+ *
+ * The layouts and the bits of the results are those of <isomem/moe.h>. Route, dispatch and combine
+ * each launch one kernel and wait for nothing, so a CUDA graph can capture them. They are
+ * collectives of the layer's team, and a GPU is in one collective at a time. They return 0, or
+ * print the reason and return a negative errno. A mistake that only the kernel can see ends the
+ * job. */
+#ifndef ISOMEM_MOE_CUH
+#define ISOMEM_MOE_CUH
+
+#include <algorithm>
+#include <isomem/cuda/moe_combine.cuh>
+#include <shmemx_cuda.cuh>
+#include <vector>
+
+#define SHMEMX_CUDA_MOE_TOP_MAX 32
+
+/* What a layer has room for. It is the same on all PEs of the team. */
+typedef struct {
+    size_t tokens; /* of one PE, in one batch */
+    int top;       /* the slots of each token */
+    size_t rows; /* that one PE may get, with padding; 0 for as many as any routing could give it */
+    /* The symmetric memory through which rows pass, a window of tokens at a time; 0 for 64 MiB. It
+     * must hold one row for each PE and for each machine. */
+    size_t stage_bytes;
+} shmemx_cuda_moe_capacity_t;
+
+typedef struct shmemx_cuda_moe {
+    shmemx::detail::moe::layer layer; /* the library's own, as is the rest */
+    void *symmetric, *local;
+    unsigned blocks, routings;
+} * shmemx_cuda_moe_t;
+
+/* The pointers are to GPU memory, and stay the same. Each route fills that memory in, with what the
+ * same fields of a shmemx_routing_t have. */
+typedef struct shmemx_cuda_routing {
+    const int64_t *rows, *counts, *starts;
+    const int32_t *experts;
+    const float *weights;
+    const int32_t *slots;
+    int local_experts;
+    size_t tokens; /* as the last route gave them */
+
+    shmemx_cuda_moe_t moe; /* the library's own, as is the rest */
+    shmemx::detail::moe::tables tables;
+    unsigned number;
+} * shmemx_cuda_routing_t;
+
+namespace shmemx::detail::moe
+{
+/* Deals out the parts of one allocation. With no base, it only adds up their sizes. */
+struct carver {
+    void *base;
+    size_t used = 0;
+
+    template <class T> void take(T *&part, size_t count)
+    {
+        part = reinterpret_cast<T *>(uintptr_t(base) + used);
+        used += whole_vectors(count * sizeof(T));
+    }
+};
+
+inline uint64_t fold(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 29;
+}
+
+static inline int refused(const char *call, cudaError_t error)
+{
+    return error == cudaSuccess
+               ? 0
+               : isomem_cuda_complain(call, EIO, "CUDA refuses: %s", cudaGetErrorString(error));
+}
+
+/* ---- Making a layer ---- */
+
+/* Collective. A machine whose GPUs do not all reach each other counts as one machine for each. */
+inline int place_members(shmem_team_t team, layer &moe, std::vector<member> &members)
+{
+    int size = moe.pes.size;
+    struct neighbours {
+        int first, are_mapped;
+    } own{moe.me, 1};
+    for (int other = size; other--;) {
+        if (shmem_team_translate_pe(team, other, SHMEM_TEAM_SHARED) < 0)
+            continue;
+        own.first = other;
+        own.are_mapped &=
+            shmemx_cuda_ptr(moe.stage, moe.pes.start + other * moe.pes.stride) != nullptr;
+    }
+    std::vector<neighbours> all(size);
+    if (int status = shmemx_team_allgather(team, all.data(), &own, sizeof own, nullptr, nullptr))
+        return status;
+    for (neighbours each : all)
+        all[each.first].are_mapped &= each.are_mapped;
+    std::vector<std::vector<int>> machines;
+    std::vector<size_t> positions(size);
+    members.resize(size);
+    for (int i = 0; i < size; i++) {
+        bool is_first = all[i].first == i || !all[all[i].first].are_mapped;
+        members[i].machine = is_first ? int(machines.size()) : members[all[i].first].machine;
+        machines.resize(machines.size() + is_first);
+        positions[i] = machines[members[i].machine].size();
+        machines[members[i].machine].push_back(i);
+    }
+    auto relay = [&](int home, int near) {
+        const std::vector<int> &machine = machines[members[near].machine];
+        return machine[positions[home] % machine.size()];
+    };
+    for (int i = 0; i < size; i++)
+        members[i].relay_here = relay(i, moe.me), members[i].our_relay = relay(moe.me, i);
+    moe.machines = int(machines.size());
+    return 0;
+}
+
+/* Checks the arguments, and fills in all of the layer but its memory. */
+inline int describe(layer &moe, std::vector<expert> &experts, shmem_team_t team,
+                    const shmemx_moe_attr_t *attr, const shmemx_cuda_moe_capacity_t *capacity,
+                    const char *call)
+{
+    shmemx_moe_t on_host;
+    if (int status = shmemx_moe_create(team, attr, &on_host))
+        return status;
+    shmemx_moe_destroy(on_host);
+    size_t size = size_t(shmem_team_n_pes(team));
+    if (!capacity || capacity->top < 1 || capacity->top > SHMEMX_CUDA_MOE_TOP_MAX ||
+        !capacity->tokens || capacity->tokens > INT32_MAX / size / size_t(capacity->top) ||
+        capacity->stage_bytes >> 48)
+        return isomem_cuda_complain(
+            call, EINVAL,
+            "the capacity needs 1 or more tokens and a top of 1 to %d, with at most "
+            "%d slots in the whole team, and a stage that a GPU can hold",
+            SHMEMX_CUDA_MOE_TOP_MAX, INT32_MAX);
+    moe.job = shmemx_cuda_view();
+    moe.pes = shmemx_cuda_team(team);
+    moe.me = shmem_team_my_pe(team);
+    moe.expert_count = attr->experts;
+    moe.top = capacity->top;
+    moe.alignment = std::max(attr->alignment, 1);
+    moe.is_flat = attr->layout == SHMEMX_MOE_FLAT;
+    moe.tokens = capacity->tokens;
+    moe.stage_bytes = capacity->stage_bytes ? capacity->stage_bytes : size_t{64} << 20;
+    for (size_t value :
+         {size_t(moe.top), size_t(moe.alignment), size_t{moe.is_flat}, moe.tokens, moe.stage_bytes})
+        moe.hash = fold(moe.hash, value);
+    for (int i = 0; i < attr->experts; i++) {
+        int owner =
+            attr->expert_pes ? attr->expert_pes[i] : int(size_t(i) * size / size_t(attr->experts));
+        experts.push_back({owner, owner == moe.me ? moe.local_count++ : -1});
+        moe.hash = fold(moe.hash, uint64_t(owner));
+    }
+    size_t most = size * moe.tokens * size_t(moe.is_flat ? 1 : moe.top) +
+                  size_t(moe.local_count) * size_t(moe.alignment - 1);
+    moe.rows = std::min({capacity->rows ? capacity->rows : most, most, size_t{INT32_MAX}});
+    return 0;
+}
+
+inline size_t carve_symmetric(layer &moe, void *base)
+{
+    carver memory{base};
+    memory.take(moe.stage, moe.stage_bytes);
+    memory.take(moe.signature, 1);
+    memory.take(moe.token_counts, size_t(moe.pes.size));
+    memory.take(moe.choices, size_t(moe.pes.size) * moe.tokens * size_t(moe.top));
+    return memory.used;
+}
+
+/* Each processor gets one block, which leaves room for other kernels, such as the proxy's. */
+static inline int upload(shmemx_cuda_moe &made, const std::vector<expert> &experts,
+                         const std::vector<member> &members, const char *call)
+{
+    size_t first = experts.size() * sizeof(expert), second = members.size() * sizeof(member);
+    int processors = 0;
+    int status = refused(call, cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount,
+                                                      shmemx_cuda_device()));
+    if (status || (status = refused(call, cudaMalloc(&made.local, first + second))))
+        return status;
+    char *rest = static_cast<char *>(made.local) + first;
+    made.layer.experts = static_cast<expert *>(made.local);
+    made.layer.members = reinterpret_cast<member *>(rest);
+    size_t warps = size_t(made.layer.pes.size) * made.layer.tokens;
+    made.blocks =
+        unsigned(std::min(size_t(processors), (warps * warp_size + threads - 1) / threads));
+    cudaError_t error = cudaMemcpy(made.local, experts.data(), first, cudaMemcpyDefault);
+    error = error ? error : cudaMemcpy(rest, members.data(), second, cudaMemcpyDefault);
+    /* Asking about a kernel loads it, which would otherwise make its first launch wait for the GPU.
+     */
+    size_t resident;
+    error = error ? error : count_resident(route, threads, 0, &resident);
+    error = error ? error : count_resident(dispatch, threads, 0, &resident);
+    error = error ? error : count_resident(combine, threads, 0, &resident);
+    return refused(call, error ? error : cudaStreamSynchronize(nullptr));
+}
+
+/* The greatest of all PEs' values. */
+inline int64_t greatest(int64_t value)
+{
+    shmemx_team_allreduce(SHMEM_TEAM_WORLD, &value, &value, 1, SHMEMX_TYPE_INT64, SHMEMX_OP_MAX,
+                          nullptr);
+    return value;
+}
+
+inline size_t carve_tables(const layer &moe, tables &routing, void *base)
+{
+    size_t choices = size_t(moe.pes.size) * moe.tokens * size_t(moe.top);
+    size_t groups = size_t(moe.local_count) + 1,
+           entries = moe.rows * size_t(moe.is_flat ? moe.top : 1);
+    carver memory{base};
+    memory.take(routing.rows, 1);
+    memory.take(routing.longest, 1);
+    memory.take(routing.counts, groups);
+    memory.take(routing.starts, groups + 1);
+    memory.take(routing.experts, entries);
+    memory.take(routing.weights, entries);
+    memory.take(routing.slots, moe.is_flat ? 0 : entries);
+    memory.take(routing.hosts, choices);
+    memory.take(routing.places, choices);
+    memory.take(routing.offsets, (choices / chunk + 1) * groups);
+    return memory.used;
+}
+
+/* ---- Starting a dispatch or a combine ---- */
+
+/* `needed` is how many rows the host knows that it must have. */
+inline int check(const shmemx_rows_t *rows, size_t needed, const shmemx_rows_t *dest,
+                 const char *role, const char *call)
+{
+    if (!rows || unsigned(rows->type) > SHMEMX_ROW_FLOAT8_E5M2 || !rows->hidden ||
+        rows->hidden >> 28 || rows->hidden != dest->hidden ||
+        (rows->scales_per_row ? rows->hidden % rows->scales_per_row != 0 : rows->scales != nullptr))
+        return isomem_cuda_complain(
+            call, EINVAL,
+            "%s needs a SHMEMX_ROW_ type, as many values in a row as the other "
+            "rows have, and scales that divide a row into equal blocks",
+            role);
+    if (rows->count < needed)
+        return isomem_cuda_complain(call, EINVAL, "%s has %zu rows, but the routing has %zu tokens",
+                                    role, rows->count, needed);
+    if (rows->count && (!rows->values || uintptr_t(rows->values) % type_bytes(rows->type) ||
+                        (rows->scales_per_row && !rows->scales)))
+        return isomem_cuda_complain(call, EINVAL,
+                                    "%s has a null or misaligned pointer; give GPU memory", role);
+    return 0;
+}
+
+inline bool overlap(const shmemx_rows_t &one, const shmemx_rows_t &other)
+{
+    auto end = [](const shmemx_rows_t &rows) {
+        return uintptr_t(rows.values) + rows.count * rows.hidden * type_bytes(rows.type);
+    };
+    return one.count && other.count && uintptr_t(one.values) < end(other) &&
+           uintptr_t(other.values) < end(one);
+}
+
+static inline int start(bool combines, shmemx_cuda_routing_t routing, transfer what,
+                        cudaStream_t stream, const char *call)
+{
+    const layer &moe = routing->moe->layer;
+    size_t lanes = size_t(moe.pes.size) + size_t(moe.machines);
+    what.tokens = routing->tokens;
+    what.stride = whole_vectors(what.dest.hidden * type_bytes(what.dest.type)) +
+                  whole_vectors(what.dest.scales_per_row * sizeof(float));
+    what.window = moe.stage_bytes / lanes / what.stride;
+    if (!what.window)
+        return isomem_cuda_complain(
+            call, EINVAL,
+            "these rows need a stage of %zu bytes, and the layer has %zu; raise its capacity",
+            lanes * what.stride, moe.stage_bytes);
+    if (overlap(what.dest, what.source) ||
+        (overlap(what.dest, what.addend) &&
+         (what.dest.values != what.addend.values || what.dest.type != what.addend.type)))
+        return isomem_cuda_complain(call, EINVAL,
+                                    "dest overlaps other rows; give each its own memory");
+    for (size_t value : {size_t{combines}, size_t{routing->number}, what.dest.hidden,
+                         size_t(what.dest.type), what.dest.scales_per_row})
+        what.signature = fold(what.signature + 1, value);
+    return launch(combines ? combine : dispatch, routing->moe->blocks, threads, 0, stream, moe,
+                  routing->tables, what);
+}
+
+inline int check_handle(const void *handle, const char *call)
+{
+    return handle ? 0
+                  : isomem_cuda_complain(
+                        call, EINVAL, "a handle is a null pointer; check that making it succeeded");
+}
+} // namespace shmemx::detail::moe
+
+/* Frees a layer, after its routings. Like shmemx_cuda_free(), it is collective over all PEs. */
+static inline void shmemx_cuda_moe_destroy(shmemx_cuda_moe_t moe)
+{
+    if (!moe)
+        return;
+    shmemx_cuda_free(moe->symmetric);
+    cudaFree(moe->local);
+    delete moe;
+}
+
+/* Makes a layer. It takes symmetric memory, so it is collective over all PEs: each gives its own
+ * team, which comes from a split, or else SHMEM_TEAM_INVALID. It fails on all PEs or on none. */
+static inline int shmemx_cuda_moe_create(shmem_team_t team, const shmemx_moe_attr_t *attr,
+                                         const shmemx_cuda_moe_capacity_t *capacity,
+                                         shmemx_cuda_moe_t *moe)
+{
+    using namespace shmemx::detail::moe;
+    const char *call = "shmemx_cuda_moe_create";
+    auto *made = new shmemx_cuda_moe{};
+    std::vector<expert> experts;
+    std::vector<member> members;
+    bool is_member = team != SHMEM_TEAM_INVALID;
+    int status = check_handle(moe, call);
+    if (!status && is_member)
+        status = describe(made->layer, experts, team, attr, capacity, call);
+    if (!(status = int(-greatest(-status)))) {
+        made->symmetric =
+            shmemx_cuda_malloc(size_t(greatest(int64_t(carve_symmetric(made->layer, nullptr)))));
+        carve_symmetric(made->layer, made->symmetric);
+        status = !made->symmetric ? -ENOMEM
+                 : is_member      ? place_members(team, made->layer, members)
+                                  : 0;
+        if (!status && is_member)
+            status = upload(*made, experts, members, call);
+        status = int(-greatest(-status));
+    }
+    if (status)
+        shmemx_cuda_moe_destroy(made);
+    if (moe)
+        *moe = status ? nullptr : made;
+    return status;
+}
+
+/* Frees a routing, once the GPU's work is done. */
+static inline void shmemx_cuda_routing_destroy(shmemx_cuda_routing_t routing)
+{
+    if (routing)
+        cudaFree(routing->tables.rows);
+    delete routing;
+}
+
+/* Makes the tables for one batch at a time. The team's PEs make a layer's routings in the same
+ * order, and each then has no tokens. The call does not communicate. */
+static inline int shmemx_cuda_routing_create(shmemx_cuda_moe_t moe, shmemx_cuda_routing_t *routing)
+{
+    using namespace shmemx::detail::moe;
+    const char *call = "shmemx_cuda_routing_create";
+    if (int status = check_handle(routing && moe ? moe->local : nullptr, call))
+        return status;
+    *routing = nullptr;
+    tables made{};
+    void *memory = nullptr;
+    size_t bytes = carve_tables(moe->layer, made, nullptr);
+    cudaError_t error = cudaMalloc(&memory, bytes);
+    error = error ? error : cudaMemset(memory, 0, bytes);
+    if (int status = refused(call, error ? error : cudaStreamSynchronize(nullptr))) {
+        cudaFree(memory);
+        return status;
+    }
+    carve_tables(moe->layer, made, memory);
+    bool is_flat = moe->layer.is_flat;
+    *routing = new shmemx_cuda_routing{made.rows,
+                                       made.counts,
+                                       is_flat ? nullptr : made.starts,
+                                       made.experts,
+                                       made.weights,
+                                       is_flat ? nullptr : made.slots,
+                                       moe->layer.local_count,
+                                       0,
+                                       moe,
+                                       made,
+                                       moe->routings++};
+    return 0;
+}
+
+/* Fills a routing from `tokens` rows of choices in GPU memory, as shmemx_moe_route() does. If more
+ * rows come to a PE than the layer has room for, the job ends before any is written. */
+static inline int shmemx_cuda_moe_route(shmemx_cuda_routing_t routing, const int64_t *experts,
+                                        const float *weights, size_t tokens, cudaStream_t stream)
+{
+    using namespace shmemx::detail::moe;
+    const char *call = "shmemx_cuda_moe_route";
+    if (int status = check_handle(routing, call))
+        return status;
+    const layer &moe = routing->moe->layer;
+    if (tokens > moe.tokens)
+        return isomem_cuda_complain(
+            call, EINVAL,
+            "there are %zu tokens, and the layer has room for %zu; raise its capacity", tokens,
+            moe.tokens);
+    if (tokens && !experts)
+        return isomem_cuda_complain(call, EINVAL, "experts is a null pointer; give GPU memory");
+    routing->tokens = tokens;
+    return shmemx::launch(route, routing->moe->blocks, threads, 0, stream, moe, routing->tables,
+                          {experts, weights, tokens});
+}
+
+/* As shmemx_moe_dispatch(), on any GPU memory. If the routing has more rows than `dest`, the job
+ * ends before any is written. Rows past the routing's are left as they are. */
+static inline int shmemx_cuda_moe_dispatch(shmemx_cuda_routing_t routing, const shmemx_rows_t *dest,
+                                           const shmemx_rows_t *source, cudaStream_t stream)
+{
+    using namespace shmemx::detail::moe;
+    const char *call = "shmemx_cuda_moe_dispatch";
+    int status = check_handle(routing, call);
+    if (status || (status = check(dest, 0, dest, "dest", call)) ||
+        (status = check(source, routing->tokens, dest, "source", call)))
+        return status;
+    if (dest->type != source->type || dest->scales_per_row != source->scales_per_row)
+        return isomem_cuda_complain(
+            call, EINVAL,
+            "dest and source differ in their type or their scales; a dispatch only copies");
+    return start(false, routing, {*dest, *source, {}, nullptr, 0, 0, 0, 0}, stream, call);
+}
+
+/* As shmemx_moe_combine(), on any GPU memory. */
+static inline int shmemx_cuda_moe_combine(shmemx_cuda_routing_t routing, const shmemx_rows_t *dest,
+                                          const shmemx_rows_t *source, const float *weights,
+                                          const shmemx_rows_t *addend, cudaStream_t stream)
+{
+    using namespace shmemx::detail::moe;
+    const char *call = "shmemx_cuda_moe_combine";
+    int status = check_handle(routing, call);
+    if (status || (status = check(dest, routing->tokens, dest, "dest", call)) ||
+        (status = check(source, 0, dest, "source", call)) ||
+        (addend && (status = check(addend, routing->tokens, dest, "addend", call))))
+        return status;
+    if (type_bytes(dest->type) == 1 || dest->scales_per_row ||
+        (addend && addend->scales_per_row > 1))
+        return isomem_cuda_complain(call, EINVAL,
+                                    "sums are float, half or bfloat16 with no scales, and an "
+                                    "addend has one scale in a row or none");
+    return start(true, routing,
+                 {*dest, *source, addend ? *addend : shmemx_rows_t{}, weights, 0, 0, 0, 0}, stream,
+                 call);
+}
+
+#endif

@@ -1,0 +1,11 @@
+# `add` is a function such as isomem_gpu_test.
+function(add_moe_mistake_tests add program)
+  set(expert "shmemx_cuda_moe_route: .*token 0 chooses expert 99")
+  set(capacity "shmemx_cuda_moe_route: .*this PE would get [0-9]+ rows, and the layer has room for 1")
+  set(room "shmemx_cuda_moe_dispatch: .*this PE would get [0-9]+ rows, and the buffer has room for")
+  set(hidden "PE [01] is in another call, or gives another routing or format")
+  foreach(mistake expert capacity room hidden)
+    cmake_language(CALL ${add} ${program}.${mistake} 2 ${program} ${mistake})
+    set_property(TEST ${program}.${mistake} PROPERTY PASS_REGULAR_EXPRESSION "${${mistake}}")
+  endforeach()
+endfunction()
