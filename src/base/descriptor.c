@@ -25,6 +25,7 @@
 #define CHUNK_RECORDS 4096
 static _Atomic uint64_t first_chunk[CHUNK_RECORDS];
 static _Atomic uint64_t *_Atomic chunks[1024] = {first_chunk};
+static _Atomic int owned;
 
 /* NULL if the number has no record and none is to be made, or none can be. */
 static _Atomic uint64_t *record_of(int descriptor, bool make)
@@ -121,6 +122,7 @@ static int take_over(int descriptor, uint64_t flags)
         return -1;
     }
     *record = identity | flags;
+    owned++;
     return descriptor;
 }
 
@@ -154,12 +156,14 @@ void system_descriptor_close(int descriptor)
     if (system_descriptor_is_ours(descriptor))
         close(descriptor);
     *record_of(descriptor, false) = 0;
+    owned--;
 }
 
 int system_reserve_descriptors(int count)
 {
     const rlim_t left_to_program = 256;
-    rlim_t wanted = (rlim_t)count + left_to_program;
+    /* Earlier instances keep theirs, and the next is likely to need no more than they do. */
+    rlim_t wanted = (rlim_t)count + 2 * (rlim_t)owned + left_to_program;
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= wanted)
         return 0;

@@ -269,6 +269,7 @@ int membership_open(struct membership **opened, struct bootstrap *bootstrap,
         return error_set_errno("cannot create an event descriptor");
     snprintf(membership->electorate.launcher, ADDRESS_TEXT_MAX, "%s", plan->launcher);
     choose_candidates(&membership->electorate);
+    system_reserve_descriptors(membership->electorate.count);
     int status = membership->electorate.own < 0 ? 0 : become_candidate(membership, bootstrap);
     if (status ||
         (status = system_thread_start(&membership->thread, "isomem-members", run, membership)))

@@ -3,6 +3,7 @@
 import atexit
 import multiprocessing
 import os
+import resource
 import sys
 import tempfile
 import threading
@@ -139,6 +140,9 @@ def the_store_is_only_for_starting(rank):
 
 @scenario(machines=(2,))
 def many_groups_beside_gloo(rank):
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    )
     init(rank, backend="gloo")
     members = [[0, 1, 2]] * 40 + [[0, 2], [0, 1, 2], [1, 2]] * 15
     groups = [dist.new_group(some, backend="isomem") for some in members]
