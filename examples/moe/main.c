@@ -55,7 +55,7 @@ static void exchange(void *state)
 
 int main(int argc, char **argv)
 {
-    struct program program = {.layer = {.work = job_start(), .window = 32}};
+    struct program program = {.layer = {.work = job_start(), .window = 64}};
     struct layer *layer = &program.layer;
     layer_open(layer, argc, argv);
     shmemx_moe_attr_t attr = {.experts = layer->experts, .layout = SHMEMX_MOE_FLAT};

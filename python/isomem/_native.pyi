@@ -270,7 +270,6 @@ class Transfer:
     def cancel(self) -> bool:
         """Gives True if it had succeeded."""
 
-
 # The address, count, width and type of some rows, and the address and width of their scales.
 _Rows = tuple[int, int, int, int, int, int]
 

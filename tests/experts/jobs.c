@@ -27,10 +27,11 @@ static size_t peak_bytes(void)
     char line[256];
     size_t kib = 0;
     FILE *file = fopen("/proc/self/status", "r");
-    while (fgets(line, sizeof line, file))
+    while (file && fgets(line, sizeof line, file))
         if (!strncmp(line, "VmHWM:", 6))
             kib = strtoul(line + 6, NULL, 10);
-    fclose(file);
+    if (file)
+        fclose(file);
     return kib * KIB;
 }
 
@@ -54,14 +55,16 @@ SCENARIO(all_to_one)
     shmem_size_sum_reduce(SHMEM_TEAM_WORLD, &total, &grown, 1);
     if (!shmem_my_pe())
         SAY("the rows need %zu KiB, and the job has grown by %zu\n", needed / KIB, total / KIB);
-    /* The manual's fixed amount, with no allowance for the rows at all. */
-    CHECK(total >= needed - MIB && total <= needed + npes * 8 * MIB);
+    /* The manual's fixed amount, and the messages between PE 0 and each other that may come early.
+     */
+    CHECK(total >= needed - MIB && total <= needed + npes * 8 * MIB + 2 * (npes - 1) * 4 * MIB);
     shmem_finalize();
 }
 
 LISTED_TEST(memory_follows_the_routing)
 {
     SKIP_IF(*SANITIZE, "a sanitizer's own memory would count");
+    SKIP_IF(!peak_bytes(), "this kernel does not tell a process's peak");
     const char *machines[] = {"ISOMEM_NODE_SIZE=4", "ISOMEM_NODE_SIZE=2", "ISOMEM_NODE_SIZE=1"};
     for (int i = 0; i < 3; i++) {
         struct process *job = job_run(4, "all_to_one", WORDS(machines[i]));
