@@ -4,16 +4,24 @@
 #include "endpoint/endpoint.h"
 #include "endpoint/gpu_copy.h"
 
+#include <linux/futex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define REGIONS_MOST (1 << 24)
 
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#define MADV_POPULATE_WRITE 23
-#endif
+/* The kernel reads the word, or atomically adds 0 to it, and tells of a fault without a signal. */
+static bool can_access(char *word, bool writes)
+{
+    uint32_t unused = 0;
+    long result = writes ? syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0L, word,
+                                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0))
+                         : syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &unused, 0);
+    return result >= 0 || errno != EFAULT;
+}
 
 /* Rights are tried only at the two ends, so that no more than two pages are committed. */
 static int check_mapped(char *start, size_t bytes, bool is_writable)
@@ -24,9 +32,7 @@ static int check_mapped(char *start, size_t bytes, bool is_writable)
     if (msync(first, (size_t)(last - first) + page, MS_ASYNC) && errno == ENOMEM)
         return error_set(EFAULT, "not all of the %zu bytes at %p are mapped; check the size", bytes,
                          (void *)start);
-    int advice = is_writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-    bool kernel_can_tell = !madvise(first, 0, advice);
-    if (kernel_can_tell && (madvise(first, page, advice) || madvise(last, page, advice)))
+    if (!can_access(first, is_writable) || !can_access(last, is_writable))
         return error_set(EFAULT, "the %zu bytes at %p cannot be %s", bytes, (void *)start,
                          is_writable ? "written; register them only for reading" : "read");
     return 0;

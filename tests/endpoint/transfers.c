@@ -301,9 +301,11 @@ LISTED_TEST(misuse_is_named)
     char *pages = mmap(NULL, 3 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     munmap(pages + page, page);
     CHECK_REFUSED(shmemx_region_register(two.owner, pages, 3 * page, 0, &region), EFAULT, "mapped");
-    if (!madvise(pages, 0, MADV_POPULATE_WRITE))
-        CHECK_REFUSED(shmemx_region_register(two.owner, pages, 9, SHMEMX_REGION_WRITABLE, &region),
-                      EFAULT, "only for reading");
+    CHECK(!mprotect(pages + 2 * page, page, PROT_NONE));
+    CHECK_REFUSED(shmemx_region_register(two.owner, pages + 2 * page, 9, 0, &region), EFAULT,
+                  "read");
+    CHECK_REFUSED(shmemx_region_register(two.owner, pages, 9, SHMEMX_REGION_WRITABLE, &region),
+                  EFAULT, "only for reading");
     CHECK_REFUSED(shmemx_peer_read(NULL, NULL, NULL), EINVAL, "null");
     CHECK_REFUSED(shmemx_peer_notify(two.peer, two.local, 4097, NULL), EMSGSIZE, "4096");
     CHECK_REFUSED(shmemx_endpoint_receive(two.owner, &notification, NAN), EINVAL, "timeout");
