@@ -16,11 +16,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray[Any, Any]
 Request = Callable[[], object]
 Card = tuple[Any, Any]  # an address, and what names the memory
 
@@ -176,7 +176,7 @@ def serve(orders: Connection, name: str, is_tcp: bool) -> None:
     library = LIBRARIES[name](memory, is_tcp)
     requests: dict[str, Request] = {}
     while True:
-        answer = None
+        answer: object = None
         match orders.recv():
             case ["card"]:
                 answer = library.card()
