@@ -11,6 +11,7 @@ foreach(name transfers chaos processes strangers)
                      LABELS ${labels})
   add_dependencies(endpoint_tests endpoint_${name})
 endforeach()
+target_compile_definitions(endpoint_chaos PRIVATE ROUNDS=$<IF:$<BOOL:${ISOMEM_SANITIZE}>,60,340>)
 target_link_libraries(endpoint_strangers PRIVATE isomem_internal)
 
 add_executable(fuzz_endpoint fuzz_endpoint.c)

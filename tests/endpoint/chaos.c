@@ -212,7 +212,7 @@ static long setting(const char *name, long fallback)
 
 TEST_ON_EACH_WAY(no_byte_changes_afterwards)
 {
-    long rounds = setting("ENDPOINT_ROUNDS", way == WAY_RDMA ? 30 : 340);
+    long rounds = setting("ENDPOINT_ROUNDS", way == WAY_RDMA ? 40 : ROUNDS);
     for (long i = setting("ENDPOINT_SEED", 0) * 4 + way; i > 0; i--)
         draw(2);
     /* The verbs library keeps what it first opens. */
