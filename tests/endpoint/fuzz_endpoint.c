@@ -157,7 +157,8 @@ static bool take_reply(struct input *input, size_t bytes)
                               .local_bytes = sizeof local,
                               .descriptor = &regions[0]->descriptor,
                               .descriptor_bytes = sizeof(struct descriptor)};
-    CHECK(!shmemx_transfer_test(hello) && !shmemx_peer_read(peer, &access, &transfer));
+    CHECK(!shmemx_transfer_test(hello));
+    CHECK(!shmemx_peer_read(peer, &access, &transfer));
     deliver(pump, &callee, input->data, input->left, bytes, local, sizeof local);
     int status = shmemx_transfer_test(transfer);
     CHECK(status == -EINPROGRESS ? callee.is_rejected : status || bytes == sizeof local);
