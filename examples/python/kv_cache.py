@@ -30,7 +30,7 @@ class Model:
 
     def step(self, tokens: list[int]) -> int:
         """Adds the tokens to the cache, and gives the likeliest next one."""
-        output = self.network(torch.tensor([tokens]), past_key_values=self.cache, use_cache=True)
+        output = self.network(torch.tensor([tokens]), cache=self.cache, use_cache=True)
         return int(output.logits[0, -1].argmax())
 
     def prefill(self, prompt: str) -> int:

@@ -54,9 +54,8 @@ void direct_read(struct shmemx_peer *peer, struct link_piece **pieces, size_t co
     struct shmemx_transfer *transfer = pieces[0]->transfer;
     struct batch batch = {.process = peer->process, .region = &transfer->region, .pieces = pieces};
     /* A descriptor that was stale from the start must leave the local memory as it is. */
-    int error = transfer->has_seen_seal
-                    ? 0
-                    : read_parts(&batch, &(struct iovec){0}, 0, &(struct iovec){0}, 0, 0);
+    struct iovec local[1], remote[1];
+    int error = transfer->has_seen_seal ? 0 : read_parts(&batch, local, 0, remote, 0, 0);
     for (size_t i = 0; i < count; i++) {
         batch.lists[i] = piece_host_list(peer, pieces[i]);
         batch.errors[i] = error;
