@@ -246,7 +246,7 @@ def test_torchs_transport(shared_memory):
 def test_a_kv_cache_of_the_frameworks_gives_the_same_text(tmp_path):
     transformers = pytest.importorskip("transformers", reason="`make test-frameworks` has it")
     torch.manual_seed(1)
-    sizes = {"n_embd": 32, "n_layer": 2, "n_head": 2, "vocab_size": 384, "initializer_range": 1}
+    sizes = {"n_embd": 32, "n_layer": 2, "n_head": 2, "vocab_size": 384, "initializer_range": 1.0}
     transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes)).save_pretrained(tmp_path)
     transformers.ByT5Tokenizer().save_pretrained(tmp_path)
     example = ROOT / "examples/python/kv_cache.py"

@@ -14,21 +14,26 @@ struct batch {
     int errors[BATCH_MOST];
 };
 
-/* Both lists have room for one more part. Returns 0 or an errno. */
-static int read_parts(const struct batch *batch, struct iovec *local, size_t local_count,
-                      struct iovec *remote, size_t remote_count, size_t bytes)
+/* Reads the ranges into the list, and then the seal. Returns 0 or an errno. */
+static int read_parts(const struct batch *batch, struct wire_list list,
+                      const struct remote_range *ranges, size_t count)
 {
+    const struct descriptor *region = batch->region;
+    struct iovec local[LINK_PARTS_MAX + 1], remote[LINK_PARTS_MAX + 1];
     uint64_t seal = 0;
-    local[local_count] = (struct iovec){&seal, sizeof seal};
-    remote[remote_count] =
-        (struct iovec){(void *)(uintptr_t)batch->region->seal_address, sizeof seal};
+    size_t bytes = sizeof seal;
+    for (size_t i = 0; i < list.count; i++)
+        local[i] = list.parts[i];
+    for (size_t i = 0; i < count; bytes += ranges[i++].bytes)
+        remote[i] =
+            (struct iovec){(void *)(uintptr_t)(region->start + ranges[i].offset), ranges[i].bytes};
+    local[list.count] = (struct iovec){&seal, sizeof seal};
+    remote[count] = (struct iovec){(void *)(uintptr_t)region->seal_address, sizeof seal};
     /* The kernel takes and drops a lock between two remote parts, which keeps them in order. */
-    ssize_t got =
-        process_vm_readv(batch->process, local, local_count + 1, remote, remote_count + 1, 0);
+    ssize_t got = process_vm_readv(batch->process, local, list.count + 1, remote, count + 1, 0);
     if (got < 0 && errno != EFAULT)
         return errno;
-    return got == (ssize_t)(bytes + sizeof seal) && seal == descriptor_seal(batch->region) ? 0
-                                                                                           : ESTALE;
+    return got == (ssize_t)bytes && seal == descriptor_seal(region) ? 0 : ESTALE;
 }
 
 static void read_piece(void *user, size_t index)
@@ -36,17 +41,10 @@ static void read_piece(void *user, size_t index)
     struct batch *batch = user;
     const struct link_piece *piece = batch->pieces[index];
     struct wire_list list = batch->lists[index];
-    struct iovec local[LINK_PARTS_MAX + 1], remote[LINK_PARTS_MAX + 1];
-    memcpy(local, list.parts, list.count * sizeof *local);
-    for (size_t i = 0; i < piece->count; i++) {
-        struct remote_range range = piece->request.ranges[i];
-        remote[i] =
-            (struct iovec){(void *)(uintptr_t)(batch->region->start + range.offset), range.bytes};
-    }
-    batch->errors[index] = read_parts(batch, local, list.count, remote, piece->count, piece->bytes);
+    batch->errors[index] = read_parts(batch, list, piece->request.ranges, piece->count);
     /* What was copied may be newer than the revoking, and is not for the program to see. */
     for (size_t i = 0; batch->errors[index] && i < list.count; i++)
-        memset(local[i].iov_base, 0, local[i].iov_len);
+        memset(list.parts[i].iov_base, 0, list.parts[i].iov_len);
 }
 
 void direct_read(struct shmemx_peer *peer, struct link_piece **pieces, size_t count)
@@ -54,8 +52,7 @@ void direct_read(struct shmemx_peer *peer, struct link_piece **pieces, size_t co
     struct shmemx_transfer *transfer = pieces[0]->transfer;
     struct batch batch = {.process = peer->process, .region = &transfer->region, .pieces = pieces};
     /* A descriptor that was stale from the start must leave the local memory as it is. */
-    struct iovec local[1], remote[1];
-    int error = transfer->has_seen_seal ? 0 : read_parts(&batch, local, 0, remote, 0, 0);
+    int error = transfer->has_seen_seal ? 0 : read_parts(&batch, (struct wire_list){0}, NULL, 0);
     for (size_t i = 0; i < count; i++) {
         batch.lists[i] = piece_host_list(peer, pieces[i]);
         batch.errors[i] = error;
