@@ -69,7 +69,8 @@ void shmemx_cuda_notify_wait(int notify, double timeout, struct CUstream_st *str
 
 /* The five collectives take any memory that kernels reach. They are fastest on memory from
  * shmemx_cuda_malloc(), if all members name the same place in it. A PE's GPU is in one collective
- * or barrier at a time, and members that disagree about the call end the job.
+ * or barrier at a time, and members that disagree about the call end the job, or fail an
+ * instance whose errors are returned.
  *
  * This one gives every member the same bits. `dest` may be `source`. Halves are reduced in float,
  * and rounded once. A GPU has no long double, and no product of complex numbers. */

@@ -52,3 +52,16 @@ def test_a_queued_collective_that_gives_up_makes_a_later_call_raise(emulated_gpu
             isomem.barrier()
         print("passed")"""
     assert oshrun(2, "-c", program, ISOMEM_CUDA_TIMEOUT="0.5", **emulated_gpu).count("passed") == 2
+
+
+def test_queued_collectives_that_differ_make_a_later_call_raise(emulated_gpu):
+    program = """if True:
+        import errno, isomem, pytest
+        isomem.init(cuda_heap_size=1 << 20)
+        data = isomem.zeros(8, device="cuda")
+        with pytest.raises(isomem.Error, match="this PE gives (16|20) bytes") as raised:
+            isomem.allreduce(data[: 4 + isomem.my_pe()])
+            isomem.barrier()
+        assert raised.value.errno == errno.EPROTO
+        print("passed")"""
+    assert oshrun(2, "-c", program, **emulated_gpu).count("passed") == 2

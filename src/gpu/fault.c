@@ -47,11 +47,11 @@ static void describe_mismatch(const struct isomem_cuda_fault *fault)
 {
     const char *remedy = "all members must make the same calls in the same order";
     if (fault->value == fault->seen)
-        error_set(EINVAL,
+        error_set(EPROTO,
                   "PE %d is in another collective, or gives another type, operator or root; %s",
                   fault->pe, remedy);
     else
-        error_set(EINVAL, "this PE gives %" PRIu64 " bytes, and PE %d gives %" PRIu64 "; %s",
+        error_set(EPROTO, "this PE gives %" PRIu64 " bytes, and PE %d gives %" PRIu64 "; %s",
                   fault->value, fault->pe, fault->seen, remedy);
 }
 
@@ -218,6 +218,13 @@ void fault_reject(const struct gpu *gpu, struct isomem_cuda_fault fault, const c
     error_fatal(call, "%s", error_text());
 }
 
+void fault_raise(const struct gpu *gpu, struct isomem_cuda_fault fault, const char *call)
+{
+    describe(gpu, &fault);
+    failure_raise(gpu->instance, fault.kind == ISOMEM_CUDA_MISMATCH ? EPROTO : EINVAL, call, "%s",
+                  error_text());
+}
+
 static bool is_timeout(int kind)
 {
     return kind >= ISOMEM_CUDA_WAIT_EXPIRED && kind <= ISOMEM_CUDA_NOTIFY_EXPIRED;
@@ -232,6 +239,10 @@ static void handle_fault(const struct gpu *gpu)
              fault->thread);
     if (fault->kind == ISOMEM_CUDA_FRONT && gpu->request.reject)
         gpu->request.reject(fault, call);
+    if (fault->kind == ISOMEM_CUDA_MISMATCH) {
+        fault_raise(gpu, *fault, call);
+        return;
+    }
     if (!is_timeout(fault->kind))
         fault_reject(gpu, *fault, call);
     describe(gpu, fault);

@@ -149,16 +149,19 @@ static void launch_collective(struct gpu_collective collective, struct CUstream_
     struct isomem_cuda_task task = collective.task;
     int me = isomem_cuda_team_index(task.team, gpu->view.pe);
     int kind = isomem_cuda_check_argument(task);
-    if (kind)
-        fault_reject(
-            gpu, (struct isomem_cuda_fault){kind, task.argument, .value = (uint64_t)task.team.size},
-            call);
+    struct isomem_cuda_fault fault = {kind, task.argument, .value = (uint64_t)task.team.size};
+    if (kind) {
+        fault_raise(gpu, fault, call);
+        return;
+    }
     gpu_insist(gpu->driver->enter(), call);
     check_buffer(gpu, task.dest, isomem_cuda_dest_bytes(task), task.element, "dest", call);
     check_buffer(gpu, task.source, isomem_cuda_source_bytes(task, me), task.element, "source",
                  call);
-    require(gpu, !isomem_cuda_overlaps(task, me), ISOMEM_CUDA_OVERLAP, 0, call);
-    gpu_insist(gpu->driver->collective(&collective, stream), call);
+    if (isomem_cuda_overlaps(task, me))
+        fault_raise(gpu, (struct isomem_cuda_fault){.kind = ISOMEM_CUDA_OVERLAP}, call);
+    else
+        gpu_insist(gpu->driver->collective(&collective, stream), call);
     gpu->driver->leave();
 }
 

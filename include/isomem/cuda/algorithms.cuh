@@ -88,8 +88,10 @@ ISOMEM_DEVICE_APART unsigned compare_signatures(view job, team members, const ch
     for (int i = 0; i < members.size; i++) {
         int pe = member_pe(members, i);
         signature theirs = signatures(job)[pe];
-        if (theirs.call != mine.call || theirs.bytes != mine.bytes)
-            fail(job, ISOMEM_CUDA_MISMATCH, call, pe, nullptr, mine.bytes, theirs.bytes);
+        if (theirs.call != mine.call || theirs.bytes != mine.bytes) {
+            expire(job, ISOMEM_CUDA_MISMATCH, call, pe, nullptr, mine.bytes, theirs.bytes);
+            return has_failed;
+        }
         if (theirs.dest != mine.dest)
             reach &= ~reaches_dest;
         if (theirs.source != mine.source)

@@ -84,7 +84,8 @@ ISOMEM_DEVICE void report(view job, int kind, const char *call, int pe, const vo
         __trap();
 }
 
-/* For a wait that await() has given up. The caller goes on as if the wait had ended. */
+/* For a wait that await() has given up, or members that disagree. It returns once the instance has
+ * failed, and the caller goes on as if the wait had ended. */
 ISOMEM_DEVICE_APART void expire(view job, int kind, const char *call, int pe = 0,
                                 const void *address = nullptr, uint64_t value = 0,
                                 uint64_t seen = 0)

@@ -114,11 +114,32 @@ static void lose_pe(int signal, int expected)
     shmem_finalize();
 }
 
+/* Only PE 1 is wrong, and both must hear of it. The buffer is large enough for several blocks. */
+static void spoil_collective(const std::string &name)
+{
+    constexpr size_t bytes = 100'000;
+    auto *data = static_cast<char *>(shmemx_cuda_malloc(bytes + 1));
+    int wrong = shmem_my_pe();
+    /* An earlier failure could reach PE 0 while it is still allocating. */
+    static int allocated;
+    if (wrong)
+        shmem_int_wait_until(&allocated, SHMEM_CMP_EQ, 1);
+    else
+        shmem_int_atomic_set(&allocated, 1, 1);
+    shmemx_cuda_broadcast(SHMEM_TEAM_WORLD, data + (name == "returns_overlap" ? wrong : 0), data,
+                          bytes - size_t(name == "returns_mismatch" ? wrong : 0),
+                          name == "returns_root" ? 1 + wrong : 1, nullptr);
+    CHECK(!cudaDeviceSynchronize());
+    CHECK_EQUAL(shmemx_instance_status(), name == "returns_mismatch" ? -EPROTO : -EINVAL);
+    shmem_finalize();
+}
+
 int main(int, char **argv)
 {
     std::string name = argv[1];
     shmemx_init_attr_t attr{};
-    attr.flags = name == "lost" || name == "lost_neighbour" || name == "stuck"
+    bool spoils = name.rfind("returns", 0) == 0;
+    attr.flags = spoils || name == "lost" || name == "lost_neighbour" || name == "stuck"
                      ? SHMEMX_INIT_RETURN_ERRORS
                      : 0;
     if (shmemx_init_attr(&attr) || shmemx_cuda_init(SHMEMX_CUDA_ANY_DEVICE, 1 << 20))
@@ -128,6 +149,8 @@ int main(int, char **argv)
         shmem_finalize();
     } else if (name == "finalize") {
         finalize_in_flight();
+    } else if (spoils) {
+        spoil_collective(name);
     } else if (name.rfind("lost", 0) == 0) {
         lose_pe(SIGKILL, -ESRCH);
     } else {
