@@ -26,14 +26,15 @@ add_library(emulator_core OBJECT src/access.cpp src/arithmetic.cpp src/base.cpp 
             src/grid.cpp src/memory.cpp src/parser.cpp)
 # These spend little time running, and much being optimised.
 set_source_files_properties(src/calls.cpp src/device.cpp src/driver.cpp src/parser.cpp
-                            src/runtime.cpp compiler/main.cpp PROPERTIES COMPILE_OPTIONS -O1)
+                            src/runtime.cpp compiler/main.cpp compiler/toolkit.cpp
+                            PROPERTIES COMPILE_OPTIONS -O1)
 
 add_library(isomem_emulator SHARED src/calls.cpp src/device.cpp src/driver.cpp src/runtime.cpp)
 target_link_libraries(isomem_emulator PRIVATE emulator_core Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(isomem_emulator PRIVATE LINKER:-z,nodelete)
 set_target_properties(isomem_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
 
-add_executable(emulator_compiler compiler/main.cpp)
+add_executable(emulator_compiler compiler/main.cpp compiler/toolkit.cpp)
 target_link_libraries(emulator_compiler PRIVATE emulator_core Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(emulator_compiler PROPERTIES OUTPUT_NAME compile RUNTIME_OUTPUT_DIRECTORY ${folder})
 

@@ -1,9 +1,11 @@
 /* The compiler behind `oshc++ --emulate`. It runs clang three times on a CUDA file: for the
  * kernels' LLVM code, for the PTX of that, and for the host's code, which carries the PTX. */
 #include "program.hpp"
+#include "toolkit.hpp"
 
 #include <algorithm>
 #include <climits>
+#include <filesystem>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,7 +16,6 @@ using words = std::vector<std::string>;
 namespace
 {
 std::string home, scratch;
-words temporaries;
 
 [[noreturn]] void stop(const std::string &text, int status = EXIT_FAILURE)
 {
@@ -54,13 +55,12 @@ std::string temporary(const char *suffix)
         if (!mkdtemp(scratch.data()))
             stop(format("cannot make %s: %m", scratch.c_str()));
         atexit([] {
-            for (const std::string &path : temporaries)
-                unlink(path.c_str());
-            rmdir(scratch.c_str());
+            std::error_code ignored;
+            std::filesystem::remove_all(scratch, ignored);
         });
     }
-    return temporaries.emplace_back(
-        format("%s/%zu%s", scratch.c_str(), temporaries.size(), suffix));
+    static unsigned count;
+    return format("%s/%u%s", scratch.c_str(), count++, suffix);
 }
 
 words read_lines(const std::string &path)
@@ -209,6 +209,18 @@ void compile(const std::string &source, const words &options, const std::string 
                 "-fcuda-include-gpubinary", "-Xclang", ptx, "-c", source, "-o", object});
 }
 
+/* Our headers come first, and a toolkit's are refused wherever clang would find them. */
+words header_options(const words &options)
+{
+    std::string own = home + "/include";
+    words all{"-I", own}, overlay = hide_toolkit(options, own, own + "/emulator/outside.h");
+    if (overlay.empty())
+        return all;
+    std::string path = temporary(".yaml");
+    write_lines(path, overlay);
+    return all + words{"-ivfsoverlay", path};
+}
+
 struct command {
     words options, line; /* the second also has the inputs, in order */
     std::vector<size_t> cuda_files;
@@ -216,7 +228,23 @@ struct command {
     size_t inputs = 0;
 };
 
-/* nvcc's options that choose a GPU, or that clang has no need of, are dropped. */
+/* These two list nvcc's options that choose a GPU, or that clang has no need of. */
+bool is_dropped_with_value(const opcode &option)
+{
+    return option.pick({"-arch", "--gpu-architecture", "-code", "--gpu-code", "-gencode",
+                        "--generate-code", "-ccbin", "-maxrregcount", "--maxrregcount", "-Xptxas",
+                        "--ptxas-options"}) >= 0;
+}
+
+bool is_dropped(const opcode &option)
+{
+    return is_dropped_with_value(option) ||
+           option.pick({"-rdc", "-G", "-lineinfo", "--generate-line-info", "-lcudart",
+                        "-lcudart_static", "-lcuda", "-use_fast_math", "--use_fast_math",
+                        "--expt-relaxed-constexpr", "--expt-extended-lambda",
+                        "--extended-lambda"}) >= 0;
+}
+
 command parse(char **argv)
 {
     command all;
@@ -224,9 +252,10 @@ command parse(char **argv)
     while (*argv) {
         std::string word = *argv++;
         opcode option{{word.substr(0, word.find('='))}};
-        bool has_value = option.pick({"-o", "-x", "-I", "-D", "-U", "-L", "-l", "-include",
-                                      "-isystem", "-MF", "-MT", "-Xlinker", "-Xclang", "-Xcompiler",
-                                      "-arch", "-gencode", "-code"}) >= 0;
+        bool has_value = is_dropped_with_value(option) ||
+                         option.pick({"-o", "-x", "-I", "-D", "-U", "-L", "-l", "-include",
+                                      "-isystem", "-idirafter", "-iquote", "-MF", "-MT", "-Xlinker",
+                                      "-Xclang", "-Xcompiler"}) >= 0;
         std::string value = !has_value                ? ""
                             : word != option.parts[0] ? word.substr(word.find('=') + 1)
                             : *argv                   ? *argv++
@@ -234,8 +263,7 @@ command parse(char **argv)
         words kept = has_value ? words{option.parts[0], value} : words{word};
         if (option.pick({"-rdc", "-dc", "-dlink"}) >= 0 && word != "-rdc=false")
             stop(word + ": a kernel's code must all be in its own file");
-        if (option.pick({"-arch", "-gencode", "-code", "-rdc", "-lineinfo", "-lcudart", "-lcuda",
-                         "--expt-relaxed-constexpr", "--extended-lambda"}) >= 0)
+        if (is_dropped(option))
             continue;
         if (option.has("-Xcompiler")) {
             kept.clear();
@@ -268,7 +296,7 @@ int main(int, char **argv)
         stop(format("cannot find its own file: %m"));
     home.assign(self, strrchr(self, '/'));
     command all = parse(argv + 1);
-    words headers{"-I", home + "/include"}, options = headers + all.options;
+    words headers = header_options(all.options), options = headers + all.options;
     if (!all.cuda_files.empty() &&
         opcode{all.options}.pick({"-E", "-S", "-M", "-MM", "-fsyntax-only"}) >= 0)
         stop("a CUDA file can only be compiled whole, or with -c or -ptx");

@@ -61,6 +61,13 @@ inline cudaError_t cudaEventCreate(cudaEvent_t *event, unsigned flags)
     return cudaEventCreateWithFlags(event, flags);
 }
 
+/* The form of CUDA 11, whose last three arguments only explain a failure. */
+inline cudaError_t cudaGraphInstantiate(cudaGraphExec_t *ready, cudaGraph_t graph,
+                                        cudaGraphNode_t *, char *, size_t)
+{
+    return cudaGraphInstantiate(ready, graph);
+}
+
 template <class Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *out, Kernel *kernel)
 {
     return cudaFuncGetAttributes(out, (const void *)kernel);

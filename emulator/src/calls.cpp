@@ -276,6 +276,15 @@ void deallocate(const void *address, region::kind_t kind)
     drop(found);
 }
 
+/* The variables of modules stay, and so do streams and events. */
+void reset_device()
+{
+    synchronize_device();
+    gpu().memory.clear();
+    for (CUmod_st *each : loaded_modules())
+        gpu().memory.push_back(each->variables);
+}
+
 void *mapped_address(void *address)
 {
     const region *found = region_at(uint64_t(address));

@@ -87,6 +87,7 @@ void *allocate(region::kind_t kind, size_t bytes, void *existing = nullptr, int 
 void pin(void *address, size_t bytes);
 void drop(const region *gone);
 void deallocate(const void *address, region::kind_t kind);
+void reset_device();
 void *mapped_address(void *address);
 const region *side_of_copy(uint64_t address, size_t bytes);
 void copy(const void *dest, const void *source, size_t bytes, cudaMemcpyKind kind,

@@ -78,6 +78,7 @@ cudaError_t cudaGetDeviceCount(int *count) { CALL(given(count) = int(config().gp
 cudaError_t cudaGetDevice(int *number) { CALL(given(number) = self.device); }
 cudaError_t cudaSetDevice(int number) { CALL(self.device = valid_device(number)); }
 cudaError_t cudaDeviceSynchronize() { CALL(synchronize_device()); }
+cudaError_t cudaDeviceReset() { CALL(reset_device()); }
 cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int number)
 {
     CALL(valid_device(number), given(value) = attribute_of(attribute));
@@ -247,6 +248,11 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode)
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *ready, cudaGraph_t graph, unsigned long long)
 {
     CALL(given(ready) = new CUgraphExec_st{given(graph)});
+}
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *ready, cudaGraph_t graph,
+                                          unsigned long long flags)
+{
+    return cudaGraphInstantiate(ready, graph, flags);
 }
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { CALL(delete &given(graph)); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) { CALL(delete &given(ready)); }

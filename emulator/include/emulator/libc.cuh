@@ -56,6 +56,12 @@ static __device__ __forceinline__ float __sinf(float x) { return sinf(x); }
 static __device__ __forceinline__ float __cosf(float x) { return cosf(x); }
 static __device__ __forceinline__ float __powf(float x, float y) { return powf(x, y); }
 static __device__ __forceinline__ float __fdividef(float x, float y) { return x / y; }
+static __device__ __forceinline__ float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
+static __device__ __forceinline__ float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+static __device__ __forceinline__ float __int2float_rn(int x) { return float(x); }
+static __device__ __forceinline__ int __float2int_rn(float x) { return __nvvm_f2i_rn(x); }
+static __device__ __forceinline__ void sincosf(float x, float *s, float *c) { *s = sinf(x), *c = cosf(x); }
+static __device__ __forceinline__ void sincos(double x, double *s, double *c) { *s = sin(x), *c = cos(x); }
 /* clang-format on */
 
 #include <assert.h>

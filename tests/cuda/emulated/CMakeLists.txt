@@ -79,12 +79,15 @@ endfunction()
 
 # ---- The emulator ----
 
-emulated_program(emulated_language language.cu -ffp-contract=off)
+emulated_program(emulated_language language.cu -ffp-contract=off
+                 -G -Xptxas -v --use_fast_math --gpu-architecture=sm_80 -ccbin g++)
 emulated_tests(emulated_language 1)
 isomem_add_test(emulated_language.unchecked COMMAND ${CMAKE_CURRENT_BINARY_DIR}/emulated_language)
 isomem_add_test(emulated_outside COMMAND ${emulate} -c ${CMAKE_CURRENT_SOURCE_DIR}/outside.cu)
 set_property(TEST emulated_outside PROPERTY PASS_REGULAR_EXPRESSION
              "outside.cu:2: the instruction cp.async.wait_all is outside")
+isomem_add_test(emulated_toolkit COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/toolkit $<TARGET_FILE:oshcxx>
+                ENVIRONMENT SHMEM_CLANG=${ISOMEM_CLANG})
 
 emulated_program(emulated_planted planted.cu)
 function(planted words)

@@ -67,6 +67,11 @@ static __global__ void together(int *sums)
     assert(__reduce_min_sync(~0U, lane - 4) == -4 && __reduce_add_sync(~0U, 2U) == 64);
     assert(__match_any_sync(~0U, lane / 16) == 0xffffU << lane / 16 * 16);
     assert(__any_sync(~0U, lane == 9) && !__all_sync(~0U, lane));
+    float sine, cosine;
+    sincosf(float(rank), &sine, &cosine);
+    assert(sine == sinf(float(rank)) && cosine == cosf(float(rank)));
+    assert(__float2int_rn(__fmaf_rn(__int2float_rn(rank), 1, 0.5F)) == rank + rank % 2);
+    assert(__saturatef(float(rank) - 1.5F) == (rank < 2 ? 0 : rank == 2 ? 0.5F : 1));
     values[rank] = rank;
     assert(__syncthreads_count(rank < 10) == 10 && !__syncthreads_and(rank));
     cuda::atomic_ref<int, cuda::thread_scope_device>(total).fetch_add(values[63 - rank]);
@@ -114,6 +119,17 @@ static void test_kernels()
     CHECK_EQUAL(cudaFree(results), cudaErrorInvalidValue);
 }
 
+static void test_reset()
+{
+    int *word, first;
+    OK(cudaMalloc(&word, sizeof *word));
+    add<<<1, 1>>>(word, 1);
+    OK(cudaDeviceReset());
+    CHECK_EQUAL(cudaFree(word), cudaErrorInvalidValue);
+    OK(cudaMemcpyFromSymbol(&first, offsets, sizeof first));
+    CHECK_EQUAL(first, 5);
+}
+
 static void test_graphs()
 {
     int *word, *unused, result;
@@ -131,7 +147,8 @@ static void test_graphs()
         CHECK(!joins || (!cudaEventRecord(event, other) && !cudaStreamWaitEvent(one, event)));
         CHECK_EQUAL(cudaStreamEndCapture(one, &graph), joins ? 0 : cudaErrorStreamCaptureUnjoined);
     }
-    CHECK(!cudaGraphInstantiate(&ready, graph) && !cudaGraphDestroy(graph));
+    CHECK(!cudaGraphInstantiateWithFlags(&ready, graph, 0) && !cudaGraphExecDestroy(ready));
+    CHECK(!cudaGraphInstantiate(&ready, graph, nullptr, nullptr, 0) && !cudaGraphDestroy(graph));
     CHECK(!cudaGraphLaunch(ready, one) && !cudaGraphLaunch(ready, one));
     OK(cudaMemcpy(&result, word, sizeof result, cudaMemcpyDeviceToHost));
     CHECK_EQUAL(result, 10);
@@ -156,5 +173,6 @@ int main()
 {
     test_halves();
     test_kernels();
+    test_reset();
     test_graphs();
 }
