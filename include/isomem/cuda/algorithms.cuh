@@ -51,6 +51,14 @@ ISOMEM_DEVICE uint64_t offset_in_heap(view job, const void *buffer)
     return offset < job->heap_bytes ? offset : size_most;
 }
 
+/* Spare bits of a signature's call count the barriers that its two PEs have shared. Otherwise the
+ * last call's signature would pass for a PE that is only in a barrier. */
+ISOMEM_DEVICE uint64_t dated(uint64_t call, uint64_t barriers)
+{
+    static_assert(ISOMEM_CUDA_STAGING_LEAST / 4 << 8 < 1 << 20, "the element's size lies below");
+    return call | barriers % 4096 << 20;
+}
+
 /* For one thread. The others read it before their second barrier, so it is not overwritten early.
  */
 ISOMEM_DEVICE_APART void announce(view job, team members, uint64_t call, size_t bytes,
@@ -63,17 +71,21 @@ ISOMEM_DEVICE_APART void announce(view job, team members, uint64_t call, size_t 
         if (!job->peers[member_pe(members, i)].heap)
             mine.source = size_most;
     }
-    signatures(job)[job->pe] = mine;
     const char *own = reinterpret_cast<char *>(&signatures(job)[job->pe]);
 #pragma unroll 1
     for (int i = 0; i < members.size; i++) {
         int pe = member_pe(members, i);
-        if (job->peers[pe].heap)
+        mine.call = dated(call, load(&job->entered[pe]) + 1);
+        if (job->peers[pe].heap) {
             *in_global_memory<signature>(on_member(job, members, i, own)) = mine;
-        else
+        } else {
+            signatures(job)[job->pe] = mine;
             request_put<thread>(job, isomem_cuda_symaddr({size_t(own - job->heap), false}), own,
                                 sizeof mine, pe, ring_of(job, 0));
+        }
     }
+    mine.call = call;
+    signatures(job)[job->pe] = mine;
 }
 
 /* For one thread of each crew, after the barrier. All members get the same bits. */
@@ -88,8 +100,11 @@ ISOMEM_DEVICE_APART unsigned compare_signatures(view job, team members, const ch
     for (int i = 0; i < members.size; i++) {
         int pe = member_pe(members, i);
         signature theirs = signatures(job)[pe];
-        if (theirs.call != mine.call || theirs.bytes != mine.bytes) {
-            expire(job, ISOMEM_CUDA_MISMATCH, call, pe, nullptr, mine.bytes, theirs.bytes);
+        bool is_same_call =
+            pe == job->pe || theirs.call == dated(mine.call, load(&job->entered[pe]));
+        if (!is_same_call || theirs.bytes != mine.bytes) {
+            expire(job, ISOMEM_CUDA_MISMATCH, call, pe, nullptr, mine.bytes,
+                   is_same_call ? theirs.bytes : mine.bytes);
             return has_failed;
         }
         if (theirs.dest != mine.dest)

@@ -12,7 +12,8 @@ set(collective_mistakes
   "source, 0x[0-9a-f]+ .8 bytes., is not all memory that kernels reach"
   "shmemx_cuda_allgather: .* .8 bytes. runs past the end of its object, which has 4"
   "shmemx_cuda_broadcast: root 2 is out of range. the team has PEs 0 to 1"
-  "shmemx::broadcast: GPU block 0, thread [0-9]+: root -1 is out of range")
+  "shmemx::broadcast: GPU block 0, thread [0-9]+: root -1 is out of range"
+  "shmemx_cuda_allreduce: .* PE 1 is in another collective")
 
 # `add` is a function such as isomem_gpu_test.
 function(add_collective_mistake_tests add program)

@@ -293,6 +293,9 @@ static void make_mistake(int number)
         shmemx_cuda_allreduce(world, dest, heap_source, count, type, op, stream);
     };
     char pageable[32];
+    /* This leaves a signature that fits the others' next call. */
+    if (number == 13)
+        reduce(heap_dest, 4, SHMEMX_TYPE_FLOAT, SHMEMX_OP_SUM);
     switch (me == npes - 1 ? number : -1) {
     case 0: reduce(heap_dest, 5, SHMEMX_TYPE_FLOAT, SHMEMX_OP_SUM); break;
     case 1: reduce(heap_dest, 4, SHMEMX_TYPE_INT32, SHMEMX_OP_SUM); break;
@@ -309,6 +312,7 @@ static void make_mistake(int number)
     case 12:
         start(BLOCK, BROADCAST, world, reinterpret_cast<int *>(heap_dest), nullptr, 4, -1);
         break;
+    case 13: shmemx_cuda_barrier(world, stream), shmemx_cuda_barrier(world, stream); break;
     default: reduce(heap_dest, 4, SHMEMX_TYPE_FLOAT, SHMEMX_OP_SUM);
     }
     settle();
