@@ -236,6 +236,7 @@ void *allocate(region::kind_t kind, size_t bytes, void *existing, int file)
     if (!bytes)
         return nullptr;
     gpu().memory.push_back(std::make_shared<region>(kind, bytes, existing, file));
+    gpu().memory.back()->ordinal = self.device;
     return reinterpret_cast<void *>(gpu().memory.back()->start);
 }
 

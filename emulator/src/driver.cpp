@@ -145,6 +145,10 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *wanted, voi
                 *static_cast<CUdeviceptr *>(values[i]) = found ? address : 0;
             else if (wanted[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED)
                 *static_cast<unsigned *>(values[i]) = found && found->kind == region::managed;
+            else if (wanted[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+                *static_cast<int *>(values[i]) = found ? found->ordinal : -2;
+            else if (wanted[i] != CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+                fail(cudaErrorInvalidValue, "the attribute is unknown");
             else
                 *static_cast<unsigned *>(values[i]) =
                     found ? 1 + (found->kind <= region::managed) : 0;
@@ -177,6 +181,14 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
 CUresult cuEventDestroy(CUevent event) { return cudaEventDestroy(event); }
 CUresult cuEventRecord(CUevent event, CUstream stream) { return cudaEventRecord(event, stream); }
 CUresult cuEventQuery(CUevent event) { CALL(finish_event(event, false)); }
+
+/* A real driver's symbols for these calls, which endpoints look up by name. */
+CUresult cuCtxPushCurrent_v2(CUcontext context) { return cuCtxPushCurrent(context); }
+CUresult cuCtxPopCurrent_v2(CUcontext *context) { return cuCtxPopCurrent(context); }
+CUresult cuMemHostRegister_v2(void *address, size_t bytes, unsigned flags)
+{
+    return cuMemHostRegister(address, bytes, flags);
+}
 
 void isomem_emulator_set_pe(int pe) { config(), this_pe = pe; }
 

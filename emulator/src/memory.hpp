@@ -11,6 +11,7 @@ struct region {
     uint64_t start = 0, bytes, identity = 0;
     char *data = nullptr;
     int file = -1;
+    int ordinal = 0; /* of the GPU that was current when it was made */
     /* For the checker: from `*guarded` on, only so many of each 8 bytes belong to an object. */
     cell *cells = nullptr;
     uint8_t *valid = nullptr;

@@ -74,8 +74,8 @@ int shmemx_endpoint_receive(shmemx_endpoint_t endpoint, shmemx_notification_t *n
 #define SHMEMX_REGION_WRITABLE 1
 
 /* Lets peers that have the region's descriptor read this memory, which may be a GPU's. It must stay
- * allocated until the region is revoked. Regions may overlap. Memory that is not mapped, or lacks
- * the right to write that `flags` asks for, gives -EFAULT. */
+ * allocated until the region is revoked. Regions may overlap. Memory that is not mapped, or whose
+ * first or last byte lacks the rights that `flags` asks for, gives -EFAULT. */
 int shmemx_region_register(shmemx_endpoint_t endpoint, void *start, size_t bytes, uint64_t flags,
                            shmemx_region_t *region);
 
@@ -93,7 +93,8 @@ int shmemx_region_info(const void *descriptor, size_t bytes, shmemx_region_info_
 
 /* Ends all access to the region, and releases its handle. Once this returns, no peer's write lands
  * in the memory, and no read succeeds with bytes that it holds from now on. Transfers that are cut
- * off fail with -ESTALE. It waits for no other process. NULL is ignored. */
+ * off fail with -ESTALE. Transfers that this process has started with the same memory go on until
+ * they are cancelled. It waits for no other process. NULL is ignored. */
 void shmemx_region_revoke(shmemx_region_t region);
 
 /* ---- Peers ----
@@ -127,6 +128,7 @@ typedef struct {
 /* Copy from the peer's region to local memory, and from local memory to the region. A range that
  * lies outside of either gives -ERANGE before anything moves. A write to a region that is not
  * writable gives -EACCES, and a descriptor that was revoked, or is not this peer's, gives -ESTALE.
+ * Local memory whose start cannot be accessed gives -EFAULT, and from 64 KiB on so does its end.
  * If the peer dies, its transfers fail with -ECONNRESET, or -ETIMEDOUT if its machine is silent. */
 int shmemx_peer_read(shmemx_peer_t peer, const shmemx_access_t *access,
                      shmemx_transfer_t *transfer);

@@ -20,6 +20,7 @@ _ATOMICS = ("fetch", "swap", "compare_swap", "add", "and", "or", "xor")
 # An address, a size, and an object that keeps the memory there.
 _Place: TypeAlias = tuple[int, int, object]
 
+NOTIFICATION_MAX = 4096
 _NO_RANGES = array("q", [0, 0, 0])
 
 
@@ -68,10 +69,11 @@ class Transfer:
     """A read, a write or a notification that was started with `wait=False`."""
 
     __module__ = "isomem"
-    __slots__ = ("_native",)
+    __slots__ = ("_native", "_peer")
 
-    def __init__(self, native: _native.Transfer) -> None:
-        self._native = native
+    def __init__(self, native: _native.Transfer, peer: "Peer") -> None:
+        # A peer that is collected would cancel it.
+        self._native, self._peer = native, peer
 
     def test(self) -> bool:
         """Whether it has succeeded. Raises if it has failed."""
@@ -118,8 +120,8 @@ class Region:
         # Its place as the local memory of a write, and of a read.
         self._source: _Place | None = place
         self._dest = None if getattr(place[2], "readonly", False) else self._source
-        self._siblings = endpoint._regions
-        self._siblings.add(self)
+        self._endpoint = endpoint
+        endpoint._regions.add(self)
 
     def _place(self, writable: bool) -> _Place:
         if place := self._dest if writable else self._source:
@@ -127,10 +129,13 @@ class Region:
         raise ValueError(f"the region is {'read-only' if self._source else 'revoked'}")
 
     def revoke(self) -> None:
-        """Once this returns, no write lands in the memory, and no read sees what it holds next."""
+        """Once this returns, no write lands in the memory, and no read sees what it holds next.
+
+        It also cancels the transfers that were given this region as their local memory.
+        """
         self._native.release()
         self._source = self._dest = None
-        self._siblings.discard(self)
+        self._endpoint._regions.discard(self)
 
     def __enter__(self) -> "Region":
         return self
@@ -152,8 +157,8 @@ class Peer:
         self.id = native.info()[0]
         self._started: deque[_native.Transfer] = deque()
         self._reaping = threading.Lock()
-        self._siblings = endpoint._peers
-        self._siblings.add(self)
+        self._endpoint = endpoint
+        endpoint._peers.add(self)
 
     @property
     def path(self) -> str:
@@ -193,7 +198,8 @@ class Peer:
         timeout: float | None,
     ) -> Transfer:
         # Small transfers are common, so this saves what function calls it can.
-        place = type(local) is Region and (local._source if writes else local._dest)
+        region = local._native if type(local) is Region else None
+        place = region and (local._source if writes else local._dest)
         address, nbytes, owner = place or _place_of(local, "local", not writes)
         rows = count = 0
         if repeats < 1:
@@ -205,14 +211,14 @@ class Peer:
             owner = owner, kept
         seconds = math.inf if timeout is None else seconds_from(timeout)
         transfer = self._native.move(
-            writes, address, nbytes, owner, descriptor, offset, rows, count, repeats, strides,
-            notification,
+            writes, address, nbytes, owner, region, descriptor, offset, rows, count, repeats,
+            strides, notification,
         )  # fmt: skip
         if wait:
             transfer.finish(seconds)
             return _COMPLETE
         self._keep(transfer)
-        return Transfer(transfer)
+        return Transfer(transfer, self)
 
     def read(
         self,
@@ -303,14 +309,14 @@ class Peer:
             transfer.finish(_seconds(timeout))
         else:
             self._keep(transfer)
-        return Transfer(transfer)
+        return Transfer(transfer, self)
 
     def drop(self) -> None:
         """Closes the connection, and cancels its transfers."""
         self._native.release()
-        with self._reaping:
-            self._started.clear()
-        self._siblings.discard(self)
+        # This takes no lock, since it may run in a signal's handler or a forked child.
+        self._started = deque()
+        self._endpoint._peers.discard(self)
 
     def __enter__(self) -> "Peer":
         return self

@@ -239,6 +239,7 @@ class Peer:
         address: int,
         nbytes: int,
         owner: object,
+        region: Region | None,
         descriptor: bytes,
         offset: int,
         ranges: int,

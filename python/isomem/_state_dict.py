@@ -5,14 +5,12 @@ import json
 import time
 from collections import deque
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-if TYPE_CHECKING:
-    from ._endpoint import Endpoint, Peer, Region, Transfer
-
 from . import _native
+from ._endpoint import NOTIFICATION_MAX, Endpoint, Peer, Region, Transfer
 
 _VERSION = 1
 # Converted copies of tensors are kept for transfers under way only up to this many bytes.
@@ -40,7 +38,7 @@ def _in_memory_order(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True))
 
 
-def register(endpoint: "Endpoint", state_dict: Mapping[str, Any]) -> tuple[list["Region"], bytes]:
+def register(endpoint: Endpoint, state_dict: Mapping[str, Any]) -> tuple[list[Region], bytes]:
     regions: dict[tuple[int, int], Region] = {}  # Tied weights share one.
     tensors = {}
     try:
@@ -103,13 +101,19 @@ def _laid_out(source: torch.Tensor, target: _Target) -> torch.Tensor:
 
 
 def write(
-    peer: "Peer",
+    peer: Peer,
     state_dict: Mapping[str, Any],
     descriptor: bytes,
     notification: bytes | None,
     seconds: float,
 ) -> None:
     deadline = time.monotonic() + seconds
+    if notification is not None and (length := len(notification)) > NOTIFICATION_MAX:
+        raise ValueError(
+            f"the notification has {length} bytes, and the limit is {NOTIFICATION_MAX}"
+        )
+    if not isinstance(notification, bytes | None):
+        raise TypeError(f"the notification is a {type(notification).__name__}, and not bytes")
     targets = _parse(descriptor)
     sources = {name: _plain(name, value) for name, value in state_dict.items()}
     _check_match(sources, targets)

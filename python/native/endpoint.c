@@ -3,6 +3,7 @@
 #include "native.h"
 
 #include <structmember.h>
+#include <sys/queue.h>
 
 struct endpoint {
     PyObject ob_base;
@@ -21,6 +22,10 @@ struct held {
     PyObject *memory; /* that the library may still touch */
     bool has_succeeded;
     uint64_t fetched;
+    /* A region lists the transfers that have it as their local memory, and they refer to it. */
+    LIST_HEAD(, held) users;
+    LIST_ENTRY(held) user_entry;
+    struct held *region;
 };
 
 static PyTypeObject *region_type, *peer_type, *transfer_type;
@@ -52,9 +57,27 @@ static PyObject *held_made(struct held *held, int status)
     return NULL;
 }
 
+/* For a handle through which the library touches nothing any more. */
+static void let_go(struct held *held)
+{
+    if (held->region)
+        LIST_REMOVE(held, user_entry);
+    Py_CLEAR(held->region);
+    Py_CLEAR(held->memory);
+}
+
+static void cancel(struct held *transfer)
+{
+    if (transfer->endpoint->handle && !transfer->has_succeeded)
+        transfer->has_succeeded = !shmemx_transfer_cancel(transfer->handle);
+}
+
 static PyObject *held_release(struct held *self, PyObject *unused)
 {
     (void)unused;
+    struct held *user;
+    LIST_FOREACH (user, &self->users, user_entry)
+        cancel(user);
     PyTypeObject *type = Py_TYPE(&self->ob_base);
     void *handle = self->endpoint->handle ? self->handle : NULL;
     self->handle = NULL;
@@ -64,7 +87,7 @@ static PyObject *held_release(struct held *self, PyObject *unused)
         shmemx_peer_drop(handle);
     else
         shmemx_transfer_free(handle);
-    Py_CLEAR(self->memory);
+    let_go(self);
     Py_RETURN_NONE;
 }
 
@@ -98,7 +121,7 @@ static PyObject *transfer_wait(struct held *self, PyObject *timeout)
     }
     PyObject *result = status ? raise_last(status) : Py_NewRef(Py_True);
     self->has_succeeded = !status;
-    Py_CLEAR(self->memory);
+    let_go(self);
     return result;
 }
 
@@ -115,9 +138,8 @@ static PyObject *transfer_is_over(struct held *self, PyObject *unused)
 static PyObject *transfer_cancel(struct held *self, PyObject *unused)
 {
     (void)unused;
-    if (self->endpoint->handle && !self->has_succeeded)
-        self->has_succeeded = !shmemx_transfer_cancel(self->handle);
-    Py_CLEAR(self->memory);
+    cancel(self);
+    let_go(self);
     return PyBool_FromLong(self->has_succeeded);
 }
 
@@ -148,14 +170,21 @@ static PyObject *peer_move(struct held *self, PyObject *args)
 {
     shmemx_access_t access = {0};
     int writes;
-    PyObject *memory;
-    if (!PyArg_ParseTuple(args, "pO&nOy#LO&nL(LL)z#", &writes, address_from, &access.local,
-                          &access.local_bytes, &memory, &access.descriptor,
+    PyObject *memory, *local;
+    if (!PyArg_ParseTuple(args, "pO&nOOy#LO&nL(LL)z#", &writes, address_from, &access.local,
+                          &access.local_bytes, &memory, &local, &access.descriptor,
                           &access.descriptor_bytes, &access.offset, address_from, &access.ranges,
                           &access.range_count, &access.repeats, &access.local_stride,
                           &access.remote_stride, &access.notification, &access.notification_bytes))
         return NULL;
+    struct held *region = Py_IS_TYPE(local, region_type) ? (struct held *)local : NULL;
+    if (region && !region->handle)
+        return PyErr_Format(PyExc_ValueError, "the region is revoked");
     struct held *transfer = transfer_new(self, memory);
+    if (transfer && region) {
+        transfer->region = (struct held *)Py_NewRef(local);
+        LIST_INSERT_HEAD(&region->users, transfer, user_entry);
+    }
     return transfer ? held_made(transfer, (writes ? shmemx_peer_write : shmemx_peer_read)(
                                               self->handle, &access, (void *)&transfer->handle))
                     : NULL;

@@ -156,6 +156,61 @@ def test_a_stopped_peer_can_be_given_up_and_a_dead_one_fails(other):
         assert not peer.connected
 
 
+@pytest.mark.parametrize("by_torch", [False, True])
+def test_revoking_cancels_a_read_into_the_region(other, by_torch):
+    process, address, descriptor = other
+    dest = torch.ones(1000)
+    if by_torch:
+        pytest.importorskip("torch.distributed._transport", reason="it came with torch 2.16")
+        from isomem._torch.transport import IsomemTransport, RemoteBuffer
+
+        with IsomemTransport(shared_memory=False) as transport:
+            transport.connect(address)
+            memory = transport.register_memory(dest)
+            remote = RemoteBuffer.deserialize(descriptor + bytes(8) + (4000).to_bytes(8, "little"))
+            stop(process)
+            with pytest.raises(TimeoutError):
+                transport.read(memory.to_mutable_view(), remote, timeout=0.01)
+            transport.unregister_memory(memory)
+            process.send_signal(signal.SIGCONT)
+            transport.send_notification(remote.peer_id, b"next").wait()
+    else:
+        with isomem.Endpoint(shared_memory=False) as endpoint:
+            peer, region = endpoint.connect(address), endpoint.register(dest)
+            stop(process)
+            transfer = peer.read(region, descriptor, wait=False)
+            region.revoke()
+            process.send_signal(signal.SIGCONT)
+            peer.notify(b"")
+            with fails(errno.ECANCELED, "cancelled"):
+                transfer.wait()
+    assert dest.all()
+
+
+def test_a_transfer_keeps_its_peer_and_a_peer_its_endpoint(other):
+    process, address, descriptor = other
+    endpoint, dest = isomem.Endpoint(shared_memory=False), bytearray(b"old")
+    reference, peer = weakref.ref(endpoint), endpoint.connect(address)
+    stop(process)
+    transfer = peer.read(dest, descriptor, wait=False)
+    del endpoint, peer
+    gc.collect()
+    process.send_signal(signal.SIGCONT)
+    transfer.wait()
+    assert dest == bytes(3) and reference()
+    del transfer
+    gc.collect()
+    assert not reference()
+
+
+def test_dropping_waits_for_no_thread_that_a_fork_or_signal_has_cut_off(pair):
+    _, peer = pair
+    with peer._reaping:
+        (thread := threading.Thread(target=peer.drop, daemon=True)).start()
+        thread.join(60)
+        assert not thread.is_alive() and not peer.connected
+
+
 def test_closing_ends_another_threads_wait():
     endpoint, errors = isomem.Endpoint(), []
 
@@ -193,6 +248,11 @@ def test_a_state_dict_is_written_in_place(pair):
             peer.write_state_dict(model_of(1, 5).state_dict(), weights.descriptor)
         with pytest.raises(ValueError, match="not one of register_state_dict"):
             peer.write_state_dict(trained.state_dict(), weights.descriptor[:-9])
+        for notification, error in ((bytes(4097), ValueError), ("text", TypeError)):
+            with pytest.raises(error, match="notification"):
+                peer.write_state_dict(
+                    trained.state_dict(), weights.descriptor, notification=notification
+                )
         assert served[1].num_batches_tracked == 2
         peer.write_state_dict(trained.state_dict(), weights.descriptor, notification=b"step 1")
         assert owner.receive(0).data == b"step 1"

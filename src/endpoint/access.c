@@ -1,9 +1,12 @@
 /* The calls that start a transfer. They check all that they can before anything moves. */
 #include "base/error.h"
 #include "endpoint/endpoint.h"
-#include "endpoint/gpu_copy.h"
+#include "endpoint/probe.h"
 
 #include <inttypes.h>
+
+/* From this size on, a second system call costs under 2% of a transfer (endpointbench). */
+#define PROBE_ENDS_FROM (64 * KIB)
 
 static int check_call(const struct shmemx_peer *peer, const void *what, shmemx_transfer_t *handle)
 {
@@ -53,13 +56,16 @@ static int refuse_range(size_t index, uint64_t offset, uint64_t bytes, const cha
                      index, what, (int64_t)bytes, (int64_t)offset, what, room);
 }
 
-/* Strides are never negative, so the last repeat reaches furthest. */
-static int check_ranges(const shmemx_access_t *access, uint64_t region_bytes, uint64_t *total)
+/* Checks the ranges and the local memory that they span, and notes their size and its GPU. Strides
+ * are never negative, so the last repeat reaches furthest. */
+static int check_ranges(struct shmemx_transfer *model)
 {
+    const shmemx_access_t *access = &model->access;
+    uint64_t region_bytes = model->region.bytes;
     uint64_t local_shift = size_multiply(access->repeats - 1, access->local_stride);
     uint64_t remote_shift =
         add_saturating(size_multiply(access->repeats - 1, access->remote_stride), access->offset);
-    uint64_t sum = 0;
+    uint64_t sum = 0, first = UINT64_MAX, end = 0;
     for (size_t i = 0; i < access->range_count; i++) {
         shmemx_range_t range = access->ranges[i];
         uint64_t local = add_saturating(range.local_offset, local_shift);
@@ -69,10 +75,17 @@ static int check_ranges(const shmemx_access_t *access, uint64_t region_bytes, ui
         if (UNLIKELY(!range_fits(remote, range.bytes, region_bytes)))
             return refuse_range(i, remote, range.bytes, "region", region_bytes);
         sum = add_saturating(sum, range.bytes);
+        if (range.bytes) {
+            first = size_min(first, range.local_offset);
+            end = size_max(end, local + range.bytes);
+        }
     }
-    if ((*total = size_multiply(sum, access->repeats)) > PTRDIFF_MAX)
+    if ((model->bytes = size_multiply(sum, access->repeats)) > PTRDIFF_MAX)
         return error_set(ERANGE, "the ranges have more than 2^63 bytes; check the repeats");
-    return 0;
+    if (!sum)
+        return 0;
+    return probe_memory((char *)access->local + first, end - first, model->kind == REQUEST_READ,
+                        model->bytes >= PROBE_ENDS_FROM ? PROBE_ENDS : PROBE_START, &model->gpu);
 }
 
 static int start(struct shmemx_peer *peer, const struct shmemx_transfer *model,
@@ -96,7 +109,7 @@ static int move(struct shmemx_peer *peer, enum request_kind kind, const shmemx_a
     if (status)
         return status;
     struct shmemx_transfer model = {
-        .kind = kind, .access = *given, .only_range.bytes = given->local_bytes};
+        .kind = kind, .access = *given, .gpu = NO_GPU, .only_range.bytes = given->local_bytes};
     shmemx_access_t *access = &model.access;
     if (!access->local && access->local_bytes)
         return error_set(EINVAL, "the local memory is a null pointer");
@@ -110,8 +123,7 @@ static int move(struct shmemx_peer *peer, enum request_kind kind, const shmemx_a
     return check_region(peer, access->descriptor, access->descriptor_bytes, kind == REQUEST_WRITE,
                         &model.region)
                ?: check_notification(access->notification, access->notification_bytes)
-               ?: check_ranges(access, model.region.bytes, &model.bytes)
-               ?: gpu_copy_locate(access->local, access->local_bytes, &model.gpu)
+               ?: check_ranges(&model)
                ?: start(peer, &model, handle);
 }
 

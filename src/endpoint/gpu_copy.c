@@ -6,7 +6,6 @@
 #include "transport/wire_link.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,8 +15,6 @@
 /* Values of the driver's interface. */
 enum { ATTRIBUTE_MEMORY_TYPE = 2, ATTRIBUTE_IS_MANAGED = 8, ATTRIBUTE_DEVICE_ORDINAL = 9 };
 enum { MEMORY_TYPE_DEVICE = 2, STREAM_NON_BLOCKING = 1, HOST_PORTABLE = 1, CAPTURE_RELAXED = 2 };
-/* The emulator numbers the attributes in its own way, and one GPU serves all its ordinals. */
-enum { EMULATED_MEMORY_TYPE = 0, EMULATED_IS_MANAGED = 2 };
 
 static struct driver {
     int (*attributes)(unsigned count, int *wanted, void **values, uintptr_t address);
@@ -34,7 +31,6 @@ static struct driver {
 } driver;
 
 static _Atomic bool has_driver;
-static bool is_emulated;
 static pthread_mutex_t search_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* What is made for a GPU stays, because unpinning would wait for all of the program's kernels. */
@@ -46,54 +42,33 @@ static struct copier {
 
 /* ---- Finding the driver ---- */
 
-static int note_loads(struct dl_phdr_info *info, size_t bytes, void *loads)
-{
-    (void)bytes;
-    *(uint64_t *)loads = info->dlpi_adds;
-    return 1;
-}
-
-/* The emulated GPU has no versions in its names. */
-static void *versioned(void *library, const char *name, const char *plain)
-{
-    return dlsym(library, name) ?: dlsym(library, plain);
-}
-
 static bool look_up(void *library)
 {
     return (driver.attributes = dlsym(library, "cuPointerGetAttributes")) &&
            (driver.explain = dlsym(library, "cuGetErrorString")) &&
            (driver.get_device = dlsym(library, "cuDeviceGet")) &&
            (driver.retain_context = dlsym(library, "cuDevicePrimaryCtxRetain")) &&
-           (driver.push_context = versioned(library, "cuCtxPushCurrent_v2", "cuCtxPushCurrent")) &&
-           (driver.pop_context = versioned(library, "cuCtxPopCurrent_v2", "cuCtxPopCurrent")) &&
+           (driver.push_context = dlsym(library, "cuCtxPushCurrent_v2")) &&
+           (driver.pop_context = dlsym(library, "cuCtxPopCurrent_v2")) &&
            (driver.exchange_capture_mode = dlsym(library, "cuThreadExchangeStreamCaptureMode")) &&
            (driver.create_stream = dlsym(library, "cuStreamCreateWithPriority")) &&
-           (driver.pin = versioned(library, "cuMemHostRegister_v2", "cuMemHostRegister")) &&
+           (driver.pin = dlsym(library, "cuMemHostRegister_v2")) &&
            (driver.copy = dlsym(library, "cuMemcpyAsync")) &&
            (driver.synchronize = dlsym(library, "cuStreamSynchronize"));
 }
 
-/* It searches again only after the process has loaded another library. */
 static bool find_driver(void)
 {
-    static _Atomic uint64_t searched_at;
-    uint64_t loads = 0;
     if (has_driver)
         return true;
-    dl_iterate_phdr(note_loads, &loads);
-    if (loads == searched_at)
-        return has_driver;
     pthread_mutex_lock(&search_lock);
     if (!has_driver) {
         void *library = NULL;
-        is_emulated = dlsym(RTLD_DEFAULT, "isomem_emulator_guard");
         has_driver =
             look_up(RTLD_DEFAULT) ||
             ((library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) && look_up(library));
         dlerror();
     }
-    searched_at = loads;
     pthread_mutex_unlock(&search_lock);
     return has_driver;
 }
@@ -104,16 +79,13 @@ static int gpu_at(uintptr_t address)
     unsigned type = 0, is_managed = 0;
     int ordinal = 0;
     void *values[] = {&type, &is_managed, &ordinal};
-    if (is_emulated)
-        driver.attributes(2, (int[]){EMULATED_MEMORY_TYPE, EMULATED_IS_MANAGED}, values, address);
-    else
-        driver.attributes(COUNT_OF(wanted), wanted, values, address);
+    driver.attributes(COUNT_OF(wanted), wanted, values, address);
     return type == MEMORY_TYPE_DEVICE && !is_managed ? ordinal : NO_GPU;
 }
 
 int gpu_copy_locate(const void *start, size_t bytes, int *gpu)
 {
-    *gpu = bytes && find_driver() ? gpu_at((uintptr_t)start) : NO_GPU;
+    *gpu = find_driver() ? gpu_at((uintptr_t)start) : NO_GPU;
     if (*gpu >= GPUS_MOST)
         return error_set(ENOTSUP, "the memory is on GPU %d, and the limit is %d", *gpu, GPUS_MOST);
     if (*gpu != NO_GPU && gpu_at((uintptr_t)start + bytes - 1) != *gpu)

@@ -8,7 +8,8 @@
 
 #define NO_GPU (-1)
 
-/* Gives the number of the GPU that has this memory, or NO_GPU if the host can reach it. */
+/* Gives the number of the GPU that has this memory, or NO_GPU. It is slow without a driver, so it
+ * is only for memory that the host cannot access. */
 int gpu_copy_locate(const void *start, size_t bytes, int *gpu);
 
 /* The parts are on the GPU, and have up to LINK_BODY_MAX bytes together. The copy is complete when

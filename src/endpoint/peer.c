@@ -153,6 +153,11 @@ static int explain_loss(const struct shmemx_peer *peer, int error, const char *w
     if (error == EFAULT)
         return error_set(error, "the local memory of a transfer cannot be accessed, which has "
                                 "ended the connection; check its size");
+    if (!peer->is_greeted && peer->is_local)
+        return error_set(ECONNREFUSED,
+                         "the endpoint %016" PRIx64 " has hung up without an answer; if it has "
+                         "ended, get its new address, and otherwise raise its 'ulimit -n'",
+                         peer->id);
     if (!peer->is_greeted)
         return error_set(ESTALE,
                          "the address is stale: the endpoint %016" PRIx64 " is no longer there; if "

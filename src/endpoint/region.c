@@ -2,41 +2,12 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "endpoint/endpoint.h"
-#include "endpoint/gpu_copy.h"
+#include "endpoint/probe.h"
 
-#include <linux/futex.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define REGIONS_MOST (1 << 24)
-
-/* The kernel reads the word, or atomically adds 0 to it, and tells of a fault without a signal. */
-static bool can_access(char *word, bool writes)
-{
-    uint32_t unused = 0;
-    long result = writes ? syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0L, word,
-                                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0))
-                         : syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &unused, 0);
-    return result >= 0 || errno != EFAULT;
-}
-
-/* Rights are tried only at the two ends, so that no more than two pages are committed. */
-static int check_mapped(char *start, size_t bytes, bool is_writable)
-{
-    size_t page = system_page_size();
-    char *first = start - (uintptr_t)start % page;
-    char *last = first + size_round_down((size_t)(start - first) + bytes - 1, page);
-    if (msync(first, (size_t)(last - first) + page, MS_ASYNC) && errno == ENOMEM)
-        return error_set(EFAULT, "not all of the %zu bytes at %p are mapped; check the size", bytes,
-                         (void *)start);
-    if (!can_access(first, is_writable) || !can_access(last, is_writable))
-        return error_set(EFAULT, "the %zu bytes at %p cannot be %s", bytes, (void *)start,
-                         is_writable ? "written; register them only for reading" : "read");
-    return 0;
-}
 
 static int take_slot(struct server *server, struct shmemx_region *region)
 {
@@ -74,8 +45,7 @@ int shmemx_region_register(shmemx_endpoint_t endpoint, void *start, size_t bytes
         return error_set(EINVAL, "the flags %#lx are unknown", flags);
     if (!range_fits((uintptr_t)start, bytes, PTRDIFF_MAX) || (bytes && !start))
         return error_set(EFAULT, "there are no %zu bytes at %p; check the size", bytes, start);
-    if ((status = gpu_copy_locate(start, bytes, &gpu)) ||
-        (bytes && gpu == NO_GPU && (status = check_mapped(start, bytes, flags))))
+    if ((status = probe_memory(start, bytes, flags, PROBE_MAPPING, &gpu)))
         return status;
     struct shmemx_region *region = error_calloc(1, sizeof *region, "endpoint");
     region->server = &endpoint->server;

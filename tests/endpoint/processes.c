@@ -237,6 +237,24 @@ LISTED_TEST(a_caller_is_served_once_descriptors_are_free_again)
     child_finish(child);
 }
 
+LISTED_TEST(an_owner_without_descriptors_is_not_called_stale)
+{
+    struct card card;
+    struct child child = start_owner(WAY_RING, &card);
+    struct rlimit limit;
+    CHECK(!prlimit(child.pid, RLIMIT_NOFILE, NULL, &limit));
+    CHECK(!prlimit(child.pid, RLIMIT_NOFILE, &(struct rlimit){64, limit.rlim_max}, NULL));
+    shmemx_endpoint_t endpoint = endpoint_on(WAY_RING);
+    shmemx_peer_t peer;
+    int status = 0;
+    for (int i = 0; i < 64 && !status; i++)
+        status =
+            shmemx_endpoint_connect(endpoint, card.address.data, card.address.bytes, &peer, NULL);
+    CHECK_REFUSED(status, ECONNREFUSED, "ulimit -n");
+    shmemx_endpoint_destroy(endpoint);
+    child_kill(child);
+}
+
 /* How often the endpoints' threads have left a core, or -1 if one is not asleep. */
 static long count_switches(void)
 {

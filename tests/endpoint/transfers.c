@@ -323,6 +323,25 @@ LISTED_TEST(misuse_is_named)
     close_two();
 }
 
+TEST_ON_EACH_WAY(local_memory_that_cannot_be_accessed_is_named)
+{
+    open_two(way);
+    size_t half = 128 * KIB;
+    char *pages = mmap(NULL, 2 * half, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(!mprotect(pages + half, half, PROT_NONE));
+    shmemx_access_t access = access_of(pages, 8, &two.descriptor);
+    CHECK_REFUSED(shmemx_peer_read(two.peer, &access, NULL), EFAULT, "cannot be written");
+    access.local_bytes = 2 * half;
+    CHECK_REFUSED(shmemx_peer_write(two.peer, &access, NULL), EFAULT, "cannot be read");
+    /* Only what the ranges span counts, and the connection has survived. */
+    access.ranges = (shmemx_range_t[]){{0, 0, half}, {2 * half, 0, 0}};
+    access.range_count = 2;
+    CHECK_OK(shmemx_peer_write(two.peer, &access, NULL));
+    munmap(pages, 2 * half);
+    CHECK_REFUSED(shmemx_peer_write(two.peer, &access, NULL), EFAULT, "mapped");
+    close_two();
+}
+
 LISTED_TEST(a_full_inbox_refuses_and_loses_nothing)
 {
     shmemx_notification_t notification;

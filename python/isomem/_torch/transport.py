@@ -15,10 +15,9 @@ from torch.distributed._transport._api import Notification, Transport, _slice_ra
 from torch.distributed._transport._work import _validate_timeout
 
 from .. import _native
-from .._endpoint import Endpoint, Peer, Region
+from .._endpoint import NOTIFICATION_MAX, Endpoint, Peer, Region
 from .._errors import Error
 
-_NOTIFICATION_MAX = 4096
 # While one future is waited for, the others are looked at this often, in seconds.
 _FUTURE_PAUSE = 0.001
 
@@ -291,8 +290,8 @@ class IsomemTransport(Transport):  # type: ignore[misc]
         peer = self._peer(name)
         address, _, owner = local._whole._place(False)
         transfer = peer._native.move(
-            writes, address + local._offset, local._length, owner, descriptor, remote._offset,
-            0, 0, 1, (0, 0), notification,
+            writes, address + local._offset, local._length, owner, local._whole._native,
+            descriptor, remote._offset, 0, 0, 1, (0, 0), notification,
         )  # fmt: skip
         try:
             if not async_op and not transfer.wait(seconds):
@@ -327,7 +326,7 @@ class IsomemTransport(Transport):  # type: ignore[misc]
     # ---- Notifications ----
 
     def max_notification_size(self) -> int:
-        return _NOTIFICATION_MAX
+        return NOTIFICATION_MAX
 
     def send_notification(self, peer: str, payload: bytes, *, timeout: float | None = None) -> Work:
         seconds = self._seconds(timeout)
