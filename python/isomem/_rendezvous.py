@@ -27,6 +27,8 @@ from ._errors import Error
 Store = Any  # torch.distributed.Store
 
 _SIOCGIFADDR = 0x8915
+# The library's start gets at least the first, in seconds. The second is its default.
+_START_LEAST, _START_USUAL = 5.0, 60.0
 
 
 class Meeting(contextlib.ExitStack):
@@ -42,8 +44,9 @@ class Meeting(contextlib.ExitStack):
         if "refusal" in answer:
             raise Error(*answer["refusal"])
         unique_id = bytes.fromhex(answer["id"])
-        # All have arrived, so the library's own limit is enough from here on.
-        instance = _native.Instance(self._pe, self._npes, unique_id, heap_size, 0, may_leave)
+        # All have arrived, so only a death takes long now. 0 is the library's own limit.
+        limit = max(self._timeout, _START_LEAST) if self._timeout < _START_USUAL else 0
+        instance = _native.Instance(self._pe, self._npes, unique_id, heap_size, limit, may_leave)
         _children.note_start()
         return instance
 

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -174,4 +175,20 @@ int system_reserve_descriptors(int count)
                          count, (size_t)limit.rlim_max);
     limit.rlim_cur = size_min(wanted, limit.rlim_max);
     return setrlimit(RLIMIT_NOFILE, &limit) ? error_set_errno("cannot raise 'ulimit -n'") : 0;
+}
+
+int system_require_descriptors(int count, int pe)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit))
+        return 0;
+    int missing = count, end = (int)size_min(limit.rlim_cur, INT_MAX / 2);
+    for (int number = end; missing && number--;)
+        missing -= fcntl(number, F_GETFD) < 0;
+    if ((rlim_t)end + (rlim_t)missing > limit.rlim_max)
+        return error_set(EMFILE,
+                         "PE %d needs room for %d more open files, and is too near its limit of "
+                         "%zu; raise 'ulimit -n'",
+                         pe, count, (size_t)limit.rlim_max);
+    return system_reserve_descriptors(missing ? end + missing : count);
 }

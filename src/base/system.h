@@ -75,6 +75,9 @@ void system_restore_signals(const sigset_t *before);
 /* Raises the limit on open files, if it must, to leave room for `count` more. */
 int system_reserve_descriptors(int count);
 
+/* The same, but it fails unless so many are then free. The error names `pe`. */
+int system_require_descriptors(int count, int pe);
+
 /* Takes over a new descriptor that the library will keep, and returns its new number; passes a
  * negative one through. The number lies far above those that a program gets, so one that closes it
  * is unlikely to reuse it. Forked children close it. Release it only by system_descriptor_close().

@@ -13,6 +13,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#define DESCRIPTORS_BESIDE_CONNECTIONS 32
+
 static int open_space(struct instance *instance, const struct runtime_plan *plan,
                       struct agreement *agreement)
 {
@@ -128,6 +130,10 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     if (has_network &&
         (status = bootstrap_own_address(instance->bootstrap, instance->settings.network.interface,
                                         &own_address)))
+        return status;
+    /* These PEs all connect at once, and a connection without a descriptor ends the process. */
+    int descriptors = 2 * instance->npes + DESCRIPTORS_BESIDE_CONNECTIONS;
+    if (plan->may_leave && (status = system_require_descriptors(descriptors, instance->pe)))
         return status;
     if (plan->returns_errors && (status = open_membership(instance, bootstrap, own_address)))
         return status;

@@ -212,7 +212,7 @@ class Group:
     # ---- Closing ----
 
     def give_up(self, with_all_others: bool = False) -> None:
-        """The program goes on without some rank, so closing must not wait long for its answer."""
+        """The program has given up on some rank, so closing must not wait long for it."""
         for group in list(_groups) if with_all_others else [self]:
             group._is_given_up = True
 
@@ -288,8 +288,12 @@ def _close_all() -> None:
     if _watched == os.getpid():
         Completer.ender = threading.get_ident()
         error = sys.exc_info()[1] or getattr(sys, "last_value", None)
+        has_crashed = not (error is None or isinstance(error, SystemExit))
         for group in reversed(list(_groups)):
-            group.close(wait=error is None or isinstance(error, SystemExit))
+            if has_crashed:
+                # The rank that should receive from us may be waiting for us in another group.
+                group.give_up()
+            group.close(wait=not has_crashed)
         Completer.stop_all()
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import resource
 import signal
 import sys
 import threading
@@ -15,6 +16,8 @@ import torch.distributed as dist
 from checks import raises
 from ranks import Failure, await_frozen, die, init, meet, scenario, total
 from torch.nn.parallel import DistributedDataParallel
+
+import isomem
 
 
 @scenario(0, 0, -signal.SIGKILL, machines=(1, 2))
@@ -190,6 +193,44 @@ def a_rank_that_ends_with_an_exception(rank):
         raise ZeroDivisionError
     with raises(Failure, "rank 1 left the group without making this call"):
         total()
+
+
+@scenario(1, 0, 0)
+def an_exception_with_sends_under_way_in_another_group(rank):
+    init(rank)
+    side = dist.new_group(timeout=timedelta(seconds=1000))
+    meet(rank)
+    if rank == 0:
+        for _ in range(20):
+            dist.isend(torch.ones(50_000), 1, side)
+        sys.excepthook = lambda *_: None
+        raise ZeroDivisionError
+    with raises(Failure, "rank 0 left the group without making this call"):
+        total()
+
+
+@scenario(-signal.SIGKILL, 0, 0)
+def a_death_while_a_group_is_made(rank):
+    init(rank)
+    if rank == 0:
+        isomem._native.Instance = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    meet(rank)
+    with raises(Failure, "making the group", "within 5 s"):
+        dist.new_group(timeout=timedelta(seconds=5))
+
+
+@scenario(machines=(1, 3))
+def too_many_groups_for_the_limit_on_open_files(rank):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+    init(rank)
+    groups = []
+    with raises(Failure, "making the group", "needs room for 38 more open files", "ulimit -n"):
+        while True:
+            groups.append(dist.new_group())
+    assert total() == total(groups[-1]) == 3
+    dist.destroy_process_group(groups.pop())
+    dist.destroy_process_group(groups.pop())
+    assert total(dist.new_group()) == 3
 
 
 @scenario()
