@@ -78,15 +78,19 @@ ISOMEM_DEVICE bool meet_all(const layer &moe, team pes, const char *call)
     return is_sound(moe);
 }
 
-/* A kernel's first barrier, at which each member compares its call with that of the one before. */
+/* A kernel's first barrier, at which each member compares its call with that of the one before.
+ * The number of barriers that the two have shared is added, so an old signature is wrong. */
 ISOMEM_DEVICE bool agree(const layer &moe, uint64_t signature, const char *call)
 {
+    int next = pe_of(moe, moe.me + 1), previous = pe_of(moe, moe.me + moe.pes.size - 1);
     if (grid::rank() == 0)
-        shmemx_device::p(moe.job, moe.signature, signature, pe_of(moe, moe.me + 1), call);
+        shmemx_device::p(moe.job, moe.signature, signature + load(&moe.job->entered[next]) + 1,
+                         next, call);
     if (!meet_all(moe, moe.pes, call))
         return false;
-    if (block::rank() == 0 && *moe.signature != signature)
-        fail(moe.job, ISOMEM_CUDA_OTHER_ROUTING, call, pe_of(moe, moe.me + moe.pes.size - 1));
+    if (block::rank() == 0 && moe.pes.size > 1 &&
+        *moe.signature != signature + load(&moe.job->entered[previous]))
+        fail(moe.job, ISOMEM_CUDA_OTHER_ROUTING, call, previous);
     __syncthreads();
     return true;
 }

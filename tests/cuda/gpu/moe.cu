@@ -72,6 +72,17 @@ static void check_tables(const model &layer, const model_row *list, size_t count
     CHECK_EQUAL(wrong_routed(&layer, shmem_my_pe(), list, count, &copy), -1);
 }
 
+/* PE 0 repeats a dispatch while PE 1 is in barriers, so the last signature is the expected one. */
+static void dispatch_alone(shmemx_cuda_routing_t gpu, const matrix &rows, const matrix &tokens)
+{
+    if (shmem_my_pe() == 0)
+        shmemx_cuda_moe_dispatch(gpu, &rows.gpu, &tokens.gpu, nullptr);
+    for (int i = 0; makes("barrier") && i < 100; i++)
+        shmemx_cuda_barrier(SHMEM_TEAM_WORLD, nullptr);
+    cudaDeviceSynchronize();
+    shmem_global_exit(0);
+}
+
 /* Forward, and then backward: with no weights. */
 static void exchange(const model &layer, const model_row *list, shmemx_routing_t cpu,
                      shmemx_cuda_routing_t gpu)
@@ -91,6 +102,8 @@ static void exchange(const model &layer, const model_row *list, shmemx_routing_t
     rows.gpu.count -= makes("room");
     CHECK(!shmemx_cuda_moe_dispatch(gpu, &rows.gpu, &tokens.gpu, nullptr));
     CHECK_EQUAL(cudaDeviceSynchronize(), cudaSuccess);
+    if (!strcmp(mistake, "barrier"))
+        dispatch_alone(gpu, rows, tokens);
     CHECK(!shmemx_moe_dispatch(cpu, &rows.host, &tokens.host, nullptr));
     CHECK_EQUAL(wrong_dispatched(&layer, list, cpu->rows, &rows.host), -1);
     rows.check_both_agree();
