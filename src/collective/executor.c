@@ -32,7 +32,8 @@ static bool sends_to_other(const struct exchange *exchange, int member)
 static bool greets_with_data(const struct executor *executor)
 {
     const struct team *team = executor->operation->team;
-    return team->size == 2 && team->machines->count == 2 && !executor->algorithm->is_agreement &&
+    return team_greets_all(team) && (team->size == 2 || executor->algorithm->meets_all) &&
+           !executor->algorithm->is_agreement &&
            !(team->instance->settings.flipped & SHORTCUT_PAIR);
 }
 
@@ -47,7 +48,7 @@ static int plan(struct executor *executor, struct strand *strand)
         strand->segment = executor->segments;
         return 0;
     }
-    if (!strand->segment && executor->must_greet[ACTION_SEND]) {
+    if (!strand->segment && executor->must_greet[ACTION_SEND] && !executor->algorithm->meets_all) {
         if (!sends_to_other(&operation->exchange, me))
             schedule_send(schedule, !me, buffer_private(NULL), 0);
         if (!sends_to_other(&operation->exchange, !me))
@@ -75,8 +76,10 @@ static void begin(struct executor *executor, const struct operation *operation,
     executor->strand_count =
         algorithm->is_agreement ? 1 : 1 + (int)size_min(executor->segments, DATA_STRANDS);
     executor->has_greeting = false;
-    bool greets = executor->must_greet[ACTION_SEND] = executor->must_greet[ACTION_RECEIVE] =
-        greets_with_data(executor);
+    executor->greeted = 0;
+    bool greets = greets_with_data(executor);
+    executor->must_greet[ACTION_SEND] = executor->must_greet[ACTION_RECEIVE] =
+        greets ? operation->team->size - 1 : 0;
     for (int i = 0; i < executor->strand_count; i++) {
         struct strand *strand = &executor->strands[i];
         strand->schedule = (struct schedule){.operation = operation};
@@ -111,8 +114,10 @@ static void start_message(struct executor *executor, struct strand *strand, stru
     const struct operation *operation = executor->operation;
     struct message *message = &action->message;
     bool sends = action->kind == ACTION_SEND;
-    action->greets |= executor->must_greet[action->kind];
-    executor->must_greet[action->kind] = false;
+    if (executor->must_greet[action->kind]) {
+        executor->must_greet[action->kind]--;
+        action->greets = true;
+    }
     int hash = (int)(signature_hash(&operation->signature) >> (64 - TAG_HASH_BITS));
     message->key = operation->team->identity.key;
     message->tag =
@@ -121,7 +126,8 @@ static void start_message(struct executor *executor, struct strand *strand, stru
     message->never_lends |=
         UNLIKELY(operation->team->isolation) && message->buffer.memory != MEMORY_SHELF;
     if (action->greets)
-        message->note = sends ? greeting_of(executor) : (char *)&executor->theirs;
+        message->note = sends ? greeting_of(executor)
+                              : (char *)&executor->theirs[executor->greeted++ % GREETED_MOST];
     (sends ? message_send : message_receive)(messages_of(executor), message);
 }
 
@@ -166,11 +172,11 @@ static int settle_receive(struct executor *executor, struct action *action)
     struct team *team = operation->team;
     struct instance *instance = team->instance;
     struct message *message = &action->message;
-    if (action->greets &&
-        UNLIKELY(!signatures_agree(&executor->theirs.signature, &operation->signature)))
-        return signature_reject(
-            team, (struct claim){instance->pe, operation->signature, operation->call},
-            (struct claim){message->pe, executor->theirs.signature, executor->theirs.call});
+    const struct greeting *theirs = (const struct greeting *)message->note;
+    if (action->greets && UNLIKELY(!signatures_agree(&theirs->signature, &operation->signature)))
+        return signature_reject(team,
+                                (struct claim){instance->pe, operation->signature, operation->call},
+                                (struct claim){message->pe, theirs->signature, theirs->call});
     if (UNLIKELY(message->total != message->bytes) && message->bytes != SIZE_MAX)
         return signature_reject_length(team, message->pe, message->total, message->bytes,
                                        operation->call);

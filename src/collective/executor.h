@@ -21,8 +21,9 @@ struct executor {
     const struct operation *operation;
     const struct algorithm *algorithm;
     size_t segment_bytes, segments;
-    bool has_greeting;  /* `ours` is filled in */
-    bool must_greet[2]; /* the next send does, and the next receive */
+    bool has_greeting; /* `ours` is filled in */
+    int must_greet[2]; /* so many of the next sends do, and of the next receives */
+    unsigned greeted;  /* the receives that have greeted, which take turns in `theirs` */
     int strand_count;
     struct strand {
         struct schedule schedule;
@@ -31,7 +32,7 @@ struct executor {
         size_t next, receives, sends, borrows;
         bool is_staging;
     } strands[1 + DATA_STRANDS];
-    struct greeting ours, theirs;
+    struct greeting ours, theirs[GREETED_MOST];
 };
 
 /* The operation must last until the end. */

@@ -9,7 +9,17 @@ struct algorithm {
     /* How much of each part a segment has, in whole elements of any type. NULL means all. */
     size_t (*segment_bytes)(const struct operation *operation);
     bool is_agreement; /* it compares the signatures of all members by itself */
+    bool meets_all;    /* its first messages are one to and one from each, if team_greets_all() */
 };
+
+#define GREETED_MOST 7
+
+/* True if the members are few, and each is alone on its machine. If all send to all, their first
+ * messages can compare the signatures, and no barrier is needed (moebench: one token). */
+static inline bool team_greets_all(const struct team *team)
+{
+    return team->machines->most == 1 && team->size > 1 && team->size - 1 <= GREETED_MOST;
+}
 
 extern const struct algorithm algorithm_staged, algorithm_butterfly, algorithm_transpose,
     algorithm_pairwise, algorithm_relay, algorithm_halving, algorithm_doubling;
