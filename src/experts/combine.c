@@ -9,11 +9,13 @@
  * neighbours and then of other machines, in the team's order. An addend comes last. */
 #include "experts/experts.h"
 #include "experts/sum.h"
+#include "message/inbox.h"
 
 /* The sums that one PE has sent for some tokens. */
 struct partial {
     struct visits visits;
     const char *rows;
+    bool rewrites;
 };
 
 /* A row for each of `tokens`, which is computed when the list gets there. */
@@ -44,16 +46,17 @@ static size_t list_terms(struct summing *summing, uint32_t token)
     size_t count = 0;
     for (uint32_t place = own ? own->first : 0; own && place < own[1].first; place++) {
         uint32_t row = transfer->routing->places[place];
-        summing->terms[count++] =
-            (struct term){plane_row(transfer->source, row).at,
-                          scales->row_bytes ? (const float *)plane_row(scales, row).at : NULL,
-                          transfer->weights ? transfer->weights[row] : 1, transfer->source_type};
+        summing->terms[count++] = (struct term){
+            plane_row(transfer->source, row).at,
+            scales->row_bytes ? (const float *)plane_row(scales, row).at : NULL,
+            transfer->weights ? transfer->weights[row] : 1, .type = transfer->source_type};
     }
     for (int i = 0; i < summing->partial_count; i++) {
         struct partial *partial = &summing->partials[i];
         if (!take_visit(&partial->visits, token))
             continue;
-        summing->terms[count++] = (struct term){partial->rows, NULL, 1, transfer->dest_type};
+        summing->terms[count++] =
+            (struct term){partial->rows, NULL, 1, transfer->dest_type, partial->rewrites};
         partial->rows += transfer->dest->row_bytes;
     }
     if (summing->has_addend) {
@@ -61,7 +64,7 @@ static size_t list_terms(struct summing *summing, uint32_t token)
         summing->terms[count++] =
             (struct term){plane_row(transfer->addend, token).at, NULL,
                           scales->row_bytes ? *(const float *)plane_row(scales, token).at : 1,
-                          transfer->addend_type};
+                          .type = transfer->addend_type};
     }
     return count;
 }
@@ -110,8 +113,11 @@ static struct summing *gather(struct schedule *schedule, const struct relayed *r
         if (!visits.count && !(window_greets(team, window) && member != team->me))
             continue;
         struct partial *partial = &summing->partials[summing->partial_count++];
-        partial->visits = visits;
-        schedule_borrow(schedule, member, &partial->rows, visits.count * transfer->dest->row_bytes);
+        size_t bytes = visits.count * transfer->dest->row_bytes;
+        *partial =
+            (struct partial){visits, .rewrites = transfer->rewrites && is_near(team, member) &&
+                                                 bytes > INBOX_BODY_MAX};
+        schedule_borrow(schedule, member, &partial->rows, bytes);
     }
     return summing;
 }

@@ -28,8 +28,7 @@ struct shmemx_moe {
     _Atomic int references;
     shmem_team_t handle;
     struct team *team;
-    uint64_t team_hash, hash;  /* of how the team lies over machines, and of the attributes */
-    _Atomic uint32_t routings; /* made so far */
+    uint64_t team_hash, hash; /* of how the team lies over machines, and of the attributes */
     shmemx_moe_layout_t layout;
     int alignment, count, local_count;
     /* By an expert's number plus one. The first stands for an unused slot. */
@@ -67,6 +66,20 @@ static inline bool is_near(const struct team *team, int member)
 }
 
 /* ---- Routings ---- */
+
+/* A set of small numbers stays in a register, which is several times as quick as a table of marks
+ * (bench/workloads: moe). */
+#define SET_BITS 64
+
+static inline uint64_t set_of(int number) { return (uint64_t)1 << number % (unsigned)SET_BITS; }
+
+static inline size_t set_list(uint64_t set, unsigned *numbers)
+{
+    size_t count = 0;
+    for (; set; set &= set - 1)
+        numbers[count++] = (unsigned)__builtin_ctzll(set);
+    return count;
+}
 
 /* A token, as its home describes it to a PE. */
 struct ticket {
@@ -125,7 +138,7 @@ struct routing {
     _Atomic int references;
     _Atomic bool is_complete;
     struct shmemx_moe *moe;
-    uint32_t number;
+    uint32_t number;    /* among those of the team, since two layers may look the same */
     size_t tokens_most; /* no token that concerns this PE has so high a number */
     struct visits *own; /* by home: the tokens for this PE's experts */
     uint32_t *places;   /* the numbers of their rows */
@@ -183,6 +196,7 @@ struct transfer {
     size_t hidden;
     size_t window; /* in tokens; the same on all PEs */
     const float *weights;
+    bool rewrites; /* what this PE alone has read of a neighbour's memory (cache.h) */
 };
 
 struct transfer_call {
@@ -199,11 +213,11 @@ int transfer_start(struct routing *routing, const struct transfer_call *what,
 /* The visits whose tokens lie in a window. */
 struct visits visits_within(struct visits visits, struct segment_range window);
 
-/* Two PEs on two machines compare their calls on the first message each way, so they must have one,
- * even if it is empty. */
+/* A few PEs on as many machines compare their calls on the first message each way, so each pair
+ * must have one, even if it is empty. */
 static inline bool window_greets(const struct team *team, struct segment_range window)
 {
-    return !window.start && team->size == 2 && team->machines->count == 2;
+    return !window.start && team_greets_all(team);
 }
 
 /* Memory for data that neighbours will read. */

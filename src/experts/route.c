@@ -10,6 +10,7 @@
 struct parcel {
     struct tickets *tickets;
     size_t count;
+    int relay;         /* of this PE, on that one's machine */
     size_t last_token; /* that was addressed to it, plus one */
 };
 
@@ -48,25 +49,26 @@ static int check(const struct shmemx_moe *moe, const struct route_call *what)
 
 /* ---- Writing the tickets ---- */
 
-/* Lists an expert of the token for each other PE that gets its ticket, and returns their number.
- * It has no branches, since the choices cannot be predicted. */
+/* Lists the other PEs that get a token's ticket, and returns their number. The loops over its slots
+ * have no branches, since the choices cannot be predicted. */
 ALWAYS_INLINE size_t address(const struct shmemx_moe *moe, const struct route_call *what,
-                             size_t token, struct parcel *parcels, struct expert *found)
+                             size_t token, struct parcel *parcels, unsigned *found)
 {
-    const int64_t *experts = what->experts + token * (size_t)what->top;
+    const int64_t *choices = what->experts + token * (size_t)what->top;
+    const struct expert *experts = moe->experts + 1;
+    if (moe->team->size <= SET_BITS) {
+        uint64_t set = 0;
+        for (int slot = 0; slot < what->top; slot++)
+            set |= set_of(experts[choices[slot]].member) | set_of(experts[choices[slot]].relay);
+        return set_list(set & ~set_of(moe->team->me), found);
+    }
     size_t count = 0;
     parcels[moe->team->me].last_token = token + 1;
-    for (int slot = 0; slot < what->top; slot++) {
-        found[count] = moe->experts[experts[slot] + 1];
-        struct parcel *parcel = &parcels[found[count].member];
+    for (int i = 0; i < 2 * what->top; i++) {
+        const struct expert *expert = &experts[choices[i / 2]];
+        struct parcel *parcel = &parcels[found[count] = i % 2 ? expert->relay : expert->member];
         count += parcel->last_token != token + 1;
         parcel->last_token = token + 1;
-    }
-    for (size_t i = 0, hosts = count; i < hosts; i++) {
-        int relay = found[i].relay;
-        found[count] = (struct expert){relay, .relay = relay};
-        count += parcels[relay].last_token != token + 1;
-        parcels[relay].last_token = token + 1;
     }
     return count;
 }
@@ -76,13 +78,13 @@ static size_t parcel_bytes(const struct parcel *parcel, int top)
     return sizeof(struct tickets) + parcel->count * ticket_bytes(top);
 }
 
-static void size_parcels(struct route *route, const struct route_call *what, struct expert *found)
+static void size_parcels(struct route *route, const struct route_call *what, unsigned *found)
 {
     const struct shmemx_moe *moe = route->routing->moe;
     struct parcel *parcels = route->parcels, *end = parcels + moe->team->size;
     for (size_t token = 0; token < what->tokens; token++)
         for (size_t i = address(moe, what, token, parcels, found); i--;)
-            parcels[found[i].member].count++;
+            parcels[found[i]].count++;
     parcels[moe->team->me].count = what->tokens;
     size_t bytes = 0;
     for (const struct parcel *parcel = parcels; parcel < end; parcel++)
@@ -93,6 +95,8 @@ static void size_parcels(struct route *route, const struct route_call *what, str
     for (struct parcel *parcel = parcels; parcel < end; parcel++) {
         parcel->tickets = (struct tickets *)next;
         parcel->tickets->count = parcel->last_token = 0;
+        parcel->relay =
+            relay_of(moe->team, moe->team->me, moe->team->machines->machine[parcel - parcels]);
         next += parcel_bytes(parcel, what->top);
     }
 }
@@ -101,7 +105,7 @@ static void write_tickets(struct route *route, const struct route_call *what)
 {
     const struct shmemx_moe *moe = route->routing->moe;
     struct parcel *parcels = route->parcels;
-    struct expert found[2 * SHMEMX_MOE_TOP_MAX + 1];
+    unsigned found[2 * SHMEMX_MOE_TOP_MAX + 1];
     size_parcels(route, what, found);
     int top = what->top, me = moe->team->me;
     for (size_t token = 0, index = 0; token < what->tokens; token++) {
@@ -112,14 +116,15 @@ static void write_tickets(struct route *route, const struct route_call *what)
                                                       what->weights ? what->weights[index] : 1};
         size_t count = address(moe, what, token, parcels, found);
         for (size_t i = 0; i < count; i++) {
-            struct tickets *tickets = parcels[found[i].member].tickets;
+            struct tickets *tickets = parcels[found[i]].tickets;
             struct ticket *ticket = ticket_at(tickets, tickets->count, top);
             memcpy(ticket, own, ticket_bytes(top));
-            if (found[i].relay != me)
-                ticket->position = (uint32_t)parcels[found[i].relay].tickets->count;
+            int relay = parcels[found[i]].relay;
+            if (relay != me)
+                ticket->position = (uint32_t)parcels[relay].tickets->count;
         }
         for (size_t i = 0; i < count; i++)
-            parcels[found[i].member].tickets->count++;
+            parcels[found[i]].tickets->count++;
     }
 }
 
@@ -159,7 +164,7 @@ static void release(void *state)
 int route_start(struct shmemx_moe *moe, const struct route_call *what, struct routing **routing,
                 struct request **request)
 {
-    static const struct algorithm algorithm = {.plan = plan};
+    static const struct algorithm algorithm = {plan, .meets_all = true};
     struct team *team = moe->team;
     block_refuse(what->call);
     int status = team_status(team) ?: check(moe, what);

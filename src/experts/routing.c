@@ -42,7 +42,7 @@ struct routing *routing_create(struct shmemx_moe *moe, const struct route_call *
         (struct shmemx_routing){what->tokens, .top = what->top, .local_experts = moe->local_count};
     routing->references = 1;
     routing->moe = moe;
-    routing->number = moe->routings++;
+    routing->number = moe->team->routings++;
     moe->references++;
     return routing;
 }
@@ -215,6 +215,13 @@ ALWAYS_INLINE size_t find_feeds(const struct routing *routing, const struct tick
                                 unsigned limit, size_t *seen, size_t mark, unsigned *found)
 {
     const struct expert *experts = routing->moe->experts + 1;
+    const struct team *team = routing->moe->team;
+    if (team->sync.count + team->machines->count < SET_BITS) {
+        uint64_t set = 0;
+        for (int slot = 0, top = routing->shown.top; slot < top; slot++)
+            set |= set_of(experts[ticket->choices[slot].expert].feed); /* -1 is the last bit */
+        return set_list(set & (set_of((int)limit) - 1), found);
+    }
     size_t count = 0;
     seen[limit] = mark;
     for (int slot = 0, top = routing->shown.top; slot < top; slot++) {

@@ -2,6 +2,7 @@
 
 #include "base/float_mode.h"
 #include "collective/float16.h"
+#include "message/cache.h"
 
 #include <math.h>
 #include <string.h>
@@ -80,9 +81,9 @@ ALWAYS_INLINE void sum_any(const struct sum *sum, size_t first)
 typedef uint32_t words __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 typedef float reals __attribute__((vector_size(LANES * 4)));
 
-/* Rounds two sums into each word, as bfloat16_narrow() does. A NaN needs no care: unless a weight is
- * one, it is quiet and has nothing in its lower half. The loop is bound by its instructions, and this
- * saves a third of them (bench/workloads: moe). */
+/* Rounds two sums into each word, as bfloat16_narrow() does. A NaN needs no care: unless a weight
+ * is one, it is quiet and has nothing in its lower half. The loop is bound by its instructions, and
+ * this saves a third of them (bench/workloads: moe). */
 typedef void narrowing(words *dest, const reals *low, const reals *high);
 
 static inline void narrow_any(words *dest, const reals *low, const reals *high)
@@ -117,6 +118,8 @@ ALWAYS_INLINE void add_lines(reals *low, reals *high, const struct term *term, s
         __builtin_prefetch(
             (void *)((uintptr_t)term->values + (line + i) * sizeof(words) + PREFETCH_AHEAD));
         words pairs = ((const words *)term->values)[line + i];
+        if (!has_weight && term->rewrites)
+            cache_rewrite_line((const words *)term->values + line + i);
         reals first = (reals)(pairs << 16), second = (reals)(pairs & 0xffff0000);
         low[i] += has_weight ? first * term->weight : first;
         high[i] += has_weight ? second * term->weight : second;
@@ -152,10 +155,17 @@ ALWAYS_INLINE void sum_either(const struct sum *sum, narrowing *narrow)
         is_plain &=
             terms[i].type == SHMEMX_ROW_BFLOAT16 && !terms[i].scales && !isnan(terms[i].weight);
     /* A copy of two terms stays in registers. */
-    sum_any(sum, !is_plain ? 0
-                 : sum->count == 2
-                     ? sum_bfloat16(sum, (struct term[]){terms[0], terms[1]}, 2, narrow)
-                     : sum_bfloat16(sum, terms, sum->count, narrow));
+    size_t done = !is_plain ? 0
+                  : sum->count == 2
+                      ? sum_bfloat16(sum, (struct term[]){terms[0], terms[1]}, 2, narrow)
+                      : sum_bfloat16(sum, terms, sum->count, narrow);
+    sum_any(sum, done);
+    for (size_t i = 0; i < sum->count; i++) {
+        size_t bytes = row_type_bytes(terms[i].type);
+        if (terms[i].rewrites)
+            cache_rewrite((const char *)terms[i].values + done * bytes,
+                          (sum->hidden - done) * bytes);
+    }
 }
 
 VECTOR_BASE_TARGET static void sum_base(const struct sum *sum) { sum_either(sum, narrow_any); }

@@ -15,6 +15,7 @@ struct term {
     const float *scales; /* or NULL */
     float weight;
     shmemx_row_type_t type;
+    bool rewrites; /* the values are a neighbour's, and are written back as they are (cache.h) */
 };
 
 /* From 0, each term adds (value * scale) * weight in float, and the result is rounded once. */

@@ -3,6 +3,7 @@
 #include "core/block.h"
 #include "experts/experts.h"
 #include "experts/sum.h"
+#include "message/cache.h"
 #include "message/inbox.h"
 
 /* A window has about so many bytes of one home's tokens. The sums of two windows for all neighbours
@@ -79,6 +80,11 @@ static struct range plane_range(const struct plane *plane, size_t rows)
     return (struct range){(uintptr_t)plane->base.at, rows * plane->row_bytes};
 }
 
+static bool overlaps(struct range one, struct range other)
+{
+    return buffers_overlap((void *)one.start, one.bytes, (void *)other.start, other.bytes);
+}
+
 static int fill(struct transfer *transfer, struct custom_operation *custom,
                 const struct transfer_call *what)
 {
@@ -96,11 +102,19 @@ static int fill(struct transfer *transfer, struct custom_operation *custom,
         return status;
     custom->source = plane_range(transfer->source, read);
     for (int plane = 0; plane < PLANES; plane++) {
-        struct range dest = custom->dests[plane] = plane_range(&transfer->dest[plane], written),
-                     source = plane_range(&transfer->source[plane], read);
-        if (buffers_overlap((void *)dest.start, dest.bytes, (void *)source.start, source.bytes))
-            return moe_refuse(team, what->call,
-                              "dest and source overlap; give each its own memory");
+        struct range dest = custom->dests[plane] = plane_range(&transfer->dest[plane], written);
+        const char *other =
+            overlaps(dest, custom->source) ? "source"
+            : overlaps(dest, plane_range(&transfer->source[PLANE_SCALES], read))
+                ? "the scales of source"
+            : overlaps(dest, (struct range){(uintptr_t)what->weights,
+                                            what->weights ? read * sizeof(float) : 0})
+                ? "weights"
+            : plane && overlaps(dest, custom->dests[PLANE_VALUES]) ? "its scales"
+                                                                   : NULL;
+        if (other)
+            return moe_refuse(team, what->call, "dest and %s overlap; give each its own memory",
+                              other);
     }
     transfer->dest_type = what->dest->type;
     transfer->source_type = what->source->type;
@@ -128,6 +142,9 @@ static int fill_addend(struct transfer *transfer, const shmemx_rows_t *addend, c
                         tokens * added->row_bytes))
         return moe_refuse(team, call,
                           "dest and addend overlap in part; give the same rows, or others");
+    if (overlaps(plane_range(dest, tokens), plane_range(&added[PLANE_SCALES], tokens)))
+        return moe_refuse(team, call,
+                          "dest and the scales of addend overlap; give each its own memory");
     transfer->addend_type = addend->type;
     return 0;
 }
@@ -139,6 +156,16 @@ static size_t window_tokens(const struct team *team, size_t row_bytes)
     size_t others = size_max((size_t)team->size - 1, 1);
     size_t bytes = team->machines->most == 1 ? WINDOW_MOST : WINDOWS_WANTED / others;
     return size_max(size_min(size_max(bytes, WINDOW_LEAST), WINDOW_MOST) / row_bytes, 1);
+}
+
+/* Flat rows may be lent from the program's own memory. Where a failure returns, the program has
+ * that back while a neighbour may still be at it. An isolated team lends only from the shelf. */
+static bool may_rewrite(const struct shmemx_moe *moe)
+{
+    const struct team *team = moe->team;
+    return cache_wants_dirtying(&team->instance->settings) &&
+           (moe->layout == SHMEMX_MOE_GROUPED || team->isolation ||
+            !team->instance->failure.returns);
 }
 
 static size_t window_of(const struct operation *operation)
@@ -161,8 +188,8 @@ static void release(void *state) { routing_release(((struct transfer *)state)->r
 int transfer_start(struct routing *routing, const struct transfer_call *what,
                    struct request **request)
 {
-    static const struct algorithm dispatch = {dispatch_plan, window_of, false},
-                                  combine = {combine_plan, window_of, false};
+    static const struct algorithm dispatch = {dispatch_plan, window_of, .meets_all = true},
+                                  combine = {combine_plan, window_of, .meets_all = true};
     struct team *team = routing->moe->team;
     block_refuse(what->call);
     int status = team_status(team);
@@ -176,6 +203,7 @@ int transfer_start(struct routing *routing, const struct transfer_call *what,
         return status;
     transfer.window = window_tokens(team, transfer.dest[PLANE_VALUES].row_bytes +
                                               transfer.dest[PLANE_SCALES].row_bytes);
+    transfer.rewrites = may_rewrite(routing->moe);
     custom.operation = (struct operation){
         team,
         signature_of(&transfer, what->step),

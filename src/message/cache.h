@@ -25,3 +25,15 @@ static inline void cache_dirty(const char *data, size_t bytes)
     for (size_t at = 0; bytes >= CACHE_DIRTY_FROM && at < bytes; at += CACHE_LINE)
         ((volatile char *)data)[at] = 0;
 }
+
+/* The same for the line of one byte, whose value stays. Nobody else may be writing it. */
+static inline void cache_rewrite_line(const void *data)
+{
+    *(volatile char *)data = *(const volatile char *)data;
+}
+
+static inline void cache_rewrite(const char *data, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+        cache_rewrite_line(data + at);
+}

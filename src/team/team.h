@@ -26,6 +26,7 @@ struct team {
     struct team_identity identity;
     struct isolation *isolation; /* NULL unless its failures stay with it */
     uint64_t splits;
+    _Atomic uint32_t routings;     /* of experts, made so far */
     int contexts;                  /* the number asked for at its creation */
     bool shared_domain;            /* it is the shared team, or descends from it */
     bool is_destroyed;             /* but requests may still refer to it */

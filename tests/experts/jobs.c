@@ -105,6 +105,43 @@ LISTED_TEST(a_token_crosses_to_a_machine_once_and_returns_as_one_sum)
     assert_clean(job_run(6, "crossings", WORDS("ISOMEM_NODE_SIZE=3")));
 }
 
+/* Token t of a PE chooses the PEs t + 1 and t + 2 places on. Above 64 PEs, sets of them are tables.
+ */
+SCENARIO(wide)
+{
+    enum { TOKENS = 70, HIDDEN = 4 };
+    static int64_t experts[TOKENS][2];
+    static float tokens[TOKENS][HIDDEN], rows[2 * TOKENS][HIDDEN], sums[TOKENS][HIDDEN];
+    shmem_init();
+    for (int token = 0; token < TOKENS; token++) {
+        for (int slot = 0; slot < 2; slot++)
+            experts[token][slot] = (shmem_my_pe() + token + 1 + slot) % shmem_n_pes();
+        tokens[token][3] = (float)(shmem_my_pe() * TOKENS + token);
+    }
+    shmemx_moe_t moe = layer_of(SHMEM_TEAM_WORLD, shmem_n_pes());
+    shmemx_routing_t routing;
+    CHECK(!shmemx_moe_route(moe, *experts, NULL, TOKENS, 2, &routing, NULL));
+    shmemx_rows_t spread = {rows, (size_t)2 * TOKENS, .hidden = HIDDEN};
+    CHECK(!shmemx_moe_dispatch(routing, &spread, &(shmemx_rows_t){tokens, TOKENS, .hidden = HIDDEN},
+                               NULL));
+    for (int row = 0; row < 2 * TOKENS; row++)
+        rows[row][3] += (float)shmem_my_pe();
+    CHECK(!shmemx_moe_combine(routing, &(shmemx_rows_t){sums, TOKENS, .hidden = HIDDEN}, &spread,
+                              NULL, NULL, NULL));
+    for (int token = 0; token < TOKENS; token++)
+        CHECK(sums[token][3] ==
+              2 * tokens[token][3] + (float)(experts[token][0] + experts[token][1]));
+    shmemx_routing_destroy(routing);
+    shmemx_moe_destroy(moe);
+    shmem_finalize();
+}
+
+LISTED_TEST(a_team_may_have_more_pes_than_a_word_has_bits)
+{
+    SKIP_IF(*SANITIZE, "so many PEs start slowly under a sanitizer");
+    assert_clean(job_run(66, "wide", WORDS("ISOMEM_NODE_SIZE=63")));
+}
+
 /* ---- Mistakes ---- */
 
 static bool makes(const char *mistake)
@@ -126,18 +163,24 @@ SCENARIO(mistaken)
     shmemx_moe_route(moe, experts, NULL, 3, makes("top") ? 1 : 2, &first,
                      makes("early") ? &request : NULL);
     shmemx_moe_route(moe, experts, NULL, 3, 2, &second, makes("early") ? &request : NULL);
+    shmemx_routing_t twins;
+    shmemx_moe_route(layer_of(SHMEM_TEAM_WORLD, 4), experts, NULL, 3, 2, &twins,
+                     makes("early") ? &request : NULL);
     size_t hidden = makes("hidden") ? 4 : 8;
     shmemx_rows_t tokens = {source, 3, hidden, .scales_per_row = makes("scales") ? 3 : 0},
-                  rows = {makes("overlap") ? source : dest, makes("room") ? 2 : 64,
+                  rows = {makes("overlap") ? source : dest, makes("room") ? 1 : 64,
                           .hidden = hidden};
+    if (makes("barrier"))
+        shmemx_team_barrier(SHMEM_TEAM_WORLD, NULL);
     if (makes("missing"))
         shmemx_team_recv(SHMEM_TEAM_WORLD, dest, 1, 0, 0, NULL, NULL);
     shmemx_moe_dispatch(makes("routing") ? second
+                        : makes("twin")  ? twins
                         : makes("null")  ? NULL
                                          : first,
                         &rows, &tokens, NULL);
     tokens.type = makes("float8") ? SHMEMX_ROW_FLOAT8_E4M3 : tokens.type;
-    shmemx_moe_combine(first, &tokens, &rows, NULL, NULL, NULL);
+    shmemx_moe_combine(first, &tokens, &rows, makes("weights") ? *source : NULL, NULL, NULL);
     shmem_finalize();
 }
 
@@ -152,16 +195,21 @@ LISTED_TEST(each_mistake_is_named)
         {"hidden", "rows of 16 bytes", "rows of 32 bytes"},
         {"scales", "3 scales for each row of 8", "equal blocks"},
         {"overlap", "shmemx_moe_dispatch", "dest and source overlap"},
-        {"room", "dest has 2 rows", "the routing needs"},
+        {"room", "dest has 1 rows", "the routing needs"},
         {"missing", "shmemx_moe_dispatch", "deadlock"},
         {"routing", "routing number 0", "routing number 1"},
+        {"twin", "routing number 0", "routing number 2"},
+        {"barrier", "shmemx_team_barrier", "shmemx_moe_dispatch"},
+        {"weights", "shmemx_moe_combine", "dest and weights overlap"},
         {"null", "shmemx_moe_dispatch", "the routing is a null pointer"},
         {"float8", "shmemx_moe_combine", "sums are float, half or bfloat16"}};
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    /* Four PEs on four machines compare their calls in a way of their own. */
+    for (size_t run = 0; run < 2 * (sizeof cases / sizeof *cases); run++) {
+        size_t i = run / 2;
         struct process *job =
-            job_run(2, "mistaken",
+            job_run(run % 2 ? 4 : 2, "mistaken",
                     WORDS(text_of("MISTAKE=%s", cases[i][0]), "ISOMEM_TEST_FLIP=32",
-                          i % 2 ? "ISOMEM_NODE_SIZE=2" : "ISOMEM_NODE_SIZE=1"));
+                          run % 4 == 2 ? "ISOMEM_NODE_SIZE=2" : "ISOMEM_NODE_SIZE=1"));
         assert_int_not_equal(job->status, 0);
         assert_contains(job->err, cases[i][1], cases[i][2]);
     }
