@@ -278,7 +278,14 @@ def moe_create(team: Team, experts: int, expert_pes: int, layout: int, alignment
     """A layer."""
 
 def moe_route(
-    team: Team, layer: object, experts: int, weights: int, tokens: int, top: int, /
+    team: Team,
+    layer: object,
+    experts: int,
+    weights: int,
+    is_bfloat16: bool,
+    tokens: int,
+    top: int,
+    /,
 ) -> tuple[Request, object]:
     """The routing is usable once the request is over."""
 

@@ -59,6 +59,20 @@ static struct operation *begin(struct team *team, PyObject *owner)
                                               : NULL;
 }
 
+/* The bits of so many bfloat16 values as floats, for the caller to free. */
+static uint32_t *widen(const char *values, size_t count)
+{
+    uint32_t *floats = PyMem_Calloc(count, sizeof *floats);
+    if (!floats)
+        PyErr_NoMemory();
+    for (size_t i = 0; floats && i < count; i++) {
+        uint16_t value;
+        memcpy(&value, values + i * sizeof value, sizeof value);
+        floats[i] = (uint32_t)value << 16;
+    }
+    return floats;
+}
+
 static PyObject *moe_route(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -66,15 +80,21 @@ static PyObject *moe_route(PyObject *module, PyObject *args)
     shmemx_moe_t moe;
     void *experts, *weights;
     Py_ssize_t tokens;
-    int top, status;
+    int is_bfloat16, top, status;
+    uint32_t *widened = NULL;
     struct operation *operation;
-    if (!PyArg_ParseTuple(args, "O!O&O&O&ni", team_type, &team, layer_from, &moe, address_from,
-                          &experts, address_from, &weights, &tokens, &top) ||
-        !(operation = begin(team, Py_None)))
+    if (!PyArg_ParseTuple(args, "O!O&O&O&pni", team_type, &team, layer_from, &moe, address_from,
+                          &experts, address_from, &weights, &is_bfloat16, &tokens, &top) ||
+        (is_bfloat16 && !(weights = widened = widen(weights, (size_t)tokens * (size_t)top))))
         return NULL;
+    if (!(operation = begin(team, Py_None))) {
+        PyMem_Free(widened);
+        return NULL;
+    }
     shmemx_routing_t routing;
     WITHOUT_GIL(status = shmemx_moe_route(moe, experts, weights, (size_t)tokens, top, &routing,
                                           &operation->handle));
+    PyMem_Free(widened);
     PyObject *request = request_new(operation, status);
     PyObject *capsule = request ? PyCapsule_New((void *)routing, routing_name, routing_drop) : NULL;
     if (capsule)

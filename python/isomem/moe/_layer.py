@@ -15,7 +15,7 @@ from .._torch.group import Group
 from ._groups import group_of
 
 _Result = TypeVar("_Result")
-_CPU = torch.device("cpu")
+_CPU, _STRIDED = torch.device("cpu"), torch.strided
 
 # As in <isomem/moe.h>.
 _LAYOUTS = {"grouped": 0, "flat": 1}
@@ -39,6 +39,8 @@ def _matrix(tensor: Tensor, name: str, rows: int | None = None) -> Tensor:
     if len(shape) != 2 or not shape[1] or (rows is not None and shape[0] != rows):
         wanted = "rows" if rows is None else f"{rows} rows"
         raise ValueError(f"{name} has the shape {tuple(shape)}; give a matrix of {wanted}")
+    if tensor.layout is not _STRIDED:
+        raise ValueError(f"{name} is {tensor.layout}; give a dense tensor")
     if not tensor.is_cpu:
         raise ValueError(f"{name} is on {tensor.device}; isomem.moe takes tensors on the CPU")
     if tensor.is_contiguous() and not tensor.is_neg():
@@ -143,24 +145,27 @@ class Routing:
     def __init__(self, layer: Layer, experts: Tensor, weights: Tensor | None, wait: bool) -> None:
         experts = _matrix(experts, "experts")
         if experts.dtype is not torch.int64:
-            if experts.is_floating_point() or experts.is_complex():
+            if experts.is_floating_point() or experts.is_complex() or experts.dtype is torch.bool:
                 raise ValueError(f"experts is {experts.dtype}; give integers")
             experts = experts.long()
         self.tokens, self.top = shape = experts.shape
+        self._layer, self._given_weights, is_bfloat16 = layer, weights, False
         if weights is not None:
-            weights = _matrix(weights, "weights").float()
+            weights = _matrix(weights, "weights")
+            # Converting in torch takes a tenth of a round with one token (moebench).
+            is_bfloat16 = weights.dtype is torch.bfloat16
+            weights = weights if is_bfloat16 else weights.float()
             if weights.shape != shape:
                 raise ValueError(
                     f"weights is {tuple(weights.shape)}, but experts is {tuple(shape)}"
                 )
         if self.top > _TOP_MOST:
             raise ValueError(f"a token has {self.top} choices; give at most {_TOP_MOST}")
-        self._layer, self._given_weights = layer, weights
         self._group = group = layer._group
         address = 0 if weights is None else weights.data_ptr()
         try:
             request, self._handle = _native.moe_route(
-                group.team, layer._handle, experts.data_ptr(), address, *shape
+                group.team, layer._handle, experts.data_ptr(), address, is_bfloat16, *shape
             )
         except Error as error:
             raise group.error(error, "moe.route") from None
@@ -179,7 +184,7 @@ class Routing:
         return _native.moe_tables(self._handle)
 
     def _table(self, which: int, dtype: torch.dtype, *shape: int) -> Tensor:
-        table = torch.empty(shape, dtype=dtype, device=_CPU)
+        table = torch.empty(*shape, dtype=dtype, device=_CPU)
         _native.copy(table.data_ptr(), self._tables[which], table.nbytes)
         return table
 
@@ -249,7 +254,7 @@ class Routing:
         tokens = _matrix(tokens, "tokens", self.tokens)
         if tokens.requires_grad and torch.is_grad_enabled():
             return _Dispatch.apply(tokens, self, pending)
-        rows = tokens.new_empty((self._tables[0], tokens.shape[1]))
+        rows = tokens.new_empty(self._tables[0], tokens.shape[1])
         return self._transfer(False, rows, tokens, pending)
 
     def _combine(
@@ -270,7 +275,7 @@ class Routing:
             _refuse_gradients(rows, scales, given if weighted else None)
         elif torch.is_grad_enabled() and (rows.requires_grad or (weighted and given.requires_grad)):  # type: ignore[union-attr]
             return _Combine.apply(rows, self.weights if weighted else None, self, dtype, pending)
-        sums = rows.new_empty((self.tokens, rows.shape[1]), dtype=dtype)
+        sums = rows.new_empty(self.tokens, rows.shape[1], dtype=dtype)
         weights = self._tables[_WEIGHTS] if weighted else 0
         return self._transfer(True, sums, rows, pending, weights, (None, scales))
 
@@ -374,7 +379,8 @@ class _Combine(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # noqa: ANN401
         rows, weights = context.saved_tensors
         spread = context.routing._dispatch(gradient)
-        of_weights = None if rows is None else torch.linalg.vecdot(spread.float(), rows.float())
+        # Under autocast, vecdot would round the terms to bfloat16.
+        of_weights = None if rows is None else (spread.float() * rows.float()).sum(1)
         if weights is not None:
             spread = spread * weights[:, None]
         return spread.to(context.dtype), of_weights, None, None, None

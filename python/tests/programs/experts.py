@@ -36,7 +36,8 @@ def compare(seed, run, local):
     sum(each.square().sum() for each in right).backward()
     ours, (tokens, choices, weights) = gains_of(), batch_of(RANK, seed)
     sums = run(tokens, choices, weights, ours[local])
-    sums.square().sum().backward()
+    with torch.autocast("cpu"):
+        sums.square().sum().backward()
     assert_close(sums, right[RANK])
     assert_close(tokens.grad, batches[RANK][0].grad)
     assert_close(weights.grad, batches[RANK][2].grad)
@@ -86,6 +87,32 @@ def float8_travels_with_its_scales():
 
 
 @check
+def batches_overlap_and_finish_in_any_order():
+    layers = [isomem.moe.Layer(EXPERTS) for _ in range(2)]
+    batches = []
+    for seed in range(12):
+        tokens, choices, weights = batch_of(RANK, seed)
+        weights = weights.detach().bfloat16().T.contiguous().T.requires_grad_()
+        # Layers with the same arguments stand for each other.
+        with torch.set_grad_enabled(seed % 2 == 0):
+            routing = layers[seed * RANK % 2].route(choices, weights, wait=False)
+        batches.append((routing, tokens, choices >= 0, weights))
+    order = torch.randperm(12, generator=torch.Generator().manual_seed(RANK)).tolist()
+    batches[0][0].dispatch(batches[0][1], wait=False)  # Nobody waits for this one.
+    pending = [routing.dispatch(tokens, wait=False) for routing, tokens, *_ in batches]
+    rows = {i: pending[i].wait() for i in order}
+    pending = [batch[0].combine(rows[i], wait=False) for i, batch in enumerate(batches)]
+    loss = sum(pending[i].wait().sum() for i in order)
+    loss.backward(retain_graph=True)
+    loss.backward()
+    for (_, tokens, used, weights), sums in zip(batches, pending, strict=True):
+        factors = (weights.float() * used).sum(1, keepdim=True)
+        assert_close(sums.wait(), tokens * factors)
+        assert_close(tokens.grad, 2 * factors.expand_as(tokens))
+        assert_close(weights.grad, (2 * tokens.sum(1, keepdim=True) * used).bfloat16())
+
+
+@check
 def the_token_switch_matches_one_process():
     if not hasattr(isomem.moe, "TokenSwitch"):
         assert torch.__version__ < "2.16"
@@ -114,11 +141,15 @@ def mistakes_are_named():
         isomem.moe.Layer(2, expert_ranks=[0, 99])
     with raises(ValueError, "give integers"):
         layer.route(choices.float())
+    with raises(ValueError, "give integers"):
+        layer.route(choices.bool())
     routing = layer.route(choices)
     with raises(ValueError, "(5, 8)", "4 rows"):
         routing.dispatch(torch.zeros(5, 8))
     with raises(ValueError, "float64"):
         routing.dispatch(torch.zeros(4, 8, dtype=torch.float64))
+    with raises(ValueError, "dense"):
+        routing.dispatch(torch.zeros(4, 8).to_sparse())
     with raises(ValueError, "on the CPU"):
         routing.dispatch(torch.zeros(4, 8, device="meta"))
     layer = isomem.moe.Layer(EXPERTS, dist.new_group())
