@@ -1,11 +1,10 @@
 /* The calls that start a transfer. They check all that they can before anything moves. */
 #include "base/error.h"
 #include "endpoint/endpoint.h"
-#include "endpoint/probe.h"
 
 #include <inttypes.h>
 
-/* From this size on, a second system call costs under 2% of a transfer (endpointbench). */
+/* From this size on, a second system call adds little to a transfer. */
 #define PROBE_ENDS_FROM (64 * KIB)
 
 static int check_call(const struct shmemx_peer *peer, const void *what, shmemx_transfer_t *handle)
@@ -56,9 +55,20 @@ static int refuse_range(size_t index, uint64_t offset, uint64_t bytes, const cha
                      index, what, (int64_t)bytes, (int64_t)offset, what, room);
 }
 
+static int check_local(struct shmemx_peer *peer, struct shmemx_transfer *model, char *start,
+                       size_t bytes)
+{
+    struct known_memory *known = &endpoint_of_client(peer->client)->known;
+    bool writes = model->kind == REQUEST_READ;
+    if (known_memory_has(known, start, bytes, writes, &model->gpu))
+        return 0;
+    return probe_memory(start, bytes, writes,
+                        model->bytes >= PROBE_ENDS_FROM ? PROBE_ENDS : PROBE_START, &model->gpu);
+}
+
 /* Checks the ranges and the local memory that they span, and notes their size and its GPU. Strides
  * are never negative, so the last repeat reaches furthest. */
-static int check_ranges(struct shmemx_transfer *model)
+static int check_ranges(struct shmemx_peer *peer, struct shmemx_transfer *model)
 {
     const shmemx_access_t *access = &model->access;
     uint64_t region_bytes = model->region.bytes;
@@ -82,10 +92,7 @@ static int check_ranges(struct shmemx_transfer *model)
     }
     if ((model->bytes = size_multiply(sum, access->repeats)) > PTRDIFF_MAX)
         return error_set(ERANGE, "the ranges have more than 2^63 bytes; check the repeats");
-    if (!sum)
-        return 0;
-    return probe_memory((char *)access->local + first, end - first, model->kind == REQUEST_READ,
-                        model->bytes >= PROBE_ENDS_FROM ? PROBE_ENDS : PROBE_START, &model->gpu);
+    return sum ? check_local(peer, model, (char *)access->local + first, end - first) : 0;
 }
 
 static int start(struct shmemx_peer *peer, const struct shmemx_transfer *model,
@@ -123,7 +130,7 @@ static int move(struct shmemx_peer *peer, enum request_kind kind, const shmemx_a
     return check_region(peer, access->descriptor, access->descriptor_bytes, kind == REQUEST_WRITE,
                         &model.region)
                ?: check_notification(access->notification, access->notification_bytes)
-               ?: check_ranges(&model)
+               ?: check_ranges(peer, &model)
                ?: start(peer, &model, handle);
 }
 

@@ -116,6 +116,7 @@ int shmemx_endpoint_create(const shmemx_endpoint_attr_t *attr, shmemx_endpoint_t
     if (!endpoint)
         return error_set(ENOMEM, "no memory is left for an endpoint");
     memset(endpoint, 0, sizeof *endpoint);
+    pthread_mutex_init(&endpoint->known.lock, NULL);
     process_on_fork(FORK_STATE, count_fork);
     endpoint->forks = forks;
     int status = open_halves(endpoint, attr);
@@ -135,6 +136,7 @@ void shmemx_endpoint_destroy(shmemx_endpoint_t endpoint)
     server_close(&endpoint->server);
     if (endpoint->card)
         endpoint->cards->close(endpoint->card);
+    pthread_mutex_destroy(&endpoint->known.lock);
     free(endpoint);
 }
 

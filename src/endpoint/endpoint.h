@@ -1,4 +1,5 @@
-/* An endpoint has two halves, each with a pump and a lock of its own. They share only the card.
+/* An endpoint has two halves, each with a pump and a lock of its own. They share only the card,
+ * and what is known of the program's memory.
  *
  *   server.h  the owner's half: regions, and the sessions of those who have connected
  *   client.h  the initiator's half: peers, transfers, and the pieces in which those travel
@@ -10,6 +11,7 @@
 
 #include "base/cancel.h"
 #include "endpoint/client.h"
+#include "endpoint/probe.h"
 #include "endpoint/server.h"
 
 struct shmemx_endpoint {
@@ -18,6 +20,7 @@ struct shmemx_endpoint {
     int64_t link_timeout;
     const struct card_operations *cards;
     struct card *card; /* NULL without RDMA */
+    struct known_memory known;
     _Alignas(CACHE_PAIR) struct server server;
     _Alignas(CACHE_PAIR) struct client client;
 };

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "endpoint/protocol.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -48,4 +49,38 @@ int probe_memory(char *start, size_t bytes, bool writes, enum probe_extent exten
         (extent == PROBE_MAPPING && !is_mapped(start, bytes)))
         return refuse(start, bytes, writes);
     return 0;
+}
+
+struct known_span *known_memory_add(struct known_memory *known, struct known_span span)
+{
+    struct known_span *place = NULL;
+    pthread_mutex_lock(&known->lock);
+    for (size_t i = 0; i < KNOWN_SPANS && span.bytes && !place; i++)
+        if (!known->spans[i].bytes)
+            *(place = &known->spans[i]) = span;
+    pthread_mutex_unlock(&known->lock);
+    return place;
+}
+
+void known_memory_remove(struct known_memory *known, struct known_span *place)
+{
+    pthread_mutex_lock(&known->lock);
+    place->bytes = 0;
+    pthread_mutex_unlock(&known->lock);
+}
+
+bool known_memory_has(struct known_memory *known, const char *start, size_t bytes, bool writes,
+                      int *gpu)
+{
+    bool has = false;
+    pthread_mutex_lock(&known->lock);
+    for (const struct known_span *span = known->spans; span < known->spans + KNOWN_SPANS && !has;
+         span++) {
+        has = range_fits((uintptr_t)start - (uintptr_t)span->start, bytes, span->bytes) &&
+              (span->is_writable || !writes);
+        if (has)
+            *gpu = span->gpu;
+    }
+    pthread_mutex_unlock(&known->lock);
+    return has;
 }

@@ -2,7 +2,6 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "endpoint/endpoint.h"
-#include "endpoint/probe.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +64,8 @@ int shmemx_region_register(shmemx_endpoint_t endpoint, void *start, size_t bytes
         free(region);
         return status;
     }
+    region->known =
+        known_memory_add(&endpoint->known, (struct known_span){start, bytes, flags != 0, gpu});
     if (endpoint->card)
         region->pin = pin_offer(&endpoint->client, start, bytes);
     *registered = region;
@@ -120,6 +121,8 @@ void shmemx_region_revoke(shmemx_region_t region)
     pump_unlock(&server->pump);
     if (leaves_work)
         pump_remind(&server->pump, true);
+    if (region->known)
+        known_memory_remove(&endpoint_of_server(server)->known, region->known);
     if (region->pin)
         pin_withdraw(&endpoint_of_server(server)->client, region->pin);
     region_free(region);

@@ -21,6 +21,7 @@ struct shmemx_region {
     struct descriptor descriptor;
     struct card_memory granted;
     bool is_unregistrable;
+    struct known_span *known; /* may be NULL */
     struct pin *pin; /* the client's, for transfers that have the region as their local memory */
 };
 

@@ -329,6 +329,8 @@ TEST_ON_EACH_WAY(local_memory_that_cannot_be_accessed_is_named)
     size_t half = 128 * KIB;
     char *pages = mmap(NULL, 2 * half, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(!mprotect(pages + half, half, PROT_NONE));
+    shmemx_region_t region;
+    CHECK_OK(shmemx_region_register(two.initiator, pages, half, 0, &region));
     shmemx_access_t access = access_of(pages, 8, &two.descriptor);
     CHECK_REFUSED(shmemx_peer_read(two.peer, &access, NULL), EFAULT, "cannot be written");
     access.local_bytes = 2 * half;
@@ -337,6 +339,7 @@ TEST_ON_EACH_WAY(local_memory_that_cannot_be_accessed_is_named)
     access.ranges = (shmemx_range_t[]){{0, 0, half}, {2 * half, 0, 0}};
     access.range_count = 2;
     CHECK_OK(shmemx_peer_write(two.peer, &access, NULL));
+    shmemx_region_revoke(region);
     munmap(pages, 2 * half);
     CHECK_REFUSED(shmemx_peer_write(two.peer, &access, NULL), EFAULT, "mapped");
     close_two();
