@@ -91,6 +91,7 @@ def _check_match(sources: dict[str, torch.Tensor], targets: dict[str, _Target]) 
 
 
 def _laid_out(source: torch.Tensor, target: _Target) -> torch.Tensor:
+    source = source.resolve_conj().resolve_neg()
     if (source.dtype, source.stride()) != (target.dtype, target.strides):
         source = source.new_empty_strided(target.shape, target.strides, dtype=target.dtype).copy_(
             source

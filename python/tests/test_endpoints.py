@@ -263,6 +263,16 @@ def test_a_state_dict_is_written_in_place(pair):
         peer.write_state_dict(trained.state_dict(), weights.descriptor)
 
 
+def test_views_in_a_state_dict_travel_as_their_values(pair):
+    owner, peer = pair
+    numbers = torch.randn(4, 4, dtype=torch.complex64)
+    views = (numbers.conj(), numbers.conj().imag, numbers[0].expand(4, 4), numbers.T, numbers[:0])
+    trained = {str(i): view for i, view in enumerate(views)}
+    served = {name: torch.zeros(view.shape, dtype=view.dtype) for name, view in trained.items()}
+    peer.write_state_dict(trained, owner.register_state_dict(served).descriptor)
+    assert all(served[name].equal(view) for name, view in trained.items())
+
+
 @pytest.mark.parametrize("shared_memory", [True, False])
 def test_torchs_transport(shared_memory):
     api = pytest.importorskip("torch.distributed._transport", reason="it came with torch 2.16")

@@ -174,10 +174,9 @@ int wire_link_call(struct wire *wire, const struct link_address *address,
     const struct link_set *links = wire->links;
     bool is_here = address->machine == links->machine;
     int status;
-    if (is_here && links->plan.shares_memory) {
+    if (is_here && address->takes_local_calls && links->plan.shares_memory) {
         status = call_locally(wire, address->secret, link);
-    } else if (!ip_is_known(&address->socket) ||
-               (address->machine && !is_here && ip_is_loopback(&address->socket))) {
+    } else if (!ip_is_known(&address->socket) || (!is_here && ip_is_loopback(&address->socket))) {
         status = error_set(EHOSTUNREACH, "the endpoint takes connections only through shared "
                                          "memory or loopback, in its own network namespace; create "
                                          "it with an interface that this process can reach");
@@ -360,8 +359,9 @@ int wire_links_open(const struct link_plan *plan, struct wire **opened,
     if (!status && plan->shares_memory)
         status = listen_locally(wire);
     *address = (struct link_address){.secret = wire->address.secret,
-                                     .machine = plan->shares_memory ? links->machine : 0,
-                                     .socket = wire->address.socket};
+                                     .machine = links->machine,
+                                     .socket = wire->address.socket,
+                                     .takes_local_calls = plan->shares_memory};
     return status;
 }
 

@@ -18,9 +18,9 @@ struct connection;
 /* Whoever has all of it can connect. */
 struct link_address {
     uint64_t secret;
-    uint64_t machine;        /* 0 if it takes no local calls */
+    uint64_t machine;
     union ip_address socket; /* unknown if it has no port */
-    uint32_t unused;
+    uint32_t takes_local_calls;
 };
 
 struct link_plan {

@@ -84,6 +84,36 @@ LISTED_TEST(it_works_between_pid_namespaces)
     exchange_with("as_it_is", WORDS(NEW_PIDS));
 }
 
+SCENARIO(call_from_afar)
+{
+    struct blob address;
+    shmemx_endpoint_t endpoint;
+    shmemx_peer_t peer;
+    CHECK(HEAR(PARENT, address));
+    CHECK_OK(shmemx_endpoint_create(NULL, &endpoint));
+    CHECK_REFUSED(shmemx_endpoint_connect(endpoint, address.data, address.bytes, &peer, NULL),
+                  EHOSTUNREACH, "loopback");
+    _exit(0);
+}
+
+#define NEW_NETWORK "unshare", "--map-root-user", "--net"
+
+/* The caller's own loopback would give the secret to whoever has that port there. */
+static void another_machines_loopback_is_not_called(enum way way)
+{
+    SKIP_IF(process_run(WORDS(NEW_NETWORK, "true"), NULL)->status,
+            "namespaces cannot be made here");
+    shmemx_endpoint_t endpoint = endpoint_on(way);
+    struct blob address = address_of(endpoint);
+    struct child child = child_start("call_from_afar", WORDS(NEW_NETWORK));
+    TELL(child.socket, address);
+    child_finish(child);
+    shmemx_endpoint_destroy(endpoint);
+}
+
+TEST_ON(WAY_RING, by_ring, another_machines_loopback_is_not_called)
+TEST_ON(WAY_TCP, by_tcp, another_machines_loopback_is_not_called)
+
 LISTED_TEST(it_works_between_users)
 {
     SKIP_IF(process_run(WORDS("setpriv", "--reuid=65534", "true"), NULL)->status,
