@@ -5,6 +5,7 @@
 #include "base/platform.h"
 
 #define ERROR_TEXT_MAX 1024
+#define ERRNO_MOST 4095
 
 /* Lets a higher layer say who we are and take the rest of the job down with us. */
 struct error_hooks {

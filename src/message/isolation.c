@@ -9,7 +9,6 @@
 /* A transfer that has begun goes on whatever the other PE's program does, unless that is stopped.
  */
 #define DRAIN_TIME (5 * SECOND)
-#define ERRNO_MOST 4095
 /* Other traffic must not keep a call that only asks for the status. */
 #define LISTEN_ROUNDS 256
 

@@ -7,8 +7,6 @@
 
 /* A request that could not start is its errno, which no address is as small as. So it needs no
  * freeing by a program that has taken the error from the start. */
-#define ERRNO_MOST 4095
-
 static inline int start_result(int status, shmemx_request_t *request)
 {
     if (UNLIKELY(status) && request)
