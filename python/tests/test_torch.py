@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from importlib.util import find_spec
-from types import SimpleNamespace
 
 import pytest
 from conftest import PROGRAMS, TORCHRUN, output_of, run, start
@@ -79,6 +78,6 @@ def test_frameworks(tmp_path):
 
 
 def test_an_old_torch_is_refused(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(__version__="2.9.1+cpu"))
+    monkeypatch.setattr("torch.__version__", "2.9.1+cpu")
     with pytest.raises(RuntimeError, match=r"needs torch 2\.11 or later, and this is 2\.9\.1"):
         _isomem_autoload._create(None, None)
