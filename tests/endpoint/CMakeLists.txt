@@ -29,7 +29,8 @@ else()
   isomem_add_test(endpoint_fuzz COMMAND fuzz_endpoint)
 endif()
 
-if(TARGET emulator)
+# The emulator's compiler links no sanitizer.
+if(TARGET emulator AND NOT ISOMEM_SANITIZE)
   set(program ${CMAKE_CURRENT_BINARY_DIR}/endpoint_gpu)
   add_custom_command(OUTPUT ${program}
     COMMAND ${CMAKE_COMMAND} -E env SHMEM_CLANG=${ISOMEM_CLANG} $<TARGET_FILE:oshcxx> --emulate
