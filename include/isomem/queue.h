@@ -1,0 +1,122 @@
+/* A distributed queue: any PE of a team pushes small items to any PE, and they travel in batches.
+ *
+ * The calls return 0 or more, or a negative errno. A bad argument or a lost PE ends the job, or
+ * with SHMEMX_INIT_RETURN_ERRORS fails the instance. Any number of threads or blocks may push, pop
+ * and flush at the same time. docs/queues.md has the details. */
+#ifndef ISOMEM_QUEUE_H
+#define ISOMEM_QUEUE_H
+
+#include <shmemx.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* The largest item, and the largest batch, in bytes. */
+#define SHMEMX_QUEUE_ITEM_MAX 16384
+#define SHMEMX_QUEUE_BATCH_MAX (1 << 20)
+
+typedef struct shmemx_queue *shmemx_queue_t;
+
+/* Takes `count` items that were pushed to this PE. They lie in an array that lasts until it
+ * returns. A PE runs one handler at a time, inside a push, flush or finish of any of its queues. A
+ * handler may push and flush, and must not wait for another PE. */
+typedef void shmemx_queue_handler_t(shmemx_queue_t queue, const void *items, size_t count,
+                                    void *arg);
+
+/* Zero it, and then set what you need. The sizes are the same on all PEs, and either all PEs give a
+ * handler or none does. */
+typedef struct {
+    size_t item_bytes;
+    shmemx_queue_handler_t *handler; /* NULL if the program pops the items */
+    void *arg;                       /* for the handler */
+    size_t batch_bytes;              /* 0 for the default */
+} shmemx_queue_attr_t;
+
+/* Makes a queue for the PEs of a team, and sets `*queue`. It is collective, and for host code. */
+int shmemx_queue_create(shmem_team_t team, const shmemx_queue_attr_t *attr, shmemx_queue_t *queue);
+
+/* Frees a queue whose last phase is finished, or that has failed. It waits for no other PE, and
+ * does nothing with NULL. */
+void shmemx_queue_destroy(shmemx_queue_t queue);
+
+/* Copies one item or an array of them, of `bytes` in all, for PE `pe` of the team. Items may arrive
+ * in any order. If the target is too far behind, a queue with a handler waits, and runs handlers
+ * meanwhile. A queue without one takes nothing and gives -EAGAIN: pop, and then push again. A push
+ * by a handler, or after a finish that gave 1, does neither. */
+int shmemx_queue_push(shmemx_queue_t queue, const void *items, size_t bytes, int pe);
+
+/* Moves up to `most` items that have arrived into `items`, and returns their number. It does not
+ * wait, and is only for a queue without a handler. */
+ptrdiff_t shmemx_queue_pop(shmemx_queue_t queue, void *items, size_t most);
+
+/* Sends this PE's partial batches now, as far as their targets have room, and runs the handlers for
+ * what has arrived. It does not wait. Without it, they leave within some milliseconds. */
+int shmemx_queue_flush(shmemx_queue_t queue);
+
+/* Ends a phase. It is collective, and gives 0 once every item has been handled or popped, including
+ * those that were pushed meanwhile. On a queue without a handler it gives 1 when items wait: pop
+ * them, and call it again. Unless `sum` is NULL, the value that it has at the phase's first call is
+ * replaced at the end by the sum of all PEs' values. In a kernel every block makes the call, and
+ * only block 0's `sum` is used. */
+int shmemx_queue_finish(shmemx_queue_t queue, int64_t *sum);
+
+/* ---- The rest makes a push of one item inline. Programs do not use it by name. ---- */
+
+/* Where one thread gathers items for one PE, or for one machine. */
+struct isomem_queue_lane {
+    char *at, *end;
+    char *sent;
+    struct isomem_queue_batch *batch;
+};
+
+/* The start of the library's record. */
+struct shmemx_queue {
+    uint64_t serial; /* changes when the threads must look up their lanes again */
+    size_t n_pes, item_bytes;
+    const int *lane_of; /* by PE */
+    int direct_lanes;   /* in the later lanes, the number of its PE follows each item */
+    int slot;           /* in isomem_queue_recent */
+};
+
+#define ISOMEM_QUEUE_SLOTS 4
+
+/* This thread's lanes in the queues that it has used last. */
+extern __thread struct isomem_queue_recent {
+    uint64_t serial;
+    struct isomem_queue_lane *lanes;
+} isomem_queue_recent[ISOMEM_QUEUE_SLOTS] __attribute__((tls_model("initial-exec")));
+
+static inline int isomem_queue_push(shmemx_queue_t queue, const void *item, size_t bytes, int pe)
+{
+    if (__builtin_expect(queue && item && (size_t)pe < queue->n_pes && bytes == queue->item_bytes &&
+                             isomem_queue_recent[queue->slot].serial ==
+                                 __atomic_load_n(&queue->serial, __ATOMIC_RELAXED),
+                         1)) {
+        int number = queue->lane_of[pe], is_relayed = number >= queue->direct_lanes;
+        struct isomem_queue_lane *lane = &isomem_queue_recent[queue->slot].lanes[number];
+        char *at = lane->at;
+        if (__builtin_expect(at != lane->end, 1)) {
+            __builtin_memcpy(at, item, bytes);
+            at += bytes;
+            if (is_relayed) {
+                __builtin_memcpy(at, &pe, sizeof pe);
+                at += sizeof pe;
+            }
+            /* Pairs with the acquire of the thread that sends partial batches. */
+            __atomic_store_n(&lane->at, at, __ATOMIC_RELEASE);
+            return 0;
+        }
+    }
+    return shmemx_queue_push(queue, item, bytes, pe);
+}
+
+#define shmemx_queue_push(...) isomem_queue_push(__VA_ARGS__)
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif
