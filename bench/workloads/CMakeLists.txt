@@ -19,4 +19,4 @@ endfunction()
 
 workload_versions(moe layer)
 workload_versions(matmul_allreduce product)
-workload_versions(work_queue search)
+workload_versions(work_queue traversal)

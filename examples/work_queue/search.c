@@ -1,80 +1,46 @@
-#include "search.h"
+/* Breadth-first search. An item is a vertex that a PE has found for the first time. */
+#include "traversal.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* An end of an edge. The cube gives degrees that follow a power law with exponent 2.5, and the
- * scrambling spreads the hubs over the PEs. */
-static uint32_t edge_end(const struct search *search, uint64_t index)
-{
-    double where = mix_fraction(search->work.seed, index);
-    uint32_t rank = (uint32_t)(where * where * where * search->vertices);
-    return rank * 0x9e3779b1U & (search->vertices - 1);
-}
+#define UNREACHED (-1)
 
-static void make_graph(struct search *search)
-{
-    size_t ends = (size_t)search->vertices * search->degree / 2 * 2;
-    uint32_t *starts = search->starts = workload_allocate(search->vertices + 1, sizeof *starts);
-    search->edges = workload_allocate(ends, sizeof *search->edges);
-    for (size_t end = 0; end < ends; end++)
-        starts[edge_end(search, end)]++;
-    for (int vertex = 0; vertex < search->vertices; vertex++)
-        starts[vertex + 1] += starts[vertex];
-    for (size_t end = 0; end < ends; end++)
-        search->edges[--starts[edge_end(search, end)]] = edge_end(search, end ^ 1);
-}
+struct search {
+    uint8_t *seen;      /* by vertex: this PE has found it or been sent it */
+    uint8_t *touched;   /* by vertex: this PE has followed an edge to it */
+    int *levels;        /* by vertex of this PE: the result */
+    int level;          /* of the frontier */
+    uint32_t *frontier; /* this PE's vertices at that level */
+    int frontier_count;
+};
 
-void search_open(struct search *search, int argc, char **argv)
+static void open_search(struct traversal *traversal)
 {
-    search->work.name = "work_queue";
-    search->work.summary =
-        "searches a power-law graph breadth first, from a new root in each round";
-    search->scale = 14, search->degree = 16;
-    const struct option_row options[] = {
-        {"scale", &search->scale, 1, 26, "the graph has 2^scale vertices", NULL},
-        {"degree", &search->degree, 1, 63, "their mean degree", NULL},
-        {0}};
-    workload_parse(&search->work, argc, argv, options);
-    int npes = search->work.npes, vertices = search->vertices = 1 << search->scale;
-    search->first = workload_allocate(npes + 1, sizeof *search->first);
-    for (int pe = 0; pe <= npes; pe++)
-        search->first[pe] = share_start(vertices, pe, npes);
-    make_graph(search);
+    struct search *search = traversal->state = workload_allocate(1, sizeof *search);
+    int vertices = traversal->graph.vertices;
     search->seen = workload_allocate(vertices + 8, sizeof *search->seen);
     search->touched = workload_allocate(vertices + 8, sizeof *search->touched);
     search->levels = workload_allocate(vertices, sizeof *search->levels);
     search->frontier = workload_allocate(vertices + 1, sizeof *search->frontier);
-    search->found = workload_allocate(vertices, sizeof *search->found);
-    search->found_counts = workload_allocate(npes, sizeof *search->found_counts);
 }
 
-void search_close(struct search *search)
+static void close_search(struct traversal *traversal)
 {
-    free(search->first);
-    free(search->starts);
-    free(search->edges);
+    struct search *search = traversal->state;
     free(search->seen);
     free(search->touched);
     free(search->levels);
     free(search->frontier);
-    free(search->found);
-    free(search->found_counts);
-}
-
-/* An end of some edge, so that the root is never alone. */
-static void search_prepare(void *state, uint64_t round)
-{
-    struct search *search = state;
-    search->round = round;
-    search->root =
-        (int)search->edges[mix(~search->work.seed, round) % search->starts[search->vertices]];
+    free(search);
 }
 
 /* No branch here can be mispredicted, and so it writes one place beyond the frontier. */
-void search_accept(struct search *search, const uint32_t *vertices, size_t count)
+static void accept_vertices(struct traversal *traversal, const void *items, size_t count)
 {
+    struct search *search = traversal->state;
+    const uint32_t *vertices = items;
     uint32_t *start = search->frontier + search->frontier_count, *end = start;
     uint8_t *seen = search->seen;
     for (size_t i = 0; i < count; i++) {
@@ -87,22 +53,24 @@ void search_accept(struct search *search, const uint32_t *vertices, size_t count
     search->frontier_count = (int)(end - search->frontier);
 }
 
-void search_begin(struct search *search)
+/* Forgets the last search, and puts the root into its owner's frontier. */
+static void begin(struct traversal *traversal)
 {
-    int first = search->first[search->work.pe], end = search->first[search->work.pe + 1];
-    memset(search->seen, false, search->vertices);
-    memset(search->touched, false, search->vertices);
+    struct search *search = traversal->state;
+    int me = traversal->work.pe, first = traversal->first[me], end = traversal->first[me + 1];
+    memset(search->seen, false, traversal->graph.vertices);
+    memset(search->touched, false, traversal->graph.vertices);
     for (int vertex = first; vertex < end; vertex++)
         search->levels[vertex] = UNREACHED;
     search->level = search->frontier_count = 0;
-    if (search->root >= first && search->root < end)
-        search_accept(search, &(uint32_t){search->root}, 1);
+    if (traversal->root >= first && traversal->root < end)
+        accept_vertices(traversal, &(uint32_t){traversal->root}, 1);
 }
 
 /* A store for each edge, and one sweep afterwards, is several times as fast as a test for each. */
-static void touch_neighbours(const struct search *search)
+static void touch_neighbours(const struct search *search, const struct graph *graph)
 {
-    const uint32_t *frontier = search->frontier, *starts = search->starts, *edges = search->edges;
+    const uint32_t *frontier = search->frontier, *starts = graph->starts, *edges = graph->edges;
     uint8_t *touched = search->touched;
     for (int i = 0, count = search->frontier_count; i < count; i++) {
         if (i + 8 < count)
@@ -112,13 +80,13 @@ static void touch_neighbours(const struct search *search)
     }
 }
 
-/* Lists a PE's vertices that are touched and not yet seen, looking at eight at a time. */
-static int sweep(struct search *search, int pe, uint32_t *list)
+/* Lists the vertices of a range that are touched and not yet seen, looking at eight at a time. */
+static int sweep(struct search *search, int first, int end, uint32_t *list)
 {
     const uint8_t *touched = search->touched;
     uint8_t *seen = search->seen;
     int count = 0;
-    for (int vertex = search->first[pe], end = search->first[pe + 1]; vertex < end; vertex += 8) {
+    for (int vertex = first; vertex < end; vertex += 8) {
         uint64_t old, fresh;
         memcpy(&old, seen + vertex, 8);
         memcpy(&fresh, touched + vertex, 8);
@@ -132,50 +100,52 @@ static int sweep(struct search *search, int pe, uint32_t *list)
     return count;
 }
 
-int search_expand(struct search *search)
+/* Follows the frontier's edges. This PE's own new vertices become the next frontier, and the
+ * others' are the items. The term is how many there are in all. */
+static int64_t step(struct traversal *traversal, int64_t sum)
 {
-    touch_neighbours(search);
-    int me = search->work.pe, level = ++search->level;
-    int total = search->frontier_count = sweep(search, me, search->frontier);
+    struct search *search = traversal->state;
+    const int *first = traversal->first;
+    if (!sum)
+        begin(traversal);
+    touch_neighbours(search, &traversal->graph);
+    int me = traversal->work.pe, level = ++search->level;
+    int total = search->frontier_count = sweep(search, first[me], first[me + 1], search->frontier);
     for (int i = 0; i < total; i++)
         search->levels[search->frontier[i]] = level;
-    for (int pe = 0; pe < search->work.npes; pe++)
+    for (int pe = 0; pe < traversal->work.npes; pe++)
         if (pe != me)
-            total += search->found_counts[pe] =
-                sweep(search, pe, search->found + search->first[pe]);
+            total += traversal->counts[pe] =
+                sweep(search, first[pe], first[pe + 1], (uint32_t *)traversal->items + first[pe]);
     return total;
 }
 
 /* The textbook search of the whole graph. */
-static bool search_check(void *state)
+static bool check(struct traversal *traversal)
 {
-    struct search *search = state;
-    int *levels = workload_allocate(search->vertices, 2 * sizeof *levels);
-    int *queue = levels + search->vertices, head = 0, tail = 0;
-    for (int vertex = 0; vertex < search->vertices; vertex++)
+    const struct graph *graph = &traversal->graph;
+    const int *ours = ((struct search *)traversal->state)->levels;
+    int *levels = workload_allocate(graph->vertices, 2 * sizeof *levels);
+    int *queue = levels + graph->vertices, head = 0, tail = 0;
+    for (int vertex = 0; vertex < graph->vertices; vertex++)
         levels[vertex] = UNREACHED;
-    levels[queue[tail++] = search->root] = 0;
+    levels[queue[tail++] = traversal->root] = 0;
     while (head < tail) {
         int vertex = queue[head++];
-        for (uint32_t i = search->starts[vertex]; i < search->starts[vertex + 1]; i++)
-            if (levels[search->edges[i]] == UNREACHED)
-                levels[queue[tail++] = (int)search->edges[i]] = levels[vertex] + 1;
-        search->edges_followed += (search->starts[vertex + 1] - search->starts[vertex]) / 2.0;
+        for (uint32_t i = graph->starts[vertex]; i < graph->starts[vertex + 1]; i++)
+            if (levels[graph->edges[i]] == UNREACHED)
+                levels[queue[tail++] = (int)graph->edges[i]] = levels[vertex] + 1;
+        traversal->edges_followed += graph->starts[vertex + 1] - graph->starts[vertex];
     }
-    int vertex = search->first[search->work.pe], end = search->first[search->work.pe + 1];
-    while (vertex < end && search->levels[vertex] == levels[vertex])
+    int me = traversal->work.pe, vertex = traversal->first[me], end = traversal->first[me + 1];
+    while (vertex < end && ours[vertex] == levels[vertex])
         vertex++;
     if (vertex < end)
-        fprintf(stderr, "PE %d, round %llu: vertex %d has level %d, not %d\n", search->work.pe,
-                (unsigned long long)search->round, vertex, search->levels[vertex], levels[vertex]);
+        fprintf(stderr, "PE %d, round %llu: vertex %d has level %d, not %d\n", me,
+                (unsigned long long)traversal->round, vertex, ours[vertex], levels[vertex]);
     free(levels);
     return vertex == end;
 }
 
-void search_measure(struct search *search, void (*explore)(void *search))
-{
-    struct round_steps steps = {search_prepare, explore, search_check};
-    double seconds = workload_measure(&search->work, &steps, search);
-    workload_report(&search->work, seconds, "%.1f million edges/s",
-                    search->edges_followed / (double)(search->round + 1) / seconds * 1e-6);
-}
+const struct algorithm search_algorithm = {sizeof(uint32_t), open_search, close_search, step,
+                                           accept_vertices,  check};

@@ -51,6 +51,8 @@ static void print_help(const struct workload *work, const struct option_row *row
         else
             printf("%d to %d; default %d)\n", row->least, row->most, *row->value);
     }
+    if (work->file_meaning)
+        printf("  --%-10s %s\n", "file", work->file_meaning);
 }
 
 static int parse_value(const struct workload *work, const struct option_row *row, const char *text)
@@ -78,10 +80,12 @@ void workload_parse(struct workload *work, int argc, char **argv, const struct o
         {"repeat", &work->repeat, 1, INT_MAX, "runs in a round, with no pause between them", NULL},
         {"seconds", &work->seconds, 0, INT_MAX, "start more rounds until this time is up", NULL},
         {"seed", &work->seed, 0, INT_MAX, "selects the data", NULL}};
-    struct option known[OPTIONS_MAX + 1] = {{"help", no_argument, NULL, 'h'}};
+    struct option known[OPTIONS_MAX + 2] = {{"help", no_argument, NULL, 'h'},
+                                            {"file", required_argument, NULL, 'f'}};
+    int fixed = work->file_meaning ? 2 : 1;
     for (int i = 0; rows[i].name || options->name; i++) {
         rows[i] = rows[i].name ? rows[i] : *options++;
-        known[i + 1] = (struct option){rows[i].name, required_argument, NULL, i};
+        known[i + fixed] = (struct option){rows[i].name, required_argument, NULL, i};
     }
 
     for (int found; (found = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
@@ -95,13 +99,16 @@ void workload_parse(struct workload *work, int argc, char **argv, const struct o
         if (found == '?' || found == ':')
             workload_refuse(work, "%s %s", argv[optind - 1],
                             found == ':' ? "needs a value" : "is not an option");
-        *rows[found].value = parse_value(work, &rows[found], optarg);
+        if (found == 'f')
+            work->file = optarg;
+        else
+            *rows[found].value = parse_value(work, &rows[found], optarg);
     }
     if (optind < argc)
         workload_refuse(work, "%s is not an option", argv[optind]);
 }
 
-static double now(void)
+double workload_now(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -116,16 +123,16 @@ static int by_value(const void *left, const void *right)
 
 double workload_measure(const struct workload *work, const struct round_steps *steps, void *state)
 {
-    double started = now(), times[TIMES_KEPT];
+    double started = workload_now(), times[TIMES_KEPT];
     uint64_t round = 0, runs = 0;
     do {
         bool wrong = false;
         for (int i = 0; i < work->rounds; i++) {
             steps->prepare(state, round++);
             for (int run = 0; run < work->repeat; run++) {
-                double start = now();
+                double start = workload_now();
                 steps->run(state);
-                times[runs++ % TIMES_KEPT] = now() - start;
+                times[runs++ % TIMES_KEPT] = workload_now() - start;
             }
             wrong = wrong || !steps->check(state);
         }
@@ -134,7 +141,7 @@ double workload_measure(const struct workload *work, const struct round_steps *s
                 printf("[FAILURE] %s differs from the serial result\n", work->name);
             leave(work, 1);
         }
-    } while (work->largest(now() - started) < work->seconds);
+    } while (work->largest(workload_now() - started) < work->seconds);
     if (work->pe == 0)
         printf("%s: %llu rounds on %d PEs\n", work->name, (unsigned long long)round, work->npes);
     size_t kept = runs < TIMES_KEPT ? runs : TIMES_KEPT;

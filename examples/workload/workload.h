@@ -20,6 +20,8 @@ struct workload {
     double (*largest)(double mine); /* collective: the largest of all PEs' values */
     void (*finalize)(void);
     int rounds, repeat, seconds, seed; /* options of every workload */
+    /* If the first is set, there is an option --file, and the second gets its value or NULL. */
+    const char *file_meaning, *file;
 };
 
 /* One round. Only `run` is timed. `check` compares with a serial result, and prints what differs.
@@ -46,6 +48,9 @@ double workload_measure(const struct workload *work, const struct round_steps *s
 /* PE 0 prints the time, the rates in `format`, and [SUCCESS]. */
 void workload_report(const struct workload *work, double seconds, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Seconds on a steady clock. */
+double workload_now(void);
 
 /* Zeroed private memory. Ends the program if there is none. */
 void *workload_allocate(size_t count, size_t size);

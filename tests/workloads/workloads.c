@@ -1,6 +1,7 @@
 /* examples/moe, matmul_allreduce and work_queue, each of which checks itself. */
 #include "listed.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -85,6 +86,9 @@ static void awkward_shapes(const char *setting)
     succeeds(3, "matmul_allreduce --rows 164 --columns 272 --inner 7 --tile 8 --repeat 3", setting);
     succeeds(5, "work_queue --scale 2 --degree 1 --repeat 3", setting);
     succeeds(3, "work_queue --scale 10 --degree 2 --repeat 3", setting);
+    succeeds(5, "work_queue --algorithm pagerank --scale 2 --degree 1 --rounds 2", setting);
+    succeeds(3, "work_queue --algorithm pagerank --scale 10 --degree 2 --rounds 2 --repeat 2",
+             setting);
 }
 
 LISTED_TEST(awkward_shapes_work_on_one_machine) { awkward_shapes(ONE_MACHINE); }
@@ -105,17 +109,19 @@ LISTED_TEST(puts_may_go_through_the_engine)
     succeeds(2, "work_queue --scale 17 --degree 4 --rounds 2", "ISOMEM_ENGINE_THREAD=on");
 }
 
-static void passes_the_checker(const char *name, const char *arithmetic, const char *const *options)
+static void passes_the_checker(const char *name, const char *const *options)
 {
 #ifdef CHECKED_PROGRAM
     const char *oshcc = BIN_DIR "/oshcc", *oshrun = BIN_DIR "/oshrun";
     const char *common = EXAMPLES "/workload/workload.c";
-    char program[4096], model[4096];
-    snprintf(program, sizeof program, EXAMPLES "/%s/main.c", name);
-    snprintf(model, sizeof model, EXAMPLES "/%s/%s.c", name, arithmetic);
-    assert_clean(process_run(
-        WORDS(oshcc, "--check", "-O1", program, model, common, "-lm", "-o", CHECKED_PROGRAM),
-        NULL));
+    const char *command[16] = {oshcc, "--check", "-O1", "-o", CHECKED_PROGRAM, common};
+    glob_t sources;
+    assert_int_equal(glob(text_of(EXAMPLES "/%s/*.c", name), 0, NULL, &sources), 0);
+    assert_in_range(sources.gl_pathc, 2, 8);
+    memcpy(command + 6, sources.gl_pathv, sources.gl_pathc * sizeof *command);
+    command[6 + sources.gl_pathc] = "-lm";
+    assert_clean(process_run(command, NULL));
+    globfree(&sources);
     struct process *job =
         process_run(WORDS(oshrun, "-np", "3", CHECKED_PROGRAM, "--rounds=6", "--repeat=2",
                           options[0], options[1], options[2], options[3]),
@@ -123,7 +129,7 @@ static void passes_the_checker(const char *name, const char *arithmetic, const c
     assert_clean(job);
     assert_contains(job->out, "[SUCCESS]");
 #else
-    (void)name, (void)arithmetic, (void)options;
+    (void)name, (void)options;
     print_message("oshcc --check needs a native build without sanitizers\n");
     skip();
 #endif
@@ -131,11 +137,11 @@ static void passes_the_checker(const char *name, const char *arithmetic, const c
 
 LISTED_TEST(the_checker_finds_no_race)
 {
-    passes_the_checker("moe", "layer",
+    passes_the_checker("moe",
                        WORDS("--routing=rotating", "--tokens=9", "--hidden=16", "--window=4"));
-    passes_the_checker("matmul_allreduce", "product",
+    passes_the_checker("matmul_allreduce",
                        WORDS("--rows=100", "--columns=16", "--inner=5", "--tile=4"));
-    passes_the_checker("work_queue", "search", WORDS("--scale=8", "--degree=4", "--seed=2"));
+    passes_the_checker("work_queue", WORDS("--scale=8", "--degree=4", "--seed=2"));
 }
 
 static void refuses(const char *line, const char *reason)
@@ -159,4 +165,59 @@ LISTED_TEST(mistakes_in_options_are_named_once)
     struct process *help = run(2, "work_queue --help", ONE_MACHINE);
     assert_clean(help);
     assert_int_equal(count_text(help->out, "--scale"), 1);
+}
+
+/* Runs work_queue on a file with this text. */
+static struct process *run_on_file(const char *text, const char *options)
+{
+    char path[] = "/tmp/isomem-edges-XXXXXX";
+    int file = mkstemp(path);
+    assert_int_equal(write(file, text, strlen(text)), strlen(text));
+    close(file);
+    struct process *job =
+        run(3, text_of("work_queue --rounds 3 --file %s %s", path, options), ONE_MACHINE);
+    unlink(path);
+    return job;
+}
+
+static void reads(const char *text, const char *options, const char *size)
+{
+    struct process *job = run_on_file(text, options);
+    assert_clean(job);
+    assert_contains(job->out, size, "[SUCCESS]");
+}
+
+#define MATRIX "%%MatrixMarket matrix coordinate "
+
+LISTED_TEST(edge_lists_are_read_as_people_have_them)
+{
+    const char *snap = "# Directed graph\n# From\tTo\n0\t7\n7\t90000000000\n\n5 7\n";
+    reads(snap, "", "4 vertices and 3 directed edges");
+    reads(snap, "--algorithm pagerank", "4 vertices and 3 directed edges");
+    reads(snap, "--edges undirected", "4 vertices and 3 undirected edges");
+    reads("\xef\xbb\xbf# Undirected graph\r\n1,2,0.5\r\n2,3,1", "", "3 vertices and 2 undirected");
+    reads(MATRIX "pattern symmetric\n% text\n9 9 2\n2 1\n9 2\n", "--algorithm pagerank",
+          "9 vertices and 2 undirected edges");
+    reads(MATRIX "real general\n2 5 1\n1 5 -1e3\n", "", "5 vertices and 1 directed edges");
+}
+
+static void refuses_file(const char *text, const char *reason)
+{
+    struct process *job = run_on_file(text, "");
+    assert_int_equal(job->status, 2);
+    assert_int_equal(count_text(job->err, reason), 1);
+}
+
+LISTED_TEST(mistakes_in_edge_lists_are_named_once)
+{
+    refuses("work_queue --file /no/such/file", "/no/such/file: No such file");
+    refuses("work_queue --file /dev/zero", "line 1: expected a line of text");
+    refuses_file("# nothing\n", "has no edges");
+    refuses_file("1 2\n3 -4\n", "line 2: expected two vertices");
+    refuses_file("1 2.5\n", "line 1: expected two vertices");
+    refuses_file("1 2\r3 4\r", "ends in a newline");
+    refuses_file("\x1f\x8b\x08", "unpack it with gunzip");
+    refuses_file(MATRIX "pattern general\n3 3 1\n0 1\n", "line 3: the row must be from 1 to 3");
+    refuses_file(MATRIX "pattern general\n3 3 2\n1 1\n", "announces 2 entries, and has 1");
+    refuses_file("%%MatrixMarket matrix array real general\n", "the coordinate format");
 }
