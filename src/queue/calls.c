@@ -29,6 +29,17 @@ static int status_of(const struct queue *queue, const char *call)
                   : 0;
 }
 
+/* For the race detector, what comes before a push comes before the use of the item. It knows a
+ * symmetric address alike on all PEs of a machine, so an odd one stands for a PE's queues. */
+static void tell_detector(const struct queue *queue, int pe, bool releases)
+{
+    const struct instance *instance = queue->team->instance;
+    int rank = instance->local_ranks[queue->team->pes[pe]];
+    if (UNLIKELY(instance->ops->release) && rank >= 0)
+        (releases ? instance->ops->release : instance->ops->acquire)(
+            space_at(&instance->space, symaddr_make(SEGMENT_HEAP, 1), rank));
+}
+
 /* Takes what has arrived, and then the lock. */
 static int enter(struct queue *queue, const char *call)
 {
@@ -52,14 +63,13 @@ static void switch_generation(int generation)
 static int handle(struct queue *queue, queue_batch *batch)
 {
     struct queues *queues = queue->queues;
-    const struct instance_ops *ops = queues->instance->ops;
     queues->is_handling = true;
     messages_unlock(queue->messages);
     switch_generation(next_generation(batch));
-    OPS_EVENT(ops, acquire, queues);
+    tell_detector(queue, queue->team->me, false);
     queue->attr.handler(&queue->head, batch->items, batch->bytes / queue->head.item_bytes,
                         queue->attr.arg);
-    OPS_EVENT(ops, release, queues);
+    tell_detector(queue, queue->team->me, true);
     switch_generation(0);
     int status = messages_lock(queue->messages);
     if (status)
@@ -180,8 +190,10 @@ static struct queue_writer *writer_of_thread(struct queue *queue)
                      : queue->is_finishing                  ? queue->popped_generation
                                                             : 0;
     struct queue_writer *writer = lanes_find(queue, &handler_generation, generation);
-    isomem_queue_recent[queue->head.slot] =
-        (struct isomem_queue_recent){queue->head.serial, writer->lanes};
+    /* The checker must see every push. */
+    if (LIKELY(!queue->team->instance->ops->release))
+        isomem_queue_recent[queue->head.slot] =
+            (struct isomem_queue_recent){queue->head.serial, writer->lanes};
     return writer;
 }
 
@@ -205,8 +217,11 @@ static int make_room(struct queue *queue, int lane, const char *call)
 
 int queue_push(struct queue *queue, const char *items, size_t bytes, int pe, const char *call)
 {
-    int status = check_push(queue, items, bytes, pe, call) ?: enter(queue, call);
+    int status = check_push(queue, items, bytes, pe, call);
     if (status)
+        return status;
+    tell_detector(queue, pe, true);
+    if ((status = enter(queue, call)))
         return status;
     int lane = queue->head.lane_of[pe];
     batches_advance(queue);
@@ -280,6 +295,8 @@ ptrdiff_t queue_pop(struct queue *queue, char *items, size_t most, const char *c
     }
     bool is_poll = !count && !queue->is_finishing;
     messages_unlock(queue->messages);
+    if (count)
+        tell_detector(queue, queue->team->me, false);
     if (is_poll)
         pause_poll(queue, call);
     else
@@ -323,7 +340,7 @@ static int end_phase(struct queue *queue, int64_t *sum, const char *call)
 {
     messages_unlock(queue->messages);
     /* Handlers may have run after the vote, so a tool learns of their order from one more sync. */
-    OPS_EVENT(queue->team->instance->ops, acquire, queue->queues);
+    tell_detector(queue, queue->team->me, false);
     int status = request_finish(&queue->vote, 0, call);
     if (!status && queue->has_tool)
         status = team_meet(queue->team, &(struct signature){.step = STEP_SYNC}, call);

@@ -103,6 +103,10 @@ if(NOT ISOMEM_SANITIZE)
     isomem_add_test(check_clean.instrumented_${name}.machines COMMAND oshrun -np 4 ${program}
                     ENVIRONMENT ISOMEM_NODE_SIZE=2)
   endforeach()
+  set(program ${CMAKE_CURRENT_BINARY_DIR}/instrumented_queue)
+  isomem_oshcc_program(${program} ${CMAKE_C_COMPILER} SOURCES ../queue/model
+                       FLAGS --check -O1 -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR}/tests/support)
+  isomem_add_test(check_clean.instrumented_queue COMMAND oshrun -np 3 ${program})
 endif()
 isomem_add_test(check_clean.threads LABELS threads
                 COMMAND oshrun -np 2 --check --trace /dev/null $<TARGET_FILE:api_threads>)

@@ -86,7 +86,7 @@ static void expect(struct tally *tally, uint64_t value, int pe)
 /* What a thread has still to push, because the queue had no room. */
 struct pending {
     uint64_t *values;
-    size_t count;
+    size_t count, room;
 };
 
 static int push(const uint64_t *values, size_t count)
@@ -101,7 +101,10 @@ static int push(const uint64_t *values, size_t count)
 
 static void add_pending(struct pending *pending, uint64_t value)
 {
-    CHECK(pending->values = realloc(pending->values, (pending->count + 1) * sizeof value));
+    if (pending->count == pending->room) {
+        pending->room = 2 * pending->room + 64;
+        CHECK(pending->values = realloc(pending->values, pending->room * sizeof value));
+    }
     pending->values[pending->count++] = value;
 }
 
@@ -196,6 +199,30 @@ static void run_plan(void)
     shmem_barrier_all();
 }
 
+static long letter;
+
+static void read_letter(shmemx_queue_t from, const void *items, size_t count, void *arg)
+{
+    (void)from, (void)arg;
+    CHECK_EQUAL(count, 1);
+    CHECK_EQUAL(letter, *(const long *)items);
+    letter = -1;
+}
+
+/* A put that is complete before a push is there for the item's handler, and is no race with it. */
+static void announce_a_put(void)
+{
+    shmemx_queue_attr_t attr = {.item_bytes = sizeof(long), .handler = read_letter};
+    CHECK(!shmemx_queue_create(SHMEM_TEAM_WORLD, &attr, &queue));
+    long value = 100 + me;
+    shmem_long_p(&letter, value, (me + 1) % npes);
+    shmem_quiet();
+    CHECK(!shmemx_queue_push(queue, &value, sizeof value, (me + 1) % npes));
+    CHECK(!shmemx_queue_finish(queue, NULL));
+    CHECK_EQUAL(shmem_long_g(&letter, (me + 1) % npes), -1);
+    shmemx_queue_destroy(queue);
+}
+
 int main(void)
 {
     shmem_init();
@@ -203,5 +230,6 @@ int main(void)
     npes = shmem_n_pes();
     for (plan = plans; plan < plans + sizeof plans / sizeof *plans; plan++)
         run_plan();
+    announce_a_put();
     shmem_finalize();
 }
