@@ -32,6 +32,8 @@ typedef struct {
     shmemx_queue_handler_t *handler; /* NULL if the program pops the items */
     void *arg;                       /* for the handler */
     size_t batch_bytes;              /* 0 for the default */
+    /* Unless it is 0, a finish gives -EINPROGRESS after so many seconds. Call it again then. */
+    double finish_timeout;
 } shmemx_queue_attr_t;
 
 /* Makes a queue for the PEs of a team, and sets `*queue`. It is collective, and for host code. */

@@ -36,6 +36,7 @@ from ._collectives import (
 from ._endpoint import Endpoint, Notification, Peer, Region, StateDictRegions, Transfer
 from ._errors import Error
 from ._job import finalize, init, my_pe, n_pes
+from ._queue import Queue
 from ._rma import (
     atomic_compare_swap,
     atomic_fetch,
@@ -63,6 +64,7 @@ __all__ = [
     "Error",
     "Notification",
     "Peer",
+    "Queue",
     "Region",
     "Request",
     "StateDictRegions",

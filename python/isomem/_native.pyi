@@ -274,6 +274,15 @@ class Transfer:
 # The address, count, width and type of some rows, and the address and width of their scales.
 _Rows = tuple[int, int, int, int, int, int]
 
+def queue_create(team: Team, item_bytes: int, /) -> object: ...
+def queue_push(queue: object, items: int, item_bytes: int, pes: int, count: int, /) -> int:
+    """How many items there was room for. `pes` is the address of one C int for each."""
+
+def queue_pop(queue: object, items: int, most: int, /) -> int: ...
+def queue_flush(queue: object, /) -> int: ...
+def queue_finish(queue: object, /) -> int | None:
+    """0 at the end of the phase, 1 if there are items to pop, or None after a slice of time."""
+
 def moe_create(team: Team, experts: int, expert_pes: int, layout: int, alignment: int, /) -> object:
     """A layer."""
 

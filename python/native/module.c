@@ -122,6 +122,7 @@ PyMODINIT_FUNC PyInit__native(void)
         PyModule_AddFunctions(module, strided_functions) ||
         PyModule_AddFunctions(module, cuda_functions) ||
         PyModule_AddFunctions(module, moe_functions) ||
+        PyModule_AddFunctions(module, queue_functions) ||
         PyModule_AddStringConstant(module, "VERSION", ISOMEM_VERSION) ||
         PyModule_AddIntConstant(module, "ENDLESS", WAIT_ENDLESS) ||
         PyModule_AddIntConstant(module, "CONTINUED", WAIT_CONTINUED) ||

@@ -49,7 +49,8 @@ struct team {
 
 extern PyTypeObject *instance_type, *team_type, *request_type;
 extern PyType_Spec instance_spec, team_spec, request_spec, memory_spec;
-extern PyMethodDef rma_functions[], strided_functions[], cuda_functions[], moe_functions[];
+extern PyMethodDef rma_functions[], strided_functions[], cuda_functions[], moe_functions[],
+    queue_functions[];
 extern unsigned fork_count;
 
 /* Raises isomem.Error, and returns NULL. */

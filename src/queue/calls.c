@@ -147,15 +147,27 @@ static int refuse_missing(const struct team *team, const char *call)
  * has begun, a PE may have left because the phase is over. */
 static int await_change(struct queue *queue, int pe, const struct request *vote, const char *call)
 {
+    int64_t timeout = pe == MESSAGE_ANY_PE ? queue->finish_timeout : 0;
+    int64_t deadline = timeout ? queue->finish_began + timeout : 0;
     struct waiter waiter = {queue, pe};
     struct wait wait = team_wait(queue->team, call);
     uint64_t seen = queue->queues->changes;
     bool has_voted = queue->has_voted;
     wait_describe(&wait, describe, &waiter);
     wait.depends = depends;
+    wait.has_deadline = timeout;
     messages_unlock(queue->messages);
-    int status = WAIT_UNTIL(&wait, queue->queues->changes != seen || (vote && vote->done) ||
-                                       (!has_voted && missing_pe(queue->team) >= 0));
+    bool is_over;
+    int status =
+        WAIT_UNTIL(&wait, (is_over = queue->queues->changes != seen || (vote && vote->done) ||
+                                     (!has_voted && missing_pe(queue->team) >= 0)) ||
+                              (timeout && clock_now() > deadline));
+    if (!status && !is_over) {
+        poll_timed_out(queue->team->instance, &wait, deadline - timeout);
+        return -EINPROGRESS;
+    }
+    if (timeout)
+        poll_end();
     return status ?: (has_voted ? 0 : refuse_missing(queue->team, call)) ?: enter(queue, call);
 }
 
@@ -361,6 +373,7 @@ static int finish(struct queue *queue, int64_t *sum, const char *call)
     int status = enter(queue, call);
     if (status)
         return status;
+    queue->finish_began = queue->finish_timeout ? clock_now() : 0;
     if (!queue->is_finishing) {
         queue->is_finishing = true;
         queue->term = sum ? *sum : 0;

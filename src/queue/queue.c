@@ -183,8 +183,8 @@ static void plan_lanes(struct queue *queue)
     queue->lane_count = count;
 }
 
-int queue_create(struct team *team, const shmemx_queue_attr_t *attr, struct queue **made,
-                 const char *call)
+int queue_create(struct team *team, const shmemx_queue_attr_t *attr, int64_t timeout,
+                 struct queue **made, const char *call)
 {
     struct messages *messages = team->instance->messages;
     struct queues *queues = NULL;
@@ -206,6 +206,7 @@ int queue_create(struct team *team, const shmemx_queue_attr_t *attr, struct queu
     queue->team = team;
     queue->attr = *attr;
     queue->key = hash_add(~team->identity.key, &agreed[NUMBER], sizeof *agreed);
+    queue->finish_timeout = timeout;
     queue->has_tool = agreed[TOOL];
     if (queues->next_number <= agreed[NUMBER])
         queues->next_number = agreed[NUMBER] + 1;

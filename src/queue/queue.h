@@ -111,7 +111,8 @@ struct queue {
     int parent_pe;
     struct request *vote;
     int64_t term, sum;
-    int result; /* of a finish, for the other blocks */
+    int64_t finish_timeout, finish_began; /* the second is of the latest call */
+    int result;                           /* of a finish, for the other blocks */
 };
 
 /* Fails the instance, or the team if that is isolated, for a bad argument. */
@@ -121,8 +122,9 @@ struct queue {
 
 /* ---- queue.c and calls.c: each does what its public call says. ---- */
 
-int queue_create(struct team *team, const shmemx_queue_attr_t *attr, struct queue **made,
-                 const char *call);
+/* `timeout` is the attributes' finish_timeout, in nanoseconds. */
+int queue_create(struct team *team, const shmemx_queue_attr_t *attr, int64_t timeout,
+                 struct queue **made, const char *call);
 void queue_destroy(struct queue *queue, const char *call);
 int queue_push(struct queue *queue, const char *items, size_t bytes, int pe, const char *call);
 ptrdiff_t queue_pop(struct queue *queue, char *items, size_t most, const char *call);

@@ -16,7 +16,7 @@ static void count_items(shmemx_queue_t queue, const void *items, size_t count, v
 static shmemx_queue_t queue_of(shmemx_queue_handler_t *handler, void *arg)
 {
     shmemx_queue_t queue;
-    shmemx_queue_attr_t attr = {sizeof(long), handler, arg, 64};
+    shmemx_queue_attr_t attr = {sizeof(long), handler, arg, .batch_bytes = 64};
     CHECK(!shmemx_queue_create(SHMEM_TEAM_WORLD, &attr, &queue));
     return queue;
 }
@@ -170,7 +170,7 @@ SCENARIO(mistake)
     shmem_init();
     long item = shmem_my_pe();
     shmemx_queue_t queue;
-    shmemx_queue_attr_t attr = {sizeof item, count_items, NULL, 64};
+    shmemx_queue_attr_t attr = {sizeof item, count_items, .batch_bytes = 64};
     attr.item_bytes += setting_is("MISTAKE", "sizes") && item;
     attr.item_bytes *= !setting_is("MISTAKE", "empty");
     attr.handler = setting_is("MISTAKE", "handlers") && item ? NULL

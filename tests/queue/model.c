@@ -163,16 +163,17 @@ static void run_phase(void *sum)
     }
     free(pending.values);
     for (int status; (status = shmemx_queue_finish(queue, sum));) {
-        CHECK(status == 1 && plan->pops);
-        pop_all(NULL);
+        CHECK(status == 1 ? plan->pops : status == -EINPROGRESS && plan->is_slow);
+        if (status == 1)
+            pop_all(NULL);
     }
 }
 
 /* No barrier lies between the phases, so the next one's items may come early. */
 static void run_plan(void)
 {
-    shmemx_queue_attr_t attr = {plan->item_bytes, plan->pops ? NULL : take, NULL,
-                                plan->batch_bytes};
+    shmemx_queue_attr_t attr = {plan->item_bytes, plan->pops ? NULL : take, NULL, plan->batch_bytes,
+                                plan->is_slow ? 1e-4 : 0};
     CHECK(!shmemx_queue_create(SHMEM_TEAM_WORLD, &attr, &queue));
     struct tally next_wanted = {0};
     for (int round = 0; round < PHASES; round++, phase++) {

@@ -13,7 +13,8 @@ int shmemx_queue_create(shmem_team_t team, const shmemx_queue_attr_t *attr, shme
     if (team_is_stale(team))
         return stale_report("team", CALL);
     struct queue *made = NULL;
-    int status = queue_create(team_from(team, CALL), attr, &made, CALL);
+    int status = queue_create(team_from(team, CALL), attr, timeout_from(attr->finish_timeout, CALL),
+                              &made, CALL);
     *queue = (shmemx_queue_t)made;
     return call_result(status);
 }
