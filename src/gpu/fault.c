@@ -123,7 +123,9 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
     int pe = fault->pe, value = (int)fault->value;
     switch (fault->kind) {
     case ISOMEM_CUDA_BAD_PE:
-        error_set(EINVAL, "PE %d is out of range; the job has PEs 0 to %d", pe, gpu->view.npes - 1);
+        /* The value is the size of a team, if the number counts in one. */
+        error_set(EINVAL, "PE %d is out of range; the %s has PEs 0 to %d", pe,
+                  value ? "team" : "job", (value ?: gpu->view.npes) - 1);
         break;
     case ISOMEM_CUDA_NO_ATOMICS:
         error_set(EINVAL,

@@ -155,6 +155,9 @@ emulated_test(emulated_experts.ragged 5 emulated_experts ENVIRONMENT ISOMEM_NODE
 include(../gpu/moe.cmake)
 add_moe_mistake_tests(emulated_test emulated_experts)
 
+emulated_program(emulated_queue ../gpu/queue.cu -O1)
+emulated_tests(emulated_queue 1 3 machines)
+
 emulated_program(emulated_order ../gpu/order.cu)
 emulated_test(emulated_order 2 emulated_order 200)
 emulated_test(emulated_order.network 2 emulated_order 200 ENVIRONMENT ISOMEM_NODE_SIZE=1)

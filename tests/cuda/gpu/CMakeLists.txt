@@ -33,6 +33,11 @@ isomem_gpu_test(gpu_experts.machines 3 gpu_experts ENVIRONMENT ISOMEM_NODE_SIZE=
 include(moe.cmake)
 add_moe_mistake_tests(isomem_gpu_test gpu_experts)
 
+add_executable(gpu_queue)
+isomem_cuda_source(gpu_queue queue.cu)
+isomem_gpu_test(gpu_queue.3 3 gpu_queue)
+isomem_gpu_test(gpu_queue.machines 3 gpu_queue ENVIRONMENT ISOMEM_NODE_SIZE=2)
+
 add_executable(gpu_order)
 isomem_cuda_source(gpu_order order.cu)
 isomem_gpu_test(gpu_order 2 gpu_order 1000000)
