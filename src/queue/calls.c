@@ -202,6 +202,7 @@ static struct queue_writer *writer_of_thread(struct queue *queue)
                      : queue->is_finishing                  ? queue->popped_generation
                                                             : 0;
     struct queue_writer *writer = lanes_find(queue, &handler_generation, generation);
+    queue->has_pushed = true;
     /* The checker must see every push. */
     if (LIKELY(!queue->team->instance->ops->release))
         isomem_queue_recent[queue->head.slot] =
@@ -361,6 +362,7 @@ static int end_phase(struct queue *queue, int64_t *sum, const char *call)
     queue->is_finishing = queue->has_voted = false;
     queue_renew_serial(queue);
     lanes_sweep(queue, SWEEP_LATE);
+    queue->has_pushed = !STAILQ_EMPTY(&queue->late);
     batches_begin_phase(queue);
     messages_unlock(queue->messages);
     if (sum)

@@ -66,6 +66,11 @@ static void *thread_run(void *argument)
 
 /* ---- The queues of an instance ---- */
 
+static bool is_unfinished(const struct queue *queue)
+{
+    return (queue->has_pushed || queue->is_finishing) && !isolation_status(queue->team->isolation);
+}
+
 /* This needs the lock. */
 static void empty_queue(struct queue *queue)
 {
@@ -84,6 +89,9 @@ static void queues_close(struct instance *instance)
     bool is_locked = !messages_lock(instance->messages);
     for (struct queue *queue; (queue = LIST_FIRST(&queues->all));) {
         LIST_REMOVE(queue, entry);
+        if (is_locked && is_unfinished(queue))
+            error_warn("finalize", "a queue has items that may not have been handled; end each "
+                                   "phase with shmemx_queue_finish");
         if (is_locked)
             empty_queue(queue);
         if (queue->is_destroyed)
@@ -108,13 +116,14 @@ static struct queues *queues_open(struct instance *instance, const char *call)
     return queues;
 }
 
-static int queues_find(struct instance *instance, struct queues **queues, const char *call)
+/* NULL, with an error text, if the thread cannot start. */
+static struct queues *queues_find(struct instance *instance, const char *call)
 {
     struct queues **place = &queues_of_instance[instance - instances];
     pthread_mutex_lock(&instance->requests->starting);
-    *queues = *place = *place ?: queues_open(instance, call);
+    struct queues *queues = *place = *place ?: queues_open(instance, call);
     pthread_mutex_unlock(&instance->requests->starting);
-    return *queues ? 0 : failure_raise(instance, EAGAIN, call, "%s", error_text());
+    return queues;
 }
 
 /* ---- Making a queue ---- */
@@ -187,15 +196,15 @@ int queue_create(struct team *team, const shmemx_queue_attr_t *attr, int64_t tim
                  struct queue **made, const char *call)
 {
     struct messages *messages = team->instance->messages;
-    struct queues *queues = NULL;
     int64_t agreed[AGREED] = {0};
     block_refuse(call);
-    int status = team_status(team)
-                     ?: check_attr(team, attr, call)
-                     ?: queues_find(team->instance, &queues, call)
-                     ?: agree(team, queues, attr, agreed, call)
-                     ?: messages_lock(messages);
+    int status = team_status(team) ?: check_attr(team, attr, call);
     if (status)
+        return status;
+    struct queues *queues = queues_find(team->instance, call);
+    if (!queues)
+        return failure_raise(team->instance, ENOMEM, call, "%s", error_text());
+    if ((status = agree(team, queues, attr, agreed, call) ?: messages_lock(messages)))
         return status;
     struct queue *queue = *made = error_calloc(1, sizeof *queue, call);
     queue->head.n_pes = (size_t)team->size;
@@ -224,12 +233,6 @@ int queue_create(struct team *team, const shmemx_queue_attr_t *attr, int64_t tim
 
 /* ---- Freeing it ---- */
 
-static bool is_in_use(struct queue *queue)
-{
-    bool has_items = lanes_sweep(queue, SWEEP_ALL);
-    return has_items || queue->open_batches || queue->is_finishing;
-}
-
 void queue_destroy(struct queue *queue, const char *call)
 {
     struct team *team = queue->team;
@@ -239,7 +242,7 @@ void queue_destroy(struct queue *queue, const char *call)
     queue->is_destroyed = true;
     if (messages_lock(messages))
         return;
-    if (!isolation_status(team->isolation) && is_in_use(queue)) {
+    if (is_unfinished(queue)) {
         messages_unlock(messages);
         failure_raise(team->instance, EINVAL, call,
                       "the queue has items that may not have been handled; end the phase with "

@@ -106,7 +106,7 @@ struct queue {
     int popped_generation;
 
     uint64_t phase;
-    bool is_finishing, has_voted, has_parent;
+    bool has_pushed, is_finishing, has_voted, has_parent;
     struct batch_header parent;
     int parent_pe;
     struct request *vote;

@@ -159,6 +159,41 @@ LISTED_TEST(a_lost_pe_gives_an_error)
     }
 }
 
+/* The instance goes on without the PE, but the queue's team cannot. */
+SCENARIO(outlived_pe)
+{
+    uint64_t flags = SHMEMX_INIT_RETURN_ERRORS | SHMEMX_INIT_MAY_LEAVE | SHMEMX_INIT_OUTLIVE;
+    CHECK(!shmemx_init_attr(&(shmemx_init_attr_t){.flags = flags}));
+    shmemx_queue_t queue = queue_of(count_items, NULL);
+    long word = 0;
+    int status;
+    if (shmem_my_pe() == 1) {
+        CHECK(!shmemx_team_recv(SHMEM_TEAM_WORLD, &word, sizeof word, 0, 0, NULL, NULL));
+        raise(SIGKILL);
+    }
+    CHECK(!shmemx_team_send(SHMEM_TEAM_WORLD, &word, sizeof word, 1, 0, NULL));
+    if (setting_is("CALL", "push"))
+        while (!(status = push(queue, 0, 1))) {}
+    else
+        status = shmemx_queue_finish(queue, NULL);
+    /* Like any collective, a finish learns of it from the search for deadlocks. */
+    CHECK_EQUAL(status, setting_is("CALL", "push") ? -ESRCH : -ETIME);
+    shmemx_queue_destroy(queue);
+    CHECK(!shmemx_instance_abort());
+    SAY("survived\n");
+}
+
+LISTED_TEST(an_outlived_pe_gives_an_error)
+{
+    for (int i = 0; i < 4; i++) {
+        struct process *pes[2];
+        by_hand_run(
+            pes, 2, "outlived_pe",
+            WORDS(text_of("ISOMEM_NODE_SIZE=%d", 1 + i % 2), i / 2 ? "CALL=push" : "CALL=finish"));
+        assert_contains(pes[0]->out, "survived");
+    }
+}
+
 static void finish_inside(shmemx_queue_t queue, const void *items, size_t count, void *arg)
 {
     (void)items, (void)count, (void)arg;
@@ -189,7 +224,8 @@ SCENARIO(mistake)
         if (setting_is("MISTAKE", "destroy"))
             shmemx_queue_destroy(queue);
     }
-    shmemx_queue_finish(queue, NULL);
+    if (!setting_is("MISTAKE", "unfinished"))
+        shmemx_queue_finish(queue, NULL);
     shmem_finalize();
 }
 
@@ -208,6 +244,7 @@ LISTED_TEST(mistakes_are_named)
     assert_reported(mistake("pop"), "shmemx_queue_pop", "has a handler");
     assert_reported(mistake("nested"), "shmemx_queue_finish", "a handler has called this");
     assert_reported(mistake("destroy"), "shmemx_queue_destroy", "shmemx_queue_finish first");
+    assert_contains(mistake("unfinished")->err, "finalize", "may not have been handled");
 }
 
 LISTED_TEST(a_target_that_waits_for_the_pusher_is_a_deadlock)

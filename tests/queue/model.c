@@ -190,7 +190,7 @@ static void run_plan(void)
             shmemx_launch(NULL, plan->blocks, run_phase, &sum, 0);
         else
             run_phase(&sum);
-        CHECK_EQUAL(sum, npes * (npes - 1) / 2 + npes * round);
+        CHECK_EQUAL(2 * sum, npes * (npes - 1 + 2 * round));
         CHECK_EQUAL(got.count, wanted.count);
         CHECK(got.sum == wanted.sum);
     }
