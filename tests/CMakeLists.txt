@@ -23,8 +23,8 @@ endif()
 # Status 77 skips, and so does a skip in Python's unittest.
 # The label "threads" selects a test for ThreadSanitizer.
 function(isomem_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT;LABELS")
-  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;CONFIGURATIONS;ENVIRONMENT;LABELS")
+  add_test(NAME ${name} CONFIGURATIONS ${arg_CONFIGURATIONS} COMMAND ${arg_COMMAND})
   list(APPEND arg_ENVIRONMENT ${test_environment})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77
                        SKIP_REGULAR_EXPRESSION "\nOK .skipped="
