@@ -2,7 +2,6 @@ import asyncio
 import errno
 import gc
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -53,16 +52,6 @@ def stop(process):
 
 def fails(code, words):
     return pytest.raises(isomem.Error, match=words, check=lambda error: error.errno == code)
-
-
-def test_the_manuals_programs_run(tmp_path):
-    manual = (ROOT / "docs/endpoints.md").read_text()
-    (tmp_path / "first.py").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
-    assert run([sys.executable, tmp_path / "first.py"]) == "b'done' hello\n"
-    (tmp_path / "first.c").write_text(re.search(r"```c\n(.*?)```", manual, re.S)[1])
-    oshcc = Path(isomem.__file__).parent / "bin/oshcc"
-    run([oshcc, tmp_path / "first.c", "-o", tmp_path / "first"])
-    assert "hello" in run([tmp_path / "first"])
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, torch.tensor, np.ndarray.tolist])

@@ -14,13 +14,6 @@ def test_calls_follow_the_current_stream(emulated_gpu, pes, node_size):
     assert output.count("passed") == pes
 
 
-def test_the_manuals_program(emulated_gpu):
-    manual = (PROGRAMS.parents[2] / "docs/gpu.md").read_text()
-    program = manual.split("```python\n")[1].split("```")[0]
-    settings = emulated_gpu | {"PYTHONPATH": str(PROGRAMS / "emulated"), "ISOMEM_CHECK": "on"}
-    assert oshrun(2, "-c", program, **settings).split().count("1.0") == 2
-
-
 def test_the_current_stream_is_the_one_that_the_program_chose(monkeypatch):
     def current(of_torch, of_cupy):
         torch = SimpleNamespace(

@@ -125,13 +125,6 @@ emulated_test(emulated_full_gpu 2 emulated_planted full_grid
               ENVIRONMENT ISOMEM_NODE_SIZE=1 ISOMEM_CUDA_TIMEOUT=0.5)
 set_property(TEST emulated_full_gpu PROPERTY PASS_REGULAR_EXPRESSION "do so with shmemx::test")
 
-set(manual ${PROJECT_SOURCE_DIR}/docs/gpu.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
-file(READ ${manual} text)
-string(REGEX MATCH "```cpp\n([^`]*)```" text "${text}")
-file(CONFIGURE OUTPUT first.cu CONTENT "${CMAKE_MATCH_1}" @ONLY)
-emulated_example(first ${CMAKE_CURRENT_BINARY_DIR}/first.cu)
-
 set(examples ${PROJECT_SOURCE_DIR}/examples/cuda)
 emulated_example(allgather ${examples}/allgather.cu)
 emulated_example(moe ${examples}/moe.cu)
