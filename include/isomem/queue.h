@@ -77,12 +77,12 @@ struct isomem_queue_lane {
 struct shmemx_queue {
     uint64_t serial; /* changes when the threads must look up their lanes again */
     size_t n_pes, item_bytes;
+    size_t plain_pes;   /* below this, a PE's number is that of its lane, which has no relay */
     const int *lane_of; /* by PE */
     int direct_lanes;   /* in the later lanes, the number of its PE follows each item */
-    int slot;           /* in isomem_queue_recent */
 };
 
-#define ISOMEM_QUEUE_SLOTS 4
+#define ISOMEM_QUEUE_SLOTS 8
 
 /* This thread's lanes in the queues that it has used last. */
 extern __thread struct isomem_queue_recent {
@@ -90,26 +90,42 @@ extern __thread struct isomem_queue_recent {
     struct isomem_queue_lane *lanes;
 } isomem_queue_recent[ISOMEM_QUEUE_SLOTS] __attribute__((tls_model("initial-exec")));
 
+/* Returns 0 if the lane is full. `pe` is negative unless the lane leads to a relay. */
+static inline int isomem_queue_append(struct isomem_queue_lane *lane, const void *item,
+                                      size_t bytes, int pe)
+{
+    char *at = lane->at;
+    if (__builtin_expect(at == lane->end, 0))
+        return 0;
+    __builtin_memcpy(at, item, bytes);
+    at += bytes;
+    if (pe >= 0) {
+        __builtin_memcpy(at, &pe, sizeof pe);
+        at += sizeof pe;
+    }
+    /* Pairs with the acquire of the thread that sends partial batches. */
+    __atomic_store_n(&lane->at, at, __ATOMIC_RELEASE);
+    return 1;
+}
+
+/* Branches choose the lane, since each load on the way to it would delay the next push
+ * (histogrambench). */
 static inline int isomem_queue_push(shmemx_queue_t queue, const void *item, size_t bytes, int pe)
 {
-    if (__builtin_expect(queue && item && (size_t)pe < queue->n_pes && bytes == queue->item_bytes &&
-                             isomem_queue_recent[queue->slot].serial ==
-                                 __atomic_load_n(&queue->serial, __ATOMIC_RELAXED),
-                         1)) {
-        int number = queue->lane_of[pe], is_relayed = number >= queue->direct_lanes;
-        struct isomem_queue_lane *lane = &isomem_queue_recent[queue->slot].lanes[number];
-        char *at = lane->at;
-        if (__builtin_expect(at != lane->end, 1)) {
-            __builtin_memcpy(at, item, bytes);
-            at += bytes;
-            if (is_relayed) {
-                __builtin_memcpy(at, &pe, sizeof pe);
-                at += sizeof pe;
-            }
-            /* Pairs with the acquire of the thread that sends partial batches. */
-            __atomic_store_n(&lane->at, at, __ATOMIC_RELEASE);
-            return 0;
+    if (__builtin_expect(queue && item, 1)) {
+        uint64_t serial = __atomic_load_n(&queue->serial, __ATOMIC_RELAXED);
+        struct isomem_queue_lane *lanes = isomem_queue_recent[0].lanes;
+        for (int slot = 0; __builtin_expect(isomem_queue_recent[slot].serial != serial, 0);) {
+            if (++slot == ISOMEM_QUEUE_SLOTS)
+                return shmemx_queue_push(queue, item, bytes, pe);
+            lanes = isomem_queue_recent[slot].lanes;
         }
+        if (__builtin_expect((size_t)pe < queue->n_pes && bytes == queue->item_bytes, 1) &&
+            (__builtin_expect((size_t)pe < queue->plain_pes, 1)
+                 ? isomem_queue_append(&lanes[pe], item, bytes, -1)
+                 : isomem_queue_append(&lanes[queue->lane_of[pe]], item, bytes,
+                                       queue->lane_of[pe] < queue->direct_lanes ? -1 : pe)))
+            return 0;
     }
     return shmemx_queue_push(queue, item, bytes, pe);
 }

@@ -3,6 +3,7 @@
 
 #include "core/block.h"
 #include "core/poll.h"
+#include "message/farewell.h"
 
 #include <stdio.h>
 
@@ -18,6 +19,13 @@ static int next_generation(const queue_batch *batch)
 {
     int generation = (int)batch->header.level / 2;
     return generation + (generation < GENERATIONS - 1);
+}
+
+int queue_refuse_handler(struct team *team, const char *call)
+{
+    return handler_generation
+               ? queue_refuse(team, call, "a handler has called this; let it return first")
+               : 0;
 }
 
 static int status_of(const struct queue *queue, const char *call)
@@ -40,16 +48,29 @@ static void tell_detector(const struct queue *queue, int pe, bool releases)
             space_at(&instance->space, symaddr_make(SEGMENT_HEAP, 1), rank));
 }
 
-/* Takes what has arrived, and then the lock. */
+/* Takes what has arrived from neighbours, and then the lock. */
 static int enter(struct queue *queue, const char *call)
 {
     int status = status_of(queue, call);
     if (status)
         return status;
-    if (queue->team->instance->transport)
-        transport_progress(queue->team->instance->transport);
     queues_listen(queue->queues);
     return messages_lock(queue->messages);
+}
+
+/* The same with what has arrived from other machines, which takes a system call. */
+static int poll_and_enter(struct queue *queue, const char *call)
+{
+    if (queue->team->instance->transport)
+        transport_progress(queue->team->instance->transport);
+    return enter(queue, call);
+}
+
+/* Has the lock before and after. What has been sent leaves, and what has arrived is taken in. */
+static int exchange(struct queue *queue, const char *call)
+{
+    messages_unlock(queue->messages);
+    return poll_and_enter(queue, call);
 }
 
 /* ---- Handlers. From here on, a function that gives an error has let go of the lock. ---- */
@@ -106,16 +127,19 @@ static int serve(struct queues *queues)
 
 struct waiter {
     struct queue *queue;
-    int pe; /* that has no room, in the job; or MESSAGE_ANY_PE in a finish */
+    int pe; /* in the job, or MESSAGE_ANY_PE if it is not known */
+    bool pushes;
 };
 
 static const void *describe(const void *subject, char *text, size_t room)
 {
     const struct waiter *waiter = subject;
+    const char *why = waiter->pushes ? "has not taken the earlier items"
+                                     : "has not called this, or still has items under way";
     if (waiter->pe == MESSAGE_ANY_PE)
-        snprintf(text, room, "some PE has not taken its items, or has not called this");
+        snprintf(text, room, "some PE %s", why);
     else
-        snprintf(text, room, "PE %d has not taken the earlier items", waiter->pe);
+        snprintf(text, room, "PE %d %s", waiter->pe, why);
     return NULL;
 }
 
@@ -126,57 +150,79 @@ static void depends(const void *subject, struct dependencies *dependencies)
         dependencies->add(dependencies, team->pes[member]);
 }
 
-/* A PE of the team that has left an instance which goes on, or -1. */
-static int missing_pe(const struct team *team)
+/* How many PEs of the team have left an instance which goes on. */
+static int count_departures(const struct team *team)
 {
+    int count = 0;
     for (int member = 0; UNLIKELY(team->instance->may_leave) && member < team->size; member++)
-        if (instance_pe_has_left(team->instance, team->pes[member], NULL))
+        count += instance_pe_has_left(team->instance, team->pes[member], NULL);
+    return count;
+}
+
+/* One of those that the phase needs, or -1. Unless `is_open`, a PE may have left because the phase
+ * is over. It needs the lock. */
+static int missing_pe(const struct queue *queue, bool is_open)
+{
+    const struct team *team = queue->team;
+    int missing = -1;
+    for (int member = 0; UNLIKELY(team->instance->may_leave) && member < team->size; member++) {
+        uint64_t note;
+        if (!instance_pe_has_left(team->instance, team->pes[member], &note))
+            continue;
+        if (note == NOTE_LOST)
             return team->pes[member];
-    return -1;
+        if (is_open || votes_need(queue, member))
+            missing = team->pes[member];
+    }
+    return missing;
 }
 
-static int refuse_missing(const struct team *team, const char *call)
+static int refuse_missing(const struct team *team, int pe, const char *call)
 {
-    int pe = missing_pe(team);
-    return pe < 0 ? 0
-                  : failure_raise_in(team->instance, isolation_scope(team->isolation), ESRCH, call,
-                                     "PE %d of the queue's team has left or is lost", pe);
+    return failure_raise_in(team->instance, isolation_scope(team->isolation), ESRCH, call,
+                            "PE %d of the queue's team has left or is lost", pe);
 }
 
-/* Lets go of the lock until something has changed. A finish also waits for its vote, and once that
- * has begun, a PE may have left because the phase is over. */
-static int await_change(struct queue *queue, int pe, const struct request *vote, const char *call)
+/* Lets go of the lock until something has changed. */
+static int await_change(struct waiter waiter, const char *call)
 {
-    int64_t timeout = pe == MESSAGE_ANY_PE ? queue->finish_timeout : 0;
+    struct queue *queue = waiter.queue;
+    int64_t timeout = waiter.pushes ? 0 : queue->finish_timeout;
     int64_t deadline = timeout ? queue->finish_began + timeout : 0;
-    struct waiter waiter = {queue, pe};
     struct wait wait = team_wait(queue->team, call);
     uint64_t seen = queue->queues->changes;
-    bool has_voted = queue->has_voted;
+    int departures = count_departures(queue->team), missing = missing_pe(queue, !queue->is_quiet);
     wait_describe(&wait, describe, &waiter);
     wait.depends = depends;
     wait.has_deadline = timeout;
     messages_unlock(queue->messages);
+    if (UNLIKELY(missing >= 0))
+        return farewell_has_come(queue->messages, missing, NULL) && queue->queues->changes == seen
+                   ? refuse_missing(queue->team, missing, call)
+                   : poll_and_enter(queue, call);
     bool is_over;
-    int status =
-        WAIT_UNTIL(&wait, (is_over = queue->queues->changes != seen || (vote && vote->done) ||
-                                     (!has_voted && missing_pe(queue->team) >= 0)) ||
-                              (timeout && clock_now() > deadline));
+    int status = WAIT_UNTIL(&wait, (is_over = queue->queues->changes != seen ||
+                                              count_departures(queue->team) != departures) ||
+                                       (timeout && clock_now() > deadline));
     if (!status && !is_over) {
         poll_timed_out(queue->team->instance, &wait, deadline - timeout);
         return -EINPROGRESS;
     }
     if (timeout)
         poll_end();
-    return status ?: (has_voted ? 0 : refuse_missing(queue->team, call)) ?: enter(queue, call);
+    return status ?: enter(queue, call);
 }
 
-/* For a call that has found nothing to do, and is likely to be repeated. */
-static void pause_poll(struct queue *queue, const char *call)
+/* Lets go of the lock, for a call that has found nothing to do and is likely to be repeated. */
+static int pause_poll(struct queue *queue, bool pushes, const char *call)
 {
+    struct waiter waiter = {queue, MESSAGE_ANY_PE, pushes};
     struct wait wait = team_wait(queue->team, call);
-    wait_describe(&wait, describe, &(struct waiter){queue, MESSAGE_ANY_PE});
+    int missing = missing_pe(queue, pushes);
+    messages_unlock(queue->messages);
+    wait_describe(&wait, describe, &waiter);
     poll_failed(queue->team->instance, &wait);
+    return missing < 0 ? 0 : refuse_missing(queue->team, missing, call);
 }
 
 /* ---- Pushing ---- */
@@ -194,38 +240,47 @@ static int check_push(const struct queue *queue, const char *items, size_t bytes
     return bytes && !items ? queue_refuse(team, call, "items is a null pointer") : 0;
 }
 
-/* A PE that has voted and has no parent may not add work to the phase. */
+/* Puts the lanes first among this thread's recent ones. The oldest of those is forgotten. */
+static void remember(const struct queue *queue, struct queue_writer *writer)
+{
+    struct isomem_queue_recent *recent = isomem_queue_recent;
+    int slot = 0;
+    while (slot < ISOMEM_QUEUE_SLOTS - 1 && recent[slot].lanes != writer->lanes)
+        slot++;
+    memmove(recent + 1, recent, (size_t)slot * sizeof *recent);
+    *recent = (struct isomem_queue_recent){queue->head.serial, writer->lanes};
+}
+
 static struct queue_writer *writer_of_thread(struct queue *queue)
 {
-    int generation = queue->has_voted && !queue->has_parent ? GENERATION_LATE
-                     : handler_generation                   ? handler_generation
-                     : queue->is_finishing                  ? queue->popped_generation
-                                                            : 0;
-    struct queue_writer *writer = lanes_find(queue, &handler_generation, generation);
+    int generation = queue->is_quiet       ? GENERATION_LATE
+                     : handler_generation  ? handler_generation
+                     : queue->is_finishing ? queue->popped_generation
+                                           : 0;
+    struct queue_writer *writer = lanes_find(queue, isomem_queue_recent, generation);
     queue->has_pushed = true;
     /* The checker must see every push. */
     if (LIKELY(!queue->team->instance->ops->release))
-        isomem_queue_recent[queue->head.slot] =
-            (struct isomem_queue_recent){queue->head.serial, writer->lanes};
+        remember(queue, writer);
     return writer;
 }
 
-static bool is_behind(const struct queue *queue, int lane)
+/* Waits until the program may begin another batch in the lane; or, without a handler, gives -EAGAIN
+ * if it may not and `may_refuse`. */
+static int make_room(struct queue *queue, int lane, bool may_refuse, const char *call)
 {
-    return !STAILQ_EMPTY(&queue_link_of(queue, queue_level(queue, 0, lane), lane)->backlog);
-}
-
-static int make_room(struct queue *queue, int lane, const char *call)
-{
-    for (;;) {
-        int more = serve(queue->queues);
-        if (more < 0 || !is_behind(queue, lane))
-            return more < 0 ? more : 0;
-        int pe = queue->team->pes[queue->lane_pes[lane]];
-        int status = more ? 0 : await_change(queue, pe, NULL, call);
+    int more = exchange(queue, call) ?: serve(queue->queues);
+    for (; more >= 0 && batches_are_behind(queue, lane); more = serve(queue->queues)) {
+        if (!queue->attr.handler)
+            return may_refuse ? pause_poll(queue, true, call) ?: -EAGAIN : 0;
+        int pe = batches_may_leave(queue, queue_level(queue, 0, lane), lane)
+                     ? MESSAGE_ANY_PE
+                     : queue->team->pes[queue->lane_pes[lane]];
+        int status = more ? 0 : await_change((struct waiter){queue, pe, true}, call);
         if (status)
             return status;
     }
+    return more < 0 ? more : 0;
 }
 
 int queue_push(struct queue *queue, const char *items, size_t bytes, int pe, const char *call)
@@ -234,25 +289,18 @@ int queue_push(struct queue *queue, const char *items, size_t bytes, int pe, con
     if (status)
         return status;
     tell_detector(queue, pe, true);
-    if ((status = enter(queue, call)))
+    if ((status = status_of(queue, call) ?: messages_lock(queue->messages)))
         return status;
     int lane = queue->head.lane_of[pe];
-    batches_advance(queue);
     for (size_t taken = 0; taken < bytes;) {
         struct queue_writer *writer = writer_of_thread(queue);
         lanes_send_full(queue, writer, lane);
         if (!writer->generation && !writer->lanes[lane].batch) {
-            if (queue->attr.handler && (status = make_room(queue, lane, call)))
+            if ((status = make_room(queue, lane, !taken, call)))
                 return status;
-            if (!queue->attr.handler && !taken && is_behind(queue, lane)) {
-                if ((status = serve(queue->queues)) < 0)
-                    return status;
-                messages_unlock(queue->messages);
-                pause_poll(queue, call);
-                return refuse_missing(queue->team, call) ?: -EAGAIN;
-            }
+            writer = writer_of_thread(queue);
         }
-        taken += lanes_append(queue, writer_of_thread(queue), items + taken, bytes - taken, pe);
+        taken += lanes_append(queue, writer, items + taken, bytes - taken, pe);
     }
     messages_unlock(queue->messages);
     return 0;
@@ -260,7 +308,7 @@ int queue_push(struct queue *queue, const char *items, size_t bytes, int pe, con
 
 int queue_flush(struct queue *queue, const char *call)
 {
-    int status = enter(queue, call);
+    int status = poll_and_enter(queue, call);
     if (status)
         return status;
     lanes_sweep(queue, SWEEP_ALL);
@@ -293,8 +341,13 @@ ptrdiff_t queue_pop(struct queue *queue, char *items, size_t most, const char *c
     int status = enter(queue, call);
     if (status)
         return status;
-    size_t size = queue->head.item_bytes, count = 0;
     batches_advance(queue);
+    if (queue->team->instance->transport && !has_items(queue)) {
+        if ((status = exchange(queue, call)))
+            return status;
+        batches_advance(queue);
+    }
+    size_t size = queue->head.item_bytes, count = 0;
     while (count < most && has_items(queue)) {
         queue_batch *batch = queue->popping;
         size_t bytes = size_min(most - count, batch->bytes / size) * size;
@@ -306,68 +359,71 @@ ptrdiff_t queue_pop(struct queue *queue, char *items, size_t most, const char *c
             batches_release(queue, batch);
         }
     }
-    bool is_poll = !count && !queue->is_finishing;
+    if (!count && !queue->is_finishing)
+        return pause_poll(queue, false, call);
     messages_unlock(queue->messages);
     if (count)
         tell_detector(queue, queue->team->me, false);
-    if (is_poll)
-        pause_poll(queue, call);
-    else
-        poll_end();
+    poll_end();
     return (ptrdiff_t)count;
 }
 
 /* ---- Finishing ---- */
 
-static int vote(struct queue *queue, const char *call)
-{
-    queue->has_voted = true;
-    queue_renew_serial(queue);
-    messages_unlock(queue->messages);
-    struct collective sum = {STEP_REDUCE,     call,      &queue->sum,        &queue->term,
-                             .count = 1,      .size = 1, .any_memory = true, .type = REDUCE_INT64,
-                             .op = REDUCE_SUM};
-    /* A kernel may not start a request, but here one block acts for its whole PE. */
-    const struct block *block = block_current;
-    block_current = NULL;
-    int status = collective_start(queue->team, &sum, &queue->vote);
-    block_current = block;
-    return status ?: messages_lock(queue->messages);
-}
-
 /* Sends what is left in the lanes. Returns true if the PE has nothing more to do or wait for. */
 static bool settle(struct queue *queue)
 {
-    bool has_more = lanes_sweep(queue, SWEEP_ALL);
-    if (has_more || queue->open_batches || queue->queues->is_handling)
-        return false;
-    if (queue->has_parent) {
-        queue->has_parent = false;
-        queue_renew_serial(queue);
-        batches_acknowledge(queue, &queue->parent, queue->parent_pe);
-    }
-    return true;
+    return !lanes_sweep(queue, SWEEP_ALL) && batches_are_settled(queue) &&
+           !queue->queues->is_handling;
 }
 
-static int end_phase(struct queue *queue, int64_t *sum, const char *call)
+/* The first PE whose vote is missing here, if that is known. */
+static int awaited_pe(const struct queue *queue)
 {
-    messages_unlock(queue->messages);
-    /* Handlers may have run after the vote, so a tool learns of their order from one more sync. */
+    for (int member = 0; member < queue->team->size; member++)
+        if (votes_need(queue, member))
+            return queue->team->pes[member];
+    return MESSAGE_ANY_PE;
+}
+
+static void begin_finish(struct queue *queue, const int64_t *sum)
+{
+    queue->is_finishing = true;
+    queue->term = sum ? *sum : 0;
+    queue->popped_generation = 1;
+    queue_renew_serial(queue);
+    votes_cast(queue, settle(queue));
+}
+
+static int end_phase(struct queue *queue, struct vote result, int64_t *sum, const char *call)
+{
+    int status = 0;
+    /* Handlers may have run during the votes, so a tool learns of their order from a sync. */
     tell_detector(queue, queue->team->me, false);
-    int status = request_finish(&queue->vote, 0, call);
-    if (!status && queue->has_tool)
+    if (queue->has_tool) {
+        messages_unlock(queue->messages);
         status = team_meet(queue->team, &(struct signature){.step = STEP_SYNC}, call);
-    if (status || (status = messages_lock(queue->messages)))
+    }
+    if (queue->has_tool && (status || (status = messages_lock(queue->messages))))
         return status;
-    queue->is_finishing = queue->has_voted = false;
+    queue->is_finishing = queue->is_quiet = false;
     queue_renew_serial(queue);
     lanes_sweep(queue, SWEEP_LATE);
     queue->has_pushed = !STAILQ_EMPTY(&queue->late);
     batches_begin_phase(queue);
     messages_unlock(queue->messages);
     if (sum)
-        *sum = queue->sum;
+        *sum = (int64_t)result.term;
     return 0;
+}
+
+/* A finish that always has work never waits, and must end in time all the same. */
+static int check_time(struct queue *queue)
+{
+    if (!queue->finish_timeout || clock_now() <= queue->finish_began + queue->finish_timeout)
+        return 0;
+    messages_unlock(queue->messages);
+    return -EINPROGRESS;
 }
 
 static int finish(struct queue *queue, int64_t *sum, const char *call)
@@ -376,28 +432,23 @@ static int finish(struct queue *queue, int64_t *sum, const char *call)
     if (status)
         return status;
     queue->finish_began = queue->finish_timeout ? clock_now() : 0;
-    if (!queue->is_finishing) {
-        queue->is_finishing = true;
-        queue->term = sum ? *sum : 0;
-        queue->popped_generation = 1;
-        queue_renew_serial(queue);
-        lanes_sweep(queue, SWEEP_ALL);
-    }
-    while (!status) {
+    if (!queue->is_finishing)
+        begin_finish(queue, sum);
+    for (struct vote result; !status;) {
         if ((status = serve(queue->queues))) {
-            status = status < 0 ? status : 0;
+            status = status < 0 ? status : check_time(queue) ?: exchange(queue, call);
         } else if (!queue->attr.handler && has_items(queue)) {
             messages_unlock(queue->messages);
             return 1;
-        } else if (!settle(queue)) {
-            if (STAILQ_EMPTY(&queue->arrived))
-                status = await_change(queue, MESSAGE_ANY_PE, NULL, call);
-        } else if (!queue->has_voted) {
-            status = vote(queue, call);
-        } else if (queue->vote->done) {
-            return end_phase(queue, sum, call);
+        } else if (votes_take_result(queue, &result)) {
+            if (!result.open)
+                return end_phase(queue, result, sum, call);
+            queue_set_quiet(queue, false);
+            status = check_time(queue);
+        } else if (settle(queue) && !queue->votes.is_awaited) {
+            votes_cast(queue, true);
         } else if (STAILQ_EMPTY(&queue->arrived)) {
-            status = await_change(queue, MESSAGE_ANY_PE, queue->vote, call);
+            status = await_change((struct waiter){queue, awaited_pe(queue), false}, call);
         }
     }
     return status;
@@ -405,8 +456,9 @@ static int finish(struct queue *queue, int64_t *sum, const char *call)
 
 int queue_finish(struct queue *queue, int64_t *sum, const char *call)
 {
-    if (handler_generation)
-        return queue_refuse(queue->team, call, "a handler has called this; let it return first");
+    int status = queue_refuse_handler(queue->team, call);
+    if (status)
+        return status;
     if (block_lead(call))
         queue->result = finish(queue, sum, call);
     block_rejoin(call);

@@ -22,7 +22,7 @@ struct queue_writer *lanes_find(struct queue *queue, const void *thread, int gen
     return queue->writers = writer;
 }
 
-static size_t batch_bytes(const struct queue *queue, int lane)
+static size_t batch_room(const struct queue *queue, int lane)
 {
     const struct team *team = queue->team;
     if (queue->attr.batch_bytes)
@@ -30,6 +30,12 @@ static size_t batch_bytes(const struct queue *queue, int lane)
     if (team->instance->local_ranks[team->pes[queue->lane_pes[lane]]] >= 0)
         return NEAR_BATCH;
     return size_max(NEAR_BATCH, size_min(FAR_BATCH, FAR_BATCHES_TOTAL / (size_t)queue->lane_count));
+}
+
+size_t lanes_batch_bytes(const struct queue *queue, int lane)
+{
+    size_t step = queue->head.item_bytes + (lane < queue->head.direct_lanes ? 0 : sizeof(int));
+    return size_max(batch_room(queue, lane) / step, 1) * step;
 }
 
 size_t lanes_append(struct queue *queue, struct queue_writer *writer, const char *items,
@@ -40,7 +46,7 @@ size_t lanes_append(struct queue *queue, struct queue_writer *writer, const char
     queue_lane *lane = &writer->lanes[number];
     size_t size = queue->head.item_bytes, step = size + (is_relayed ? sizeof pe : 0), taken = 0;
     if (!lane->batch) {
-        lane->batch = batches_make(queue, size_max(batch_bytes(queue, number) / step, 1) * step);
+        lane->batch = batches_make(queue, lanes_batch_bytes(queue, number));
         lane->at = lane->sent = lane->batch->items;
         lane->end = lane->at + lane->batch->bytes;
     }
@@ -87,7 +93,11 @@ static bool sweep_lane(struct queue *queue, struct queue_writer *writer, int num
         return lane->batch->is_old = true;
     queue_batch *copy = batches_make(queue, (size_t)(at - lane->sent));
     memcpy(copy->items, lane->sent, copy->bytes);
-    lane->sent = at;
+    /* If no other thread can be writing, the lane starts again, in lines that are in the cache. */
+    if (writer->thread == isomem_queue_recent || writer->thread == queue)
+        lane->at = lane->sent = lane->batch->items;
+    else
+        lane->sent = at;
     lane->batch->is_old = false;
     batches_submit(queue, copy, writer->generation, number);
     return false;

@@ -178,6 +178,7 @@ static void plan_lanes(struct queue *queue)
             pes[lane_of[pe] = count++] = pe;
     }
     queue->head.direct_lanes = count;
+    queue->head.plain_pes = count == team->size ? (size_t)count : 0;
     for (int machine = 0; machine < machines->count; machine++) {
         const int *members = machines_members(machines, machine);
         int size = machines_size(machines, machine);
@@ -198,7 +199,7 @@ int queue_create(struct team *team, const shmemx_queue_attr_t *attr, int64_t tim
     struct messages *messages = team->instance->messages;
     int64_t agreed[AGREED] = {0};
     block_refuse(call);
-    int status = team_status(team) ?: check_attr(team, attr, call);
+    int status = team_status(team) ?: queue_refuse_handler(team, call) ?: check_attr(team, attr, call);
     if (status)
         return status;
     struct queues *queues = queues_find(team->instance, call);
@@ -209,7 +210,6 @@ int queue_create(struct team *team, const shmemx_queue_attr_t *attr, int64_t tim
     struct queue *queue = *made = error_calloc(1, sizeof *queue, call);
     queue->head.n_pes = (size_t)team->size;
     queue->head.item_bytes = attr->item_bytes;
-    queue->head.slot = (int)(agreed[NUMBER] % ISOMEM_QUEUE_SLOTS);
     queue->queues = queues;
     queue->messages = messages;
     queue->team = team;
@@ -233,11 +233,23 @@ int queue_create(struct team *team, const shmemx_queue_attr_t *attr, int64_t tim
 
 /* ---- Freeing it ---- */
 
+/* The other members of a team that has failed may still have messages under way. */
+static void drop_later_messages(const struct queue *queue, const char *call)
+{
+    struct isolation *isolation = isolation_enter(queue->messages, queue->key, NULL, 0, 0);
+    if (!isolation || messages_lock(queue->messages))
+        return;
+    isolation_fail(isolation, ECANCELED, call, "the queue's team has failed");
+    messages_unlock(queue->messages);
+}
+
 void queue_destroy(struct queue *queue, const char *call)
 {
     struct team *team = queue->team;
     struct messages *messages = queue->messages;
     block_refuse(call);
+    if (queue_refuse_handler(team, call))
+        return;
     /* A failed instance frees the record when it is closed. */
     queue->is_destroyed = true;
     if (messages_lock(messages))
@@ -253,8 +265,8 @@ void queue_destroy(struct queue *queue, const char *call)
     queue->queues->count--;
     empty_queue(queue);
     messages_unlock(messages);
-    if (queue->vote)
-        request_finish(&queue->vote, 0, call);
+    if (isolation_status(team->isolation))
+        drop_later_messages(queue, call);
     team->messages--;
     free(queue);
 }

@@ -2,18 +2,17 @@
  *
  * A thread gathers items in lanes of its own. A lane leads to one PE, or in a large team to a relay
  * on another machine, which deals the items out to its neighbours. A full lane leaves as a batch.
- * Its receiver acknowledges it after use, and a link has only a few batches unacknowledged.
+ * A link may have only a few batches' worth unacknowledged. Whenever half of that has gathered, a
+ * batch asks to be acknowledged after use.
  *
  * A handler's push cannot wait, so its batch joins the link's backlog. To bound that, batches have
  * levels, each with links of its own. The program pushes generation 0, the handler of generation g
  * pushes g + 1, and each generation has a level towards a relay and one towards the target. A PE
  * takes no batch while the levels that it would feed have a backlog. The last generation feeds
- * itself and is always taken, so no cycle of waits can form.
+ * itself and is always taken, so no cycle of waits can form. A PE at which it piles up halts the
+ * pushes of generation 0 in the whole team until that is over.
  *
- * A phase ends by the rule of Dijkstra and Scholten. A PE that is idle, with all its batches
- * acknowledged, starts its part of one allreduce. If it takes a batch after that, it holds back the
- * acknowledgement of this parent until it is idle again. So while any work is left, some PE has not
- * started the allreduce.
+ * A phase ends by the votes of votes.c.
  *
  * The lock of the instance's messages guards everything, except a lane's `at` and `end`, which only
  * its thread writes. All memory but the queue's record is scratch, and goes with the instance. */
@@ -32,10 +31,15 @@
 typedef struct isomem_queue_lane queue_lane;
 typedef struct isomem_queue_batch queue_batch;
 
-/* It starts each message. An acknowledgement is the header of its batch, with no items. */
+enum batch_kind { BATCH_ITEMS, BATCH_ACKNOWLEDGEMENT, BATCH_HALT, BATCH_RESUME, BATCH_VOTE };
+
+/* It starts each message. */
 struct batch_header {
-    uint32_t level, lane; /* the sender's link */
-    uint64_t phase;
+    uint8_t kind, level;
+    uint16_t phase;
+    uint32_t lane;   /* with the level, the link of the items' sender */
+    uint32_t wave;   /* the last that the sender has voted in; or that of a vote */
+    uint32_t credit; /* unless it is 0, the items are acknowledged with this number */
 };
 
 struct isomem_queue_batch {
@@ -54,9 +58,28 @@ struct isomem_queue_batch {
 
 STAILQ_HEAD(batch_list, isomem_queue_batch);
 
+/* The numbers are in bytes, with an overhead for each batch. */
 struct queue_link {
-    int unacknowledged;
+    uint32_t unacknowledged, unasked; /* the second is part of the first */
     struct batch_list backlog;
+};
+
+/* Sums over some PEs. Both wrap round. */
+struct vote {
+    uint64_t open, term;
+};
+
+struct tally {
+    struct vote sum;
+    unsigned heard; /* a bit for each voter */
+};
+
+struct votes {
+    uint32_t wave;   /* the last that this PE has voted in */
+    bool is_awaited; /* the result of that is not yet taken */
+    uint64_t open;   /* batches that this PE has sent, less those that it has used */
+    uint64_t ahead;  /* used, but not yet counted, since their sender had voted once more */
+    struct tally below, all[2]; /* the second by the wave's parity */
 };
 
 /* The lanes of one thread in one generation. */
@@ -94,9 +117,12 @@ struct queue {
     int lane_count;
     int *lane_pes; /* by lane: the team's number of the PE that it leads to */
     struct queue_writer *writers;
-    struct queue_link *links; /* by level, and then by lane */
-    int backlogs[LEVELS];     /* batches, in all links of a level */
-    int open_batches;         /* not yet acknowledged, or taken and not yet released */
+    struct queue_link *links;  /* by level, and then by lane */
+    int backlogs[LEVELS];      /* batches, in all links of a level */
+    int awaited;               /* acknowledgements */
+    int halts;                 /* PEs that have halted generation 0 */
+    bool is_halting;           /* this PE is one of them */
+    struct batch_list sending; /* with the layer of messages */
 
     queue_batch *receives[QUEUE_RECEIVES]; /* those that are posted */
     struct batch_list arrived;             /* and not yet looked at */
@@ -105,12 +131,11 @@ struct queue {
     queue_batch *popping;          /* has some items left */
     int popped_generation;
 
-    uint64_t phase;
-    bool has_pushed, is_finishing, has_voted, has_parent;
-    struct batch_header parent;
-    int parent_pe;
-    struct request *vote;
-    int64_t term, sum;
+    uint16_t phase;
+    bool has_pushed, is_finishing;
+    bool is_quiet; /* it has voted as idle in this wave, and has taken no batch since */
+    struct votes votes;
+    int64_t term;
     int64_t finish_timeout, finish_began; /* the second is of the latest call */
     int result;                           /* of a finish, for the other blocks */
 };
@@ -130,6 +155,9 @@ int queue_push(struct queue *queue, const char *items, size_t bytes, int pe, con
 ptrdiff_t queue_pop(struct queue *queue, char *items, size_t most, const char *call);
 int queue_flush(struct queue *queue, const char *call);
 int queue_finish(struct queue *queue, int64_t *sum, const char *call);
+
+/* Gives an error if this thread is in a handler. */
+int queue_refuse_handler(struct team *team, const char *call);
 
 /* Makes every thread look up its lanes again. */
 void queue_renew_serial(struct queue *queue);
@@ -155,9 +183,21 @@ static inline struct queue_link *queue_link_of(const struct queue *queue, int le
     return &queue->links[(size_t)level * (size_t)queue->lane_count + (size_t)lane];
 }
 
+/* Says whether this PE may add work to the phase, and so in which lanes a push belongs. */
+static inline void queue_set_quiet(struct queue *queue, bool is_quiet)
+{
+    if (queue->is_quiet != is_quiet)
+        queue_renew_serial(queue);
+    queue->is_quiet = is_quiet;
+}
+
 /* ---- lanes.c ---- */
 
-/* `thread` is any address that stands for the writer. */
+/* The bytes of a full batch. */
+size_t lanes_batch_bytes(const struct queue *queue, int lane);
+
+/* `thread` stands for the writer: it is a thread's isomem_queue_recent, or the queue for a relay.
+ */
 struct queue_writer *lanes_find(struct queue *queue, const void *thread, int generation);
 
 /* Copies items for `pe` until its lane is full, and returns how many bytes it has taken. */
@@ -198,7 +238,32 @@ void batches_advance(struct queue *queue);
 queue_batch *batches_take(struct queue *queue);
 void batches_release(struct queue *queue, queue_batch *batch);
 
-void batches_acknowledge(struct queue *queue, const struct batch_header *header, int pe);
+/* True if the PE has nothing to take, to send or to be acknowledged, except what is in lanes. */
+bool batches_are_settled(const struct queue *queue);
+
+/* True while a push of generation 0 must wait for room in this lane. */
+bool batches_are_behind(const struct queue *queue, int lane);
+
+/* Sends a message that is no batch of items. `pe` is the job's number, and `vote` may be NULL. */
+void batches_notify(struct queue *queue, struct batch_header header, const struct vote *vote,
+                    int pe);
+
 void batches_begin_phase(struct queue *queue);
 void batches_open(struct queue *queue);
 void batches_close(struct queue *queue);
+
+/* ---- votes.c ---- */
+
+/* Begins this PE's next wave. */
+void votes_cast(struct queue *queue, bool is_idle);
+
+void votes_receive(struct queue *queue, const queue_batch *batch);
+
+/* Counts a batch that this PE has used. */
+void votes_count_use(struct queue *queue, const queue_batch *batch);
+
+/* Gives the sums of this PE's wave once, if that has ended. The phase is over if none is open. */
+bool votes_take_result(struct queue *queue, struct vote *result);
+
+/* True if the wave cannot end here without a message from that member. */
+bool votes_need(const struct queue *queue, int member);

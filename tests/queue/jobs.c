@@ -59,7 +59,9 @@ static void pass_on(shmemx_queue_t queue, const void *items, size_t count, void 
         usleep(100);
     else
         CHECK(!shmemx_queue_push(queue, items, count * sizeof(long), me + 1));
-    int open = __atomic_load_n(&inside->open_batches, __ATOMIC_RELAXED);
+    int open = 0;
+    for (int level = 0; level < LEVELS; level++)
+        open += __atomic_load_n(&inside->backlogs[level], __ATOMIC_RELAXED);
     *most_open = open > *most_open ? open : *most_open;
 }
 
@@ -176,8 +178,8 @@ SCENARIO(outlived_pe)
         while (!(status = push(queue, 0, 1))) {}
     else
         status = shmemx_queue_finish(queue, NULL);
-    /* Like any collective, a finish learns of it from the search for deadlocks. */
-    CHECK_EQUAL(status, setting_is("CALL", "push") ? -ESRCH : -ETIME);
+    CHECK_EQUAL(status, -ESRCH);
+    CHECK(strstr(shmemx_instance_error_text(), "PE 1 of the queue's team"));
     shmemx_queue_destroy(queue);
     CHECK(!shmemx_instance_abort());
     SAY("survived\n");
