@@ -105,8 +105,27 @@ def is_as_shown(shown: str | None, status: int, output: str, errors: str) -> boo
     if not REPORT.search(shown):
         return status == 0 and without_lines(output, shown) == ""
     # Any PE may be the one to report, others may add to it, and times vary.
-    varying = re.compile(r"(?<=PE )\d+|[\d.]+(?= s\b)")
+    varying = re.compile(r"(?<=PE )\d+|(?<=thread )\d+|[\d.]+(?= s\b)")
     return without_lines(varying.sub("N", output + errors), varying.sub("N", shown)) is not None
+
+
+def outcome_of(command: str, folder: str, environment: Mapping[str, str]) -> tuple[int, str, str]:
+    process = subprocess.Popen(
+        ["bash", "-e", "-o", "pipefail", "-c", command],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        output, errors = process.communicate(timeout=TIME_LIMIT)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise Mistake(f"`{command}` did not end within {TIME_LIMIT} s") from None
+    return process.returncode, output, errors
 
 
 def run(example: Example, build: Path, settings: Mapping[str, str]) -> None:
@@ -117,26 +136,17 @@ def run(example: Example, build: Path, settings: Mapping[str, str]) -> None:
         Path(folder, "examples").symlink_to(ROOT / "examples")
         for name, text in example.files.items():
             Path(folder, name).write_text(text, "utf-8")
+        # What a program with a race prints is only likely, so it gets several tries.
+        is_wrong = any(REPORT.search(shown or "") for _, shown in example.commands)
         for command, shown in example.commands:
-            process = subprocess.Popen(
-                ["bash", "-e", "-o", "pipefail", "-c", command],
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-                start_new_session=True,
-            )
-            try:
-                output, errors = process.communicate(timeout=TIME_LIMIT)
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
-                raise Mistake(f"{example}: $ {command}\ndid not end") from None
-            if not is_as_shown(shown, process.returncode, output, errors):
+            for _ in range(3 if is_wrong else 1):
+                status, output, errors = outcome_of(command, folder, environment)
+                if is_as_shown(shown, status, output, errors):
+                    break
+            else:
                 raise Mistake(
                     f"{example}: $ {command}\nThe page shows:\n{shown or ''}"
-                    f"It gave status {process.returncode}, and printed:\n{output}{errors}"
+                    f"It gave status {status}, and printed:\n{output}{errors}"
                 )
 
 

@@ -1,4 +1,4 @@
-option(ISOMEM_FUZZ "Link the parser tests with libFuzzer; see docs/cluster.md" OFF)
+option(ISOMEM_FUZZ "Link the parser tests with libFuzzer; see docs/design.md" OFF)
 foreach(parser packet message hub)
   add_executable(fuzz_${parser} fuzz_${parser}.c)
   target_include_directories(fuzz_${parser} PRIVATE ../support)
