@@ -4,7 +4,7 @@
  * each launch one kernel and wait for nothing, so a CUDA graph can capture them. They are
  * collectives of the layer's team, and a GPU is in one collective at a time. They return 0, or
  * print the reason and return a negative errno. A mistake that only the kernel can see ends the
- * job. */
+ * job, or with SHMEMX_INIT_RETURN_ERRORS fails the instance. */
 #ifndef ISOMEM_MOE_CUH
 #define ISOMEM_MOE_CUH
 
@@ -15,7 +15,7 @@
 
 #define SHMEMX_CUDA_MOE_TOP_MAX 32
 
-/* What a layer has room for. It is the same on all PEs of the team. */
+/* What a layer has room for. All but `rows` is the same on all PEs of the team. */
 typedef struct {
     size_t tokens; /* of one PE, in one batch */
     int top;       /* the slots of each token */
@@ -39,7 +39,6 @@ typedef struct shmemx_cuda_routing {
     const float *weights;
     const int32_t *slots;
     int local_experts;
-    size_t tokens; /* as the last route gave them */
 
     shmemx_cuda_moe_t moe; /* the library's own, as is the rest */
     shmemx::detail::moe::tables tables;
@@ -74,6 +73,26 @@ static inline int refused(const char *call, cudaError_t error)
 }
 
 /* ---- Making a layer ---- */
+
+/* Collective. */
+inline int compare_members(shmem_team_t team, const layer &moe, const char *call)
+{
+    struct summary {
+        uint64_t hash, tokens, top, stage_bytes;
+    } own{moe.hash, moe.tokens, uint64_t(moe.top), moe.stage_bytes};
+    std::vector<summary> all(moe.pes.size);
+    if (int status = shmemx_team_allgather(team, all.data(), &own, sizeof own, nullptr, nullptr))
+        return status;
+    for (int i = 0; i < moe.pes.size; i++)
+        if (all[i].hash != own.hash)
+            return isomem_cuda_complain(
+                call, EINVAL,
+                "PE %d of the team gives other attributes or another capacity: its tokens, top and "
+                "stage are %zu, %d and %zu, and this PE's %zu, %d and %zu; give the same on all",
+                i, size_t(all[i].tokens), int(all[i].top), size_t(all[i].stage_bytes), moe.tokens,
+                moe.top, moe.stage_bytes);
+    return 0;
+}
 
 /* Collective. A machine whose GPUs do not all reach each other counts as one machine for each. */
 inline int place_members(shmem_team_t team, layer &moe, std::vector<member> &members)
@@ -160,7 +179,7 @@ inline size_t carve_symmetric(layer &moe, void *base)
 {
     carver memory{base};
     memory.take(moe.stage, moe.stage_bytes);
-    memory.take(moe.signature, 1);
+    memory.take(moe.signatures, size_t(moe.pes.size));
     memory.take(moe.token_counts, size_t(moe.pes.size));
     memory.take(moe.choices, size_t(moe.pes.size) * moe.tokens * size_t(moe.top));
     return memory.used;
@@ -207,8 +226,8 @@ inline size_t carve_tables(const layer &moe, tables &routing, void *base)
     size_t groups = size_t(moe.local_count) + 1,
            entries = moe.rows * size_t(moe.is_flat ? moe.top : 1);
     carver memory{base};
+    memory.take(routing.size, 1);
     memory.take(routing.rows, 1);
-    memory.take(routing.longest, 1);
     memory.take(routing.counts, groups);
     memory.take(routing.starts, groups + 1);
     memory.take(routing.experts, entries);
@@ -220,37 +239,76 @@ inline size_t carve_tables(const layer &moe, tables &routing, void *base)
     return memory.used;
 }
 
-/* ---- Starting a dispatch or a combine ---- */
+/* ---- Starting a kernel ---- */
 
-/* `needed` is how many rows the host knows that it must have. */
-inline int check(const shmemx_rows_t *rows, size_t needed, const shmemx_rows_t *dest,
-                 const char *role, const char *call)
+struct range {
+    const void *start;
+    size_t bytes;
+};
+
+/* No routing has more than INT32_MAX rows, so these do not overflow. */
+inline range values_of(const shmemx_rows_t &rows)
+{
+    return {rows.values,
+            std::min(rows.count, size_t{INT32_MAX}) * rows.hidden * type_bytes(rows.type)};
+}
+
+inline range scales_of(const shmemx_rows_t &rows)
+{
+    return {rows.scales,
+            std::min(rows.count, size_t{INT32_MAX}) * rows.scales_per_row * sizeof(float)};
+}
+
+inline bool overlap(range one, range other)
+{
+    return one.bytes && other.bytes &&
+           uintptr_t(one.start) < uintptr_t(other.start) + other.bytes &&
+           uintptr_t(other.start) < uintptr_t(one.start) + one.bytes;
+}
+
+inline int check_memory(range memory, size_t element, const char *part, const char *role,
+                        const char *call)
+{
+    if (!memory.bytes || (memory.start && uintptr_t(memory.start) % element == 0 &&
+                          isomem_cuda_reaches(memory.start, memory.bytes, call)))
+        return 0;
+    return isomem_cuda_complain(call, EINVAL,
+                                "kernels cannot use %p (%zu bytes) as %s%s; check the count, and "
+                                "give GPU or pinned memory that is aligned to %zu bytes",
+                                memory.start, memory.bytes, part, role, element);
+}
+
+inline int check(const shmemx_rows_t *rows, const shmemx_rows_t *dest, const char *role,
+                 const char *call)
 {
     if (!rows || unsigned(rows->type) > SHMEMX_ROW_FLOAT8_E5M2 || !rows->hidden ||
-        rows->hidden >> 28 || rows->hidden != dest->hidden ||
+        rows->hidden > 1 << 28 || rows->hidden != dest->hidden ||
         (rows->scales_per_row ? rows->hidden % rows->scales_per_row != 0 : rows->scales != nullptr))
         return isomem_cuda_complain(
             call, EINVAL,
             "%s needs a SHMEMX_ROW_ type, as many values in a row as the other "
             "rows have, and scales that divide a row into equal blocks",
             role);
-    if (rows->count < needed)
-        return isomem_cuda_complain(call, EINVAL, "%s has %zu rows, but the routing has %zu tokens",
-                                    role, rows->count, needed);
-    if (rows->count && (!rows->values || uintptr_t(rows->values) % type_bytes(rows->type) ||
-                        (rows->scales_per_row && !rows->scales)))
-        return isomem_cuda_complain(call, EINVAL,
-                                    "%s has a null or misaligned pointer; give GPU memory", role);
-    return 0;
+    int status = check_memory(values_of(*rows), type_bytes(rows->type), "", role, call);
+    return status ? status
+                  : check_memory(scales_of(*rows), sizeof(float), "the scales of ", role, call);
 }
 
-inline bool overlap(const shmemx_rows_t &one, const shmemx_rows_t &other)
+/* The host does not know how many weights a combine reads, so only the first is checked. */
+inline range weights_of(const transfer &what)
 {
-    auto end = [](const shmemx_rows_t &rows) {
-        return uintptr_t(rows.values) + rows.count * rows.hidden * type_bytes(rows.type);
-    };
-    return one.count && other.count && uintptr_t(one.values) < end(other) &&
-           uintptr_t(other.values) < end(one);
+    return {what.weights, what.weights && what.source.count ? sizeof(float) : 0};
+}
+
+inline bool overwrites(const transfer &what)
+{
+    range values = values_of(what.dest), scales = scales_of(what.dest);
+    for (range read :
+         {values_of(what.source), scales_of(what.source), scales_of(what.addend), weights_of(what)})
+        if (overlap(values, read) || overlap(scales, read))
+            return true;
+    bool is_in_place = what.dest.values == what.addend.values && what.dest.type == what.addend.type;
+    return overlap(values, scales) || (!is_in_place && overlap(values, values_of(what.addend)));
 }
 
 static inline int start(bool combines, shmemx_cuda_routing_t routing, transfer what,
@@ -258,7 +316,6 @@ static inline int start(bool combines, shmemx_cuda_routing_t routing, transfer w
 {
     const layer &moe = routing->moe->layer;
     size_t lanes = size_t(moe.pes.size) + size_t(moe.machines);
-    what.tokens = routing->tokens;
     what.stride = whole_vectors(what.dest.hidden * type_bytes(what.dest.type)) +
                   whole_vectors(what.dest.scales_per_row * sizeof(float));
     what.window = moe.stage_bytes / lanes / what.stride;
@@ -267,11 +324,11 @@ static inline int start(bool combines, shmemx_cuda_routing_t routing, transfer w
             call, EINVAL,
             "these rows need a stage of %zu bytes, and the layer has %zu; raise its capacity",
             lanes * what.stride, moe.stage_bytes);
-    if (overlap(what.dest, what.source) ||
-        (overlap(what.dest, what.addend) &&
-         (what.dest.values != what.addend.values || what.dest.type != what.addend.type)))
-        return isomem_cuda_complain(call, EINVAL,
-                                    "dest overlaps other rows; give each its own memory");
+    if (int status = check_memory(weights_of(what), sizeof(float), "", "weights", call))
+        return status;
+    if (overwrites(what))
+        return isomem_cuda_complain(
+            call, EINVAL, "dest overlaps other rows, scales or weights; give each its own memory");
     for (size_t value : {size_t{combines}, size_t{routing->number}, what.dest.hidden,
                          size_t(what.dest.type), what.dest.scales_per_row})
         what.signature = fold(what.signature + 1, value);
@@ -303,25 +360,27 @@ static inline int shmemx_cuda_moe_create(shmem_team_t team, const shmemx_moe_att
                                          const shmemx_cuda_moe_capacity_t *capacity,
                                          shmemx_cuda_moe_t *moe)
 {
-    using namespace shmemx::detail::moe;
+    namespace own = shmemx::detail::moe;
     const char *call = "shmemx_cuda_moe_create";
     auto *made = new shmemx_cuda_moe{};
-    std::vector<expert> experts;
-    std::vector<member> members;
+    std::vector<own::expert> experts;
+    std::vector<own::member> members;
     bool is_member = team != SHMEM_TEAM_INVALID;
-    int status = check_handle(moe, call);
+    int status = own::check_handle(moe, call);
     if (!status && is_member)
-        status = describe(made->layer, experts, team, attr, capacity, call);
-    if (!(status = int(-greatest(-status)))) {
-        made->symmetric =
-            shmemx_cuda_malloc(size_t(greatest(int64_t(carve_symmetric(made->layer, nullptr)))));
-        carve_symmetric(made->layer, made->symmetric);
+        status = own::describe(made->layer, experts, team, attr, capacity, call);
+    if (!(status = int(-own::greatest(-status)))) {
+        made->symmetric = shmemx_cuda_malloc(
+            size_t(own::greatest(int64_t(own::carve_symmetric(made->layer, nullptr)))));
+        own::carve_symmetric(made->layer, made->symmetric);
         status = !made->symmetric ? -ENOMEM
-                 : is_member      ? place_members(team, made->layer, members)
+                 : is_member      ? own::compare_members(team, made->layer, call)
                                   : 0;
         if (!status && is_member)
-            status = upload(*made, experts, members, call);
-        status = int(-greatest(-status));
+            status = own::place_members(team, made->layer, members);
+        if (!status && is_member)
+            status = own::upload(*made, experts, members, call);
+        status = int(-own::greatest(-status));
     }
     if (status)
         shmemx_cuda_moe_destroy(made);
@@ -334,7 +393,7 @@ static inline int shmemx_cuda_moe_create(shmem_team_t team, const shmemx_moe_att
 static inline void shmemx_cuda_routing_destroy(shmemx_cuda_routing_t routing)
 {
     if (routing)
-        cudaFree(routing->tables.rows);
+        cudaFree(routing->tables.size);
     delete routing;
 }
 
@@ -342,21 +401,24 @@ static inline void shmemx_cuda_routing_destroy(shmemx_cuda_routing_t routing)
  * order, and each then has no tokens. The call does not communicate. */
 static inline int shmemx_cuda_routing_create(shmemx_cuda_moe_t moe, shmemx_cuda_routing_t *routing)
 {
-    using namespace shmemx::detail::moe;
+    namespace own = shmemx::detail::moe;
     const char *call = "shmemx_cuda_routing_create";
-    if (int status = check_handle(routing && moe ? moe->local : nullptr, call))
+    if (routing)
+        *routing = nullptr;
+    if (int status = own::check_handle(routing && moe ? moe->local : nullptr, call))
         return status;
-    *routing = nullptr;
-    tables made{};
+    /* A first launch would do this, which a capture does not allow. */
+    isomem_cuda_prepare(call);
+    own::tables made{};
     void *memory = nullptr;
-    size_t bytes = carve_tables(moe->layer, made, nullptr);
+    size_t bytes = own::carve_tables(moe->layer, made, nullptr);
     cudaError_t error = cudaMalloc(&memory, bytes);
     error = error ? error : cudaMemset(memory, 0, bytes);
-    if (int status = refused(call, error ? error : cudaStreamSynchronize(nullptr))) {
+    if (int status = own::refused(call, error ? error : cudaStreamSynchronize(nullptr))) {
         cudaFree(memory);
         return status;
     }
-    carve_tables(moe->layer, made, memory);
+    own::carve_tables(moe->layer, made, memory);
     bool is_flat = moe->layer.is_flat;
     *routing = new shmemx_cuda_routing{made.rows,
                                        made.counts,
@@ -365,51 +427,54 @@ static inline int shmemx_cuda_routing_create(shmemx_cuda_moe_t moe, shmemx_cuda_
                                        made.weights,
                                        is_flat ? nullptr : made.slots,
                                        moe->layer.local_count,
-                                       0,
                                        moe,
                                        made,
                                        moe->routings++};
     return 0;
 }
 
-/* Fills a routing from `tokens` rows of choices in GPU memory, as shmemx_moe_route() does. If more
- * rows come to a PE than the layer has room for, the job ends before any is written. */
+/* Fills a routing from `tokens` rows of choices in GPU memory, as shmemx_moe_route() does. It is a
+ * mistake if more rows come to a PE than the layer has room for. */
 static inline int shmemx_cuda_moe_route(shmemx_cuda_routing_t routing, const int64_t *experts,
                                         const float *weights, size_t tokens, cudaStream_t stream)
 {
-    using namespace shmemx::detail::moe;
+    namespace own = shmemx::detail::moe;
     const char *call = "shmemx_cuda_moe_route";
-    if (int status = check_handle(routing, call))
+    if (int status = own::check_handle(routing, call))
         return status;
-    const layer &moe = routing->moe->layer;
+    const own::layer &moe = routing->moe->layer;
     if (tokens > moe.tokens)
         return isomem_cuda_complain(
             call, EINVAL,
             "there are %zu tokens, and the layer has room for %zu; raise its capacity", tokens,
             moe.tokens);
-    if (tokens && !experts)
-        return isomem_cuda_complain(call, EINVAL, "experts is a null pointer; give GPU memory");
-    routing->tokens = tokens;
-    return shmemx::launch(route, routing->moe->blocks, threads, 0, stream, moe, routing->tables,
-                          {experts, weights, tokens});
+    size_t slots = tokens * size_t(moe.top);
+    int status =
+        own::check_memory({experts, slots * sizeof *experts}, sizeof *experts, "", "experts", call);
+    if (status || (weights && (status = own::check_memory({weights, slots * sizeof *weights},
+                                                          sizeof *weights, "", "weights", call))))
+        return status;
+    return shmemx::launch(own::route, routing->moe->blocks, own::threads, 0, stream, moe,
+                          routing->tables,
+                          {experts, weights, tokens, own::fold(moe.hash, routing->number)});
 }
 
-/* As shmemx_moe_dispatch(), on any GPU memory. If the routing has more rows than `dest`, the job
- * ends before any is written. Rows past the routing's are left as they are. */
+/* As shmemx_moe_dispatch(), on any GPU memory. If the routing has more rows than `dest`, that is a
+ * mistake, and none is written. Rows past the routing's are left as they are. */
 static inline int shmemx_cuda_moe_dispatch(shmemx_cuda_routing_t routing, const shmemx_rows_t *dest,
                                            const shmemx_rows_t *source, cudaStream_t stream)
 {
-    using namespace shmemx::detail::moe;
+    namespace own = shmemx::detail::moe;
     const char *call = "shmemx_cuda_moe_dispatch";
-    int status = check_handle(routing, call);
-    if (status || (status = check(dest, 0, dest, "dest", call)) ||
-        (status = check(source, routing->tokens, dest, "source", call)))
+    int status = own::check_handle(routing, call);
+    if (status || (status = own::check(dest, dest, "dest", call)) ||
+        (status = own::check(source, dest, "source", call)))
         return status;
     if (dest->type != source->type || dest->scales_per_row != source->scales_per_row)
         return isomem_cuda_complain(
             call, EINVAL,
             "dest and source differ in their type or their scales; a dispatch only copies");
-    return start(false, routing, {*dest, *source, {}, nullptr, 0, 0, 0, 0}, stream, call);
+    return own::start(false, routing, {*dest, *source, {}, nullptr, 0, 0, 0}, stream, call);
 }
 
 /* As shmemx_moe_combine(), on any GPU memory. */
@@ -417,21 +482,21 @@ static inline int shmemx_cuda_moe_combine(shmemx_cuda_routing_t routing, const s
                                           const shmemx_rows_t *source, const float *weights,
                                           const shmemx_rows_t *addend, cudaStream_t stream)
 {
-    using namespace shmemx::detail::moe;
+    namespace own = shmemx::detail::moe;
     const char *call = "shmemx_cuda_moe_combine";
-    int status = check_handle(routing, call);
-    if (status || (status = check(dest, routing->tokens, dest, "dest", call)) ||
-        (status = check(source, 0, dest, "source", call)) ||
-        (addend && (status = check(addend, routing->tokens, dest, "addend", call))))
+    int status = own::check_handle(routing, call);
+    if (status || (status = own::check(dest, dest, "dest", call)) ||
+        (status = own::check(source, dest, "source", call)) ||
+        (addend && (status = own::check(addend, dest, "addend", call))))
         return status;
-    if (type_bytes(dest->type) == 1 || dest->scales_per_row ||
+    if (own::type_bytes(dest->type) == 1 || dest->scales_per_row ||
         (addend && addend->scales_per_row > 1))
         return isomem_cuda_complain(call, EINVAL,
                                     "sums are float, half or bfloat16 with no scales, and an "
                                     "addend has one scale in a row or none");
-    return start(true, routing,
-                 {*dest, *source, addend ? *addend : shmemx_rows_t{}, weights, 0, 0, 0, 0}, stream,
-                 call);
+    return own::start(true, routing,
+                      {*dest, *source, addend ? *addend : shmemx_rows_t{}, weights, 0, 0, 0},
+                      stream, call);
 }
 
 #endif

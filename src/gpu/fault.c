@@ -59,14 +59,19 @@ static void describe_routing(const struct isomem_cuda_fault *fault)
 {
     if (fault->kind == ISOMEM_CUDA_BAD_EXPERT)
         error_set(EINVAL,
-                  "token %" PRIu64 " chooses expert %" PRId64
+                  "token %" PRIu64 " chooses expert %" PRId64 " in slot %" PRIu64
                   "; the layer has experts 0 to %d, and -1 leaves a slot unused",
-                  fault->value, fault->seen, fault->pe - 1);
+                  fault->value, fault->seen, fault->address, fault->pe - 1);
     else if (fault->kind == ISOMEM_CUDA_TOO_MANY_ROWS)
         error_set(EINVAL,
                   "this PE would get %" PRIu64 " rows, and the %s has room for %" PRIu64
                   "; give it more, or route fewer tokens",
                   fault->value, fault->pe ? "buffer" : "layer", fault->seen);
+    else if (fault->kind == ISOMEM_CUDA_TOO_MANY_TOKENS)
+        error_set(EINVAL,
+                  "the routing has %" PRIu64
+                  " tokens of this PE, and a buffer has room for %" PRIu64 "; give a row for each",
+                  fault->value, fault->seen);
     else
         error_set(EINVAL,
                   "PE %d is in another call, or gives another routing or format; all members must "
@@ -208,6 +213,7 @@ static void describe(const struct gpu *gpu, const struct isomem_cuda_fault *faul
     case ISOMEM_CUDA_MISMATCH: describe_mismatch(fault); break;
     case ISOMEM_CUDA_BAD_EXPERT:
     case ISOMEM_CUDA_TOO_MANY_ROWS:
+    case ISOMEM_CUDA_TOO_MANY_TOKENS:
     case ISOMEM_CUDA_OTHER_ROUTING: describe_routing(fault); break;
     case ISOMEM_CUDA_ABORT: describe_abort(&fault->abort); break;
     default: describe_range(gpu, fault); break;
@@ -223,8 +229,8 @@ void fault_reject(const struct gpu *gpu, struct isomem_cuda_fault fault, const c
 void fault_raise(const struct gpu *gpu, struct isomem_cuda_fault fault, const char *call)
 {
     describe(gpu, &fault);
-    failure_raise(gpu->instance, fault.kind == ISOMEM_CUDA_MISMATCH ? EPROTO : EINVAL, call, "%s",
-                  error_text());
+    bool differs = fault.kind == ISOMEM_CUDA_MISMATCH || fault.kind == ISOMEM_CUDA_OTHER_ROUTING;
+    failure_raise(gpu->instance, differs ? EPROTO : EINVAL, call, "%s", error_text());
 }
 
 static bool is_timeout(int kind)
@@ -241,7 +247,7 @@ static void handle_fault(const struct gpu *gpu)
              fault->thread);
     if (fault->kind == ISOMEM_CUDA_FRONT && gpu->request.reject)
         gpu->request.reject(fault, call);
-    if (fault->kind == ISOMEM_CUDA_MISMATCH) {
+    if (fault->kind >= ISOMEM_CUDA_MISMATCH && fault->kind <= ISOMEM_CUDA_OTHER_ROUTING) {
         fault_raise(gpu, *fault, call);
         return;
     }

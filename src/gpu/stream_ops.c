@@ -116,6 +116,14 @@ void stream_ops_step(struct gpu_step step, struct CUstream_st *stream, const cha
     gpu->driver->leave();
 }
 
+bool stream_ops_reaches(const struct gpu *gpu, const char *buffer, size_t bytes)
+{
+    return isomem_cuda_within((uintptr_t)buffer - (uintptr_t)gpu->view.heap, bytes,
+                              gpu->view.heap_bytes) ||
+           gpu->driver->access(buffer) & gpu->driver->access(buffer + bytes - 1) &
+               GPU_ACCESS_KERNELS;
+}
+
 /* The GPU is this thread's current one. */
 static void check_buffer(const struct gpu *gpu, const char *buffer, size_t bytes, unsigned element,
                          const char *name, const char *call)
@@ -131,11 +139,7 @@ static void check_buffer(const struct gpu *gpu, const char *buffer, size_t bytes
     if (element && (uintptr_t)buffer % element)
         error_fatal(call, "%s, %p, is not aligned to its elements of %u bytes", name,
                     (const void *)buffer, element);
-    if (isomem_cuda_within((uintptr_t)buffer - (uintptr_t)gpu->view.heap, bytes,
-                           gpu->view.heap_bytes))
-        return;
-    if (!(gpu->driver->access(buffer) & gpu->driver->access(buffer + bytes - 1) &
-          GPU_ACCESS_KERNELS))
+    if (!stream_ops_reaches(gpu, buffer, bytes))
         error_fatal(call,
                     "%s, %p (%zu bytes), is not all memory that kernels reach; check the count, "
                     "and use GPU or pinned memory",

@@ -9,6 +9,10 @@ void stream_ops_copy(bool put, void *dest, const void *source, size_t bytes, int
 
 void stream_ops_step(struct gpu_step step, struct CUstream_st *stream, const char *call);
 
+/* True if kernels reach both ends of a buffer that is not empty. The GPU is this thread's current
+ * one. */
+bool stream_ops_reaches(const struct gpu *gpu, const char *buffer, size_t bytes);
+
 /* An allgather, an alltoall or a broadcast. */
 void stream_ops_move(struct isomem_cuda_task task, struct CUstream_st *stream, const char *call);
 

@@ -154,7 +154,7 @@ ISOMEM_DEVICE bool sum_token(const layer &moe, const tables &routing, const tran
 ISOMEM_DEVICE void sum_for_others(const layer &moe, const tables &routing, const transfer &what,
                                   size_t first, bool as_relay, const char *call)
 {
-    each_token(first, size_t(*routing.longest), what.window, 0, moe.pes.size,
+    each_token(first, routing.size->longest, what.window, 0, moe.pes.size,
                [&](int home, size_t token) {
                    char *sum = staged(moe, what, moe.me, home, token).values;
                    if (home == moe.me || (moe.members[home].relay_here == moe.me) != as_relay ||
@@ -171,9 +171,11 @@ ISOMEM_DEVICE void sum_for_others(const layer &moe, const tables &routing, const
 static __global__ void __launch_bounds__(threads) combine(layer moe, tables routing, transfer what)
 {
     const char *call = "shmemx_cuda_moe_combine";
-    if (!has_room(moe, routing, what.source, call))
+    size_t room = what.addend.hidden && what.addend.count < what.dest.count ? what.addend.count
+                                                                            : what.dest.count;
+    if (!has_room(moe, routing, what.source.count, room, call))
         return;
-    for (size_t first = 0; first == 0 || first < size_t(*routing.longest); first += what.window) {
+    for (size_t first = 0; first == 0 || first < routing.size->longest; first += what.window) {
         sum_for_others(moe, routing, what, first, false, call);
         if (!(first ? meet_all(moe, moe.pes, call) : agree(moe, what.signature, call)))
             return;
@@ -182,10 +184,11 @@ static __global__ void __launch_bounds__(threads) combine(layer moe, tables rout
             if (!meet_all(moe, moe.pes, call))
                 return;
         }
-        each_token(first, what.tokens, what.window, moe.me, 1, [&](int home, size_t token) {
-            sum_token(moe, routing, what, home, token, all_machines,
-                      row_at(what.dest, token).values);
-        });
+        each_token(first, routing.size->tokens, what.window, moe.me, 1,
+                   [&](int home, size_t token) {
+                       sum_token(moe, routing, what, home, token, all_machines,
+                                 row_at(what.dest, token).values);
+                   });
         if (!meet_all(moe, moe.pes, call))
             return;
     }

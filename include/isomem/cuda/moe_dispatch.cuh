@@ -11,7 +11,6 @@ namespace shmemx::detail::moe
 struct transfer {
     shmemx_rows_t dest, source, addend;
     const float *weights;
-    size_t tokens; /* of this PE */
     size_t stride; /* of a token in the stage: its values, and then its scales */
     size_t window; /* in tokens */
     uint64_t signature;
@@ -79,15 +78,20 @@ template <class Take> ISOMEM_DEVICE void each_lane(int value, Take take)
         take(__shfl_sync(all_lanes, value, __popc((left & (0 - left)) - 1)));
 }
 
-ISOMEM_DEVICE bool has_room(const layer &moe, const tables &routing, const shmemx_rows_t &rows,
+/* Takes the room of the buffers for rows and for tokens. Returns false in a failed instance. */
+ISOMEM_DEVICE bool has_room(const layer &moe, const tables &routing, size_t rows, size_t tokens,
                             const char *call)
 {
-    if (!is_sound(moe))
-        return false;
-    if (size_t(*routing.rows) > rows.count)
-        fail(moe.job, ISOMEM_CUDA_TOO_MANY_ROWS, call, 1, nullptr, uint64_t(*routing.rows),
-             rows.count);
-    return true;
+    const sizes &size = *routing.size;
+    if (block::rank() == 0 && size.rows > rows)
+        expire(moe.job, ISOMEM_CUDA_TOO_MANY_ROWS, call, 1, nullptr, size.rows, rows);
+    if (block::rank() == 0 && size.tokens > tokens)
+        expire(moe.job, ISOMEM_CUDA_TOO_MANY_TOKENS, call, 0, nullptr, size.tokens, tokens);
+    if (is_sound(moe))
+        return true;
+    if (grid::block_index() == 0)
+        show_no_rows(moe, routing);
+    return false;
 }
 
 /* ---- Dispatch ---- */
@@ -130,7 +134,7 @@ ISOMEM_DEVICE void spread_token(const layer &moe, const tables &routing, const t
 
 ISOMEM_DEVICE void clear_padding(const layer &moe, const tables &routing, const shmemx_rows_t &dest)
 {
-    for (size_t index = warp_index(); moe.alignment > 1 && index < size_t(*routing.rows);
+    for (size_t index = warp_index(); moe.alignment > 1 && index < routing.size->rows;
          index += warp_count()) {
         if (routing.experts[index] >= 0)
             continue;
@@ -145,12 +149,12 @@ ISOMEM_DEVICE void clear_padding(const layer &moe, const tables &routing, const 
 static __global__ void __launch_bounds__(threads) dispatch(layer moe, tables routing, transfer what)
 {
     const char *call = "shmemx_cuda_moe_dispatch";
-    if (!has_room(moe, routing, what.dest, call))
+    if (!has_room(moe, routing, what.dest.count, what.source.count, call))
         return;
     clear_padding(moe, routing, what.dest);
-    auto longest = size_t(*routing.longest);
+    size_t longest = routing.size->longest;
     for (size_t first = 0; first == 0 || first < longest; first += what.window) {
-        each_token(first, what.tokens, what.window, moe.me, 1,
+        each_token(first, routing.size->tokens, what.window, moe.me, 1,
                    [&](int, size_t token) { send_token(moe, routing, what, token, call); });
         if (!(first ? meet_all(moe, moe.pes, call) : agree(moe, what.signature, call)))
             return;

@@ -43,15 +43,21 @@ struct layer {
     const expert *experts;
     const member *members;
     /* These are symmetric. */
-    uint64_t *signature, *token_counts;
-    choice *choices; /* by home, token and slot */
+    uint64_t *signatures, *token_counts; /* by member */
+    choice *choices;                     /* by home, token and slot */
     char *stage;
+};
+
+/* The host cannot know these, as a graph may route again at any time. */
+struct sizes {
+    size_t rows, tokens; /* of this PE */
+    size_t longest;      /* the most tokens that any home has */
 };
 
 /* A routing's. */
 struct tables {
-    int64_t *rows, *longest; /* the second is the most tokens that any home has */
-    int64_t *counts, *starts;
+    sizes *size;
+    int64_t *rows, *counts, *starts; /* only the program reads these after the route */
     int *experts, *slots;
     float *weights;
     /* By home, token and slot: the expert's member, and its row if that is here; or else -1. Of a
@@ -78,21 +84,33 @@ ISOMEM_DEVICE bool meet_all(const layer &moe, team pes, const char *call)
     return is_sound(moe);
 }
 
-/* A kernel's first barrier, at which each member compares its call with that of the one before.
- * The number of barriers that the two have shared is added, so an old signature is wrong. */
+/* A kernel's first barrier, at which each member compares its call with those of all others, before
+ * it reads what they should have sent. The number of barriers that two have shared is added, so an
+ * old signature is wrong. */
 ISOMEM_DEVICE bool agree(const layer &moe, uint64_t signature, const char *call)
 {
-    int next = pe_of(moe, moe.me + 1), previous = pe_of(moe, moe.me + moe.pes.size - 1);
-    if (grid::rank() == 0)
-        shmemx_device::p(moe.job, moe.signature, signature + load(&moe.job->entered[next]) + 1,
-                         next, call);
+    for (size_t i = grid::rank() + 1; i < size_t(moe.pes.size); i += grid::size()) {
+        int pe = pe_of(moe, moe.me + int(i));
+        shmemx_device::p(moe.job, moe.signatures + moe.me,
+                         signature + load(&moe.job->entered[pe]) + 1, pe, call);
+    }
     if (!meet_all(moe, moe.pes, call))
         return false;
-    if (block::rank() == 0 && moe.pes.size > 1 &&
-        *moe.signature != signature + load(&moe.job->entered[previous]))
-        fail(moe.job, ISOMEM_CUDA_OTHER_ROUTING, call, previous);
-    __syncthreads();
-    return true;
+    for (int member = int(block::rank()); member < moe.pes.size; member += threads) {
+        int pe = pe_of(moe, member);
+        if (member != moe.me && moe.signatures[member] != signature + load(&moe.job->entered[pe]))
+            expire(moe.job, ISOMEM_CUDA_OTHER_ROUTING, call, pe);
+    }
+    return is_sound(moe);
+}
+
+/* For one block. The program's kernels go on in a failed instance, and must find no rows. */
+ISOMEM_DEVICE void show_no_rows(const layer &moe, const tables &routing)
+{
+    for (int local = int(block::rank()); local <= moe.local_count; local += threads)
+        routing.counts[local] = routing.starts[local] = 0;
+    if (block::rank() == 0)
+        *routing.rows = 0;
 }
 
 /* ---- Route ---- */
@@ -101,6 +119,7 @@ struct route_call {
     const int64_t *experts;
     const float *weights;
     size_t tokens;
+    uint64_t signature;
 };
 
 ISOMEM_DEVICE void share_choices(const layer &moe, route_call what, const char *call)
@@ -112,8 +131,9 @@ ISOMEM_DEVICE void share_choices(const layer &moe, route_call what, const char *
         for (size_t i = warp::rank(); i < length; i += warp_size) {
             int64_t expert = what.experts[first + i];
             if (expert < SHMEMX_NO_EXPERT || expert >= moe.expert_count)
-                fail(moe.job, ISOMEM_CUDA_BAD_EXPERT, call, moe.expert_count, nullptr,
-                     (first + i) / size_t(moe.top), uint64_t(expert));
+                expire(moe.job, ISOMEM_CUDA_BAD_EXPERT, call, moe.expert_count,
+                       reinterpret_cast<void *>((first + i) % size_t(moe.top)),
+                       (first + i) / size_t(moe.top), uint64_t(expert));
             own[i] = {int(expert), what.weights ? what.weights[first + i] : 1};
         }
         for (int distance = 1; distance < moe.pes.size; distance++)
@@ -191,15 +211,16 @@ ISOMEM_DEVICE void lay_out(const layer &moe, const tables &routing, size_t chunk
             (total + int64_t{moe.alignment} - 1) / moe.alignment * moe.alignment;
     }
     __syncthreads();
-    if (block::rank() != 0)
-        return;
-    routing.starts[0] = 0;
-    for (int group = 0; group < groups; group++)
-        routing.starts[group + 1] += routing.starts[group];
-    *routing.rows = routing.starts[groups];
-    if (size_t(*routing.rows) > moe.rows)
-        fail(moe.job, ISOMEM_CUDA_TOO_MANY_ROWS, call, 0, nullptr, uint64_t(*routing.rows),
-             moe.rows);
+    if (block::rank() == 0) {
+        routing.starts[0] = 0;
+        for (int group = 0; group < groups; group++)
+            routing.starts[group + 1] += routing.starts[group];
+        size_t rows = routing.size->rows = size_t(*routing.rows = routing.starts[groups]);
+        if (rows > moe.rows)
+            expire(moe.job, ISOMEM_CUDA_TOO_MANY_ROWS, call, 0, nullptr, rows, moe.rows);
+    }
+    if (!is_sound(moe))
+        show_no_rows(moe, routing);
 }
 
 ISOMEM_DEVICE void enter_row(const layer &moe, const tables &routing, const entry &at, size_t row)
@@ -245,7 +266,7 @@ static __global__ void __launch_bounds__(threads) route(layer moe, tables routin
     share_choices(moe, what, call);
     for (size_t local = grid::rank(); local < size_t(moe.local_count); local += grid::size())
         routing.counts[local] = 0;
-    if (!agree(moe, moe.hash, call))
+    if (!agree(moe, what.signature, call))
         return;
     size_t longest = 0;
     for (int home = 0; home < moe.pes.size; home++)
@@ -260,7 +281,7 @@ static __global__ void __launch_bounds__(threads) route(layer moe, tables routin
     if (!meet_all(moe, alone, call))
         return;
     if (grid::rank() == 0)
-        *routing.longest = int64_t(longest);
+        routing.size->longest = longest, routing.size->tokens = what.tokens;
     for (size_t number = warp_index(); number < chunks; number += warp_count())
         place_chunk(moe, routing, longest, number);
     for (size_t local = warp_index(); !moe.is_flat && local < size_t(moe.local_count);

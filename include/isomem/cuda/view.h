@@ -92,9 +92,11 @@ enum isomem_cuda_fault_kind {
     ISOMEM_CUDA_BAD_ROOT,    /* pe: the root, value: the team's size */
     ISOMEM_CUDA_BAD_OP,      /* pe: the operator */
     ISOMEM_CUDA_MISMATCH,    /* pe, value: our bytes, seen: its */
-    ISOMEM_CUDA_BAD_EXPERT,  /* value: the token, seen: its choice, pe: the layer's experts */
-    ISOMEM_CUDA_TOO_MANY_ROWS, /* value: the rows, seen: the room, pe: 1 if that is a buffer's */
-    ISOMEM_CUDA_OTHER_ROUTING, /* pe */
+    /* value: the token, address: the slot, seen: its choice, pe: the layer's experts */
+    ISOMEM_CUDA_BAD_EXPERT,
+    ISOMEM_CUDA_TOO_MANY_ROWS,   /* value: the rows, seen: the room, pe: 1 if that is a buffer's */
+    ISOMEM_CUDA_TOO_MANY_TOKENS, /* value: the tokens, seen: a buffer's room */
+    ISOMEM_CUDA_OTHER_ROUTING,   /* pe */
 };
 
 /* For ISOMEM_CUDA_FRONT, aclshmem gives one of its rules as the PE, or this. */
@@ -258,6 +260,9 @@ void isomem_cuda_unregister(struct isomem_cuda_module *module);
 
 /* Binds the modules that were loaded since init. Ends the job if that fails. */
 void isomem_cuda_prepare(const char *call);
+
+/* Nonzero if kernels reach both ends of a buffer that is not empty. */
+int isomem_cuda_reaches(const void *buffer, size_t bytes, const char *call);
 
 /* shmemx_cuda_init() for an instance of aclshmem, whose engines kernels may then use. */
 int isomem_cuda_open_acl(int device, size_t heap_bytes);

@@ -125,6 +125,15 @@ void isomem_cuda_prepare(const char *call)
     gpu->driver->leave();
 }
 
+int isomem_cuda_reaches(const void *buffer, size_t bytes, const char *call)
+{
+    const struct gpu *gpu = gpu_current(call);
+    gpu_insist(gpu->driver->enter(), call);
+    bool reaches = stream_ops_reaches(gpu, buffer, bytes);
+    gpu->driver->leave();
+    return reaches;
+}
+
 int isomem_cuda_complain(const char *call, int code, const char *format, ...)
 {
     char text[ERROR_TEXT_MAX];

@@ -145,6 +145,7 @@ add_collective_mistake_tests(emulated_test emulated_collectives)
 emulated_program(emulated_experts ../gpu/moe.cu -O1)
 emulated_tests(emulated_experts 1 3 network no_peer_access)
 emulated_test(emulated_experts.ragged 5 emulated_experts ENVIRONMENT ISOMEM_NODE_SIZE=3)
+emulated_test(emulated_experts.graphs 3 emulated_experts 3 ENVIRONMENT ISOMEM_NODE_SIZE=2)
 include(../gpu/moe.cmake)
 add_moe_mistake_tests(emulated_test emulated_experts)
 

@@ -30,6 +30,7 @@ isomem_cuda_source(gpu_experts moe.cu)
 isomem_gpu_test(gpu_experts.1 1 gpu_experts)
 isomem_gpu_test(gpu_experts.3 3 gpu_experts)
 isomem_gpu_test(gpu_experts.machines 3 gpu_experts ENVIRONMENT ISOMEM_NODE_SIZE=2)
+isomem_gpu_test(gpu_experts.graphs 3 gpu_experts 20)
 include(moe.cmake)
 add_moe_mistake_tests(isomem_gpu_test gpu_experts)
 
