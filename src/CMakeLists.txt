@@ -5,7 +5,7 @@ target_compile_definitions(isomem_internal INTERFACE _GNU_SOURCE ISOMEM_VERSION=
 target_link_libraries(isomem_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 # A folder includes only those before it. tests/layers.cmake reads this list.
-set(layers base boot membership memory local transport endpoint core message team collective collective/algorithms checkpoint experts queue kernel gpu check runtime front/common)
+set(layers base boot membership memory local transport endpoint core message team collective collective/algorithms checkpoint experts queue kernel gpu check profile runtime front/common)
 set(fronts front/openshmem)
 if(ISOMEM_ACLSHMEM)
   list(APPEND fronts front/aclshmem front/ccu)

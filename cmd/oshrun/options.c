@@ -22,7 +22,9 @@ static const char usage[] =
     "  --check              report the program's mistakes, and deliver its operations late\n"
     "  --seed N             check, with another order of delivery; 0 delivers at once\n"
     "  --chip NAME          check, and report what A2, A3 or Ascend950 would refuse\n"
-    "  --trace FILE         write all operations and waits to FILE, for Perfetto\n"
+    "  --profile            print where the time went, and what to change first\n"
+    "  --profile-html FILE  also write that to FILE, as a page with pictures\n"
+    "  --trace FILE         write the operations and waits to FILE, for Perfetto\n"
     "  -H, --host A,B:SLOTS the hosts\n"
     "  --hostfile FILE      the hosts, one on each line, as HOST slots=N\n"
     "  -N N, -ppn N         the number of PEs on each host\n"
@@ -83,6 +85,8 @@ enum action {
     CHECK,
     SEED,
     CHIP,
+    PROFILE,
+    PROFILE_HTML,
     TRACE,
     HOST,
     HOSTFILE,
@@ -110,6 +114,8 @@ static const struct flag {
     {"check", CHECK, 0},
     {"seed", SEED, 1},
     {"chip", CHIP, 1},
+    {"profile", PROFILE, 0},
+    {"profile-html", PROFILE_HTML, 1},
     {"trace", TRACE, 1},
     {"H", HOST, 1},
     {"host", HOST, 1},
@@ -283,6 +289,8 @@ static void flag_apply(struct options *options, const struct flag *flag, const c
         set("ISOMEM_CHECK_SEED", value);
         break;
     case CHIP: set("ISOMEM_CHECK_CHIP", value); break;
+    case PROFILE: set("ISOMEM_PROFILE", "on"); break;
+    case PROFILE_HTML: set("ISOMEM_PROFILE_HTML", value); break;
     case TRACE: set("ISOMEM_TRACE", value); break;
     case HOST: hosts_add_list(&options->hosts, value); break;
     case HOSTFILE: hosts_add_file(&listed, value); break;

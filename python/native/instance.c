@@ -155,8 +155,12 @@ static void instance_dealloc(struct instance *self)
 
 static void enter_last_barrier(struct instance *self)
 {
-    if (!self->leaving)
-        shmemx_team_barrier(self->world, &self->last_barrier);
+    if (self->leaving)
+        return;
+    shmemx_instance_t previous = instance_swap(self->handle);
+    isomem_profile_hand_in();
+    instance_swap(previous);
+    shmemx_team_barrier(self->world, &self->last_barrier);
     self->leaving = true;
 }
 

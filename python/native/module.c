@@ -3,6 +3,7 @@
 PyTypeObject *instance_type, *team_type, *request_type;
 unsigned fork_count;
 static PyObject *error_type, *find_site;
+static _Thread_local bool has_site;
 
 PyObject *raise_error(int status, const char *text)
 {
@@ -49,7 +50,34 @@ PyObject *wait_site_begin(bool is_endless)
         shmemx_set_wait_site(call, file, line, is_endless);
     else
         Py_CLEAR(site);
+    has_site = site;
     return site;
+}
+
+static int raise_again(void *error)
+{
+    PyErr_SetObject((PyObject *)Py_TYPE((PyObject *)error), error);
+    Py_DECREF((PyObject *)error);
+    return -1;
+}
+
+/* Finding the site runs Python, and so may run a signal's handler. What that raises comes after the
+ * call, as it would have without a profile. */
+PyObject *profile_site_begin(void)
+{
+    if (has_site || PyErr_Occurred() || !PyEval_GetFrame())
+        return NULL;
+    PyObject *site = wait_site_begin(false), *type, *error, *traceback;
+    if (site)
+        return site;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (PyErr_GivenExceptionMatches(type, PyExc_RecursionError) ||
+        Py_AddPendingCall(raise_again, error))
+        Py_XDECREF(error);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return NULL;
 }
 
 void wait_site_end(PyObject *site)
@@ -57,6 +85,7 @@ void wait_site_end(PyObject *site)
     if (!site)
         return;
     shmemx_set_wait_site(NULL, NULL, 0, false);
+    has_site = false;
     Py_DECREF(site);
 }
 

@@ -6,6 +6,7 @@
 #define Py_LIMITED_API 0x030a0000
 #include <Python.h>
 
+#include <isomem/profile.h>
 #include <pthread.h>
 #include <shmemx.h>
 #include <stdbool.h>
@@ -16,12 +17,14 @@
 /* The kinds of a request's wait, which _native.pyi describes. */
 enum { WAIT_BRIEF, WAIT_ENDLESS, WAIT_CONTINUED };
 
-/* Runs a statement without the GIL. */
+/* Runs a statement without the GIL. A profile counts its calls at the program's line. */
 #define WITHOUT_GIL(...)                                                                           \
     do {                                                                                           \
+        PyObject *site_ = isomem_profile_is_on() ? profile_site_begin() : NULL;                    \
         PyThreadState *thread_ = PyEval_SaveThread();                                              \
         __VA_ARGS__;                                                                               \
         PyEval_RestoreThread(thread_);                                                             \
+        wait_site_end(site_);                                                                      \
     } while (0)
 
 /* The library's instance lasts as long as this object. Teams, requests and arrays refer to it, so
@@ -83,6 +86,9 @@ shmem_team_t team_handle(PyObject *team);
  * the result. NULL means an exception. */
 PyObject *wait_site_begin(bool is_endless);
 void wait_site_end(PyObject *site);
+
+/* The same unless the thread has a site already. It raises nothing, and may give NULL. */
+PyObject *profile_site_begin(void);
 
 /* Makes it the thread's current one, and returns the one that was. With the GIL held throughout,
  * that one cannot end before it is restored. */

@@ -55,7 +55,9 @@ struct settings {
     bool hang_abort, check;
     int check_seed;
     enum chip chip;
-    char trace[SETTING_TEXT_MAX];
+    bool profile;
+    char profile_html[SETTING_TEXT_MAX], trace[SETTING_TEXT_MAX];
+    size_t trace_limit;
     int64_t cuda_timeout;
     int shuffle_seed;
     bool shuffle_ignores_fences;

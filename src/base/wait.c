@@ -17,6 +17,8 @@
 /* A program that tests many words in turn gets through some hundreds between two sleeps. */
 #define POLL_AWAKE_LEAST (10 * MICROSECOND)
 
+THREAD_LOCAL int64_t wait_idled_at;
+
 static _Atomic(const char *) sleeping_call;
 
 const char *wait_sleeping_call(void) { return atomic_load(&sleeping_call); }
@@ -104,6 +106,7 @@ static void wait_pass_time(struct wait *wait)
     int64_t now = clock_now();
     if (wait->steps == SPIN_STEPS) {
         wait->idle_since = now;
+        wait_idled_at = wait_idled_at ?: now;
         scheduler_waits++;
     }
     bool early = wait->steps < SPIN_STEPS + YIELD_STEPS;
@@ -139,6 +142,7 @@ void wait_poll(struct wait_policy *policy)
     if (!crowded && !scheduler_core_is_shared && ++polls % SPIN_STEPS)
         return;
     int64_t now = clock_now();
+    wait_idled_at = wait_idled_at ?: now;
     if (scheduler_yield(now, policy->crowd(policy)))
         return;
     if (wait.policy != policy || waits != scheduler_waits || now - latest > POLL_GAP_MOST)

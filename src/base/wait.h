@@ -130,6 +130,9 @@ static inline int64_t wait_timeout(const struct wait *wait)
                                                          : wait->policy->timeout;
 }
 
+/* When this thread first gave up spinning, since whoever times a call has cleared this. */
+extern THREAD_LOCAL int64_t wait_idled_at __attribute__((visibility("hidden")));
+
 /* Passes a little time. Returns 0, and the caller tests its condition again; or the status of the
  * policy or the scope, and the caller gives up. */
 int wait_step(struct wait *wait);

@@ -137,11 +137,7 @@ static int checked_collective_start(struct team *team, const struct collective *
                                     struct request **request)
 {
     struct checked_call checked = checked_call_begin(team->instance, what->call);
-    int status = checked.checker->mode & CHECK_FAULTS
-                     ? start_and_check(&checked, team, what, request)
-                     : queue_start_direct(team, what, request);
-    checked_call_end(&checked, "collective");
-    return status;
+    return start_and_check(&checked, team, what, request);
 }
 
 static int send_or_receive_and_check(const struct checked_call *checked, struct team *team,
@@ -164,11 +160,7 @@ static int send_or_receive_and_check(const struct checked_call *checked, struct 
 static int checked_message(struct team *team, const struct message_call *what)
 {
     struct checked_call checked = checked_call_begin(team->instance, what->call);
-    int status = checked.checker->mode & CHECK_FAULTS
-                     ? send_or_receive_and_check(&checked, team, what)
-                     : tagged_run_direct(team, what);
-    checked_call_end(&checked, "message");
-    return status;
+    return send_or_receive_and_check(&checked, team, what);
 }
 
 static int checked_request_finish(struct request **handle, int64_t timeout, const char *call)
@@ -185,9 +177,6 @@ static int checked_request_finish(struct request **handle, int64_t timeout, cons
                          "source was changed while the request was under way; wait for it first");
         use_end(checked.checker, use, status);
     }
-    /* Tests that fail would fill the trace. */
-    if (!*handle || timeout >= 0)
-        checked_call_end(&checked, "wait");
     return status;
 }
 

@@ -11,7 +11,6 @@
 #include "check/probe.h"
 #include "check/race.h"
 #include "check/report.h"
-#include "check/trace.h"
 #include "check/usage.h"
 #include "check/wrapper.h"
 #include "core/fast.h"
@@ -51,10 +50,9 @@ void spinlock_acquire(_Atomic bool *lock)
 
 unsigned checker_mode(const struct settings *settings)
 {
-    unsigned mode = *settings->trace ? CHECK_TRACE : 0;
     if (race_is_wanted())
-        return mode | CHECK_FAULTS | CHECK_RACES;
-    return settings->check || settings->chip != CHIP_NONE ? mode | CHECK_FAULTS : mode;
+        return CHECK_FAULTS | CHECK_RACES;
+    return settings->check || settings->chip != CHIP_NONE ? CHECK_FAULTS : 0;
 }
 
 size_t checker_control_bytes(unsigned mode, int npes, int count, size_t heap_bytes)
@@ -65,8 +63,6 @@ size_t checker_control_bytes(unsigned mode, int npes, int count, size_t heap_byt
         bytes += delay_control_bytes();
     if (mode & CHECK_RACES && count == npes)
         bytes += race_control_bytes(count, heap_bytes);
-    if (mode & CHECK_TRACE)
-        bytes += trace_control_bytes(npes, count);
     return bytes;
 }
 
@@ -95,7 +91,7 @@ static void install(struct checker *checker)
     checker->ops = *instance->ops;
     checker->ops.sleeping = hang_before_sleep;
     if (checker->mode) {
-        wrapper_add_instance_ops(&checker->ops, checker->mode);
+        wrapper_add_instance_ops(&checker->ops);
         wrapper_add_context_ops(&checker->ops);
         wrapper_add_team_ops(&checker->ops);
         fast_forbid();
@@ -133,7 +129,7 @@ int checker_open(struct instance *instance)
     if (checker->mode & CHECK_RACES)
         race_open(checker);
     install(checker);
-    return checker->mode & CHECK_TRACE ? trace_open(checker) : 0;
+    return 0;
 }
 
 /* The monitor thread does what must happen even while the program makes no call. */
@@ -146,10 +142,7 @@ static void *monitor_run(void *argument)
     struct wait wait = wait_begin(&policy, NULL);
     struct deadlock_scan scan = {0};
     while (!checker->stopping) {
-        if (checker->trace)
-            trace_flush(checker);
-        if (checker->delay)
-            deadlock_scan(checker, &scan, delay_deliver_due(checker));
+        deadlock_scan(checker, &scan, delay_deliver_due(checker));
         wait_step(&wait);
     }
     wait_end(&wait);
@@ -160,9 +153,7 @@ int checker_start(struct checker *checker)
 {
     if (!checker->mode)
         return 0;
-    int status = checker->trace ? trace_start(checker) : 0;
-    if (!status)
-        status = system_thread_start(&checker->monitor, "isomem-check", monitor_run, checker);
+    int status = system_thread_start(&checker->monitor, "isomem-check", monitor_run, checker);
     checker->has_monitor = !status;
     race_start(checker);
     return status;
@@ -179,7 +170,6 @@ void checker_close(struct checker *checker)
     }
     probe_close(checker);
     race_close(checker);
-    trace_close(checker);
     usage_close(checker);
     allocations_close(checker);
     window_release(&checker->job_memory);

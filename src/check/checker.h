@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 
 /* All PEs must agree on these, as the size of the control segment depends on them. */
-enum check_mode { CHECK_FAULTS = 1, CHECK_RACES = 2, CHECK_TRACE = 4 };
+enum check_mode { CHECK_FAULTS = 1, CHECK_RACES = 2 };
 
 struct checker {
     struct instance *instance;
@@ -29,7 +29,6 @@ struct checker {
     struct allocations *allocations; /* these three need CHECK_FAULTS */
     struct delay *delay;
     struct usage *usage;
-    struct trace *trace;
     pthread_mutex_t lock;
     LIST_HEAD(, checked_context) contexts;
     unsigned contexts_made;

@@ -2,7 +2,6 @@
 #include "check/checked_context.h"
 #include "check/delay.h"
 #include "check/site.h"
-#include "check/trace.h"
 #include "check/usage.h"
 #include "check/wrapper.h"
 #include "core/rma.h"
@@ -92,11 +91,6 @@ static int op_issue(struct context *context, struct rma_op *op)
         perform(context, op);
     else
         checked_context_issue(context->tool, op);
-    size_t bytes = op->shape.bytes * op->shape.count + op->update.bytes;
-    bool fetches = op->word && op->update.kind == ATOMIC_FETCH;
-    if (checked.checker->trace)
-        trace_add(checked.checker, &(struct trace_event){op->call, "operation", checked.start,
-                                                         op->pe, bytes, op->is_get || fetches});
     return instance_status(context->instance);
 }
 
@@ -171,7 +165,6 @@ static int checked_fence(struct context *context, const char *call)
     struct checked_call checked = checked_call_enter(context->instance, call);
     int status = context_fence_direct(context, call);
     checked_context_fence(context->tool, checked.site);
-    checked_call_end(&checked, "order");
     return status;
 }
 
@@ -185,16 +178,13 @@ static int checked_quiet(struct context *context, int job_pe, const char *call)
 {
     struct checked_call checked = checked_call_enter(context->instance, call);
     checked_context_quiet(context->tool, job_pe, checked.site);
-    int status = context_quiet_direct(context, job_pe, call);
-    checked_call_end(&checked, "order");
-    return status;
+    return context_quiet_direct(context, job_pe, call);
 }
 
 static void checked_notify_record(struct notify *notify, struct context *context, const char *call)
 {
     struct checked_call checked = checked_call_begin(context->instance, call);
     checked_context_notify(context->tool, notify, checked.site);
-    checked_call_end(&checked, "order");
     notify_record_direct(notify, context, call);
 }
 

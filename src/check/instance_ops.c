@@ -3,7 +3,6 @@
 #include "check/delay.h"
 #include "check/hooks.h"
 #include "check/race.h"
-#include "check/trace.h"
 #include "check/usage.h"
 #include "check/wrapper.h"
 #include "core/context.h"
@@ -14,22 +13,13 @@
 struct checked_call checked_call_enter(const struct instance *instance, const char *call)
 {
     struct checker *checker = checker_of(instance);
-    return (struct checked_call){checker, call,
-                                 checker->mode & CHECK_FAULTS ? site_here(checker, call) : 0,
-                                 checker->trace ? clock_now() : 0};
+    return (struct checked_call){checker, call, site_here(checker, call)};
 }
 
 struct checked_call checked_call_begin(const struct instance *instance, const char *call)
 {
     delay_deliver_awaited(checker_of(instance));
     return checked_call_enter(instance, call);
-}
-
-void checked_call_end(const struct checked_call *checked, const char *category)
-{
-    if (checked->checker->trace)
-        trace_add(checked->checker,
-                  &(struct trace_event){checked->call, category, checked->start, .pe = -1});
 }
 
 /* ---- Handles and memory ---- */
@@ -108,15 +98,12 @@ static ptrdiff_t checked_wait_until(struct instance *instance, const struct wait
     struct checker *checker = checked.checker;
     struct checked_wait wait = {*until, checker};
     size_t bytes = until->count * until->bytes;
-    if (checker->mode & CHECK_FAULTS && bytes) {
+    if (bytes) {
         allocations_check_local(checker, until->words, bytes, "the awaited variable", checked.site);
         delay_expect(checker, space_symaddr(&instance->space, until->words, bytes), bytes);
         wait.until.accept = accept_word;
     }
-    ptrdiff_t found = wait_until_direct(instance, &wait.until);
-    if (until->blocking)
-        checked_call_end(&checked, "wait");
-    return found;
+    return wait_until_direct(instance, &wait.until);
 }
 
 /* ---- Locks ---- */
@@ -135,17 +122,13 @@ static int take_lock(struct instance *instance, long *word, const char *call,
     uint64_t symaddr = lock_symaddr(instance, word, call);
     struct checked_call checked = checked_call_begin(instance, call);
     struct checker *checker = checked.checker;
-    bool checks = checker->mode & CHECK_FAULTS;
-    if (checks) {
-        allocations_check(checker, symaddr, sizeof *word, "the lock", instance->pe, checked.site);
-        usage_want_lock(checker, symaddr, checked.site);
-    }
+    allocations_check(checker, symaddr, sizeof *word, "the lock", instance->pe, checked.site);
+    usage_want_lock(checker, symaddr, checked.site);
     int status = take(instance, word, call);
-    if (checks && !status) {
+    if (!status) {
         usage_take_lock(checker, symaddr, checked.site);
         race_lock(checker, symaddr, true);
     }
-    checked_call_end(&checked, "lock");
     return status;
 }
 
@@ -165,13 +148,9 @@ static int checked_lock_clear(struct instance *instance, long *word, const char 
         return instance_status(instance);
     uint64_t symaddr = lock_symaddr(instance, word, call);
     struct checked_call checked = checked_call_begin(instance, call);
-    if (checked.checker->mode & CHECK_FAULTS) {
-        usage_drop_lock(checked.checker, symaddr);
-        race_lock(checked.checker, symaddr, false);
-    }
-    int status = lock_clear_direct(instance, word, call);
-    checked_call_end(&checked, "lock");
-    return status;
+    usage_drop_lock(checked.checker, symaddr);
+    race_lock(checked.checker, symaddr, false);
+    return lock_clear_direct(instance, word, call);
 }
 
 /* ---- Threads and kernels ---- */
@@ -185,12 +164,11 @@ static void acquire(const void *object)
 static int checked_block_sync(const char *call)
 {
     const struct grid *grid = block_current->grid;
-    struct checked_call checked = checked_call_begin(grid->instance, call);
+    delay_deliver_awaited(checker_of(grid->instance));
     unsigned round = isomem_race_arrive(&grid->round);
     int status = block_sync_direct(call);
     isomem_race_leave(&grid->round, round);
     check_thread.round++;
-    checked_call_end(&checked, "wait");
     return status;
 }
 
@@ -207,7 +185,6 @@ static void run_block(void *arguments)
     const struct checked_kernel *checked = arguments;
     const struct kernel *kernel = checked->kernel;
     struct checker *checker = checker_of(kernel->instance);
-    struct checked_call span = {checker, kernel->call, .start = checker->trace ? clock_now() : 0};
     unsigned number = check_thread_number();
     check_thread = (struct check_thread){number, checked->launcher, block_current->index,
                                          checked->launch, .launched_at = kernel->return_address};
@@ -215,7 +192,6 @@ static void run_block(void *arguments)
     kernel->function(kernel->arguments);
     isomem_race_release(&checked->launcher);
     delay_deliver_awaited(checker);
-    checked_call_end(&span, "kernel");
     check_thread = (struct check_thread){.number = number};
 }
 
@@ -229,12 +205,10 @@ static void checked_launch(const struct kernel *kernel)
     isomem_race_release(&checked.launch);
     launch_direct(&outer);
     isomem_race_acquire(&checked.launcher);
-    struct checker *checker = checker_of(kernel->instance);
-    if (checker->usage)
-        usage_end_kernel(checker, checked.launch);
+    usage_end_kernel(checker_of(kernel->instance), checked.launch);
 }
 
-void wrapper_add_instance_ops(struct instance_ops *ops, unsigned mode)
+void wrapper_add_instance_ops(struct instance_ops *ops)
 {
     ops->wait_until = checked_wait_until;
     ops->lock_set = checked_lock_set;
@@ -242,8 +216,6 @@ void wrapper_add_instance_ops(struct instance_ops *ops, unsigned mode)
     ops->lock_clear = checked_lock_clear;
     ops->launch = checked_launch;
     ops->block_sync = checked_block_sync;
-    if (!(mode & CHECK_FAULTS))
-        return;
     ops->retire_handle = retire_handle;
     ops->handle_used = handle_used;
     ops->heap_changed = heap_changed;

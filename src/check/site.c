@@ -135,20 +135,24 @@ static const struct source_operations *source_get(void)
 
 struct phrase site_line(const struct checker *checker, unsigned number)
 {
-    DEFER_CANCELLATION;
     const struct site_control *control = checker->sites->control;
     const struct site *site = &control->sites[number];
     if (!number || site->module < 0)
         return phrase_of("an unknown line");
-    const char *path = control->modules[site->module];
-    if (site->is_line)
-        return phrase_of("%s:%d", basename(path), (int)site->offset);
+    return site_line_in(control->modules[site->module], site->offset, site->is_line);
+}
+
+struct phrase site_line_in(const char *path, uintptr_t offset, bool is_line)
+{
+    DEFER_CANCELLATION;
+    if (is_line)
+        return phrase_of("%s:%d", basename(path), (int)offset);
     struct phrase line;
     pthread_mutex_lock(&source_lock);
     const struct source_operations *source = source_get();
     /* A return address may already belong to the next line. */
-    if (!source || !source->line(path, site->offset - 1, line.text, sizeof line.text))
-        line = phrase_of("%s+%#" PRIxPTR " (%s)", basename(path), site->offset - 1,
+    if (!source || !source->line(path, offset - 1, line.text, sizeof line.text))
+        line = phrase_of("%s+%#" PRIxPTR " (%s)", basename(path), offset - 1,
                          source ? "compile with -g" : "lines need libdw");
     pthread_mutex_unlock(&source_lock);
     return line;

@@ -33,5 +33,8 @@ const char *site_call(const struct checker *checker, unsigned site);
 /* "file.c:12", or failing that the binary and an address. */
 struct phrase site_line(const struct checker *checker, unsigned site);
 
+/* The same for a return address in a binary, or for a line of a source file. */
+struct phrase site_line_in(const char *path, uintptr_t offset, bool is_line);
+
 /* The executable's variable at one of its addresses in this process; no name if unknown. */
 struct variable site_variable(uintptr_t address);

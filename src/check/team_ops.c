@@ -9,8 +9,6 @@
 static struct checked_call collective_begin(struct team *team, const char *call)
 {
     struct checked_call checked = checked_call_begin(team->instance, call);
-    if (!(checked.checker->mode & CHECK_FAULTS))
-        return checked;
     unsigned other = atomic_exchange(&team->meeting_site, checked.site + 1);
     if (other)
         error_fatal(call,
@@ -22,24 +20,17 @@ static struct checked_call collective_begin(struct team *team, const char *call)
     return checked;
 }
 
-static void collective_end(struct team *team, const struct checked_call *checked)
-{
-    team->meeting_site = 0;
-    checked_call_end(checked, "collective");
-}
-
 static int checked_team_meet(struct team *team, const struct signature *signature, const char *call)
 {
     struct checked_call checked = collective_begin(team, call);
-    if (signature->step == STEP_FINALIZE && checked.checker->usage &&
-        !instance_status(team->instance)) {
+    if (signature->step == STEP_FINALIZE && !instance_status(team->instance)) {
         usage_finalize(checked.checker);
         any_memory_finalize(checked.checker);
     }
     unsigned round = race_arrive(checked.checker, race_key_of(team), true);
     int status = team_meet_direct(team, signature, call);
     race_leave(checked.checker, race_key_of(team), round);
-    collective_end(team, &checked);
+    team->meeting_site = 0;
     return status;
 }
 
@@ -111,9 +102,8 @@ static int run_and_check(const struct checked_call *checked, struct prepared *pr
 static int checked_collective(struct prepared *prepared)
 {
     struct checked_call checked = collective_begin(prepared->operation.team, prepared->what->call);
-    int status = checked.checker->mode & CHECK_FAULTS ? run_and_check(&checked, prepared)
-                                                      : collective_run_direct(prepared);
-    collective_end(prepared->operation.team, &checked);
+    int status = run_and_check(&checked, prepared);
+    prepared->operation.team->meeting_site = 0;
     return status;
 }
 

@@ -6,7 +6,7 @@
 
 /* These replace entries: those of teams are in team_ops.c, those that open and close a context in
  * context_ops.c, and the rest in instance_ops.c. */
-void wrapper_add_instance_ops(struct instance_ops *ops, unsigned mode);
+void wrapper_add_instance_ops(struct instance_ops *ops);
 void wrapper_add_context_ops(struct instance_ops *ops);
 void wrapper_add_team_ops(struct instance_ops *ops);
 
@@ -14,14 +14,10 @@ void wrapper_add_team_ops(struct instance_ops *ops);
 struct checked_call {
     struct checker *checker;
     const char *call;
-    unsigned site; /* 0 if the job is only traced */
-    int64_t start; /* 0 unless it is traced */
+    unsigned site;
 };
 
 struct checked_call checked_call_enter(const struct instance *instance, const char *call);
 
 /* The same for a call that may wait for another PE. It first delivers what others wait for. */
 struct checked_call checked_call_begin(const struct instance *instance, const char *call);
-
-/* Adds the call to the trace, if there is one. */
-void checked_call_end(const struct checked_call *checked, const char *category);

@@ -60,8 +60,9 @@ struct instance {
     struct teams *teams;
     /* Moves requests and messages on while a thread waits. Returns true if any moved. */
     bool (*help)(struct instance *instance);
-    void *tool;      /* belongs to whoever replaced `ops` */
-    struct gpu *gpu; /* NULL until the program asks for one, and so are the next two */
+    void *tool;                /* belongs to whoever replaced `ops` */
+    struct profiler *profiler; /* NULL unless the job is profiled or traced */
+    struct gpu *gpu;           /* NULL until the program asks for one, and so are the next two */
     bool (*gpu_holds)(const struct gpu *gpu, const void *address);
     bool (*gpu_hides)(const struct gpu *gpu, const void *address); /* from the host */
     _Atomic int tasks; /* launched on streams and not finished */

@@ -1,8 +1,9 @@
-/* The tables through which the program's calls go. A tool that checks or traces replaces entries
+/* The tables through which the program's calls go. A tool that checks or profiles replaces entries
  * with its own, which look at a call and pass it on.
  *
- * Behind each entry is a function whose name ends in _direct. What the library does on its own
- * behalf within a call uses those, so a tool does not take it for the program's. */
+ * Behind each entry is a function of the library, most with names that end in _direct. What the
+ * library does on its own behalf within a call uses those, so a tool does not take it for the
+ * program's. */
 #pragma once
 
 #include "base/atomic.h"
@@ -16,10 +17,15 @@ struct kernel;
 struct message_call;
 struct notify;
 struct prepared;
+struct queue;
 struct request;
+struct route_call;
+struct routing;
+struct shmemx_moe;
 struct signal;
 struct signature;
 struct team;
+struct transfer_call;
 struct wait;
 struct wait_until;
 
@@ -56,6 +62,16 @@ struct instance_ops {
                             struct request **request);
     int (*message)(struct team *team, const struct message_call *what);
     int (*request_finish)(struct request **handle, int64_t timeout, const char *call);
+    int (*experts_route)(struct shmemx_moe *moe, const struct route_call *what,
+                         struct routing **routing, struct request **request);
+    int (*experts_transfer)(struct routing *routing, const struct transfer_call *what,
+                            struct request **request);
+    int (*queue_push)(struct queue *queue, const char *items, size_t bytes, int pe,
+                      const char *call);
+    ptrdiff_t (*queue_pop)(struct queue *queue, char *items, size_t most, const char *call);
+    int (*queue_flush)(struct queue *queue, const char *call);
+    int (*queue_finish)(struct queue *queue, int64_t *sum, const char *call);
+    void (*queue_handle)(struct queue *queue, const void *items, size_t bytes);
     void (*launch)(const struct kernel *kernel);
     int (*block_sync)(const char *call);
     void (*notify_record)(struct notify *notify, struct context *context, const char *call);
@@ -80,6 +96,8 @@ struct instance_ops {
     void (*copied)(struct instance *instance, void *dest, const void *source, size_t bytes,
                    const char *call);
     void (*ccu_launched)(struct instance *instance, const char *call);
+    /* A queue's batch of items leaves for a PE of the job. The lock of messages is held. */
+    void (*batch_left)(struct instance *instance, int pe, size_t bytes);
     /* What a thread did before a release comes before what follows a later acquire. */
     void (*release)(const void *object);
     void (*acquire)(const void *object);

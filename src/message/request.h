@@ -22,6 +22,16 @@ struct request_ops {
     void (*release)(struct request *request);
 };
 
+/* What the profiler knows of a request that the program holds. */
+struct profiled_request {
+    struct rounds *rounds; /* of a collective's team; may be NULL */
+    uint64_t round;
+    int64_t started;
+    size_t bytes;
+    int pe;
+    bool is_message;
+};
+
 /* The start of a larger record. */
 struct request {
     const struct request_ops *ops;
@@ -37,6 +47,7 @@ struct request {
     struct range source; /* which it reads */
     struct claim_node *claims;
     size_t claim_count;
+    struct profiled_request profiled;
     LIST_ENTRY(request) entry;
 };
 

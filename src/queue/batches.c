@@ -91,7 +91,9 @@ static void send_backlog(struct queue *queue, int level, int lane)
             link->unasked = 0;
             queue->awaited++;
         }
-        send_batch(queue, batch, queue->team->pes[queue->lane_pes[lane]]);
+        int pe = queue->team->pes[queue->lane_pes[lane]];
+        OPS_EVENT(queue->team->instance->ops, batch_left, queue->team->instance, pe, batch->bytes);
+        send_batch(queue, batch, pe);
     }
 }
 

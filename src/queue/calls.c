@@ -81,6 +81,11 @@ static void switch_generation(int generation)
     memset(isomem_queue_recent, 0, sizeof isomem_queue_recent);
 }
 
+void queue_handle(struct queue *queue, const void *items, size_t bytes)
+{
+    queue->attr.handler(&queue->head, items, bytes / queue->head.item_bytes, queue->attr.arg);
+}
+
 static int handle(struct queue *queue, queue_batch *batch)
 {
     struct queues *queues = queue->queues;
@@ -88,8 +93,7 @@ static int handle(struct queue *queue, queue_batch *batch)
     messages_unlock(queue->messages);
     switch_generation(next_generation(batch));
     tell_detector(queue, queue->team->me, false);
-    queue->attr.handler(&queue->head, batch->items, batch->bytes / queue->head.item_bytes,
-                        queue->attr.arg);
+    queue->team->instance->ops->queue_handle(queue, batch->items, batch->bytes);
     tell_detector(queue, queue->team->me, true);
     switch_generation(0);
     int status = messages_lock(queue->messages);

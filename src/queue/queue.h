@@ -159,6 +159,9 @@ int queue_finish(struct queue *queue, int64_t *sum, const char *call);
 /* Gives an error if this thread is in a handler. */
 int queue_refuse_handler(struct team *team, const char *call);
 
+/* Gives items to the program's handler. */
+void queue_handle(struct queue *queue, const void *items, size_t bytes);
+
 /* Makes every thread look up its lanes again. */
 void queue_renew_serial(struct queue *queue);
 

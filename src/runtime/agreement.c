@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "check/checker.h"
+#include "profile/profile.h"
 #include "team/slot.h"
 
 #include <errno.h>
@@ -102,8 +103,9 @@ static int peer_info_compare(const struct peer_info *first, const struct peer_in
         return disagree("ISOMEM_TEST_FLIP", first->flipped, pe, info->flipped);
     if (info->check_mode != first->check_mode)
         return error_set(EINVAL,
-                         "PE 0 and PE %d differ in whether they check or trace; give all PEs the "
-                         "same ISOMEM_CHECK and ISOMEM_TRACE, and the same executable",
+                         "PE 0 and PE %d differ in whether they check, profile or trace; give all "
+                         "PEs the same ISOMEM_CHECK, ISOMEM_PROFILE and ISOMEM_TRACE, and the same "
+                         "executable",
                          pe);
     if (info->returns_errors != first->returns_errors)
         return disagree("SHMEMX_INIT_RETURN_ERRORS", first->returns_errors, pe,
@@ -144,7 +146,7 @@ int agreement_reach(struct instance *instance, const struct runtime_plan *plan, 
                                  plan->heap_bytes ? plan->heap_bytes : settings->heap_size,
                              .node_size = (uint64_t)settings->node_size,
                              .flipped = (uint64_t)settings->flipped,
-                             .check_mode = checker_mode(settings),
+                             .check_mode = checker_mode(settings) | profile_mode(settings),
                              .returns_errors = plan->returns_errors,
                              .token = token,
                              .layout = globals_why_private() ? 0 : globals_get()->layout | 1};

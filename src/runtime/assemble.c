@@ -4,6 +4,7 @@
 #include "check/checker.h"
 #include "core/context.h"
 #include "membership/membership.h"
+#include "profile/profile.h"
 #include "runtime/agreement.h"
 #include "runtime/ending.h"
 #include "runtime/ops.h"
@@ -32,6 +33,7 @@ static int open_space(struct instance *instance, const struct runtime_plan *plan
         space.control_bytes = node_control_bytes(count) + sizeof(struct share_control) +
                               messages_control_bytes(count) +
                               slot_table_control_bytes(count, agreement->team_slots) +
+                              profile_control_bytes(&instance->settings) +
                               checker_control_bytes(checker_mode(&instance->settings),
                                                     instance->npes, count, space.heap_bytes);
         status = space_open(&instance->space, instance->bootstrap, &space);
@@ -147,7 +149,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     if (has_network && (status = open_network(instance, network)))
         return status;
     teams_open(instance, agreement.team_slots);
-    if ((status = open_checker(instance, plan)))
+    if ((status = open_checker(instance, plan) ?: profile_open(instance)))
         return status;
 
     /* Nobody returns from init until all are sure to. */
@@ -159,11 +161,12 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
                   instance->host_pes - instance->space.count);
     context_open_default(
         instance, &(struct context_plan){.networked = plan->networked, .direct = plan->direct});
-    return 0;
+    return profile_start(instance);
 }
 
 void assemble_dismantle(struct instance *instance)
 {
+    profile_stop(instance);
     requests_stop(instance);
     checker_close(checker_of(instance));
     instance->tool = NULL;
@@ -174,6 +177,7 @@ void assemble_dismantle(struct instance *instance)
     teams_close(instance);
     requests_close(instance);
     messages_close(instance);
+    profile_close(instance);
     space_close(&instance->space);
     free(instance->local_ranks);
     free(instance->neighbours);

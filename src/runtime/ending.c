@@ -4,10 +4,10 @@
 #include "base/process.h"
 #include "boot/pmi.h"
 #include "check/report.h"
-#include "check/trace.h"
 #include "core/block.h"
 #include "core/context.h"
 #include "core/fast.h"
+#include "profile/profile.h"
 #include "runtime/rendezvous.h"
 #include "team/team.h"
 
@@ -62,10 +62,10 @@ static void stop_other_threads(void)
     }
 }
 
-static void end_traces(void)
+static void abandon_profiles(void)
 {
     FOR_LIVE_INSTANCES (instance)
-        trace_end(checker_of(instance));
+        profile_abandon(instance);
 }
 
 /* A launcher with PMI takes an exit without this for a crash. */
@@ -78,7 +78,7 @@ static void leave_launcher(void)
 
 static _Noreturn void leave_now(int status)
 {
-    end_traces();
+    abandon_profiles();
     leave_launcher();
     exit_now(status);
 }
@@ -265,7 +265,7 @@ static void end_job(int status, const char *text)
     if (instance) {
         if (ask_for_end(instance, status, text))
             wait_for_ever();
-        end_traces();
+        abandon_profiles();
         return;
     }
     struct settings settings;
@@ -295,7 +295,8 @@ __attribute__((constructor)) static void install_error_hooks(void)
 bool ending_defers_finalize(void)
 {
     const struct instance *instance = instance_find();
-    return instance && (instance->transport || checker_mode(&instance->settings)) &&
+    return instance &&
+           (instance->transport || instance->profiler || checker_mode(&instance->settings)) &&
            exit_interrupts_library();
 }
 
@@ -341,11 +342,19 @@ static void leave_instances(bool interrupted)
         else if (orderly)
             context_quiet_all(instance, "exit");
     }
-    end_traces();
+    FOR_LIVE_INSTANCES (instance) {
+        if (orderly)
+            profile_hand_in(instance, PROFILE_PATIENCE_ALONE);
+        if (!orderly || instance->pe)
+            profile_abandon(instance);
+    }
     ending.at_once = true;
-    FOR_LIVE_INSTANCES (instance)
+    FOR_LIVE_INSTANCES (instance) {
         if (!instance->failure.returns)
             bootstrap_leave(instance->bootstrap, ending.exit_status, NEVER);
+        if (orderly)
+            profile_finish(instance, PROFILE_PATIENCE_ALONE);
+    }
 }
 
 static THREAD_LOCAL bool runs_destructors;
@@ -384,13 +393,14 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
         leave_now(status);
     FOR_LIVE_INSTANCES (instance) {
         if (instance->transport) {
+            profile_stop(instance);
             requests_stop(instance);
             transport_stop(instance->transport);
         }
     }
     if (has_network)
         stop_other_threads();
-    end_traces();
+    abandon_profiles();
     leave_launcher();
     ending.done_at = clock_now();
 }
@@ -404,6 +414,7 @@ static void on_quick_exit(void *unused, int status)
         on_exit_begun(status, unused);
         if (!ending.job_ended)
             leave_instances(exit_interrupts_library());
+        abandon_profiles();
         leave_launcher();
     }
     if (ending.reported && !(status & 0xff))

@@ -119,9 +119,11 @@ static int rendezvous_from_environment(struct rendezvous *rendezvous, struct set
     if (!*bootstrap->address && bootstrap->pe <= 0 && bootstrap->npes <= 1) {
         bootstrap->pe = 0;
         bootstrap->npes = 1;
-        /* It would write over its parent's file. */
-        if (is_child_of_pe())
-            *settings->trace = '\0';
+        /* It would write over its parent's files. */
+        if (is_child_of_pe()) {
+            *settings->trace = *settings->profile_html = '\0';
+            settings->profile = false;
+        }
     } else if (!*bootstrap->address || bootstrap->pe < 0 || bootstrap->npes < 0) {
         return error_set(EINVAL,
                          "%s is not set; a PE started by hand needs ISOMEM_ADDRESS, "

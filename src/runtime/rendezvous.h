@@ -11,7 +11,7 @@ struct rendezvous {
     } texts;
 };
 
-/* It switches the trace off for the child of a PE. */
+/* It switches the profile and the trace off for the child of a PE. */
 int rendezvous_find(struct rendezvous *rendezvous, const struct runtime_plan *plan,
                     struct settings *settings);
 

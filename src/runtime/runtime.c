@@ -9,6 +9,7 @@
 #include "gpu/gpu.h"
 #include "membership/membership.h"
 #include "message/farewell.h"
+#include "profile/profile.h"
 #include "runtime/assemble.h"
 #include "runtime/change.h"
 #include "runtime/ending.h"
@@ -231,6 +232,7 @@ int runtime_leave_alone(struct instance *instance, uint64_t note, int64_t timeou
     block_refuse(call);
     instance->is_quitting = true;
     context_quiet_all(instance, call);
+    profile_finish(instance, PROFILE_PATIENCE_ALONE);
     int status = farewell_say(instance->messages, note, clock_deadline(timeout), call);
     if (status)
         return status;
@@ -264,6 +266,7 @@ void runtime_stop(struct instance *instance, const char *call)
     instance->has_left = true;
     if (ending_has_begun())
         return;
+    profile_finish(instance, PROFILE_PATIENCE_TOGETHER);
     ending_report_unreceived(instance, call);
     /* A failure that has touched only another PE is that PE's to report, unless it is lost. One
      * that comes after the meeting can spoil no result. */

@@ -31,6 +31,7 @@ struct team {
     bool shared_domain;            /* it is the shared team, or descends from it */
     bool is_destroyed;             /* but requests may still refer to it */
     _Atomic unsigned meeting_site; /* for a tool: of the collective under way, plus one */
+    struct rounds *rounds;         /* for the profiler, which owns them */
     struct context_list live_contexts;
     struct sync sync;
     uint64_t last_part; /* a hash of what this member last gave in staged_run_or_lend() */

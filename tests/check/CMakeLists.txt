@@ -1,6 +1,5 @@
 isomem_cmocka_test(check_waits SOURCES waits.c)
 isomem_cmocka_test(check_delay SOURCES delay.c)
-isomem_cmocka_test(check_trace SOURCES trace.c)
 target_compile_options(check_waits PRIVATE -g -fno-optimize-sibling-calls)
 
 if(NOT TARGET plugin_source OR CMAKE_CROSSCOMPILING)

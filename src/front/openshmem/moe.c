@@ -40,7 +40,9 @@ int shmemx_moe_route(shmemx_moe_t moe, const int64_t *experts, const float *weig
     int status = check_handle(moe, "layer", what.call);
     if (!status && !routing)
         status = moe_refuse(moe->team, what.call, "routing is a null pointer; say where it goes");
-    status = status ?: route_start(moe, &what, &made, (struct request **)request);
+    status = status
+                 ?: moe->team->instance->ops->experts_route(moe, &what, &made,
+                                                            (struct request **)request);
     if (routing)
         *routing = (shmemx_routing_t)made;
     return start_result(status, request);
@@ -57,7 +59,8 @@ static int transfer(shmemx_routing_t handle, const struct transfer_call *what,
 {
     struct routing *routing = (struct routing *)handle;
     return start_result(check_handle(routing ? routing->moe : NULL, "routing", what->call)
-                            ?: transfer_start(routing, what, (struct request **)request),
+                            ?: routing->moe->team->instance->ops->experts_transfer(
+                                   routing, what, (struct request **)request),
                         request);
 }
 

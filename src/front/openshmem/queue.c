@@ -35,25 +35,33 @@ static int check_handle(shmemx_queue_t queue, const char *call)
     return queue->n_pes ? 0 : stale_report("queue", call);
 }
 
+static const struct instance_ops *ops_of(shmemx_queue_t queue)
+{
+    return ((struct queue *)queue)->team->instance->ops;
+}
+
 int shmemx_queue_push(shmemx_queue_t queue, const void *items, size_t bytes, int pe)
 {
-    return call_result(check_handle(queue, CALL)
-                           ?: queue_push((struct queue *)queue, items, bytes, pe, CALL));
+    return call_result(
+        check_handle(queue, CALL)
+            ?: ops_of(queue)->queue_push((struct queue *)queue, items, bytes, pe, CALL));
 }
 
 ptrdiff_t shmemx_queue_pop(shmemx_queue_t queue, void *items, size_t most)
 {
-    ptrdiff_t count =
-        check_handle(queue, CALL) ?: queue_pop((struct queue *)queue, items, most, CALL);
+    ptrdiff_t count = check_handle(queue, CALL)
+                          ?: ops_of(queue)->queue_pop((struct queue *)queue, items, most, CALL);
     return count < 0 ? call_result((int)count) : count;
 }
 
 int shmemx_queue_flush(shmemx_queue_t queue)
 {
-    return call_result(check_handle(queue, CALL) ?: queue_flush((struct queue *)queue, CALL));
+    return call_result(check_handle(queue, CALL)
+                           ?: ops_of(queue)->queue_flush((struct queue *)queue, CALL));
 }
 
 int shmemx_queue_finish(shmemx_queue_t queue, int64_t *sum)
 {
-    return call_result(check_handle(queue, CALL) ?: queue_finish((struct queue *)queue, sum, CALL));
+    return call_result(check_handle(queue, CALL)
+                           ?: ops_of(queue)->queue_finish((struct queue *)queue, sum, CALL));
 }

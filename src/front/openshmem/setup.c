@@ -1,5 +1,6 @@
 /* Starting, stopping and asking. */
 #include "front/openshmem/define.h"
+#include "profile/profile.h"
 #include "runtime/ending.h"
 #include "runtime/runtime.h"
 
@@ -47,4 +48,4 @@ ROUTINE(void, shmem_info_get_name, (char *name))
 }
 
 /* It exists for profilers to replace. */
-ROUTINE(void, shmem_pcontrol, (int level, ...)) { (void)level; }
+ROUTINE(void, shmem_pcontrol, (int level, ...)) { profile_control(level); }
