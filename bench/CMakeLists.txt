@@ -3,7 +3,8 @@ add_compile_definitions(_GNU_SOURCE)
 add_subdirectory(cuda)
 add_subdirectory(workloads)
 
-foreach(name corebench clusterbench sharebench recoverybench histogrambench profilebench hello)
+foreach(name corebench clusterbench sharebench recoverybench histogrambench profilebench atomicbench
+             hello)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE isomem::isomem)
 endforeach()

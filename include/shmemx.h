@@ -3,6 +3,7 @@
 #ifndef ISOMEM_SHMEMX_H
 #define ISOMEM_SHMEMX_H
 
+#include <isomem/atomics.h>
 #include <isomem/endpoint.h>
 #include <isomem/reduction.h>
 #include <shmem.h>

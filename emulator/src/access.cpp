@@ -125,10 +125,19 @@ template <class T> const instruction *store(thread &t, const instruction &i)
     return &i + 1;
 }
 
-/* The modes are in the order of decode_atomic()'s list. */
-template <class T> T combine(unsigned mode, T old, T value, T other)
+/* Outside shared memory, a GPU's atomic sum of floats flushes subnormal numbers to zero. */
+template <class T> T add_reals(T old, T value, bool is_shared)
 {
     using real = std::conditional_t<sizeof(T) == 8, double, float>;
+    auto flush = [=](T bits) {
+        return sizeof(T) == 4 && !is_shared && !(bits & 0x7f800000) ? T(bits & 0x80000000) : bits;
+    };
+    return flush(bit_cast<T>(bit_cast<real>(flush(old)) + bit_cast<real>(flush(value))));
+}
+
+/* The modes are in the order of decode_atomic()'s list. */
+template <class T> T combine(unsigned mode, T old, T value, T other, bool is_shared)
+{
     switch (mode) {
     case 0: return T(uint64_t(old) + uint64_t(value));
     case 1: return value;
@@ -140,7 +149,7 @@ template <class T> T combine(unsigned mode, T old, T value, T other)
     case 7: return old ^ value;
     case 8: return old >= value ? 0 : old + 1;
     case 9: return !old || old > value ? value : old - 1;
-    default: return bit_cast<T>(bit_cast<real>(old) + bit_cast<real>(value));
+    default: return add_reals(old, value, is_shared);
     }
 }
 
@@ -153,9 +162,10 @@ template <class T> const instruction *atomic(thread &t, const instruction &i)
         before_atomic_store(t, i, at);
     }
     auto *word = reinterpret_cast<T *>(at.data);
+    bool is_shared = address >> 56 == shared_window >> 56;
     T old = __atomic_load_n(word, __ATOMIC_RELAXED), value;
     do
-        value = combine(i.mode, old, t.get<T>(i, 2), t.get<T>(i, 3));
+        value = combine(i.mode, old, t.get<T>(i, 2), t.get<T>(i, 3), is_shared);
     while (
         !__atomic_compare_exchange_n(word, &old, value, true, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
     t.set(i, old);

@@ -167,7 +167,15 @@ def transfer(
 
 def signal(instance: Instance, signal: int, value: int, op: int, pe: int, /) -> None: ...
 def atomic(
-    instance: Instance, kind: int, word: int, size: int, value: int, expected: int, pe: int, /
+    instance: Instance,
+    kind: int,
+    word: int,
+    size: int,
+    type: int,
+    value: int,
+    expected: int,
+    pe: int,
+    /,
 ) -> int:
     """The bits that the word had."""
 

@@ -2,26 +2,33 @@
 
 import array
 import operator
+import struct
 from enum import IntEnum
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 from . import _job, _native
 from ._buffers import Memory, OnGpu, Scattered, Span, check_pair, layout_of, on_gpu, span_of, unpack
 from ._layout import Copy
-from ._types import DTYPES, INT, DType
+from ._types import DTYPES, FLOAT, INT, DType
 
 SignalOp = Literal["set", "add"]
 Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
+Number: TypeAlias = Any  # an int or a float, as the word's type has it
 
 _SIGNAL_OPS = {"set": 0, "add": 1}
 _COMPARISONS = {"==": 1, "!=": 2, ">": 3, ">=": 4, "<": 5, "<=": 6}
-_ATOMIC_TYPES = ("int32", "int64", "uint32", "uint64")
+_INTEGER_TYPES = ("int32", "int64", "uint32", "uint64")
+_ATOMIC_TYPES = (*_INTEGER_TYPES, "float32", "float64")
 _WAIT_TYPES = ("int32", "int64", "uint64")
 
 
 class Atomic(IntEnum):
     FETCH, SWAP, COMPARE_SWAP, FETCH_ADD, FETCH_AND, FETCH_OR, FETCH_XOR = range(7)
+    FETCH_MIN, FETCH_MAX, ADD, MIN, MAX = range(7, 12)
+
+
+_ON_INTEGERS = {Atomic.COMPARE_SWAP, Atomic.FETCH_AND, Atomic.FETCH_OR, Atomic.FETCH_XOR}
 
 
 def _span(memory: Memory, name: str, writable: bool = False, packs: bool = False) -> Span:
@@ -244,48 +251,88 @@ def quiet() -> None:
     _job.current().quiet()
 
 
-def _atomic(kind: Atomic, word: Memory, pe: int, value: int = 0, expected: int = 0) -> int:
-    span, dtype = word_of(word, "word", _ATOMIC_TYPES)
-    operands = _fitting(value, dtype), _fitting(expected, dtype)
+def _bits_of(value: Number, dtype: DType) -> int:
+    if dtype.kind != FLOAT:
+        return _fitting(value, dtype)
+    # The array refuses what is not a number, and `pack` what is too large.
+    return int.from_bytes(struct.pack("<" + dtype.format, array.array("d", [value])[0]), "little")
+
+
+def _atomic(kind: Atomic, word: Memory, pe: int, value: Number = 0, expected: int = 0) -> Number:
+    span, dtype = word_of(word, "word", _INTEGER_TYPES if kind in _ON_INTEGERS else _ATOMIC_TYPES)
+    operands = _bits_of(value, dtype), _bits_of(expected, dtype)
     job = _job.current()
     if job.streams:
         _order(job, "an atomic", span)
-    old = _native.atomic(job.instance, kind, span[0], dtype.itemsize, *operands, pe)
+    old = _native.atomic(job.instance, kind, span[0], dtype.itemsize, dtype.code, *operands, pe)
     if job.on_hearing:
         job.on_hearing()
+    if dtype.kind == FLOAT:
+        return struct.unpack("<" + dtype.format, old.to_bytes(dtype.itemsize, "little"))[0]
     return _value_of(old, dtype)
 
 
-def atomic_fetch(word: Memory, pe: int) -> int:
-    """Reads `word` on PE `pe`. In every atomic, that is one symmetric integer of 32 or 64 bits."""
+def atomic_fetch(word: Memory, pe: int) -> Number:
+    """Reads `word` on PE `pe`. In every atomic, that is one symmetric number of 32 or 64 bits.
+
+    The compare-and-swap and the bitwise atomics take only integers.
+    """
     return _atomic(Atomic.FETCH, word, pe)
 
 
-def atomic_swap(word: Memory, value: int, pe: int) -> int:
+def atomic_swap(word: Memory, value: Number, pe: int) -> Number:
     """Sets `word` on PE `pe`, and returns its old value."""
     return _atomic(Atomic.SWAP, word, pe, value)
 
 
 def atomic_compare_swap(word: Memory, expected: int, value: int, pe: int) -> int:
     """Sets `word` on PE `pe` if it is `expected`, and returns its old value either way."""
-    return _atomic(Atomic.COMPARE_SWAP, word, pe, value, expected)
+    return int(_atomic(Atomic.COMPARE_SWAP, word, pe, value, expected))
 
 
-def atomic_fetch_add(word: Memory, value: int, pe: int) -> int:
+def atomic_fetch_add(word: Memory, value: Number, pe: int) -> Number:
     """Adds to `word` on PE `pe`, and returns its old value."""
     return _atomic(Atomic.FETCH_ADD, word, pe, value)
 
 
 def atomic_fetch_and(word: Memory, value: int, pe: int) -> int:
     """Clears the bits of `word` on PE `pe` that `value` lacks, and returns its old value."""
-    return _atomic(Atomic.FETCH_AND, word, pe, value)
+    return int(_atomic(Atomic.FETCH_AND, word, pe, value))
 
 
 def atomic_fetch_or(word: Memory, value: int, pe: int) -> int:
     """Sets the bits of `word` on PE `pe` that `value` has, and returns its old value."""
-    return _atomic(Atomic.FETCH_OR, word, pe, value)
+    return int(_atomic(Atomic.FETCH_OR, word, pe, value))
 
 
 def atomic_fetch_xor(word: Memory, value: int, pe: int) -> int:
     """Flips the bits of `word` on PE `pe` that `value` has, and returns its old value."""
-    return _atomic(Atomic.FETCH_XOR, word, pe, value)
+    return int(_atomic(Atomic.FETCH_XOR, word, pe, value))
+
+
+def atomic_fetch_min(word: Memory, value: Number, pe: int) -> Number:
+    """Lowers `word` on PE `pe` to `value` if that is less, and returns its old value.
+
+    Here and in `atomic_fetch_max`, a NaN wins, and -0.0 is below 0.0.
+    """
+    return _atomic(Atomic.FETCH_MIN, word, pe, value)
+
+
+def atomic_fetch_max(word: Memory, value: Number, pe: int) -> Number:
+    """Raises `word` on PE `pe` to `value` if that is greater, and returns its old value."""
+    return _atomic(Atomic.FETCH_MAX, word, pe, value)
+
+
+def atomic_add(word: Memory, value: Number, pe: int) -> None:
+    """An `atomic_fetch_add` that waits for no answer. It is complete after `quiet` or `barrier`."""
+    _atomic(Atomic.ADD, word, pe, value)
+
+
+def atomic_min(word: Memory, value: Number, pe: int) -> None:
+    """An `atomic_fetch_min` that waits for no answer. It is complete after `quiet` or `barrier`."""
+    _atomic(Atomic.MIN, word, pe, value)
+
+
+def atomic_max(word: Memory, value: Number, pe: int) -> None:
+    """An `atomic_fetch_max` that waits for no answer. It is complete after `quiet` or `barrier`."""
+    _atomic(Atomic.MAX, word, pe, value)

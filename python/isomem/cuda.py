@@ -32,7 +32,7 @@ def compile_options() -> tuple[str, ...]:
     """The options with which NVRTC or nvcc compiles a kernel that includes <shmemx_device.cuh>."""
     folder = Path(__file__).parent / "include"
     # CuPy's cache knows a kernel by its source and options, so they must change with the headers.
-    headers = b"".join(path.read_bytes() for path in sorted(folder.glob("isomem/cuda/*")))
+    headers = b"".join(path.read_bytes() for path in sorted(folder.glob("isomem/**/*.*")))
     return "-std=c++17", f"-I{folder}", f"-DISOMEM_HEADERS_CHECKSUM={zlib.crc32(headers)}"
 
 

@@ -149,26 +149,70 @@ static PyObject *rma_signal(PyObject *module, PyObject *args)
 }
 
 /* In the order of `Atomic` in _rma.py. */
-enum atomic { FETCH, SWAP, COMPARE_SWAP, FETCH_ADD, FETCH_AND, FETCH_OR, FETCH_XOR };
+enum atomic {
+    FETCH,
+    SWAP,
+    COMPARE_SWAP,
+    FETCH_ADD,
+    FETCH_AND,
+    FETCH_OR,
+    FETCH_XOR,
+    FETCH_MIN,
+    FETCH_MAX,
+    ADD,
+    MIN,
+    MAX
+};
 
-#define DEFINE_ATOMIC(bits)                                                                        \
-    static uint64_t atomic_##bits(enum atomic kind, uint##bits##_t *word, uint##bits##_t value,    \
-                                  uint##bits##_t expected, int pe)                                 \
+#define CASES_OF_INTEGERS                                                                          \
+    case COMPARE_SWAP: old = shmem_atomic_compare_swap(word, expected, value, pe); break;          \
+    case FETCH_AND: old = shmem_atomic_fetch_and(word, value, pe); break;                          \
+    case FETCH_OR: old = shmem_atomic_fetch_or(word, value, pe); break;                            \
+    case FETCH_XOR: old = shmem_atomic_fetch_xor(word, value, pe); break;                          \
+    case FETCH_ADD: old = shmem_atomic_fetch_add(word, value, pe); break;                          \
+    case ADD:                                                                                      \
+        shmem_atomic_add(word, value, pe);                                                         \
+        break;
+
+#define CASES_OF_FLOATS                                                                            \
+    case FETCH_ADD: old = shmemx_atomic_fetch_add(word, value, pe); break;                         \
+    case ADD: shmemx_atomic_add(word, value, pe); break;
+
+/* Takes and gives bits. The routines are those of the word's type, which the checker compares. */
+#define DEFINE_ATOMIC(T, CASES)                                                                    \
+    static uint64_t atomic_of_##T(enum atomic kind, void *address, const uint64_t operands[2],     \
+                                  int pe)                                                          \
     {                                                                                              \
+        T *word = address, value, expected, old = 0;                                               \
+        memcpy(&value, &operands[0], sizeof value);                                                \
+        memcpy(&expected, &operands[1], sizeof expected);                                          \
         switch (kind) {                                                                            \
-        case FETCH: return shmem_uint##bits##_atomic_fetch(word, pe);                              \
-        case SWAP: return shmem_uint##bits##_atomic_swap(word, value, pe);                         \
-        case COMPARE_SWAP:                                                                         \
-            return shmem_uint##bits##_atomic_compare_swap(word, expected, value, pe);              \
-        case FETCH_ADD: return shmem_uint##bits##_atomic_fetch_add(word, value, pe);               \
-        case FETCH_AND: return shmem_uint##bits##_atomic_fetch_and(word, value, pe);               \
-        case FETCH_OR: return shmem_uint##bits##_atomic_fetch_or(word, value, pe);                 \
-        default: return shmem_uint##bits##_atomic_fetch_xor(word, value, pe);                      \
+        case SWAP: old = shmem_atomic_swap(word, value, pe); break;                                \
+        case FETCH_MIN: old = shmemx_atomic_fetch_min(word, value, pe); break;                     \
+        case FETCH_MAX: old = shmemx_atomic_fetch_max(word, value, pe); break;                     \
+        case MIN: shmemx_atomic_min(word, value, pe); break;                                       \
+        case MAX: shmemx_atomic_max(word, value, pe); break;                                       \
+        default:                                                                                   \
+            old = shmem_atomic_fetch(word, pe);                                                    \
+            break;                                                                                 \
+            CASES                                                                                  \
         }                                                                                          \
+        uint64_t bits = 0;                                                                         \
+        memcpy(&bits, &old, sizeof old);                                                           \
+        return bits;                                                                               \
     }
 
-DEFINE_ATOMIC(32)
-DEFINE_ATOMIC(64)
+DEFINE_ATOMIC(int32_t, CASES_OF_INTEGERS)
+DEFINE_ATOMIC(int64_t, CASES_OF_INTEGERS)
+DEFINE_ATOMIC(uint32_t, CASES_OF_INTEGERS)
+DEFINE_ATOMIC(uint64_t, CASES_OF_INTEGERS)
+DEFINE_ATOMIC(float, CASES_OF_FLOATS)
+DEFINE_ATOMIC(double, CASES_OF_FLOATS)
+
+static __typeof__(atomic_of_float) *const atomics[] = {
+    [SHMEMX_TYPE_INT32] = atomic_of_int32_t,   [SHMEMX_TYPE_INT64] = atomic_of_int64_t,
+    [SHMEMX_TYPE_UINT32] = atomic_of_uint32_t, [SHMEMX_TYPE_UINT64] = atomic_of_uint64_t,
+    [SHMEMX_TYPE_FLOAT] = atomic_of_float,     [SHMEMX_TYPE_DOUBLE] = atomic_of_double};
 
 static PyObject *rma_atomic(PyObject *module, PyObject *args)
 {
@@ -176,13 +220,13 @@ static PyObject *rma_atomic(PyObject *module, PyObject *args)
     struct instance *instance;
     void *word;
     unsigned long long value, expected, old;
-    int kind, bytes, pe;
-    if (!PyArg_ParseTuple(args, "O&iO&iKKi", instance_from, &instance, &kind, address_from, &word,
-                          &bytes, &value, &expected, &pe) ||
+    int kind, bytes, type, pe;
+    if (!PyArg_ParseTuple(args, "O&iO&iiKKi", instance_from, &instance, &kind, address_from, &word,
+                          &bytes, &type, &value, &expected, &pe) ||
         !is_reachable(instance, word, bytes, pe))
         return NULL;
-    WITHOUT_GIL(old = bytes == 4 ? atomic_32(kind, word, (uint32_t)value, (uint32_t)expected, pe)
-                                 : atomic_64(kind, word, value, expected, pe));
+    const uint64_t operands[] = {value, expected};
+    WITHOUT_GIL(old = atomics[type](kind, word, operands, pe));
     return unless_failed(instance, PyLong_FromUnsignedLongLong(old));
 }
 

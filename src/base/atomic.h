@@ -12,6 +12,13 @@ enum atomic_kind {
     ATOMIC_AND,
     ATOMIC_OR,
     ATOMIC_XOR,
+    ATOMIC_MIN, /* of unsigned integers */
+    ATOMIC_MIN_SIGNED,
+    ATOMIC_MIN_FLOAT,
+    ATOMIC_MAX,
+    ATOMIC_MAX_SIGNED,
+    ATOMIC_MAX_FLOAT,
+    ATOMIC_ADD_FLOAT,
     ATOMIC_KINDS
 };
 
@@ -21,6 +28,9 @@ struct atomic_op {
     uint32_t bytes; /* 4 or 8 */
     uint64_t value, expected;
 };
+
+/* For the kinds from ATOMIC_MIN on, which take a loop of compare-and-swap. */
+uint64_t atomic_apply_by_loop(void *word, unsigned bytes, enum atomic_kind kind, uint64_t value);
 
 #define ATOMIC_APPLY(name, T)                                                                      \
     ALWAYS_INLINE T name(T *word, enum atomic_kind kind, T value, T expected)                      \
@@ -33,7 +43,8 @@ struct atomic_op {
         case ATOMIC_AND: return __atomic_fetch_and(word, value, __ATOMIC_ACQ_REL);                 \
         case ATOMIC_OR: return __atomic_fetch_or(word, value, __ATOMIC_ACQ_REL);                   \
         case ATOMIC_XOR: return __atomic_fetch_xor(word, value, __ATOMIC_ACQ_REL);                 \
-        default: return __atomic_load_n(word, __ATOMIC_ACQUIRE);                                   \
+        case ATOMIC_FETCH: return __atomic_load_n(word, __ATOMIC_ACQUIRE);                         \
+        default: return (T)atomic_apply_by_loop(word, sizeof(T), kind, value);                     \
         }                                                                                          \
     }
 ATOMIC_APPLY(atomic_apply32, uint32_t)

@@ -8,7 +8,9 @@ _Static_assert((int)ISOMEM_RING_FETCH == ATOMIC_FETCH && (int)ISOMEM_RING_SET ==
                    (int)ISOMEM_RING_SWAP == ATOMIC_SWAP &&
                    (int)ISOMEM_RING_COMPARE_SWAP == ATOMIC_COMPARE_SWAP &&
                    (int)ISOMEM_RING_ADD == ATOMIC_ADD && (int)ISOMEM_RING_AND == ATOMIC_AND &&
-                   (int)ISOMEM_RING_OR == ATOMIC_OR && (int)ISOMEM_RING_XOR == ATOMIC_XOR,
+                   (int)ISOMEM_RING_OR == ATOMIC_OR && (int)ISOMEM_RING_XOR == ATOMIC_XOR &&
+                   (int)ISOMEM_RING_MIN == ATOMIC_MIN && (int)ISOMEM_RING_MAX == ATOMIC_MAX &&
+                   (int)ISOMEM_RING_ADD_FLOAT == ATOMIC_ADD_FLOAT,
                "the ring's kinds of atomics pass as the core's");
 
 static struct service_header *slot_at(const struct service *service, size_t slot)
@@ -40,7 +42,7 @@ static bool is_sound(const struct isomem_ring_request *request, size_t message_b
     case ISOMEM_RING_GET: return isomem_ring_slot_bytes(bytes) <= SERVICE_SLOT_BYTES;
     case ISOMEM_RING_ARRIVE: return bytes == sizeof(uint64_t);
     default:
-        return request->kind <= ISOMEM_RING_XOR && !request->skew &&
+        return request->kind < ATOMIC_KINDS && !request->skew &&
                (bytes == 4 || bytes == 8 ||
                 (request->kind <= ISOMEM_RING_SET && (bytes == 1 || bytes == 2))) &&
                request->symaddr % bytes == 0;

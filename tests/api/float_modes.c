@@ -1,8 +1,9 @@
-/* Reductions give the same bits whatever floating-point mode the PEs' threads have. */
+/* Reductions and atomics give the same bits whatever floating-point mode the PEs' threads have. */
 #include "listed.h"
 
 #include <fenv.h>
 #include <float.h>
+#include <math.h>
 #include <shmemx.h>
 #if defined(__x86_64__)
 #include <fpu_control.h>
@@ -150,4 +151,64 @@ LISTED_TEST(no_mode_changes_a_result_and_no_reduction_the_mode)
     assert_clean(job_run(2, "reductions", NULL));
     assert_clean(job_run(3, "reductions", NULL));
     assert_clean(job_run(3, "reductions", WORDS("ISOMEM_NODE_SIZE=1")));
+}
+
+/* Each pair of an old value and an operand would round otherwise, flush or trap in some mode. */
+static const double wide_pairs[][2] = {{1, 0x1p-60},           {1, 0x1.8p-53},
+                                       {0, DBL_TRUE_MIN},      {2 * DBL_TRUE_MIN, -DBL_TRUE_MIN},
+                                       {DBL_MAX, DBL_MAX},     {INFINITY, -INFINITY},
+                                       {1, __builtin_nans("")}};
+static const float narrow_pairs[][2] = {{1, 0x1p-30F},           {1, 0x1.8p-24F},
+                                        {0, FLT_TRUE_MIN},       {2 * FLT_TRUE_MIN, -FLT_TRUE_MIN},
+                                        {FLT_MAX, FLT_MAX},      {INFINITY, -INFINITY},
+                                        {1, __builtin_nansf("")}};
+#define PAIRS (sizeof wide_pairs / sizeof *wide_pairs)
+
+static struct words {
+    double wide[PAIRS][3];
+    float narrow[PAIRS][3];
+} words;
+
+static void combine_pairs(void)
+{
+    int pe = (shmem_my_pe() + 1) % shmem_n_pes();
+    for (size_t i = 0; i < PAIRS; i++)
+        for (int op = 0; op < 3; op++)
+            words.wide[i][op] = wide_pairs[i][0], words.narrow[i][op] = narrow_pairs[i][0];
+    shmem_barrier_all();
+    for (size_t i = 0; i < PAIRS; i++) {
+        shmemx_atomic_add(&words.wide[i][0], wide_pairs[i][1], pe);
+        shmemx_atomic_min(&words.wide[i][1], wide_pairs[i][1], pe);
+        shmemx_atomic_max(&words.wide[i][2], wide_pairs[i][1], pe);
+        shmemx_atomic_fetch_add(&words.narrow[i][0], narrow_pairs[i][1], pe);
+        shmemx_atomic_fetch_min(&words.narrow[i][1], narrow_pairs[i][1], pe);
+        shmemx_atomic_fetch_max(&words.narrow[i][2], narrow_pairs[i][1], pe);
+    }
+    shmem_barrier_all();
+}
+
+SCENARIO(atomics)
+{
+    round_up();
+    shmem_init();
+    CHECK(!fesetenv(FE_DFL_ENV));
+    combine_pairs();
+    CHECK(words.wide[0][0] == 1 && words.wide[1][0] == 1 + DBL_EPSILON);
+    CHECK(words.narrow[0][0] == 1 && words.narrow[2][0] == FLT_TRUE_MIN);
+    memcpy(expected, &words, sizeof words);
+    for (int round = 0; round < MODES; round++) {
+        modes[(round + shmem_my_pe()) % MODES]();
+        uint64_t before = present_mode();
+        combine_pairs();
+        CHECK(present_mode() == before);
+        CHECK(!fesetenv(FE_DFL_ENV));
+        CHECK(!memcmp(expected, (unsigned char *)&words, sizeof words));
+    }
+    shmem_finalize();
+}
+
+LISTED_TEST(no_mode_changes_an_atomic_and_no_atomic_the_mode)
+{
+    assert_clean(job_run(2, "atomics", NULL));
+    assert_clean(job_run(2, "atomics", WORDS("ISOMEM_NODE_SIZE=1")));
 }

@@ -27,7 +27,7 @@ function(check allowed)
   endif()
 endfunction()
 
-set(shmem "_?SHMEMX?_.*|shmem_.*")
+set(shmem "_?SHMEMX?_.*|shmemx?_.*")
 check("${shmem}" shmem.h pshmem.h shmemx.h)
 check("${shmem}|ACL(SHMEMX?)?_.*|aclshmemx?_.*|aclshmemi_kernel_abort|SHMEMI_PROF_.*" aclshmem.h)
 check("CCU_.*|Write|Read|EventWait" ccu.h)

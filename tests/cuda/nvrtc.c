@@ -18,6 +18,7 @@ static const char source[] =
     "    wait_until<block>(job, word, SHMEM_CMP_GE, 1);\n"
     "    p(job, dest, g(job, source, next) + *ptr(job, source, my_pe(job)), next);\n"
     "    atomic_compare_swap(job, word, atomic_add(job, word, 1, next), 0, next);\n"
+    "    atomic_add_nbi(job, dest, atomic_min(job, dest, 1, next), next);\n"
     "    if (test(job, word, SHMEM_CMP_EQ, 0) || instance_status(job))\n"
     "        notify_record(job, 0);\n"
     "    fence<warp>(job);\n"

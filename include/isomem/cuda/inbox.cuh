@@ -15,7 +15,7 @@ namespace shmemx::detail
 /* Returns the word's old value. */
 template <class Bits> ISOMEM_DEVICE uint64_t apply_as(const isomem_cuda_errand &errand)
 {
-    return apply(reinterpret_cast<Bits *>(errand.dest), errand.kind, Bits(errand.value),
+    return apply(in_global_memory<Bits>(errand.dest), errand.kind, Bits(errand.value),
                  Bits(errand.expected));
 }
 

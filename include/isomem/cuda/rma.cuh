@@ -59,12 +59,14 @@ using bits_of =
     choose<sizeof(T) == 8, unsigned long long,
            choose<sizeof(T) == 4, unsigned, choose<sizeof(T) == 2, unsigned short, unsigned char>>>;
 
-template <class To, class From> ISOMEM_DEVICE To bit_cast(From from)
+/* The kind for type T of an add, a minimum or a maximum, given that for unsigned integers. */
+template <class T> ISOMEM_DEVICE unsigned kind_for(unsigned kind)
 {
-    static_assert(sizeof(To) == sizeof(From), "this call takes types of 1, 2, 4 or 8 bytes");
-    To to;
-    memcpy(&to, &from, sizeof to);
-    return to;
+    static_assert((is_integer<T> && sizeof(T) >= 4) || is_same<T, float> || is_same<T, double>,
+                  "this takes integers of 4 or 8 bytes, float or double");
+    if (kind == ISOMEM_RING_ADD)
+        return is_integer<T> ? ISOMEM_RING_ADD : ISOMEM_RING_ADD_FLOAT;
+    return kind + ISOMEM_ORDER_OF(T);
 }
 
 /* Where a PE's copy of a word is mapped, or else its symaddr. */
@@ -222,7 +224,7 @@ ISOMEM_DEVICE T g(shmemx_cuda_view_t job, const T *source, int pe, const char *c
     return value;
 }
 
-/* ---- Atomics. All but the set return the old value. ---- */
+/* ---- Atomics. All but the set and the _nbi forms return the old value. ---- */
 
 template <class T>
 ISOMEM_DEVICE T atomic_fetch(shmemx_cuda_view_t job, const T *source, int pe,
@@ -258,11 +260,31 @@ ISOMEM_DEVICE T atomic_compare_swap(shmemx_cuda_view_t job, T *dest, detail::sam
         return detail::update(job, dest, kind, value, value, pe, detail::fetches, call);           \
     }
 ISOMEM_CUDA_ATOMIC(atomic_swap, ISOMEM_RING_SWAP)
-ISOMEM_CUDA_ATOMIC(atomic_add, ISOMEM_RING_ADD)
 ISOMEM_CUDA_ATOMIC(atomic_and, ISOMEM_RING_AND)
 ISOMEM_CUDA_ATOMIC(atomic_or, ISOMEM_RING_OR)
 ISOMEM_CUDA_ATOMIC(atomic_xor, ISOMEM_RING_XOR)
 #undef ISOMEM_CUDA_ATOMIC
+
+/* These also take float and double. The forms with _nbi return nothing and wait for no answer, so
+ * they are complete only after a quiet. */
+#define ISOMEM_CUDA_ARITHMETIC(name, kind)                                                         \
+    template <class T>                                                                             \
+    ISOMEM_DEVICE T name(shmemx_cuda_view_t job, T *dest, detail::same<T> value, int pe,           \
+                         const char *call = "shmemx::" #name)                                      \
+    {                                                                                              \
+        return detail::update(job, dest, detail::kind_for<T>(kind), value, value, pe,              \
+                              detail::fetches, call);                                              \
+    }                                                                                              \
+    template <class T>                                                                             \
+    ISOMEM_DEVICE void name##_nbi(shmemx_cuda_view_t job, T *dest, detail::same<T> value, int pe,  \
+                                  const char *call = "shmemx::" #name "_nbi")                      \
+    {                                                                                              \
+        detail::update(job, dest, detail::kind_for<T>(kind), value, value, pe, 0, call);           \
+    }
+ISOMEM_CUDA_ARITHMETIC(atomic_add, ISOMEM_RING_ADD)
+ISOMEM_CUDA_ARITHMETIC(atomic_min, ISOMEM_RING_MIN)
+ISOMEM_CUDA_ARITHMETIC(atomic_max, ISOMEM_RING_MAX)
+#undef ISOMEM_CUDA_ARITHMETIC
 
 /* ---- Ordering, signals and waits ---- */
 

@@ -123,14 +123,6 @@ ISOMEM_DEVICE isomem_cuda_place locate_word(view job, const void *word, size_t b
     return locate(job, word, bytes, call);
 }
 
-template <class T> ISOMEM_DEVICE T *in_global_memory(char *mapped)
-{
-#ifdef __CUDA_ARCH__
-    __builtin_assume(__isGlobal(mapped));
-#endif
-    return reinterpret_cast<T *>(mapped);
-}
-
 template <class T> ISOMEM_DEVICE T *at(view job, isomem_cuda_place place, int pe)
 {
     return in_global_memory<T>(isomem_cuda_at(job, place, pe));

@@ -226,6 +226,37 @@ def atomics():
 
 
 @check
+def sums_minima_and_maxima():
+    for name in ("int32", "int64", "uint32", "uint64", "float32", "float64"):
+        words = isomem.zeros(4, name)
+        # With its top bit set, this is the least value or the largest.
+        far = int(np.iinfo(name).max) if name[0] == "u" else -5
+        step = 0.25 if name[0] == "f" else 1
+        isomem.atomic_add(words[0], step, 0)
+        isomem.atomic_max(words[1], me + 1, 0)
+        isomem.atomic_min(words[2], far, 0)
+        assert isomem.atomic_fetch_add(words[3], 3 * step, after) == 0
+        assert isomem.atomic_fetch_max(words[3], far, after) == 3 * step
+        assert isomem.atomic_fetch_min(words[3], 0, after) == max(far, 3 * step)
+        isomem.barrier()
+        got = [isomem.atomic_fetch(words[i], 0) for i in range(4)]
+        assert got == [npes * step, npes, min(far, 0), 0] and type(got[0]) is type(step)
+    real = isomem.zeros((), "float32")
+    isomem.atomic_fetch_min(real, -0.0, after)
+    assert np.signbit(isomem.atomic_fetch_max(real, np.nan, after))
+    assert np.isnan(isomem.atomic_fetch_min(real, -np.inf, after))
+    assert np.isnan(isomem.atomic_swap(real, np.float32(0.5), after))
+    with raises(OverflowError, "too large"):
+        isomem.atomic_add(real, 1e39, after)
+    with raises(TypeError, "str"):
+        isomem.atomic_add(real, "1", after)
+    with raises(TypeError, "not float32"):
+        isomem.atomic_fetch_or(real, 1, after)
+    with raises(TypeError, "float"):
+        isomem.atomic_add(isomem.zeros((), "int64"), 0.5, after)
+
+
+@check
 def collectives():
     root, numbers = npes - 1, np.arange(npes)
     for op, right in [

@@ -4,6 +4,7 @@
 
 #include "front/common/routine.h"
 
+#include <isomem/order.h>
 #include <isomem/routines.h>
 
 /* clang-format off */
@@ -12,6 +13,9 @@
 
 #define AS_TEST(T) ((T)-1 < (T)1 ? WAIT_SIGNED : 0)
 #define AS_WAIT(T) ((T)-1 < (T)1 ? WAIT_BLOCKING | WAIT_SIGNED : WAIT_BLOCKING)
+#define ADD_OF(T) (ISOMEM_ORDER_OF(T) == ISOMEM_ORDER_FLOAT ? ATOMIC_ADD_FLOAT : ATOMIC_ADD)
+#define MIN_OF(T) (ATOMIC_MIN + ISOMEM_ORDER_OF(T))
+#define MAX_OF(T) (ATOMIC_MAX + ISOMEM_ORDER_OF(T))
 #define REDUCE_TYPE(T) \
     _Generic((T)0, float: REDUCE_FLOAT, double: REDUCE_DOUBLE, long double: REDUCE_LONG_DOUBLE, \
              isomem_complexf: REDUCE_COMPLEX_FLOAT, isomem_complexd: REDUCE_COMPLEX_DOUBLE, \
@@ -45,7 +49,11 @@
 #define BODY_atomic_fetch_inc(T) \
     *(T *)routine_atomic(self, ATOMIC_ADD, &(T){0}, dest, NULL, &(T){1}, pe, RMA_BLOCKING)
 #define BODY_atomic_fetch_add(T) \
-    *(T *)routine_atomic(self, ATOMIC_ADD, &(T){0}, dest, NULL, &value, pe, RMA_BLOCKING)
+    *(T *)routine_atomic(self, ADD_OF(T), &(T){0}, dest, NULL, &value, pe, RMA_BLOCKING)
+#define BODY_atomic_fetch_min(T) \
+    *(T *)routine_atomic(self, MIN_OF(T), &(T){0}, dest, NULL, &value, pe, RMA_BLOCKING)
+#define BODY_atomic_fetch_max(T) \
+    *(T *)routine_atomic(self, MAX_OF(T), &(T){0}, dest, NULL, &value, pe, RMA_BLOCKING)
 #define BODY_atomic_fetch_and(T) \
     *(T *)routine_atomic(self, ATOMIC_AND, &(T){0}, dest, NULL, &value, pe, RMA_BLOCKING)
 #define BODY_atomic_fetch_or(T) \
@@ -61,7 +69,11 @@
 #define BODY_atomic_fetch_inc_nbi(T) \
     routine_atomic(self, ATOMIC_ADD, fetch, dest, NULL, &(T){1}, pe, RMA_NBI)
 #define BODY_atomic_fetch_add_nbi(T) \
-    routine_atomic(self, ATOMIC_ADD, fetch, dest, NULL, &value, pe, RMA_NBI)
+    routine_atomic(self, ADD_OF(T), fetch, dest, NULL, &value, pe, RMA_NBI)
+#define BODY_atomic_fetch_min_nbi(T) \
+    routine_atomic(self, MIN_OF(T), fetch, dest, NULL, &value, pe, RMA_NBI)
+#define BODY_atomic_fetch_max_nbi(T) \
+    routine_atomic(self, MAX_OF(T), fetch, dest, NULL, &value, pe, RMA_NBI)
 #define BODY_atomic_fetch_and_nbi(T) \
     routine_atomic(self, ATOMIC_AND, fetch, dest, NULL, &value, pe, RMA_NBI)
 #define BODY_atomic_fetch_or_nbi(T) \
@@ -73,7 +85,11 @@
 #define BODY_atomic_inc(T) \
     routine_atomic(self, ATOMIC_ADD, NULL, dest, NULL, &(T){1}, pe, RMA_BLOCKING)
 #define BODY_atomic_add(T) \
-    routine_atomic(self, ATOMIC_ADD, NULL, dest, NULL, &value, pe, RMA_BLOCKING)
+    routine_atomic(self, ADD_OF(T), NULL, dest, NULL, &value, pe, RMA_BLOCKING)
+#define BODY_atomic_min(T) \
+    routine_atomic(self, MIN_OF(T), NULL, dest, NULL, &value, pe, RMA_BLOCKING)
+#define BODY_atomic_max(T) \
+    routine_atomic(self, MAX_OF(T), NULL, dest, NULL, &value, pe, RMA_BLOCKING)
 #define BODY_atomic_and(T) \
     routine_atomic(self, ATOMIC_AND, NULL, dest, NULL, &value, pe, RMA_BLOCKING)
 #define BODY_atomic_or(T) \

@@ -111,6 +111,19 @@ static void test_atomics(int *words, int *local)
     shmem_quiet();
     CHECK(*look(local, 1) == 8 && shmem_int_atomic_fetch(words, next) == 1);
     CHECK(shmem_int_g(words + 1, next) == 12);
+
+    shmemx_int_atomic_min(words + 3, -4, next);
+    shmem_fence();
+    CHECK_EQUAL(shmemx_int_atomic_fetch_max(words + 3, 12, next), -4);
+    shmem_barrier_all();
+
+    float *real = (float *)words + 4;
+    shmem_float_atomic_set(real, 1.5F, next);
+    shmem_fence();
+    CHECK_EQUAL(shmemx_float_atomic_fetch_add(real, -4, next), 1.5);
+    CHECK_EQUAL(shmemx_float_atomic_fetch_min(real, -3, next), -2.5);
+    CHECK_EQUAL(shmemx_float_atomic_fetch_max(real, -1, next), -3);
+    CHECK_EQUAL(shmem_float_atomic_fetch(real, next), -1);
     shmem_barrier_all();
 }
 

@@ -120,6 +120,69 @@ static void test_atomics()
         CHECK_EQUAL(drawn, shmem_my_pe() == 0);
 }
 
+/* The word starts as zero. Its type decides whether -1 is the least or the largest value. */
+template <class T> static ISOMEM_DEVICE void min_and_max(unsigned *failed, T *word)
+{
+    constexpr bool is_signed = T(-1) < T(1);
+    EXPECT(atomic_max(word, 5, next()) == 0 && atomic_min(word, T(-1), next()) == 5);
+    EXPECT(atomic_max(word, T(-2), next()) == (is_signed ? T(-1) : 5));
+    EXPECT(atomic_min(word, 3, next()) == (is_signed ? T(-1) : T(-2)));
+    EXPECT(atomic_swap(word, 0, next()) == (is_signed ? T(-1) : 3));
+}
+
+template <class T> static ISOMEM_DEVICE void special_values(unsigned *failed, T *word)
+{
+    using bits = detail::bits_of<T>;
+    auto of = [](bits pattern) { return detail::bit_cast<T>(pattern); };
+    auto take = [=] { return detail::bit_cast<bits>(atomic_swap(word, 0, next())); };
+    constexpr bits sign = bits{1} << (8 * sizeof(T) - 1), nan = sign - 1;
+    atomic_min(word, of(sign), next());
+    EXPECT(detail::bit_cast<bits>(atomic_max(word, 0, next())) == sign && take() == 0);
+    atomic_min(word, of(nan), next());
+    atomic_max(word, 1, next());
+    atomic_min(word, -1, next());
+    EXPECT(take() == nan);
+    /* These are subnormal. */
+    atomic_add(word, of(3), next());
+    atomic_add(word, of(sign | 1), next());
+    EXPECT(take() == 2);
+}
+
+static __global__ void arithmetic(unsigned *failed, int *narrow, uint64_t *wide, float *floats,
+                                  double *doubles)
+{
+    int number = my_pe() * int(grid::size()) + int(grid::rank());
+    atomic_add_nbi(floats + 1, 0.5F, 0);
+    atomic_add_nbi(floats + 2, 0x1p-120F, 0);
+    atomic_add(doubles + 1, 0.25, 0);
+    atomic_max_nbi(doubles + 2, number, 0);
+    atomic_min_nbi(narrow + 1, -number, 0);
+    quiet();
+    if (grid::rank() == 0) {
+        min_and_max(failed, narrow);
+        min_and_max(failed, wide);
+        min_and_max(failed, floats);
+        special_values(failed, floats);
+        special_values(failed, doubles);
+    }
+}
+
+static void test_arithmetic()
+{
+    gpu_array<int> narrow(2);
+    gpu_array<uint64_t> wide(1);
+    gpu_array<float> floats(3);
+    gpu_array<double> doubles(3);
+    run(arithmetic, 2, 5, narrow.data, wide.data, floats.data, doubles.data);
+    int threads = 2 * 5 * shmem_n_pes();
+    CHECK_EQUAL(shmem_g(floats.data + 1, 0), threads * 0.5);
+    CHECK_EQUAL(shmem_g(floats.data + 2, 0), threads * 0x1p-120);
+    CHECK_EQUAL(shmem_g(doubles.data + 1, 0), threads * 0.25);
+    CHECK_EQUAL(shmem_g(doubles.data + 2, 0), threads - 1);
+    CHECK_EQUAL(shmem_g(narrow.data + 1, 0), 1 - threads);
+    settle();
+}
+
 /* Numbered payloads of varied size go round the ring. None may be stale when its signal comes. */
 constexpr unsigned payload_most = 3000;
 
@@ -301,6 +364,7 @@ int main(int argc, char **argv)
     test_copies<block>();
     test_copies<grid>();
     test_atomics();
+    test_arithmetic();
     test_ring<warp>(20, SHMEM_SIGNAL_ADD);
     test_ring<block>(odd_threads, SHMEM_SIGNAL_SET);
     test_collectives(0, 1, npes);
