@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct buffer {
+struct text_buffer {
     char *text;
     size_t used, size;
 };
 
-static inline void buffer_append(struct buffer *buffer, const char *text, size_t bytes)
+static inline void buffer_append(struct text_buffer *buffer, const char *text, size_t bytes)
 {
     if (!bytes)
         return;
@@ -27,9 +27,9 @@ static inline void buffer_append(struct buffer *buffer, const char *text, size_t
 }
 
 /* Also gives back the memory of what is dropped. */
-static inline void buffer_drop(struct buffer *buffer, size_t bytes)
+static inline void buffer_drop(struct text_buffer *buffer, size_t bytes)
 {
-    struct buffer rest = {0};
+    struct text_buffer rest = {0};
     if (bytes < buffer->used)
         buffer_append(&rest, buffer->text + bytes, buffer->used - bytes);
     free(buffer->text);

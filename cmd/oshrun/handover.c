@@ -190,7 +190,7 @@ static void mpirun_add_flags(struct words *command, const struct options *option
 }
 
 static _Noreturn void launcher_run(const char *launcher, const struct options *options,
-                                   const struct allocation *allocation,
+                                   const struct slurm_allocation *allocation,
                                    const struct settings *settings)
 {
     for (int i = 0; i < options->hosts.count; i++)
@@ -268,7 +268,7 @@ static void note_unused_here(const struct options *options, bool has_mpi)
 void handover(struct options *options, const struct settings *settings)
 {
     bool must_stay = !strcasecmp(settings->launcher, "local");
-    struct allocation allocation = slurm_allocation();
+    struct slurm_allocation allocation = slurm_allocation();
     const char *remote = remote_host(&options->hosts);
     if (remote && must_stay)
         refuse("%s is another host, but ISOMEM_LAUNCHER is local; unset it", remote);

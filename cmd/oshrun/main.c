@@ -32,7 +32,7 @@ struct process {
     bool is_stopped;
 };
 
-struct job {
+struct launched_job {
     const struct options *options;
     const sigset_t *mask; /* as we were started with it */
     int npes, started;
@@ -50,13 +50,13 @@ struct job {
 };
 
 /* True for a process that is running, unless it is a spare that is still waiting. */
-static bool job_is_pe(const struct job *job, int index)
+static bool job_is_pe(const struct launched_job *job, int index)
 {
     return job->processes[index].pid &&
            (index < job->npes || spare_server_is_pe(job->spares, index - job->npes));
 }
 
-static bool job_is_running(const struct job *job)
+static bool job_is_running(const struct launched_job *job)
 {
     for (int index = 0; index < job->started; index++)
         if (job_is_pe(job, index))
@@ -72,21 +72,21 @@ static void process_signal(const struct process *process, int signal)
                   process->pe, process->pid, strerror(errno));
 }
 
-static void job_signal(const struct job *job, int signal)
+static void job_signal(const struct launched_job *job, int signal)
 {
     for (int index = 0; index < job->started; index++)
         process_signal(&job->processes[index], signal);
 }
 
 /* A PE that is running its exit handlers has a time limit of its own. */
-static void job_kill(const struct job *job)
+static void job_kill(const struct launched_job *job)
 {
     for (int index = 0; index < job->started; index++)
         if (index >= job->npes || !hub_is_exiting(job->hub, index))
             process_signal(&job->processes[index], SIGKILL);
 }
 
-static void job_note_exit(struct job *job, int index, int wait_status)
+static void job_note_exit(struct launched_job *job, int index, int wait_status)
 {
     int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     bool counts = !hub_outcome(job->hub), is_pe = job_is_pe(job, index), goes_on = counts;
@@ -113,7 +113,7 @@ static void job_note_exit(struct job *job, int index, int wait_status)
     }
 }
 
-static void job_reap(struct job *job)
+static void job_reap(struct launched_job *job)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
@@ -129,7 +129,7 @@ static void job_reap(struct job *job)
 
 /* A PE that was left out because it is stopped would keep a finished job waiting for ever. Returns
  * when to look again. */
-static int64_t job_end_stopped(struct job *job)
+static int64_t job_end_stopped(struct launched_job *job)
 {
     int left = 0, stopped = 0;
     for (int index = 0; job->succeeded && index < job->started; index++) {
@@ -153,7 +153,7 @@ static int64_t job_end_stopped(struct job *job)
 }
 
 /* Starts the next process. Returns 0, or -errno with an error text. */
-static int job_spawn(struct job *job, const struct cpus *cpus)
+static int job_spawn(struct launched_job *job, const struct cpus *cpus)
 {
     int index = job->started;
     pid_t pid = spawn_pe(job->options, index, cpus, job->mask);
@@ -164,7 +164,7 @@ static int job_spawn(struct job *job, const struct cpus *cpus)
 
 static bool job_start_spare(void *user, int spare)
 {
-    struct job *job = user;
+    struct launched_job *job = user;
     if (job->stop_signal || hub_outcome(job->hub) || !job_is_running(job))
         return false;
     int status = job_spawn(job, NULL);
@@ -175,14 +175,14 @@ static bool job_start_spare(void *user, int spare)
 
 static void job_place_spare(void *user, int spare, int pe)
 {
-    struct job *job = user;
+    struct launched_job *job = user;
     job->processes[job->npes + spare].pe = pe;
     relay_say("oshrun: spare %d of %d becomes PE %d", spare + 1, job->options->spares, pe);
 }
 
 /* What is left are spares that were never needed. What they have started goes with them, such as
  * the program behind a script, but not what the PEs have left running. */
-static void job_dismiss_spares(struct job *job)
+static void job_dismiss_spares(struct launched_job *job)
 {
     pid_t *others = orphans_list();
     job_signal(job, SIGKILL);
@@ -193,7 +193,7 @@ static void job_dismiss_spares(struct job *job)
     free(others);
 }
 
-static void job_hear_signals(struct job *job, int signals)
+static void job_hear_signals(struct launched_job *job, int signals)
 {
     for (struct signalfd_siginfo signal; read(signals, &signal, sizeof signal) > 0;) {
         int number = (int)signal.ssi_signo;
@@ -218,7 +218,7 @@ static void job_hear_signals(struct job *job, int signals)
     }
 }
 
-static void job_watch(struct job *job, int signals)
+static void job_watch(struct launched_job *job, int signals)
 {
     for (int64_t deadline = oom_sample(); job_is_running(job);) {
         struct pollfd sources[] = {
@@ -256,7 +256,7 @@ static void job_watch(struct job *job, int signals)
 }
 
 /* A job that ended as it meant to waits for its reader, like any program, until a signal comes. */
-static int job_flush(struct job *job, int signals, bool failed, int status)
+static int job_flush(struct launched_job *job, int signals, bool failed, int status)
 {
     while (!relay_flush(signals, failed || job->stop_signal))
         job_hear_signals(job, signals);
@@ -266,9 +266,9 @@ static int job_flush(struct job *job, int signals, bool failed, int status)
     return job->stop_signal ? 128 + job->stop_signal : relay_status();
 }
 
-static int job_conclude(struct job *job, int signals)
+static int job_conclude(struct launched_job *job, int signals)
 {
-    const struct outcome *outcome = hub_outcome(job->hub);
+    const struct job_outcome *outcome = hub_outcome(job->hub);
     if (outcome)
         orphans_end(NULL);
     relay_drain();
@@ -279,7 +279,7 @@ static int job_conclude(struct job *job, int signals)
     return job_flush(job, signals, failed, outcome ? outcome->status : status);
 }
 
-static int job_start(struct job *job, bool allows_mpi)
+static int job_start(struct launched_job *job, bool allows_mpi)
 {
     const struct options *options = job->options;
     static struct address address;
@@ -343,8 +343,8 @@ int main(int argc, char **argv)
     /* Where this is refused, a program behind a script still ends when the hub tells it to. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    static struct job job = {&options, &mask, .abandon_at = NEVER, .kill_at = NEVER,
-                             .mpi_alarm = -1};
+    static struct launched_job job = {&options, &mask, .abandon_at = NEVER, .kill_at = NEVER,
+                                      .mpi_alarm = -1};
     job.npes = options.npes;
     job.processes =
         error_calloc((size_t)job.npes + (size_t)options.spares, sizeof *job.processes, "oshrun");

@@ -78,7 +78,7 @@ static _Noreturn void print_and_exit(const char *text)
     exit(EXIT_FAILURE);
 }
 
-enum action {
+enum option_id {
     NPES,
     EXPORT,
     SPARES,
@@ -104,7 +104,7 @@ enum action {
 /* Each takes one dash or two. getopt would take any prefix, and so -hostfile for -h. */
 static const struct flag {
     const char *name;
-    enum action action;
+    enum option_id action;
     int values;
 } flags[] = {
     {"np", NPES, 1},

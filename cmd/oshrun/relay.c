@@ -48,7 +48,7 @@ struct output {
 struct relay {
     int pe, source; /* -1 once the pipe has ended */
     struct output *output;
-    struct buffer held;
+    struct text_buffer held;
     size_t finished;     /* the bytes of `held` that are whole lines */
     size_t last_read;    /* 0 before the first */
     int64_t since, grew; /* when the oldest and the newest held byte came */

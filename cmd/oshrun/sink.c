@@ -19,7 +19,7 @@ struct sink {
     bool started;
     pthread_mutex_t lock;
     pthread_cond_t queued;
-    struct buffer queue;
+    struct text_buffer queue;
     struct sink_state state;
 };
 
@@ -36,13 +36,13 @@ static ssize_t write_some(int stream, const char *text, size_t bytes)
     return written;
 }
 
-static struct buffer sink_take(struct sink *sink)
+static struct text_buffer sink_take(struct sink *sink)
 {
     pthread_mutex_lock(&sink->lock);
     while (!sink->queue.used)
         pthread_cond_wait(&sink->queued, &sink->lock);
-    struct buffer batch = sink->queue;
-    sink->queue = (struct buffer){0};
+    struct text_buffer batch = sink->queue;
+    sink->queue = (struct text_buffer){0};
     pthread_mutex_unlock(&sink->lock);
     return batch;
 }
@@ -66,7 +66,7 @@ static void *sink_run(void *argument)
 {
     struct sink *sink = argument;
     for (ssize_t result = 0; result >= 0;) {
-        struct buffer batch = sink_take(sink);
+        struct text_buffer batch = sink_take(sink);
         for (size_t done = 0; done < batch.used && result >= 0; done += (size_t)result) {
             result = write_some(sink->stream, batch.text + done, batch.used - done);
             sink_account(sink, result);

@@ -24,9 +24,9 @@ static int counts_sum(const char *variable, int *least)
     return sum < INT32_MAX ? (int)sum : INT32_MAX;
 }
 
-struct allocation slurm_allocation(void)
+struct slurm_allocation slurm_allocation(void)
 {
-    struct allocation allocation = {0};
+    struct slurm_allocation allocation = {0};
     /* Where srun has started an oshrun on each node, each runs a job of its own. */
     if (!getenv("SLURM_JOB_ID") || launcher_env_is_slurm_task())
         return allocation;
@@ -101,7 +101,7 @@ static void forget_inherited(void)
 }
 
 void slurm_add_flags(struct words *command, const struct options *options,
-                     const struct allocation *allocation, const char *mpi)
+                     const struct slurm_allocation *allocation, const char *mpi)
 {
     static const char *const bindings[] = {
         [BIND_NONE] = "none",     [BIND_HWTHREAD] = "threads", [BIND_CORE] = "cores",

@@ -20,9 +20,10 @@ enum spare_state {
 
 struct spare {
     enum spare_state state;
-    struct connection *connection;
-    const struct connection *taker; /* the candidate that it was granted to last, or NULL */
-    bool is_placed;                 /* by that one */
+    struct listener_connection *connection;
+    const struct listener_connection
+        *taker;     /* the candidate that it was granted to last, or NULL */
+    bool is_placed; /* by that one */
     struct contact contact;
 };
 
@@ -56,7 +57,7 @@ static void start_enough(struct spare_server *server, int least)
             server->most = server->started;
 }
 
-static void grant(struct spare_server *server, const struct connection *taker,
+static void grant(struct spare_server *server, const struct listener_connection *taker,
                   struct notice request)
 {
     start_enough(server, request.value);
@@ -77,10 +78,10 @@ static void grant(struct spare_server *server, const struct connection *taker,
                 (struct notice){NOTICE_GRANTED, waits ? -1 : granted, 0, sizeof first}, &first);
 }
 
-static void place(struct spare_server *server, const struct connection *taker, struct notice header,
-                  const char *body)
+static void place(struct spare_server *server, const struct listener_connection *taker,
+                  struct notice header, const char *body)
 {
-    struct placement placement;
+    struct pe_assignment placement;
     memcpy(&placement, body, sizeof placement);
     FOR_SPARES(spare, server)
     {
@@ -105,7 +106,8 @@ static void hang_up(struct spare *spare, enum spare_state state)
     spare->state = state;
 }
 
-static void on_hello(void *user, struct connection *connection, const struct hello *hello)
+static void on_hello(void *user, struct listener_connection *connection,
+                     const struct hub_hello *hello)
 {
     struct spare_server *server = user;
     int64_t number = (int64_t)hello->pe - server->npes;
@@ -120,7 +122,7 @@ static void on_hello(void *user, struct connection *connection, const struct hel
     server->spares[number].connection = connection;
 }
 
-static void on_message(void *user, struct connection *connection, struct notice header,
+static void on_message(void *user, struct listener_connection *connection, struct notice header,
                        const char *body)
 {
     struct spare_server *server = user;
@@ -135,12 +137,12 @@ static void on_message(void *user, struct connection *connection, struct notice 
     } else if (!spare && header.type == NOTICE_WANTED) {
         grant(server, connection, header);
     } else if (!spare && header.type == NOTICE_PLACEMENT &&
-               header.length == sizeof(struct placement)) {
+               header.length == sizeof(struct pe_assignment)) {
         place(server, connection, header, body);
     }
 }
 
-static void on_lost(void *user, struct connection *connection, int reason)
+static void on_lost(void *user, struct listener_connection *connection, int reason)
 {
     (void)reason;
     struct spare_server *server = user;

@@ -4,7 +4,7 @@
 
 #include "point.h"
 
-struct device {
+struct device_calls {
     aclError (*choose)(int32_t number);
     int (*init)(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr);
     void *(*allocate)(size_t bytes);

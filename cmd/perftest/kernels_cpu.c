@@ -21,9 +21,9 @@
 
 #define UDMA(...) TRANSFER(aclshmemx_udma_qp_put_nbi, aclshmemx_udma_qp_get_nbi, __VA_ARGS__)
 
-struct launch {
+struct point_launch {
     struct point point;
-    struct window *windows;
+    struct timed_window *windows;
 };
 
 static int64_t now(void)
@@ -84,9 +84,9 @@ INLINE void quiet(const struct point *point, uint32_t qp)
 }
 
 /* Takes the point by value, so that its fields stay in registers across the calls. */
-INLINE struct window run_typed(struct point point, size_t width, uint32_t qp, uint32_t calls)
+INLINE struct timed_window run_typed(struct point point, size_t width, uint32_t qp, uint32_t calls)
 {
-    struct window window = {now(), 0};
+    struct timed_window window = {now(), 0};
     for (uint32_t count; calls; calls -= count) {
         count = point.batch && point.batch < calls ? point.batch : calls;
         issue(&point, width, qp, count);
@@ -99,7 +99,7 @@ INLINE struct window run_typed(struct point point, size_t width, uint32_t qp, ui
     return window;
 }
 
-static struct window run(const struct point *point, uint32_t qp, uint32_t calls)
+static struct timed_window run(const struct point *point, uint32_t qp, uint32_t calls)
 {
     switch (point->width) {
     case 1: return run_typed(*point, 1, qp, calls);
@@ -111,7 +111,7 @@ static struct window run(const struct point *point, uint32_t qp, uint32_t calls)
 
 static void kernel(void *arguments)
 {
-    const struct launch *launch = arguments;
+    const struct point_launch *launch = arguments;
     uint32_t block = (uint32_t)shmemx_block_index();
     struct point point = launch->point;
     point.dest += block * point.stride;
@@ -123,9 +123,9 @@ static void kernel(void *arguments)
     launch->windows[block] = run(&point, block, point.calls);
 }
 
-int cpu_measure(const struct point *point, aclrtStream stream, struct window *windows)
+int cpu_measure(const struct point *point, aclrtStream stream, struct timed_window *windows)
 {
-    shmemx_launch(stream, point->blocks, kernel, &(struct launch){*point, windows},
-                  sizeof(struct launch));
+    shmemx_launch(stream, point->blocks, kernel, &(struct point_launch){*point, windows},
+                  sizeof(struct point_launch));
     return aclrtSynchronizeStream(stream);
 }

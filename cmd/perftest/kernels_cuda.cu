@@ -53,9 +53,9 @@ __device__ void put_signal(point &point, uint32_t qp)
                                          point.first_signal++, point.peer, qp);
 }
 
-__device__ window run(point &point, uint32_t qp, uint32_t calls)
+__device__ timed_window run(point &point, uint32_t qp, uint32_t calls)
 {
-    window span = {AscendC::GetSystemCycle(), 0};
+    timed_window span = {AscendC::GetSystemCycle(), 0};
     for (uint32_t count; calls; calls -= count) {
         count = point.batch && point.batch < calls ? point.batch : calls;
         aclshmemx_submit_state_t batch{};
@@ -74,7 +74,7 @@ __device__ window run(point &point, uint32_t qp, uint32_t calls)
     return span;
 }
 
-__global__ void kernel(point point, window *windows)
+__global__ void kernel(point point, timed_window *windows)
 {
     uint32_t block = shmemx::grid::block_index();
     point.dest += block * point.stride;
@@ -83,13 +83,13 @@ __global__ void kernel(point point, window *windows)
 #pragma unroll 1
     for (int timed = 0; timed < 2; timed++) {
         shmemx::barrier<shmemx::grid>({shmemx::my_pe(), 1, 1});
-        window span = run(point, block, timed ? point.calls : WARM_UP_CALLS);
+        timed_window span = run(point, block, timed ? point.calls : WARM_UP_CALLS);
         if (shmemx::block::rank() == 0)
             windows[block] = span;
     }
 }
 
-window *gpu_windows;
+timed_window *gpu_windows;
 
 /* With fewer GPUs than PEs, they are shared. With none, init says so once for all PEs. */
 aclError choose(int32_t number)
@@ -102,13 +102,13 @@ int init(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr)
 {
     if (int status = aclshmemx_init_attr(how, attr))
         return status;
-    gpu_windows = static_cast<window *>(aclshmem_malloc(BLOCKS_MOST * sizeof(window)));
+    gpu_windows = static_cast<timed_window *>(aclshmem_malloc(BLOCKS_MOST * sizeof(timed_window)));
     return gpu_windows ? 0 : -ENOMEM;
 }
 
-int measure(const point *point, aclrtStream, window *windows)
+int measure(const point *point, aclrtStream, timed_window *windows)
 {
-    size_t bytes = size_t(point->blocks) * sizeof(window);
+    size_t bytes = size_t(point->blocks) * sizeof(timed_window);
     aclshmemx_launch(kernel, point->blocks, nullptr, *point, gpu_windows);
     return aclrtMemcpy(windows, bytes, gpu_windows, bytes, ACL_MEMCPY_DEVICE_TO_HOST);
 }
@@ -116,5 +116,5 @@ int measure(const point *point, aclrtStream, window *windows)
 
 extern "C" {
 __attribute__((visibility("default")))
-device isomem_perftest_cuda = {choose, init, aclshmem_malloc, aclrtMemcpy, measure};
+device_calls isomem_perftest_cuda = {choose, init, aclshmem_malloc, aclrtMemcpy, measure};
 }

@@ -18,7 +18,7 @@
 /* Time for the other PEs to say why they cannot start either. */
 #define GRACE_MICROSECONDS 200000
 
-static pid_t start_pe(const struct options *options, int index, const struct cpus *cpus)
+static pid_t start_pe(const struct test_options *options, int index, const struct cpus *cpus)
 {
     pid_t parent = getpid(), child = fork();
     if (child < 0)
@@ -39,7 +39,7 @@ static pid_t start_pe(const struct options *options, int index, const struct cpu
 
 /* PEs that have met end together. One that never came leaves the others waiting, so they are
  * ended. */
-static int await_pes(const struct options *options, pid_t *pids, int count)
+static int await_pes(const struct test_options *options, pid_t *pids, int count)
 {
     bool hopeless = count < options->pes_here;
     int result = hopeless ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -67,7 +67,7 @@ static int await_pes(const struct options *options, pid_t *pids, int count)
     return result;
 }
 
-static int run_pes(const struct options *options)
+static int run_pes(const struct test_options *options)
 {
     static pid_t pids[PES_HERE_MOST];
     static struct cpus cpus[PES_HERE_MOST];
@@ -84,7 +84,7 @@ static int run_pes(const struct options *options)
 }
 
 /* Returns only if it fails. */
-static int become_plotter(const struct options *options)
+static int become_plotter(const struct test_options *options)
 {
     char path[PATH_MAX + sizeof PLOTTER];
     if (realpath("/proc/self/exe", path)) {
@@ -100,7 +100,7 @@ int main(int argc, char **argv)
 {
     /* The PEs' lines must not mix, and a pipe should see each point as it is measured. */
     setvbuf(stdout, NULL, _IOLBF, 0);
-    struct options options = options_parse(argc, argv);
+    struct test_options options = options_parse(argc, argv);
     if ((mkdir(OUTPUT_FOLDER, 0777) && errno != EEXIST) || access(OUTPUT_FOLDER "/.", W_OK)) {
         complain("cannot write to ./" OUTPUT_FOLDER ": %s; run it in another folder",
                  strerror(errno));

@@ -135,21 +135,22 @@ static int choice(const char *option, const char *text, const char *const *names
     refuse("%s is '%s'; give %s", option, text, list);
 }
 
-static struct span only(int value) { return (struct span){value, value}; }
+static struct number_range only(int value) { return (struct number_range){value, value}; }
 
-static struct span one_or_all(int value, int all)
+static struct number_range one_or_all(int value, int all)
 {
-    return value == all ? (struct span){0, all - 1} : only(value);
+    return value == all ? (struct number_range){0, all - 1} : only(value);
 }
 
 /* Takes the second value from the command line. */
-static struct span range(const char *option, char **argv, int least, int most)
+static struct number_range range(const char *option, char **argv, int least, int most)
 {
     const char *second = argv[optind];
     if (!second || (second[0] == '-' && !isdigit((unsigned char)second[1])))
         refuse("%s takes two values, MIN and MAX", option);
     optind++;
-    struct span span = {number(option, optarg, least, most), number(option, second, least, most)};
+    struct number_range span = {number(option, optarg, least, most),
+                                number(option, second, least, most)};
     if (span.first > span.last)
         refuse("%s is %d to %d; give the smaller first", option, span.first, span.last);
     return span;
@@ -157,12 +158,12 @@ static struct span range(const char *option, char **argv, int least, int most)
 
 /* What can be judged only when all options are known. */
 struct pending {
-    struct span block_range;
+    struct number_range block_range;
     const char *batch;
     bool has_first_pe;
 };
 
-static void take(struct options *options, struct pending *pending, int code, char **argv)
+static void take(struct test_options *options, struct pending *pending, int code, char **argv)
 {
     struct plan *plan = &options->plan;
     switch (code) {
@@ -200,7 +201,7 @@ size_t plan_buffer_bytes(const struct plan *plan)
     return block_stride((size_t)1 << plan->exponents.last) * (size_t)plan->blocks.last;
 }
 
-static void check_sizes(const struct options *options)
+static void check_sizes(const struct test_options *options)
 {
     const struct plan *plan = &options->plan;
     int exponent = plan->exponents.last;
@@ -248,7 +249,7 @@ static bool is_loopback(const char *address)
            !strncmp(host, "[::1]", 5);
 }
 
-static void settle_pes(struct options *options, bool one_machine)
+static void settle_pes(struct test_options *options, bool one_machine)
 {
     if (one_machine && !options->pes)
         options->pes = options->pes_here;
@@ -266,7 +267,7 @@ static void settle_pes(struct options *options, bool one_machine)
         options->pes_here = options->pes - options->first_pe;
 }
 
-static void settle(struct options *options, const struct pending *pending)
+static void settle(struct test_options *options, const struct pending *pending)
 {
     struct plan *plan = &options->plan;
     if (plan->engine == ENGINE_MTE && pending->block_range.first)
@@ -289,23 +290,23 @@ static void settle(struct options *options, const struct pending *pending)
 
 static void *allocate_pages(size_t bytes) { return aclshmem_align(4096, bytes); }
 
-static const struct device *load_device(int kind)
+static const struct device_calls *load_device(int kind)
 {
-    static const struct device cpu = {aclrtSetDevice, aclshmemx_init_attr, allocate_pages,
-                                      aclrtMemcpy, cpu_measure};
+    static const struct device_calls cpu = {aclrtSetDevice, aclshmemx_init_attr, allocate_pages,
+                                            aclrtMemcpy, cpu_measure};
     if (kind == DEVICE_CPU)
         return &cpu;
     void *library = dlopen(CUDA_DEVICE_LIBRARY, RTLD_NOW);
-    const struct device *cuda = library ? dlsym(library, CUDA_DEVICE_NAME) : NULL;
+    const struct device_calls *cuda = library ? dlsym(library, CUDA_DEVICE_NAME) : NULL;
     if (!cuda)
         refuse("%s; for '--device cuda', build isomem where the CUDA toolkit is installed",
                dlerror());
     return cuda;
 }
 
-struct options options_parse(int argc, char **argv)
+struct test_options options_parse(int argc, char **argv)
 {
-    struct options options = {
+    struct test_options options = {
         .program = program_invocation_short_name,
         .plan = {.engine = ENGINE_UDMA, .exponents = {3, 17}, .calls = 1000, .workspace_kib = 16},
         .address = "tcp://127.0.0.1:8768"};

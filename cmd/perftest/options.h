@@ -19,29 +19,29 @@ extern const char *const engine_names[], *const test_names[], *const type_names[
 extern const size_t type_widths[DATATYPES];
 
 /* Both ends count. */
-struct span {
+struct number_range {
     int first, last;
 };
 
 /* What all PEs of a run must agree on. It has only ints, so it can be compared as bytes. */
 struct plan {
     int device, engine, metric;
-    struct span tests, types, blocks, exponents;
+    struct number_range tests, types, blocks, exponents;
     int calls, batch, workspace_kib;
     int issuer; /* of one-way tests */
 };
 
-struct options {
+struct test_options {
     const char *program;
     struct plan plan;
-    const struct device *device;
+    const struct device_calls *device;
     int analysis;
     int pes, pes_here, first_pe, first_device;
     const char *address;
 };
 
 /* Exits after --help, and with a reason after a mistake. */
-struct options options_parse(int argc, char **argv);
+struct test_options options_parse(int argc, char **argv);
 
 /* The distance between the data of two blocks, which share no cache line. */
 size_t block_stride(size_t bytes);

@@ -10,14 +10,14 @@
 /* Callers of the engines name their workspace by a number. */
 #define WORKSPACE ((void *)1024)
 
-enum engine { ENGINE_MTE, ENGINE_SDMA, ENGINE_UDMA, ENGINE_RDMA, ENGINES };
-enum operation { OPERATION_PUT, OPERATION_GET, OPERATION_PUT_SIGNAL };
+enum engine_kind { ENGINE_MTE, ENGINE_SDMA, ENGINE_UDMA, ENGINE_RDMA, ENGINES };
+enum operation_kind { OPERATION_PUT, OPERATION_GET, OPERATION_PUT_SIGNAL };
 
 /* Block i uses QP i, the `bytes` at i * `stride` of `dest` and `source`, and signals[i]. It makes
  * WARM_UP_CALLS calls and a quiet, meets the other blocks, and then makes `calls` timed ones. */
 struct point {
-    enum engine engine;
-    enum operation operation;
+    enum engine_kind engine;
+    enum operation_kind operation;
     int blocks, peer;
     char *dest, *source;
     size_t bytes, stride;
@@ -31,12 +31,13 @@ struct point {
 };
 
 /* When a block's timed calls began and ended, in nanoseconds of a clock that all blocks share. */
-struct window {
+struct timed_window {
     int64_t start, end;
 };
 
 /* Runs the kernel, waits for it, and fills in a window for each block. Returns 0 if all went well;
  * otherwise the reason has been printed. */
-typedef int measure_function(const struct point *point, aclrtStream stream, struct window *windows);
+typedef int measure_function(const struct point *point, aclrtStream stream,
+                             struct timed_window *windows);
 
 measure_function cpu_measure;

@@ -20,7 +20,7 @@ static struct size_text size_text(size_t bytes)
     return size;
 }
 
-static void name_file(struct report *report)
+static void name_file(struct test_report *report)
 {
     const struct plan *plan = &report->options->plan;
     char prefix[16] = "", qps[16] = "";
@@ -34,14 +34,14 @@ static void name_file(struct report *report)
              test_names[report->test], type_names[report->type], qps, report->pe);
 }
 
-static void note_failure(struct report *report)
+static void note_failure(struct test_report *report)
 {
     if (!report->failed)
         complain("cannot write %s: %s", report->path, strerror(errno));
     report->failed = true;
 }
 
-static void print_table(const struct report *report)
+static void print_table(const struct test_report *report)
 {
     int test = report->test, type = report->type, pe = report->pe;
     const struct plan *plan = &report->options->plan;
@@ -58,12 +58,12 @@ static void print_table(const struct report *report)
            "mean us", report->rows_text);
 }
 
-static const char *span_name(struct span span, const char *const *names)
+static const char *span_name(struct number_range span, const char *const *names)
 {
     return span.first == span.last ? names[span.first] : "all";
 }
 
-void report_start(const struct options *options, int pe)
+void report_start(const struct test_options *options, int pe)
 {
     const struct plan *plan = &options->plan;
     printf("[INFO] %s_perftest start, pe=%d, t=%s, d=%s, exp=%d-%d, loop=%d, ub=%dKB, metric=%s, "
@@ -74,10 +74,10 @@ void report_start(const struct options *options, int pe)
            plan->batch ?: plan->calls);
 }
 
-void report_begin(struct report *report, const struct options *options, int test, int type, int pe,
-                  bool issues)
+void report_begin(struct test_report *report, const struct test_options *options, int test,
+                  int type, int pe, bool issues)
 {
-    *report = (struct report){.options = options, .pe = pe, .test = test, .type = type};
+    *report = (struct test_report){.options = options, .pe = pe, .test = test, .type = type};
     if (!issues)
         return;
     int issuer = options->plan.issuer;
@@ -101,27 +101,27 @@ void report_begin(struct report *report, const struct options *options, int test
     }
 }
 
-void report_measuring(const struct report *report, const struct point *point, uint64_t number)
+void report_measuring(const struct test_report *report, const struct point *point, uint64_t number)
 {
     if (report->prints)
         printf("pe: %d size(per QP): %zuB, total: %zuB frame_id: %" PRIu64 "\n", report->pe,
                point->bytes, point->bytes * (size_t)point->blocks, number);
 }
 
-void report_checking(const struct report *report)
+void report_checking(const struct test_report *report)
 {
     if (report->prints)
         printf("[Verification] %s: checking...\n", test_names[report->test]);
 }
 
-void report_point(struct report *report, const struct point *point, const struct window *windows,
-                  bool verified)
+void report_point(struct test_report *report, const struct point *point,
+                  const struct timed_window *windows, bool verified)
 {
     if (!report->file && !report->prints)
         return;
     /* The slowest block's time counts from the first block's start. Blocks that take turns on a
      * core would otherwise each seem to have had it alone, and add up to a rate that nobody got. */
-    struct window whole = windows[0];
+    struct timed_window whole = windows[0];
     double sum = 0;
     for (int i = 0; i < point->blocks; i++) {
         whole.start = windows[i].start < whole.start ? windows[i].start : whole.start;
@@ -149,7 +149,7 @@ void report_point(struct report *report, const struct point *point, const struct
             point->blocks, gb, gib, slowest_us, mean_us, verified ? "" : "   wrong data");
 }
 
-bool report_end(struct report *report)
+bool report_end(struct test_report *report)
 {
     if (report->prints && !fclose(report->rows))
         print_table(report);

@@ -12,18 +12,18 @@
 #define SIGNALS_PER_POINT 1000000
 
 /* Symmetric, in the host's memory. */
-struct control {
+struct sweep_control {
     uint64_t failed_point; /* counted from 1; whoever finds a difference tells all */
     struct plan plan;
 };
 
-struct sweep {
-    const struct options *options;
+struct size_sweep {
+    const struct test_options *options;
     int pe;
     aclrtStream stream;
     char *source, *dest; /* on the device, and so are the signals */
     uint64_t *signals;
-    struct control *control;
+    struct sweep_control *control;
     uint64_t number; /* of the point, from 0 */
     bool failed;
 };
@@ -35,7 +35,7 @@ static void require(bool succeeded)
         aclshmem_global_exit(EXIT_FAILURE);
 }
 
-static int join(const struct options *options, int pe)
+static int join(const struct test_options *options, int pe)
 {
     static const data_op_engine_type_t engines[] = {ACLSHMEM_DATA_OP_MTE, ACLSHMEM_DATA_OP_SDMA,
                                                     ACLSHMEM_DATA_OP_UDMA, ACLSHMEM_DATA_OP_ROCE};
@@ -58,7 +58,7 @@ static int join(const struct options *options, int pe)
     return status;
 }
 
-static void compare_plans(const struct sweep *sweep)
+static void compare_plans(const struct size_sweep *sweep)
 {
     const struct plan *own = &sweep->options->plan;
     struct plan first;
@@ -76,13 +76,13 @@ static void compare_plans(const struct sweep *sweep)
 
 static bool is_two_way(int test) { return test == TEST_BI_PUT || test == TEST_BI_GET; }
 
-static bool issues(const struct sweep *sweep, int test, int pe)
+static bool issues(const struct size_sweep *sweep, int test, int pe)
 {
     return is_two_way(test) || pe == sweep->options->plan.issuer;
 }
 
 /* Collective. True if the data was right on all PEs. */
-static bool agree(const struct sweep *sweep, bool right)
+static bool agree(const struct size_sweep *sweep, bool right)
 {
     uint64_t *word = &sweep->control->failed_point, current = sweep->number + 1, failed;
     for (int pe = 0; !right && pe < sweep->options->pes; pe++)
@@ -92,14 +92,14 @@ static bool agree(const struct sweep *sweep, bool right)
     return failed != current;
 }
 
-static void run_point(struct sweep *sweep, struct report *report, int test,
+static void run_point(struct size_sweep *sweep, struct test_report *report, int test,
                       const struct point *point)
 {
     int pe = sweep->pe, previous = (pe + sweep->options->pes - 1) % sweep->options->pes;
     bool gets = point->operation == OPERATION_GET;
     int sender = gets ? point->peer : previous;
-    const struct device *device = sweep->options->device;
-    struct window windows[BLOCKS_MOST] = {0};
+    const struct device_calls *device = sweep->options->device;
+    struct timed_window windows[BLOCKS_MOST] = {0};
 
     report_measuring(report, point, sweep->number);
     require(!verify_prepare(device, point, sweep->number, pe, sender));
@@ -117,22 +117,22 @@ static void run_point(struct sweep *sweep, struct report *report, int test,
 }
 
 /* The exponents whose sizes hold an element. */
-static struct span exponents_for(const struct plan *plan, int type)
+static struct number_range exponents_for(const struct plan *plan, int type)
 {
     int least = __builtin_ctzl(type_widths[type]);
-    return (struct span){plan->exponents.first > least ? plan->exponents.first : least,
-                         plan->exponents.last};
+    return (struct number_range){plan->exponents.first > least ? plan->exponents.first : least,
+                                 plan->exponents.last};
 }
 
-static void run_series(struct sweep *sweep, int test, int type)
+static void run_series(struct size_sweep *sweep, int test, int type)
 {
-    static const enum operation operations[] = {OPERATION_PUT, OPERATION_PUT, OPERATION_GET,
-                                                OPERATION_GET, OPERATION_PUT_SIGNAL};
+    static const enum operation_kind operations[] = {OPERATION_PUT, OPERATION_PUT, OPERATION_GET,
+                                                     OPERATION_GET, OPERATION_PUT_SIGNAL};
     const struct plan *plan = &sweep->options->plan;
-    struct span exponents = exponents_for(plan, type);
+    struct number_range exponents = exponents_for(plan, type);
     if (exponents.last < exponents.first)
         return;
-    struct point point = {.engine = (enum engine)plan->engine,
+    struct point point = {.engine = (enum engine_kind)plan->engine,
                           .operation = operations[test],
                           .peer = (sweep->pe + 1) % sweep->options->pes,
                           .dest = sweep->dest,
@@ -143,7 +143,7 @@ static void run_series(struct sweep *sweep, int test, int type)
                           .batch = (uint32_t)plan->batch,
                           .issue_only = plan->metric == METRIC_LAT,
                           .workspace_bytes = (uint32_t)plan->workspace_kib * 1024};
-    struct report report;
+    struct test_report report;
     report_begin(&report, sweep->options, test, type, sweep->pe, issues(sweep, test, sweep->pe));
     for (point.blocks = plan->blocks.first; point.blocks <= plan->blocks.last; point.blocks++) {
         for (int exponent = exponents.first; exponent <= exponents.last; exponent++) {
@@ -157,13 +157,13 @@ static void run_series(struct sweep *sweep, int test, int type)
     aclshmem_barrier_all(); /* keeps the other PEs' last lines out of the table */
 }
 
-int sweep_run(const struct options *options, int pe)
+int sweep_run(const struct test_options *options, int pe)
 {
     report_start(options, pe);
     if (join(options, pe))
         return EXIT_NOT_STARTED;
     const struct plan *plan = &options->plan;
-    struct sweep sweep = {.options = options, .pe = pe};
+    struct size_sweep sweep = {.options = options, .pe = pe};
     require((sweep.control = aclshmem_calloc(1, sizeof *sweep.control)));
     compare_plans(&sweep);
     require((sweep.source = options->device->allocate(plan_buffer_bytes(plan))));

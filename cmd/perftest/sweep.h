@@ -7,4 +7,4 @@
 #define EXIT_NOT_STARTED 3
 
 /* Returns the process's exit status. */
-int sweep_run(const struct options *options, int pe);
+int sweep_run(const struct test_options *options, int pe);

@@ -32,14 +32,14 @@ static void chunk_fill(struct chunk *chunk, uint64_t number, int pe, uint64_t fl
     }
 }
 
-static int chunk_store(const struct device *device, const struct chunk *chunk, char *buffer)
+static int chunk_store(const struct device_calls *device, const struct chunk *chunk, char *buffer)
 {
     return device->copy(buffer + chunk->offset, chunk->bytes, chunk->words, chunk->bytes,
                         ACL_MEMCPY_HOST_TO_DEVICE);
 }
 
-int verify_prepare(const struct device *device, const struct point *point, uint64_t number, int pe,
-                   int sender)
+int verify_prepare(const struct device_calls *device, const struct point *point, uint64_t number,
+                   int pe, int sender)
 {
     int status = 0;
     for (struct chunk chunk = {0}; !status && chunk_next(&chunk, point);) {
@@ -51,7 +51,7 @@ int verify_prepare(const struct device *device, const struct point *point, uint6
     return status;
 }
 
-static bool verify_signals(const struct device *device, const struct point *point, int pe)
+static bool verify_signals(const struct device_calls *device, const struct point *point, int pe)
 {
     uint64_t signals[BLOCKS_MOST], last = point->first_signal + WARM_UP_CALLS + point->calls - 1;
     if (device->copy(signals, sizeof signals, point->signals, sizeof signals,
@@ -67,8 +67,8 @@ static bool verify_signals(const struct device *device, const struct point *poin
     return true;
 }
 
-bool verify_arrival(const struct device *device, const struct point *point, uint64_t number, int pe,
-                    int sender)
+bool verify_arrival(const struct device_calls *device, const struct point *point, uint64_t number,
+                    int pe, int sender)
 {
     for (struct chunk chunk = {0}; chunk_next(&chunk, point);) {
         unsigned char found[sizeof chunk.words];

@@ -193,7 +193,7 @@ void compile_kernels(const std::string &source, const words &options, const std:
            llvm, "-o", ptx});
     std::string text = write_lines(ptx, sites + read_lines(ptx));
     try {
-        module checked(text.c_str());
+        ptx_module checked(text.c_str());
     } catch (const error &refusal) {
         unlink(ptx.c_str());
         stop(refusal.text);

@@ -5,7 +5,7 @@
 #include <emulator/halves.h>
 
 using __half = isomem_emulator::narrow<10>;
-using __half2 = isomem_emulator::pair<__half>;
+using __half2 = isomem_emulator::half_pair<__half>;
 using half = __half;
 using half2 = __half2;
 ISOMEM_HALF(__half, half)

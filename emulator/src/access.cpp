@@ -6,9 +6,9 @@
 
 namespace emulator
 {
-static place locate_shared(block &own, uint64_t address, size_t bytes)
+static access_target locate_shared(block &own, uint64_t address, size_t bytes)
 {
-    const module &code = *own.owner.plan.kernel->home;
+    const ptx_module &code = *own.owner.plan.kernel->home;
     auto number = uint32_t(address) >> shared_offset_bits;
     size_t offset = address % (1 << shared_offset_bits);
     size_t size = number == dynamic_array            ? own.owner.plan.dynamic_bytes
@@ -28,7 +28,7 @@ static place locate_shared(block &own, uint64_t address, size_t bytes)
             own.checks ? array->cells.data() : nullptr, offset, number, false};
 }
 
-place locate(thread &t, uint64_t address, size_t bytes)
+access_target locate(thread &t, uint64_t address, size_t bytes)
 {
     if (address & (bytes - 1))
         fail(cudaErrorMisalignedAddress, "0x%" PRIx64 " is not aligned for an access of %zu bytes",
@@ -57,22 +57,22 @@ place locate(thread &t, uint64_t address, size_t bytes)
 
 namespace
 {
-void note(thread &t, const instruction &i, const place &at, size_t bytes, bool reads, bool writes,
-          bool changes_nothing = false)
+void note(thread &t, const instruction &i, const access_target &at, size_t bytes, bool reads,
+          bool writes, bool changes_nothing = false)
 {
     checker::note(
         t.past, at,
         {bytes, t.owner->owner.site_id(t.site(i)), i.reach, reads, writes, changes_nothing});
 }
 
-void before_atomic_store(thread &t, const instruction &i, const place &at)
+void before_atomic_store(thread &t, const instruction &i, const access_target &at)
 {
     if (i.releases)
         t.past.release(i.reach);
     checker::publish(t.past, at, i.reach);
 }
 
-const instruction *after_atomic_load(thread &t, const instruction &i, const place &at,
+const instruction *after_atomic_load(thread &t, const instruction &i, const access_target &at,
                                      thread::poll found, bool changed)
 {
     if (at.cells) {
@@ -97,7 +97,7 @@ const instruction *after_atomic_load(thread &t, const instruction &i, const plac
 template <class T> const instruction *load(thread &t, const instruction &i)
 {
     uint64_t address = t.bits(i, i.mode);
-    place at = locate(t, address, sizeof(T) * i.mode);
+    access_target at = locate(t, address, sizeof(T) * i.mode);
     if (at.cells)
         note(t, i, at, sizeof(T) * i.mode, true, false);
     for (unsigned n = 0; n < i.mode; n++)
@@ -109,7 +109,7 @@ template <class T> const instruction *load(thread &t, const instruction &i)
 
 template <class T> const instruction *store(thread &t, const instruction &i)
 {
-    place at = locate(t, t.bits(i, 0), sizeof(T) * i.mode);
+    access_target at = locate(t, t.bits(i, 0), sizeof(T) * i.mode);
     auto *words = reinterpret_cast<T *>(at.data);
     bool changes = false;
     for (unsigned n = 0; n < i.mode; n++)
@@ -156,7 +156,7 @@ template <class T> T combine(unsigned mode, T old, T value, T other, bool is_sha
 template <class T> const instruction *atomic(thread &t, const instruction &i)
 {
     uint64_t address = t.bits(i, 1);
-    place at = locate(t, address, sizeof(T));
+    access_target at = locate(t, address, sizeof(T));
     if (at.cells) {
         note(t, i, at, sizeof(T), true, true);
         before_atomic_store(t, i, at);

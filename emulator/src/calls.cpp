@@ -384,12 +384,12 @@ void *open_handle(const ipc_handle &theirs)
 
 /* ---- Modules and kernels ---- */
 
-module &code_of(CUmod_st &home)
+ptx_module &code_of(CUmod_st &home)
 {
     if (home.code)
         return *home.code;
-    home.code = std::make_unique<module>(home.text.c_str());
-    module &code = *home.code;
+    home.code = std::make_unique<ptx_module>(home.text.c_str());
+    ptx_module &code = *home.code;
     home.variables =
         gpu().memory.emplace_back(std::make_shared<region>(region::device, code.image.size() + 8));
     code.relocate(home.variables->start);

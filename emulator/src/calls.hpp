@@ -16,7 +16,7 @@ struct CUgraphExec_st : CUgraph_st {
 /* It is read when first needed. */
 struct CUmod_st {
     std::string text;
-    std::unique_ptr<emulator::module> code;
+    std::unique_ptr<emulator::ptx_module> code;
     emulator::region_ptr variables;
 };
 
@@ -32,7 +32,7 @@ struct name_in_module {
 struct ipc_handle {
     int pid, file;
     uint64_t bytes;
-    checker::ticket ledger;
+    checker::ledger_handle ledger;
 };
 
 struct caller {
@@ -98,7 +98,7 @@ void *open_handle(const ipc_handle &theirs);
 
 /* ---- Modules and kernels ---- */
 
-module &code_of(CUmod_st &home);
+ptx_module &code_of(CUmod_st &home);
 function &kernel_named(CUmod_st &home, const std::string &name);
 function &kernel_of(const void *stub);
 char *variable_named(CUmod_st &home, const std::string &name, size_t end);

@@ -95,7 +95,7 @@ namespace checker
 namespace
 {
 /* All that has been released through the words, and in the scope, that hash to it. */
-struct alignas(4096) bucket {
+struct alignas(4096) release_bucket {
     uint32_t version, slot_count, part_count;
     lanes parts[most_parts];
     uint32_t slots[most_slots];
@@ -121,7 +121,7 @@ struct ledger {
         int64_t block;
     } slots[most_slots];
     char text[16 << 20];
-    bucket all[buckets];
+    release_bucket all[buckets];
 };
 
 struct locked {
@@ -138,13 +138,13 @@ struct locked {
 constexpr char proxy_site[] = "the proxy, for another PE";
 
 ledger *shared;
-ticket own;
+ledger_handle own;
 uint32_t first_slot;
 auto &interned = *new std::map<std::string, uint32_t>;
 
 uint32_t slot_count() { return config().processors * 8 + stream_slots; }
 
-void open_ledger(ticket which, bool is_new)
+void open_ledger(ledger_handle which, bool is_new)
 {
     void *address = is_new && ftruncate(which.file, sizeof(ledger))
                         ? MAP_FAILED
@@ -247,7 +247,7 @@ std::string describe(const record &one)
     die(format("data race: %s%s%s", remedy, describe(old).c_str(), describe(now).c_str()));
 }
 
-void note_in(cell &in, const actor &who, record now, const access &what)
+void note_in(shadow_cell &in, const actor &who, record now, const access &what)
 {
     record *room = nullptr;
     /* The threads of a block may all store the same value. */
@@ -286,7 +286,7 @@ void note_in(cell &in, const actor &who, record now, const access &what)
 }
 
 /* The first bucket is the hosts'. */
-uint32_t bucket_of(const actor &who, const place &at, int level)
+uint32_t bucket_of(const actor &who, const access_target &at, int level)
 {
     if (level == system_scope && at.on_host)
         return 0;
@@ -295,7 +295,7 @@ uint32_t bucket_of(const actor &who, const place &at, int level)
 }
 
 /* Shared arrays have small numbers, and only their own block sees them. */
-int widest(const place &at, scope reach) { return at.identity >> 32 ? reach : block_scope; }
+int widest(const access_target &at, scope reach) { return at.identity >> 32 ? reach : block_scope; }
 } // namespace
 
 turn::turn()
@@ -310,13 +310,13 @@ turn::~turn()
         pthread_mutex_unlock(&shared->turns);
 }
 
-ticket own_ticket() { return config().check ? (books(), own) : ticket{}; }
+ledger_handle own_ledger_handle() { return config().check ? (books(), own) : ledger_handle{}; }
 
-bool adopt(int pid, ticket theirs)
+bool adopt(int pid, ledger_handle theirs)
 {
-    if (!config().check || !theirs.created || theirs.created >= own_ticket().created)
+    if (!config().check || !theirs.created || theirs.created >= own_ledger_handle().created)
         return false;
-    /* The old file stays open, as a ticket for it may be on its way. */
+    /* The old file stays open, as a handle for it may be on its way. */
     theirs.file = open(format("/proc/%d/fd/%d", pid, theirs.file).c_str(), O_RDWR | O_CLOEXEC);
     open_ledger(theirs, false);
     return true;
@@ -399,7 +399,7 @@ void tell_host(const clock_ptr &known)
     shared->all[0].write(both);
 }
 
-void note(const actor &who, const place &at, const access &what)
+void note(const actor &who, const access_target &at, const access &what)
 {
     /* The host may see such a store, and the checker would not know. */
     if (at.on_host && what.writes && what.reach == system_scope)
@@ -420,11 +420,11 @@ void note(const actor &who, const place &at, const access &what)
     }
 }
 
-void publish(const actor &who, const place &at, scope reach)
+void publish(const actor &who, const access_target &at, scope reach)
 {
     locked hosts(shared->hosts);
     for (int level = 0; level <= widest(at, reach); level++) {
-        bucket &target = shared->all[bucket_of(who, at, level)];
+        release_bucket &target = shared->all[bucket_of(who, at, level)];
         clock both = target.read();
         both.add(*who.released[level].known);
         both.add({uint16_t(who.slot), uint16_t(who.rank / 32), 1U << who.rank % 32,
@@ -433,12 +433,12 @@ void publish(const actor &who, const place &at, scope reach)
     }
 }
 
-void observe(actor &who, const place &at, scope reach)
+void observe(actor &who, const access_target &at, scope reach)
 {
     locked hosts(shared->hosts);
     for (int level = 0; level <= widest(at, reach); level++) {
         uint32_t index = bucket_of(who, at, level);
-        const bucket &source = shared->all[index];
+        const release_bucket &source = shared->all[index];
         auto &last = who.polled[index % std::size(who.polled)];
         if (!source.version || (last.bucket == index && last.version == source.version))
             continue;

@@ -20,7 +20,7 @@ struct record {
     uint32_t slot : 12, rank : 10, bytes : 8, writes : 1, is_repeated : 1;
 };
 
-struct cell {
+struct shadow_cell {
     record records[4];
 };
 
@@ -57,9 +57,9 @@ struct actor {
 };
 
 /* Where an access lands. */
-struct place {
+struct access_target {
     char *data;
-    cell *cells; /* null unless checking */
+    shadow_cell *cells; /* null unless checking */
     size_t offset;
     uint64_t identity; /* of the allocation or array, alike in all processes */
     bool on_host;
@@ -81,14 +81,14 @@ struct turn {
 };
 
 /* What another process needs to map this one's ledger. */
-struct ticket {
+struct ledger_handle {
     int64_t created;
     int file;
 };
-ticket own_ticket();
+ledger_handle own_ledger_handle();
 /* All agree on the oldest ledger. Returns true if that is a new one, and then old clocks and cells
  * mean nothing. */
-bool adopt(int pid, ticket);
+bool adopt(int pid, ledger_handle);
 
 /* Each of these has 8 slots for every processor, and then those of the streams. */
 constexpr unsigned stream_slots = 16;
@@ -106,10 +106,10 @@ clock_ptr host_clock();
 void tell_host(const clock_ptr &);
 
 /* Ends the job on a race. */
-void note(const actor &, const place &, const access &);
+void note(const actor &, const access_target &, const access &);
 /* Before an atomic store, and after an atomic load. */
-void publish(const actor &, const place &, scope);
-void observe(actor &, const place &, scope);
+void publish(const actor &, const access_target &, scope);
+void observe(actor &, const access_target &, scope);
 
 /* When any GPU that shares the ledger last did something. */
 int64_t &last_progress();

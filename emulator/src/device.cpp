@@ -263,9 +263,9 @@ void device::transfer(work &item)
     auto locate = [&](uint64_t address) {
         const region_ptr *found = find_region(reachable, address);
         return found ? (*found)->locate(address, item.bytes)
-                     : place{reinterpret_cast<char *>(address), nullptr, 0, 0, true};
+                     : access_target{reinterpret_cast<char *>(address), nullptr, 0, 0, true};
     };
-    place to = locate(item.dest), from = locate(item.source);
+    access_target to = locate(item.dest), from = locate(item.source);
     from.data = item.staged.empty() ? from.data : item.staged.data();
     actor who{};
     if (config().check) {

@@ -131,7 +131,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
         if (!found || found->kind != region::device)
             fail(cudaErrorInvalidValue, "no such memory");
         *handle = bit_cast<CUipcMemHandle>(
-            ipc_handle{getpid(), found->file, found->bytes, checker::own_ticket()});
+            ipc_handle{getpid(), found->file, found->bytes, checker::own_ledger_handle()});
     });
 }
 

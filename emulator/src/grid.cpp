@@ -12,7 +12,7 @@ constexpr unsigned turn_length = 4096, deepest_call = 1024;
 
 uint32_t grid::site_id(uint32_t site) const
 {
-    module &code = *plan.kernel->home;
+    ptx_module &code = *plan.kernel->home;
     if (!site)
         return host_site;
     if (code.site_ids.empty())
@@ -354,7 +354,7 @@ const instruction *go_back(thread &t, const instruction &i)
 {
     if (t.frames.empty())
         return leave(t, i);
-    frame back = t.frames.back();
+    stack_frame back = t.frames.back();
     t.frames.pop_back();
     const char *result = t.stack.data() + t.r[frame_register] + t.running->result.offset;
     t.r = &t.registers[back.registers];

@@ -7,7 +7,7 @@ namespace emulator
 {
 struct block;
 
-struct frame {
+struct stack_frame {
     const instruction *from;
     const function *caller;
     size_t registers;
@@ -24,7 +24,7 @@ struct thread {
     const function *running;
     std::vector<uint64_t> registers;
     std::vector<char> stack;
-    std::vector<frame> frames;
+    std::vector<stack_frame> frames;
     /* An atomic load that finds what it found before is a wait. */
     struct poll {
         uint64_t address, value;
@@ -83,7 +83,7 @@ struct grid {
 struct block {
     struct array {
         std::vector<uint64_t> data;
-        std::vector<cell> cells;
+        std::vector<shadow_cell> cells;
     };
 
     grid &owner;
@@ -105,5 +105,5 @@ struct block {
 };
 
 /* Throws unless the thread may touch these bytes. */
-place locate(thread &, uint64_t address, size_t bytes);
+access_target locate(thread &, uint64_t address, size_t bytes);
 } // namespace emulator

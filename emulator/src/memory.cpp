@@ -27,7 +27,7 @@ region::region(kind_t of_kind, size_t size, void *existing, int shared)
 {
     size_t head = kind == registered ? 0 : pages(size), marks = head + page;
     size_t shadow = marks + pages(size / 8);
-    mapped_bytes = config().check ? shadow + pages(size / 8 * sizeof(cell)) : marks;
+    mapped_bytes = config().check ? shadow + pages(size / 8 * sizeof(shadow_cell)) : marks;
     if (kind == device && ((file = memfd_create("emulated-gpu", MFD_CLOEXEC)) < 0 ||
                            ftruncate(file, off_t(mapped_bytes))))
         fail(cudaErrorMemoryAllocation, "cannot make a file for the GPU's memory: %m");
@@ -40,7 +40,7 @@ region::region(kind_t of_kind, size_t size, void *existing, int shared)
     identity = header[0], guarded = &header[1];
     if (config().check) {
         valid = reinterpret_cast<uint8_t *>(mapping + marks);
-        cells = reinterpret_cast<cell *>(mapping + shadow);
+        cells = reinterpret_cast<shadow_cell *>(mapping + shadow);
     }
     /* New memory is not zero. */
     if (kind != imported && kind != registered)
@@ -67,10 +67,11 @@ void region::mark(uint64_t address, size_t size, bool exists) const
 void region::forget_accesses() const
 {
     if (cells && kind != imported)
-        madvise(cells, pages(bytes / 8 * sizeof(cell)), file < 0 ? MADV_DONTNEED : MADV_REMOVE);
+        madvise(cells, pages(bytes / 8 * sizeof(shadow_cell)),
+                file < 0 ? MADV_DONTNEED : MADV_REMOVE);
 }
 
-place region::locate(uint64_t address, size_t size) const
+access_target region::locate(uint64_t address, size_t size) const
 {
     size_t offset = address - start, end = offset + size;
     if (size > bytes || end > bytes)

@@ -13,7 +13,7 @@ struct region {
     int file = -1;
     int ordinal = 0; /* of the GPU that was current when it was made */
     /* For the checker: from `*guarded` on, only so many of each 8 bytes belong to an object. */
-    cell *cells = nullptr;
+    shadow_cell *cells = nullptr;
     uint8_t *valid = nullptr;
     uint64_t *guarded = nullptr;
 
@@ -27,7 +27,7 @@ struct region {
     void mark(uint64_t address, size_t size, bool exists) const;
     void forget_accesses() const;
     /* Throws if the bytes run past the allocation, or under the checker past their object. */
-    place locate(uint64_t address, size_t size) const;
+    access_target locate(uint64_t address, size_t size) const;
 
 private:
     char *mapping = nullptr;

@@ -51,7 +51,7 @@ uint32_t place(uint32_t &used, const declaration &variable)
 
 class parser
 {
-    module &made;
+    ptx_module &made;
     const char *at;
     std::string token;
     std::vector<std::map<std::string, symbol>> scopes{1};
@@ -457,7 +457,7 @@ class parser
     }
 
 public:
-    parser(module &target, const char *ptx) : made(target), at(ptx), token(" ") {}
+    parser(ptx_module &target, const char *ptx) : made(target), at(ptx), token(" ") {}
 
     void read()
     {
@@ -497,7 +497,7 @@ void collect_arrays(const function &from, std::set<const function *> &seen,
 }
 } // namespace
 
-module::module(const char *ptx)
+ptx_module::ptx_module(const char *ptx)
 {
     parser(*this, ptx).read();
     for (auto &[name, each] : functions) {
@@ -509,7 +509,7 @@ module::module(const char *ptx)
     }
 }
 
-void module::relocate(uint64_t address)
+void ptx_module::relocate(uint64_t address)
 {
     base = address;
     for (uint64_t *operand : operands_to_relocate)

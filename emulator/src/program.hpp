@@ -40,11 +40,11 @@ struct extent {
     uint32_t offset, bytes;
 };
 
-struct module;
+struct ptx_module;
 
 struct function {
     std::string name;
-    module *home;
+    ptx_module *home;
     bool is_kernel;
     std::vector<instruction> code;
     std::vector<extent> parameters;
@@ -61,7 +61,7 @@ struct call {
     extent result;
 };
 
-struct module {
+struct ptx_module {
     std::map<std::string, function> functions;
     std::map<std::string, extent> variables; /* in the image */
     std::vector<char> image;
@@ -75,7 +75,7 @@ struct module {
     std::vector<uint64_t *> operands_to_relocate;
     std::vector<size_t> words_to_relocate;
 
-    explicit module(const char *ptx);
+    explicit ptx_module(const char *ptx);
     void relocate(uint64_t address);
 };
 

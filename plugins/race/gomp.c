@@ -2,7 +2,7 @@
 #include "wrap.h"
 
 /* The addresses of its last members name what orders the region's threads. */
-struct region {
+struct parallel_region {
     void (*run)(void *);
     void *data;
     unsigned sections; /* how many, if it is a region of sections */
@@ -11,7 +11,7 @@ struct region {
 
 /* All tasks count as one object, so dependences need no account of their own. */
 static const char tasks, critical, atomic;
-static _Thread_local struct region *current;
+static _Thread_local struct parallel_region *current;
 
 /* libgomp gives each section to whichever thread asks first, so a quick thread may run them all and
  * hide their races. Instead thread i starts with section i + 1, and libgomp deals only the rest. */
@@ -55,7 +55,7 @@ WRAP(GOMP_sections2_start, unsigned, (unsigned count, void *reductions, void *me
 
 static void region_run(void *argument)
 {
-    struct region *region = argument, *outer = current;
+    struct parallel_region *region = argument, *outer = current;
     struct sections outer_sections = sections;
     current = region;
     sections_begin(region->sections, 0);
@@ -66,7 +66,7 @@ static void region_run(void *argument)
     sections = outer_sections;
 }
 
-static void region_join(struct region *region)
+static void region_join(struct parallel_region *region)
 {
     acquire(&region->end);
     acquire(&tasks);
@@ -77,7 +77,7 @@ static void region_join(struct region *region)
     WRAP(name, void,                                                                               \
          (void (*run)(void *), void *data, long a, long b, long c, long d, long e, long f))        \
     {                                                                                              \
-        struct region region = {.run = run, .data = data};                                         \
+        struct parallel_region region = {.run = run, .data = data};                                \
         release(&region.start);                                                                    \
         REAL(name)(region_run, &region, a, b, c, d, e, f);                                         \
         region_join(&region);                                                                      \
@@ -96,7 +96,7 @@ WRAP_PARALLEL(GOMP_parallel_loop_maybe_nonmonotonic_runtime)
 WRAP(GOMP_parallel_sections, void,
      (void (*run)(void *), void *data, unsigned threads, unsigned count, unsigned flags))
 {
-    struct region region = {.run = run, .data = data, .sections = count};
+    struct parallel_region region = {.run = run, .data = data, .sections = count};
     release(&region.start);
     REAL(GOMP_parallel_sections)(region_run, &region, threads, count, flags);
     region_join(&region);
@@ -157,7 +157,7 @@ WRAP_TAKE(omp_test_nest_lock, argument)
 WRAP_GIVE(omp_unset_nest_lock, argument)
 
 /* libgomp copies a task's data, so we have it put this before the copy. */
-struct task {
+struct omp_task {
     void (*run)(void *);
     void (*copy)(void *, void *);
     void *data;
@@ -166,9 +166,9 @@ struct task {
 
 static void task_copy(void *to, void *from)
 {
-    const struct task *task = from;
+    const struct omp_task *task = from;
     char *data = (char *)to + task->offset;
-    *(struct task *)to = *task;
+    *(struct omp_task *)to = *task;
     if (task->copy)
         task->copy(data, task->data);
     else if (task->bytes)
@@ -178,7 +178,7 @@ static void task_copy(void *to, void *from)
 
 static void task_run(void *argument)
 {
-    const struct task *task = argument;
+    const struct omp_task *task = argument;
     acquire(&tasks);
     task->run((char *)argument + task->offset);
     release(&tasks);
@@ -188,8 +188,8 @@ WRAP(GOMP_task, void,
      (void (*run)(void *), void *data, void (*copy)(void *, void *), size_t bytes, size_t alignment,
       bool deferrable, unsigned flags, void **depend, int priority, void *detach))
 {
-    alignment = size_max(alignment, _Alignof(struct task));
-    struct task task = {run, copy, data, bytes, size_round_up(sizeof task, alignment)};
+    alignment = size_max(alignment, _Alignof(struct omp_task));
+    struct omp_task task = {run, copy, data, bytes, size_round_up(sizeof task, alignment)};
     /* libgomp writes a detached task's event into the start of its data. */
     const unsigned detached = 1U << 13;
     if (flags & detached)

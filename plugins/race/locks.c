@@ -87,14 +87,14 @@ WRAP(pthread_once, int, (pthread_once_t * control, void (*run)(void)))
     return status;
 }
 
-struct start {
+struct c11_thread_start {
     thrd_start_t run;
     void *argument;
 };
 
 static int thread_start(void *argument)
 {
-    struct start start = *(struct start *)argument;
+    struct c11_thread_start start = *(struct c11_thread_start *)argument;
     acquire(argument);
     free(argument);
     return start.run(start.argument);
@@ -102,10 +102,10 @@ static int thread_start(void *argument)
 
 WRAP(thrd_create, int, (thrd_t * thread, thrd_start_t run, void *argument))
 {
-    struct start *start = malloc(sizeof *start);
+    struct c11_thread_start *start = malloc(sizeof *start);
     if (!start)
         return thrd_nomem;
-    *start = (struct start){run, argument};
+    *start = (struct c11_thread_start){run, argument};
     release(start);
     int status = REAL(thrd_create)(thread, thread_start, start);
     if (status != thrd_success)

@@ -91,19 +91,19 @@ static void task_schedule(void)
 
 /* The runtime reports a release only afterwards, perhaps after the next owner's acquire. So each
  * owner also holds one of these until its release has been reported. */
-struct turn {
+struct mutex_turn {
     uint64_t mutex;
-    struct turn *next;
+    struct mutex_turn *next;
 };
 
-static struct turn *turns;
+static struct mutex_turn *turns;
 static atomic_flag turns_lock = ATOMIC_FLAG_INIT;
 
-static struct turn **turns_find(uint64_t mutex)
+static struct mutex_turn **turns_find(uint64_t mutex)
 {
     while (atomic_flag_test_and_set(&turns_lock))
         sched_yield();
-    struct turn **at = &turns;
+    struct mutex_turn **at = &turns;
     while (*at && (*at)->mutex != mutex)
         at = &(*at)->next;
     return at;
@@ -112,7 +112,7 @@ static struct turn **turns_find(uint64_t mutex)
 static void mutex_acquired(int kind, uint64_t mutex)
 {
     (void)kind;
-    struct turn **at;
+    struct mutex_turn **at;
     while (*(at = turns_find(mutex))) {
         atomic_flag_clear(&turns_lock);
         sched_yield();
@@ -127,7 +127,7 @@ static void mutex_released(int kind, uint64_t mutex)
 {
     (void)kind;
     release((const void *)mutex);
-    struct turn **at = turns_find(mutex), *turn = *at;
+    struct mutex_turn **at = turns_find(mutex), *turn = *at;
     *at = turn ? turn->next : NULL;
     atomic_flag_clear(&turns_lock);
     free(turn);

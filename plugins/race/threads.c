@@ -13,14 +13,14 @@ const char isomem_race_threads = 1;
 
 #define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
-struct start {
+struct posix_thread_start {
     void *(*run)(void *);
     void *argument;
 };
 
 static void *thread_start(void *argument)
 {
-    struct start start = *(struct start *)argument;
+    struct posix_thread_start start = *(struct posix_thread_start *)argument;
     acquire(argument);
     free(argument);
     return start.run(start.argument);
@@ -31,10 +31,10 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(v
     /* The library reports what orders its own threads, and most of them run none of our code. */
     if (isomem_race_is_library((uintptr_t)run))
         return NEXT(pthread_create)(thread, attr, run, arg);
-    struct start *start = malloc(sizeof *start);
+    struct posix_thread_start *start = malloc(sizeof *start);
     if (!start)
         return EAGAIN;
-    *start = (struct start){run, arg};
+    *start = (struct posix_thread_start){run, arg};
     release(start);
     int status = NEXT(pthread_create)(thread, attr, thread_start, start);
     if (status)

@@ -100,14 +100,14 @@ static bool is_our_header(const char *file)
            !strcmp(name, "ccu.h") || !strcmp(name, "ccu.hpp");
 }
 
-struct position {
+struct source_line {
     const char *file;
     Dwarf_Word line;
 };
 
 /* Goes down the scopes that hold the address, and keeps the last call from outside our headers. */
 static bool find_inlined(Dwarf_Die *scope, uintptr_t address, Dwarf_Files *files,
-                         struct position *position)
+                         struct source_line *position)
 {
     Dwarf_Die child;
     for (int end = dwarf_child(scope, &child); !end; end = dwarf_siblingof(&child, &child)) {
@@ -118,7 +118,7 @@ static bool find_inlined(Dwarf_Die *scope, uintptr_t address, Dwarf_Files *files
             !dwarf_formudata(dwarf_attr(&child, DW_AT_call_line, &attribute), &line)) {
             const char *file = dwarf_filesrc(files, index, NULL, NULL);
             if (file && !is_our_header(file))
-                *position = (struct position){file, line};
+                *position = (struct source_line){file, line};
         }
         /* A function may be defined inside another, or inside a namespace. */
         if (find_inlined(&child, address, files, position) || holds)
@@ -136,7 +136,7 @@ static bool find_line(const char *path, uintptr_t address, char *text, size_t ro
     if (!binary || !find_unit(binary, address, &unit) ||
         !(row = dwarf_getsrc_die(&unit, address)) || dwarf_lineno(row, &line))
         return false;
-    struct position position = {dwarf_linesrc(row, NULL, NULL), (Dwarf_Word)line};
+    struct source_line position = {dwarf_linesrc(row, NULL, NULL), (Dwarf_Word)line};
     Dwarf_Files *files;
     if (!position.file)
         return false;

@@ -172,7 +172,7 @@ static void configure_for_limit(const struct configuration *configuration,
 /* ---- Opening ---- */
 
 /* UCX lists its resources only as text, in lines that end in TRANSPORT/DEVICE. */
-static void list_resources(struct device *device)
+static void list_resources(struct ucx_device *device)
 {
     char *report = NULL, *state, *text = device->resources;
     size_t bytes;
@@ -201,7 +201,7 @@ static bool may_use_tcp(const struct wire_plan *plan)
 
 enum attempt { FOR_RDMA, FOR_TCP, FOR_TCP_ONLY };
 
-static ucs_status_t open_context(struct device *device, const struct wire_plan *plan,
+static ucs_status_t open_context(struct ucx_device *device, const struct wire_plan *plan,
                                  enum attempt attempt, size_t limit)
 {
     struct configuration configuration = {0};
@@ -229,7 +229,7 @@ static ucs_status_t open_context(struct device *device, const struct wire_plan *
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE |
                       UCP_PARAM_FIELD_ESTIMATED_NUM_EPS | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
         .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | (accesses ? UCP_FEATURE_RMA : 0),
-        .request_size = sizeof(struct request),
+        .request_size = sizeof(struct ucx_request),
         .estimated_num_eps = size_max((size_t)plan->npes, 1),
         .mt_workers_shared = accesses};
     if (device->context)
@@ -255,7 +255,7 @@ static int refuse(char why[WIRE_TEXT_MAX], ucs_status_t status)
 
 /* What is best for TCP harms RDMA, and only an open context tells which of them UCX will use. So
  * a machine with a device may open two in turn. A context opens no port. */
-static int choose_context(struct device *device, const struct wire_plan *plan,
+static int choose_context(struct ucx_device *device, const struct wire_plan *plan,
                           char why[WIRE_TEXT_MAX])
 {
     struct rdma_device *base = &device->base;
@@ -288,11 +288,11 @@ static int choose_context(struct device *device, const struct wire_plan *plan,
     return status ? refuse(why, status) : 0;
 }
 
-int device_open(const struct wire_plan *plan, struct device **opened, char why[WIRE_TEXT_MAX])
+int device_open(const struct wire_plan *plan, struct ucx_device **opened, char why[WIRE_TEXT_MAX])
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_filter);
-    struct device *device = *opened = calloc(1, sizeof *device);
+    struct ucx_device *device = *opened = calloc(1, sizeof *device);
     if (!device)
         return refuse(why, UCS_ERR_NO_MEMORY);
     device->holders = 1;
@@ -306,7 +306,7 @@ int device_open(const struct wire_plan *plan, struct device **opened, char why[W
 
 void device_release(struct rdma_device *base)
 {
-    struct device *device = CONTAINER_OF(base, struct device, base);
+    struct ucx_device *device = CONTAINER_OF(base, struct ucx_device, base);
     if (--device->holders)
         return;
     ucx_quiet++;

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <ucp/api/ucp.h>
 
-struct device {
+struct ucx_device {
     struct rdma_device base;
     _Atomic int holders;
     int npes;
@@ -23,7 +23,7 @@ struct device {
 };
 
 struct ucx_worker {
-    struct device *device;
+    struct ucx_device *device;
     ucp_worker_h worker;
     const struct rdma_handlers *handlers; /* NULL while it closes */
     void *user;
@@ -32,7 +32,7 @@ struct ucx_worker {
 };
 
 /* What UCX keeps for us in each request. */
-struct request {
+struct ucx_request {
     void *owner;
     int pe;
 };
@@ -42,11 +42,11 @@ struct request {
 extern _Thread_local int ucx_quiet;
 
 /* Returns 0, or -errno and fills in `why`. */
-int device_open(const struct wire_plan *plan, struct device **device, char why[WIRE_TEXT_MAX]);
+int device_open(const struct wire_plan *plan, struct ucx_device **device, char why[WIRE_TEXT_MAX]);
 void device_release(struct rdma_device *device);
 
 /* False unless every transport in use is known to make a worker's descriptor readable. */
-bool device_can_wake(const struct device *device);
+bool device_can_wake(const struct ucx_device *device);
 
 /* Reports the loss of a PE, unless the worker is closing. */
 void ucx_worker_lose(const struct ucx_worker *worker, int pe, ucs_status_t status);
@@ -54,7 +54,7 @@ void ucx_worker_lose(const struct ucx_worker *worker, int pe, ucs_status_t statu
 /* True if the text names a transport that has remote reads and writes. */
 bool names_rdma(const char *text);
 
-ucs_status_t ucx_worker_create(struct device *device, const struct rdma_handlers *handlers,
+ucs_status_t ucx_worker_create(struct ucx_device *device, const struct rdma_handlers *handlers,
                                void *user, struct ucx_worker **worker);
 ucs_status_t ucx_worker_connect(struct ucx_worker *worker, int pe, const void *address);
 void ucx_worker_disconnect(struct ucx_worker *worker);

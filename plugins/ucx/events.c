@@ -87,7 +87,7 @@ static void ask_component(struct inquiry *inquiry, uct_component_h component)
     }
 }
 
-bool device_can_wake(const struct device *device)
+bool device_can_wake(const struct ucx_device *device)
 {
     struct inquiry inquiry = {.resources = device->resources, .all_wake = true};
     ucs_async_context_t *async;

@@ -14,7 +14,7 @@
 struct wire {
     const struct wire_handlers *handlers;
     void *user;
-    struct device *device;
+    struct ucx_device *device;
     struct ucx_worker *worker;
     ucp_datatype_t copied; /* 0 if bodies are sent from where they lie */
     int descriptor;
@@ -65,7 +65,7 @@ static ucs_status_t on_message(void *argument, const void *header, size_t header
 static void on_sent(void *request, ucs_status_t status, void *cookie)
 {
     (void)status; /* a failure is also reported to on_lost() */
-    const struct wire *wire = ((const struct request *)request)->owner;
+    const struct wire *wire = ((const struct ucx_request *)request)->owner;
     ucp_request_free(request);
     wire->handlers->sent(wire->user, cookie);
 }
@@ -125,7 +125,7 @@ static ucs_status_t wire_start(struct wire *wire)
 
 static int wire_create(const struct wire_plan *plan, struct wire **created, char why[WIRE_TEXT_MAX])
 {
-    struct device *device;
+    struct ucx_device *device;
     int error = device_open(plan, &device, why);
     if (error)
         return error;
@@ -174,7 +174,7 @@ static void wire_send(struct wire *wire, const struct wire_message *message)
             ucp_am_send_nbx(*endpoint, MESSAGE_ID, message->header, message->header_bytes,
                             message->body, message->bytes, &parameters);
         if (UCS_PTR_IS_PTR(request)) {
-            ((struct request *)request)->owner = wire;
+            ((struct ucx_request *)request)->owner = wire;
             return;
         }
         status = UCS_PTR_STATUS(request);

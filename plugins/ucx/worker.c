@@ -10,14 +10,14 @@
 /* Closing an endpoint involves no peer, so this only guards against a fault of UCX. */
 #define CLOSE_TIME (2 * SECOND)
 
-static struct device *device_of(struct rdma_device *base)
+static struct ucx_device *device_of(struct rdma_device *base)
 {
-    return CONTAINER_OF(base, struct device, base);
+    return CONTAINER_OF(base, struct ucx_device, base);
 }
 
 /* ---- Workers and endpoints ---- */
 
-ucs_status_t ucx_worker_create(struct device *device, const struct rdma_handlers *handlers,
+ucs_status_t ucx_worker_create(struct ucx_device *device, const struct rdma_handlers *handlers,
                                void *user, struct ucx_worker **created)
 {
     struct ucx_worker *worker = calloc(1, sizeof *worker + (size_t)device->npes * sizeof(void *));
@@ -181,7 +181,7 @@ static void destroy_key(void *key) { ucp_rkey_destroy(key); }
 
 static void on_completed(void *request, ucs_status_t status, void *cookie)
 {
-    struct request ours = *(const struct request *)request;
+    struct ucx_request ours = *(const struct ucx_request *)request;
     const struct ucx_worker *worker = ours.owner;
     ucp_request_free(request);
     if (status)
@@ -194,7 +194,7 @@ static enum rdma_outcome outcome_of(struct ucx_worker *worker, int pe, void *req
 {
     if (!UCS_PTR_IS_PTR(request))
         return request ? RDMA_REFUSED : RDMA_COMPLETE;
-    *(struct request *)request = (struct request){worker, pe};
+    *(struct ucx_request *)request = (struct ucx_request){worker, pe};
     return RDMA_STARTED;
 }
 

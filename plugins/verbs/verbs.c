@@ -24,7 +24,7 @@ struct card {
     char sink_byte;
 };
 
-struct pair {
+struct queue_pair {
     struct card *card;
     struct ibv_cq *completions;
     struct ibv_qp *queue;
@@ -127,7 +127,7 @@ static void deregister_memory(void *handle) { ibv_dereg_mr(handle); }
 
 /* ---- Queue pairs ---- */
 
-static void pair_close(struct pair *pair)
+static void pair_close(struct queue_pair *pair)
 {
     if (pair->queue)
         ibv_destroy_qp(pair->queue);
@@ -136,12 +136,12 @@ static void pair_close(struct pair *pair)
     free(pair);
 }
 
-static struct pair *pair_open(struct card *card, bool serves, struct pair_address *address)
+static struct queue_pair *pair_open(struct card *card, bool serves, struct pair_address *address)
 {
-    struct pair *pair = calloc(1, sizeof *pair);
+    struct queue_pair *pair = calloc(1, sizeof *pair);
     if (!pair)
         return NULL;
-    *pair = (struct pair){.card = card, .first_sequence = address->nonce & SEQUENCE_MASK};
+    *pair = (struct queue_pair){.card = card, .first_sequence = address->nonce & SEQUENCE_MASK};
     /* After a failure, each access has a completion. */
     unsigned depth = serves ? 1 : PAIR_DEPTH;
     pair->completions = ibv_create_cq(card->context, (int)depth, NULL, NULL, 0);
@@ -168,7 +168,7 @@ static struct pair *pair_open(struct card *card, bool serves, struct pair_addres
     return pair;
 }
 
-static bool pair_connect(struct pair *pair, const struct pair_address *other)
+static bool pair_connect(struct queue_pair *pair, const struct pair_address *other)
 {
     const struct card *card = pair->card;
     uint8_t reads = (uint8_t)size_min(card->reads, other->reads);
@@ -199,7 +199,7 @@ static bool pair_connect(struct pair *pair, const struct pair_address *other)
 
 /* A card acknowledges a write before that is in memory, but lets no read overtake it. So a batch of
  * writes ends with a read of its last byte. */
-static bool post(struct pair *pair, const struct card_batch *batch)
+static bool post(struct queue_pair *pair, const struct card_batch *batch)
 {
     struct ibv_send_wr requests[CARD_BATCH_MAX + 1], *refused;
     struct ibv_sge parts[CARD_BATCH_MAX + 1];
@@ -222,7 +222,7 @@ static bool post(struct pair *pair, const struct card_batch *batch)
     return !ibv_post_send(pair->queue, requests, &refused);
 }
 
-static int poll_pair(struct pair *pair)
+static int poll_pair(struct queue_pair *pair)
 {
     struct ibv_wc completion;
     int count = ibv_poll_cq(pair->completions, 1, &completion);

@@ -7,7 +7,7 @@
 static PyObject *cuda_copy(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *dest, *source, *stream;
     Py_ssize_t bytes;
     int is_put, pe;
@@ -23,7 +23,7 @@ static PyObject *cuda_copy(PyObject *module, PyObject *args)
 static PyObject *cuda_signal(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *word, *stream;
     unsigned long long value;
     int op, pe;
@@ -38,7 +38,7 @@ static PyObject *cuda_signal(PyObject *module, PyObject *args)
 static PyObject *cuda_wait_until(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *word, *stream;
     unsigned long long value;
     int comparison;
@@ -51,9 +51,9 @@ static PyObject *cuda_wait_until(PyObject *module, PyObject *args)
 }
 
 /* In the order of `Collective` in _streams.py. */
-enum collective { BARRIER, ALLREDUCE, REDUCE_SCATTER, ALLGATHER, ALLTOALL, BROADCAST };
+enum stream_collective { BARRIER, ALLREDUCE, REDUCE_SCATTER, ALLGATHER, ALLTOALL, BROADCAST };
 
-static void queue(enum collective kind, shmem_team_t team, void *dest, const void *source,
+static void queue(enum stream_collective kind, shmem_team_t team, void *dest, const void *source,
                   size_t count, shmemx_type_t type, int argument, void *stream)
 {
     switch (kind) {
@@ -71,7 +71,7 @@ static void queue(enum collective kind, shmem_team_t team, void *dest, const voi
 static PyObject *cuda_collective(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     PyObject *team;
     void *dest, *source, *stream;
     Py_ssize_t count;
@@ -88,7 +88,7 @@ static PyObject *cuda_collective(PyObject *module, PyObject *args)
 static PyObject *cuda_synchronize(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *stream;
     int status;
     if (!PyArg_ParseTuple(args, "O&O&", instance_from, &instance, address_from, &stream))
@@ -100,7 +100,7 @@ static PyObject *cuda_synchronize(PyObject *module, PyObject *args)
 static PyObject *cuda_view(PyObject *module, PyObject *argument)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     if (!instance_from(argument, &instance))
         return NULL;
     return PyLong_FromVoidPtr((void *)shmemx_cuda_view());

@@ -5,7 +5,7 @@
 #include <structmember.h>
 #include <sys/queue.h>
 
-struct endpoint {
+struct endpoint_object {
     PyObject ob_base;
     shmemx_endpoint_t handle; /* NULL once it is closed */
     unsigned forks;
@@ -15,40 +15,42 @@ struct endpoint {
 };
 
 /* A region, a peer or a transfer. */
-struct held {
+struct handle_object {
     PyObject ob_base;
-    struct endpoint *endpoint;
+    struct endpoint_object *endpoint;
     void *handle;
     PyObject *memory; /* that the library may still touch */
     bool has_succeeded;
     uint64_t fetched;
     /* A region lists the transfers that have it as their local memory, and they refer to it. */
-    LIST_HEAD(, held) users;
-    LIST_ENTRY(held) user_entry;
-    struct held *region;
+    LIST_HEAD(, handle_object) users;
+    LIST_ENTRY(handle_object) user_entry;
+    struct handle_object *region;
 };
 
 static PyTypeObject *region_type, *peer_type, *transfer_type;
 
 static PyObject *raise_last(int status) { return raise_error(status, shmemx_error_text()); }
 
-static bool is_open(const struct endpoint *endpoint)
+static bool is_open(const struct endpoint_object *endpoint)
 {
     return endpoint->handle || raise_error(-EBADF, "the endpoint is closed");
 }
 
-static struct held *held_new(PyTypeObject *type, struct endpoint *endpoint, PyObject *memory)
+static struct handle_object *held_new(PyTypeObject *type, struct endpoint_object *endpoint,
+                                      PyObject *memory)
 {
-    struct held *held = is_open(endpoint) ? (struct held *)PyType_GenericAlloc(type, 0) : NULL;
+    struct handle_object *held =
+        is_open(endpoint) ? (struct handle_object *)PyType_GenericAlloc(type, 0) : NULL;
     if (held) {
-        held->endpoint = (struct endpoint *)Py_NewRef(&endpoint->ob_base);
+        held->endpoint = (struct endpoint_object *)Py_NewRef(&endpoint->ob_base);
         held->memory = Py_XNewRef(memory);
     }
     return held;
 }
 
 /* Gives the object whose handle a call has made with this status, or raises. */
-static PyObject *held_made(struct held *held, int status)
+static PyObject *held_made(struct handle_object *held, int status)
 {
     if (!status)
         return &held->ob_base;
@@ -58,7 +60,7 @@ static PyObject *held_made(struct held *held, int status)
 }
 
 /* For a handle through which the library touches nothing any more. */
-static void let_go(struct held *held)
+static void let_go(struct handle_object *held)
 {
     if (held->region)
         LIST_REMOVE(held, user_entry);
@@ -66,16 +68,16 @@ static void let_go(struct held *held)
     Py_CLEAR(held->memory);
 }
 
-static void cancel(struct held *transfer)
+static void cancel(struct handle_object *transfer)
 {
     if (transfer->endpoint->handle && !transfer->has_succeeded)
         transfer->has_succeeded = !shmemx_transfer_cancel(transfer->handle);
 }
 
-static PyObject *held_release(struct held *self, PyObject *unused)
+static PyObject *held_release(struct handle_object *self, PyObject *unused)
 {
     (void)unused;
-    struct held *user;
+    struct handle_object *user;
     LIST_FOREACH (user, &self->users, user_entry)
         cancel(user);
     PyTypeObject *type = Py_TYPE(&self->ob_base);
@@ -91,7 +93,7 @@ static PyObject *held_release(struct held *self, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static void held_dealloc(struct held *self)
+static void held_dealloc(struct handle_object *self)
 {
     Py_DECREF(held_release(self, NULL));
     Py_DECREF(&self->endpoint->ob_base);
@@ -100,7 +102,7 @@ static void held_dealloc(struct held *self)
 
 /* ---- Transfers ---- */
 
-static PyObject *transfer_wait(struct held *self, PyObject *timeout)
+static PyObject *transfer_wait(struct handle_object *self, PyObject *timeout)
 {
     double seconds = PyFloat_AsDouble(timeout);
     if (self->has_succeeded)
@@ -125,7 +127,7 @@ static PyObject *transfer_wait(struct held *self, PyObject *timeout)
     return result;
 }
 
-static PyObject *transfer_is_over(struct held *self, PyObject *unused)
+static PyObject *transfer_is_over(struct handle_object *self, PyObject *unused)
 {
     (void)unused;
     if (self->has_succeeded || !self->endpoint->handle)
@@ -135,7 +137,7 @@ static PyObject *transfer_is_over(struct held *self, PyObject *unused)
     return PyBool_FromLong(status != -ETIME);
 }
 
-static PyObject *transfer_cancel(struct held *self, PyObject *unused)
+static PyObject *transfer_cancel(struct handle_object *self, PyObject *unused)
 {
     (void)unused;
     cancel(self);
@@ -143,7 +145,7 @@ static PyObject *transfer_cancel(struct held *self, PyObject *unused)
     return PyBool_FromLong(self->has_succeeded);
 }
 
-static PyObject *transfer_finish(struct held *self, PyObject *timeout)
+static PyObject *transfer_finish(struct handle_object *self, PyObject *timeout)
 {
     PyObject *result = transfer_wait(self, timeout);
     Py_DECREF(transfer_cancel(self, NULL));
@@ -159,14 +161,14 @@ static PyObject *transfer_finish(struct held *self, PyObject *timeout)
 
 /* ---- Peers ---- */
 
-static struct held *transfer_new(struct held *peer, PyObject *memory)
+static struct handle_object *transfer_new(struct handle_object *peer, PyObject *memory)
 {
     if (is_open(peer->endpoint) && !peer->handle)
         raise_error(-EBADF, "the peer has been dropped");
     return PyErr_Occurred() ? NULL : held_new(transfer_type, peer->endpoint, memory);
 }
 
-static PyObject *peer_move(struct held *self, PyObject *args)
+static PyObject *peer_move(struct handle_object *self, PyObject *args)
 {
     shmemx_access_t access = {0};
     int writes;
@@ -177,12 +179,13 @@ static PyObject *peer_move(struct held *self, PyObject *args)
                           &access.range_count, &access.repeats, &access.local_stride,
                           &access.remote_stride, &access.notification, &access.notification_bytes))
         return NULL;
-    struct held *region = Py_IS_TYPE(local, region_type) ? (struct held *)local : NULL;
+    struct handle_object *region =
+        Py_IS_TYPE(local, region_type) ? (struct handle_object *)local : NULL;
     if (region && !region->handle)
         return PyErr_Format(PyExc_ValueError, "the region is revoked");
-    struct held *transfer = transfer_new(self, memory);
+    struct handle_object *transfer = transfer_new(self, memory);
     if (transfer && region) {
-        transfer->region = (struct held *)Py_NewRef(local);
+        transfer->region = (struct handle_object *)Py_NewRef(local);
         LIST_INSERT_HEAD(&region->users, transfer, user_entry);
     }
     return transfer ? held_made(transfer, (writes ? shmemx_peer_write : shmemx_peer_read)(
@@ -190,31 +193,31 @@ static PyObject *peer_move(struct held *self, PyObject *args)
                     : NULL;
 }
 
-static PyObject *peer_atomic(struct held *self, PyObject *args)
+static PyObject *peer_atomic(struct handle_object *self, PyObject *args)
 {
     shmemx_atomic_t atomic = {0};
     if (!PyArg_ParseTuple(args, "iy#LnKK", &atomic.op, &atomic.descriptor, &atomic.descriptor_bytes,
                           &atomic.offset, &atomic.bytes, &atomic.value, &atomic.expected))
         return NULL;
-    struct held *transfer = transfer_new(self, NULL);
+    struct handle_object *transfer = transfer_new(self, NULL);
     return transfer
                ? held_made(transfer, shmemx_peer_atomic(self->handle, &atomic, &transfer->fetched,
                                                         (void *)&transfer->handle))
                : NULL;
 }
 
-static PyObject *peer_notify(struct held *self, PyObject *args)
+static PyObject *peer_notify(struct handle_object *self, PyObject *args)
 {
     const char *data;
     Py_ssize_t bytes;
-    struct held *transfer =
+    struct handle_object *transfer =
         PyArg_ParseTuple(args, "y#", &data, &bytes) ? transfer_new(self, NULL) : NULL;
     return transfer ? held_made(transfer, shmemx_peer_notify(self->handle, data, (size_t)bytes,
                                                              (void *)&transfer->handle))
                     : NULL;
 }
 
-static PyObject *peer_info(struct held *self, PyObject *unused)
+static PyObject *peer_info(struct handle_object *self, PyObject *unused)
 {
     (void)unused;
     shmemx_peer_info_t info = {.path = "none"};
@@ -229,9 +232,9 @@ static PyObject *endpoint_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     (void)keywords;
     shmemx_endpoint_attr_t attr = {0};
     int shares_memory;
-    struct endpoint *self = PyArg_ParseTuple(args, "zp", &attr.interface, &shares_memory)
-                                ? (struct endpoint *)PyType_GenericAlloc(type, 0)
-                                : NULL;
+    struct endpoint_object *self = PyArg_ParseTuple(args, "zp", &attr.interface, &shares_memory)
+                                       ? (struct endpoint_object *)PyType_GenericAlloc(type, 0)
+                                       : NULL;
     if (!self)
         return NULL;
     attr.flags = shares_memory ? 0 : SHMEMX_ENDPOINT_NO_SHARED_MEMORY;
@@ -250,7 +253,7 @@ static PyObject *endpoint_new(PyTypeObject *type, PyObject *args, PyObject *keyw
 
 /* Until the endpoint is destroyed, a handle's release must not let go of its memory. So the GIL is
  * kept, and the waiters say that they have left the library before they take it again. */
-static PyObject *endpoint_close(struct endpoint *self, PyObject *unused)
+static PyObject *endpoint_close(struct endpoint_object *self, PyObject *unused)
 {
     (void)unused;
     while (self->waiters && self->forks == fork_count)
@@ -260,20 +263,20 @@ static PyObject *endpoint_close(struct endpoint *self, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static void endpoint_dealloc(struct endpoint *self)
+static void endpoint_dealloc(struct endpoint_object *self)
 {
     shmemx_endpoint_destroy(self->handle);
     Py_XDECREF(self->address);
     object_free(self);
 }
 
-static PyObject *endpoint_register(struct endpoint *self, PyObject *args)
+static PyObject *endpoint_register(struct endpoint_object *self, PyObject *args)
 {
     void *start;
     size_t bytes;
     int is_writable;
     PyObject *memory;
-    struct held *region =
+    struct handle_object *region =
         PyArg_ParseTuple(args, "O&nOp", address_from, &start, &bytes, &memory, &is_writable)
             ? held_new(region_type, self, memory)
             : NULL;
@@ -286,13 +289,13 @@ static PyObject *endpoint_register(struct endpoint *self, PyObject *args)
     return Py_BuildValue("Ny#", region, descriptor, (Py_ssize_t)bytes);
 }
 
-static PyObject *endpoint_connect(struct endpoint *self, PyObject *args)
+static PyObject *endpoint_connect(struct endpoint_object *self, PyObject *args)
 {
     const char *address;
     Py_ssize_t bytes;
-    struct held *peer =
+    struct handle_object *peer =
         PyArg_ParseTuple(args, "y#", &address, &bytes) ? held_new(peer_type, self, NULL) : NULL;
-    struct held *hello = peer ? held_new(transfer_type, self, NULL) : NULL;
+    struct handle_object *hello = peer ? held_new(transfer_type, self, NULL) : NULL;
     if (hello &&
         held_made(hello, shmemx_endpoint_connect(self->handle, address, (size_t)bytes,
                                                  (void *)&peer->handle, (void *)&hello->handle)))
@@ -301,7 +304,7 @@ static PyObject *endpoint_connect(struct endpoint *self, PyObject *args)
     return NULL;
 }
 
-static PyObject *endpoint_receive(struct endpoint *self, PyObject *timeout)
+static PyObject *endpoint_receive(struct endpoint_object *self, PyObject *timeout)
 {
     double deadline = clock_seconds() + PyFloat_AsDouble(timeout);
     if (PyErr_Occurred() || !is_open(self))
@@ -362,11 +365,11 @@ static PyMethodDef transfer_methods[] = {METHOD("wait", transfer_wait, METH_O),
 static PyMethodDef functions[] = {METHOD("region_info", region_info, METH_VARARGS), {0}};
 
 static PyMemberDef endpoint_members[] = {
-    {"id", T_ULONGLONG, offsetof(struct endpoint, id), READONLY, NULL},
-    {"address", T_OBJECT, offsetof(struct endpoint, address), READONLY, NULL},
+    {"id", T_ULONGLONG, offsetof(struct endpoint_object, id), READONLY, NULL},
+    {"address", T_OBJECT, offsetof(struct endpoint_object, address), READONLY, NULL},
     {0}};
 static PyMemberDef held_members[] = {
-    {"fetched", T_ULONGLONG, offsetof(struct held, fetched), READONLY, NULL}, {0}};
+    {"fetched", T_ULONGLONG, offsetof(struct handle_object, fetched), READONLY, NULL}, {0}};
 
 static PyTypeObject *add_held_type(PyObject *module, const char *name, PyMethodDef *methods)
 {
@@ -374,7 +377,7 @@ static PyTypeObject *add_held_type(PyObject *module, const char *name, PyMethodD
                            {Py_tp_methods, methods},
                            {Py_tp_members, held_members},
                            {0}};
-    return add_type(module, &(PyType_Spec){name, sizeof(struct held), 0,
+    return add_type(module, &(PyType_Spec){name, sizeof(struct handle_object), 0,
                                            Py_TPFLAGS_DISALLOW_INSTANTIATION, slots});
 }
 
@@ -385,8 +388,8 @@ bool add_endpoint_types(PyObject *module)
                            {Py_tp_methods, endpoint_methods},
                            {Py_tp_members, endpoint_members},
                            {0}};
-    return add_type(module, &(PyType_Spec){"isomem._native.Endpoint", sizeof(struct endpoint), 0, 0,
-                                           slots}) &&
+    return add_type(module, &(PyType_Spec){"isomem._native.Endpoint",
+                                           sizeof(struct endpoint_object), 0, 0, slots}) &&
            (region_type = add_held_type(module, "isomem._native.Region", region_methods)) &&
            (peer_type = add_held_type(module, "isomem._native.Peer", peer_methods)) &&
            (transfer_type = add_held_type(module, "isomem._native.Transfer", transfer_methods)) &&

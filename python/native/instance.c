@@ -11,9 +11,9 @@
 #define LEFT "this PE has left the job"
 
 /* Those whose last barrier is not yet known to be complete. The list holds a reference to each. */
-static struct instance *open_instances;
+static struct instance_object *open_instances;
 
-bool instance_is_usable(const struct instance *instance)
+bool instance_is_usable(const struct instance_object *instance)
 {
     if (instance->forks == fork_count)
         return true;
@@ -28,7 +28,7 @@ shmemx_instance_t instance_swap(shmemx_instance_t handle)
     return previous;
 }
 
-static int instance_failure(const struct instance *instance)
+static int instance_failure(const struct instance_object *instance)
 {
     shmemx_instance_t previous = instance_swap(instance->handle);
     int failure = shmemx_instance_status();
@@ -36,7 +36,7 @@ static int instance_failure(const struct instance *instance)
     return failure;
 }
 
-PyObject *instance_raise(struct instance *instance, int status)
+PyObject *instance_raise(struct instance_object *instance, int status)
 {
     shmemx_instance_t previous = instance_swap(instance->handle);
     int failure = shmemx_instance_status();
@@ -48,7 +48,7 @@ PyObject *instance_raise(struct instance *instance, int status)
 
 /* Gives the status and the text of a failure that the program does not know of, once; or 0. From
  * the last barrier on none counts, since PEs that are done fail the instance as they go. */
-static int take_unknown_failure(struct instance *instance, const char **text)
+static int take_unknown_failure(struct instance_object *instance, const char **text)
 {
     if (instance->failure_is_known || instance->leaving || instance->forks != fork_count)
         return 0;
@@ -60,7 +60,7 @@ static int take_unknown_failure(struct instance *instance, const char **text)
     return failure;
 }
 
-static int open_world(struct instance *self)
+static int open_world(struct instance_object *self)
 {
     int *pes = PyMem_Calloc((size_t)self->npes, sizeof *pes);
     if (!pes)
@@ -113,7 +113,7 @@ static PyObject *instance_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     attr.flags =
         SHMEMX_INIT_RETURN_ERRORS | (may_leave ? SHMEMX_INIT_MAY_LEAVE | SHMEMX_INIT_OUTLIVE : 0);
     instances_reap();
-    struct instance *self = (struct instance *)PyType_GenericAlloc(type, 0);
+    struct instance_object *self = (struct instance_object *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
     WITHOUT_GIL(status = handles ? shmemx_instance_join((const shmemx_join_handle_t *)handles,
@@ -142,7 +142,7 @@ static PyObject *instance_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     return Py_NewRef(&self->ob_base);
 }
 
-static void instance_dealloc(struct instance *self)
+static void instance_dealloc(struct instance_object *self)
 {
     if (self->handle && self->forks == fork_count) {
         shmemx_instance_t previous = instance_swap(self->handle);
@@ -153,7 +153,7 @@ static void instance_dealloc(struct instance *self)
     object_free(self);
 }
 
-static void enter_last_barrier(struct instance *self)
+static void enter_last_barrier(struct instance_object *self)
 {
     if (self->leaving)
         return;
@@ -166,8 +166,8 @@ static void enter_last_barrier(struct instance *self)
 
 void instances_reap(void)
 {
-    for (struct instance **link = &open_instances; *link;) {
-        struct instance *instance = *link;
+    for (struct instance_object **link = &open_instances; *link;) {
+        struct instance_object *instance = *link;
         if (instance->forks != fork_count || !instance->leaving ||
             shmemx_request_test(&instance->last_barrier) == -EINPROGRESS) {
             link = &instance->next_open;
@@ -187,7 +187,8 @@ void instances_linger(int status, void *unused)
     if (status)
         return;
     bool failed = false;
-    for (struct instance *instance = open_instances; instance; instance = instance->next_open) {
+    for (struct instance_object *instance = open_instances; instance;
+         instance = instance->next_open) {
         const char *text;
         if (take_unknown_failure(instance, &text)) {
             fprintf(stderr,
@@ -199,7 +200,8 @@ void instances_linger(int status, void *unused)
         if (instance->forks == fork_count)
             enter_last_barrier(instance);
     }
-    for (struct instance *instance = open_instances; instance; instance = instance->next_open) {
+    for (struct instance_object *instance = open_instances; instance;
+         instance = instance->next_open) {
         if (instance->forks != fork_count)
             continue;
         while (instance->last_barrier)
@@ -211,7 +213,7 @@ void instances_linger(int status, void *unused)
         exit(EXIT_FAILURE);
 }
 
-static PyObject *instance_check(struct instance *self, PyObject *unused)
+static PyObject *instance_check(struct instance_object *self, PyObject *unused)
 {
     (void)unused;
     const char *text;
@@ -219,7 +221,7 @@ static PyObject *instance_check(struct instance *self, PyObject *unused)
     return failure ? raise_error(failure, text) : Py_NewRef(Py_None);
 }
 
-static PyObject *instance_finish(struct instance *self, PyObject *args)
+static PyObject *instance_finish(struct instance_object *self, PyObject *args)
 {
     double timeout;
     if (!PyArg_ParseTuple(args, "d", &timeout) || !instance_is_usable(self))
@@ -236,7 +238,7 @@ static PyObject *instance_finish(struct instance *self, PyObject *args)
     return PyBool_FromLong(!self->last_barrier);
 }
 
-static PyObject *instance_leave(struct instance *self, PyObject *args)
+static PyObject *instance_leave(struct instance_object *self, PyObject *args)
 {
     unsigned long long note;
     double timeout;
@@ -253,7 +255,7 @@ static PyObject *instance_leave(struct instance *self, PyObject *args)
                                                    : "unanswered");
 }
 
-static PyObject *instance_leavers(struct instance *self, PyObject *unused)
+static PyObject *instance_leavers(struct instance_object *self, PyObject *unused)
 {
     (void)unused;
     PyObject *notes = instance_is_usable(self) ? PyDict_New() : NULL;
@@ -269,7 +271,7 @@ static PyObject *instance_leavers(struct instance *self, PyObject *unused)
     return notes;
 }
 
-static PyObject *instance_interrupt(struct instance *self, PyObject *args)
+static PyObject *instance_interrupt(struct instance_object *self, PyObject *args)
 {
     const char *reason;
     if (!PyArg_ParseTuple(args, "s", &reason))
@@ -290,8 +292,8 @@ static PyMethodDef methods[] = {
 };
 
 static PyMemberDef members[] = {
-    {"pe", T_INT, offsetof(struct instance, pe), READONLY, NULL},
-    {"npes", T_INT, offsetof(struct instance, npes), READONLY, NULL},
+    {"pe", T_INT, offsetof(struct instance_object, pe), READONLY, NULL},
+    {"npes", T_INT, offsetof(struct instance_object, npes), READONLY, NULL},
     {0},
 };
 
@@ -303,5 +305,5 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec instance_spec = {"isomem._native.Instance", sizeof(struct instance), 0,
+PyType_Spec instance_spec = {"isomem._native.Instance", sizeof(struct instance_object), 0,
                              Py_TPFLAGS_DEFAULT, slots};

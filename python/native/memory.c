@@ -3,7 +3,7 @@
 #include "native.h"
 
 /* The buffer protocol joined the stable ABI in Python 3.11, unchanged from what 3.10 exports. */
-struct buffer {
+struct py_buffer {
     void *start;
     PyObject *owner;
     Py_ssize_t bytes, item_bytes;
@@ -17,20 +17,20 @@ enum { BUFFER_FORMAT = 0x4, BUFFER_SHAPE = 0x8, BUFFER_STRIDES = 0x18 };
 enum { BUFFER_IN_C_ORDER = 0x20, BUFFER_IN_FORTRAN_ORDER = 0x40, BUFFER_IN_EITHER_ORDER = 0x80 };
 enum { SLOT_GET_BUFFER = 1 };
 
-PyAPI_FUNC(int) PyObject_GetBuffer(PyObject *object, struct buffer *buffer, int flags);
-PyAPI_FUNC(void) PyBuffer_Release(struct buffer *buffer);
-PyAPI_FUNC(int) PyBuffer_IsContiguous(const struct buffer *buffer, char order);
+PyAPI_FUNC(int) PyObject_GetBuffer(PyObject *object, struct py_buffer *buffer, int flags);
+PyAPI_FUNC(void) PyBuffer_Release(struct py_buffer *buffer);
+PyAPI_FUNC(int) PyBuffer_IsContiguous(const struct py_buffer *buffer, char order);
 
-struct memory {
+struct memory_object {
     PyObject ob_base;
-    struct layout layout;
+    struct array_layout layout;
     char format[4]; /* empty if the buffer protocol cannot reach it, or has no name for the type */
 };
 
 PyObject *memory_address_of(PyObject *module, PyObject *object)
 {
     (void)module;
-    struct buffer buffer;
+    struct py_buffer buffer;
     if (PyObject_GetBuffer(object, &buffer, BUFFER_STRIDES))
         return NULL;
     void *start = buffer.start;
@@ -40,7 +40,7 @@ PyObject *memory_address_of(PyObject *module, PyObject *object)
 
 int layout_from(PyObject *tuple, void *out)
 {
-    struct layout *layout = out;
+    struct array_layout *layout = out;
     PyObject *shape, *strides;
     if (!PyArg_Parse(tuple, "(O&O!O!n)", address_from, &layout->start, &PyTuple_Type, &shape,
                      &PyTuple_Type, &strides, &layout->item_bytes))
@@ -60,7 +60,7 @@ int layout_from(PyObject *tuple, void *out)
     return true;
 }
 
-static int memory_init(struct memory *self, PyObject *args, PyObject *keywords)
+static int memory_init(struct memory_object *self, PyObject *args, PyObject *keywords)
 {
     (void)keywords;
     const char *format;
@@ -70,17 +70,17 @@ static int memory_init(struct memory *self, PyObject *args, PyObject *keywords)
     return 0;
 }
 
-static int memory_get_buffer(struct memory *self, struct buffer *buffer, int flags)
+static int memory_get_buffer(struct memory_object *self, struct py_buffer *buffer, int flags)
 {
-    struct layout *layout = &self->layout;
+    struct array_layout *layout = &self->layout;
     bool takes_strides = (flags & BUFFER_STRIDES) == BUFFER_STRIDES;
-    *buffer = (struct buffer){.start = layout->start,
-                              .bytes = layout->bytes,
-                              .item_bytes = layout->item_bytes,
-                              .ndim = layout->ndim,
-                              .format = flags & BUFFER_FORMAT ? self->format : NULL,
-                              .shape = layout->shape,
-                              .strides = layout->strides};
+    *buffer = (struct py_buffer){.start = layout->start,
+                                 .bytes = layout->bytes,
+                                 .item_bytes = layout->item_bytes,
+                                 .ndim = layout->ndim,
+                                 .format = flags & BUFFER_FORMAT ? self->format : NULL,
+                                 .shape = layout->shape,
+                                 .strides = layout->strides};
     if (!*self->format) {
         PyErr_SetString(PyExc_BufferError,
                         "the buffer protocol cannot describe this array; use torch.from_dlpack()");
@@ -117,20 +117,20 @@ struct dl_tensor {
 
 struct dl_unversioned {
     struct dl_tensor tensor;
-    struct loan *loan;
+    struct dl_loan *loan;
     void (*release)(struct dl_unversioned *);
 };
 
 struct dl_versioned {
     uint32_t major, minor;
-    struct loan *loan;
+    struct dl_loan *loan;
     void (*release)(struct dl_versioned *);
     uint64_t flags;
     struct dl_tensor tensor;
 };
 
 /* The borrower gets one of the two forms. */
-struct loan {
+struct dl_loan {
     struct dl_unversioned unversioned;
     struct dl_versioned versioned;
     PyObject *owner;
@@ -138,7 +138,7 @@ struct loan {
 };
 
 /* Any thread may call this, even after the interpreter has ended. */
-static void loan_end(struct loan *loan)
+static void loan_end(struct dl_loan *loan)
 {
     if (Py_IsInitialized()) {
         PyGILState_STATE state = PyGILState_Ensure();
@@ -158,23 +158,23 @@ static void capsule_destroy(PyObject *capsule)
         loan_end(PyCapsule_GetContext(capsule));
 }
 
-static PyObject *memory_dlpack(struct memory *self, PyObject *args)
+static PyObject *memory_dlpack(struct memory_object *self, PyObject *args)
 {
-    const struct layout *layout = &self->layout;
+    const struct array_layout *layout = &self->layout;
     struct dl_tensor tensor = {layout->start, .ndim = layout->ndim,
                                .bits = (uint8_t)(8 * layout->item_bytes), .lanes = 1};
     int versioned;
     if (!PyArg_ParseTuple(args, "b(ii)p", &tensor.type_code, &tensor.device_type, &tensor.device,
                           &versioned))
         return NULL;
-    struct loan *loan = malloc(sizeof *loan);
+    struct dl_loan *loan = malloc(sizeof *loan);
     if (!loan)
         return PyErr_NoMemory();
     tensor.shape = loan->shape;
     tensor.strides = loan->strides;
-    *loan = (struct loan){{tensor, loan, release_unversioned},
-                          {1, 0, loan, release_versioned, 0, tensor},
-                          .owner = Py_NewRef(&self->ob_base)};
+    *loan = (struct dl_loan){{tensor, loan, release_unversioned},
+                             {1, 0, loan, release_versioned, 0, tensor},
+                             .owner = Py_NewRef(&self->ob_base)};
     for (int i = 0; i < layout->ndim; i++) {
         loan->shape[i] = layout->shape[i];
         loan->strides[i] = layout->strides[i] / layout->item_bytes;
@@ -202,5 +202,5 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec memory_spec = {"isomem._native.Memory", sizeof(struct memory), 0,
+PyType_Spec memory_spec = {"isomem._native.Memory", sizeof(struct memory_object), 0,
                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

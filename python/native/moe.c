@@ -38,7 +38,7 @@ static int rows_from(PyObject *tuple, void *out)
 static PyObject *moe_create(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct team *team;
+    struct team_object *team;
     shmemx_moe_attr_t attr;
     if (!PyArg_ParseTuple(args, "O!iO&ii", team_type, &team, &attr.experts, address_from,
                           &attr.expert_pes, &attr.layout, &attr.alignment) ||
@@ -53,7 +53,7 @@ static PyObject *moe_create(PyObject *module, PyObject *args)
     return capsule;
 }
 
-static struct operation *begin(struct team *team, PyObject *owner)
+static struct pending_operation *begin(struct team_object *team, PyObject *owner)
 {
     return instance_is_usable(team->instance) ? operation_new(team->instance, &team->ob_base, owner)
                                               : NULL;
@@ -76,13 +76,13 @@ static uint32_t *widen(const char *values, size_t count)
 static PyObject *moe_route(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct team *team;
+    struct team_object *team;
     shmemx_moe_t moe;
     void *experts, *weights;
     Py_ssize_t tokens;
     int is_bfloat16, top, status;
     uint32_t *widened = NULL;
-    struct operation *operation;
+    struct pending_operation *operation;
     if (!PyArg_ParseTuple(args, "O!O&O&O&pni", team_type, &team, layer_from, &moe, address_from,
                           &experts, address_from, &weights, &is_bfloat16, &tokens, &top) ||
         (is_bfloat16 && !(weights = widened = widen(weights, (size_t)tokens * (size_t)top))))
@@ -107,13 +107,13 @@ static PyObject *moe_route(PyObject *module, PyObject *args)
 static PyObject *moe_transfer(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct team *team;
+    struct team_object *team;
     PyObject *owner;
     shmemx_routing_t routing;
     shmemx_rows_t dest, source;
     void *weights;
     int combines, status;
-    struct operation *operation;
+    struct pending_operation *operation;
     if (!PyArg_ParseTuple(args, "O!OO&pO&O&O&", team_type, &team, &owner, routing_from, &routing,
                           &combines, rows_from, &dest, rows_from, &source, address_from,
                           &weights) ||

@@ -29,7 +29,7 @@ enum { WAIT_BRIEF, WAIT_ENDLESS, WAIT_CONTINUED };
 
 /* The library's instance lasts as long as this object. Teams, requests and arrays refer to it, so
  * none outlives its memory. */
-struct instance {
+struct instance_object {
     PyObject ob_base;
     shmemx_instance_t handle;
     int pe, npes;
@@ -38,12 +38,12 @@ struct instance {
     bool leaving;
     bool failure_is_known; /* the program has had an exception for it, or has caused it */
     shmemx_request_t last_barrier;
-    struct instance *next_open;
+    struct instance_object *next_open;
 };
 
-struct team {
+struct team_object {
     PyObject ob_base;
-    struct instance *instance;
+    struct instance_object *instance;
     shmem_team_t handle;
     Py_ssize_t size;
     bool is_isolated;
@@ -72,10 +72,10 @@ double clock_seconds(void);
 double wait_slice(double deadline);
 
 /* Raises, and returns false, in a forked child. */
-bool instance_is_usable(const struct instance *instance);
+bool instance_is_usable(const struct instance_object *instance);
 
 /* Raises the instance's failure, or else this thread's last error. Returns NULL. */
-PyObject *instance_raise(struct instance *instance, int status);
+PyObject *instance_raise(struct instance_object *instance, int status);
 
 /* The same for the failure of a team, if that is isolated. */
 PyObject *team_raise(PyObject *team, int status);
@@ -101,21 +101,22 @@ void instances_reap(void);
 void instances_linger(int status, void *unused);
 
 /* An operation under way. It is apart from its Python object, which may be dropped first. */
-struct operation {
+struct pending_operation {
     shmemx_request_t handle;
     shmemx_message_t message;
     int status;
     pthread_mutex_t lock; /* held by the thread that tests or waits */
-    struct instance *instance;
+    struct instance_object *instance;
     PyObject *team, *buffers;
-    struct operation *next_orphan;
+    struct pending_operation *next_orphan;
 };
 
 /* Holds on to `team` and `buffers` until the operation is over. */
-struct operation *operation_new(struct instance *instance, PyObject *team, PyObject *buffers);
+struct pending_operation *operation_new(struct instance_object *instance, PyObject *team,
+                                        PyObject *buffers);
 
 /* Makes the Request of an operation whose start gave `status`, or raises. */
-PyObject *request_new(struct operation *operation, int status);
+PyObject *request_new(struct pending_operation *operation, int status);
 
 /* Tests up to `most` of the operations that nobody waits for, and frees those that are over. */
 void orphans_reap(size_t most);
@@ -124,15 +125,16 @@ void orphans_reap(size_t most);
 int instance_from(PyObject *object, void *instance);
 
 /* Returns `result`, unless the current instance has failed. */
-PyObject *unless_failed(struct instance *instance, PyObject *result);
+PyObject *unless_failed(struct instance_object *instance, PyObject *result);
 
 /* The library would end the job for a bad PE, or memory that is not symmetric. Here they raise. */
-bool is_reachable(const struct instance *instance, const char *address, Py_ssize_t bytes, int pe);
+bool is_reachable(const struct instance_object *instance, const char *address, Py_ssize_t bytes,
+                  int pe);
 
 #define DIMENSIONS_MAX 16
 
 /* Where the elements of an array are. Strides count bytes. */
-struct layout {
+struct array_layout {
     char *start;
     Py_ssize_t bytes, item_bytes;
     int ndim;

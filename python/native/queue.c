@@ -7,7 +7,7 @@ static const char queue_name[] = "isomem.queue";
 
 struct held_queue {
     shmemx_queue_t handle;
-    struct team *team;
+    struct team_object *team;
 };
 
 static void queue_drop(PyObject *capsule)
@@ -34,7 +34,7 @@ static PyObject *result_of(struct held_queue *queue, Py_ssize_t result)
 static PyObject *queue_create(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct team *team;
+    struct team_object *team;
     shmemx_queue_attr_t attr = {.finish_timeout = WAIT_SLICE};
     if (!PyArg_ParseTuple(args, "O!n", team_type, &team, &attr.item_bytes) ||
         !instance_is_usable(team->instance))
@@ -47,7 +47,7 @@ static PyObject *queue_create(PyObject *module, PyObject *args)
     PyObject *capsule =
         status ? team_raise(&team->ob_base, status) : PyCapsule_New(queue, queue_name, queue_drop);
     if (capsule) {
-        queue->team = (struct team *)Py_NewRef((PyObject *)team);
+        queue->team = (struct team_object *)Py_NewRef((PyObject *)team);
         return capsule;
     }
     shmemx_queue_destroy(queue->handle);

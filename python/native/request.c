@@ -4,18 +4,18 @@
 
 #include <structmember.h>
 
-struct request {
+struct request_object {
     PyObject ob_base;
-    struct operation *operation;
+    struct pending_operation *operation;
     PyObject *missing;
     PyObject *failure; /* the arguments of its exception, once that has been raised */
 };
 
 /* A queue, guarded by the GIL. */
-static struct operation *orphans, **orphans_end = &orphans;
+static struct pending_operation *orphans, **orphans_end = &orphans;
 static size_t orphan_count;
 
-static void orphan_add(struct operation *operation)
+static void orphan_add(struct pending_operation *operation)
 {
     operation->next_orphan = NULL;
     *orphans_end = operation;
@@ -23,16 +23,16 @@ static void orphan_add(struct operation *operation)
     orphan_count++;
 }
 
-static struct operation *orphan_take(void)
+static struct pending_operation *orphan_take(void)
 {
-    struct operation *operation = orphans;
+    struct pending_operation *operation = orphans;
     if (!(orphans = operation->next_orphan))
         orphans_end = &orphans;
     orphan_count--;
     return operation;
 }
 
-static void operation_release(struct operation *operation)
+static void operation_release(struct pending_operation *operation)
 {
     Py_CLEAR(operation->buffers);
     Py_CLEAR(operation->team);
@@ -42,7 +42,7 @@ static void operation_release(struct operation *operation)
 }
 
 /* No other thread can reach the operation. */
-static void operation_drop(struct operation *operation)
+static void operation_drop(struct pending_operation *operation)
 {
     if (operation->handle && operation->instance->forks == fork_count &&
         shmemx_request_test(&operation->handle) == -EINPROGRESS) {
@@ -59,26 +59,29 @@ void orphans_reap(size_t most)
         operation_drop(orphan_take());
 }
 
-struct operation *operation_new(struct instance *instance, PyObject *team, PyObject *buffers)
+struct pending_operation *operation_new(struct instance_object *instance, PyObject *team,
+                                        PyObject *buffers)
 {
     /* Two for each one that may be added, so that the queue stays short. */
     orphans_reap(2);
-    struct operation *operation = PyMem_Malloc(sizeof *operation);
+    struct pending_operation *operation = PyMem_Malloc(sizeof *operation);
     if (!operation) {
         PyErr_NoMemory();
         return NULL;
     }
-    *operation = (struct operation){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .instance = (struct instance *)Py_NewRef(&instance->ob_base),
-                                    .team = Py_NewRef(team),
-                                    .buffers = Py_NewRef(buffers)};
+    *operation = (struct pending_operation){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .instance = (struct instance_object *)Py_NewRef(&instance->ob_base),
+        .team = Py_NewRef(team),
+        .buffers = Py_NewRef(buffers)};
     return operation;
 }
 
-PyObject *request_new(struct operation *operation, int status)
+PyObject *request_new(struct pending_operation *operation, int status)
 {
-    struct request *request = (struct request *)(status ? team_raise(operation->team, status)
-                                                        : PyType_GenericAlloc(request_type, 0));
+    struct request_object *request =
+        (struct request_object *)(status ? team_raise(operation->team, status)
+                                         : PyType_GenericAlloc(request_type, 0));
     if (request)
         request->operation = operation;
     else
@@ -86,7 +89,7 @@ PyObject *request_new(struct operation *operation, int status)
     return (PyObject *)request;
 }
 
-static void request_dealloc(struct request *self)
+static void request_dealloc(struct request_object *self)
 {
     operation_drop(self->operation);
     Py_XDECREF(self->missing);
@@ -94,10 +97,10 @@ static void request_dealloc(struct request *self)
     object_free(self);
 }
 
-enum outcome { OVER, UNDER_WAY, WAITED_FOR_ELSEWHERE };
+enum wait_outcome { OVER, UNDER_WAY, WAITED_FOR_ELSEWHERE };
 
 /* Runs without the GIL. With `seconds` 0 it only tests. */
-static enum outcome operation_wait(struct operation *operation, double seconds)
+static enum wait_outcome operation_wait(struct pending_operation *operation, double seconds)
 {
     if (pthread_mutex_trylock(&operation->lock)) {
         if (seconds)
@@ -107,18 +110,19 @@ static enum outcome operation_wait(struct operation *operation, double seconds)
     if (operation->handle)
         operation->status = seconds ? shmemx_request_wait(&operation->handle, seconds)
                                     : shmemx_request_test(&operation->handle);
-    enum outcome outcome = operation->handle ? UNDER_WAY : OVER;
+    enum wait_outcome outcome = operation->handle ? UNDER_WAY : OVER;
     pthread_mutex_unlock(&operation->lock);
     return outcome;
 }
 
 /* Returns 1 if the operation is over, 0 if the time is, or -1 with an exception. */
-static int request_await(struct request *self, double timeout, PyObject **site, bool is_endless)
+static int request_await(struct request_object *self, double timeout, PyObject **site,
+                         bool is_endless)
 {
     /* The first slice reads no clock, as most operations need no second. */
     double slice = timeout > WAIT_SLICE ? WAIT_SLICE : timeout > 0 ? timeout : 0, deadline = 0;
     for (;;) {
-        enum outcome outcome;
+        enum wait_outcome outcome;
         WITHOUT_GIL(outcome = operation_wait(self->operation, slice));
         if (outcome == OVER)
             return 1;
@@ -140,7 +144,7 @@ static int request_await(struct request *self, double timeout, PyObject **site, 
 }
 
 /* The team has the reason. It is copied, so that a request which is kept holds no instance. */
-static PyObject *request_raise(struct request *self)
+static PyObject *request_raise(struct request_object *self)
 {
     if (self->failure) {
         int number;
@@ -165,9 +169,10 @@ static PyObject *request_raise(struct request *self)
     return NULL;
 }
 
-static PyObject *request_wait(struct request *self, PyObject *const *arguments, Py_ssize_t count)
+static PyObject *request_wait(struct request_object *self, PyObject *const *arguments,
+                              Py_ssize_t count)
 {
-    struct operation *operation = self->operation;
+    struct pending_operation *operation = self->operation;
     double timeout = count ? PyFloat_AsDouble(arguments[0]) : 0;
     if (timeout == -1 && PyErr_Occurred())
         return NULL;
@@ -188,7 +193,7 @@ static PyObject *request_wait(struct request *self, PyObject *const *arguments, 
     Py_RETURN_TRUE;
 }
 
-static PyObject *request_message(struct request *self, PyObject *unused)
+static PyObject *request_message(struct request_object *self, PyObject *unused)
 {
     (void)unused;
     const shmemx_message_t *message = &self->operation->message;
@@ -202,7 +207,7 @@ static PyMethodDef methods[] = {
 };
 
 static PyMemberDef members[] = {
-    {"missing", T_OBJECT, offsetof(struct request, missing), READONLY, NULL},
+    {"missing", T_OBJECT, offsetof(struct request_object, missing), READONLY, NULL},
     {0},
 };
 
@@ -213,5 +218,5 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec request_spec = {"isomem._native.Request", sizeof(struct request), 0,
+PyType_Spec request_spec = {"isomem._native.Request", sizeof(struct request_object), 0,
                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

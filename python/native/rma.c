@@ -7,13 +7,13 @@
 int instance_from(PyObject *object, void *instance)
 {
     if (!PyArg_Parse(object, "O!", instance_type, instance) ||
-        !instance_is_usable((struct instance *)object))
+        !instance_is_usable((struct instance_object *)object))
         return false;
-    shmemx_instance_use(((struct instance *)object)->handle);
+    shmemx_instance_use(((struct instance_object *)object)->handle);
     return true;
 }
 
-PyObject *unless_failed(struct instance *instance, PyObject *result)
+PyObject *unless_failed(struct instance_object *instance, PyObject *result)
 {
     if (!shmemx_instance_status())
         return result;
@@ -21,7 +21,8 @@ PyObject *unless_failed(struct instance *instance, PyObject *result)
     return instance_raise(instance, 0);
 }
 
-bool is_reachable(const struct instance *instance, const char *address, Py_ssize_t bytes, int pe)
+bool is_reachable(const struct instance_object *instance, const char *address, Py_ssize_t bytes,
+                  int pe)
 {
     if (pe < 0 || pe >= instance->npes)
         return PyErr_Format(PyExc_ValueError, "PE %d is out of range; this job has PEs 0 to %d", pe,
@@ -38,7 +39,7 @@ bool is_reachable(const struct instance *instance, const char *address, Py_ssize
 static PyObject *rma_open_gpu(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     Py_ssize_t bytes;
     int device, status;
     if (!PyArg_ParseTuple(args, "O&in", instance_from, &instance, &device, &bytes))
@@ -60,7 +61,7 @@ static void *calloc_on_gpu(size_t bytes)
 static PyObject *rma_allocate(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     Py_ssize_t bytes;
     void *block;
     int on_gpu;
@@ -73,7 +74,7 @@ static PyObject *rma_allocate(PyObject *module, PyObject *args)
 static PyObject *rma_free(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *block;
     int on_gpu;
     if (!PyArg_ParseTuple(args, "O&O&p", instance_from, &instance, address_from, &block, &on_gpu))
@@ -85,7 +86,7 @@ static PyObject *rma_free(PyObject *module, PyObject *args)
 static PyObject *rma_pointer(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *address;
     int pe, on_gpu;
     if (!PyArg_ParseTuple(args, "O&O&ip", instance_from, &instance, address_from, &address, &pe,
@@ -98,7 +99,7 @@ static PyObject *rma_pointer(PyObject *module, PyObject *args)
 static PyObject *rma_put(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *dest, *source, *word;
     Py_ssize_t bytes;
     unsigned long long value;
@@ -118,7 +119,7 @@ static PyObject *rma_put(PyObject *module, PyObject *args)
 static PyObject *rma_get(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *dest, *source;
     Py_ssize_t bytes;
     int pe;
@@ -133,7 +134,7 @@ static PyObject *rma_get(PyObject *module, PyObject *args)
 static PyObject *rma_signal(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     uint64_t *word;
     unsigned long long value;
     int op, pe;
@@ -217,7 +218,7 @@ static __typeof__(atomic_of_float) *const atomics[] = {
 static PyObject *rma_atomic(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *word;
     unsigned long long value, expected, old;
     int kind, bytes, type, pe;
@@ -246,7 +247,7 @@ static int wait_timed(void *word, shmemx_type_t type, int comparison, uint64_t v
 static PyObject *rma_wait_until(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     void *word;
     unsigned long long value;
     int type, comparison, is_endless, status;
@@ -277,7 +278,7 @@ static PyObject *rma_wait_until(PyObject *module, PyObject *args)
 static PyObject *rma_fence(PyObject *module, PyObject *argument)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     if (!instance_from(argument, &instance))
         return NULL;
     WITHOUT_GIL(shmem_fence());
@@ -287,7 +288,7 @@ static PyObject *rma_fence(PyObject *module, PyObject *argument)
 static PyObject *rma_quiet(PyObject *module, PyObject *argument)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     if (!instance_from(argument, &instance))
         return NULL;
     WITHOUT_GIL(shmem_quiet());

@@ -2,11 +2,11 @@
 #include "native.h"
 
 /* In the order of `Copy` in _buffers.py. */
-enum copy { UNPACK, PACK, PUT, GET, PUT_LATER, GET_LATER };
+enum copy_kind { UNPACK, PACK, PUT, GET, PUT_LATER, GET_LATER };
 
 struct walk {
-    enum copy copy;
-    struct layout layout;
+    enum copy_kind copy;
+    struct array_layout layout;
     int dimensions;       /* that are walked; the rest are contiguous */
     Py_ssize_t run_bytes; /* of the rest */
     char *packed;         /* moves on with each run */
@@ -15,7 +15,7 @@ struct walk {
 
 static void find_runs(struct walk *walk, int least)
 {
-    const struct layout *layout = &walk->layout;
+    const struct array_layout *layout = &walk->layout;
     walk->run_bytes = layout->item_bytes;
     for (walk->dimensions = layout->ndim; walk->dimensions > least; walk->dimensions--) {
         int last = walk->dimensions - 1;
@@ -41,7 +41,7 @@ static void copy_run(struct walk *walk, char *at)
 /* Copies the dimensions from `first` on, in C's order. */
 static void copy_runs(struct walk *walk, char *at, int first)
 {
-    const struct layout *layout = &walk->layout;
+    const struct array_layout *layout = &walk->layout;
     Py_ssize_t places[DIMENSIONS_MAX] = {0};
     for (int i = first; layout->bytes && i >= first;) {
         copy_run(walk, at);
@@ -55,7 +55,8 @@ static void copy_runs(struct walk *walk, char *at, int first)
     }
 }
 
-static bool reaches_all(const struct instance *instance, const struct layout *layout, int pe)
+static bool reaches_all(const struct instance_object *instance, const struct array_layout *layout,
+                        int pe)
 {
     Py_ssize_t low = 0, high = layout->item_bytes;
     for (int i = 0; i < layout->ndim; i++)
@@ -81,7 +82,7 @@ struct rows {
     Py_ssize_t count;
 };
 
-static bool check_rows(const struct instance *instance, const struct layout *layout,
+static bool check_rows(const struct instance_object *instance, const struct array_layout *layout,
                        const struct rows *rows)
 {
     for (Py_ssize_t i = 0; i < rows->count; i++) {
@@ -97,7 +98,7 @@ static bool check_rows(const struct instance *instance, const struct layout *lay
 
 static void transfer(struct walk *walk, const struct rows *rows)
 {
-    const struct layout *layout = &walk->layout;
+    const struct array_layout *layout = &walk->layout;
     find_runs(walk, rows->indices != NULL);
     if (!rows->indices)
         copy_runs(walk, layout->start, 0);
@@ -113,7 +114,7 @@ static void transfer(struct walk *walk, const struct rows *rows)
 static PyObject *strided_transfer(PyObject *module, PyObject *args)
 {
     (void)module;
-    struct instance *instance;
+    struct instance_object *instance;
     struct walk walk;
     struct rows rows = {0};
     if (!PyArg_ParseTuple(args, "O&iO&O&i|O&O&n", instance_from, &instance, &walk.copy, layout_from,

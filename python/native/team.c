@@ -1,18 +1,18 @@
 /* Teams, and the start of their collectives and messages. */
 #include "native.h"
 
-shmem_team_t team_handle(PyObject *team) { return ((struct team *)team)->handle; }
+shmem_team_t team_handle(PyObject *team) { return ((struct team_object *)team)->handle; }
 
 PyObject *team_raise(PyObject *team, int status)
 {
-    struct team *self = (struct team *)team;
+    struct team_object *self = (struct team_object *)team;
     int failure = self->is_isolated ? shmemx_team_status(self->handle) : 0;
     self->failure_is_known |= failure != 0;
     return failure ? raise_error(failure, shmemx_team_error_text(self->handle))
                    : instance_raise(self->instance, status);
 }
 
-static int team_open(struct team *self, PyObject *numbers)
+static int team_open(struct team_object *self, PyObject *numbers)
 {
     self->size = PyTuple_Size(numbers);
     int *pes = self->size < 0 ? NULL : PyMem_Calloc((size_t)self->size + 1, sizeof *pes);
@@ -33,16 +33,16 @@ static int team_open(struct team *self, PyObject *numbers)
 static PyObject *team_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     (void)keywords;
-    struct instance *instance;
+    struct instance_object *instance;
     PyObject *pes;
     int is_isolated = false;
     if (!PyArg_ParseTuple(args, "O!O|p", instance_type, &instance, &pes, &is_isolated) ||
         !instance_is_usable(instance))
         return NULL;
-    struct team *self = (struct team *)PyType_GenericAlloc(type, 0);
+    struct team_object *self = (struct team_object *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    self->instance = (struct instance *)Py_NewRef(&instance->ob_base);
+    self->instance = (struct instance_object *)Py_NewRef(&instance->ob_base);
     self->is_isolated = is_isolated;
     if (pes == Py_None) {
         self->handle = instance->world;
@@ -53,9 +53,9 @@ static PyObject *team_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     return (PyObject *)self;
 }
 
-static void team_dealloc(struct team *self)
+static void team_dealloc(struct team_object *self)
 {
-    struct instance *instance = self->instance;
+    struct instance_object *instance = self->instance;
     if (self->handle && self->handle != instance->world && instance->forks == fork_count) {
         shmemx_instance_t previous = instance_swap(instance->handle);
         shmem_team_destroy(self->handle);
@@ -65,7 +65,7 @@ static void team_dealloc(struct team *self)
     object_free(self);
 }
 
-static PyObject *team_interrupt(struct team *self, PyObject *args)
+static PyObject *team_interrupt(struct team_object *self, PyObject *args)
 {
     const char *reason;
     if (!PyArg_ParseTuple(args, "s", &reason) || !instance_is_usable(self->instance))
@@ -80,7 +80,7 @@ static PyObject *team_interrupt(struct team *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *team_failure(struct team *self, PyObject *unused)
+static PyObject *team_failure(struct team_object *self, PyObject *unused)
 {
     (void)unused;
     if (!instance_is_usable(self->instance))
@@ -89,13 +89,13 @@ static PyObject *team_failure(struct team *self, PyObject *unused)
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
-static PyObject *team_failure_is_known(struct team *self, PyObject *unused)
+static PyObject *team_failure_is_known(struct team_object *self, PyObject *unused)
 {
     (void)unused;
     return PyBool_FromLong(self->failure_is_known || self->instance->failure_is_known);
 }
 
-enum kind {
+enum team_call_kind {
     BARRIER,
     BROADCAST,
     GATHER,
@@ -110,8 +110,8 @@ enum kind {
 };
 
 /* The arguments of any of them. Each uses only some. */
-struct call {
-    enum kind kind;
+struct team_call {
+    enum team_call_kind kind;
     PyObject *buffers;
     void *dest, *source;
     Py_ssize_t count;
@@ -120,7 +120,8 @@ struct call {
     int type, op, pe, tag;
 };
 
-static int call_start(shmem_team_t team, const struct call *call, struct operation *operation)
+static int call_start(shmem_team_t team, const struct team_call *call,
+                      struct pending_operation *operation)
 {
     shmemx_request_t *request = &operation->handle;
     void *dest = call->dest, *source = call->source;
@@ -148,7 +149,7 @@ static int call_start(shmem_team_t team, const struct call *call, struct operati
 }
 
 /* `table` is None, or a list of (offset, count) for each PE. The caller frees `*parts`. */
-static bool parts_from(const struct team *team, PyObject *table, shmemx_part_t **parts)
+static bool parts_from(const struct team_object *team, PyObject *table, shmemx_part_t **parts)
 {
     if (!table || table == Py_None)
         return true;
@@ -162,10 +163,10 @@ static bool parts_from(const struct team *team, PyObject *table, shmemx_part_t *
     return true;
 }
 
-static PyObject *team_start(struct team *self, struct call *call)
+static PyObject *team_start(struct team_object *self, struct team_call *call)
 {
     PyObject *request = NULL;
-    struct operation *operation;
+    struct pending_operation *operation;
     if (instance_is_usable(self->instance) && parts_from(self, call->tables[0], &call->parts[0]) &&
         parts_from(self, call->tables[1], &call->parts[1]) &&
         (operation = operation_new(self->instance, &self->ob_base, call->buffers))) {
@@ -182,9 +183,9 @@ static PyObject *team_start(struct team *self, struct call *call)
 #define METHOD(name, KIND, format, ...)                                                            \
     static PyObject *team_##name(PyObject *self, PyObject *args)                                   \
     {                                                                                              \
-        struct call call = {.kind = (KIND)};                                                       \
+        struct team_call call = {.kind = (KIND)};                                                  \
         return PyArg_ParseTuple(args, "O" format, &call.buffers, ##__VA_ARGS__)                    \
-                   ? team_start((struct team *)self, &call)                                        \
+                   ? team_start((struct team_object *)self, &call)                                 \
                    : NULL;                                                                         \
     }
 #define DEST address_from, &call.dest
@@ -228,4 +229,5 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec team_spec = {"isomem._native.Team", sizeof(struct team), 0, Py_TPFLAGS_DEFAULT, slots};
+PyType_Spec team_spec = {"isomem._native.Team", sizeof(struct team_object), 0, Py_TPFLAGS_DEFAULT,
+                         slots};

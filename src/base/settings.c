@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* A kind of value: how to read it, and what to tell someone whose text is not one. */
-struct kind {
+struct setting_kind {
     bool (*parse)(const char *text, void *value);
     const char *expected;
 };
@@ -21,7 +21,7 @@ struct kind {
 struct setting {
     const char *name;
     const char *old_name; /* counts when `name` is unset */
-    const struct kind *kind;
+    const struct setting_kind *kind;
     size_t offset;
     const char *fallback;
     const char *meaning; /* NULL for one that only isomem or its tests set, which is not listed */
@@ -176,19 +176,19 @@ static bool parse_nothing(const char *text, void *value)
     return true;
 }
 
-static const struct kind SIZE = {parse_size, "a size such as 512M or 1.5G"};
-static const struct kind COUNT = {parse_count, "a whole number from 0 to 1048576"};
-static const struct kind SECONDS = {parse_seconds, "a number of seconds such as 30 or 0.5"};
-static const struct kind CHOICE = {parse_choice, "on, off or auto"};
-static const struct kind SWITCH = {parse_switch, "on or off"};
-static const struct kind PRESENCE = {parse_presence, "any short text"};
-static const struct kind CHIP = {parse_chip, "A2, A3, Ascend950 or none"};
-static const struct kind NETWORK = {parse_network,
-                                    "auto, ucx, tcp, or tcp:INTERFACE such as tcp:eth0"};
-static const struct kind PORTS = {parse_ports, "a range of ports such as 7001-7999"};
-static const struct kind TEXT = {parse_text, "a text of under 320 bytes"};
-static const struct kind SECRET = {parse_text, "a text of under 320 bytes"};
-static const struct kind EXPORTED = {parse_nothing, "nothing, since isomem sets it"};
+static const struct setting_kind SIZE = {parse_size, "a size such as 512M or 1.5G"};
+static const struct setting_kind COUNT = {parse_count, "a whole number from 0 to 1048576"};
+static const struct setting_kind SECONDS = {parse_seconds, "a number of seconds such as 30 or 0.5"};
+static const struct setting_kind CHOICE = {parse_choice, "on, off or auto"};
+static const struct setting_kind SWITCH = {parse_switch, "on or off"};
+static const struct setting_kind PRESENCE = {parse_presence, "any short text"};
+static const struct setting_kind CHIP = {parse_chip, "A2, A3, Ascend950 or none"};
+static const struct setting_kind NETWORK = {parse_network,
+                                            "auto, ucx, tcp, or tcp:INTERFACE such as tcp:eth0"};
+static const struct setting_kind PORTS = {parse_ports, "a range of ports such as 7001-7999"};
+static const struct setting_kind TEXT = {parse_text, "a text of under 320 bytes"};
+static const struct setting_kind SECRET = {parse_text, "a text of under 320 bytes"};
+static const struct setting_kind EXPORTED = {parse_nothing, "nothing, since isomem sets it"};
 
 #define FIELD(name) offsetof(struct settings, name)
 

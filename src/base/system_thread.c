@@ -158,16 +158,16 @@ void system_key_create(pthread_key_t *key, void (*at_thread_exit)(void *))
 }
 
 /* What a new thread is to run. A free() there would cost the thread an arena of 64 MiB. */
-static struct start {
+static struct thread_start {
     _Atomic bool taken;
     void *(*run)(void *);
     void *argument;
 } starts[256];
 
-static struct start *start_take(void *(*run)(void *), void *argument)
+static struct thread_start *start_take(void *(*run)(void *), void *argument)
 {
     for (;; sched_yield()) {
-        for (struct start *start = starts; start < starts + COUNT_OF(starts); start++) {
+        for (struct thread_start *start = starts; start < starts + COUNT_OF(starts); start++) {
             if (atomic_exchange(&start->taken, true))
                 continue;
             start->run = run;
@@ -185,7 +185,7 @@ static void count_end(void *unused)
 
 static void *thread_begin(void *record)
 {
-    struct start *start = record;
+    struct thread_start *start = record;
     void *(*run)(void *) = start->run, *argument = start->argument;
     start->taken = false;
     threads_begun += !pthread_setspecific(counted_key, &counted_key);
@@ -216,7 +216,7 @@ int system_thread_start(pthread_t *thread, const char *name, void *(*run)(void *
     pthread_once(&once, keys_create);
     if (!system_thread_is_ours())
         pthread_setspecific(starter_key, &starter_key);
-    struct start *start = start_take(run, argument);
+    struct thread_start *start = start_take(run, argument);
     sigset_t before;
     system_block_signals(&before);
     int status = pthread_create(thread, NULL, thread_begin, start);

@@ -83,7 +83,7 @@ void address_random(struct address *address)
     address_from_token(address, token);
 }
 
-static void endpoint_set_local(struct endpoint *endpoint, const char *name, int port)
+static void endpoint_set_local(struct resolved_address *endpoint, const char *name, int port)
 {
     struct sockaddr_un *local = &endpoint->local;
     local->sun_family = AF_UNIX;
@@ -99,7 +99,7 @@ static bool names_loopback(const char *host)
            strcasestr(host, "localhost") || strcasestr(host, "loopback");
 }
 
-static void endpoint_add(struct endpoint *endpoint, union ip_address address)
+static void endpoint_add(struct resolved_address *endpoint, union ip_address address)
 {
     for (int i = 0; i < endpoint->tcp_count; i++)
         if (ip_same_host(&endpoint->tcp[i], &address))
@@ -108,9 +108,9 @@ static void endpoint_add(struct endpoint *endpoint, union ip_address address)
         endpoint->tcp[endpoint->tcp_count++] = address;
 }
 
-int address_resolve(const struct address *address, struct endpoint *endpoint)
+int address_resolve(const struct address *address, struct resolved_address *endpoint)
 {
-    *endpoint = (struct endpoint){0};
+    *endpoint = (struct resolved_address){0};
     if (!address->is_tcp) {
         endpoint_set_local(endpoint, address->host, 0);
         return 0;
@@ -134,10 +134,10 @@ int address_resolve(const struct address *address, struct endpoint *endpoint)
     return 0;
 }
 
-struct endpoint endpoint_from_token(uint64_t token)
+struct resolved_address endpoint_from_token(uint64_t token)
 {
     struct address address;
-    struct endpoint endpoint;
+    struct resolved_address endpoint;
     address_from_token(&address, token);
     address_resolve(&address, &endpoint);
     return endpoint;

@@ -26,7 +26,7 @@ void address_from_token(struct address *address, uint64_t token);
 
 /* A resolved address. TCP cannot tell who is connecting, so PEs that use loopback without a key
  * talk through a local socket named after the port, where the kernel vouches for the user. */
-struct endpoint {
+struct resolved_address {
     union ip_address tcp[8]; /* all addresses of the name, with the port */
     int tcp_count;
     struct sockaddr_un local;
@@ -35,15 +35,15 @@ struct endpoint {
     bool is_own_name;
 };
 
-int address_resolve(const struct address *address, struct endpoint *endpoint);
-struct endpoint endpoint_from_token(uint64_t token);
+int address_resolve(const struct address *address, struct resolved_address *endpoint);
+struct resolved_address endpoint_from_token(uint64_t token);
 
-static inline int endpoint_listen_local(const struct endpoint *endpoint)
+static inline int endpoint_listen_local(const struct resolved_address *endpoint)
 {
     return socket_listen((const struct sockaddr *)&endpoint->local, endpoint->local_size);
 }
 
-static inline int endpoint_connect_local(const struct endpoint *endpoint, int64_t deadline)
+static inline int endpoint_connect_local(const struct resolved_address *endpoint, int64_t deadline)
 {
     return socket_connect((const struct sockaddr *)&endpoint->local, endpoint->local_size,
                           deadline);

@@ -20,11 +20,11 @@ struct owner {
     uint64_t hash;
 };
 
-static struct owner owner_of(enum claim claim)
+static struct owner owner_of(enum claim_kind claim)
 {
     struct owner owner = {0};
     char *at = getenv(VARIABLE);
-    for (enum claim i = 0; at && i <= claim; i++) {
+    for (enum claim_kind i = 0; at && i <= claim; i++) {
         owner.pid = (pid_t)strtol(at, &at, 16);
         owner.hash = *at == ':' ? strtoull(at + 1, &at, 16) : 0;
         at += *at == ',';
@@ -33,7 +33,7 @@ static struct owner owner_of(enum claim claim)
 }
 
 /* 0 if the variables are not set. */
-static uint64_t hash_of(enum claim claim)
+static uint64_t hash_of(enum claim_kind claim)
 {
     struct stat socket = {0};
     switch (claim) {
@@ -51,7 +51,7 @@ static uint64_t hash_of(enum claim claim)
     }
 }
 
-bool claim_is_inherited(enum claim claim)
+bool claim_is_inherited(enum claim_kind claim)
 {
     struct owner owner = owner_of(claim);
     if (!owner.pid || owner.pid == getpid())
@@ -64,7 +64,7 @@ void claim_all(void)
 {
     char text[CLAIMS * sizeof "ffffffff:ffffffffffffffff,"] = "";
     bool changed = false;
-    for (enum claim claim = 0; claim < CLAIMS; claim++) {
+    for (enum claim_kind claim = 0; claim < CLAIMS; claim++) {
         struct owner owner = owner_of(claim), ours = {getpid(), hash_of(claim)};
         if (ours.hash && !claim_is_inherited(claim)) {
             changed |= owner.pid != ours.pid || owner.hash != ours.hash;

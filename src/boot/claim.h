@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-enum claim {
+enum claim_kind {
     CLAIM_SETTINGS, /* ISOMEM_PE, ISOMEM_NPES and ISOMEM_ADDRESS */
     CLAIM_PMIX,
     CLAIM_PMI1,
@@ -15,7 +15,7 @@ enum claim {
 };
 
 /* True if these variables are those of a PE from which this process descends. */
-bool claim_is_inherited(enum claim claim);
+bool claim_is_inherited(enum claim_kind claim);
 
 /* Claims all that are set and not inherited. */
 void claim_all(void);

@@ -15,12 +15,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct hello client_hello(const struct bootstrap_plan *plan)
+struct hub_hello client_hello(const struct bootstrap_plan *plan)
 {
     struct stat file = {0};
     fstat(STDERR_FILENO, &file);
     uint64_t identity[] = {file.st_dev, file.st_ino};
-    return (struct hello){
+    return (struct hub_hello){
         .stream = plan->one_stream ? 0 : hash_add(system_machine_id(), identity, sizeof identity),
         .pe = plan->pe,
         .npes = plan->npes,

@@ -92,4 +92,4 @@ void client_note_failure(struct bootstrap *bootstrap);
 /* 0 while the connection is open and the start is not cancelled; else an error with its text. */
 int client_status(struct bootstrap *bootstrap);
 
-struct hello client_hello(const struct bootstrap_plan *plan);
+struct hub_hello client_hello(const struct bootstrap_plan *plan);

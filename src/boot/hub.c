@@ -14,8 +14,8 @@
 /* A launcher learns how a PE died just after its socket closes, unless a script wraps the PE. */
 #define CAUSE_GRACE (200 * MILLISECOND)
 
-struct member {
-    struct connection *connection; /* NULL when not connected */
+struct hub_member {
+    struct listener_connection *connection; /* NULL when not connected */
     uint64_t stream;
     bool gathered, left;
     bool told;      /* of the refusal in force */
@@ -36,15 +36,15 @@ struct hub {
     bool lost_one;     /* an instance has gone on without a PE */
     bool awaits_pe_0;  /* the PE that runs this hub has not connected to it yet */
     int npes, gathered, left, told;
-    struct member *members;
+    struct hub_member *members;
     char *parts;
     struct notice round; /* the type and length of what is being gathered */
     char refusal[ERROR_TEXT_MAX];
-    struct outcome outcome;
+    struct job_outcome outcome;
     int64_t deadline; /* when the outcome takes effect, unless all have left by then */
 };
 
-static int hub_pe(const struct hub *hub, const struct member *member)
+static int hub_pe(const struct hub *hub, const struct hub_member *member)
 {
     return (int)(member - hub->members);
 }
@@ -52,7 +52,7 @@ static int hub_pe(const struct hub *hub, const struct member *member)
 /* Of the connected PEs from `first` on that share a standard error, one prints. */
 static uint32_t hub_prints(const struct hub *hub, int pe, int first)
 {
-    const struct member *member = &hub->members[pe];
+    const struct hub_member *member = &hub->members[pe];
     for (int other = pe - 1; other >= first; other--)
         if (hub->members[other].connection && hub->members[other].stream == member->stream)
             return 0;
@@ -65,7 +65,7 @@ static void hub_broadcast(struct hub *hub, struct notice header, const char *tex
 {
     uint32_t flags = header.flags;
     for (int pe = hub->npes - 1; pe >= 0; pe--) {
-        const struct connection *connection = hub->members[pe].connection;
+        const struct listener_connection *connection = hub->members[pe].connection;
         if (!connection || (hub->failed && !notice_has_room(connection->socket)))
             continue;
         header.flags = flags | (print ? hub_prints(hub, pe, 0) : 0);
@@ -80,7 +80,7 @@ static void hub_release(struct hub *hub, uint32_t type, const char *text)
     if (!hub->for_launcher)
         listener_stop_listening(hub->listener);
     hub_broadcast(hub, (struct notice){.type = type}, text, true);
-    for (struct member *member = hub->members; member < hub->members + hub->npes; member++) {
+    for (struct hub_member *member = hub->members; member < hub->members + hub->npes; member++) {
         if (member->connection)
             listener_drop(hub->listener, member->connection);
         member->connection = NULL;
@@ -92,7 +92,7 @@ static void hub_release(struct hub *hub, uint32_t type, const char *text)
     hub->done = !hub->for_launcher;
 }
 
-static void hub_mark_told(struct hub *hub, struct member *member)
+static void hub_mark_told(struct hub *hub, struct hub_member *member)
 {
     hub->told += !member->told;
     member->told = member->refused = true;
@@ -111,7 +111,7 @@ static void hub_refuse(struct hub *hub, const char *text)
     /* Closing now would leave PE 0 connecting to its own hub until its time is up. */
     if (hub->awaits_pe_0)
         return;
-    for (struct member *member = hub->members; member < hub->members + hub->npes; member++)
+    for (struct hub_member *member = hub->members; member < hub->members + hub->npes; member++)
         if (member->connection)
             hub_mark_told(hub, member);
     hub_release(hub, NOTICE_REFUSE, hub->refusal);
@@ -164,7 +164,7 @@ static void hub_refuse_missing(struct hub *hub)
     hub_refuse(hub, error_text());
 }
 
-static int hub_check_hello(const struct hub *hub, const struct hello *hello)
+static int hub_check_hello(const struct hub *hub, const struct hub_hello *hello)
 {
     if (hello->protocol != NOTICE_PROTOCOL)
         return error_set(EPROTO,
@@ -192,7 +192,8 @@ static int hub_check_hello(const struct hub *hub, const struct hello *hello)
     return 0;
 }
 
-static void hub_on_hello(void *user, struct connection *connection, const struct hello *hello)
+static void hub_on_hello(void *user, struct listener_connection *connection,
+                         const struct hub_hello *hello)
 {
     struct hub *hub = user;
     hub->outlives_pes |= hello->returns_errors != 0;
@@ -203,10 +204,10 @@ static void hub_on_hello(void *user, struct connection *connection, const struct
         hub_release(hub, NOTICE_RELEASE, "");
     int status = hub_check_hello(hub, hello);
     if (!status && !hub->told) {
-        struct member *member = connection->owner = &hub->members[hello->pe];
+        struct hub_member *member = connection->owner = &hub->members[hello->pe];
         store_clear(&member->values);
         hub->returns_errors = hello->returns_errors;
-        *member = (struct member){.connection = connection, .stream = hello->stream};
+        *member = (struct hub_member){.connection = connection, .stream = hello->stream};
         if (hub->awaits_pe_0 && hello->pe == 0) {
             hub->awaits_pe_0 = false;
             if (*hub->refusal)
@@ -228,7 +229,7 @@ static void hub_on_hello(void *user, struct connection *connection, const struct
 }
 
 /* Answers a gather or a fence, once every PE has sent its part. */
-static void hub_gather(struct hub *hub, struct member *member, struct notice header,
+static void hub_gather(struct hub *hub, struct hub_member *member, struct notice header,
                        const char *part)
 {
     size_t size = header.length, npes = (size_t)hub->npes;
@@ -263,14 +264,14 @@ static void hub_gather(struct hub *hub, struct member *member, struct notice hea
     }
 }
 
-static void hub_put(struct member *member, const char *body, size_t bytes)
+static void hub_put(struct hub_member *member, const char *body, size_t bytes)
 {
     size_t key_bytes = strlen(body) + 1;
     if (key_bytes < bytes)
         store_put(&member->values, body, body + key_bytes, bytes - key_bytes);
 }
 
-static void hub_get(const struct hub *hub, const struct member *member, int pe, const char *key)
+static void hub_get(const struct hub *hub, const struct hub_member *member, int pe, const char *key)
 {
     size_t bytes = 0;
     const void *value =
@@ -291,7 +292,7 @@ static void hub_note_departure(struct hub *hub, int pe, int status)
         hub_schedule_end(hub, status, EXIT_GRACE, pe, fate);
 }
 
-static void hub_leave(struct hub *hub, struct member *member, int status)
+static void hub_leave(struct hub *hub, struct hub_member *member, int status)
 {
     if (member->left)
         return;
@@ -320,14 +321,14 @@ static void hub_fail(struct hub *hub, struct notice header, const char *text)
     hub->has_reason |= header.type != NOTICE_LOST;
 }
 
-static void hub_disconnect(struct hub *hub, struct member *member)
+static void hub_disconnect(struct hub *hub, struct hub_member *member)
 {
     listener_drop(hub->listener, member->connection);
     member->connection = NULL;
     hub->done |= !hub->for_launcher && member == hub->members;
 }
 
-static void hub_lose(struct hub *hub, struct member *member, const char *fate)
+static void hub_lose(struct hub *hub, struct hub_member *member, const char *fate)
 {
     char text[ERROR_TEXT_MAX];
     snprintf(text, sizeof text, "PE %d %s", hub_pe(hub, member), fate);
@@ -336,7 +337,7 @@ static void hub_lose(struct hub *hub, struct member *member, const char *fate)
     hub_fail(hub, (struct notice){NOTICE_LOST, hub_pe(hub, member), 0, 0}, text);
 }
 
-static void hub_on_farewell(struct hub *hub, struct member *member)
+static void hub_on_farewell(struct hub *hub, struct hub_member *member)
 {
     struct notice answer = {.type = NOTICE_FAREWELL};
     if (member == hub->members) {
@@ -348,12 +349,12 @@ static void hub_on_farewell(struct hub *hub, struct member *member)
     hub_disconnect(hub, member);
 }
 
-static void hub_on_message(void *user, struct connection *connection, struct notice header,
+static void hub_on_message(void *user, struct listener_connection *connection, struct notice header,
                            const char *body)
 {
     struct hub *hub = user;
-    struct member *member = connection->owner;
-    struct outcome *outcome = &hub->outcome;
+    struct hub_member *member = connection->owner;
+    struct job_outcome *outcome = &hub->outcome;
     if (header.type == NOTICE_WAITING && member && !*outcome->waiting)
         snprintf(outcome->waiting, sizeof outcome->waiting, "PE %d: %.100s", hub_pe(hub, member),
                  body);
@@ -385,10 +386,10 @@ static void hub_on_message(void *user, struct connection *connection, struct not
     }
 }
 
-static void hub_on_lost(void *user, struct connection *connection, int reason)
+static void hub_on_lost(void *user, struct listener_connection *connection, int reason)
 {
     struct hub *hub = user;
-    struct member *member = connection->owner;
+    struct hub_member *member = connection->owner;
     if (!member)
         return;
     if (hub->returns_errors && hub->started && !hub->ended) {
@@ -412,7 +413,7 @@ void hub_describe_exit(int wait_status, const char *cause, char *fate, size_t ro
 
 bool hub_note_exit(struct hub *hub, int pe, int wait_status, const char *words)
 {
-    struct member *member = &hub->members[pe];
+    struct hub_member *member = &hub->members[pe];
     /* Its last message may say that it has dropped the instance, and so is not lost. */
     for (char byte; hub->returns_errors && member->connection &&
                     recv(member->connection->socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;)
@@ -484,7 +485,7 @@ int hub_descriptor(const struct hub *hub) { return listener_descriptor(hub->list
 int64_t hub_deadline(const struct hub *hub) { return hub->deadline; }
 bool hub_is_done(const struct hub *hub) { return hub->done; }
 bool hub_has_failed(const struct hub *hub) { return hub->failed; }
-const struct outcome *hub_outcome(const struct hub *hub)
+const struct job_outcome *hub_outcome(const struct hub *hub)
 {
     return hub->ended ? &hub->outcome : NULL;
 }

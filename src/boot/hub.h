@@ -13,7 +13,7 @@
 struct hub;
 
 /* Why the job ended. */
-struct outcome {
+struct job_outcome {
     int status;
     char text[ERROR_TEXT_MAX];    /* empty for an exit that was asked for */
     char waiting[ERROR_TEXT_MAX]; /* who was waiting for a lost PE, if anyone */
@@ -36,7 +36,7 @@ bool hub_is_done(const struct hub *hub);
 bool hub_has_failed(const struct hub *hub);
 
 /* NULL while the job goes on. */
-const struct outcome *hub_outcome(const struct hub *hub);
+const struct job_outcome *hub_outcome(const struct hub *hub);
 
 /* Gives words such as "was killed by signal 9" for a status of wait(). `cause`, unless NULL, says
  * why the process was killed. */

@@ -18,7 +18,7 @@ struct hub_thread {
 };
 
 static int plan_resolve(const struct bootstrap_plan *plan, struct address *address,
-                        struct endpoint *endpoint)
+                        struct resolved_address *endpoint)
 {
     int status;
     if ((status = address_parse(address, plan->address)) ||
@@ -33,7 +33,7 @@ static int plan_resolve(const struct bootstrap_plan *plan, struct address *addre
 }
 
 /* Tries each address of the name. Returns the socket, or -errno with no error text. */
-static int endpoint_connect_tcp(const struct endpoint *endpoint, int64_t deadline)
+static int endpoint_connect_tcp(const struct resolved_address *endpoint, int64_t deadline)
 {
     int socket = -EHOSTUNREACH;
     for (int i = 0; i < endpoint->tcp_count && socket < 0; i++)
@@ -44,8 +44,8 @@ static int endpoint_connect_tcp(const struct endpoint *endpoint, int64_t deadlin
 
 /* Returns the socket, or -errno with no error text. -EUSERS means another user's job, -EACCES
  * another key, and -EPERM that the system forbids the connection. */
-static int hub_connect_once(const struct endpoint *endpoint, const struct bootstrap_plan *plan,
-                            int64_t deadline)
+static int hub_connect_once(const struct resolved_address *endpoint,
+                            const struct bootstrap_plan *plan, int64_t deadline)
 {
     bool local = endpoint->local_size && !(endpoint->tcp_count && *plan->key);
     int socket = local ? endpoint_connect_local(endpoint, deadline)
@@ -66,7 +66,7 @@ static int hub_connect_once(const struct endpoint *endpoint, const struct bootst
 int hub_connect(const struct bootstrap_plan *plan, int64_t deadline)
 {
     struct address address;
-    struct endpoint endpoint;
+    struct resolved_address endpoint;
     int status = plan_resolve(plan, &address, &endpoint);
     if (status)
         return status;
@@ -114,7 +114,7 @@ static int hub_thread_start(struct bootstrap *bootstrap, const struct bootstrap_
 {
     struct listener *listener = plan->listener;
     struct address address;
-    struct endpoint endpoint;
+    struct resolved_address endpoint;
     struct listener_options options = {&address, plan->key, plan->link_timeout};
     struct hub *hub;
     int status;

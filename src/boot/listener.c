@@ -15,10 +15,10 @@
 
 enum socket_state { LISTENING, UNPROVED_TCP, UNPROVED_LOCAL, ADMITTED, DROPPED };
 
-struct entry {
-    struct connection connection;
+struct listener_entry {
+    struct listener_connection connection;
     enum socket_state state;
-    TAILQ_ENTRY(entry) list;
+    TAILQ_ENTRY(listener_entry) list;
     struct secret challenge;
     size_t received; /* of the header and the body together */
     struct notice header;
@@ -33,17 +33,17 @@ struct listener {
     const struct listener_handlers *handlers;
     void *user;
     int unproved, expected;
-    struct entry *everywhere; /* listens on every interface until the PEs have met */
+    struct listener_entry *everywhere; /* listens on every interface until the PEs have met */
     union ip_address own_address;
     _Atomic bool has_own_address;
-    TAILQ_HEAD(, entry) live, dropped;
+    TAILQ_HEAD(, listener_entry) live, dropped;
 };
 
-static struct entry *listener_add(struct listener *listener, int socket, enum socket_state state,
-                                  bool is_tcp)
+static struct listener_entry *listener_add(struct listener *listener, int socket,
+                                           enum socket_state state, bool is_tcp)
 {
-    struct entry *entry = error_calloc(1, sizeof *entry, "init");
-    *entry = (struct entry){.connection = {socket, .is_tcp = is_tcp}, .state = state};
+    struct listener_entry *entry = error_calloc(1, sizeof *entry, "init");
+    *entry = (struct listener_entry){.connection = {socket, .is_tcp = is_tcp}, .state = state};
     TAILQ_INSERT_TAIL(&listener->live, entry, list);
     listener->unproved += state == UNPROVED_TCP;
     if (epoll_ctl(listener->events, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLIN, {entry}}))
@@ -64,15 +64,15 @@ void listener_add_wide_socket(struct listener *listener, int socket)
 
 void listener_expect(struct listener *listener, int callers) { listener->expected = callers; }
 
-struct connection *listener_add_connection(struct listener *listener, int socket)
+struct listener_connection *listener_add_connection(struct listener *listener, int socket)
 {
     return &listener_add(listener, socket, ADMITTED, false)->connection;
 }
 
 /* The entry is freed only after this round of events, which may still mention it. */
-void listener_drop(struct listener *listener, struct connection *connection)
+void listener_drop(struct listener *listener, struct listener_connection *connection)
 {
-    struct entry *entry = CONTAINER_OF(connection, struct entry, connection);
+    struct listener_entry *entry = CONTAINER_OF(connection, struct listener_entry, connection);
     if (entry->state == DROPPED)
         return;
     listener->unproved -= entry->state == UNPROVED_TCP;
@@ -87,7 +87,7 @@ void listener_drop(struct listener *listener, struct connection *connection)
 
 static void listener_free_dropped(struct listener *listener)
 {
-    for (struct entry *at = TAILQ_FIRST(&listener->dropped), *next; at; at = next) {
+    for (struct listener_entry *at = TAILQ_FIRST(&listener->dropped), *next; at; at = next) {
         next = TAILQ_NEXT(at, list);
         free(at->body);
         free(at);
@@ -97,7 +97,7 @@ static void listener_free_dropped(struct listener *listener)
 
 static bool listener_drop_first(struct listener *listener, enum socket_state state)
 {
-    struct entry *entry;
+    struct listener_entry *entry;
     TAILQ_FOREACH (entry, &listener->live, list) {
         if (entry->state == state) {
             listener_drop(listener, &entry->connection);
@@ -107,7 +107,7 @@ static bool listener_drop_first(struct listener *listener, enum socket_state sta
     return false;
 }
 
-static void listener_accept(struct listener *listener, const struct entry *listening)
+static void listener_accept(struct listener *listener, const struct listener_entry *listening)
 {
     int socket = socket_accept(listening->connection.socket);
     if (socket == -EMFILE || listener->unproved >= listener->expected + UNPROVED_MAX)
@@ -124,7 +124,7 @@ static void listener_accept(struct listener *listener, const struct entry *liste
     }
     if (listening->connection.is_tcp)
         socket_tune(socket, listener->link_timeout);
-    struct entry *entry =
+    struct listener_entry *entry =
         listener_add(listener, socket, listening->connection.is_tcp ? UNPROVED_TCP : UNPROVED_LOCAL,
                      listening->connection.is_tcp);
     entry->challenge = secret_random();
@@ -132,9 +132,9 @@ static void listener_accept(struct listener *listener, const struct entry *liste
     notice_send(socket, header, &entry->challenge);
 }
 
-static void listener_admit(struct listener *listener, struct entry *entry)
+static void listener_admit(struct listener *listener, struct listener_entry *entry)
 {
-    struct hello hello;
+    struct hub_hello hello;
     memcpy(&hello, entry->body, sizeof hello);
     int socket = entry->connection.socket;
     if (!secret_equal(hello.proof, notice_client_proof(listener->key, entry->challenge, &hello))) {
@@ -154,7 +154,7 @@ static void listener_admit(struct listener *listener, struct entry *entry)
 }
 
 /* Returns 1 when a message is whole, 0 when more must come, or -errno. */
-static int entry_read(struct entry *entry)
+static int entry_read(struct listener_entry *entry)
 {
     const struct notice *header = &entry->header;
     for (;;) {
@@ -163,7 +163,7 @@ static int entry_read(struct entry *entry)
         if (entry->received >= sizeof *header) {
             if (entry->state == ADMITTED
                     ? header->length > NOTICE_BODY_MAX
-                    : header->type != NOTICE_HELLO || header->length != sizeof(struct hello))
+                    : header->type != NOTICE_HELLO || header->length != sizeof(struct hub_hello))
                 return -EPROTO;
             if (!entry->body)
                 entry->body = error_calloc(header->length + 1, 1, "init");
@@ -180,7 +180,7 @@ static int entry_read(struct entry *entry)
     }
 }
 
-static void listener_receive(struct listener *listener, struct entry *entry)
+static void listener_receive(struct listener *listener, struct listener_entry *entry)
 {
     int status = entry_read(entry);
     if (status < 0) {
@@ -206,7 +206,7 @@ void listener_serve(struct listener *listener, const struct listener_handlers *h
     struct epoll_event ready[64];
     int count = epoll_wait(listener->events, ready, COUNT_OF(ready), 0);
     for (int i = 0; i < count; i++) {
-        struct entry *entry = ready[i].data.ptr;
+        struct listener_entry *entry = ready[i].data.ptr;
         if (entry->state == LISTENING)
             listener_accept(listener, entry);
         else if (entry->state != DROPPED)
@@ -224,7 +224,8 @@ static int refuse_address(const struct address *address, int code)
 }
 
 /* A name may also have addresses that this machine lacks, such as one of IPv6 where that is off. */
-static int listener_listen_tcp(struct listener *listener, const struct endpoint *endpoint, int port)
+static int listener_listen_tcp(struct listener *listener, const struct resolved_address *endpoint,
+                               int port)
 {
     if (listener->has_key && endpoint->is_own_name) {
         int socket = socket_listen_ip((union ip_address){0}, port);
@@ -250,7 +251,7 @@ static int listener_listen_tcp(struct listener *listener, const struct endpoint 
 
 static int listener_listen_at(struct listener *listener, const struct address *address)
 {
-    struct endpoint endpoint;
+    struct resolved_address endpoint;
     int status = address_resolve(address, &endpoint);
     if (status)
         return status;

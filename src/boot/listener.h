@@ -7,7 +7,7 @@
 
 struct listener;
 
-struct connection {
+struct listener_connection {
     int socket;
     void *owner; /* for the listener's user */
     bool is_tcp;
@@ -18,11 +18,12 @@ struct connection {
 
 /* A message's body is followed by a zero byte. A handler may drop any connection. */
 struct listener_handlers {
-    void (*hello)(void *user, struct connection *connection, const struct hello *hello);
-    void (*message)(void *user, struct connection *connection, struct notice header,
+    void (*hello)(void *user, struct listener_connection *connection,
+                  const struct hub_hello *hello);
+    void (*message)(void *user, struct listener_connection *connection, struct notice header,
                     const char *body);
     /* The client hung up or broke the protocol, and is dropped after this. */
-    void (*lost)(void *user, struct connection *connection, int reason);
+    void (*lost)(void *user, struct listener_connection *connection, int reason);
 };
 
 struct listener_options {
@@ -36,7 +37,7 @@ void listener_close(struct listener *listener);
 
 /* These take over a socket: one that listens, or one whose other end is trusted already. */
 void listener_add_socket(struct listener *listener, int socket, bool is_tcp);
-struct connection *listener_add_connection(struct listener *listener, int socket);
+struct listener_connection *listener_add_connection(struct listener *listener, int socket);
 
 /* The same for a TCP socket on every interface, which listener_narrow() closes. */
 void listener_add_wide_socket(struct listener *listener, int socket);
@@ -49,7 +50,7 @@ int listener_descriptor(const struct listener *listener);
 
 void listener_serve(struct listener *listener, const struct listener_handlers *handlers,
                     void *user);
-void listener_drop(struct listener *listener, struct connection *connection);
+void listener_drop(struct listener *listener, struct listener_connection *connection);
 
 /* Our end of the first connection that has come from another machine and proved the key; unknown if
  * there is none. Any thread may ask. */

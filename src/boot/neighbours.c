@@ -14,7 +14,7 @@
 #define BATCH_PES 64
 #define BATCH (BATCH_PES * SEGMENTS_PER_PE)
 
-union control {
+union control_message {
     struct cmsghdr header;
     char space[CMSG_SPACE(BATCH * sizeof(int))];
 };
@@ -22,7 +22,7 @@ union control {
 /* A failure to send shows as the peer's death in the receive that follows. */
 static void descriptors_send(int socket, int number, const int *descriptors, int count)
 {
-    union control control = {0};
+    union control_message control = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&number, sizeof number}, .msg_iovlen = 1};
     if (count) {
         size_t bytes = (size_t)count * sizeof(int);
@@ -48,7 +48,7 @@ static int descriptors_receive(struct bootstrap *bootstrap, int socket, int *des
     int number = bootstrap_await(bootstrap, socket);
     if (number)
         return number;
-    union control control = {0};
+    union control_message control = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&number, sizeof number},
                              .msg_iovlen = 1,
                              .msg_control = &control,
@@ -148,7 +148,7 @@ static int lead(struct bootstrap *bootstrap, const struct neighbours *neighbours
 static int follow(struct bootstrap *bootstrap, const struct neighbours *neighbours, const int *mine,
                   int *common)
 {
-    struct endpoint first_pe = endpoint_from_token(neighbours->first);
+    struct resolved_address first_pe = endpoint_from_token(neighbours->first);
     int socket = endpoint_connect_local(&first_pe, NEVER);
     if (socket < 0)
         return error_set(-socket, "cannot reach this machine's first PE: %s", strerror(-socket));
@@ -172,7 +172,7 @@ static int follow(struct bootstrap *bootstrap, const struct neighbours *neighbou
 int neighbours_listen(uint64_t *token)
 {
     system_random(token, sizeof *token);
-    struct endpoint endpoint = endpoint_from_token(*token);
+    struct resolved_address endpoint = endpoint_from_token(*token);
     int listener = endpoint_listen_local(&endpoint);
     return listener < 0
                ? error_set(-listener, "cannot open a local socket: %s", strerror(-listener))

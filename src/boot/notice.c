@@ -49,9 +49,9 @@ bool secret_equal(struct secret a, struct secret b)
 }
 
 struct secret notice_client_proof(struct secret key, struct secret challenge,
-                                  const struct hello *hello)
+                                  const struct hub_hello *hello)
 {
-    struct hello covered = *hello;
+    struct hub_hello covered = *hello;
     covered.proof = challenge;
     return secret_derive(key, NOTICE_HELLO, &covered, sizeof covered);
 }
@@ -142,7 +142,7 @@ static int secret_receive(int socket, uint32_t type, struct secret *secret, int6
     return status ? status : notice_read(socket, secret, sizeof *secret, deadline);
 }
 
-int notice_greet(int socket, const char *key_text, struct hello hello, int64_t deadline)
+int notice_greet(int socket, const char *key_text, struct hub_hello hello, int64_t deadline)
 {
     struct secret key = secret_from_text(key_text), theirs;
     int status = secret_receive(socket, NOTICE_CHALLENGE, &theirs, deadline);

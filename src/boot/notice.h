@@ -16,7 +16,7 @@
 
 enum notice_type {
     NOTICE_CHALLENGE = 0x69736f01, /* body: nonce */
-    NOTICE_HELLO,                  /* body: struct hello */
+    NOTICE_HELLO,                  /* body: struct hub_hello */
     NOTICE_WELCOME,                /* body: the server's proof */
     NOTICE_DENIED,                 /* the key is wrong */
     NOTICE_GATHER,                 /* body: our part; the answer has every PE's */
@@ -71,7 +71,7 @@ struct secret {
  */
 #define HELLO_NO_MEMBER 0
 
-struct hello {
+struct hub_hello {
     struct secret proof; /* of the challenge and the fields below */
     struct secret nonce; /* for the server's proof */
     uint64_t stream;     /* equal for PEs whose standard error is the same file */
@@ -89,7 +89,7 @@ struct secret secret_random(void);
 bool secret_equal(struct secret a, struct secret b);
 
 struct secret notice_client_proof(struct secret key, struct secret challenge,
-                                  const struct hello *hello);
+                                  const struct hub_hello *hello);
 struct secret notice_server_proof(struct secret key, struct secret nonce);
 
 /* What became of a peer whose connection failed with this errno, as in "PE 1 ...". */
@@ -110,7 +110,7 @@ int notice_receive(int socket, struct notice *header, char **body, size_t most, 
 /* The client's half of the greeting, in which each side proves the key to the other. The caller
  * fills in the hello from `stream` on, except for the protocol. -EACCES means that the keys differ.
  */
-int notice_greet(int socket, const char *key, struct hello hello, int64_t deadline);
+int notice_greet(int socket, const char *key, struct hub_hello hello, int64_t deadline);
 
 /* Lowers each of the words in `least` to the one in `body`, which need not be aligned. */
 void notice_take_least(void *least, const char *body, size_t bytes);

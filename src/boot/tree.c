@@ -22,7 +22,7 @@ struct tree {
     pthread_t thread;
     /* The children, the parent and our own client. That comes last, as it may exit on hearing. */
     struct slot {
-        struct connection *connection;
+        struct listener_connection *connection;
         int pe;
     } slots[SLOTS];
     int below; /* the children and our own client */
@@ -129,7 +129,8 @@ static void tree_disconnect(struct tree *tree, struct slot *slot)
     tree->done |= slot == &tree->slots[SLOT_OWN];
 }
 
-static void tree_on_hello(void *user, struct connection *connection, const struct hello *hello)
+static void tree_on_hello(void *user, struct listener_connection *connection,
+                          const struct hub_hello *hello)
 {
     struct tree *tree = user;
     int64_t index = (int64_t)hello->pe - tree->slots[0].pe;
@@ -143,8 +144,8 @@ static void tree_on_hello(void *user, struct connection *connection, const struc
         listener_stop_listening(tree->listener);
 }
 
-static void tree_on_message(void *user, struct connection *connection, struct notice header,
-                            const char *body)
+static void tree_on_message(void *user, struct listener_connection *connection,
+                            struct notice header, const char *body)
 {
     struct tree *tree = user;
     struct slot *slot = connection->owner;
@@ -167,7 +168,7 @@ static void tree_on_message(void *user, struct connection *connection, struct no
     }
 }
 
-static void tree_on_lost(void *user, struct connection *connection, int reason)
+static void tree_on_lost(void *user, struct listener_connection *connection, int reason)
 {
     struct tree *tree = user;
     struct slot *slot = connection->owner;

@@ -23,7 +23,7 @@ static int measure(struct instance *instance, const struct checkpoint_call *what
     size_t bytes = 0;
     int status = instance_status(instance);
     for (size_t i = 0; i < what->count && !status; i++) {
-        const struct object *object = &what->objects[i];
+        const struct checkpoint_object *object = &what->objects[i];
         char role[48];
         snprintf(role, sizeof role, "objects[%zu] at", i);
         status = buffer_check(instance, &(struct buffer){.at = object->address}, object->bytes,
@@ -44,10 +44,10 @@ static int maximum(struct team *world, void *values, size_t bytes, const char *c
 
 /* ---- Saving ---- */
 
-static struct copy *pack(struct copies *copies, const struct checkpoint_call *what, size_t bytes,
-                         int pe)
+static struct checkpoint_copy *pack(struct copies *copies, const struct checkpoint_call *what,
+                                    size_t bytes, int pe)
 {
-    struct copy *copy = copies_take(copies, bytes, pe);
+    struct checkpoint_copy *copy = copies_take(copies, bytes, pe);
     for (size_t i = 0, at = 0; copy && i < what->count; at += what->objects[i++].bytes)
         if (what->objects[i].bytes)
             memcpy(copy->data + at, what->objects[i].address, what->objects[i].bytes);
@@ -75,7 +75,7 @@ int checkpoint_save(struct instance *instance, const struct checkpoint_call *wha
         return status;
 
     struct shipment shipment = {world, copies, &generation, .call = what->call};
-    struct copy *own = pack(copies, what, (size_t)generation.bytes, instance->pe);
+    struct checkpoint_copy *own = pack(copies, what, (size_t)generation.bytes, instance->pe);
     shipment.lacks_memory = !own;
     if (own)
         copies_keep(copies, own, &generation);
@@ -129,7 +129,7 @@ static int survey(struct restore *restore, int64_t bound)
     size_t npes = (size_t)generation->npes;
     free(restore->holders);
     restore->holders = error_calloc(npes, sizeof *restore->holders, call);
-    const struct copy *copy;
+    const struct checkpoint_copy *copy;
     LIST_FOREACH (copy, &restore->copies->all, entry)
         if (serial && copy->generation.serial == serial)
             restore->holders[copy->origin] =
@@ -182,7 +182,8 @@ static int check_wishes(const struct restore *restore, const struct wish *wishes
 }
 
 /* Adds a parcel if we are one of its two ends. Returns the copy if it arrives here. */
-static struct copy *route(struct shipment *shipment, int origin, int from, int to, bool is_kept)
+static struct checkpoint_copy *route(struct shipment *shipment, int origin, int from, int to,
+                                     bool is_kept)
 {
     int me = shipment->world->me;
     if (from == me && to != me)
@@ -197,7 +198,7 @@ static int deliver(const struct restore *restore, const struct wish *wishes)
     struct team *world = restore->world;
     const struct checkpoint_call *what = restore->what;
     struct shipment shipment = {world, restore->copies, &restore->generation, .call = what->call};
-    const struct copy *wanted =
+    const struct checkpoint_copy *wanted =
         copies_find(restore->copies, restore->generation.serial, (int)wishes[world->me].origin);
     for (int pe = 0; pe < world->size; pe++) {
         int origin = (int)wishes[pe].origin;

@@ -10,14 +10,14 @@
 #define CHECKPOINT_NAME_MAX 255
 #define CHECKPOINT_NO_PE (-1)
 
-struct object {
+struct checkpoint_object {
     void *address;
     size_t bytes;
 };
 
 struct checkpoint_call {
     const char *call, *name;
-    const struct object *objects;
+    const struct checkpoint_object *objects;
     size_t count;
 };
 

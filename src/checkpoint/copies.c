@@ -25,9 +25,9 @@ struct copies *copies_named(const char *name, const char *call)
     return copies;
 }
 
-struct copy *copies_take(struct copies *copies, size_t bytes, int origin)
+struct checkpoint_copy *copies_take(struct copies *copies, size_t bytes, int origin)
 {
-    struct copy *copy;
+    struct checkpoint_copy *copy;
     LIST_FOREACH (copy, &copies->all, entry)
         if (!copy->generation.serial && (size_t)copy->generation.bytes == bytes)
             break;
@@ -39,15 +39,16 @@ struct copy *copies_take(struct copies *copies, size_t bytes, int origin)
     return copy;
 }
 
-void copies_keep(struct copies *copies, struct copy *copy, const struct generation *generation)
+void copies_keep(struct copies *copies, struct checkpoint_copy *copy,
+                 const struct generation *generation)
 {
     copy->generation = *generation;
     LIST_INSERT_HEAD(&copies->all, copy, entry);
 }
 
-struct copy *copies_find(const struct copies *copies, int64_t serial, int origin)
+struct checkpoint_copy *copies_find(const struct copies *copies, int64_t serial, int origin)
 {
-    struct copy *copy;
+    struct checkpoint_copy *copy;
     LIST_FOREACH (copy, &copies->all, entry)
         if (copy->generation.serial == serial && copy->origin == origin)
             break;
@@ -57,7 +58,7 @@ struct copy *copies_find(const struct copies *copies, int64_t serial, int origin
 struct generation copies_newest(const struct copies *copies, int64_t bound)
 {
     struct generation newest = {0};
-    const struct copy *copy;
+    const struct checkpoint_copy *copy;
     LIST_FOREACH (copy, &copies->all, entry)
         if (copy->generation.serial > newest.serial && copy->generation.serial < bound)
             newest = copy->generation;
@@ -66,7 +67,7 @@ struct generation copies_newest(const struct copies *copies, int64_t bound)
 
 void copies_commit(struct copies *copies, const struct generation *generation)
 {
-    for (struct copy *copy = LIST_FIRST(&copies->all), *next; copy; copy = next) {
+    for (struct checkpoint_copy *copy = LIST_FIRST(&copies->all), *next; copy; copy = next) {
         next = LIST_NEXT(copy, entry);
         if (copy->generation.serial == generation->serial) {
             copy->generation.is_committed = true;

@@ -16,8 +16,8 @@ struct generation {
 };
 
 /* One PE's objects, one after the other. */
-struct copy {
-    LIST_ENTRY(copy) entry;
+struct checkpoint_copy {
+    LIST_ENTRY(checkpoint_copy) entry;
     struct generation generation;
     int origin; /* that PE's number when it saved */
     char data[];
@@ -25,7 +25,7 @@ struct copy {
 
 struct copies {
     LIST_ENTRY(copies) entry;
-    LIST_HEAD(, copy) all;
+    LIST_HEAD(, checkpoint_copy) all;
     char name[];
 };
 
@@ -33,11 +33,12 @@ struct copies {
 struct copies *copies_named(const char *name, const char *call);
 
 /* A copy to be filled, which counts only once it is given a serial. NULL if there is no memory. */
-struct copy *copies_take(struct copies *copies, size_t bytes, int origin);
-void copies_keep(struct copies *copies, struct copy *copy, const struct generation *generation);
+struct checkpoint_copy *copies_take(struct copies *copies, size_t bytes, int origin);
+void copies_keep(struct copies *copies, struct checkpoint_copy *copy,
+                 const struct generation *generation);
 
 /* NULL if we do not hold it. */
-struct copy *copies_find(const struct copies *copies, int64_t serial, int origin);
+struct checkpoint_copy *copies_find(const struct copies *copies, int64_t serial, int origin);
 
 /* The newest generation with a serial below `bound`; all zero if there is none. */
 struct generation copies_newest(const struct copies *copies, int64_t bound);

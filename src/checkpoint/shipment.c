@@ -18,35 +18,37 @@ int shipment_partner(const struct team *world, int pe)
                             next)[machines_local(machines, pe) % machines_size(machines, next)];
 }
 
-static struct parcel *add(struct shipment *shipment, struct copy *copy, int pe)
+static struct shipment_message *add(struct shipment *shipment, struct checkpoint_copy *copy, int pe)
 {
     size_t count = shipment->count++;
     if (!(count & (count - 1))) {
-        struct parcel *more = error_calloc(2 * count + 1, sizeof *more, shipment->call);
+        struct shipment_message *more = error_calloc(2 * count + 1, sizeof *more, shipment->call);
         if (count)
             memcpy(more, shipment->parcels, count * sizeof *more);
         free(shipment->parcels);
         shipment->parcels = more;
     }
-    struct parcel *parcel = &shipment->parcels[count];
+    struct shipment_message *parcel = &shipment->parcels[count];
     parcel->copy = copy;
     message_of(&parcel->message, pe, KEY, TAG, buffer_private(copy->data),
                (size_t)shipment->generation->bytes);
     return parcel;
 }
 
-void shipment_send(struct shipment *shipment, struct copy *copy, int pe)
+void shipment_send(struct shipment *shipment, struct checkpoint_copy *copy, int pe)
 {
     /* A copy may be freed after a failure, so no neighbour may read it in place. */
     add(shipment, copy, pe)->message.never_lends = true;
 }
 
-struct copy *shipment_receive(struct shipment *shipment, int origin, int pe, bool is_kept)
+struct checkpoint_copy *shipment_receive(struct shipment *shipment, int origin, int pe,
+                                         bool is_kept)
 {
-    struct copy *copy = copies_take(shipment->copies, (size_t)shipment->generation->bytes, origin);
+    struct checkpoint_copy *copy =
+        copies_take(shipment->copies, (size_t)shipment->generation->bytes, origin);
     shipment->lacks_memory |= !copy;
     if (copy) {
-        struct parcel *parcel = add(shipment, copy, pe);
+        struct shipment_message *parcel = add(shipment, copy, pe);
         parcel->arrives = true;
         parcel->is_kept = is_kept;
     }
@@ -72,11 +74,11 @@ int shipment_run(struct shipment *shipment)
                          short_pe, (size_t)shipment->generation->bytes);
     if (status || (status = messages_lock(instance->messages)))
         return status;
-    struct parcel *end = shipment->parcels + shipment->count;
-    for (struct parcel *parcel = shipment->parcels; parcel < end; parcel++)
+    struct shipment_message *end = shipment->parcels + shipment->count;
+    for (struct shipment_message *parcel = shipment->parcels; parcel < end; parcel++)
         (parcel->arrives ? message_receive : message_send)(instance->messages, &parcel->message);
     messages_unlock(instance->messages);
-    for (struct parcel *parcel = shipment->parcels; parcel < end; parcel++) {
+    for (struct shipment_message *parcel = shipment->parcels; parcel < end; parcel++) {
         struct wait wait = instance_wait(instance, shipment->call);
         wait_describe(&wait, describe, &parcel->message);
         if (WAIT_UNTIL(&wait, message_is_done(&parcel->message)))
@@ -88,7 +90,7 @@ int shipment_run(struct shipment *shipment)
 void shipment_close(struct shipment *shipment)
 {
     for (size_t i = 0; i < shipment->count; i++) {
-        struct parcel *parcel = &shipment->parcels[i];
+        struct shipment_message *parcel = &shipment->parcels[i];
         if (parcel->is_kept && message_is_done(&parcel->message))
             copies_keep(shipment->copies, parcel->copy, shipment->generation);
         else if (parcel->arrives)

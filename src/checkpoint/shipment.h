@@ -4,9 +4,9 @@
 #include "checkpoint/copies.h"
 #include "team/team.h"
 
-struct parcel {
+struct shipment_message {
     struct message message;
-    struct copy *copy;
+    struct checkpoint_copy *copy;
     bool arrives, is_kept; /* one that arrives and is not kept is only for reading */
 };
 
@@ -16,7 +16,7 @@ struct shipment {
     struct copies *copies;
     const struct generation *generation;
     const char *call;
-    struct parcel *parcels;
+    struct shipment_message *parcels;
     size_t count;
     bool lacks_memory;
 };
@@ -26,8 +26,9 @@ int shipment_partner(const struct team *world, int pe);
 
 /* Two PEs add their parcels for each other in the same order. The second gives the copy that will
  * arrive, or NULL if there is no memory for it. */
-void shipment_send(struct shipment *shipment, struct copy *copy, int pe);
-struct copy *shipment_receive(struct shipment *shipment, int origin, int pe, bool is_kept);
+void shipment_send(struct shipment *shipment, struct checkpoint_copy *copy, int pe);
+struct checkpoint_copy *shipment_receive(struct shipment *shipment, int origin, int pe,
+                                         bool is_kept);
 
 /* Collective. It moves nothing and gives -ENOMEM, with an error text, if any PE lacks memory. */
 int shipment_run(struct shipment *shipment);

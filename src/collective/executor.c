@@ -174,9 +174,9 @@ static int settle_receive(struct executor *executor, struct action *action)
     struct message *message = &action->message;
     const struct greeting *theirs = (const struct greeting *)message->note;
     if (action->greets && UNLIKELY(!signatures_agree(&theirs->signature, &operation->signature)))
-        return signature_reject(team,
-                                (struct claim){instance->pe, operation->signature, operation->call},
-                                (struct claim){message->pe, theirs->signature, theirs->call});
+        return signature_reject(
+            team, (struct mismatch_side){instance->pe, operation->signature, operation->call},
+            (struct mismatch_side){message->pe, theirs->signature, theirs->call});
     if (UNLIKELY(message->total != message->bytes) && message->bytes != SIZE_MAX)
         return signature_reject_length(team, message->pe, message->total, message->bytes,
                                        operation->call);

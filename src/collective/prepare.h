@@ -21,12 +21,12 @@ static inline size_t prepare_parts_needed(const struct team *team, const struct 
 ALWAYS_INLINE enum pattern prepare_pattern(enum step step)
 {
     static const enum pattern patterns[] = {
-        [STEP_BARRIER] = BARRIER,       [STEP_BROADCAST] = BROADCAST,
-        [STEP_COLLECT] = ALLGATHER,     [STEP_FCOLLECT] = ALLGATHER,
-        [STEP_GATHER] = GATHER,         [STEP_SCATTER] = SCATTER,
-        [STEP_ALLTOALL] = ALLTOALL,     [STEP_REDUCE] = ALLREDUCE,
-        [STEP_REDUCE_TO_ROOT] = REDUCE, [STEP_REDUCE_SCATTER] = REDUCE_SCATTER,
-        [STEP_INSCAN] = INSCAN,         [STEP_EXSCAN] = EXSCAN,
+        [STEP_BARRIER] = BARRIER,   [STEP_BROADCAST] = BROADCAST,
+        [STEP_COLLECT] = ALLGATHER, [STEP_FCOLLECT] = ALLGATHER,
+        [STEP_GATHER] = GATHER,     [STEP_SCATTER] = SCATTER,
+        [STEP_ALLTOALL] = ALLTOALL, [STEP_ALLREDUCE] = ALLREDUCE,
+        [STEP_REDUCE] = REDUCE,     [STEP_REDUCE_SCATTER] = REDUCE_SCATTER,
+        [STEP_INSCAN] = INSCAN,     [STEP_EXSCAN] = EXSCAN,
     };
     return patterns[step];
 }
@@ -58,7 +58,7 @@ ALWAYS_INLINE struct exchange prepare_exchange(const struct collective *what, en
 /* What the symaddrs of a symmetric call's buffers add to the second value of its signature. */
 ALWAYS_INLINE uint64_t prepare_arrays(enum step step, size_t bytes, uint64_t dest, uint64_t source)
 {
-    return prepare_pattern(step) >= REDUCE && bytes > (step == STEP_REDUCE ? SYNC_LINE_DATA : 0)
+    return prepare_pattern(step) >= REDUCE && bytes > (step == STEP_ALLREDUCE ? SYNC_LINE_DATA : 0)
                ? signature_arrays(dest, source)
                : 0;
 }

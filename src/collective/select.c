@@ -18,7 +18,7 @@ enum placement {
 
 /* The first row that fits is taken. A part is what one member has for another, and the total is a
  * part for each member; for an alltoall across machines, it is what one leader would handle. */
-static const struct row {
+static const struct selection_row {
     unsigned patterns;
     enum placement placements;
     size_t members_most, part_most, total_most;
@@ -59,7 +59,7 @@ const struct algorithm *algorithm_choose(const struct operation *operation)
     if (UNLIKELY(pattern == ALLTOALL && placement == SHARED))
         parts = (size_t)machines->count * (size_t)machines->most * (size_t)machines->most;
     size_t total = size_multiply(part, parts);
-    const struct row *row = rows;
+    const struct selection_row *row = rows;
     while (!(row->patterns & pattern) || !(row->placements & placement) || part > row->part_most ||
            total > row->total_most || (size_t)team->size > row->members_most ||
            row->shortcut & team->instance->settings.flipped)

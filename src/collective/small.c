@@ -47,7 +47,7 @@ __attribute__((flatten)) bool small_run(struct team *team, const struct collecti
     case STEP_BROADCAST: return run_as(team, what, STEP_BROADCAST);
     case STEP_FCOLLECT: return run_as(team, what, STEP_FCOLLECT);
     case STEP_ALLTOALL: return run_as(team, what, STEP_ALLTOALL);
-    case STEP_REDUCE: return run_as(team, what, STEP_REDUCE);
+    case STEP_ALLREDUCE: return run_as(team, what, STEP_ALLREDUCE);
     case STEP_REDUCE_SCATTER: return run_as(team, what, STEP_REDUCE_SCATTER);
     default: return false;
     }

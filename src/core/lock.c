@@ -17,7 +17,7 @@
 
 #define TICKET_PES_MOST 8
 
-struct tickets {
+struct ticket_lock {
     _Atomic uint16_t serving, next;
 };
 
@@ -28,7 +28,7 @@ struct lock {
     int home;
     uint32_t me;
     const char *call;
-    struct tickets *tickets; /* NULL for a queue */
+    struct ticket_lock *tickets; /* NULL for a queue */
 };
 
 static struct lock lock_open(struct instance *instance, long *word, const char *call)
@@ -44,7 +44,8 @@ static struct lock lock_open(struct instance *instance, long *word, const char *
                          home,
                          (uint32_t)instance->pe + 1,
                          call,
-                         few ? (struct tickets *)space_at(&instance->space, symaddr, home) : NULL};
+                         few ? (struct ticket_lock *)space_at(&instance->space, symaddr, home)
+                             : NULL};
 }
 
 static _Noreturn void lock_reject_initial_value(const struct lock *lock)

@@ -11,7 +11,7 @@
 #define CARD_BATCH_MAX 256
 
 struct card;
-struct pair;
+struct queue_pair;
 
 struct pair_address {
     uint8_t gid[16];
@@ -55,13 +55,13 @@ struct card_operations {
 
     /* The caller has set the address's nonce. Only a pair that `serves` can be read and written
      * through, and only one that does not can post. */
-    struct pair *(*pair_open)(struct card *card, bool serves, struct pair_address *address);
-    bool (*pair_connect)(struct pair *pair, const struct pair_address *other);
+    struct queue_pair *(*pair_open)(struct card *card, bool serves, struct pair_address *address);
+    bool (*pair_connect)(struct queue_pair *pair, const struct pair_address *other);
     /* When this returns, nothing that was posted touches local memory. */
-    void (*pair_close)(struct pair *pair);
+    void (*pair_close)(struct queue_pair *pair);
 
     /* Batches complete in order, and writes are then in the other side's memory. */
-    bool (*post)(struct pair *pair, const struct card_batch *batch);
+    bool (*post)(struct queue_pair *pair, const struct card_batch *batch);
     /* Returns 1 if the oldest batch has completed, 0 if not, and -1 if the pair has failed. */
-    int (*poll)(struct pair *pair);
+    int (*poll)(struct queue_pair *pair);
 };

@@ -72,7 +72,7 @@ struct shmemx_peer {
     LIST_ENTRY(shmemx_peer) entry, busy_entry;
     struct client *client;
     uint64_t id;
-    struct connection *link; /* NULL once it is lost */
+    struct tcp_connection *link; /* NULL once it is lost */
     int status;
     char *reason;
     bool is_local, is_greeted, is_busy;

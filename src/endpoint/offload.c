@@ -18,7 +18,7 @@
 _Static_assert(LINK_PARTS_MAX <= CARD_BATCH_MAX, "a piece is one batch");
 
 struct offload {
-    struct pair *pair;
+    struct queue_pair *pair;
     struct pair_address address;
     bool is_connected, is_asking, has_news;
     unsigned failures;

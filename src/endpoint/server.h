@@ -40,14 +40,14 @@ struct answer {
 struct session {
     LIST_ENTRY(session) entry;
     struct server *server;
-    struct connection *link;
+    struct tcp_connection *link;
     uint64_t sender;
     struct loan *loans; /* NULL unless we may take any */
     pid_t lender;
     LIST_HEAD(, answer) answers;
     unsigned answer_count;
 
-    struct pair *pair;
+    struct queue_pair *pair;
     struct pair_address own_pair;
     uint64_t peer_nonce;
     uint64_t grants[GRANT_BITS / 64]; /* a hashed set of the slots whose keys the pair has had */

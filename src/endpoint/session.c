@@ -290,7 +290,7 @@ static void on_received(void *user, const void *header, size_t header_bytes, con
 
 /* ---- Sessions that come and go ---- */
 
-static void *on_accepted(void *user, struct connection *link)
+static void *on_accepted(void *user, struct tcp_connection *link)
 {
     struct server *server = user;
     struct session *session = calloc(1, sizeof *session);

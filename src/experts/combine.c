@@ -20,7 +20,7 @@ struct partial {
 
 /* A row for each of `tokens`, which is computed when the list gets there. */
 struct summing {
-    const struct transfer *transfer;
+    const struct token_transfer *transfer;
     char *dest;
     struct visits tokens, own;
     struct term *terms;
@@ -40,7 +40,7 @@ static const struct visit *take_visit(struct visits *visits, uint32_t token)
 
 static size_t list_terms(struct summing *summing, uint32_t token)
 {
-    const struct transfer *transfer = summing->transfer;
+    const struct token_transfer *transfer = summing->transfer;
     const struct plane *scales = &transfer->source[PLANE_SCALES];
     const struct visit *own = take_visit(&summing->own, token);
     size_t count = 0;
@@ -72,7 +72,7 @@ static size_t list_terms(struct summing *summing, uint32_t token)
 static int add_up(void *subject)
 {
     struct summing *summing = subject;
-    const struct transfer *transfer = summing->transfer;
+    const struct token_transfer *transfer = summing->transfer;
     size_t scales = transfer->source[PLANE_SCALES].row_bytes / sizeof(float);
     struct sum sum = {summing->dest, transfer->dest_type, transfer->hidden,
                       transfer->hidden / size_max(scales, 1), .terms = summing->terms};
@@ -89,7 +89,7 @@ static int add_up(void *subject)
 static struct summing *summing_of(struct schedule *schedule, struct visits tokens,
                                   struct visits own, int feeds)
 {
-    const struct transfer *transfer = schedule->operation->state;
+    const struct token_transfer *transfer = schedule->operation->state;
     size_t head = sizeof(struct summing) + (size_t)feeds * sizeof(struct partial);
     size_t terms = (size_t)transfer->routing->shown.top + (size_t)feeds + 1;
     struct summing *summing = schedule_table(schedule, 1, head + terms * sizeof(struct term));
@@ -102,7 +102,7 @@ static struct summing *summing_of(struct schedule *schedule, struct visits token
 static struct summing *gather(struct schedule *schedule, const struct relayed *relayed,
                               struct segment_range window)
 {
-    const struct transfer *transfer = schedule->operation->state;
+    const struct token_transfer *transfer = schedule->operation->state;
     const struct team *team = schedule->operation->team;
     struct summing *summing = summing_of(
         schedule, visits_within(relayed->all, window),
@@ -125,7 +125,7 @@ static struct summing *gather(struct schedule *schedule, const struct relayed *r
 /* True if the source's rows are the sums already, and follow each other. */
 static bool is_summed(const struct summing *summing)
 {
-    const struct transfer *transfer = summing->transfer;
+    const struct token_transfer *transfer = summing->transfer;
     return transfer->routing->moe->layout == SHMEMX_MOE_FLAT && !summing->partial_count &&
            !transfer->weights && transfer->source_type == transfer->dest_type &&
            !transfer->source[PLANE_SCALES].row_bytes;
@@ -133,7 +133,7 @@ static bool is_summed(const struct summing *summing)
 
 static void send_sums(struct schedule *schedule, struct summing *summing, int member)
 {
-    const struct transfer *transfer = summing->transfer;
+    const struct token_transfer *transfer = summing->transfer;
     const struct team *team = schedule->operation->team;
     size_t bytes = summing->tokens.count * transfer->dest->row_bytes;
     struct buffer data = {0};
@@ -151,7 +151,7 @@ static void send_sums(struct schedule *schedule, struct summing *summing, int me
 
 static void hand_to_relay(struct schedule *schedule, int home, struct segment_range window)
 {
-    const struct transfer *transfer = schedule->operation->state;
+    const struct token_transfer *transfer = schedule->operation->state;
     struct visits own = visits_within(transfer->routing->own[home], window);
     if (own.count)
         send_sums(schedule, summing_of(schedule, own, own, 0),
@@ -160,7 +160,7 @@ static void hand_to_relay(struct schedule *schedule, int home, struct segment_ra
 
 void combine_plan(struct schedule *schedule, struct segment_range window)
 {
-    const struct transfer *transfer = schedule->operation->state;
+    const struct token_transfer *transfer = schedule->operation->state;
     const struct team *team = schedule->operation->team;
     const struct relayed *relayed = transfer->routing->relayed,
                          *own = relayed + transfer->routing->relayed_count - 1;

@@ -258,7 +258,7 @@ static void plan_plane(const struct pass *pass)
 
 void dispatch_plan(struct schedule *schedule, struct segment_range window)
 {
-    const struct transfer *transfer = schedule->operation->state;
+    const struct token_transfer *transfer = schedule->operation->state;
     for (int plane = 0; plane < PLANES && transfer->dest[plane].row_bytes; plane++)
         plan_plane(&(struct pass){schedule, schedule->operation->team, transfer->routing,
                                   &transfer->dest[plane], &transfer->source[plane], window});

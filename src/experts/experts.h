@@ -189,7 +189,7 @@ static inline struct buffer plane_row(const struct plane *plane, size_t row)
 enum { PLANE_VALUES, PLANE_SCALES, PLANES };
 
 /* One dispatch or combine. Its segments count tokens. */
-struct transfer {
+struct token_transfer {
     struct routing *routing;
     struct plane dest[PLANES], source[PLANES], addend[PLANES];
     shmemx_row_type_t dest_type, source_type, addend_type;

@@ -85,7 +85,7 @@ static bool overlaps(struct range one, struct range other)
     return buffers_overlap((void *)one.start, one.bytes, (void *)other.start, other.bytes);
 }
 
-static int fill(struct transfer *transfer, struct custom_operation *custom,
+static int fill(struct token_transfer *transfer, struct custom_operation *custom,
                 const struct transfer_call *what)
 {
     const struct shmemx_routing *shown = &transfer->routing->shown;
@@ -123,7 +123,8 @@ static int fill(struct transfer *transfer, struct custom_operation *custom,
     return 0;
 }
 
-static int fill_addend(struct transfer *transfer, const shmemx_rows_t *addend, const char *call)
+static int fill_addend(struct token_transfer *transfer, const shmemx_rows_t *addend,
+                       const char *call)
 {
     const struct team *team = transfer->routing->moe->team;
     size_t tokens = transfer->routing->shown.tokens;
@@ -170,11 +171,11 @@ static bool may_rewrite(const struct shmemx_moe *moe)
 
 static size_t window_of(const struct operation *operation)
 {
-    return ((const struct transfer *)operation->state)->window;
+    return ((const struct token_transfer *)operation->state)->window;
 }
 
 /* What travels has the format of dest, in both directions. */
-static struct signature signature_of(const struct transfer *transfer, enum step step)
+static struct signature signature_of(const struct token_transfer *transfer, enum step step)
 {
     const struct routing *routing = transfer->routing;
     uint64_t format[] = {transfer->dest_type, transfer->dest[PLANE_SCALES].row_bytes};
@@ -183,7 +184,7 @@ static struct signature signature_of(const struct transfer *transfer, enum step 
         step, {transfer->dest[PLANE_VALUES].row_bytes, (uint64_t)routing->number << 32 | hash}};
 }
 
-static void release(void *state) { routing_release(((struct transfer *)state)->routing); }
+static void release(void *state) { routing_release(((struct token_transfer *)state)->routing); }
 
 int transfer_start(struct routing *routing, const struct transfer_call *what,
                    struct request **request)
@@ -196,7 +197,7 @@ int transfer_start(struct routing *routing, const struct transfer_call *what,
     if (!status && !routing->is_complete)
         status = moe_refuse(team, what->call,
                             "the routing is not complete; wait for the request of its route first");
-    struct transfer transfer = {.routing = routing};
+    struct token_transfer transfer = {.routing = routing};
     struct custom_operation custom = {.state_bytes = sizeof transfer, .release = release};
     if (status || (status = check_formats(team, what) ?: fill(&transfer, &custom, what)) ||
         (what->addend && (status = fill_addend(&transfer, what->addend, what->call))))

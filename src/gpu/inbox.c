@@ -11,13 +11,13 @@
 #define SERVING_THREADS 256
 #define LONGEST_SLEEP (500 * MICROSECOND)
 
-bool inbox_is_served(const struct inbox *inbox, uint64_t ticket)
+bool inbox_is_served(const struct gpu_inbox *inbox, uint64_t ticket)
 {
     /* Pairs with the second fence in the device header's serve(). */
     return ISOMEM_RING_LOAD(&inbox->shared->served[ticket % ISOMEM_RING_SLOTS]) > ticket;
 }
 
-uint64_t inbox_post(struct inbox *inbox, const struct isomem_cuda_errand *errand)
+uint64_t inbox_post(struct gpu_inbox *inbox, const struct isomem_cuda_errand *errand)
 {
     uint64_t ticket = inbox->posted;
     inbox->shared->errands[ticket % ISOMEM_RING_SLOTS] = *errand;
@@ -28,13 +28,13 @@ uint64_t inbox_post(struct inbox *inbox, const struct isomem_cuda_errand *errand
     return ticket;
 }
 
-static bool is_held_up(const struct inbox *inbox)
+static bool is_held_up(const struct gpu_inbox *inbox)
 {
     int64_t since = inbox->launched_at;
     return since && clock_now() - since > HELD_UP_AFTER;
 }
 
-void inbox_offer(struct inbox *inbox)
+void inbox_offer(struct gpu_inbox *inbox)
 {
     struct isomem_cuda_inbox *shared = inbox->shared;
     uint64_t end = shared->offered;
@@ -48,7 +48,7 @@ void inbox_offer(struct inbox *inbox)
 
 /* ---- The launcher ---- */
 
-static bool all_are_served(const struct inbox *inbox, uint64_t end)
+static bool all_are_served(const struct gpu_inbox *inbox, uint64_t end)
 {
     return !end || inbox_is_served(inbox, end - 1);
 }
@@ -60,7 +60,7 @@ static bool has_ended(const struct gpu *gpu)
     return ended;
 }
 
-static void launch_and_await(struct inbox *inbox)
+static void launch_and_await(struct gpu_inbox *inbox)
 {
     const struct gpu *gpu = inbox->gpu;
     uint64_t end = inbox->posted;
@@ -76,7 +76,7 @@ static void launch_and_await(struct inbox *inbox)
 
 static void *run(void *argument)
 {
-    struct inbox *inbox = argument;
+    struct gpu_inbox *inbox = argument;
     const struct instance *instance = instance_chosen = inbox->gpu->instance;
     struct wait_policy policy = wait_policy_sleepy(&inbox->doorbell);
     /* Even this call may be held up. */
@@ -94,14 +94,14 @@ static void *run(void *argument)
     return NULL;
 }
 
-int inbox_open(struct inbox *inbox)
+int inbox_open(struct gpu_inbox *inbox)
 {
     int status = system_thread_start(&inbox->launcher, "isomem-launcher", run, inbox);
     inbox->is_running = !status;
     return status;
 }
 
-void inbox_close(struct inbox *inbox)
+void inbox_close(struct gpu_inbox *inbox)
 {
     if (!inbox->is_running)
         return;

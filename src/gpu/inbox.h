@@ -9,7 +9,7 @@
 
 #include "gpu/gpu.h"
 
-struct inbox {
+struct gpu_inbox {
     struct gpu *gpu;
     struct isomem_cuda_inbox *shared; /* pinned */
     _Atomic uint64_t posted;
@@ -22,15 +22,15 @@ struct inbox {
 };
 
 /* The first two fields are set. */
-int inbox_open(struct inbox *inbox);
-void inbox_close(struct inbox *inbox);
+int inbox_open(struct gpu_inbox *inbox);
+void inbox_close(struct gpu_inbox *inbox);
 
 /* The rest are for one thread, which has at most ISOMEM_RING_SLOTS errands unserved. */
 
 /* Returns the errand's ticket. */
-uint64_t inbox_post(struct inbox *inbox, const struct isomem_cuda_errand *errand);
+uint64_t inbox_post(struct gpu_inbox *inbox, const struct isomem_cuda_errand *errand);
 
 /* Tells waiting kernels which errands to take on. */
-void inbox_offer(struct inbox *inbox);
+void inbox_offer(struct gpu_inbox *inbox);
 
-bool inbox_is_served(const struct inbox *inbox, uint64_t ticket);
+bool inbox_is_served(const struct gpu_inbox *inbox, uint64_t ticket);

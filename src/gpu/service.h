@@ -20,7 +20,7 @@ struct service {
     struct gpu *gpu;
     struct messenger *messenger;
     char *slots, *slots_for_kernels; /* pinned */
-    struct inbox inbox;
+    struct gpu_inbox inbox;
     /* Counts of requests that have reached each stage. Request n uses slot n % SERVICE_SLOTS. */
     uint64_t started, answered, retired;
     struct {

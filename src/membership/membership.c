@@ -28,11 +28,11 @@ struct membership {
     pthread_cond_t changed;
     struct links links;
     struct standing standing;
-    struct placement placement;
+    struct pe_assignment placement;
     int placed_by;    /* the candidate that it came from */
     uint32_t retired; /* bits of candidates that have said what became of them */
     bool is_too_late; /* others have started without us */
-    struct tally tally;
+    struct quorum_tally tally;
 };
 
 /* ---- With the lock held ---- */
@@ -81,7 +81,7 @@ static void on_news(struct membership *membership, int candidate, const char *bo
 
 static void on_placement(struct membership *membership, int candidate, const char *body)
 {
-    struct placement placement;
+    struct pe_assignment placement;
     memcpy(&placement, body, sizeof placement);
     if (membership->standing.stage != STAGE_READY || placement.round != membership->standing.round)
         return;
@@ -98,10 +98,10 @@ static void on_message(void *user, int candidate, struct notice header, const ch
     const uint64_t *accepted = &membership->standing.accepted;
     if (header.type == NOTICE_NEWS)
         on_news(membership, candidate, body, header.length);
-    else if (header.type == NOTICE_PLACEMENT && header.length == sizeof(struct placement))
+    else if (header.type == NOTICE_PLACEMENT && header.length == sizeof(struct pe_assignment))
         on_placement(membership, candidate, body);
-    else if (header.type == NOTICE_TALLY && header.length == sizeof(struct tally))
-        memcpy(&membership->tally, body, sizeof(struct tally));
+    else if (header.type == NOTICE_TALLY && header.length == sizeof(struct quorum_tally))
+        memcpy(&membership->tally, body, sizeof(struct quorum_tally));
     else if (header.type == NOTICE_CANCEL && header.length == sizeof *accepted &&
              !memcmp(body, accepted, sizeof *accepted))
         membership->is_cancelled = true;
@@ -314,7 +314,7 @@ void membership_note_unreachable(struct membership *membership, int pe)
 
 static int explain_failure(const struct membership *membership)
 {
-    const struct tally *tally = &membership->tally;
+    const struct quorum_tally *tally = &membership->tally;
     if (membership->is_too_late)
         return error_set(ETIME, "the other survivors have started without this PE, which came too "
                                 "late or was cut off; give init a longer timeout, or join them "
@@ -351,7 +351,7 @@ static bool has_candidates(const struct membership *membership)
 }
 
 int membership_await_placement(struct membership *membership, const struct contact *contact,
-                               bool wants_spares, struct placement *placement,
+                               bool wants_spares, struct pe_assignment *placement,
                                const _Atomic bool **is_cancelled)
 {
     struct standing *standing = &membership->standing;

@@ -34,7 +34,7 @@ void membership_note_unreachable(struct membership *membership, int pe);
  * that the start with the last placement is certain to have failed. `is_cancelled` is set if the
  * start cannot succeed any more. Returns 0, or -errno with an error text. */
 int membership_await_placement(struct membership *membership, const struct contact *contact,
-                               bool wants_spares, struct placement *placement,
+                               bool wants_spares, struct pe_assignment *placement,
                                const _Atomic bool **is_cancelled);
 
 /* Says how the start with the last placement has ended, if no other is to follow. Without this, the

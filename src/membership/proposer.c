@@ -93,11 +93,11 @@ static int count_earlier(const struct roll *roll)
 /* ---- Proposing ---- */
 
 /* The caller frees the result. */
-static enum vote *count_votes(const struct roll *roll)
+static enum vote_state *count_votes(const struct roll *roll)
 {
     const struct electorate *electorate = roll->electorate;
     int npes = electorate->plan.npes;
-    enum vote *votes = error_calloc((size_t)npes, sizeof *votes, "shrink");
+    enum vote_state *votes = error_calloc((size_t)npes, sizeof *votes, "shrink");
     struct rift *rifts = error_calloc((size_t)npes * (CANDIDATES_MAX + 1), sizeof *rifts, "shrink");
     size_t count = 0;
     for (int pe = 0; pe < npes; pe++) {
@@ -116,7 +116,7 @@ static enum vote *count_votes(const struct roll *roll)
     return votes;
 }
 
-static void send_tally(struct roll *roll, struct tally tally)
+static void send_tally(struct roll *roll, struct quorum_tally tally)
 {
     FOR_ENTRIES(entry, roll)
     {
@@ -127,11 +127,11 @@ static void send_tally(struct roll *roll, struct tally tally)
 }
 
 /* Spares take the lowest numbers that are free, and any gaps that are left close up. */
-static void place(struct proposer *proposer, struct roll *roll, const enum vote *votes, int present,
-                  const struct grant *grant)
+static void place(struct proposer *proposer, struct roll *roll, const enum vote_state *votes,
+                  int present, const struct grant *grant)
 {
     system_random(&proposer->proposal, sizeof proposer->proposal);
-    struct placement placement = {proposer->proposal |= 1, .npes = present + grant->count};
+    struct pe_assignment placement = {proposer->proposal |= 1, .npes = present + grant->count};
     int spares = grant->count;
     FOR_ENTRIES(entry, roll)
     {
@@ -152,7 +152,7 @@ static void place(struct proposer *proposer, struct roll *roll, const enum vote 
 }
 
 /* Returns false if a spare is still starting. */
-static bool propose(struct proposer *proposer, struct roll *roll, const enum vote *votes,
+static bool propose(struct proposer *proposer, struct roll *roll, const enum vote_state *votes,
                     int present)
 {
     const struct electorate *electorate = roll->electorate;
@@ -190,8 +190,8 @@ int64_t proposer_act(struct proposer *proposer, struct roll *roll)
     if (due > now)
         return due;
 
-    struct tally tally;
-    enum vote *votes = count_votes(roll);
+    struct quorum_tally tally;
+    enum vote_state *votes = count_votes(roll);
     int64_t again = NEVER, turn = complete_at + count_earlier(roll) * TURN_TIME;
     if (!quorum_holds(votes, roll->electorate->plan.npes, &tally.came, &tally.voters)) {
         send_tally(roll, tally);

@@ -13,9 +13,9 @@
  *
  * PE to candidate:   STANDING   body: struct standing
  *                    ENDED      value: a PE whose end the sender has seen on its own machine
- * candidate to PE:   PLACEMENT  body: struct placement
+ * candidate to PE:   PLACEMENT  body: struct pe_assignment
  *                    CANCEL     body: the id of a proposal that cannot succeed
- *                    TALLY      body: struct tally, which is no majority
+ *                    TALLY      body: struct quorum_tally, which is no majority
  *                    NEWS       body: several struct news, for a PE that is no candidate
  *
  * spare to launcher: SPARE      body: its contact. The answer is a PLACEMENT. The spare hangs up
@@ -52,14 +52,14 @@ struct standing {
     struct contact contact; /* of its handle */
 };
 
-struct placement {
+struct pe_assignment {
     uint64_t proposal;
     uint32_t round; /* of the standing that this answers */
     int32_t pe, npes;
     struct contact first;
 };
 
-struct tally {
+struct quorum_tally {
     int32_t came, voters;
 };
 

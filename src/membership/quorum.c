@@ -37,8 +37,8 @@ static int worst_machine(struct machine *all, int npes, const struct rift *rifts
     return all[worst].cut_off ? worst : -1;
 }
 
-void quorum_close_rifts(enum vote *votes, int npes, const int *machines, const struct rift *rifts,
-                        size_t count)
+void quorum_close_rifts(enum vote_state *votes, int npes, const int *machines,
+                        const struct rift *rifts, size_t count)
 {
     struct machine *all = error_calloc((size_t)npes, sizeof *all, "shrink");
     struct rift *between = error_calloc(2 * count, sizeof *between, "shrink");
@@ -62,7 +62,7 @@ void quorum_close_rifts(enum vote *votes, int npes, const int *machines, const s
     free(all);
 }
 
-bool quorum_holds(const enum vote *votes, int npes, int *present, int *voters)
+bool quorum_holds(const enum vote_state *votes, int npes, int *present, int *voters)
 {
     bool has_lowest = false;
     *present = *voters = 0;

@@ -40,7 +40,8 @@ bool roll_knows_failed(const struct roll *roll, uint64_t proposal)
 
 /* ---- What arrives ---- */
 
-static void on_hello(void *user, struct connection *connection, const struct hello *hello)
+static void on_hello(void *user, struct listener_connection *connection,
+                     const struct hub_hello *hello)
 {
     struct roll *roll = user;
     if (hello->pe < 0 || hello->pe >= roll->electorate->plan.npes)
@@ -50,7 +51,8 @@ static void on_hello(void *user, struct connection *connection, const struct hel
 }
 
 /* A connection becomes a link with its first standing. Until then, its PE may give up on it. */
-static void take_standing(struct roll *roll, struct connection *connection, const char *body)
+static void take_standing(struct roll *roll, struct listener_connection *connection,
+                          const char *body)
 {
     struct roll_entry *entry = connection->owner;
     struct standing *standing = &entry->standing, before = *standing;
@@ -77,7 +79,7 @@ static void take_standing(struct roll *roll, struct connection *connection, cons
         set_fate(roll, entry, standing->stage == STAGE_MOVED ? FATE_MOVED : FATE_LEFT);
 }
 
-static void on_message(void *user, struct connection *connection, struct notice header,
+static void on_message(void *user, struct listener_connection *connection, struct notice header,
                        const char *body)
 {
     struct roll *roll = user;
@@ -90,7 +92,7 @@ static void on_message(void *user, struct connection *connection, struct notice 
     }
 }
 
-static void on_lost(void *user, struct connection *connection, int reason)
+static void on_lost(void *user, struct listener_connection *connection, int reason)
 {
     struct roll *roll = user;
     struct roll_entry *entry = connection->owner;

@@ -6,7 +6,7 @@
 #define FAILED_PROPOSALS_KEPT 32
 
 struct roll_entry {
-    struct connection *connection; /* NULL while there is none */
+    struct listener_connection *connection; /* NULL while there is none */
     struct standing standing;
     int64_t changed_at; /* when its stage last changed */
     int64_t due;        /* without a connection: until when it may make another */

@@ -20,7 +20,7 @@ struct address spares_address(const char *launcher)
 int spares_connect(const char *launcher, int pe)
 {
     struct address address = spares_address(launcher);
-    struct endpoint endpoint;
+    struct resolved_address endpoint;
     if (address.is_tcp || address_resolve(&address, &endpoint))
         return -ENOENT;
     /* oshrun answers nobody while it is starting the PEs. */
@@ -29,7 +29,7 @@ int spares_connect(const char *launcher, int pe)
     if (socket < 0)
         return socket;
     int status = socket_is_our_user(socket)
-                     ? notice_greet(socket, "", (struct hello){.pe = pe}, deadline)
+                     ? notice_greet(socket, "", (struct hub_hello){.pe = pe}, deadline)
                      : -EPERM;
     if (status)
         system_descriptor_close(socket);
@@ -56,7 +56,7 @@ struct grant spares_ask(const char *launcher, int wanted, bool may_wait)
     return grant;
 }
 
-void spares_place(const struct grant *grant, const struct placement *placement)
+void spares_place(const struct grant *grant, const struct pe_assignment *placement)
 {
     notice_send(grant->socket, (struct notice){NOTICE_PLACEMENT, .length = sizeof *placement},
                 placement);
@@ -73,7 +73,7 @@ bool spares_have_ended(const struct grant *grant)
     return poll(&(struct pollfd){grant->socket, POLLIN, 0}, 1, 0) > 0;
 }
 
-int spares_await_placement(int socket, const struct contact *own, struct placement *placement)
+int spares_await_placement(int socket, const struct contact *own, struct pe_assignment *placement)
 {
     struct notice header = {NOTICE_SPARE, .length = sizeof *own};
     int status =

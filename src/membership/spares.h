@@ -23,7 +23,7 @@ struct grant {
 
 /* Grants none if the launcher has none. The caller places each, and is done when the start is. */
 struct grant spares_ask(const char *launcher, int wanted, bool may_wait);
-void spares_place(const struct grant *grant, const struct placement *placement);
+void spares_place(const struct grant *grant, const struct pe_assignment *placement);
 void spares_done(struct grant *grant);
 
 /* True once one of them has died or started, so that the others need not wait for it. */
@@ -32,7 +32,7 @@ bool spares_have_ended(const struct grant *grant);
 /* ---- For a spare ---- */
 
 /* Waits for as long as it takes. Returns 0, or -errno with an error text. */
-int spares_await_placement(int socket, const struct contact *own, struct placement *placement);
+int spares_await_placement(int socket, const struct contact *own, struct pe_assignment *placement);
 
 /* Tells the launcher that this spare will never become a PE. */
 void spares_resign(int socket);

@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-_Static_assert(sizeof(struct cell) == CACHE_LINE, "a small message is one line");
+_Static_assert(sizeof(struct inbox_cell) == CACHE_LINE, "a small message is one line");
 _Static_assert(NEIGHBOURS_MAX *INBOX_BUFFERS < INBOX_NO_BUFFER, "a cell can name every buffer");
 
 size_t inboxes_control_bytes(int local_ranks)
@@ -91,7 +91,7 @@ bool inbox_write(struct inboxes *inboxes, const struct transport_packet *packet)
                               memory_order_release);
     } while (!atomic_compare_exchange_weak(&inbox->reserved, &start, end));
     uint32_t position = (uint32_t)(start >> 32);
-    struct cell *cell = &inbox->cells[position % INBOX_CELLS];
+    struct inbox_cell *cell = &inbox->cells[position % INBOX_CELLS];
     uint16_t buffer =
         outside && !needed ? inboxes->buffers[--inboxes->buffer_count] : INBOX_NO_BUFFER;
     /* The owner polls the cell, so that is written last, and all at once. */
@@ -147,7 +147,7 @@ bool inbox_skip_unfinished(struct inboxes *inboxes, int local_ranks,
     return true;
 }
 
-const char *inbox_body(const struct inboxes *inboxes, const struct cell *cell)
+const char *inbox_body(const struct inboxes *inboxes, const struct inbox_cell *cell)
 {
     if (cell->buffer != INBOX_NO_BUFFER)
         return buffer_at(inboxes, cell->buffer);
@@ -156,7 +156,7 @@ const char *inbox_body(const struct inboxes *inboxes, const struct cell *cell)
                    : cell->header + cell->header_bytes;
 }
 
-void inbox_consume(struct inboxes *inboxes, const struct cell *cell, const char *body)
+void inbox_consume(struct inboxes *inboxes, const struct inbox_cell *cell, const char *body)
 {
     if (cell->buffer == INBOX_NO_BUFFER && inboxes->dirties)
         cache_dirty(body, cell->bytes);

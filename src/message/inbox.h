@@ -21,7 +21,7 @@
 #define INBOX_HEADER_MAX 48
 #define INBOX_NO_BUFFER UINT16_MAX
 
-struct cell {
+struct inbox_cell {
     _Alignas(CACHE_LINE) _Atomic uint32_t sequence; /* its position plus one, once it is written */
     uint32_t data_end;                              /* a position in the ring of bytes */
     uint16_t bytes, header_bytes;
@@ -45,7 +45,7 @@ struct inbox {
     pid_t process;
     uint64_t token;
     const uint64_t *token_address;
-    _Alignas(4 * KIB) struct cell cells[INBOX_CELLS];
+    _Alignas(4 * KIB) struct inbox_cell cells[INBOX_CELLS];
     char data[INBOX_BYTES];
     char buffers[INBOX_BUFFERS][INBOX_BODY_MAX];
     char shelf[SHELF_BLOCKS][SHELF_BLOCK];
@@ -78,12 +78,12 @@ bool inbox_write(struct inboxes *inboxes, const struct transport_packet *packet)
 bool inbox_is_behind(const struct inboxes *inboxes, int local_rank);
 
 /* The next cell, or NULL. */
-static inline const struct cell *inbox_peek(const struct inboxes *inboxes)
+static inline const struct inbox_cell *inbox_peek(const struct inboxes *inboxes)
 {
     struct inbox *inbox = inboxes->own;
     uint32_t position =
         (uint32_t)(atomic_load_explicit(&inbox->consumed, memory_order_relaxed) >> 32);
-    struct cell *cell = &inbox->cells[position % INBOX_CELLS];
+    struct inbox_cell *cell = &inbox->cells[position % INBOX_CELLS];
     /* Pairs with the release in inbox_write(). */
     return atomic_load_explicit(&cell->sequence, memory_order_acquire) == position + 1 ? cell
                                                                                        : NULL;
@@ -97,10 +97,10 @@ bool inbox_has_reached(const struct inboxes *inboxes, uint32_t position);
 bool inbox_skip_unfinished(struct inboxes *inboxes, int local_ranks,
                            bool (*has_died)(void *user, int local_rank), void *user);
 
-const char *inbox_body(const struct inboxes *inboxes, const struct cell *cell);
+const char *inbox_body(const struct inboxes *inboxes, const struct inbox_cell *cell);
 
 /* The cell is not needed any more. Nor is its body, unless that is in a buffer. */
-void inbox_consume(struct inboxes *inboxes, const struct cell *cell, const char *body);
+void inbox_consume(struct inboxes *inboxes, const struct inbox_cell *cell, const char *body);
 
 static inline void inbox_free_buffer(struct inboxes *inboxes, uint16_t buffer)
 {

@@ -275,7 +275,7 @@ static void *on_header(void *messages, const struct transport_packet *packet)
                : receive_destination(messages, from, packet);
 }
 
-void wire_consume(struct messages *messages, const struct cell *cell, const char *body,
+void wire_consume(struct messages *messages, const struct inbox_cell *cell, const char *body,
                   uint16_t buffer)
 {
     struct inboxes *inboxes = &messages->inboxes;
@@ -291,7 +291,7 @@ void wire_consume(struct messages *messages, const struct cell *cell, const char
 }
 
 /* Returns false if it was only a probe, which is no reason for a waiter to stay awake. */
-static bool read_cell(struct messages *messages, const struct cell *cell)
+static bool read_cell(struct messages *messages, const struct inbox_cell *cell)
 {
     bool matters = ((const struct header *)cell->header)->type != PACKET_PROBE;
     const char *body = inbox_body(&messages->inboxes, cell);
@@ -363,7 +363,7 @@ __attribute__((noinline)) static bool take_turn(struct messages *messages)
     if (pthread_mutex_trylock(&messages->lock))
         return false;
     /* One cell may be all that the caller needs, and the next may have no receive yet. */
-    const struct cell *cell = inbox_peek(&messages->inboxes);
+    const struct inbox_cell *cell = inbox_peek(&messages->inboxes);
     bool moved = cell && !messages->instance->policy.status && read_cell(messages, cell);
     moved |= messages->has_work && !messages->instance->policy.status && do_work(messages);
     messages_unlock(messages);

@@ -136,7 +136,7 @@ void wire_pass_on(struct correspondent *neighbour, const struct message *from, s
 void wire_drop_backlog(struct messages *messages, struct correspondent *neighbour);
 
 /* Makes room in our inbox. The buffer is freed too, unless it is INBOX_NO_BUFFER. */
-void wire_consume(struct messages *messages, const struct cell *cell, const char *body,
+void wire_consume(struct messages *messages, const struct inbox_cell *cell, const char *body,
                   uint16_t buffer);
 
 /* Has progress see to a neighbour's pieces. */

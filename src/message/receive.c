@@ -11,7 +11,7 @@
 #define SPINS_MOST 128
 
 /* A message that no receive has asked for yet. */
-struct held {
+struct unexpected_message {
     struct message message;
     char note[MESSAGE_NOTE_BYTES];
     char small[INBOX_HEADER_MAX];
@@ -211,7 +211,7 @@ static struct message *hold(struct messages *messages, struct correspondent *fro
                             const struct transport_packet *packet)
 {
     const struct header *header = packet->header;
-    struct held *record = messages_need_scratch(messages, sizeof *record);
+    struct unexpected_message *record = messages_need_scratch(messages, sizeof *record);
     struct message *held = &record->message;
     message_of(held, from->pe, header->key, header->tag, buffer_private(NULL), SIZE_MAX);
     held->note = packet->header_bytes == sizeof *header ? record->note : NULL;
@@ -270,7 +270,7 @@ bool message_receive_now(struct messages *messages, int pe, uint64_t key, int ta
     struct correspondent *from = correspondent_of(messages, pe);
     if (messages->matcher.queue_count || messages->has_work)
         return false;
-    const struct cell *cell;
+    const struct inbox_cell *cell;
     for (int spins = node_is_crowded(&messages->instance->node) || scheduler_core_is_shared
                          ? 0
                          : SPINS_MOST;
@@ -324,20 +324,20 @@ bool receive_cut(struct messages *messages, struct correspondent *from, struct m
 /* ---- Dropping ---- */
 
 /* A receive with no room, so that the message is answered and its data is dropped. */
-struct sink {
+struct discarding_receive {
     struct message message;
     struct messages *messages;
-    struct sink *next;
+    struct discarding_receive *next;
 };
 
 static void sink_end(struct message *message)
 {
-    messages_give_scratch(((struct sink *)message)->messages, message);
+    messages_give_scratch(((struct discarding_receive *)message)->messages, message);
 }
 
-static struct sink *sink_for(struct messages *messages, const struct message *held)
+static struct discarding_receive *sink_for(struct messages *messages, const struct message *held)
 {
-    struct sink *sink = messages_need_scratch(messages, sizeof *sink);
+    struct discarding_receive *sink = messages_need_scratch(messages, sizeof *sink);
     message_of(&sink->message, held->pe, held->key, held->tag, buffer_private(sink), 0);
     sink->message.completed = sink_end;
     sink->messages = messages;
@@ -347,7 +347,7 @@ static struct sink *sink_for(struct messages *messages, const struct message *he
 struct dropping {
     struct messages *messages;
     uint64_t key;
-    struct sink *sinks;
+    struct discarding_receive *sinks;
 };
 
 static void add_sink(const struct message *held, void *user)
@@ -355,7 +355,7 @@ static void add_sink(const struct message *held, void *user)
     struct dropping *dropping = user;
     if (held->key != dropping->key)
         return;
-    struct sink *sink = sink_for(dropping->messages, held);
+    struct discarding_receive *sink = sink_for(dropping->messages, held);
     sink->next = dropping->sinks;
     dropping->sinks = sink;
 }
@@ -364,7 +364,7 @@ void receive_drop_held(struct messages *messages, uint64_t key)
 {
     struct dropping dropping = {messages, key, NULL};
     matcher_visit_held(&messages->matcher, add_sink, &dropping);
-    for (struct sink *sink = dropping.sinks, *next; sink; sink = next) {
+    for (struct discarding_receive *sink = dropping.sinks, *next; sink; sink = next) {
         next = sink->next;
         message_receive(messages, &sink->message);
     }

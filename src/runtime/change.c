@@ -41,14 +41,14 @@ static bool spare_is_used;
 
 /* Takes over the listener of our own handle, at which the first process runs the new hub. */
 static int start_placed(struct runtime_plan plan, struct joining *joining,
-                        struct listener *listener, const struct placement *placement,
+                        struct listener *listener, const struct pe_assignment *placement,
                         struct instance **started)
 {
     if (placement->pe)
         listener_close(listener);
     plan.pe = joining->plan.pe = placement->pe;
     plan.npes = joining->plan.npes = placement->npes;
-    plan.agreed[0] = (struct agreed){"a hash of the list of handles", placement->proposal};
+    plan.agreed[0] = (struct agreed_value){"a hash of the list of handles", placement->proposal};
     joining->plan.listener = placement->pe ? NULL : listener;
     joining->plan.contact = &placement->first;
     return runtime_start_among(&plan, joining, started);
@@ -148,7 +148,7 @@ static int check_distinct(uint64_t *tokens, int count)
 }
 
 /* Finds our place in the list, and our handle. The lock is held. */
-static int find_place(const char *list, struct placement *placement, struct open_handle **own)
+static int find_place(const char *list, struct pe_assignment *placement, struct open_handle **own)
 {
     uint64_t *tokens = error_calloc((size_t)placement->npes, sizeof *tokens, "join");
     pid_t process = getpid();
@@ -185,7 +185,7 @@ int change_join(const struct runtime_plan *plan, const void *list, int count)
 {
     DEFER_CANCELLATION;
     struct joining joining = {0};
-    struct placement placement = {.npes = count};
+    struct pe_assignment placement = {.npes = count};
     struct open_handle *own = NULL;
     if (!list || count < 1 || count > JOB_PES_MAX)
         return error_report(
@@ -217,7 +217,7 @@ static int start_among_survivors(const struct runtime_plan *plan, struct members
         struct joining joining = {.plan = membership_template(membership)};
         struct listener *listener;
         struct contact contact;
-        struct placement placement;
+        struct pe_assignment placement;
         if ((status = contact_listen(&listener, &contact, &joining.plan)))
             break;
         if ((status = membership_await_placement(membership, &contact, wants_spares, &placement,
@@ -270,7 +270,7 @@ static int try_as_spare(const struct runtime_plan *plan, int socket, struct inst
     struct joining joining = {0};
     struct listener *listener;
     struct contact contact;
-    struct placement placement;
+    struct pe_assignment placement;
     int status = plan_alone(&joining.plan, plan);
     joining.plan.one_stream = joining.plan.has_spares = true;
     joining.plan.own_address = ip_loopback();

@@ -103,7 +103,7 @@ static int rendezvous_from_launcher(struct bootstrap_plan *bootstrap)
 static bool is_child_of_pe(void)
 {
     bool inherited = false;
-    for (enum claim claim = 0; claim < CLAIMS; claim++)
+    for (enum claim_kind claim = 0; claim < CLAIMS; claim++)
         inherited |= claim_is_inherited(claim);
     return inherited;
 }

@@ -7,7 +7,7 @@
 #define AGREED_MAX 4
 
 /* A value that all PEs must give alike. Unused entries are zero. */
-struct agreed {
+struct agreed_value {
     const char *name;
     uint64_t value;
 };
@@ -26,7 +26,7 @@ struct runtime_plan {
     bool returns_errors;
     bool may_leave, outlives;
     int64_t wait_timeout; /* 0: none */
-    struct agreed agreed[AGREED_MAX];
+    struct agreed_value agreed[AGREED_MAX];
 };
 
 /* Starts a new instance and makes it this thread's current one. Prints the reason of an error. */

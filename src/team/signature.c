@@ -37,17 +37,17 @@ static void describe_data(const struct signature *signature, char *rest, size_t 
         snprintf(size, sizeof size,
                  step == STEP_ALLTOALL ? "unequal parts" : "parts whose counts hash to %04x",
                  (unsigned)(signature->values[0] >> 48));
-    if (step >= STEP_REDUCE)
+    if (step >= STEP_ALLREDUCE)
         snprintf(operation, sizeof operation, " (%s, %s)",
                  reduce_type_name(detail >> 8 & UINT8_MAX), reduce_op_name(detail & UINT8_MAX));
     if (step == STEP_BROADCAST || step == STEP_SCATTER)
         snprintf(towards, sizeof towards, " from root %zu", root);
-    else if (step == STEP_GATHER || step == STEP_REDUCE_TO_ROOT)
+    else if (step == STEP_GATHER || step == STEP_REDUCE)
         snprintf(towards, sizeof towards, " to root %zu", root);
     snprintf(rest, room, " of %s%s%s", size, operation, towards);
 }
 
-static const char *claim_describe(struct instance *instance, const struct claim *claim,
+static const char *claim_describe(struct instance *instance, const struct mismatch_side *claim,
                                   char text[CLAIM_TEXT_MAX])
 {
     size_t first = claim->signature.values[0], second = claim->signature.values[1];
@@ -100,14 +100,15 @@ static const char *claim_describe(struct instance *instance, const struct claim 
     return text;
 }
 
-int signature_reject(const struct team *team, struct claim ours, struct claim theirs)
+int signature_reject(const struct team *team, struct mismatch_side ours,
+                     struct mismatch_side theirs)
 {
     struct instance *instance = team->instance;
     struct wait_scope *scope = isolation_scope(team->isolation);
     char one[CLAIM_TEXT_MAX], other[CLAIM_TEXT_MAX];
     uint64_t differing = ours.signature.values[1] ^ theirs.signature.values[1];
     uint32_t step = signature_step(&ours.signature);
-    if (step >= STEP_REDUCE && step < STEP_BUFFERS &&
+    if (step >= STEP_ALLREDUCE && step < STEP_BUFFERS &&
         ours.signature.step == theirs.signature.step &&
         ours.signature.values[0] == theirs.signature.values[0] &&
         !(differing & ~(SIGNATURE_SOURCE_MASK | SIGNATURE_DEST_MASK)))

@@ -29,8 +29,8 @@ enum step {
     STEP_GATHER,
     STEP_SCATTER,
     STEP_ALLTOALL,
+    STEP_ALLREDUCE,
     STEP_REDUCE,
-    STEP_REDUCE_TO_ROOT,
     STEP_REDUCE_SCATTER,
     STEP_INSCAN,
     STEP_EXSCAN,
@@ -115,7 +115,7 @@ static inline uint64_t signature_hash(const struct signature *signature)
 #define CALL_NAME_MAX 48
 
 /* One side of a disagreement. */
-struct claim {
+struct mismatch_side {
     int pe;
     struct signature signature;
     const char *call;
@@ -124,7 +124,7 @@ struct claim {
 struct team;
 
 /* These fail the instance, or the team if it is isolated, and return the status. */
-int signature_reject(const struct team *team, struct claim ours, struct claim theirs)
-    __attribute__((cold));
+int signature_reject(const struct team *team, struct mismatch_side ours,
+                     struct mismatch_side theirs) __attribute__((cold));
 int signature_reject_length(const struct team *team, int sender, size_t sent, size_t expected,
                             const char *call) __attribute__((cold));

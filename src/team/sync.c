@@ -106,12 +106,12 @@ static bool line_agrees(const struct sync *sync, const struct sync_line *line)
            line->values[1] == ours->values[1];
 }
 
-static struct claim claim_of(const struct sync *sync, int member)
+static struct mismatch_side claim_of(const struct sync *sync, int member)
 {
     const struct sync_line *line = line_of(sync, member);
-    return (struct claim){sync->members[member].pe,
-                          {line->step, {line->values[0], line->values[1]}},
-                          sync_slot(sync, member)->call};
+    return (struct mismatch_side){sync->members[member].pe,
+                                  {line->step, {line->values[0], line->values[1]}},
+                                  sync_slot(sync, member)->call};
 }
 
 __attribute__((cold, noinline)) static int reject(const struct sync *sync)

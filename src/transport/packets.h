@@ -57,7 +57,7 @@ struct incoming {
 TAILQ_HEAD(incomings, incoming);
 
 /* A packet as it is handled. */
-struct arrival {
+struct received_packet {
     const struct packet_header *header;
     const char *body;
     size_t header_bytes, bytes;
@@ -233,4 +233,5 @@ void *packets_destination(void *user, const void *header, size_t header_bytes, s
 void packets_on_lost(void *user, int pe, const char *why, bool is_silent);
 
 /* Returns false if the packet asks for anything that no PE of ours would. */
-bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet);
+bool packets_handle(struct packets *packets, struct peer *peer,
+                    const struct received_packet *packet);

@@ -81,7 +81,7 @@ static bool handle_record(void *user, const struct packet_record *record, const 
 
 /* NULL if nobody listens at the packet's port. */
 static const struct transport_receiver *unwrap(const struct packets *packets,
-                                               const struct arrival *arrival,
+                                               const struct received_packet *arrival,
                                                struct transport_packet *packet)
 {
     const struct packet_header *header = arrival->header;
@@ -94,7 +94,8 @@ static const struct transport_receiver *unwrap(const struct packets *packets,
                : NULL;
 }
 
-bool packets_handle(struct packets *packets, struct peer *peer, const struct arrival *packet)
+bool packets_handle(struct packets *packets, struct peer *peer,
+                    const struct received_packet *packet)
 {
     const struct packet_header *header = packet->header;
     if (header->record.kind == PACKET_CARRIED) {
@@ -117,7 +118,7 @@ bool packets_handle(struct packets *packets, struct peer *peer, const struct arr
     return sound;
 }
 
-static void keep_early(struct peer *peer, const struct arrival *packet)
+static void keep_early(struct peer *peer, const struct received_packet *packet)
 {
     struct incoming *kept = error_calloc(1, sizeof *kept + packet->bytes, "network");
     kept->header_bytes = packet->header_bytes;
@@ -128,7 +129,7 @@ static void keep_early(struct peer *peer, const struct arrival *packet)
     TAILQ_INSERT_TAIL(&peer->early, kept, entry);
 }
 
-static void deliver(struct packets *packets, struct peer *peer, struct arrival packet)
+static void deliver(struct packets *packets, struct peer *peer, struct received_packet packet)
 {
     peer->next_in++;
     if (!packets_handle(packets, peer, &packet))
@@ -179,8 +180,8 @@ void *packets_destination(void *user, const void *unaligned, size_t header_bytes
     case PACKET_REPLY: return pending && pending->bytes == bytes ? pending->dest : NULL;
     case PACKET_CARRIED: {
         struct transport_packet carried;
-        const struct transport_receiver *receiver =
-            unwrap(packets, &(struct arrival){&header, NULL, header_bytes, bytes}, &carried);
+        const struct transport_receiver *receiver = unwrap(
+            packets, &(struct received_packet){&header, NULL, header_bytes, bytes}, &carried);
         return receiver && receiver->destination ? receiver->destination(receiver->user, &carried)
                                                  : NULL;
     }
@@ -196,13 +197,14 @@ void packets_on_received(void *user, const void *unaligned, size_t header_bytes,
     struct peer *peer = identify(packets, &header, unaligned, header_bytes, bytes);
     if (!peer)
         return;
-    struct arrival packet = {&header, body, header_bytes, bytes};
+    struct received_packet packet = {&header, body, header_bytes, bytes};
     if (header.sequence != peer->next_in) {
         keep_early(peer, &packet);
         return;
     }
     deliver(packets, peer, packet);
     for (struct incoming *kept; (kept = take_next_early(peer)); free(kept))
-        deliver(packets, peer,
-                (struct arrival){&kept->header, kept->body, kept->header_bytes, kept->bytes});
+        deliver(
+            packets, peer,
+            (struct received_packet){&kept->header, kept->body, kept->header_bytes, kept->bytes});
 }

@@ -300,7 +300,7 @@ int packets_fence(struct transport_context *context, int pe, const char *call)
 int packets_flush(struct transport_context *context, int pe, const char *call)
 {
     struct packets *packets = packets_in(context);
-    struct goal {
+    struct packets_goal {
         const struct peer *peer;
         uint64_t number;
     } few[16], *goals = few;
@@ -318,7 +318,7 @@ int packets_flush(struct transport_context *context, int pe, const char *call)
             continue;
         if (peer->asked != peer->issued)
             ask(packets, peer, (struct packet_record){.kind = PACKET_FLUSH}, NULL, NULL, 0);
-        goals[count++] = (struct goal){peer, peer->issued};
+        goals[count++] = (struct packets_goal){peer, peer->issued};
     }
     packets_seal_burst(packets);
     packets_unlock(packets);

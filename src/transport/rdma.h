@@ -32,25 +32,26 @@ int rdma_open(struct transport **transport);
 #define REGION_BYTES HUGE_PAGE
 
 /* Offsets into a region. It is empty if `start` is not below `end`. */
-struct part {
+struct rdma_region_range {
     uint32_t start, end;
 };
 
-struct region {
+struct rdma_region {
     _Atomic uint32_t generation;
     _Atomic uint32_t head, tail; /* bytes at each end that are not usable */
     uint32_t allocated;
-    struct part registered;
+    struct rdma_region_range registered;
     void *registration;
 };
 
-static inline struct part region_usable(const struct region *region)
+static inline struct rdma_region_range region_usable(const struct rdma_region *region)
 {
-    return (struct part){atomic_load_explicit(&region->head, memory_order_relaxed),
-                         REGION_BYTES - atomic_load_explicit(&region->tail, memory_order_relaxed)};
+    return (struct rdma_region_range){
+        atomic_load_explicit(&region->head, memory_order_relaxed),
+        REGION_BYTES - atomic_load_explicit(&region->tail, memory_order_relaxed)};
 }
 
-static inline bool part_holds(struct part part, size_t offset, size_t bytes)
+static inline bool part_holds(struct rdma_region_range part, size_t offset, size_t bytes)
 {
     return offset >= part.start && offset + bytes <= part.end;
 }
@@ -70,8 +71,8 @@ struct flush_word {
 };
 
 struct key_reply {
-    uint64_t base;    /* the region's address at its owner */
-    struct part part; /* empty if it is not registered */
+    uint64_t base;                 /* the region's address at its owner */
+    struct rdma_region_range part; /* empty if it is not registered */
     char key[RDMA_KEY_MAX];
     struct flush_word flush_word;
     char address[RDMA_ADDRESS_MAX]; /* sent only as far as it is used, and if it is wanted */
@@ -82,7 +83,7 @@ struct remote_key {
     int pe;
     uint32_t generation;
     uint64_t symaddr, base;
-    struct part part;
+    struct rdma_region_range part;
     void *key;     /* NULL if the owner has refused */
     int64_t retry; /* when to ask again after that */
 };
@@ -94,8 +95,8 @@ struct remote_key {
 enum transfer_stage { STAGE_LAST, STAGE_FLUSHES, STAGE_READ_DUE, STAGE_READS, STAGE_SIGNAL_DUE };
 
 /* A put, a get or a flush that is under way. */
-struct transfer {
-    TAILQ_ENTRY(transfer) entry;
+struct rdma_transfer {
+    TAILQ_ENTRY(rdma_transfer) entry;
     struct rdma_worker *worker;
     uint64_t number;
     int pe;
@@ -108,11 +109,11 @@ struct transfer {
     struct transport_signal signal;
 };
 
-enum connection { CONNECTION_NONE, CONNECTION_RDMA, CONNECTION_MESSAGES };
+enum connection_kind { CONNECTION_NONE, CONNECTION_RDMA, CONNECTION_MESSAGES };
 
 struct rdma_peer {
     _Atomic uint64_t last_packet, flushed; /* epochs */
-    _Atomic enum connection connection;
+    _Atomic enum connection_kind connection;
     bool is_written; /* since the last flush was started */
     SLIST_ENTRY(rdma_peer) written;
     uint64_t flush_address;
@@ -132,7 +133,7 @@ struct rdma_worker {
 
     pthread_mutex_t lock;
     struct ucx_worker *handle; /* NULL until it is needed, and once halted */
-    TAILQ_HEAD(transfers, transfer) transfers, spare;
+    TAILQ_HEAD(transfers, rdma_transfer) transfers, spare;
     SLIST_HEAD(, rdma_peer) written;
     uint64_t issued;
     _Atomic size_t transfer_count, signal_count;
@@ -159,7 +160,7 @@ struct rdma {
     _Atomic unsigned explained; /* a bit for each detour that SHMEM_DEBUG has told of */
 
     pthread_mutex_t lock; /* for what follows, and for choosing a context's worker */
-    struct region *regions[SEGMENT_GPU];
+    struct rdma_region *regions[SEGMENT_GPU];
     size_t region_end[SEGMENT_GPU]; /* none from here on was ever registered */
     size_t registered_bytes;
     uint64_t *flush_page; /* holds the flush word, apart from anything that a key would expose */
@@ -184,7 +185,7 @@ static inline int rdma_status(const struct rdma *rdma)
     return wait_policy_status(rdma->base.plan.policy);
 }
 
-static inline struct region *rdma_region(const struct rdma *rdma, uint64_t symaddr)
+static inline struct rdma_region *rdma_region(const struct rdma *rdma, uint64_t symaddr)
 {
     return &rdma->regions[symaddr_segment(symaddr)][symaddr_offset(symaddr) / REGION_BYTES];
 }
@@ -261,17 +262,17 @@ int worker_start_flush(struct rdma_worker *worker, int pe, uint64_t *last);
 /* Decides `connection`. */
 void worker_connect(struct rdma_worker *worker, int pe, const struct key_reply *reply);
 
-struct transfer *transfer_begin(struct rdma_worker *worker, int pe);
+struct rdma_transfer *transfer_begin(struct rdma_worker *worker, int pe);
 
 /* These two return false if they cannot, and the data must go by packets. */
-bool transfer_register(struct transfer *transfer, void *local, size_t bytes);
-bool transfer_access(struct transfer *transfer, struct rdma_access access);
+bool transfer_register(struct rdma_transfer *transfer, void *local, size_t bytes);
+bool transfer_access(struct rdma_transfer *transfer, struct rdma_access access);
 
 /* The signal is sent once all earlier puts towards the transfer's PE have arrived. */
-void transfer_signal(struct transfer *transfer, const struct transport_signal *signal);
+void transfer_signal(struct rdma_transfer *transfer, const struct transport_signal *signal);
 
 /* The issuer adds no more. Returns true if the transfer is complete, and so is gone. */
-bool transfer_end(struct transfer *transfer);
+bool transfer_end(struct rdma_transfer *transfer);
 
 /* ---- rdma_keys.c ---- */
 

@@ -13,32 +13,33 @@ struct outgoing_reply {
 };
 
 /* The part of the first region that lies in a range. */
-static struct part first_part(size_t offset, size_t end)
+static struct rdma_region_range first_part(size_t offset, size_t end)
 {
     size_t base = size_round_down(offset, REGION_BYTES);
-    return (struct part){(uint32_t)(offset - base), (uint32_t)size_min(end - base, REGION_BYTES)};
+    return (struct rdma_region_range){(uint32_t)(offset - base),
+                                      (uint32_t)size_min(end - base, REGION_BYTES)};
 }
 
-static size_t part_bytes(struct part part)
+static size_t part_bytes(struct rdma_region_range part)
 {
     return part.start < part.end ? part.end - part.start : 0;
 }
 
-static void region_deregister(struct rdma *rdma, struct region *region)
+static void region_deregister(struct rdma *rdma, struct rdma_region *region)
 {
     if (region->registration)
         rdma->operations->deregister_memory(rdma->device, region->registration);
     rdma->registered_bytes -= part_bytes(region->registered);
     region->registration = NULL;
-    region->registered = (struct part){0};
+    region->registered = (struct rdma_region_range){0};
 }
 
 /* ---- Following the heap ---- */
 
 /* Blocks are placed lowest first, so those that exist are most likely below the new one. */
-static void region_leave_out(struct region *region, struct part sparse)
+static void region_leave_out(struct rdma_region *region, struct rdma_region_range sparse)
 {
-    struct part usable = region_usable(region);
+    struct rdma_region_range usable = region_usable(region);
     if (sparse.start >= usable.end || sparse.end <= usable.start)
         return;
     if (sparse.start > usable.start)
@@ -52,8 +53,8 @@ static void on_commit(void *user, size_t offset, size_t bytes, bool sparse)
     struct rdma *rdma = user;
     pthread_mutex_lock(&rdma->lock);
     for (size_t end = offset + bytes; offset < end;) {
-        struct region *region = rdma_region(rdma, symaddr_make(SEGMENT_HEAP, offset));
-        struct part part = first_part(offset, end);
+        struct rdma_region *region = rdma_region(rdma, symaddr_make(SEGMENT_HEAP, offset));
+        struct rdma_region_range part = first_part(offset, end);
         region->allocated += part_bytes(part);
         if (sparse)
             region_leave_out(region, part);
@@ -67,7 +68,7 @@ static void on_release(void *user, size_t offset, size_t bytes)
     struct rdma *rdma = user;
     pthread_mutex_lock(&rdma->lock);
     for (size_t end = offset + bytes; offset < end;) {
-        struct region *region = rdma_region(rdma, symaddr_make(SEGMENT_HEAP, offset));
+        struct rdma_region *region = rdma_region(rdma, symaddr_make(SEGMENT_HEAP, offset));
         size_t released = part_bytes(first_part(offset, end));
         if (!(region->allocated -= released)) {
             region_deregister(rdma, region);
@@ -80,9 +81,9 @@ static void on_release(void *user, size_t offset, size_t bytes)
 }
 
 /* True if a peer may use a key for any of this part. */
-static bool region_is_exposed(const struct region *region, struct part part)
+static bool region_is_exposed(const struct rdma_region *region, struct rdma_region_range part)
 {
-    struct part usable = region_usable(region);
+    struct rdma_region_range usable = region_usable(region);
     return region->registration && part.start < usable.end && part.end > usable.start;
 }
 
@@ -93,7 +94,7 @@ static void on_discard(void *user, size_t offset, size_t bytes)
     size_t removable = offset, end = offset + bytes;
     pthread_mutex_lock(&rdma->lock);
     while (offset < end) {
-        struct part part = first_part(offset, end);
+        struct rdma_region_range part = first_part(offset, end);
         if (region_is_exposed(rdma_region(rdma, symaddr_make(SEGMENT_HEAP, offset)), part)) {
             pager_remove(pager, removable, offset - removable);
             pager_zero(pager, offset, part_bytes(part));
@@ -118,9 +119,9 @@ static void region_register(struct rdma *rdma, uint64_t symaddr)
 {
     struct space *space = rdma->base.plan.space;
     enum segment_number segment = symaddr_segment(symaddr);
-    struct region *region = rdma_region(rdma, symaddr);
+    struct rdma_region *region = rdma_region(rdma, symaddr);
     size_t offset = symaddr_offset(symaddr);
-    struct part part = region_usable(region);
+    struct rdma_region_range part = region_usable(region);
     part.end = (uint32_t)size_min(part.end, space->segments[segment].range.bytes - offset);
     size_t bytes = part_bytes(part);
     if (!bytes || (segment == SEGMENT_HEAP && !region->allocated) ||
@@ -144,7 +145,7 @@ static void fill_reply(struct rdma *rdma, uint64_t symaddr, struct key_reply *re
     if (symaddr_segment(symaddr) >= SEGMENT_GPU || symaddr % REGION_BYTES ||
         symaddr_offset(symaddr) >= space->segments[symaddr_segment(symaddr)].range.bytes)
         return;
-    struct region *region = rdma_region(rdma, symaddr);
+    struct rdma_region *region = rdma_region(rdma, symaddr);
     if (!region->registration)
         region_register(rdma, symaddr);
     if (region->registration &&
@@ -207,8 +208,8 @@ int regions_open(struct rdma *rdma)
 {
     struct segment *segments = rdma->base.plan.space->segments;
     for (size_t i = 0; i < COUNT_OF(rdma->regions); i++)
-        rdma->regions[i] =
-            error_calloc(segments[i].range.bytes / REGION_BYTES + 1, sizeof(struct region), "init");
+        rdma->regions[i] = error_calloc(segments[i].range.bytes / REGION_BYTES + 1,
+                                        sizeof(struct rdma_region), "init");
     segments[SEGMENT_HEAP].hooks = (struct segment_hooks){on_commit, on_release, on_discard, rdma};
     packets_of(rdma->packets)->receivers[PORT_KEYS] =
         (struct transport_receiver){NULL, on_packet, on_reply_sent, rdma};

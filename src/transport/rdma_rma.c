@@ -13,7 +13,7 @@
 #define TRANSFERS_MOST 1024
 
 /* A put or a get, or what is left of one. */
-struct copy {
+struct rdma_copy {
     struct rdma_worker *worker;
     int pe;
     bool is_put;
@@ -22,7 +22,7 @@ struct copy {
     size_t bytes;
     unsigned flags;
     const char *call;
-    struct transfer *transfer; /* NULL until some of it goes by RDMA */
+    struct rdma_transfer *transfer; /* NULL until some of it goes by RDMA */
 };
 
 static struct rdma_context *context_of(struct transport_context *context)
@@ -104,14 +104,14 @@ int rdma_flush(struct transport_context *context, int pe, const char *call)
 
 /* ---- Moving data ---- */
 
-static void advance(struct copy *copy, size_t bytes)
+static void advance(struct rdma_copy *copy, size_t bytes)
 {
     copy->symaddr += bytes;
     copy->local += bytes;
     copy->bytes -= bytes;
 }
 
-static int by_packets(struct copy *copy, size_t bytes)
+static int by_packets(struct rdma_copy *copy, size_t bytes)
 {
     struct rdma *rdma = copy->worker->rdma;
     int status = copy->is_put ? transport_put(rdma->packet_context, copy->pe, copy->symaddr,
@@ -125,7 +125,7 @@ static int by_packets(struct copy *copy, size_t bytes)
 }
 
 /* The bytes of a copy that lie in its first region. */
-static size_t first_piece(const struct copy *copy)
+static size_t first_piece(const struct rdma_copy *copy)
 {
     return size_min(copy->bytes, REGION_BYTES - copy->symaddr % REGION_BYTES);
 }
@@ -140,7 +140,7 @@ static bool is_in_heap_of_neighbour(const struct space *space, const void *addre
 }
 
 /* False if we know, without asking the target, that the first piece cannot go by RDMA. */
-static bool may_use_rdma(const struct copy *copy)
+static bool may_use_rdma(const struct rdma_copy *copy)
 {
     struct rdma *rdma = copy->worker->rdma;
     if (copy->worker->peers[copy->pe].connection == CONNECTION_MESSAGES ||
@@ -159,7 +159,7 @@ static bool may_use_rdma(const struct copy *copy)
 
 /* The lock is held. Starts the first piece, or returns how much must go by packets instead. The
  * local buffer is registered whole: pieces would overlap, and UCX would join them one by one. */
-static size_t by_rdma(struct copy *copy, const struct remote_key *key)
+static size_t by_rdma(struct rdma_copy *copy, const struct remote_key *key)
 {
     struct rdma *rdma = copy->worker->rdma;
     size_t offset = copy->symaddr % REGION_BYTES, bytes = first_piece(copy);
@@ -184,7 +184,7 @@ static size_t by_rdma(struct copy *copy, const struct remote_key *key)
 }
 
 /* Takes the lock, once fences and the number of transfers allow another. */
-static int enter(const struct copy *copy)
+static int enter(const struct rdma_copy *copy)
 {
     struct rdma_worker *worker = copy->worker;
     int status = 0;
@@ -200,7 +200,7 @@ static int enter(const struct copy *copy)
 }
 
 /* Starts every piece on the path that it can take. Unless it fails, it returns with the lock. */
-static int start_pieces(struct copy *copy)
+static int start_pieces(struct rdma_copy *copy)
 {
     struct rdma_worker *worker = copy->worker;
     int status = enter(copy);
@@ -222,14 +222,14 @@ static int start_pieces(struct copy *copy)
 }
 
 /* A signal is a packet, so it follows the pieces that were packets by itself. */
-static int move(struct copy *copy, const struct transport_signal *signal)
+static int move(struct rdma_copy *copy, const struct transport_signal *signal)
 {
     DEFER_CANCELLATION;
     struct rdma_worker *worker = copy->worker;
     int status = start_pieces(copy);
     if (status)
         return status;
-    struct transfer *transfer = copy->transfer;
+    struct rdma_transfer *transfer = copy->transfer;
     if (transfer && signal)
         transfer_signal(transfer, signal);
     uint64_t number = transfer ? transfer->number : 0;
@@ -258,21 +258,22 @@ static bool prefers_packets(const struct rdma_context *context, int pe, size_t b
     return false;
 }
 
-static struct copy copy_of(struct transport_context *context, int pe, bool is_put, uint64_t symaddr,
-                           const void *local, size_t bytes, unsigned flags, const char *call)
+static struct rdma_copy copy_of(struct transport_context *context, int pe, bool is_put,
+                                uint64_t symaddr, const void *local, size_t bytes, unsigned flags,
+                                const char *call)
 {
-    return (struct copy){.worker = context_of(context)->worker,
-                         .pe = pe,
-                         .is_put = is_put,
-                         .symaddr = symaddr,
-                         .local = (char *)local,
-                         .bytes = bytes,
-                         .flags = flags,
-                         .call = call};
+    return (struct rdma_copy){.worker = context_of(context)->worker,
+                              .pe = pe,
+                              .is_put = is_put,
+                              .symaddr = symaddr,
+                              .local = (char *)local,
+                              .bytes = bytes,
+                              .flags = flags,
+                              .call = call};
 }
 
 /* A small operation on sparse memory takes no lock of ours, and flushes nothing. */
-static bool is_surely_packet(const struct copy *copy)
+static bool is_surely_packet(const struct rdma_copy *copy)
 {
     return copy->bytes == first_piece(copy) && !may_use_rdma(copy);
 }
@@ -280,7 +281,7 @@ static bool is_surely_packet(const struct copy *copy)
 int rdma_put(struct transport_context *context, int pe, uint64_t symaddr, const void *source,
              size_t bytes, unsigned flags, const char *call)
 {
-    struct copy copy = copy_of(context, pe, true, symaddr, source, bytes, flags, call);
+    struct rdma_copy copy = copy_of(context, pe, true, symaddr, source, bytes, flags, call);
     return prefers_packets(context_of(context), pe, bytes) || is_surely_packet(&copy)
                ? by_packets(&copy, bytes)
                : move(&copy, NULL);
@@ -289,7 +290,7 @@ int rdma_put(struct transport_context *context, int pe, uint64_t symaddr, const 
 int rdma_get(struct transport_context *context, int pe, uint64_t symaddr, void *dest, size_t bytes,
              unsigned flags, const char *call)
 {
-    struct copy copy = copy_of(context, pe, false, symaddr, dest, bytes, flags, call);
+    struct rdma_copy copy = copy_of(context, pe, false, symaddr, dest, bytes, flags, call);
     return (flags & TRANSPORT_NBI && prefers_packets(context_of(context), pe, bytes)) ||
                    is_surely_packet(&copy)
                ? by_packets(&copy, bytes)
@@ -315,7 +316,7 @@ int rdma_put_signal(struct transport_context *context, int pe, uint64_t symaddr,
 {
     struct rdma_worker *worker = context_of(context)->worker;
     if (bytes > COALESCE_MOST && !(signal->symaddr % signal->op.bytes)) {
-        struct copy copy = copy_of(context, pe, true, symaddr, source, bytes, flags, call);
+        struct rdma_copy copy = copy_of(context, pe, true, symaddr, source, bytes, flags, call);
         int status = move(&copy, signal);
         if (status || copy.transfer)
             return status;

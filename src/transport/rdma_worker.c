@@ -33,22 +33,22 @@ int worker_lock(struct rdma_worker *worker)
 
 /* ---- Transfers ---- */
 
-struct transfer *transfer_begin(struct rdma_worker *worker, int pe)
+struct rdma_transfer *transfer_begin(struct rdma_worker *worker, int pe)
 {
-    struct transfer *transfer = TAILQ_FIRST(&worker->spare);
+    struct rdma_transfer *transfer = TAILQ_FIRST(&worker->spare);
     if (LIKELY(transfer))
         TAILQ_REMOVE(&worker->spare, transfer, entry);
     else
         transfer = error_calloc(1, sizeof *transfer, "network");
-    *transfer =
-        (struct transfer){.worker = worker, .number = ++worker->issued, .pe = pe, .pending = 1};
+    *transfer = (struct rdma_transfer){
+        .worker = worker, .number = ++worker->issued, .pe = pe, .pending = 1};
     TAILQ_INSERT_TAIL(&worker->transfers, transfer, entry);
     atomic_store_explicit(&worker->transfer_count, worker->transfer_count + 1,
                           memory_order_relaxed);
     return transfer;
 }
 
-bool transfer_register(struct transfer *transfer, void *local, size_t bytes)
+bool transfer_register(struct rdma_transfer *transfer, void *local, size_t bytes)
 {
     struct rdma *rdma = transfer->worker->rdma;
     if (rdma->device->local_most != SIZE_MAX) {
@@ -59,7 +59,7 @@ bool transfer_register(struct transfer *transfer, void *local, size_t bytes)
     return (transfer->registration = rdma->operations->register_memory(rdma->device, local, bytes));
 }
 
-static void transfer_retire(struct transfer *transfer)
+static void transfer_retire(struct rdma_transfer *transfer)
 {
     struct rdma_worker *worker = transfer->worker;
     struct rdma *rdma = worker->rdma;
@@ -76,7 +76,7 @@ static void transfer_retire(struct transfer *transfer)
                           memory_order_release);
 }
 
-bool transfer_end(struct transfer *transfer)
+bool transfer_end(struct rdma_transfer *transfer)
 {
     if (--transfer->pending)
         return false;
@@ -90,7 +90,7 @@ bool transfer_end(struct transfer *transfer)
     return true;
 }
 
-bool transfer_access(struct transfer *transfer, struct rdma_access access)
+bool transfer_access(struct rdma_transfer *transfer, struct rdma_access access)
 {
     struct rdma_worker *worker = transfer->worker;
     struct rdma_peer *peer = &worker->peers[transfer->pe];
@@ -109,7 +109,7 @@ bool transfer_access(struct transfer *transfer, struct rdma_access access)
     return true;
 }
 
-static void transfer_flush(struct transfer *transfer)
+static void transfer_flush(struct rdma_transfer *transfer)
 {
     struct rdma_worker *worker = transfer->worker;
     DEFER_CANCELLATION;
@@ -118,7 +118,7 @@ static void transfer_flush(struct transfer *transfer)
         transfer->pending++;
 }
 
-void transfer_signal(struct transfer *transfer, const struct transport_signal *signal)
+void transfer_signal(struct rdma_transfer *transfer, const struct transport_signal *signal)
 {
     transfer->signal = *signal;
     transfer->has_signal = true;
@@ -178,7 +178,7 @@ void worker_halt(struct rdma_worker *worker)
 void worker_destroy(struct rdma_worker *worker)
 {
     worker_halt(worker);
-    for (struct transfer *at = TAILQ_FIRST(&worker->spare), *next; at; at = next) {
+    for (struct rdma_transfer *at = TAILQ_FIRST(&worker->spare), *next; at; at = next) {
         next = TAILQ_NEXT(at, entry);
         free(at);
     }
@@ -189,9 +189,9 @@ void worker_destroy(struct rdma_worker *worker)
 
 /* ---- Progress ---- */
 
-static struct transfer *first_due(struct rdma_worker *worker)
+static struct rdma_transfer *first_due(struct rdma_worker *worker)
 {
-    struct transfer *transfer = NULL;
+    struct rdma_transfer *transfer = NULL;
     if (worker->has_stage_due)
         TAILQ_FOREACH (transfer, &worker->transfers, entry)
             if (transfer->stage == STAGE_READ_DUE || transfer->stage == STAGE_SIGNAL_DUE)
@@ -200,7 +200,7 @@ static struct transfer *first_due(struct rdma_worker *worker)
     return transfer;
 }
 
-static void read_flush_word(struct transfer *transfer)
+static void read_flush_word(struct rdma_transfer *transfer)
 {
     struct rdma_worker *worker = transfer->worker;
     const struct rdma_operations *operations = worker->rdma->operations;
@@ -229,7 +229,7 @@ static bool take_turn(struct rdma_worker *worker)
         return false;
     DEFER_CANCELLATION;
     bool moved = rdma->operations->progress(worker->handle);
-    for (struct transfer *transfer; (transfer = first_due(worker)); moved = true) {
+    for (struct rdma_transfer *transfer; (transfer = first_due(worker)); moved = true) {
         if (transfer->stage == STAGE_READ_DUE) {
             read_flush_word(transfer);
             continue;
@@ -259,21 +259,21 @@ bool worker_progress(struct rdma_worker *worker)
     return moved;
 }
 
-struct goal {
+struct rdma_goal {
     struct rdma_worker *worker;
     int pe;
     uint64_t first, last;
     int missing; /* the PE that was last seen to keep us waiting */
 };
 
-static bool goal_is_reached(struct goal *goal)
+static bool goal_is_reached(struct rdma_goal *goal)
 {
     struct rdma_worker *worker = goal->worker;
     pthread_mutex_lock(&worker->lock);
     take_turn(worker);
     /* A halt empties the list without completing anything. */
     bool reached = !rdma_status(worker->rdma);
-    for (const struct transfer *at = TAILQ_FIRST(&worker->transfers);
+    for (const struct rdma_transfer *at = TAILQ_FIRST(&worker->transfers);
          reached && at && at->number <= goal->last; at = TAILQ_NEXT(at, entry)) {
         reached = at->number < goal->first || (goal->pe != TRANSPORT_ALL_PES && at->pe != goal->pe);
         goal->missing = at->pe;
@@ -285,7 +285,7 @@ static bool goal_is_reached(struct goal *goal)
 int worker_await(struct rdma_worker *worker, int pe, uint64_t first, uint64_t last,
                  const char *call)
 {
-    struct goal goal = {worker, pe, first, last, pe};
+    struct rdma_goal goal = {worker, pe, first, last, pe};
     for (int i = 0; i < OWN_POLLS; i++)
         if (goal_is_reached(&goal))
             return 0;
@@ -310,7 +310,7 @@ int worker_start_flush(struct rdma_worker *worker, int pe, uint64_t *last)
         }
         *link = SLIST_NEXT(peer, written);
         peer->is_written = false;
-        struct transfer *transfer = transfer_begin(worker, (int)(peer - worker->peers));
+        struct rdma_transfer *transfer = transfer_begin(worker, (int)(peer - worker->peers));
         transfer_flush(transfer);
         transfer_end(transfer);
     }

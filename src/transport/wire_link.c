@@ -45,7 +45,7 @@ static socklen_t local_name(uint64_t secret, struct sockaddr_un *name)
 
 /* ---- Rings that are polled ---- */
 
-static void wake(struct wire *wire, struct connection *link)
+static void wake(struct wire *wire, struct tcp_connection *link)
 {
     link->idle_polls = 0;
     if (!link->is_awake)
@@ -53,20 +53,20 @@ static void wake(struct wire *wire, struct connection *link)
     link->is_awake = true;
 }
 
-static void stop_polling(struct wire *wire, struct connection *link)
+static void stop_polling(struct wire *wire, struct tcp_connection *link)
 {
     if (link->is_awake)
         TAILQ_REMOVE(&wire->links->awake, link, awake_entry);
     link->is_awake = false;
 }
 
-static void try_to_rest(struct wire *wire, struct connection *link)
+static void try_to_rest(struct wire *wire, struct tcp_connection *link)
 {
     if (ring_arm(link->ring, !STAILQ_EMPTY(&link->frames)))
         stop_polling(wire, link);
 }
 
-static bool poll_ring(struct wire *wire, struct connection *link)
+static bool poll_ring(struct wire *wire, struct tcp_connection *link)
 {
     bool moved = ring_has_data(link->ring) && tcp_read(wire, link);
     if (link->ring && !STAILQ_EMPTY(&link->frames) && ring_has_room(link->ring)) {
@@ -80,7 +80,7 @@ static bool poll_ring(struct wire *wire, struct connection *link)
     return moved;
 }
 
-void link_serve_ring(struct wire *wire, struct connection *link)
+void link_serve_ring(struct wire *wire, struct tcp_connection *link)
 {
     char calls[64];
     ssize_t got = recv(link->socket, calls, sizeof calls, MSG_DONTWAIT);
@@ -92,7 +92,7 @@ void link_serve_ring(struct wire *wire, struct connection *link)
 
 /* ---- Making and ending links ---- */
 
-void link_accept(struct wire *wire, struct connection *link)
+void link_accept(struct wire *wire, struct tcp_connection *link)
 {
     link->handlers = wire->links->plan.handlers;
     if (!(link->user = wire->links->plan.accepted(wire->links->plan.user, link)))
@@ -101,7 +101,7 @@ void link_accept(struct wire *wire, struct connection *link)
         wake(wire, link);
 }
 
-bool link_take_local_hello(struct wire *wire, struct connection *link)
+bool link_take_local_hello(struct wire *wire, struct tcp_connection *link)
 {
     union descriptor_message control = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&link->hello, sizeof link->hello},
@@ -129,7 +129,7 @@ static int send_local_hello(int socket, uint64_t secret, int memory)
     control.header = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(&control.header), &memory, sizeof memory);
-    struct hello hello = {.secret = secret};
+    struct tcp_hello hello = {.secret = secret};
     struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof hello},
                              .msg_iovlen = 1,
                              .msg_control = &control,
@@ -146,7 +146,7 @@ static int refuse_call(int code, const char *where)
                                     : "if its process has started anew, get its new address");
 }
 
-static int call_locally(struct wire *wire, uint64_t secret, struct connection **link)
+static int call_locally(struct wire *wire, uint64_t secret, struct tcp_connection **link)
 {
     struct sockaddr_un name;
     int socket = socket_start_connecting((struct sockaddr *)&name, local_name(secret, &name));
@@ -169,7 +169,7 @@ static int call_locally(struct wire *wire, uint64_t secret, struct connection **
 }
 
 int wire_link_call(struct wire *wire, const struct link_address *address,
-                   const struct wire_handlers *handlers, void *user, struct connection **link)
+                   const struct wire_handlers *handlers, void *user, struct tcp_connection **link)
 {
     const struct link_set *links = wire->links;
     bool is_here = address->machine == links->machine;
@@ -191,7 +191,7 @@ int wire_link_call(struct wire *wire, const struct link_address *address,
     return 0;
 }
 
-void wire_link_close(struct wire *wire, struct connection *link)
+void wire_link_close(struct wire *wire, struct tcp_connection *link)
 {
     stop_polling(wire, link);
     if (link->is_unflushed)
@@ -202,7 +202,7 @@ void wire_link_close(struct wire *wire, struct connection *link)
     tcp_connection_close(wire, link);
 }
 
-void link_fail(struct wire *wire, struct connection *link, int error)
+void link_fail(struct wire *wire, struct tcp_connection *link, int error)
 {
     if (link->deadline)
         refuse_call(error, ip_text(&link->callee).text);
@@ -211,27 +211,27 @@ void link_fail(struct wire *wire, struct connection *link, int error)
     link->handlers->lost(link->user, error, why, error == ETIMEDOUT);
 }
 
-bool wire_link_is_local(const struct connection *link) { return link->ring; }
+bool wire_link_is_local(const struct tcp_connection *link) { return link->ring; }
 
-pid_t wire_link_process(const struct connection *link)
+pid_t wire_link_process(const struct tcp_connection *link)
 {
     struct ucred other = {0};
     getsockopt(link->socket, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other});
     return other.pid;
 }
 
-void *wire_link_board(const struct connection *link)
+void *wire_link_board(const struct tcp_connection *link)
 {
     return link->ring && socket_is_our_user(link->socket) ? ring_board(link->ring) : NULL;
 }
 
 /* ---- Frames ---- */
 
-void wire_link_send(struct wire *wire, struct connection *link, const void *header,
+void wire_link_send(struct wire *wire, struct tcp_connection *link, const void *header,
                     size_t header_bytes, struct wire_list body, void *cookie)
 {
-    struct frame *frame = tcp_frame_add(wire, link);
-    *frame = (struct frame){
+    struct tcp_frame *frame = tcp_frame_add(wire, link);
+    *frame = (struct tcp_frame){
         .prefix = {(uint32_t)header_bytes, (uint32_t)list_bytes(&body)},
         .parts = {{&frame->prefix, sizeof frame->prefix}, {(void *)header, header_bytes}},
         .list = body,
@@ -241,13 +241,13 @@ void wire_link_send(struct wire *wire, struct connection *link, const void *head
     link->is_unflushed = true;
 }
 
-bool wire_link_withdraw(struct wire *wire, struct connection *link, void *cookie)
+bool wire_link_withdraw(struct wire *wire, struct tcp_connection *link, void *cookie)
 {
-    struct frame *frame = STAILQ_FIRST(&link->frames);
+    struct tcp_frame *frame = STAILQ_FIRST(&link->frames);
     while (frame->cookie != cookie)
         frame = STAILQ_NEXT(frame, entry);
     if (frame->parts[0].iov_len == sizeof frame->prefix) {
-        STAILQ_REMOVE(&link->frames, frame, frame, entry);
+        STAILQ_REMOVE(&link->frames, frame, tcp_frame, entry);
         pool_give(&wire->pool, frame, sizeof *frame);
         return true;
     }
@@ -261,16 +261,16 @@ bool wire_link_withdraw(struct wire *wire, struct connection *link, void *cookie
     return false;
 }
 
-void wire_link_discard(struct connection *link) { link->list.count = 0; }
+void wire_link_discard(struct tcp_connection *link) { link->list.count = 0; }
 
-void wire_link_reject(struct connection *link) { link->is_rejected = true; }
+void wire_link_reject(struct tcp_connection *link) { link->is_rejected = true; }
 
 /* ---- Progress ---- */
 
 /* The kernel probes a connection that is idle, so the timer is needed only for unanswered data. */
 void link_review_timer(struct wire *wire)
 {
-    const struct connection *link;
+    const struct tcp_connection *link;
     TAILQ_FOREACH (link, &wire->known, entry) {
         int unanswered = 1;
         if (!link->ring && (ioctl(link->socket, SIOCOUTQ, &unanswered) || unanswered ||
@@ -284,7 +284,7 @@ bool wire_links_flush(struct wire *wire)
 {
     struct link_set *links = wire->links;
     bool any = !TAILQ_EMPTY(&links->unflushed);
-    for (struct connection *link; (link = TAILQ_FIRST(&links->unflushed));) {
+    for (struct tcp_connection *link; (link = TAILQ_FIRST(&links->unflushed));) {
         TAILQ_REMOVE(&links->unflushed, link, unflushed_entry);
         link->is_unflushed = false;
         if (link->ring)
@@ -301,7 +301,7 @@ bool wire_links_progress(struct wire *wire)
 {
     struct link_set *links = wire->links;
     bool moved = false;
-    for (struct connection *link = TAILQ_FIRST(&links->awake), *next; link; link = next) {
+    for (struct tcp_connection *link = TAILQ_FIRST(&links->awake), *next; link; link = next) {
         next = TAILQ_NEXT(link, awake_entry);
         moved |= poll_ring(wire, link);
     }
@@ -317,7 +317,7 @@ bool wire_links_progress(struct wire *wire)
 
 int wire_links_arm(struct wire *wire, bool *needs_polls)
 {
-    for (struct connection *link = TAILQ_FIRST(&wire->links->awake), *next; link; link = next) {
+    for (struct tcp_connection *link = TAILQ_FIRST(&wire->links->awake), *next; link; link = next) {
         next = TAILQ_NEXT(link, awake_entry);
         try_to_rest(wire, link);
     }

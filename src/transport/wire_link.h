@@ -13,7 +13,7 @@
 #define LINK_PARTS_MAX 256
 #define LINK_BOARD_BYTES RING_BOARD_BYTES
 
-struct connection;
+struct tcp_connection;
 
 /* Whoever has all of it can connect. */
 struct link_address {
@@ -29,7 +29,7 @@ struct link_plan {
     bool shares_memory;
     int64_t link_timeout;
     /* A caller has shown the secret. Returns what its handlers get as `user`, or NULL to refuse. */
-    void *(*accepted)(void *user, struct connection *link);
+    void *(*accepted)(void *user, struct tcp_connection *link);
     void *user;
     /* Links have `scatter` and no `destination`. In place of a PE, `lost` gets an errno, which is 0
      * if the other side has closed the link. `why` is NULL unless a call has failed. */
@@ -52,29 +52,29 @@ bool wire_links_flush(struct wire *wire);
 
 /* Starts to connect. Returns 0, or -errno with an error text. */
 int wire_link_call(struct wire *wire, const struct link_address *address,
-                   const struct wire_handlers *handlers, void *user, struct connection **link);
+                   const struct wire_handlers *handlers, void *user, struct tcp_connection **link);
 
 /* Reports the link's frames as sent, and calls no other handler. */
-void wire_link_close(struct wire *wire, struct connection *link);
+void wire_link_close(struct wire *wire, struct tcp_connection *link);
 
-bool wire_link_is_local(const struct connection *link);
+bool wire_link_is_local(const struct tcp_connection *link);
 
 /* The process at the other end of a local link, or 0 if it has no number here. */
-pid_t wire_link_process(const struct connection *link);
+pid_t wire_link_process(const struct tcp_connection *link);
 
 /* Memory that both ends of a local link share. It is NULL unless they are of the same user. */
-void *wire_link_board(const struct connection *link);
+void *wire_link_board(const struct tcp_connection *link);
 
 /* Queues a frame until the next flush. The wire uses up the body's list. */
-void wire_link_send(struct wire *wire, struct connection *link, const void *header,
+void wire_link_send(struct wire *wire, struct tcp_connection *link, const void *header,
                     size_t header_bytes, struct wire_list body, void *cookie);
 
 /* Makes the wire let go of a frame's body. Returns true if none of the frame was written, and it is
  * then forgotten. Otherwise its rest goes out from a copy, and it is reported as sent. */
-bool wire_link_withdraw(struct wire *wire, struct connection *link, void *cookie);
+bool wire_link_withdraw(struct wire *wire, struct tcp_connection *link, void *cookie);
 
 /* Drops the rest of the body that is arriving. Its frame is still reported as received. */
-void wire_link_discard(struct connection *link);
+void wire_link_discard(struct tcp_connection *link);
 
 /* For a handler that was given nonsense. Nothing more is received, and the link is lost. */
-void wire_link_reject(struct connection *link);
+void wire_link_reject(struct tcp_connection *link);

@@ -35,7 +35,7 @@ static void require_ours(int descriptor, const char *what)
         error_fatal("network", "%s", error_text());
 }
 
-static void require_own_socket(const struct connection *connection)
+static void require_own_socket(const struct tcp_connection *connection)
 {
     require_ours(connection->socket, "connection to another machine");
 }
@@ -45,7 +45,7 @@ static void require_own_epoll(const struct wire *wire)
     require_ours(wire->epoll, "set of network connections");
 }
 
-void tcp_check_ownership(struct connection *connection, int64_t age)
+void tcp_check_ownership(struct tcp_connection *connection, int64_t age)
 {
     int64_t now = clock_now();
     if (now - connection->owned_at < age)
@@ -55,13 +55,13 @@ void tcp_check_ownership(struct connection *connection, int64_t age)
     connection->owned_at = now;
 }
 
-static int watch(const struct wire *wire, int operation, struct connection *connection)
+static int watch(const struct wire *wire, int operation, struct tcp_connection *connection)
 {
     struct epoll_event event = {EPOLLIN | (connection->awaits_room ? EPOLLOUT : 0), {connection}};
     return epoll_ctl(wire->epoll, operation, connection->socket, &event);
 }
 
-static void watch_anew(const struct wire *wire, struct connection *connection)
+static void watch_anew(const struct wire *wire, struct tcp_connection *connection)
 {
     require_own_epoll(wire);
     require_own_socket(connection);
@@ -77,7 +77,7 @@ static void end_streak(struct wire *wire)
     wire->streak = 0;
 }
 
-static void count_arrival(struct wire *wire, struct connection *connection)
+static void count_arrival(struct wire *wire, struct tcp_connection *connection)
 {
     if (wire->latest != connection || connection->awaits_room)
         end_streak(wire);
@@ -86,7 +86,7 @@ static void count_arrival(struct wire *wire, struct connection *connection)
         wire->is_hot = !watch(wire, EPOLL_CTL_DEL, connection);
 }
 
-void tcp_await_room(struct wire *wire, struct connection *connection, bool awaits)
+void tcp_await_room(struct wire *wire, struct tcp_connection *connection, bool awaits)
 {
     if (wire->latest == connection)
         end_streak(wire);
@@ -107,9 +107,9 @@ static void tune(const struct wire *wire, int socket)
     socket_prefer(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
-struct connection *tcp_connection_add(struct wire *wire, int socket, int pe)
+struct tcp_connection *tcp_connection_add(struct wire *wire, int socket, int pe)
 {
-    struct connection *connection =
+    struct tcp_connection *connection =
         error_calloc(1, sizeof *connection + sizeof(struct prefix) + wire->header_most, "network");
     connection->handlers = wire->plan.handlers;
     connection->user = wire->plan.user;
@@ -123,7 +123,7 @@ struct connection *tcp_connection_add(struct wire *wire, int socket, int pe)
     return connection;
 }
 
-void tcp_connection_close(struct wire *wire, struct connection *connection)
+void tcp_connection_close(struct wire *wire, struct tcp_connection *connection)
 {
     while (!STAILQ_EMPTY(&connection->frames))
         tcp_frame_end(wire, connection);
@@ -146,7 +146,7 @@ void tcp_connection_close(struct wire *wire, struct connection *connection)
 
 static void lose(struct wire *wire, int pe, const char *why, bool is_silent)
 {
-    wire->routes[pe] = (struct route){.is_lost = true};
+    wire->routes[pe] = (struct tcp_route){.is_lost = true};
     wire->plan.handlers->lost(wire->plan.user, pe, why, is_silent);
 }
 
@@ -159,7 +159,7 @@ static void lose_callee(struct wire *wire, int pe, const union ip_address *calle
     lose(wire, pe, error_text(), error == ETIMEDOUT);
 }
 
-void tcp_connection_fail(struct wire *wire, struct connection *connection, int error)
+void tcp_connection_fail(struct wire *wire, struct tcp_connection *connection, int error)
 {
     int pe = connection->pe;
     require_own_socket(connection);
@@ -187,20 +187,21 @@ void tcp_connection_fail(struct wire *wire, struct connection *connection, int e
 
 /* ---- Sending ---- */
 
-int tcp_call(struct wire *wire, int pe, const struct tcp_address *address, struct connection **made)
+int tcp_call(struct wire *wire, int pe, const struct tcp_address *address,
+             struct tcp_connection **made)
 {
     union ip_address callee = ip_seen_from(address->socket, &wire->plan.own_address);
     int descriptor = socket_start_connecting(&callee.any, ip_size(&callee));
     if (descriptor < 0)
         return descriptor;
-    struct connection *connection = *made = tcp_connection_add(wire, descriptor, pe);
+    struct tcp_connection *connection = *made = tcp_connection_add(wire, descriptor, pe);
     connection->callee = callee;
     /* The rest of the timeout is for telling the other PEs. */
     connection->deadline = clock_deadline(wire->plan.link_timeout - wire->plan.link_timeout / 16);
     wire->calling_count++;
-    connection->hello = (struct hello){address->secret, (uint64_t)wire->plan.pe};
-    struct frame *frame = tcp_frame_add(wire, connection);
-    *frame = (struct frame){.parts = {{&connection->hello, sizeof connection->hello}}};
+    connection->hello = (struct tcp_hello){address->secret, (uint64_t)wire->plan.pe};
+    struct tcp_frame *frame = tcp_frame_add(wire, connection);
+    *frame = (struct tcp_frame){.parts = {{&connection->hello, sizeof connection->hello}}};
     return 0;
 }
 
@@ -218,20 +219,21 @@ static void connect_to(struct wire *wire, int pe, const void *unaligned)
 
 static void tcp_send(struct wire *wire, const struct wire_message *message)
 {
-    struct route *route = &wire->routes[message->pe];
+    struct tcp_route *route = &wire->routes[message->pe];
     if (UNLIKELY(!route->connection && !route->is_lost))
         connect_to(wire, message->pe, message->address);
-    struct connection *connection = route->connection;
+    struct tcp_connection *connection = route->connection;
     if (UNLIKELY(!connection)) {
         wire->plan.handlers->sent(wire->plan.user, message->cookie);
         return;
     }
-    struct frame *frame = tcp_frame_add(wire, connection);
-    *frame = (struct frame){.prefix = {(uint32_t)message->header_bytes, (uint32_t)message->bytes},
-                            .parts = {{&frame->prefix, sizeof frame->prefix},
-                                      {(void *)message->header, message->header_bytes},
-                                      {(void *)message->body, message->bytes}},
-                            .cookie = message->cookie};
+    struct tcp_frame *frame = tcp_frame_add(wire, connection);
+    *frame =
+        (struct tcp_frame){.prefix = {(uint32_t)message->header_bytes, (uint32_t)message->bytes},
+                           .parts = {{&frame->prefix, sizeof frame->prefix},
+                                     {(void *)message->header, message->header_bytes},
+                                     {(void *)message->body, message->bytes}},
+                           .cookie = message->cookie};
     if (!message->more)
         tcp_write(wire, connection);
 }
@@ -239,9 +241,9 @@ static void tcp_send(struct wire *wire, const struct wire_message *message)
 /* ---- Receiving ---- */
 
 /* Returns true once a right hello is whole. It closes a connection that sends any other. */
-static bool read_hello(struct wire *wire, struct connection *connection)
+static bool read_hello(struct wire *wire, struct tcp_connection *connection)
 {
-    const struct hello *hello = &connection->hello;
+    const struct tcp_hello *hello = &connection->hello;
     ssize_t got = recv(connection->socket, (char *)hello + connection->start_bytes,
                        sizeof *hello - connection->start_bytes, MSG_DONTWAIT);
     if (got < 0 ? errno == EAGAIN : got && (connection->start_bytes += (size_t)got) < sizeof *hello)
@@ -253,7 +255,7 @@ static bool read_hello(struct wire *wire, struct connection *connection)
     return false;
 }
 
-static void take_hello(struct wire *wire, struct connection *connection)
+static void take_hello(struct wire *wire, struct tcp_connection *connection)
 {
     if (!(connection->is_local ? link_take_local_hello : read_hello)(wire, connection))
         return;
@@ -266,8 +268,8 @@ static void take_hello(struct wire *wire, struct connection *connection)
         link_accept(wire, connection);
         return;
     }
-    struct route *route = &wire->routes[connection->pe];
-    struct connection *own = route->connection;
+    struct tcp_route *route = &wire->routes[connection->pe];
+    struct tcp_connection *own = route->connection;
     if (route->is_lost || (own && connection->pe >= wire->plan.pe))
         return;
     route->connection = connection;
@@ -284,7 +286,7 @@ static void accept_from(struct wire *wire, int listener)
     while ((descriptor = socket_accept(listener)) >= 0) {
         if (wire->stranger_count >= most)
             tcp_connection_close(wire, TAILQ_FIRST(&wire->strangers));
-        struct connection *connection = tcp_connection_add(wire, descriptor, -1);
+        struct tcp_connection *connection = tcp_connection_add(wire, descriptor, -1);
         connection->is_local = listener == wire->local_listener;
         take_hello(wire, connection);
     }
@@ -310,14 +312,14 @@ static void accept_all(struct wire *wire)
 
 static void free_closed(struct wire *wire)
 {
-    for (struct connection *at = TAILQ_FIRST(&wire->closed), *next; at; at = next) {
+    for (struct tcp_connection *at = TAILQ_FIRST(&wire->closed), *next; at; at = next) {
         next = TAILQ_NEXT(at, entry);
         free(at);
     }
     TAILQ_INIT(&wire->closed);
 }
 
-static void serve(struct wire *wire, struct connection *connection, uint32_t events)
+static void serve(struct wire *wire, struct tcp_connection *connection, uint32_t events)
 {
     if (connection->socket >= 0 && connection->pe < 0)
         take_hello(wire, connection);
@@ -334,7 +336,7 @@ static void serve(struct wire *wire, struct connection *connection, uint32_t eve
 static void give_up_calls(struct wire *wire)
 {
     int64_t now = clock_now();
-    for (struct connection *at = TAILQ_FIRST(&wire->known), *next; at; at = next) {
+    for (struct tcp_connection *at = TAILQ_FIRST(&wire->known), *next; at; at = next) {
         next = TAILQ_NEXT(at, entry);
         if (!at->deadline || now < at->deadline)
             continue;
@@ -350,7 +352,7 @@ static void give_up_silent(struct wire *wire)
     if (read(wire->timer, &(uint64_t){0}, sizeof(uint64_t)) < 0)
         return;
     int64_t span = wire->plan.link_timeout - wire->plan.link_timeout / CHECKS_PER_TIMEOUT;
-    for (struct connection *at = TAILQ_FIRST(&wire->known), *next; at; at = next) {
+    for (struct tcp_connection *at = TAILQ_FIRST(&wire->known), *next; at; at = next) {
         next = TAILQ_NEXT(at, entry);
         if (!at->deadline && !at->ring && socket_is_silent(at->socket, span))
             tcp_connection_fail(wire, at, ETIMEDOUT);

@@ -26,7 +26,7 @@ struct tcp_address {
     uint64_t secret;
 };
 
-struct hello {
+struct tcp_hello {
     uint64_t secret; /* the listener's */
     uint64_t pe;
 };
@@ -36,8 +36,8 @@ struct prefix {
     uint32_t header_bytes, bytes;
 };
 
-struct frame {
-    STAILQ_ENTRY(frame) entry;
+struct tcp_frame {
+    STAILQ_ENTRY(tcp_frame) entry;
     struct prefix prefix;
     struct iovec parts[3]; /* what is left to write */
     struct wire_list list; /* and then this */
@@ -45,15 +45,15 @@ struct frame {
     void *cookie;          /* NULL for a hello */
 };
 
-struct connection {
-    TAILQ_ENTRY(connection) entry;
+struct tcp_connection {
+    TAILQ_ENTRY(tcp_connection) entry;
     int socket;
     int64_t owned_at; /* when the descriptor was last seen to be ours */
     int pe;           /* negative until its hello has come */
     const struct wire_handlers *handlers;
     void *user;
-    struct hello hello;
-    STAILQ_HEAD(, frame) frames;
+    struct tcp_hello hello;
+    STAILQ_HEAD(, tcp_frame) frames;
     /* For one that we make: where to, and when we give up. The deadline is 0 once it is made. */
     union ip_address callee;
     int64_t deadline;
@@ -62,7 +62,7 @@ struct connection {
 
     /* For links. */
     struct link_ring *ring; /* carries the frames in place of the socket */
-    TAILQ_ENTRY(connection) awake_entry, unflushed_entry;
+    TAILQ_ENTRY(tcp_connection) awake_entry, unflushed_entry;
     unsigned idle_polls;
     bool is_local, is_awake, is_unflushed, is_rejected;
 
@@ -77,7 +77,7 @@ struct connection {
     char start[];
 };
 
-TAILQ_HEAD(connections, connection);
+TAILQ_HEAD(connections, tcp_connection);
 
 struct wire {
     struct wire_plan plan;
@@ -89,13 +89,13 @@ struct wire {
     struct connections known, strangers;
     struct connections closed; /* freed when no epoll event can name them */
     int stranger_count, calling_count;
-    struct route {
-        struct connection *connection; /* the one that we send on */
+    struct tcp_route {
+        struct tcp_connection *connection; /* the one that we send on */
         bool is_lost;
     } * routes;
     /* The connection of the latest arrivals, and how many it has had in a row. While it is hot, we
      * read it at every poll, and epoll does not watch it. */
-    struct connection *latest;
+    struct tcp_connection *latest;
     unsigned streak, polls;
     bool is_hot;
     struct pool pool;
@@ -122,48 +122,48 @@ int tcp_arm(struct wire *wire, bool *needs_polls);
 /* Starts or stops the checks for silence. */
 void tcp_run_timer(struct wire *wire, bool runs);
 
-struct connection *tcp_connection_add(struct wire *wire, int socket, int pe);
+struct tcp_connection *tcp_connection_add(struct wire *wire, int socket, int pe);
 
 /* Starts a connection, with its hello. Returns 0 or -errno. */
 int tcp_call(struct wire *wire, int pe, const struct tcp_address *address,
-             struct connection **connection);
+             struct tcp_connection **connection);
 
 /* Has epoll report when the socket can be written, or no longer. */
-void tcp_await_room(struct wire *wire, struct connection *connection, bool awaits);
+void tcp_await_room(struct wire *wire, struct tcp_connection *connection, bool awaits);
 
 /* The connection's memory stays valid until the end of the next poll. */
-void tcp_connection_close(struct wire *wire, struct connection *connection);
+void tcp_connection_close(struct wire *wire, struct tcp_connection *connection);
 
 /* Closes it too. `error` is an errno, or 0 if the other side has closed it. */
-void tcp_connection_fail(struct wire *wire, struct connection *connection, int error);
+void tcp_connection_fail(struct wire *wire, struct tcp_connection *connection, int error);
 
 /* Notes that a connection of ours is made, or given up. */
-static inline void tcp_end_call(struct wire *wire, struct connection *connection)
+static inline void tcp_end_call(struct wire *wire, struct tcp_connection *connection)
 {
     wire->calling_count -= connection->deadline != 0;
     connection->deadline = 0;
 }
 
 /* Ends the job if the program has closed the socket. Asks only if the last answer has this age. */
-void tcp_check_ownership(struct connection *connection, int64_t age);
+void tcp_check_ownership(struct tcp_connection *connection, int64_t age);
 
 /* Queues a frame, which the caller fills in. */
-struct frame *tcp_frame_add(struct wire *wire, struct connection *connection);
+struct tcp_frame *tcp_frame_add(struct wire *wire, struct tcp_connection *connection);
 
 /* Frees the first frame, and reports it as sent. */
-void tcp_frame_end(struct wire *wire, struct connection *connection);
+void tcp_frame_end(struct wire *wire, struct tcp_connection *connection);
 
 /* Writes once. What is left goes out when epoll finds room, in turns with what we receive. */
-void tcp_write(struct wire *wire, struct connection *connection);
+void tcp_write(struct wire *wire, struct tcp_connection *connection);
 
 /* Reads what has arrived, up to about one frame. Returns true if anything happened. */
-bool tcp_read(struct wire *wire, struct connection *connection);
+bool tcp_read(struct wire *wire, struct tcp_connection *connection);
 
 /* ---- What links do in place of a job's connections ---- */
 
 /* Returns true once a local caller has shown the secret and a ring. It closes one that does not. */
-bool link_take_local_hello(struct wire *wire, struct connection *link);
-void link_accept(struct wire *wire, struct connection *link);
-void link_serve_ring(struct wire *wire, struct connection *link);
-void link_fail(struct wire *wire, struct connection *link, int error);
+bool link_take_local_hello(struct wire *wire, struct tcp_connection *link);
+void link_accept(struct wire *wire, struct tcp_connection *link);
+void link_serve_ring(struct wire *wire, struct tcp_connection *link);
+void link_fail(struct wire *wire, struct tcp_connection *link, int error);
 void link_review_timer(struct wire *wire);

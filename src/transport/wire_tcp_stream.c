@@ -33,9 +33,9 @@ static size_t list_advance(struct wire_list *list, size_t bytes, const char *sou
 
 /* ---- Writing ---- */
 
-void tcp_frame_end(struct wire *wire, struct connection *connection)
+void tcp_frame_end(struct wire *wire, struct tcp_connection *connection)
 {
-    struct frame *frame = STAILQ_FIRST(&connection->frames);
+    struct tcp_frame *frame = STAILQ_FIRST(&connection->frames);
     STAILQ_REMOVE_HEAD(&connection->frames, entry);
     if (frame->cookie)
         connection->handlers->sent(connection->user, frame->cookie);
@@ -44,16 +44,16 @@ void tcp_frame_end(struct wire *wire, struct connection *connection)
     pool_give(&wire->pool, frame, sizeof *frame);
 }
 
-struct frame *tcp_frame_add(struct wire *wire, struct connection *connection)
+struct tcp_frame *tcp_frame_add(struct wire *wire, struct tcp_connection *connection)
 {
-    struct frame *frame = pool_take(&wire->pool, sizeof *frame);
+    struct tcp_frame *frame = pool_take(&wire->pool, sizeof *frame);
     STAILQ_INSERT_TAIL(&connection->frames, frame, entry);
     return frame;
 }
 
-static void frames_advance(struct wire *wire, struct connection *connection, size_t written)
+static void frames_advance(struct wire *wire, struct tcp_connection *connection, size_t written)
 {
-    for (struct frame *frame; (frame = STAILQ_FIRST(&connection->frames));) {
+    for (struct tcp_frame *frame; (frame = STAILQ_FIRST(&connection->frames));) {
         for (struct iovec *part = frame->parts; part < frame->parts + COUNT_OF(frame->parts);
              part++) {
             if (written < part->iov_len) {
@@ -85,11 +85,11 @@ static ssize_t send_parts(int socket, const struct msghdr *message)
     return send(socket, gathered, bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void tcp_write(struct wire *wire, struct connection *connection)
+void tcp_write(struct wire *wire, struct tcp_connection *connection)
 {
     struct iovec parts[WRITE_PARTS_MOST];
     struct msghdr message = {.msg_iov = parts};
-    const struct frame *frame = STAILQ_FIRST(&connection->frames);
+    const struct tcp_frame *frame = STAILQ_FIRST(&connection->frames);
     for (int i = 0; frame && i < WRITE_FRAMES_MOST; i++, frame = STAILQ_NEXT(frame, entry)) {
         if (message.msg_iovlen + COUNT_OF(frame->parts) + frame->list.count > COUNT_OF(parts))
             break;
@@ -119,7 +119,7 @@ void tcp_write(struct wire *wire, struct connection *connection)
 
 /* ---- Reading ---- */
 
-static void body_begin(struct wire *wire, struct connection *connection, struct prefix prefix,
+static void body_begin(struct wire *wire, struct tcp_connection *connection, struct prefix prefix,
                        const char *arrived, size_t bytes)
 {
     const char *header = connection->start + sizeof prefix;
@@ -140,7 +140,7 @@ static void body_begin(struct wire *wire, struct connection *connection, struct 
     connection->body_due = prefix.bytes - bytes;
 }
 
-static void body_end(struct wire *wire, struct connection *connection)
+static void body_end(struct wire *wire, struct tcp_connection *connection)
 {
     if (!connection->is_rejected)
         connection->handlers->received(connection->user, connection->start + sizeof(struct prefix),
@@ -154,7 +154,7 @@ static void body_end(struct wire *wire, struct connection *connection)
 }
 
 /* Handles the whole frames in the wire's buffer, and keeps the rest. Returns false for nonsense. */
-static bool parse(struct wire *wire, struct connection *connection, size_t left)
+static bool parse(struct wire *wire, struct tcp_connection *connection, size_t left)
 {
     const char *at = wire->buffer;
     for (struct prefix prefix; left >= sizeof prefix;) {
@@ -182,7 +182,8 @@ static bool parse(struct wire *wire, struct connection *connection, size_t left)
     return true;
 }
 
-static ssize_t receive_parts(const struct connection *connection, struct iovec *parts, size_t count)
+static ssize_t receive_parts(const struct tcp_connection *connection, struct iovec *parts,
+                             size_t count)
 {
     if (connection->ring)
         return ring_read(connection->ring, parts, count, count > 1 && connection->list.streams);
@@ -192,7 +193,7 @@ static ssize_t receive_parts(const struct connection *connection, struct iovec *
                    MSG_DONTWAIT);
 }
 
-static bool read_once(struct wire *wire, struct connection *connection)
+static bool read_once(struct wire *wire, struct tcp_connection *connection)
 {
     struct iovec parts[LINK_PARTS_MAX + 1];
     size_t due = connection->body_due, kept = due ? 0 : connection->start_bytes, count = 0;
@@ -223,7 +224,7 @@ static bool read_once(struct wire *wire, struct connection *connection)
     return true;
 }
 
-bool tcp_read(struct wire *wire, struct connection *connection)
+bool tcp_read(struct wire *wire, struct tcp_connection *connection)
 {
     bool had_body = connection->body_due, moved = read_once(wire, connection);
     /* A read that begins a body has usually left the rest of it in the socket. */

@@ -22,7 +22,7 @@ static _Alignas(8) char memory[2][BYTES], local[READ_BYTES];
 
 /* ---- The mock ---- */
 
-struct connection {
+struct tcp_connection {
     const struct wire_handlers *handlers;
     void *user;
     bool is_rejected;
@@ -34,7 +34,7 @@ struct connection {
 };
 
 static struct link_plan serving;
-static struct connection caller, callee;
+static struct tcp_connection caller, callee;
 
 static bool lies_in(struct wire_list list, const char *start, size_t bytes)
 {
@@ -61,15 +61,15 @@ int wire_links_arm(struct wire *wire, bool *needs_polls)
 }
 
 int wire_link_call(struct wire *wire, const struct link_address *address,
-                   const struct wire_handlers *handlers, void *user, struct connection **link)
+                   const struct wire_handlers *handlers, void *user, struct tcp_connection **link)
 {
     (void)wire, (void)address;
-    callee = (struct connection){.handlers = handlers, .user = user};
+    callee = (struct tcp_connection){.handlers = handlers, .user = user};
     *link = &callee;
     return 0;
 }
 
-void wire_link_send(struct wire *wire, struct connection *link, const void *header,
+void wire_link_send(struct wire *wire, struct tcp_connection *link, const void *header,
                     size_t header_bytes, struct wire_list body, void *cookie)
 {
     (void)wire;
@@ -79,31 +79,31 @@ void wire_link_send(struct wire *wire, struct connection *link, const void *head
     link->unsent = cookie;
 }
 
-static void send_out(struct connection *link)
+static void send_out(struct tcp_connection *link)
 {
     if (link->unsent)
         link->handlers->sent(link->user, link->unsent);
     link->unsent = NULL;
 }
 
-void wire_link_close(struct wire *wire, struct connection *link) { (void)wire, send_out(link); }
-void wire_link_reject(struct connection *link) { link->is_rejected = true; }
-void wire_link_discard(struct connection *link) { (void)link; }
+void wire_link_close(struct wire *wire, struct tcp_connection *link) { (void)wire, send_out(link); }
+void wire_link_reject(struct tcp_connection *link) { link->is_rejected = true; }
+void wire_link_discard(struct tcp_connection *link) { (void)link; }
 void wire_links_close(struct wire *wire) { (void)wire; }
 bool wire_links_progress(struct wire *wire) { return (void)wire, false; }
 bool wire_links_flush(struct wire *wire) { return (void)wire, false; }
-bool wire_link_is_local(const struct connection *link) { return (void)link, false; }
+bool wire_link_is_local(const struct tcp_connection *link) { return (void)link, false; }
 bool network_has_rdma_device(void) { return false; }
-void *wire_link_board(const struct connection *link) { return (void)link, NULL; }
-pid_t wire_link_process(const struct connection *link) { return (void)link, 0; }
+void *wire_link_board(const struct tcp_connection *link) { return (void)link, NULL; }
+pid_t wire_link_process(const struct tcp_connection *link) { return (void)link, 0; }
 
-bool wire_link_withdraw(struct wire *wire, struct connection *link, void *cookie)
+bool wire_link_withdraw(struct wire *wire, struct tcp_connection *link, void *cookie)
 {
     return (void)wire, (void)link, (void)cookie, false;
 }
 
 /* Hands over a frame as the wire would. Its body may go only to these bytes. */
-static void deliver(struct pump *pump, struct connection *link, const void *header,
+static void deliver(struct pump *pump, struct tcp_connection *link, const void *header,
                     size_t header_bytes, size_t bytes, char *start, size_t room)
 {
     void *exact = memcpy(malloc(header_bytes + 1), header, header_bytes);

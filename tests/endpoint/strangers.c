@@ -38,7 +38,7 @@ static void close_owner(void)
 static int call(uint64_t secret)
 {
     int caller = socket(AF_INET, SOCK_STREAM, 0);
-    struct hello hello = {.secret = secret};
+    struct tcp_hello hello = {.secret = secret};
     CHECK(!connect(caller, &owner.address.link.socket.any, sizeof(struct sockaddr_in)));
     TELL(caller, hello);
     return caller;

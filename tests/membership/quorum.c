@@ -5,7 +5,7 @@
 
 #define PES_MOST 12
 
-static bool holds(const enum vote *votes, int npes)
+static bool holds(const enum vote_state *votes, int npes)
 {
     return quorum_holds(votes, npes, &(int){0}, &(int){0});
 }
@@ -15,7 +15,7 @@ LISTED_TEST(two_groups_never_both_hold)
 {
     int one_held = 0;
     for (int round = 0; round < 200000; round++) {
-        enum vote votes[2][PES_MOST];
+        enum vote_state votes[2][PES_MOST];
         int npes = 1 + (int)draw(PES_MOST);
         for (int pe = 0; pe < npes; pe++) {
             uint64_t place = draw(4);
@@ -33,7 +33,7 @@ LISTED_TEST(two_groups_never_both_hold)
 LISTED_TEST(one_side_of_a_clean_cut_holds)
 {
     for (int round = 0; round < 20000; round++) {
-        enum vote votes[2][PES_MOST];
+        enum vote_state votes[2][PES_MOST];
         int npes = 1 + (int)draw(PES_MOST), alive = 0;
         for (int pe = 0; pe < npes; pe++) {
             uint64_t place = draw(3);
@@ -49,14 +49,14 @@ LISTED_TEST(one_side_of_a_clean_cut_holds)
 
 LISTED_TEST(a_tie_goes_to_the_lowest_pe_that_has_not_ended)
 {
-    assert_true(holds((enum vote[]){VOTE_ENDED, VOTE_PRESENT, VOTE_ABSENT}, 3));
-    assert_false(holds((enum vote[]){VOTE_ENDED, VOTE_ABSENT, VOTE_PRESENT}, 3));
+    assert_true(holds((enum vote_state[]){VOTE_ENDED, VOTE_PRESENT, VOTE_ABSENT}, 3));
+    assert_false(holds((enum vote_state[]){VOTE_ENDED, VOTE_ABSENT, VOTE_PRESENT}, 3));
 }
 
 LISTED_TEST(no_rift_is_left_and_only_machines_at_one_go)
 {
     for (int round = 0; round < 20000; round++) {
-        enum vote votes[PES_MOST];
+        enum vote_state votes[PES_MOST];
         struct rift rifts[6];
         int machines[PES_MOST], npes = 2 + (int)draw(PES_MOST - 1), present = 0;
         bool has_rift[PES_MOST] = {false};
@@ -84,8 +84,9 @@ LISTED_TEST(no_rift_is_left_and_only_machines_at_one_go)
 
 LISTED_TEST(the_machine_that_reaches_fewest_goes)
 {
-    enum vote votes[] = {VOTE_PRESENT, VOTE_PRESENT, VOTE_PRESENT, VOTE_PRESENT};
+    enum vote_state votes[] = {VOTE_PRESENT, VOTE_PRESENT, VOTE_PRESENT, VOTE_PRESENT};
     quorum_close_rifts(votes, 4, (int[]){0, 0, 2, 3}, (struct rift[]){{0, 2}, {1, 2}, {3, 1}}, 3);
-    assert_memory_equal(
-        votes, ((enum vote[]){VOTE_ABSENT, VOTE_ABSENT, VOTE_PRESENT, VOTE_PRESENT}), sizeof votes);
+    assert_memory_equal(votes,
+                        ((enum vote_state[]){VOTE_ABSENT, VOTE_ABSENT, VOTE_PRESENT, VOTE_PRESENT}),
+                        sizeof votes);
 }

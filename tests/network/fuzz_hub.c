@@ -35,7 +35,7 @@ static void listen_in(int socket)
 
 static void say_hello(int socket, struct secret challenge, struct input *input)
 {
-    struct hello hello = {.protocol = input_byte(input)};
+    struct hub_hello hello = {.protocol = input_byte(input)};
     hello.returns_errors = input->left % 3 == 0;
     input_take(input, &hello.pe, sizeof hello.pe);
     input_take(input, &hello.npes, sizeof hello.npes);
@@ -61,7 +61,7 @@ static void send_bytes(int socket, bool as_message, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct address address;
-    struct endpoint endpoint;
+    struct resolved_address endpoint;
     struct hub *hub;
     address_random(&address);
     CHECK(!address_resolve(&address, &endpoint));

@@ -51,7 +51,7 @@ static void handle_next(struct input *input)
     char *body = malloc(bytes + !bytes); /* exact, so that a sanitizer sees a read past it */
     input_take(input, &header.record, header_bytes - HEADER_START);
     input_take(input, body, bytes);
-    struct arrival packet = {&header, body, header_bytes, bytes};
+    struct received_packet packet = {&header, body, header_bytes, bytes};
     ++*(packets_handle(packets, packets_peer(packets, 1), &packet) ? &fuzz_accepted
                                                                    : &fuzz_rejected);
     packets_dispatch(packets);

@@ -7,7 +7,7 @@
 
 measure_function __real_cpu_measure, __wrap_cpu_measure;
 
-int __wrap_cpu_measure(const struct point *point, aclrtStream stream, struct window *windows)
+int __wrap_cpu_measure(const struct point *point, aclrtStream stream, struct timed_window *windows)
 {
     struct point spoilt = *point;
     if (point->bytes == 64)
@@ -22,6 +22,6 @@ int __wrap_cpu_measure(const struct point *point, aclrtStream stream, struct win
     /* The blocks take turns, and each call lasts a microsecond. */
     int64_t turn = (int64_t)point->calls * 1000;
     for (int i = 0; i < point->blocks; i++)
-        windows[i] = (struct window){i * turn, (i + 1) * turn};
+        windows[i] = (struct timed_window){i * turn, (i + 1) * turn};
     return status;
 }

@@ -53,7 +53,7 @@ template <int Fraction> struct narrow {
     ISOMEM_BOTH narrow operator-() const { return -float(*this); }
 };
 
-template <class T> struct alignas(4) pair {
+template <class T> struct alignas(4) half_pair {
     T x, y;
 };
 } // namespace isomem_emulator

@@ -36,7 +36,7 @@ static void pass_locally(struct schedule *schedule, int sender, int receiver, st
 /* ---- Between leaders ---- */
 
 /* The two halves that a round joins. If ours is the smaller, our last machine has two partners. */
-struct round {
+struct butterfly_round {
     struct span ours, theirs;
     int from, to[2]; /* leaders; negative for none */
 };
@@ -44,7 +44,7 @@ struct round {
 static int count_rounds(const struct machines *machines) { return span_depth(machines->count, 1); }
 
 /* Returns false if this PE has no part in the round. Rounds count down to 0, which joins all. */
-static bool round_at(const struct team *team, int depth, struct round *round)
+static bool round_at(const struct team *team, int depth, struct butterfly_round *round)
 {
     const struct machines *machines = team->machines;
     int machine = machines->machine[team->me];
@@ -58,18 +58,18 @@ static bool round_at(const struct team *team, int depth, struct round *round)
     int partner = *machines_members(
         machines, theirs.first + (index < theirs.count ? index : theirs.count - 1));
     bool has_second = theirs.count > ours.count && index == ours.count - 1;
-    *round =
-        (struct round){ours,
-                       theirs,
-                       partner,
-                       {index < theirs.count ? partner : -1,
-                        has_second ? *machines_members(machines, theirs.first + index + 1) : -1}};
+    *round = (struct butterfly_round){
+        ours,
+        theirs,
+        partner,
+        {index < theirs.count ? partner : -1,
+         has_second ? *machines_members(machines, theirs.first + index + 1) : -1}};
     return true;
 }
 
 /* The data that comes is borrowed if there is a view, and else received at `in`. The caller
  * waits. */
-static void greet(struct schedule *schedule, const struct round *round, struct buffer out,
+static void greet(struct schedule *schedule, const struct butterfly_round *round, struct buffer out,
                   size_t out_bytes, struct buffer in, const char **view, size_t in_bytes)
 {
     schedule->greets = true;
@@ -85,7 +85,7 @@ static void greet(struct schedule *schedule, const struct round *round, struct b
 
 static void greet_without_data(struct schedule *schedule, int depth)
 {
-    struct round round;
+    struct butterfly_round round;
     struct buffer none = buffer_private(NULL);
     if (round_at(schedule->operation->team, depth, &round))
         greet(schedule, &round, none, 0, none, NULL, 0);
@@ -96,7 +96,7 @@ static void gather_among_leaders(struct schedule *schedule, struct buffer data,
                                  const size_t *starts)
 {
     const struct team *team = schedule->operation->team;
-    struct round round;
+    struct butterfly_round round;
     for (int depth = count_rounds(team->machines); depth--;) {
         if (!round_at(team, depth, &round))
             continue;
@@ -114,7 +114,7 @@ static void reduce_among_leaders(struct schedule *schedule, struct buffer partia
     const struct team *team = schedule->operation->team;
     const struct reducer *reducer = schedule->operation->exchange.reducer;
     size_t widened = reducer_widened(reducer, bytes);
-    struct round round;
+    struct butterfly_round round;
     for (int depth = count_rounds(team->machines); depth--;) {
         if (!round_at(team, depth, &round))
             continue;

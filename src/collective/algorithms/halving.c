@@ -18,7 +18,7 @@
 enum axis { WITHIN, ACROSS, AXES };
 
 /* Where a member is on each axis: in which of the lowest groups, and where in that. */
-struct place {
+struct grid_position {
     int group[AXES], position[AXES];
 };
 
@@ -28,38 +28,39 @@ struct dimension {
     int shift, bits;
 };
 
-struct grid {
+struct member_grid {
     struct schedule *schedule;
     const struct exchange *what;
     const struct machines *machines;
     int depth[AXES], lowest_owners[AXES];
     int count;
     struct dimension dimensions[DIMENSIONS_MAX];
-    struct place me, root;
+    struct grid_position me, root;
     bool has_root;
     struct buffer result; /* of the segment */
 };
 
 /* ---- The grid ---- */
 
-static int machine_at(const struct grid *grid, const struct place *place)
+static int machine_at(const struct member_grid *grid, const struct grid_position *place)
 {
     return span_group(grid->machines->count, grid->depth[ACROSS], place->group[ACROSS]).first +
            place->position[ACROSS];
 }
 
-static struct span lowest_group(const struct grid *grid, const struct place *place, enum axis axis)
+static struct span lowest_group(const struct member_grid *grid, const struct grid_position *place,
+                                enum axis axis)
 {
     int count = axis == ACROSS ? grid->machines->count
                                : machines_size(grid->machines, machine_at(grid, place));
     return span_group(count, grid->depth[axis], place->group[axis]);
 }
 
-static struct place place_of(const struct grid *grid, int member)
+static struct grid_position place_of(const struct member_grid *grid, int member)
 {
     const struct machines *machines = grid->machines;
     int machine = machines->machine[member], local = machines_local(machines, member);
-    struct place place = {
+    struct grid_position place = {
         .group = {span_group_of(machines_size(machines, machine), grid->depth[WITHIN], local),
                   span_group_of(machines->count, grid->depth[ACROSS], machine)}};
     place.position[ACROSS] = machine - lowest_group(grid, &place, ACROSS).first;
@@ -67,7 +68,7 @@ static struct place place_of(const struct grid *grid, int member)
     return place;
 }
 
-static int index_in(const struct dimension *dimension, const struct place *place)
+static int index_in(const struct dimension *dimension, const struct grid_position *place)
 {
     return dimension->bits
                ? place->group[dimension->axis] >> dimension->shift & ((1 << dimension->bits) - 1)
@@ -75,9 +76,9 @@ static int index_in(const struct dimension *dimension, const struct place *place
 }
 
 /* The member of our group along a dimension. */
-static int member_in(const struct grid *grid, const struct dimension *dimension, int index)
+static int member_in(const struct member_grid *grid, const struct dimension *dimension, int index)
 {
-    struct place place = grid->me;
+    struct grid_position place = grid->me;
     if (dimension->bits)
         place.group[dimension->axis] ^= (index ^ index_in(dimension, &place)) << dimension->shift;
     else
@@ -88,7 +89,7 @@ static int member_in(const struct grid *grid, const struct dimension *dimension,
                    &place))[lowest_group(grid, &place, WITHIN).first + place.position[WITHIN]];
 }
 
-static void add_axis(struct grid *grid, enum axis axis, int fewest, bool exists)
+static void add_axis(struct member_grid *grid, enum axis axis, int fewest, bool exists)
 {
     int depth = grid->depth[axis] = span_depth(fewest, SPAN_BRANCHES);
     grid->lowest_owners[axis] = fewest >> depth;
@@ -108,7 +109,8 @@ struct group {
     struct segment_range range;
 };
 
-static struct group group_along(const struct grid *grid, int level, struct segment_range range)
+static struct group group_along(const struct member_grid *grid, int level,
+                                struct segment_range range)
 {
     const struct dimension *dimension = &grid->dimensions[level];
     int bits = dimension->bits;
@@ -134,13 +136,13 @@ static struct segment_range slice_of(const struct group *group, int owner)
                                   size_min(bytes, group->range.bytes - start)};
 }
 
-static size_t width(const struct grid *grid, size_t bytes, bool is_partial)
+static size_t width(const struct member_grid *grid, size_t bytes, bool is_partial)
 {
     return is_partial ? reducer_widened(grid->what->reducer, bytes) : bytes;
 }
 
 /* `ours` holds the group's range. Gives where an owner has the result for its slice. */
-static struct buffer reduce_slices(const struct grid *grid, const struct group *group,
+static struct buffer reduce_slices(const struct member_grid *grid, const struct group *group,
                                    struct buffer ours)
 {
     struct schedule *schedule = grid->schedule;
@@ -171,7 +173,7 @@ static struct buffer reduce_slices(const struct grid *grid, const struct group *
     return out;
 }
 
-static void scatter_slices(const struct grid *grid, const struct group *group)
+static void scatter_slices(const struct member_grid *grid, const struct group *group)
 {
     for (int owner = 0; group->root >= 0 && owner < group->owners; owner++) {
         struct segment_range slice = slice_of(group, owner);
@@ -188,12 +190,12 @@ static void scatter_slices(const struct grid *grid, const struct group *group)
 }
 
 /* A reduction's root wants the slices, and a broadcast's has them. */
-static bool wants_slices(const struct grid *grid, const struct group *group, int index)
+static bool wants_slices(const struct member_grid *grid, const struct group *group, int index)
 {
     return !grid->has_root || (index == group->root) == (grid->what->pattern == REDUCE);
 }
 
-static void gather_slices(const struct grid *grid, const struct group *group)
+static void gather_slices(const struct member_grid *grid, const struct group *group)
 {
     struct segment_range own = slice_of(group, group->me);
     bool shares = group->dimension->axis == WITHIN && grid->what->pattern != REDUCE;
@@ -219,7 +221,7 @@ static void plan(struct schedule *schedule, struct segment_range segment)
     const struct team *team = schedule->operation->team;
     const struct exchange *what = &schedule->operation->exchange;
     int root = what->pattern == BROADCAST ? what->sender : what->receiver;
-    struct grid grid = {schedule, what, team->machines, .has_root = root != EXCHANGE_ALL};
+    struct member_grid grid = {schedule, what, team->machines, .has_root = root != EXCHANGE_ALL};
     add_axis(&grid, WITHIN, team->machines->fewest, team->machines->most > 1 || team->size == 1);
     add_axis(&grid, ACROSS, team->machines->count, team->machines->count > 1);
     grid.me = place_of(&grid, team->me);

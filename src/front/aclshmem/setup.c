@@ -195,10 +195,10 @@ int aclshmemx_init_attr(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *
     plan.heap_bytes = attr->local_mem_size;
     plan.direct = engines == ACLSHMEM_DATA_OP_MTE;
     plan.networked = engines & ACLSHMEM_DATA_OP_ROCE;
-    plan.agreed[0] = (struct agreed){"data_op_engine_type, with MTE's bit,", engines};
-    plan.agreed[1] = (struct agreed){"the count of SDMA QPs", counts.sdma};
-    plan.agreed[2] = (struct agreed){"the count of UDMA QPs", counts.udma};
-    plan.agreed[3] = (struct agreed){"the count of ROCE QPs", counts.roce};
+    plan.agreed[0] = (struct agreed_value){"data_op_engine_type, with MTE's bit,", engines};
+    plan.agreed[1] = (struct agreed_value){"the count of SDMA QPs", counts.sdma};
+    plan.agreed[2] = (struct agreed_value){"the count of UDMA QPs", counts.udma};
+    plan.agreed[3] = (struct agreed_value){"the count of ROCE QPs", counts.roce};
     struct instance *instance;
     status = runtime_start(&plan, &instance);
     if (status) {

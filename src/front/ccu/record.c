@@ -7,7 +7,7 @@ _Static_assert((int)CCU_MAX == OP_MAX && (int)CCU_REDUCE_MAX == REDUCE_MAX &&
                    (int)CCU_TYPE_DOUBLE == REDUCE_DOUBLE,
                "the header has the core's values");
 
-static THREAD_LOCAL struct schedule *recording;
+static THREAD_LOCAL struct ccu_schedule *recording;
 
 bool ccu_is_recording(void) { return recording; }
 
@@ -17,7 +17,7 @@ CcuResult HcommCcuKernelRegister(CcuResult (*function)(CcuKernelArg), CcuKernelA
     if (!function || !kernel)
         return ccu_refuse_null(function ? "the place for the handle" : "the function", CALL);
     *kernel = 0;
-    struct schedule *outer = recording, *schedule = schedule_begin(CALL);
+    struct ccu_schedule *outer = recording, *schedule = schedule_begin(CALL);
     recording = schedule;
     CcuResult result = function(argument);
     recording = outer;
@@ -45,7 +45,7 @@ static CcuResult refuse(int status, const char *call)
     return ccu_result(schedule_fail(recording, status));
 }
 
-static CcuResult record(struct operation operation, const char *call)
+static CcuResult record(struct ccu_operation operation, const char *call)
 {
     if (!recording)
         return refuse_outside(call);
@@ -68,7 +68,7 @@ static uint64_t create(enum operand_kind kind, const char *call)
     return id;
 }
 
-static CcuVariable record_value(struct operation operation, const char *call)
+static CcuVariable record_value(struct ccu_operation operation, const char *call)
 {
     operation.result = create(OPERAND_VARIABLE, call);
     if (operation.result)
@@ -78,12 +78,12 @@ static CcuVariable record_value(struct operation operation, const char *call)
 
 CcuVariable CcuArgument(uint32_t index)
 {
-    return record_value((struct operation){OP_ARGUMENT, .value = index}, CALL);
+    return record_value((struct ccu_operation){OP_ARGUMENT, .value = index}, CALL);
 }
 
 CcuVariable CcuConstant(uint64_t value)
 {
-    return record_value((struct operation){OP_CONSTANT, .value = value}, CALL);
+    return record_value((struct ccu_operation){OP_CONSTANT, .value = value}, CALL);
 }
 
 CcuVariable CcuCompute(CcuVariable left, CcuOperator op, CcuVariable right)
@@ -92,13 +92,13 @@ CcuVariable CcuCompute(CcuVariable left, CcuOperator op, CcuVariable right)
         refuse(error_set(EINVAL, "%d is not a CcuOperator", (int)op), CALL);
         return (CcuVariable){0};
     }
-    return record_value((struct operation){(enum opcode)op, .left = left.id, .right = right.id},
-                        CALL);
+    return record_value(
+        (struct ccu_operation){(enum ccu_opcode)op, .left = left.id, .right = right.id}, CALL);
 }
 
 CcuResult CcuAssign(CcuVariable dest, CcuVariable source)
 {
-    return record((struct operation){OP_ASSIGN, .result = dest.id, .left = source.id}, CALL);
+    return record((struct ccu_operation){OP_ASSIGN, .result = dest.id, .left = source.id}, CALL);
 }
 
 CcuEvent CcuEventCreate(void) { return (CcuEvent){create(OPERAND_EVENT, CALL)}; }
@@ -115,21 +115,21 @@ static struct location local(CcuLocalAddr at)
 }
 static struct location remote(CcuRemoteAddr at) { return (struct location){at.address.id, 0}; }
 
-static struct operation transfer(enum opcode code, ChannelHandle channel, struct location dest,
-                                 struct location source, CcuVariable len, CcuEvent event,
-                                 uint16_t mask)
+static struct ccu_operation transfer(enum ccu_opcode code, ChannelHandle channel,
+                                     struct location dest, struct location source, CcuVariable len,
+                                     CcuEvent event, uint16_t mask)
 {
-    return (struct operation){code,
-                              mask,
-                              .channel = channel,
-                              .event = event.id,
-                              .bytes = len.id,
-                              .dest = dest,
-                              .source = source};
+    return (struct ccu_operation){code,
+                                  mask,
+                                  .channel = channel,
+                                  .event = event.id,
+                                  .bytes = len.id,
+                                  .dest = dest,
+                                  .source = source};
 }
 
 /* Write and Read never return CCU_E_PARA. The registration does. */
-static CcuResult record_copy(struct operation operation, const char *call)
+static CcuResult record_copy(struct ccu_operation operation, const char *call)
 {
     CcuResult result = record(operation, call);
     return result == CCU_E_PARA ? CCU_SUCCESS : result;
@@ -167,7 +167,7 @@ CcuResult CcuWriteReduce(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr
                                 half ? "16-bit floats have only CCU_REDUCE_SUM"
                                      : "give a CcuDataType and then a CcuReduceOp"),
                       CALL);
-    struct operation operation =
+    struct ccu_operation operation =
         transfer(OP_REDUCE, channel, remote(dest), local(source), len, event, mask);
     int core_type = half ? REDUCE_HALF + (int)type - CCU_TYPE_HALF : (int)type;
     if (!reducer_find(&operation.reducer, core_type, (int)op))
@@ -177,22 +177,22 @@ CcuResult CcuWriteReduce(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr
 
 CcuResult CcuEventWait(CcuEvent event, uint16_t mask)
 {
-    return record((struct operation){OP_EVENT_WAIT, mask, .event = event.id}, CALL);
+    return record((struct ccu_operation){OP_EVENT_WAIT, mask, .event = event.id}, CALL);
 }
 
 CcuResult CcuNotifyRecord(ChannelHandle channel, uint32_t index)
 {
-    return record((struct operation){OP_NOTIFY, .value = index, .channel = channel}, CALL);
+    return record((struct ccu_operation){OP_NOTIFY, .value = index, .channel = channel}, CALL);
 }
 
 CcuResult CcuNotifyWait(ChannelHandle channel, uint32_t index)
 {
-    return record((struct operation){OP_NOTIFY_WAIT, .value = index, .channel = channel}, CALL);
+    return record((struct ccu_operation){OP_NOTIFY_WAIT, .value = index, .channel = channel}, CALL);
 }
 
 CcuVariable CcuLoopBegin(CcuVariable count)
 {
-    return record_value((struct operation){OP_LOOP, .left = count.id}, CALL);
+    return record_value((struct ccu_operation){OP_LOOP, .left = count.id}, CALL);
 }
 
-CcuResult CcuLoopEnd(void) { return record((struct operation){.code = OP_END}, CALL); }
+CcuResult CcuLoopEnd(void) { return record((struct ccu_operation){.code = OP_END}, CALL); }

@@ -15,38 +15,38 @@
 
 void schedule_discard(void *object)
 {
-    struct schedule *schedule = object;
+    struct ccu_schedule *schedule = object;
     free(schedule->operations);
     free(schedule->channels);
     free(schedule);
 }
 
-struct schedule *schedule_begin(const char *call)
+struct ccu_schedule *schedule_begin(const char *call)
 {
     static _Atomic uint64_t serial;
     struct instance *instance = instance_current(call);
-    struct schedule *schedule = error_calloc(1, sizeof *schedule, call);
+    struct ccu_schedule *schedule = error_calloc(1, sizeof *schedule, call);
     schedule->registered =
         (struct registered){.kind = REGISTRY_SCHEDULE, .instance = instance, schedule_discard};
     schedule->serial = ++serial;
     return schedule;
 }
 
-int schedule_fail(struct schedule *schedule, int status)
+int schedule_fail(struct ccu_schedule *schedule, int status)
 {
     if (!schedule->status)
         schedule->status = status;
     return status;
 }
 
-static uint64_t operand_base(const struct schedule *schedule, enum operand_kind kind)
+static uint64_t operand_base(const struct ccu_schedule *schedule, enum operand_kind kind)
 {
     return (schedule->serial << KIND_BITS | kind) << INDEX_BITS;
 }
 
 static const char *const operand_names[] = {"variable", "event", "buffer"};
 
-uint64_t schedule_operand(struct schedule *schedule, enum operand_kind kind)
+uint64_t schedule_operand(struct ccu_schedule *schedule, enum operand_kind kind)
 {
     size_t most = kind == OPERAND_BUFFER ? SCHEDULE_BUFFERS_MAX : SCHEDULE_OPERATIONS_MAX;
     if (schedule->operands[kind] < most)
@@ -57,7 +57,7 @@ uint64_t schedule_operand(struct schedule *schedule, enum operand_kind kind)
 }
 
 /* Turns a handle into an index. */
-static int resolve(const struct schedule *schedule, uint64_t *operand, enum operand_kind kind,
+static int resolve(const struct ccu_schedule *schedule, uint64_t *operand, enum operand_kind kind,
                    const char *role)
 {
     uint64_t index = *operand - operand_base(schedule, kind);
@@ -70,18 +70,20 @@ static int resolve(const struct schedule *schedule, uint64_t *operand, enum oper
     return 0;
 }
 
-static int resolve_variable(const struct schedule *schedule, uint64_t *operand, const char *role)
+static int resolve_variable(const struct ccu_schedule *schedule, uint64_t *operand,
+                            const char *role)
 {
     return resolve(schedule, operand, OPERAND_VARIABLE, role);
 }
 
-static int resolve_location(const struct schedule *schedule, struct location *at, const char *role)
+static int resolve_location(const struct ccu_schedule *schedule, struct location *at,
+                            const char *role)
 {
     int status = resolve_variable(schedule, &at->address, role);
     return status || !at->buffer ? status : resolve(schedule, &at->buffer, OPERAND_BUFFER, role);
 }
 
-static int resolve_event(const struct schedule *schedule, struct operation *op)
+static int resolve_event(const struct ccu_schedule *schedule, struct ccu_operation *op)
 {
     int status = resolve(schedule, &op->event, OPERAND_EVENT, "the event");
     return status || op->mask ? status : error_set(EINVAL, "the mask is 0; give at least one bit");
@@ -102,7 +104,7 @@ int schedule_check_instance(const struct registered *object, const char *call)
                : error_set(EINVAL, "the handle belongs to another instance; make that one current");
 }
 
-static int resolve_channel(struct schedule *schedule, struct operation *op)
+static int resolve_channel(struct ccu_schedule *schedule, struct ccu_operation *op)
 {
     registry_lock();
     struct channel *channel = registry_find(op->channel, REGISTRY_CHANNEL);
@@ -122,7 +124,7 @@ static int resolve_channel(struct schedule *schedule, struct operation *op)
     return 0;
 }
 
-static int resolve_transfer(struct schedule *schedule, struct operation *op)
+static int resolve_transfer(struct ccu_schedule *schedule, struct ccu_operation *op)
 {
     int status = op->code == OP_COPY ? 0 : resolve_channel(schedule, op);
     status = status ?: resolve_location(schedule, &op->dest, "the destination");
@@ -131,7 +133,7 @@ static int resolve_transfer(struct schedule *schedule, struct operation *op)
     return status ?: resolve_event(schedule, op);
 }
 
-static int open_loop(struct schedule *schedule, struct operation *op)
+static int open_loop(struct ccu_schedule *schedule, struct ccu_operation *op)
 {
     int status = resolve_variable(schedule, &op->left, "the count");
     status = status ?: resolve_variable(schedule, &op->result, "the turn");
@@ -144,19 +146,19 @@ static int open_loop(struct schedule *schedule, struct operation *op)
     return 0;
 }
 
-static int close_loop(struct schedule *schedule, struct operation *op)
+static int close_loop(struct ccu_schedule *schedule, struct ccu_operation *op)
 {
     if (!schedule->open_loop)
         return error_set(EINVAL, "no loop has begun");
     op->partner = schedule->open_loop - 1;
-    struct operation *loop = &schedule->operations[op->partner];
+    struct ccu_operation *loop = &schedule->operations[op->partner];
     op->result = loop->result;
     schedule->open_loop = loop->partner;
     loop->partner = schedule->count;
     return 0;
 }
 
-static int resolve_operation(struct schedule *schedule, struct operation *op)
+static int resolve_operation(struct ccu_schedule *schedule, struct ccu_operation *op)
 {
     int status = 0;
     switch (op->code) {
@@ -188,7 +190,7 @@ static int resolve_operation(struct schedule *schedule, struct operation *op)
     return status ?: resolve_variable(schedule, &op->result, "the destination");
 }
 
-int schedule_record(struct schedule *schedule, struct operation operation)
+int schedule_record(struct ccu_schedule *schedule, struct ccu_operation operation)
 {
     if (schedule->count == SCHEDULE_OPERATIONS_MAX)
         return schedule_fail(
@@ -206,7 +208,7 @@ int schedule_record(struct schedule *schedule, struct operation operation)
     return 0;
 }
 
-static int schedule_verdict(const struct schedule *schedule)
+static int schedule_verdict(const struct ccu_schedule *schedule)
 {
     if (schedule->status)
         return error_set(-schedule->status, "a call in the kernel's function failed");
@@ -223,7 +225,7 @@ static int schedule_verdict(const struct schedule *schedule)
     return 0;
 }
 
-int schedule_finish(struct schedule *schedule, uint64_t *handle)
+int schedule_finish(struct ccu_schedule *schedule, uint64_t *handle)
 {
     int status = schedule_verdict(schedule);
     if (status) {
@@ -238,7 +240,7 @@ int schedule_finish(struct schedule *schedule, uint64_t *handle)
 }
 
 /* The registry's lock is held, but is let go meanwhile: a launch may be waiting for another. */
-static void schedule_retire(struct schedule *schedule, const char *call)
+static void schedule_retire(struct ccu_schedule *schedule, const char *call)
 {
     registry_remove(&schedule->registered);
     registry_unlock();
@@ -253,7 +255,7 @@ int schedule_destroy(uint64_t handle, const char *call)
 {
     block_refuse(call);
     registry_lock();
-    struct schedule *schedule = registry_find(handle, REGISTRY_SCHEDULE);
+    struct ccu_schedule *schedule = registry_find(handle, REGISTRY_SCHEDULE);
     int status = schedule ? 0 : -ENOENT;
     if (schedule)
         schedule_retire(schedule, call);
@@ -261,9 +263,9 @@ int schedule_destroy(uint64_t handle, const char *call)
     return status;
 }
 
-static struct schedule *schedule_using(const struct die_endpoint *endpoint)
+static struct ccu_schedule *schedule_using(const struct die_endpoint *endpoint)
 {
-    for (struct schedule *at = NULL; (at = registry_next(at, REGISTRY_SCHEDULE));)
+    for (struct ccu_schedule *at = NULL; (at = registry_next(at, REGISTRY_SCHEDULE));)
         for (size_t i = 0; i < at->channel_count; i++)
             if (at->channels[i]->endpoint == endpoint)
                 return at;
@@ -276,7 +278,7 @@ int schedule_destroy_endpoint(uint64_t handle, const char *call)
     registry_lock();
     struct die_endpoint *endpoint = registry_find(handle, REGISTRY_ENDPOINT);
     int status = endpoint ? schedule_check_instance(&endpoint->registered, call) : -ENOENT;
-    for (struct schedule *user; !status && (user = schedule_using(endpoint));)
+    for (struct ccu_schedule *user; !status && (user = schedule_using(endpoint));)
         schedule_retire(user, call);
     registry_unlock();
     if (!status)

@@ -13,7 +13,7 @@
 #define SCHEDULE_BUFFERS_MAX 4096
 #define SCHEDULE_TURNS_MAX UINT32_MAX
 
-enum opcode {
+enum ccu_opcode {
     /* result = left OP right. The values are those of CcuOperator. */
     OP_ADD,
     OP_SUBTRACT,
@@ -44,8 +44,8 @@ struct location {
 };
 
 /* Operands are handles when they are given to schedule_record(), and indices, from 1, after. */
-struct operation {
-    enum opcode code;
+struct ccu_operation {
+    enum ccu_opcode code;
     uint16_t mask;
     const char *call;
     uint64_t result, left, right, value;
@@ -55,10 +55,10 @@ struct operation {
     struct reducer reducer;
 };
 
-struct schedule {
+struct ccu_schedule {
     struct registered registered;
     uint64_t serial; /* in the handles of its operands */
-    struct operation *operations;
+    struct ccu_operation *operations;
     size_t count, capacity;
     size_t operands[OPERAND_KINDS];
     struct channel **channels;
@@ -69,17 +69,17 @@ struct schedule {
     _Atomic size_t running;
 };
 
-struct schedule *schedule_begin(const char *call);
+struct ccu_schedule *schedule_begin(const char *call);
 
 /* Makes an operand, and returns its handle. After an error that is 0. */
-uint64_t schedule_operand(struct schedule *schedule, enum operand_kind kind);
+uint64_t schedule_operand(struct ccu_schedule *schedule, enum operand_kind kind);
 
 /* An error also fails schedule_finish(). */
-int schedule_record(struct schedule *schedule, struct operation operation);
-int schedule_fail(struct schedule *schedule, int status);
+int schedule_record(struct ccu_schedule *schedule, struct ccu_operation operation);
+int schedule_fail(struct ccu_schedule *schedule, int status);
 
 /* Gives the schedule a handle, or frees it. */
-int schedule_finish(struct schedule *schedule, uint64_t *handle);
+int schedule_finish(struct ccu_schedule *schedule, uint64_t *handle);
 void schedule_discard(void *schedule);
 
 int schedule_launch(uint64_t handle, const uint64_t *arguments, size_t count, struct stream *stream,

@@ -14,7 +14,7 @@
 
 /* One launch's state, in one allocation. Each array is indexed from 1. */
 struct replay {
-    struct schedule *schedule;
+    struct ccu_schedule *schedule;
     const uint64_t *arguments;
     uint64_t *variables;
     /* While checking, the bits that are set. While moving, the channels that have work for the
@@ -25,7 +25,7 @@ struct replay {
     max_align_t room[];
 };
 
-static struct replay *replay_create(struct schedule *schedule, const uint64_t *arguments,
+static struct replay *replay_create(struct ccu_schedule *schedule, const uint64_t *arguments,
                                     const char *call)
 {
     size_t variables = schedule->operands[OPERAND_VARIABLE] + 1;
@@ -44,7 +44,7 @@ static struct replay *replay_create(struct schedule *schedule, const uint64_t *a
     return replay;
 }
 
-static struct channel *replay_channel(const struct replay *replay, const struct operation *op)
+static struct channel *replay_channel(const struct replay *replay, const struct ccu_operation *op)
 {
     return replay->schedule->channels[op->channel - 1];
 }
@@ -66,8 +66,8 @@ static bool any_endpoint_holds(const struct instance *instance, uint64_t address
     return false;
 }
 
-static int check_local(const struct replay *replay, const struct operation *op, struct location at,
-                       const char *role)
+static int check_local(const struct replay *replay, const struct ccu_operation *op,
+                       struct location at, const char *role)
 {
     uint64_t address = replay->variables[at.address], bytes = replay->variables[op->bytes];
     if (at.buffer) {
@@ -87,8 +87,8 @@ static int check_local(const struct replay *replay, const struct operation *op, 
                      role, bytes, address, op->channel ? " for the channel's endpoint" : "");
 }
 
-static int check_remote(const struct replay *replay, const struct operation *op, struct location at,
-                        const char *role)
+static int check_remote(const struct replay *replay, const struct ccu_operation *op,
+                        struct location at, const char *role)
 {
     struct channel *channel = replay_channel(replay, op);
     uint64_t address = replay->variables[at.address], bytes = replay->variables[op->bytes];
@@ -104,7 +104,7 @@ static int check_remote(const struct replay *replay, const struct operation *op,
         symmetric ? "give it to HcommMemReg there first" : "a remote address must be symmetric");
 }
 
-static int check_elements(const struct replay *replay, const struct operation *op)
+static int check_elements(const struct replay *replay, const struct ccu_operation *op)
 {
     uint64_t dest = replay->variables[op->dest.address], bytes = replay->variables[op->bytes];
     uint64_t source = replay->variables[op->source.address];
@@ -116,7 +116,7 @@ static int check_elements(const struct replay *replay, const struct operation *o
     return 0;
 }
 
-static int check_operation(struct replay *replay, const struct operation *op)
+static int check_operation(struct replay *replay, const struct ccu_operation *op)
 {
     if (op->code == OP_NOTIFY || op->code == OP_NOTIFY_WAIT)
         return 0;
@@ -140,7 +140,7 @@ static int check_operation(struct replay *replay, const struct operation *op)
 
 /* ---- Moving ---- */
 
-static void complete_channels(const struct schedule *schedule, uint64_t bits, const char *call)
+static void complete_channels(const struct ccu_schedule *schedule, uint64_t bits, const char *call)
 {
     for (; bits; bits &= bits - 1)
         for (size_t i = (size_t)__builtin_ctzll(bits); i < schedule->channel_count;
@@ -157,7 +157,7 @@ static void copy_locally(struct instance *instance, char *dest, const char *sour
         engine_copy(&instance->engine, dest, source, bytes, NULL);
 }
 
-static void move_data(struct replay *replay, const struct operation *op)
+static void move_data(struct replay *replay, const struct ccu_operation *op)
 {
     size_t bytes = replay->variables[op->bytes];
     if (!bytes)
@@ -177,7 +177,7 @@ static void move_data(struct replay *replay, const struct operation *op)
                                                    channel->pe, RMA_NBI, op->call);
 }
 
-static int run_operation(struct replay *replay, const struct operation *op)
+static int run_operation(struct replay *replay, const struct ccu_operation *op)
 {
     switch (op->code) {
     case OP_NOTIFY:
@@ -198,7 +198,7 @@ static int run_operation(struct replay *replay, const struct operation *op)
 /* ---- Both passes ---- */
 
 /* Does arithmetic or steers a loop, for which it may move `at`. */
-ALWAYS_INLINE int compute(struct replay *replay, const struct operation *op, size_t *at)
+ALWAYS_INLINE int compute(struct replay *replay, const struct ccu_operation *op, size_t *at)
 {
     uint64_t *result = &replay->variables[op->result];
     uint64_t left = replay->variables[op->left], right = replay->variables[op->right];
@@ -232,7 +232,7 @@ ALWAYS_INLINE int compute(struct replay *replay, const struct operation *op, siz
     return 0;
 }
 
-static int blame(const struct schedule *schedule, size_t at, int status)
+static int blame(const struct ccu_schedule *schedule, size_t at, int status)
 {
     char reason[ERROR_TEXT_MAX];
     snprintf(reason, sizeof reason, "%s", error_text());
@@ -244,11 +244,11 @@ static int blame(const struct schedule *schedule, size_t at, int status)
 }
 
 ALWAYS_INLINE int replay_pass(struct replay *replay,
-                              int (*act)(struct replay *, const struct operation *))
+                              int (*act)(struct replay *, const struct ccu_operation *))
 {
-    const struct schedule *schedule = replay->schedule;
+    const struct ccu_schedule *schedule = replay->schedule;
     for (size_t at = 0; at < schedule->count; at++) {
-        const struct operation *op = &schedule->operations[at];
+        const struct ccu_operation *op = &schedule->operations[at];
         int status = op->code <= OP_END ? compute(replay, op, &at) : act(replay, op);
         if (UNLIKELY(status))
             return blame(schedule, at, status);
@@ -259,7 +259,7 @@ ALWAYS_INLINE int replay_pass(struct replay *replay,
 static void replay_run(void *argument)
 {
     struct replay *replay = argument;
-    struct schedule *schedule = replay->schedule;
+    struct ccu_schedule *schedule = replay->schedule;
     struct doorbell *doorbell = schedule->registered.instance->policy.doorbell;
     memset(replay->variables, 0, replay->state_bytes);
     replay_pass(replay, run_operation);
@@ -272,8 +272,8 @@ static void replay_run(void *argument)
     doorbell_ring(doorbell);
 }
 
-static int check_launch(const struct schedule *schedule, const uint64_t *arguments, size_t count,
-                        const char *call)
+static int check_launch(const struct ccu_schedule *schedule, const uint64_t *arguments,
+                        size_t count, const char *call)
 {
     if (instance_status(schedule->registered.instance))
         return instance_status(schedule->registered.instance);
@@ -300,7 +300,7 @@ int schedule_launch(uint64_t handle, const uint64_t *arguments, size_t count, st
         OPS_EVENT(current->ops, ccu_launched, current, call);
     struct replay *replay = NULL;
     registry_lock();
-    struct schedule *schedule = registry_find(handle, REGISTRY_SCHEDULE);
+    struct ccu_schedule *schedule = registry_find(handle, REGISTRY_SCHEDULE);
     int status = schedule ? check_launch(schedule, arguments, count, call) : -ENOENT;
     if (!status) {
         replay = replay_create(schedule, arguments, call);

@@ -127,19 +127,19 @@
 #define BODY_alltoalls(T) \
     routine_exchange(self, team, STEP_ALLTOALL, dest, source, dst, sst, nelems)
 #define BODY_and_reduce(T) \
-    routine_reduce(self, team, STEP_REDUCE, REDUCE_AND, REDUCE_TYPE(T), dest, source, nelems)
+    routine_reduce(self, team, STEP_ALLREDUCE, REDUCE_AND, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_or_reduce(T) \
-    routine_reduce(self, team, STEP_REDUCE, REDUCE_OR, REDUCE_TYPE(T), dest, source, nelems)
+    routine_reduce(self, team, STEP_ALLREDUCE, REDUCE_OR, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_xor_reduce(T) \
-    routine_reduce(self, team, STEP_REDUCE, REDUCE_XOR, REDUCE_TYPE(T), dest, source, nelems)
+    routine_reduce(self, team, STEP_ALLREDUCE, REDUCE_XOR, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_min_reduce(T) \
-    routine_reduce(self, team, STEP_REDUCE, REDUCE_MIN, REDUCE_TYPE(T), dest, source, nelems)
+    routine_reduce(self, team, STEP_ALLREDUCE, REDUCE_MIN, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_max_reduce(T) \
-    routine_reduce(self, team, STEP_REDUCE, REDUCE_MAX, REDUCE_TYPE(T), dest, source, nelems)
+    routine_reduce(self, team, STEP_ALLREDUCE, REDUCE_MAX, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_sum_reduce(T) \
-    routine_reduce(self, team, STEP_REDUCE, REDUCE_SUM, REDUCE_TYPE(T), dest, source, nelems)
+    routine_reduce(self, team, STEP_ALLREDUCE, REDUCE_SUM, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_prod_reduce(T) \
-    routine_reduce(self, team, STEP_REDUCE, REDUCE_PROD, REDUCE_TYPE(T), dest, source, nelems)
+    routine_reduce(self, team, STEP_ALLREDUCE, REDUCE_PROD, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_sum_inscan(T) \
     routine_reduce(self, team, STEP_INSCAN, REDUCE_SUM, REDUCE_TYPE(T), dest, source, nelems)
 #define BODY_sum_exscan(T) \

@@ -91,7 +91,7 @@ int shmemx_team_reduce(shmem_team_t team, void *dest, const void *source, size_t
                        shmemx_type_t type, shmemx_op_t op, int root, shmemx_request_t *request)
 {
     return start(team,
-                 (struct collective){STEP_REDUCE_TO_ROOT, CALL, dest, source, nelems, .root = root,
+                 (struct collective){STEP_REDUCE, CALL, dest, source, nelems, .root = root,
                                      .type = (int)type, .op = (int)op},
                  request);
 }
@@ -100,7 +100,7 @@ int shmemx_team_allreduce(shmem_team_t team, void *dest, const void *source, siz
                           shmemx_type_t type, shmemx_op_t op, shmemx_request_t *request)
 {
     return start(team,
-                 (struct collective){STEP_REDUCE, CALL, dest, source, nelems, .type = (int)type,
+                 (struct collective){STEP_ALLREDUCE, CALL, dest, source, nelems, .type = (int)type,
                                      .op = (int)op},
                  request);
 }

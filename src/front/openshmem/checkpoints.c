@@ -4,7 +4,7 @@
 
 #include <shmemx.h>
 
-_Static_assert(sizeof(shmemx_object_t) == sizeof(struct object) &&
+_Static_assert(sizeof(shmemx_object_t) == sizeof(struct checkpoint_object) &&
                    SHMEMX_NO_PE == CHECKPOINT_NO_PE, /* NOLINT(misc-redundant-expression) */
                "the core takes the public records as they are");
 
@@ -19,7 +19,7 @@ static int result(const struct instance *instance, int status, const char *call)
 int shmemx_checkpoint_save(const char *name, const shmemx_object_t *objects, size_t count)
 {
     struct instance *instance = instance_current(CALL);
-    struct checkpoint_call what = {CALL, name, (const struct object *)objects, count};
+    struct checkpoint_call what = {CALL, name, (const struct checkpoint_object *)objects, count};
     return result(instance, checkpoint_save(instance, &what), what.call);
 }
 
@@ -27,6 +27,6 @@ int shmemx_checkpoint_restore(const char *name, const shmemx_object_t *objects, 
                               int pe, int *n_pes)
 {
     struct instance *instance = instance_current(CALL);
-    struct checkpoint_call what = {CALL, name, (const struct object *)objects, count};
+    struct checkpoint_call what = {CALL, name, (const struct checkpoint_object *)objects, count};
     return result(instance, checkpoint_restore(instance, &what, pe, n_pes ?: &(int){0}), what.call);
 }

@@ -43,7 +43,7 @@ static void set_reduce(struct routine routine, struct active_set set, int op, in
     if (nreduce < 0)
         error_fatal(routine.name, "nreduce is %d; it must not be negative", nreduce);
     if (team)
-        call_reduce(team, STEP_REDUCE, dest, source, (size_t)nreduce, type, op, routine.name);
+        call_reduce(team, STEP_ALLREDUCE, dest, source, (size_t)nreduce, type, op, routine.name);
 }
 
 /* clang-format off */

@@ -144,6 +144,6 @@ void shmemx_reduce_on_stream(shmem_team_t team, void *dest, const void *source, 
                              shmemx_type_t type, shmemx_op_t op, shmemx_stream_t stream)
 {
     enqueue_collective(stream, team,
-                       (struct collective){STEP_REDUCE, CALL, dest, source, nelems,
+                       (struct collective){STEP_ALLREDUCE, CALL, dest, source, nelems,
                                            .type = (int)type, .op = (int)op});
 }

@@ -9,7 +9,7 @@ _Static_assert((int)SHMEMX_TYPE_BFLOAT16 == REDUCE_BFLOAT16 && (int)SHMEMX_OP_AV
 int shmemx_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
                   shmemx_type_t type, shmemx_op_t op)
 {
-    return call_result(call_reduce(team_from(team, CALL), STEP_REDUCE, dest, source, nelems,
+    return call_result(call_reduce(team_from(team, CALL), STEP_ALLREDUCE, dest, source, nelems,
                                    (int)type, (int)op, CALL));
 }
 
