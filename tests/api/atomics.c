@@ -132,7 +132,7 @@ static void check_routine(const struct routine *routine, enum way way, char *wor
 CASE(each_routine_follows_the_model)
 {
     char *words = shmem_malloc(2 * sizeof(uint64_t) * PAIRS);
-    char *fetched = malloc(sizeof(uint64_t) * PAIRS);
+    void *fetched = malloc(sizeof(uint64_t) * PAIRS);
     CHECK(words && fetched && !shmem_ctx_create(0, &ctx));
     for (size_t i = 0; i < COUNT_OF(routines); i++)
         for (enum way way = 0; way < WAYS; way++)
@@ -143,6 +143,7 @@ CASE(each_routine_follows_the_model)
 }
 
 #define ROUNDS 3000
+#define FETCH_ROUNDS 150
 
 /* PE 0 works on its own words too, while its neighbours, its engine and its network do. */
 CASE(no_update_is_lost_in_a_crowd)
@@ -175,7 +176,7 @@ CASE(each_fetched_value_is_seen_once)
 {
     static unsigned long level;
     static double pot, own[2], totals[2];
-    for (unsigned long round = 1; round <= ROUNDS / 20; round++) {
+    for (unsigned long round = 1; round <= FETCH_ROUNDS; round++) {
         unsigned long old = shmemx_atomic_fetch_max(&level, round, 0);
         own[0] += old < round ? (double)(round - old) : 0;
         shmemx_atomic_add(&pot, 1, 0);
@@ -184,6 +185,6 @@ CASE(each_fetched_value_is_seen_once)
     shmem_barrier_all();
     own[1] += me ? 0 : pot;
     CHECK(!shmem_sum_reduce(SHMEM_TEAM_WORLD, totals, own, 2));
-    CHECK_EQUAL(totals[0], ROUNDS / 20);
-    CHECK_EQUAL(totals[1], ROUNDS / 20 * npes);
+    CHECK_EQUAL(totals[0], FETCH_ROUNDS);
+    CHECK_EQUAL(totals[1], FETCH_ROUNDS * npes);
 }
