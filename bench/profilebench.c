@@ -65,6 +65,8 @@ int main(void)
         shmem_global_exit(2);
     }
     words = shmem_calloc(WORDS, sizeof *words);
+    take_turn("round_trip", 1); /* which makes the connections */
+    take_turn("get", 1);
     orders_serve(shmem_my_pe(), 2, take_turn);
     shmem_finalize();
 }

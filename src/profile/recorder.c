@@ -8,12 +8,14 @@
 
 #include <stdlib.h>
 
-#define SITE_SLOTS_FIRST 256
+/* A site that misses its first slot costs some nanoseconds more, so the table is sparse. */
+#define SLOTS_PER_SITE 16
+#define SITE_SLOTS_FIRST 1024
 /* A site's first calls are all timed, and so is each call after one that is not quick. */
 #define TIMED_FIRST 64
 #define QUICK (2 * MICROSECOND)
-/* Two readings of the clock then add under 2 ns to a call (profilebench). */
-#define UNTIMED_BITS 6
+/* Two readings of the clock then add about 1 ns to a call (profilebench). */
+#define UNTIMED_BITS 7
 /* What a timed call takes beyond this is an accident, and does not stand for the untimed ones. */
 #define TYPICAL_MOST (50 * MICROSECOND)
 /* With no more than this between two polls, the program does nothing but poll. */
@@ -137,8 +139,8 @@ static void sites_grow(struct recorder *recorder)
     free(old);
 }
 
-struct site *recorder_find_site(struct recorder *recorder, uintptr_t key, const char *call,
-                                enum kind kind)
+static struct site *site_get(struct recorder *recorder, uintptr_t key, const char *call,
+                             enum kind kind)
 {
     struct site *site = *slot_of(recorder, key, call, kind);
     if (site)
@@ -152,19 +154,20 @@ struct site *recorder_find_site(struct recorder *recorder, uintptr_t key, const 
                           .totals = TOTALS_EMPTY,
                           .place = place_get(recorder, key, call, kind)};
     pthread_mutex_lock(&recorder->profiler->lock);
-    if (2 * ++recorder->site_count > recorder->site_mask)
+    if (SLOTS_PER_SITE * ++recorder->site_count > recorder->site_mask)
         sites_grow(recorder);
     *slot_of(recorder, key, call, kind) = site;
     pthread_mutex_unlock(&recorder->profiler->lock);
     return site;
 }
 
-struct site *recorder_find_interpreted_site(struct recorder *recorder, const char *call,
-                                            enum kind kind)
+struct site *recorder_find_site(struct recorder *recorder, const char *call, enum kind kind)
 {
+    if (!call_site.file)
+        return site_get(recorder, (uintptr_t)call_return_address, call, kind);
     uint64_t key = hash_add((uint64_t)call_site.line, call_site.file, strlen(call_site.file));
     key = hash_add(key, call_site.call, strlen(call_site.call));
-    return recorder_find_site(recorder, key, call, kind);
+    return site_get(recorder, key, call, kind);
 }
 
 void recorders_free(struct profiler *profiler)
@@ -306,7 +309,7 @@ void recorder_note(struct profiler *profiler, const char *name, struct outcome o
     if (recorder_is_paused())
         return;
     struct recorder *recorder = recorder_of(profiler);
-    struct site *site = recorder_find_site(recorder, 0, name, outcome.kind);
+    struct site *site = site_get(recorder, 0, name, outcome.kind);
     recorder_count(recorder, site, &outcome);
     recorder_aim(recorder, flow_of(outcome.kind), outcome.pe, false, outcome.bytes);
     if (profiler->trace) {
@@ -331,7 +334,6 @@ void recorder_run_program(struct recorder *recorder, const char *name, struct ou
     /* The call that runs a handler is timed from here on at the latest. */
     wait_idled_at = idled_at ?: start;
     if (recorder->profiler->trace && !recorder_is_paused())
-        trace_add(recorder,
-                  &(struct trace_event){recorder_find_site(recorder, 0, name, outcome.kind)->place,
-                                        start, now, outcome.pe, .bytes = outcome.bytes});
+        trace_add(recorder, &(struct trace_event){site_get(recorder, 0, name, outcome.kind)->place,
+                                                  start, now, outcome.pe, .bytes = outcome.bytes});
 }

@@ -38,7 +38,7 @@ struct poll_run {
 
 struct recorder {
     bool is_in_call;     /* what the library does within a call is part of that call */
-    struct site **sites; /* a hash table, at most half full */
+    struct site **sites; /* a hash table */
     size_t site_mask, site_count;
     struct peer_totals *peers; /* by PE */
     struct poll_run polls;
@@ -77,10 +77,7 @@ extern THREAD_LOCAL struct recent_recorder {
 } recorder_recent;
 
 struct recorder *recorder_find(struct profiler *profiler);
-struct site *recorder_find_site(struct recorder *recorder, uintptr_t key, const char *call,
-                                enum kind kind);
-struct site *recorder_find_interpreted_site(struct recorder *recorder, const char *call,
-                                            enum kind kind);
+struct site *recorder_find_site(struct recorder *recorder, const char *call, enum kind kind);
 
 /* Accounts for a span that was timed or has waited. Returns what it has taken, handlers aside. */
 int64_t recorder_time(struct call_span span, const struct outcome *outcome);
@@ -99,21 +96,30 @@ ALWAYS_INLINE size_t site_hash(uintptr_t key, enum kind kind)
     return (key + kind) * HASH_SPREAD >> 40;
 }
 
-ALWAYS_INLINE struct site *recorder_site(struct recorder *recorder, const char *call,
-                                         enum kind kind)
+/* NULL unless the first slot of the table has it. */
+ALWAYS_INLINE struct site *recorder_glance(struct recorder *recorder, const char *call,
+                                           enum kind kind)
 {
-    if (UNLIKELY(call_site.file))
-        return recorder_find_interpreted_site(recorder, call, kind);
     uintptr_t key = (uintptr_t)call_return_address;
     struct site *site = recorder->sites[site_hash(key, kind) & recorder->site_mask];
-    return LIKELY(site && site->key == key && site->library_call == call && site->kind == kind)
+    return LIKELY(site && site->key == key && site->library_call == call && site->kind == kind &&
+                  !call_site.file)
                ? site
-               : recorder_find_site(recorder, key, call, kind);
+               : NULL;
 }
 
 ALWAYS_INLINE bool recorder_is_paused(void)
 {
     return UNLIKELY(atomic_load_explicit(&profile_is_paused, memory_order_relaxed));
+}
+
+/* The site of a call that needs only counting, if it cannot wait; or NULL. */
+ALWAYS_INLINE struct site *recorder_untimed_site(struct recorder *recorder, const char *call,
+                                                 enum kind kind)
+{
+    struct site *site = recorder_glance(recorder, call, kind);
+    return LIKELY(site && site->untimed && !recorder->is_in_call && !recorder_is_paused()) ? site
+                                                                                           : NULL;
 }
 
 /* A span within another has no recorder. */
@@ -126,7 +132,9 @@ ALWAYS_INLINE struct call_span span_begin(struct profiler *profiler, enum kind k
     recorder->is_in_call = true;
     if (recorder_is_paused())
         return (struct call_span){.recorder = recorder};
-    struct call_span span = {recorder, recorder_site(recorder, call, kind), 0, recorder->handled};
+    struct site *site =
+        recorder_glance(recorder, call, kind) ?: recorder_find_site(recorder, call, kind);
+    struct call_span span = {recorder, site, 0, recorder->handled};
     wait_idled_at = 0;
     if (LIKELY(span.site->untimed && bytes < ALWAYS_TIMED_BYTES))
         span.site->untimed--;
@@ -143,6 +151,13 @@ ALWAYS_INLINE void recorder_count(struct recorder *recorder, struct site *site,
     if (outcome->bytes && outcome->kind != KIND_WAIT && outcome->kind != KIND_RECEIVE &&
         outcome->kind != KIND_QUEUE)
         recorder->sizes[flow_of(outcome->kind)][64 - __builtin_clzll(outcome->bytes)]++;
+}
+
+ALWAYS_INLINE void recorder_count_poll(struct recorder *recorder, struct site *site, size_t bytes)
+{
+    site->totals.polls++;
+    recorder->polls.count++;
+    recorder->polls.bytes += bytes;
 }
 
 /* Bytes that go to a PE of the job, or come from it. */
@@ -164,11 +179,8 @@ ALWAYS_INLINE int64_t span_end(struct call_span span, struct outcome outcome)
     }
     recorder->is_in_call = false;
     recorder_count(recorder, span.site, &outcome);
-    if (outcome.is_poll) {
-        span.site->totals.polls++;
-        recorder->polls.count++;
-        recorder->polls.bytes += outcome.bytes;
-    }
+    if (outcome.is_poll)
+        recorder_count_poll(recorder, span.site, outcome.bytes);
     if (LIKELY(!(span.start | wait_idled_at) && (outcome.is_poll || !recorder->polls.site)))
         return 0;
     /* Only this copy needs to be in memory. */
