@@ -155,9 +155,11 @@ __attribute__((noinline)) static int run_any(struct team *team, const struct col
 
 int collective_run(struct team *team, const struct collective *collective)
 {
-    const struct instance *instance = team->instance;
-    return instance->ops->collective == collective_run_direct && !block_current &&
-                   !team_status(team) && small_run(team, collective)
+    const struct instance_ops *ops = team->instance->ops;
+    return !block_current && !team_status(team) &&
+                   (LIKELY(ops->collective == collective_run_direct)
+                        ? small_run(team, collective)
+                        : ops->collective_small && ops->collective_small(team, collective))
                ? team_status(team)
                : run_any(team, collective);
 }

@@ -96,6 +96,8 @@ struct instance_ops {
     void (*copied)(struct instance *instance, void *dest, const void *source, size_t bytes,
                    const char *call);
     void (*ccu_launched)(struct instance *instance, const char *call);
+    /* Stands in for small_run(), which otherwise only runs if `collective` is the direct one. */
+    bool (*collective_small)(struct team *team, const struct collective *what);
     /* A queue's batch of items leaves for a PE of the job. The lock of messages is held. */
     void (*batch_left)(struct instance *instance, int pe, size_t bytes);
     /* What a thread did before a release comes before what follows a later acquire. */

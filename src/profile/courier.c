@@ -4,7 +4,6 @@
 #include "message/message.h"
 #include "profile/job.h"
 #include "profile/summary.h"
-#include "profile/text.h"
 #include "profile/trace.h"
 
 #include <stdlib.h>
@@ -14,8 +13,6 @@
 #define NAP (200 * MICROSECOND)
 /* A team's key is a hash, so none will have this one. */
 #define KEY UINT64_C(0x70726f66696c6521)
-/* The last byte of a message to PE 0 tells a summary from events, which end with a new line. */
-#define SUMMARY_MARK 'S'
 
 struct courier {
     struct profiler *profiler;
@@ -184,12 +181,8 @@ void courier_hand_in(struct courier *courier, int64_t patience)
     flush_trace(courier);
     if (!await(courier, has_sent, patience))
         return;
-    char *summary;
     size_t bytes;
-    FILE *out = text_open(&summary, &bytes);
-    summary_write(courier->profiler, out);
-    fputc(SUMMARY_MARK, out);
-    fclose(out);
+    char *summary = summary_make(courier->profiler, &bytes);
     courier->is_receiving = post(courier, false, &courier->receive, 0, NULL, 0);
     send_to_first(courier, summary, bytes);
     await(courier, has_receipt, patience);

@@ -1,5 +1,6 @@
 /* Waits, locks, collectives, messages, experts, queues and kernels, as the profiler sees them. */
 #include "collective/prepare.h"
+#include "collective/small.h"
 #include "core/wait_until.h"
 #include "experts/experts.h"
 #include "experts/sum.h"
@@ -81,20 +82,18 @@ static int meet(struct team *team, const struct signature *signature, const char
 
 /* What this member has for another, as if each part went straight to its receiver. An allreduce
  * counts as a reduce-scatter and an allgather, and a scan as a chain. */
-static size_t bytes_for(const struct team *team, const struct collective *what, size_t element,
-                        int member)
+ALWAYS_INLINE size_t bytes_for(const struct team *team, const struct collective *what, size_t part,
+                               int member)
 {
-    size_t bytes = (what->source_parts ? what->source_parts[member].count : what->count) * element;
     switch (prepare_pattern(what->step)) {
-    case BARRIER: return 0;
     case BROADCAST:
-    case SCATTER: return team->me == what->root ? bytes : 0;
+    case SCATTER: return team->me == what->root ? part : 0;
     case GATHER:
-    case REDUCE: return member == what->root ? bytes : 0;
-    case ALLREDUCE: return size_divide_up(2 * bytes, (size_t)team->size);
+    case REDUCE: return member == what->root ? part : 0;
+    case ALLREDUCE: return size_divide_up(2 * part, (size_t)team->size);
     case INSCAN:
-    case EXSCAN: return member == team->me + 1 ? bytes : 0;
-    default: return bytes;
+    case EXSCAN: return member == team->me + 1 ? part : 0;
+    default: return part;
     }
 }
 
@@ -107,16 +106,10 @@ static size_t count_parts(struct call_span span, const struct team *team,
     if (!span.site || pattern == BARRIER ||
         (pattern >= REDUCE && !reducer_find(&reducer, what->type, what->op)))
         return 0;
-    size_t count = what->count, total = 0;
-    if (what->dest_parts && !what->source_parts && !(pattern & SOURCE_HAS_PARTS) &&
-        (pattern != GATHER || team->me == what->root))
-        count = what->dest_parts[team->me].count;
-    struct collective own = *what;
-    own.count = count;
-    if (pattern == SCATTER && team->me != what->root)
-        own.source_parts = NULL;
+    size_t count = what->dest_parts ? what->dest_parts[team->me].count : what->count, total = 0;
     for (int member = 0; member < team->size; member++) {
-        size_t bytes = bytes_for(team, &own, reducer.bytes, member);
+        size_t part = what->source_parts ? what->source_parts[member].count : count;
+        size_t bytes = bytes_for(team, what, part * reducer.bytes, member);
         total += bytes;
         if (member != team->me)
             recorder_aim(span.recorder, FLOW_COLLECTIVES, team->pes[member], false, bytes);
@@ -133,6 +126,17 @@ static int collective(struct prepared *prepared)
     int status = profiler_of(team)->inner.collective(prepared);
     collective_end(span, team, KIND_COLLECTIVE, status ? 0 : count_parts(span, team, what), NULL);
     return status;
+}
+
+static bool small_collective(struct team *team, const struct collective *what)
+{
+    struct call_span span = span_begin(profiler_of(team), KIND_COLLECTIVE, what->call, 0);
+    bool has_run = small_run(team, what);
+    if (has_run)
+        collective_end(span, team, KIND_COLLECTIVE, count_parts(span, team, what), NULL);
+    else
+        span_cancel(span);
+    return has_run;
 }
 
 static int start_collective(struct team *team, const struct collective *what,
@@ -353,6 +357,7 @@ void profiler_wrap_instance(struct instance_ops *ops)
     ops->lock_test = test_lock;
     ops->lock_clear = clear_lock;
     ops->team_meet = meet;
+    ops->collective_small = ops->collective == collective_run_direct ? small_collective : NULL;
     ops->collective = collective;
     ops->collective_start = start_collective;
     ops->message = message;

@@ -162,16 +162,12 @@ static void tell_of_trace(const struct profiler *profiler, FILE *out)
 
 static void report(struct profiler *profiler)
 {
+    job_add(profiler->job, 0, profiler->summary);
+    blame_finish(profiler->job);
+
     char *text;
     size_t bytes;
     FILE *out = text_open(&text, &bytes);
-    summary_write(profiler, out);
-    fclose(out);
-    job_add(profiler->job, 0, text);
-    free(text);
-    blame_finish(profiler->job);
-
-    out = text_open(&text, &bytes);
     if (profiler->mode & PROFILE_REPORT)
         report_write(profiler->job, out);
     if (profiler->page >= 0)
@@ -195,6 +191,8 @@ void profile_hand_in(struct instance *instance, int64_t patience)
     recorder_end_polls(recorder_of(profiler));
     if (instance->pe)
         courier_hand_in(profiler->courier, patience);
+    else
+        profiler->summary = summary_make(profiler, &(size_t){0});
 }
 
 void isomem_profile_hand_in(void)
@@ -208,8 +206,7 @@ void profile_finish(struct instance *instance, int64_t patience)
 {
     struct profiler *profiler = instance->profiler;
     profile_hand_in(instance, patience);
-    if (!profiler || !profiler->has_started || instance->pe ||
-        atomic_exchange(&profiler->has_reported, true))
+    if (!profiler || !profiler->summary || atomic_exchange(&profiler->has_reported, true))
         return;
     DEFER_CANCELLATION;
     courier_collect(profiler->courier, patience);
@@ -245,6 +242,7 @@ void profile_close(struct instance *instance)
     instance->profiler = NULL;
     courier_close(profiler->courier);
     trace_close(profiler->trace);
+    free(profiler->summary);
     job_free(profiler->job);
     rounds_free(profiler);
     recorders_free(profiler);

@@ -111,8 +111,9 @@ struct profiler {
 
     struct trace *trace; /* NULL unless one is wanted */
     struct courier *courier;
-    struct job *job; /* these are PE 0's */
-    int page;        /* a descriptor, or negative */
+    struct job *job;       /* the rest is PE 0's */
+    char *_Atomic summary; /* its own, once its recording has ended */
+    int page;              /* a descriptor, or negative */
     char page_path[SETTING_TEXT_MAX + 16], trace_path[SETTING_TEXT_MAX + 16];
 };
 

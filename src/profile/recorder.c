@@ -50,7 +50,7 @@ struct recorder *recorder_find(struct profiler *profiler)
     }
     recorder->is_in_call = false;
     pthread_mutex_unlock(&profiler->lock);
-    recorder_recent = (struct recent_recorder){profiler->serial, recorder};
+    recorder_recent = (struct recent_recorder){profiler->serial, recorder, NULL};
     return recorder;
 }
 
@@ -122,7 +122,7 @@ static struct site **slot_of(const struct recorder *recorder, uintptr_t key, con
 {
     for (size_t hash = site_hash(key, kind);; hash++) {
         struct site **slot = &recorder->sites[hash & recorder->site_mask], *site = *slot;
-        if (!site || (site->key == key && site->library_call == call && site->kind == kind))
+        if (!site || site_is(site, key, call, kind))
             return slot;
     }
 }

@@ -74,6 +74,7 @@ struct outcome {
 extern THREAD_LOCAL struct recent_recorder {
     uint64_t serial;
     struct recorder *recorder;
+    struct site *site; /* of that recorder; may be NULL */
 } recorder_recent;
 
 struct recorder *recorder_find(struct profiler *profiler);
@@ -96,16 +97,24 @@ ALWAYS_INLINE size_t site_hash(uintptr_t key, enum kind kind)
     return (key + kind) * HASH_SPREAD >> 40;
 }
 
-/* NULL unless the first slot of the table has it. */
+ALWAYS_INLINE bool site_is(const struct site *site, uintptr_t key, const char *call, enum kind kind)
+{
+    return site && site->key == key && site->library_call == call && site->kind == kind;
+}
+
+/* NULL unless it is the thread's latest site, or in its first slot of the table. An atomic waits
+ * for all loads before it, so the shorter way matters (profilebench: add). */
 ALWAYS_INLINE struct site *recorder_glance(struct recorder *recorder, const char *call,
                                            enum kind kind)
 {
     uintptr_t key = (uintptr_t)call_return_address;
-    struct site *site = recorder->sites[site_hash(key, kind) & recorder->site_mask];
-    return LIKELY(site && site->key == key && site->library_call == call && site->kind == kind &&
-                  !call_site.file)
-               ? site
-               : NULL;
+    struct site *site = recorder_recent.site;
+    if (UNLIKELY(call_site.file))
+        return NULL;
+    if (LIKELY(site_is(site, key, call, kind)))
+        return site;
+    site = recorder->sites[site_hash(key, kind) & recorder->site_mask];
+    return LIKELY(site_is(site, key, call, kind)) ? recorder_recent.site = site : NULL;
 }
 
 ALWAYS_INLINE bool recorder_is_paused(void)
@@ -141,6 +150,15 @@ ALWAYS_INLINE struct call_span span_begin(struct profiler *profiler, enum kind k
     else
         span.start = clock_now();
     return span;
+}
+
+/* For a call that has not been made after all. */
+ALWAYS_INLINE void span_cancel(struct call_span span)
+{
+    if (span.recorder)
+        span.recorder->is_in_call = false;
+    if (span.site && !span.start)
+        span.site->untimed++;
 }
 
 ALWAYS_INLINE void recorder_count(struct recorder *recorder, struct site *site,

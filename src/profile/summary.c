@@ -1,6 +1,7 @@
 #include "profile/summary.h"
 
 #include "profile/recorder.h"
+#include "profile/text.h"
 #include "profile/trace.h"
 
 #include <stdlib.h>
@@ -65,8 +66,10 @@ static void write_places(const struct profiler *profiler, struct summary_place *
     free(places);
 }
 
-void summary_write(struct profiler *profiler, FILE *out)
+char *summary_make(struct profiler *profiler, size_t *bytes)
 {
+    char *summary;
+    FILE *out = text_open(&summary, bytes);
     int npes = profiler->instance->npes;
     pthread_mutex_lock(&profiler->lock);
     struct summary_head head = {profiler->elapsed, .places = profiler->place_count,
@@ -95,4 +98,7 @@ void summary_write(struct profiler *profiler, FILE *out)
     pthread_mutex_unlock(&profiler->lock);
     free(places);
     free(peers);
+    fputc(SUMMARY_MARK, out);
+    fclose(out);
+    return summary;
 }

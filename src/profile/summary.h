@@ -30,4 +30,8 @@ struct summary_peer {
     struct peer_totals totals;
 };
 
-void summary_write(struct profiler *profiler, FILE *out);
+/* A summary ends with this byte, unlike events of the trace. */
+#define SUMMARY_MARK 'S'
+
+/* The caller frees the result. */
+char *summary_make(struct profiler *profiler, size_t *bytes);

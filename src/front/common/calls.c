@@ -80,14 +80,19 @@ void call_get_nbi(void *dest, const void *source, size_t bytes, int pe, const ch
     get(dest, source, bytes, pe, RMA_NBI, name, return_address);
 }
 
-/* A fetch may be one of a loop that waits. */
-static void fetch(struct context *context, const void *word, const struct atomic_op *op,
-                  void *fetched, int pe, unsigned flags, const char *call)
+/* A fetch may be one of a loop that waits. It is apart, so that other atomics save no registers. */
+__attribute__((noinline)) static void fetch(struct context *context, const void *word,
+                                            const struct atomic_op *op, void *fetched, int pe,
+                                            unsigned flags, const char *call)
 {
     bool is_far = context->network && (unsigned)pe < (unsigned)context->npes &&
                   context->local_ranks[context->pes ? context->pes[pe] : pe] < 0;
     int64_t began = is_far ? clock_now() : 0;
     if (rma_atomic(context, word, op, fetched, pe, flags, call))
+        return;
+    /* A profile brings the inline fetches here, of which one in 256 is enough to find a loop. */
+    static THREAD_LOCAL uint8_t profiled_fetches;
+    if (context->instance->profiler && !is_far && ++profiled_fetches)
         return;
     uint64_t value = 0;
     copy_bytes(&value, fetched, op->bytes);
