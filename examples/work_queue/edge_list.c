@@ -9,14 +9,14 @@
 #include <string.h>
 #include <strings.h>
 
-#define SEPARATORS " \t,;\r\n"
+#define SEPARATORS " \t,;|\"\r\n"
 #define LINE_MOST 65536
 
 struct reader {
     struct edge_list *list;
     const char *path;
     size_t line, room;
-    bool is_matrix, has_size;
+    bool is_matrix, has_size, has_titles;
     uint64_t size[3]; /* of a matrix: rows, columns and entries */
 };
 
@@ -33,16 +33,25 @@ __attribute__((format(printf, 2, 3))) static bool fail(struct reader *reader, co
     return false;
 }
 
+/* NumPy saves whole numbers as 1.000000000000000000e+00 unless it is told otherwise. */
+static bool parse_number(char **text, uint64_t *number)
+{
+    const char *start = *text;
+    errno = 0;
+    *number = strtoull(start, text, 10);
+    if (!**text || !strchr(".eE", **text))
+        return !errno;
+    double value = strtod(start, text);
+    return value < 0x1p53 && (double)(*number = (uint64_t)value) == value;
+}
+
 /* Further columns, such as a weight or a time, are ignored. */
 static bool parse_numbers(char *text, uint64_t *numbers, int count)
 {
     for (int i = 0; i < count; i++) {
         text += strspn(text, SEPARATORS);
-        if (!isdigit((unsigned char)*text))
-            return false;
-        errno = 0;
-        numbers[i] = strtoull(text, &text, 10);
-        if (errno || !strchr(SEPARATORS, *text))
+        if (!isdigit((unsigned char)*text) || !parse_number(&text, &numbers[i]) ||
+            !strchr(SEPARATORS, *text))
             return false;
     }
     return true;
@@ -92,10 +101,26 @@ static bool read_edge(struct reader *reader, char *text)
     return true;
 }
 
+/* The program that unpacks a file which begins like this, or NULL. */
+static const char *unpacker_of(const char *text)
+{
+    static const char *const kinds[][2] = {{"\x1f\x8b", "gunzip"},
+                                           {"BZh", "bunzip2"},
+                                           {"\xfd"
+                                            "7zXZ",
+                                            "unxz"},
+                                           {"\x28\xb5\x2f\xfd", "unzstd"},
+                                           {"PK\3\4", "unzip"}};
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        if (!strncmp(text, kinds[i][0], strlen(kinds[i][0])))
+            return kinds[i][1];
+    return NULL;
+}
+
 static bool read_line(struct reader *reader, char *text)
 {
-    if (reader->line == 1 && !strncmp(text, "\x1f\x8b", 2))
-        return fail(reader, "the file is compressed; unpack it with gunzip");
+    if (reader->line == 1 && unpacker_of(text))
+        return fail(reader, "the file is compressed; unpack it with %s", unpacker_of(text));
     if (reader->line == 1 && (!strncmp(text, "\xff\xfe", 2) || !strncmp(text, "\xfe\xff", 2)))
         return fail(reader, "the file is in UTF-16; save it as UTF-8");
     if (reader->line == 1 && !strncmp(text, "\xef\xbb\xbf", 3))
@@ -104,10 +129,16 @@ static bool read_line(struct reader *reader, char *text)
     if (*text == '%' && !reader->list->count && !reader->is_matrix &&
         !strncasecmp(text + strspn(text, "%"), "MatrixMarket", 12))
         return read_banner(reader, text);
-    if (!strncasecmp(text, "# Undirected", 12))
+    /* These are the headers of SNAP and of KONECT. */
+    if (!reader->is_matrix &&
+        (!strncasecmp(text, "# Undirected", 12) || !strncmp(text, "% sym ", 6)))
         reader->list->is_undirected = true;
     if (!*text || *text == '#' || *text == '%')
         return true;
+    /* A table may begin with the titles of its columns. */
+    if (isalpha((unsigned char)*text) && !reader->is_matrix && !reader->list->count &&
+        !reader->has_titles)
+        return reader->has_titles = true;
     return reader->is_matrix && !reader->has_size ? read_size(reader, text)
                                                   : read_edge(reader, text);
 }

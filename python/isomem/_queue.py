@@ -4,12 +4,13 @@ import collections
 import contextlib
 import importlib
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import _job, _native
 from ._buffers import Memory
-from ._collectives import Team, _among
+from ._collectives import Team, _among, allreduce
 
 # As in <isomem/queue.h>.
 _ITEM_MAX = 16384
@@ -38,6 +39,7 @@ class Queue:
         if not 0 < self._dtype.itemsize <= _ITEM_MAX:
             raise ValueError(f"an item has {self._dtype.itemsize} bytes; give 1 to {_ITEM_MAX}")
         self._job, among, self._npes = _among(team)
+        self._check_dtypes(team)
         self._held: collections.deque[Any] = collections.deque()
         self._is_finishing = False
         self._buffer = self._numpy.empty(_POPPED_BYTES // self._dtype.itemsize, self._dtype)
@@ -115,6 +117,14 @@ class Queue:
             self._job.instance.interrupt(f"{type(error).__name__} in {call}")
             raise
 
+    def _check_dtypes(self, team: Team | None) -> None:
+        """Two types of one size would pass as each other's bits."""
+        mark = zlib.crc32(str(self._dtype).encode())
+        most = self._numpy.array([mark, -mark], "int64")
+        allreduce(most, op="max", team=team)
+        if most[0] != -most[1]:
+            raise TypeError(f"dtype is {self._dtype} here and not on all PEs; give all the same")
+
     def _check_job(self) -> None:
         if not _job.is_running(self._job):
             raise ValueError("the queue is of a job that has been finalized")
@@ -133,6 +143,9 @@ class Queue:
     def _items_from(self, given: Memory) -> Any:  # noqa: ANN401
         base, shape = self._dtype.base, self._dtype.shape
         items = self._numpy.asarray(given, None if hasattr(given, "dtype") else base)
+        is_cast = base.kind in "iu" and not hasattr(given, "dtype")
+        if is_cast and not self._numpy.array_equal(items, given):
+            raise TypeError(f"items has numbers that {base} cannot hold; convert them")
         if items.dtype != base:
             raise TypeError(f"items holds {items.dtype}, and the queue {base}; convert it")
         if not items.size:

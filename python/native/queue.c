@@ -56,8 +56,8 @@ static PyObject *queue_create(PyObject *module, PyObject *args)
 }
 
 /* Returns how many items the queue had room for, or an error. */
-static Py_ssize_t push_each(shmemx_queue_t queue, const char *items, Py_ssize_t size,
-                            const int *pes, Py_ssize_t count)
+static inline Py_ssize_t push_each(shmemx_queue_t queue, const char *items, Py_ssize_t size,
+                                   const int *pes, Py_ssize_t count)
 {
     for (Py_ssize_t i = 0; i < count; i++) {
         int status = shmemx_queue_push(queue, items + i * size, (size_t)size, pes[i]);
@@ -65,6 +65,18 @@ static Py_ssize_t push_each(shmemx_queue_t queue, const char *items, Py_ssize_t 
             return status == -EAGAIN ? i : status;
     }
     return count;
+}
+
+/* With a size that the compiler knows, the copy of an item is one instruction. */
+static Py_ssize_t push_all(shmemx_queue_t queue, const char *items, Py_ssize_t size, const int *pes,
+                           Py_ssize_t count)
+{
+    switch (size) {
+    case 4: return push_each(queue, items, 4, pes, count);
+    case 8: return push_each(queue, items, 8, pes, count);
+    case 16: return push_each(queue, items, 16, pes, count);
+    default: return push_each(queue, items, size, pes, count);
+    }
 }
 
 static PyObject *queue_push(PyObject *module, PyObject *args)
@@ -76,7 +88,7 @@ static PyObject *queue_push(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&O&nO&n", queue_from, &queue, address_from, &items, &size,
                           address_from, &pes, &count))
         return NULL;
-    WITHOUT_GIL(count = push_each(queue->handle, items, size, pes, count));
+    WITHOUT_GIL(count = push_all(queue->handle, items, size, pes, count));
     return result_of(queue, count);
 }
 

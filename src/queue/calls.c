@@ -401,15 +401,15 @@ static void begin_finish(struct queue *queue, const int64_t *sum)
 
 static int end_phase(struct queue *queue, struct vote result, int64_t *sum, const char *call)
 {
-    int status = 0;
-    /* Handlers may have run during the votes, so a tool learns of their order from a sync. */
     tell_detector(queue, queue->team->me, false);
-    if (queue->has_tool) {
+    /* The checker does not see the votes, so it learns of the order from a sync. */
+    if (UNLIKELY(queue->is_checked)) {
         messages_unlock(queue->messages);
-        status = team_meet(queue->team, &(struct signature){.step = STEP_SYNC}, call);
+        int status = team_meet(queue->team, &(struct signature){.step = STEP_SYNC}, call)
+                         ?: messages_lock(queue->messages);
+        if (status)
+            return status;
     }
-    if (queue->has_tool && (status || (status = messages_lock(queue->messages))))
-        return status;
     queue->is_finishing = queue->is_quiet = false;
     queue_renew_serial(queue);
     lanes_sweep(queue, SWEEP_LATE);

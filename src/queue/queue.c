@@ -139,14 +139,14 @@ static int check_attr(struct team *team, const shmemx_queue_attr_t *attr, const 
     return 0;
 }
 
-enum agreed { NUMBER, TOOL, ITEM, NEGATED_ITEM, BATCH, NEGATED_BATCH, HANDLES, POPS, AGREED };
+enum agreed { NUMBER, CHECKED, ITEM, NEGATED_ITEM, BATCH, NEGATED_BATCH, HANDLES, POPS, AGREED };
 
 /* Finds the greatest of each value, and so also the least of the sizes. */
 static int agree(struct team *team, const struct queues *queues, const shmemx_queue_attr_t *attr,
                  int64_t most[AGREED], const char *call)
 {
     most[NUMBER] = queues->next_number;
-    most[TOOL] = team->instance->tool != NULL;
+    most[CHECKED] = team->instance->ops->release != NULL;
     most[NEGATED_ITEM] = -(most[ITEM] = (int64_t)attr->item_bytes);
     most[NEGATED_BATCH] = -(most[BATCH] = (int64_t)attr->batch_bytes);
     most[POPS] = !(most[HANDLES] = attr->handler != NULL);
@@ -216,7 +216,7 @@ int queue_create(struct team *team, const shmemx_queue_attr_t *attr, int64_t tim
     queue->attr = *attr;
     queue->key = hash_add(~team->identity.key, &agreed[NUMBER], sizeof *agreed);
     queue->finish_timeout = timeout;
-    queue->has_tool = agreed[TOOL];
+    queue->is_checked = agreed[CHECKED];
     if (queues->next_number <= agreed[NUMBER])
         queues->next_number = agreed[NUMBER] + 1;
     /* This keeps the team's record, even if the program destroys the team first. */

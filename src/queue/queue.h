@@ -111,7 +111,7 @@ struct queue {
     LIST_ENTRY(queue) entry;
     shmemx_queue_attr_t attr;
     uint64_t key;
-    bool has_tool; /* on some PE */
+    bool is_checked; /* some PE runs under the checker */
     _Atomic bool is_destroyed;
 
     int lane_count;

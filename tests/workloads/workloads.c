@@ -196,6 +196,8 @@ LISTED_TEST(edge_lists_are_read_as_people_have_them)
     reads(snap, "--algorithm pagerank", "4 vertices and 3 directed edges");
     reads(snap, "--edges undirected", "4 vertices and 3 undirected edges");
     reads("\xef\xbb\xbf# Undirected graph\r\n1,2,0.5\r\n2,3,1", "", "3 vertices and 2 undirected");
+    reads("\"node_1\",\"node_2\"\n\"1\",\"2\"\n", "", "2 vertices and 1 directed edges");
+    reads("% sym unweighted\n1.0e+00 1.2e+01\n12 3.\n", "", "3 vertices and 2 undirected edges");
     reads(MATRIX "pattern symmetric\n% text\n9 9 2\n2 1\n9 2\n", "--algorithm pagerank",
           "9 vertices and 2 undirected edges");
     reads(MATRIX "real general\n2 5 1\n1 5 -1e3\n", "", "5 vertices and 1 directed edges");
@@ -215,6 +217,8 @@ LISTED_TEST(mistakes_in_edge_lists_are_named_once)
     refuses_file("# nothing\n", "has no edges");
     refuses_file("1 2\n3 -4\n", "line 2: expected two vertices");
     refuses_file("1 2.5\n", "line 1: expected two vertices");
+    refuses_file("from to\nann bob\n", "line 2: expected two vertices");
+    refuses_file("PK\3\4\x14", "unpack it with unzip");
     refuses_file("1 2\r3 4\r", "ends in a newline");
     refuses_file("\x1f\x8b\x08", "unpack it with gunzip");
     refuses_file(MATRIX "pattern general\n3 3 1\n0 1\n", "line 3: the row must be from 1 to 3");

@@ -66,6 +66,11 @@ def check_mistakes():
         queue.push([1, 2], [0, 0, 0])
     with pytest.raises(TypeError, match="items holds float64"):
         queue.push(np.ones(2), 0)
+    with pytest.raises(TypeError, match="int64 cannot hold"):
+        queue.push([1.5], 0)
+    if npes > 1:
+        with pytest.raises(TypeError, match="not on all PEs"):
+            isomem.Queue("int64" if me else "float64")
     with pytest.raises(TypeError, match="Python objects"):
         isomem.Queue(object)
     assert len(queue.finish()) == 0
