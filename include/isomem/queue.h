@@ -21,7 +21,8 @@ typedef struct shmemx_queue *shmemx_queue_t;
 
 /* Takes `count` items that were pushed to this PE. They lie in an array that lasts until it
  * returns. A PE runs one handler at a time, inside a push, flush or finish of any of its queues. A
- * handler may push and flush. It must not wait for another PE, nor make, finish or destroy a queue. */
+ * handler may push and flush. It must not wait for another PE, nor make, finish or destroy a queue.
+ */
 typedef void shmemx_queue_handler_t(shmemx_queue_t queue, const void *items, size_t count,
                                     void *arg);
 
