@@ -121,7 +121,7 @@ class Array(_native.Memory):
         return self._view(self._layout.transposed())
 
     def peer(self, pe: int) -> "Array | None":
-        """Another PE's copy, for plain loads and stores. None if that is not mapped here."""
+        """Returns PE `pe`'s copy, for plain loads and stores, or None if it is not mapped here."""
         block = self._block
         origin = _native.pointer(block.job.instance, block.address, pe, block.gpu is not None)
         if self._origin != block.address:
@@ -130,7 +130,7 @@ class Array(_native.Memory):
         return Array(block, origin, layout, self._dtype) if origin else None
 
     def tolist(self) -> Any:  # noqa: ANN401
-        """The elements as nested lists, or with no dimensions the one element."""
+        """Returns the elements as nested lists, or with no dimensions the one element."""
         copy = memoryview(bytearray(self._nbytes))
         at, instance = _native.address_of(copy), self._block.job.instance
         if self._block.gpu is None:
@@ -141,15 +141,15 @@ class Array(_native.Memory):
         return _nested(numbers_of(copy, self._dtype), self.shape)
 
     def numpy(self) -> Any:  # noqa: ANN401
-        """The same memory as a NumPy array."""
+        """Returns the same memory as a NumPy array."""
         return importlib.import_module("numpy").asarray(memoryview(self))
 
     def tensor(self) -> Any:  # noqa: ANN401
-        """The same memory as a torch tensor."""
+        """Returns the same memory as a torch tensor."""
         return importlib.import_module("torch").from_dlpack(self)
 
     def cupy(self) -> Any:  # noqa: ANN401
-        """The same memory, which is on a GPU, as a CuPy array."""
+        """Returns the same memory, which is on a GPU, as a CuPy array."""
         return importlib.import_module("cupy").from_dlpack(self)
 
     # Without these two, Python would read the bytes as digits.
@@ -256,24 +256,29 @@ class Array(_native.Memory):
         return self._dlpack(self._dtype.kind, device, versioned)
 
     def data_ptr(self) -> int:
-        """`address`, by torch's name."""
+        """Returns `address`, under torch's name for it."""
         return self.address
 
     def stride(self, dimension: int | None = None) -> int | tuple[int, ...]:
-        """`strides` in elements, as in torch."""
+        """Returns the `strides` in elements, or only that of one `dimension`, as in torch."""
         strides = tuple(stride // self._dtype.itemsize for stride in self.strides)
         return strides if dimension is None else strides[dimension]
 
     # Triton's interpreter makes a tensor of the next three.
 
     def storage_offset(self) -> int:
+        """Returns how many elements into its `untyped_storage` the array starts, as in torch."""
         return (self.address - self._origin) // self._dtype.itemsize
 
     def new_empty(self, *given: object, **named: object) -> object:
+        """Returns what torch's Tensor.new_empty does with the `given` and `named` arguments."""
         return self.tensor().new_empty(*given, **named)
 
     def untyped_storage(self) -> object:
-        """Always the same object, or the interpreter would copy the memory over itself."""
+        """Returns the memory as a storage of torch's, for Triton's interpreter.
+
+        It is always the same object, or the interpreter would copy the memory over itself.
+        """
         block = self._block
         if self._origin not in block.storages:
             whole = _native.Memory(packed(self._origin, (block.size,), 1), "")
@@ -333,7 +338,9 @@ def zeros(
     device: object = "cpu",
     order: Literal["C", "F"] = "C",
 ) -> Array:
-    """Collective. Allocates an array on every PE. All give the same shape and dtype.
+    """Returns an Array of zeros of this `shape`, which is symmetric.
+
+    All PEs call this together, with the same shape and dtype.
 
     dtype: a name such as "int64" or "bfloat16", or a type of NumPy's or torch's.
     device: "cpu", "cuda" or "cuda:N". A PE uses one GPU. "cuda" is the one that the program has
@@ -377,7 +384,10 @@ def _open_gpu(job: _job.Job, wanted: int) -> int:
 
 
 def free_unused() -> None:
-    """Collective. Frees the arrays that no PE has a view of any more. `zeros` does this too."""
+    """Frees the arrays that no PE has a view of any more. All PEs call this together.
+
+    `zeros` does this too.
+    """
     _free_unused(_job.current(), "free_unused")
 
 

@@ -29,7 +29,10 @@ from ._types import COMPLEX, OPS, Op
 
 
 class Team:
-    """Some of the job's PEs, numbered in the order given. Only they make it, and none waits."""
+    """A team of the job's PEs `pes`, which are numbered in the order given.
+
+    Only these PEs make it, and none of them waits.
+    """
 
     __module__ = "isomem"
 
@@ -45,11 +48,11 @@ class Team:
         self._native = _native.Team(instance, self._pes)
 
     def my_pe(self) -> int:
-        """This PE's number in the team."""
+        """Returns this PE's number in the team."""
         return self._pes.index(self._job.instance.pe)
 
     def n_pes(self) -> int:
-        """The number of PEs in the team."""
+        """Returns the number of PEs in the team."""
         return len(self._pes)
 
 
@@ -66,7 +69,7 @@ class Request:
         self._call = call
 
     def test(self) -> bool:
-        """Whether it is over."""
+        """Returns whether it is over, without waiting."""
         if is_over := self._request.wait(0):
             self._conclude()
         return is_over
@@ -87,7 +90,7 @@ class Request:
         self._conclude()
 
     def message(self) -> tuple[int, int]:
-        """Waits for a receive, and gives its sender and the number of bytes that came."""
+        """Waits for a receive, and returns its sender and the number of bytes that came."""
         self.wait()
         return self._request.message()
 
@@ -192,7 +195,11 @@ def _on_gpu(
 
 
 def barrier(*, team: Team | None = None, wait: bool = True) -> Request:
-    """Completes this PE's puts, and waits until all PEs have."""
+    """Completes this PE's puts, and waits until all PEs have done so.
+
+    With a `team`, only its members take part, and PEs have their numbers in it. Returns a Request,
+    which is already over unless `wait` is false.
+    """
     job, among, _ = _among(team)
     if job.in_flight or job.streams:
         job.quiet("barrier")
@@ -200,7 +207,11 @@ def barrier(*, team: Team | None = None, wait: bool = True) -> Request:
 
 
 def broadcast(data: Memory, root: int, *, team: Team | None = None, wait: bool = True) -> Request:
-    """Copies the root's `data` into that of the others."""
+    """Copies the `data` of PE `root` into that of the others.
+
+    With a `team`, only its members take part, and PEs have their numbers in it. Returns a Request,
+    which is already over unless `wait` is false.
+    """
     job, among, npes = _among(team)
     writes = not _is_me(team, root, npes)
     at, size, _, owner = span = span_of(data, "data", writes, True)
@@ -219,7 +230,14 @@ def allreduce(
     team: Team | None = None,
     wait: bool = True,
 ) -> Request:
-    """Combines every PE's `source` into each `dest`. With no `source`, it works in place."""
+    """Combines every PE's `source` into each PE's `dest`, element by element.
+
+    With no `source`, it works in place. `op` is "sum", "prod", "min", "max", "and", "or", "xor" or
+    "avg".
+
+    With a `team`, only its members take part, and PEs have their numbers in it. Returns a Request,
+    which is already over unless `wait` is false.
+    """
     # Small ones are the commonest call, so this saves what function calls it can.
     job = _job.current()
     among = job.world if team is None else _among(team)[1]
@@ -248,7 +266,11 @@ def reduce(
     team: Team | None = None,
     wait: bool = True,
 ) -> Request:
-    """Combines every PE's `source` into the root's `dest`. Elsewhere `dest` may be None."""
+    """Combines every PE's `source` into the `dest` of PE `root`. Elsewhere `dest` may be None.
+
+    `op` is as in `allreduce`. With a `team`, only its members take part, and PEs have their numbers
+    in it. Returns a Request, which is already over unless `wait` is false.
+    """
     job, among, npes = _among(team)
     to = of = span_of(source, "source")
     if is_root := _is_me(team, root, npes):
@@ -261,7 +283,12 @@ def reduce(
 def reduce_scatter(
     dest: Memory, source: Memory, *, op: Op = "sum", team: Team | None = None, wait: bool = True
 ) -> Request:
-    """`source` has a part for each PE. PE i's `dest` gets the reduction of everyone's part i."""
+    """Combines every PE's `source`, which has a part for each PE, and gives PE i part i.
+
+    The part goes into `dest`, and `op` is as in `allreduce`. With a `team`, only its members take
+    part, and PEs have their numbers in it. Returns a Request, which is already over unless `wait`
+    is false.
+    """
     job, among, npes = _among(team)
     to, of = span_of(dest, "dest", True, True), span_of(source, "source", False, True)
     check_pair(to, of, source_parts=npes)
@@ -276,7 +303,11 @@ def reduce_scatter(
 def allgather(
     dest: Memory, source: Memory, *, team: Team | None = None, wait: bool = True
 ) -> Request:
-    """Fills each `dest` with every PE's `source`, in the order of the PEs."""
+    """Fills each `dest` with every PE's `source`, in the order of the PEs.
+
+    With a `team`, only its members take part, and PEs have their numbers in it. Returns a Request,
+    which is already over unless `wait` is false.
+    """
     job, among, npes = _among(team)
     to, of = span_of(dest, "dest", True, True), span_of(source, "source", False, True)
     check_pair(to, of, dest_parts=npes)
@@ -291,7 +322,11 @@ def allgather(
 def gather(
     dest: Memory, source: Memory, root: int, *, team: Team | None = None, wait: bool = True
 ) -> Request:
-    """Fills the root's `dest` with every PE's `source`. Elsewhere `dest` may be None."""
+    """Fills the `dest` of PE `root` with every PE's `source`. Elsewhere `dest` may be None.
+
+    With a `team`, only its members take part, and PEs have their numbers in it. Returns a Request,
+    which is already over unless `wait` is false.
+    """
     job, among, npes = _among(team)
     to, of = _NOTHING, span_of(source, "source")
     if _is_me(team, root, npes):
@@ -305,7 +340,11 @@ def gather(
 def scatter(
     dest: Memory, source: Memory, root: int, *, team: Team | None = None, wait: bool = True
 ) -> Request:
-    """Gives PE i part i of the root's `source`. Elsewhere `source` may be None."""
+    """Copies part i of the `source` of PE `root` into the `dest` of PE i.
+
+    Elsewhere `source` may be None. With a `team`, only its members take part, and PEs have their
+    numbers in it. Returns a Request, which is already over unless `wait` is false.
+    """
     job, among, npes = _among(team)
     to, of = span_of(dest, "dest", True), _NOTHING
     if _is_me(team, root, npes):
@@ -327,8 +366,12 @@ def alltoall(
 ) -> Request:
     """Part j of PE i's `source` becomes part i of PE j's `dest`.
 
-    The parts are equal, unless all PEs give both counts: the rows that come from each PE, and the
-    rows that go to each. The parts follow each other from the first row, and may leave rows over.
+    The parts are equal, unless all PEs give both `dest_counts`, the rows that come from each PE,
+    and `source_counts`, the rows that go to each. The parts follow each other from the first row,
+    and may leave rows over.
+
+    With a `team`, only its members take part, and PEs have their numbers in it. Returns a Request,
+    which is already over unless `wait` is false.
     """
     job, among, npes = _among(team)
     to, of = span_of(dest, "dest", True, True), span_of(source, "source", False, True)
@@ -373,7 +416,11 @@ def _checked_tag(tag: int) -> int:
 def send(
     source: Memory, pe: int, tag: int = 0, *, team: Team | None = None, wait: bool = True
 ) -> Request:
-    """Sends a message. That may last until PE `pe` has started its `recv`."""
+    """Sends `source` to PE `pe`, as a message with a `tag` of 0 or more.
+
+    That may last until the PE has started its `recv`. With a `team`, `pe` is a number in it.
+    Returns a Request, which is already over unless `wait` is false.
+    """
     job, among, npes = _among(team)
     _is_me(team, pe, npes, "pe")
     at, size, _, owner = span_of(source, "source")
@@ -388,7 +435,11 @@ def recv(
     team: Team | None = None,
     wait: bool = True,
 ) -> Request:
-    """Receives the next message with this tag from PE `pe`, or with None from any PE."""
+    """Receives into `dest` the next message with this `tag` from PE `pe`, or with None from any.
+
+    With a `team`, `pe` is a number in it. Returns a Request, which is already over unless `wait` is
+    false. Its `message` tells the sender and the length.
+    """
     job, among, npes = _among(team)
     if pe is not None:
         _is_me(team, pe, npes, "pe")

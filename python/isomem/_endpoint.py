@@ -25,6 +25,8 @@ _NO_RANGES = array("q", [0, 0, 0])
 
 
 class Notification(NamedTuple):
+    """What `Endpoint.receive` gives: the id of the endpoint that sent it, and its bytes."""
+
     sender: int  # the id of its endpoint
     data: bytes
 
@@ -76,7 +78,7 @@ class Transfer:
         self._native, self._peer = native, peer
 
     def test(self) -> bool:
-        """Whether it has succeeded. Raises if it has failed."""
+        """Returns whether it has succeeded, without waiting. It raises if it has failed."""
         return self._native.wait(0)
 
     def wait(self, timeout: float | None = None) -> None:
@@ -85,7 +87,7 @@ class Transfer:
             raise TimeoutError(f"the transfer is still under way after {timeout} s")
 
     def cancel(self) -> bool:
-        """Ends it, so that its local memory is free. Gives False if it had already succeeded."""
+        """Ends it, so that its local memory is free. Returns False if it had already succeeded."""
         return not self._native.cancel()
 
 
@@ -233,12 +235,16 @@ class Peer:
         wait: bool = True,
         timeout: float | None = None,
     ) -> Transfer:
-        """Copies from the peer's region into `local`, which is contiguous memory or a Region.
+        """Copies from the peer's region that `descriptor` names into `local`.
 
-        Each range is (local offset, remote offset, bytes), and remote offsets count from `offset`.
-        Without ranges, all of `local` is filled. The ranges are moved `repeats` times, each time
-        further on by the local and the remote stride, in bytes. The owner receives `notification`
-        after all the data has been moved.
+        `local` is contiguous memory or a Region. Each of the `ranges` is (local offset, remote
+        offset, bytes), and remote offsets count from `offset`. Without ranges, all of `local` is
+        moved. The ranges are moved `repeats` times, each time further on by the local and the
+        remote one of the `strides`, in bytes. The owner receives `notification` after all the data
+        has been moved.
+
+        It waits for at most `timeout` seconds. Returns a Transfer, which is already over unless
+        `wait` is false.
         """
         return self._move(
             False, local, descriptor, ranges, offset, repeats, strides, notification, wait, timeout
@@ -257,7 +263,11 @@ class Peer:
         wait: bool = True,
         timeout: float | None = None,
     ) -> Transfer:
-        """Copies from `local` into the peer's region. The arguments are those of `read`."""
+        """Copies from `local` into the peer's region that `descriptor` names.
+
+        `local`, `ranges`, `offset`, `repeats`, `strides`, `notification` and `timeout` are as in
+        `read`. Returns a Transfer, which is already over unless `wait` is false.
+        """
         return self._move(
             True, local, descriptor, ranges, offset, repeats, strides, notification, wait, timeout
         )
@@ -270,9 +280,11 @@ class Peer:
         notification: bytes | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Writes the tensors into those that the peer has given to `register_state_dict`.
+        """Writes the tensors of `state_dict` into those that the peer has registered.
 
-        Names and shapes must match, or nothing is written. Types are converted.
+        `descriptor` comes from the peer's `register_state_dict`. Names and shapes must match, or
+        nothing is written. Types are converted. The peer receives `notification` after all the
+        data. The call waits for at most `timeout` seconds.
         """
         from ._state_dict import write
 
@@ -290,7 +302,14 @@ class Peer:
         signed: bool = True,
         timeout: float | None = None,
     ) -> int:
-        """Applies an atomic to the word at this offset in bytes, and gives its old value."""
+        """Applies an atomic to a word of the region that `descriptor` names.
+
+        The word has `nbytes`, lies at `offset` in bytes, and may be `signed`. `op` is "fetch",
+        "swap", "compare_swap", "add", "and", "or" or "xor", and `value` is its operand. A compare-
+        swap stores it only if the word is `expected`.
+
+        Returns the word's old value, and waits for that for at most `timeout` seconds.
+        """
         if op not in _ATOMICS:
             raise ValueError(f"'{op}' is no atomic; choose from {', '.join(_ATOMICS)}")
         span = 1 << 8 * nbytes
@@ -303,7 +322,11 @@ class Peer:
         return transfer.fetched - span * (signed and transfer.fetched >= span // 2)
 
     def notify(self, data: bytes, *, wait: bool = True, timeout: float | None = None) -> Transfer:
-        """Sends up to 4,096 bytes, which the peer's `receive` gives."""
+        """Sends `data` of up to 4,096 bytes, which the peer's `receive` gives.
+
+        It waits for at most `timeout` seconds. Returns a Transfer, which is already over unless
+        `wait` is false.
+        """
         transfer = self._native.notify(data)
         if wait:
             transfer.finish(_seconds(timeout))
@@ -362,17 +385,23 @@ class Endpoint:
         self.id = self._native.id
 
     def register(self, memory: Memory, *, writable: bool = False) -> Region:
-        """Lets peers read contiguous memory, or also write it. It is kept until it is revoked."""
+        """Lets peers read contiguous `memory`, and if it is `writable` also write it.
+
+        Returns a Region, whose `descriptor` the peers need. The memory is kept until it is revoked.
+        """
         return Region(self, memory, writable)
 
     def register_state_dict(self, state_dict: Mapping[str, Any]) -> StateDictRegions:
-        """Lets a peer write a model's tensors in place."""
+        """Lets a peer write the tensors of `state_dict` in place. Returns their regions."""
         from ._state_dict import register
 
         return StateDictRegions(*register(self, state_dict))
 
     def connect(self, address: bytes, *, timeout: float | None = 30) -> Peer:
-        """Connects to the endpoint that has this address."""
+        """Connects to the endpoint that has this `address`, and returns a Peer for it.
+
+        After `timeout` seconds with no answer, it raises TimeoutError.
+        """
         native, hello = self._native.connect(address)
         try:
             hello.finish(_seconds(timeout))
@@ -382,7 +411,7 @@ class Endpoint:
         return Peer(self, native)
 
     def receive(self, timeout: float | None = None) -> Notification:
-        """Takes the oldest notification. After `timeout` seconds, it raises TimeoutError."""
+        """Returns the oldest notification. After `timeout` seconds, it raises TimeoutError."""
         if received := self._native.receive(_seconds(timeout)):
             return Notification(*received)
         raise TimeoutError(f"no notification has come within {timeout} s")

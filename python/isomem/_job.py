@@ -196,7 +196,7 @@ def _complete_transfers() -> None:
 
 
 def finalize() -> None:
-    """Collective. Leaves the job, as the end of the program otherwise does.
+    """Leaves the job, as the end of the program otherwise does. All PEs call this together.
 
     Arrays that are still in use keep their memory, but can no longer be used to communicate.
     If the job has failed and no call has raised for that, this one does.
@@ -216,10 +216,10 @@ def finalize() -> None:
 
 
 def my_pe() -> int:
-    """This PE's number, from 0."""
+    """Returns this PE's number, counted from 0."""
     return current().instance.pe
 
 
 def n_pes() -> int:
-    """The number of PEs in the job."""
+    """Returns the number of PEs in the job."""
     return current().instance.npes

@@ -46,7 +46,7 @@ class Queue:
         self._queue = _native.queue_create(among, self._dtype.itemsize)
 
     def push(self, items: Memory, pes: Memory) -> None:
-        """Sends items[i] to PE pes[i], or all the items to one PE if `pes` is a number.
+        """Sends `items`[i] to PE `pes`[i], or all the items to one PE if `pes` is a number.
 
         While a target is too far behind, it waits, and keeps what arrives for `pop` or `finish`.
         """
@@ -67,7 +67,7 @@ class Queue:
                     self._job.give_up("push", f"PE {pes[0]} has not taken the earlier items")
 
     def pop(self) -> Any:  # noqa: ANN401
-        """A NumPy array of items that have arrived, which may be empty. It does not wait."""
+        """Returns at once a NumPy array of the items that have arrived, which may be empty."""
         self._check_job()
         self._take()
         return self._give_held()
@@ -78,7 +78,7 @@ class Queue:
         _native.queue_flush(self._queue)
 
     def finish(self, handler: Callable[[Any], object] | None = None) -> Any:  # noqa: ANN401
-        """Collective. Ends a phase, and gives all of its items that this PE has not popped.
+        """Ends a phase on all PEs together, and returns its items that this PE has not popped.
 
         With a `handler`, that gets them instead, as arrays. It may push more items to the phase.
         An exception that it raises fails the job, since the other PEs would wait for ever.

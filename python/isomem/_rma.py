@@ -115,16 +115,20 @@ def get(dest: Memory, source: Memory, pe: int, *, wait: bool = True) -> None:
 
 
 def put_rows(dest: Memory, source: Memory, rows: Memory, pe: Memory, *, wait: bool = True) -> None:
-    """A `put` of each `source[i]` into `dest[rows[i]]`. `pe` is one PE, or one for each row.
+    """Puts each row i of `source` into the row `rows`[i] of the symmetric `dest`.
 
-    If a row is named twice for one PE, it may get either value, or a mixture.
+    `pe` is one PE, or one for each row. If a row is named twice for one PE, it may get either
+    value, or a mixture. `wait` is as in `put`.
     """
     to, of = _span(dest, "dest", True), _span(source, "source")
     _transfer_rows(Copy.PUT if wait else Copy.PUT_LATER, to, of, rows, pe)
 
 
 def get_rows(dest: Memory, source: Memory, rows: Memory, pe: Memory, *, wait: bool = True) -> None:
-    """A `get` of each `source[rows[i]]` into `dest[i]`. `pe` is one PE, or one for each row."""
+    """Gets the row `rows`[i] of the symmetric `source` into each row i of `dest`.
+
+    `pe` is one PE, or one for each row. `wait` is as in `get`.
+    """
     to, of = _span(dest, "dest", True), _span(source, "source")
     _transfer_rows(Copy.GET if wait else Copy.GET_LATER, of, to, rows, pe)
 
@@ -180,7 +184,11 @@ def _transfer(copy: Copy, symmetric: Span, local: Span, pe: int, *rows: int) -> 
 def put_signal(
     dest: Memory, source: Memory, signal: Memory, value: int, pe: int, op: SignalOp = "set"
 ) -> None:
-    """A `put`, and then a `signal`. Whoever sees the signal also sees the data."""
+    """Copies `source` into `dest` on PE `pe`, and then updates the word `signal` there.
+
+    The word is one symmetric uint64. With the `op` "set" it becomes `value`, and with "add" it
+    grows by that. Whoever sees the signal also sees the data.
+    """
     to, of = _span(dest, "dest", True), _span(source, "source")
     check_pair(to, of)
     word, dtype = word_of(signal, "signal", ("uint64",))
@@ -201,7 +209,10 @@ def put_signal(
 
 
 def signal(signal: Memory, value: int, pe: int, op: SignalOp = "set") -> None:
-    """Atomically sets, or adds to, one symmetric uint64 on PE `pe`."""
+    """Updates `signal`, which is one symmetric uint64, atomically on PE `pe`.
+
+    With the `op` "set" it becomes `value`, and with "add" it grows by that.
+    """
     word, dtype = word_of(signal, "signal", ("uint64",))
     update = _fitting(value, dtype), _choice(_SIGNAL_OPS, op, "op")
     job = _job.current()
@@ -214,10 +225,10 @@ def signal(signal: Memory, value: int, pe: int, op: SignalOp = "set") -> None:
 def wait_until(
     word: Memory, comparison: Comparison, value: int, timeout: float | None = None
 ) -> int:
-    """Waits until this PE's `word`, one symmetric int32, int64 or uint64, compares so to `value`.
+    """Waits until this PE's `word` stands in a `comparison`, such as ">=", to `value`.
 
-    Returns the value seen. After `timeout` seconds, by default those of `init`, it raises
-    TimeoutError, and the job goes on.
+    The word is one symmetric int32, int64 or uint64. Returns the value seen. After `timeout`
+    seconds, by default those of `init`, it raises TimeoutError, and the job goes on.
     """
     job = _job.current()
     span, dtype = word_of(word, "word", _WAIT_TYPES)
@@ -273,25 +284,26 @@ def _atomic(kind: Atomic, word: Memory, pe: int, value: Number = 0, expected: in
 
 
 def atomic_fetch(word: Memory, pe: int) -> Number:
-    """Reads `word` on PE `pe`. In every atomic, that is one symmetric number of 32 or 64 bits.
+    """Reads `word` on PE `pe` atomically, and returns its value.
 
-    The compare-and-swap and the bitwise atomics take only integers.
+    In every atomic, the word is one symmetric number of 32 or 64 bits. The compare-and-swap and the
+    bitwise atomics take only integers.
     """
     return _atomic(Atomic.FETCH, word, pe)
 
 
 def atomic_swap(word: Memory, value: Number, pe: int) -> Number:
-    """Sets `word` on PE `pe`, and returns its old value."""
+    """Sets `word` on PE `pe` to `value`, and returns its old value."""
     return _atomic(Atomic.SWAP, word, pe, value)
 
 
 def atomic_compare_swap(word: Memory, expected: int, value: int, pe: int) -> int:
-    """Sets `word` on PE `pe` if it is `expected`, and returns its old value either way."""
+    """Sets `word` on PE `pe` to `value` if it is `expected`. Returns its old value either way."""
     return int(_atomic(Atomic.COMPARE_SWAP, word, pe, value, expected))
 
 
 def atomic_fetch_add(word: Memory, value: Number, pe: int) -> Number:
-    """Adds to `word` on PE `pe`, and returns its old value."""
+    """Adds `value` to `word` on PE `pe`, and returns its old value."""
     return _atomic(Atomic.FETCH_ADD, word, pe, value)
 
 
@@ -324,15 +336,15 @@ def atomic_fetch_max(word: Memory, value: Number, pe: int) -> Number:
 
 
 def atomic_add(word: Memory, value: Number, pe: int) -> None:
-    """An `atomic_fetch_add` that waits for no answer. It is complete after `quiet` or `barrier`."""
+    """Adds `value` to `word` on PE `pe`. That is complete after `quiet` or `barrier`."""
     _atomic(Atomic.ADD, word, pe, value)
 
 
 def atomic_min(word: Memory, value: Number, pe: int) -> None:
-    """An `atomic_fetch_min` that waits for no answer. It is complete after `quiet` or `barrier`."""
+    """Lowers `word` on PE `pe` to `value` if that is less, by the next `quiet` or `barrier`."""
     _atomic(Atomic.MIN, word, pe, value)
 
 
 def atomic_max(word: Memory, value: Number, pe: int) -> None:
-    """An `atomic_fetch_max` that waits for no answer. It is complete after `quiet` or `barrier`."""
+    """Raises `word` on PE `pe` to `value` if that is greater, by the next `quiet` or `barrier`."""
     _atomic(Atomic.MAX, word, pe, value)

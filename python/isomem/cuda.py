@@ -23,13 +23,13 @@ def _streams() -> Streams:
 
 
 def view() -> int:
-    """What kernels know of the job, as an address to pass to them. It lasts until `finalize`."""
+    """Returns what kernels know of the job, as an address to pass to them until `finalize`."""
     _streams()
     return _native.cuda_view(_job.current().instance)
 
 
 def compile_options() -> tuple[str, ...]:
-    """The options with which NVRTC or nvcc compiles a kernel that includes <shmemx_device.cuh>."""
+    """Returns the options of NVRTC or nvcc for a kernel that includes <shmemx_device.cuh>."""
     folder = Path(__file__).parent / "include"
     # CuPy's cache knows a kernel by its source and options, so they must change with the headers.
     headers = b"".join(path.read_bytes() for path in sorted(folder.glob("isomem/**/*.*")))
@@ -39,17 +39,18 @@ def compile_options() -> tuple[str, ...]:
 def barrier(*, team: _collectives.Team | None = None) -> None:
     """Queues a barrier: later work on the current stream follows every member's earlier work.
 
-    The host goes on at once, so a graph can capture this call.
+    The members are those of `team`, or else all PEs. The host goes on at once, so a graph can
+    capture this call.
     """
     _streams()
     _collectives.queue(Collective.BARRIER, team)
 
 
 def wait_until(word: object, comparison: _rma.Comparison, value: int) -> None:
-    """Queues a wait: later work on the current stream starts once `word` compares so to `value`.
+    """Holds back the current stream until `word` stands in a `comparison` to `value`.
 
-    `word` is one symmetric uint64 in GPU memory. The host goes on at once, so a graph can capture
-    this call.
+    `word` is one symmetric uint64 in GPU memory, and the comparison is a string such as ">=". The
+    host goes on at once, so a graph can capture this call.
     """
     streams = _streams()
     (address, _, _, owner), dtype = _rma.word_of(word, "word", ("uint64",))

@@ -17,6 +17,26 @@
 The same kernel runs on GPUs, and with TRITON_INTERPRET=1 between CPU processes. `job` is the result
 of `view`. A pointer names a place in the caller's own symmetric array, and `pe` is one number.
 
+These are the calls for kernels:
+
+    my_pe(job)
+    n_pes(job)
+    is_mapped(job, pe)
+    ptr(job, pointer, pe)
+    load(job, pointer, pe, mask=None, other=None)
+    store(job, pointer, value, pe, mask=None)
+    atomic_add(job, pointer, value, pe, mask=None)
+    atomic_and(job, pointer, value, pe, mask=None)
+    atomic_or(job, pointer, value, pe, mask=None)
+    atomic_xor(job, pointer, value, pe, mask=None)
+    atomic_min(job, pointer, value, pe, mask=None)
+    atomic_max(job, pointer, value, pe, mask=None)
+    atomic_swap(job, pointer, value, pe, mask=None)
+    atomic_compare_swap(job, pointer, expected, value, pe)
+    signal(job, word, value, pe, op="set")
+    wait_until(job, word, comparison, value)
+    barrier(job, slot=0)
+
 The interpreter names a pointer that is not symmetric, and an access out of bounds. Under
 `oshrun --check` it also names a race between PEs, such as a missing wait.
 """
@@ -61,12 +81,12 @@ _SET = tl.constexpr("set")  # Triton 3.6 takes no plain string as a default
 
 
 def zeros(shape: int | Sequence[int], dtype: object = "float32") -> torch.Tensor:
-    """Collective. A symmetric tensor on DEVICE."""
+    """Returns a symmetric tensor of this `shape` and `dtype` on DEVICE. All PEs call this."""
     return torch.from_dlpack(_array.zeros(shape, dtype, DEVICE))
 
 
 def view(timeout: float = 60) -> torch.Tensor:
-    """Collective. What kernels know of the job; pass it to them as `job`.
+    """Returns what kernels know of the job, to pass to them as `job`. All PEs call this.
 
     timeout: the seconds after which a wait or a barrier in a kernel fails, or math.inf.
     """
@@ -176,13 +196,13 @@ else:
 
 @triton.jit
 def my_pe(job: tl.tensor) -> tl.tensor:
-    """This PE's number, from 0."""
+    """Returns this PE's number in `job`, counted from 0."""
     return tl.load(job + _MY_PE).to(tl.int32)
 
 
 @triton.jit
 def n_pes(job: tl.tensor) -> tl.tensor:
-    """The number of PEs in the job."""
+    """Returns the number of PEs in `job`."""
     return tl.load(job + _N_PES).to(tl.int32)
 
 
@@ -193,13 +213,13 @@ def _distance(job: tl.tensor, pe: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def is_mapped(job: tl.tensor, pe: tl.tensor) -> tl.tensor:
-    """Whether kernels reach that PE: it is on this machine, and its GPU has peer access."""
+    """Returns whether kernels reach PE `pe`: it is on this machine, and its GPU has peer access."""
     return _distance(job, pe) != _UNMAPPED
 
 
 @triton.jit
 def ptr(job: tl.tensor, pointer: tl.tensor, pe: tl.tensor) -> tl.tensor:
-    """A pointer, or a block of them, to the same place on another PE."""
+    """Returns `pointer`, or a block of pointers, moved to the same place on PE `pe`."""
     _check_symmetric(pointer)
     distance = _distance(job, pe)
     if distance == _UNMAPPED:
@@ -215,7 +235,7 @@ def load(
     mask: tl.tensor = None,
     other: tl.tensor = None,
 ) -> tl.tensor:
-    """As tl.load, from another PE."""
+    """Returns what `pointer` names on PE `pe`. `mask` and `other` are as in tl.load."""
     return tl.load(ptr(job, pointer, pe), mask=mask, other=other)
 
 
@@ -223,7 +243,10 @@ def load(
 def store(
     job: tl.tensor, pointer: tl.tensor, value: tl.tensor, pe: tl.tensor, mask: tl.tensor = None
 ) -> None:
-    """As tl.store, to another PE. A `signal` or a `barrier` makes it visible there."""
+    """Stores `value` at `pointer` on PE `pe`, under `mask` as in tl.store.
+
+    A `signal` or a `barrier` makes it visible there.
+    """
     tl.store(ptr(job, pointer, pe), value, mask=mask)
 
 
@@ -302,7 +325,10 @@ def atomic_compare_swap(
 def signal(
     job: tl.tensor, word: tl.tensor, value: tl.tensor, pe: tl.tensor, op: tl.constexpr = _SET
 ) -> None:
-    """Sets, or adds to, one integer. Whoever sees it also sees this program's earlier stores."""
+    """Sets the integer at `word` on PE `pe` to `value`, or with the `op` "add" adds that to it.
+
+    Whoever sees the signal also sees this program's earlier stores.
+    """
     tl.static_assert((op == "set") or (op == "add"), 'op is not "set" or "add"')
     theirs = ptr(job, word, pe)
     # One thread of the program makes the update, so it waits for the stores of the others.
@@ -356,7 +382,9 @@ def _await(
 def wait_until(
     job: tl.tensor, word: tl.tensor, comparison: tl.constexpr, value: tl.tensor
 ) -> tl.tensor:
-    """Waits until one integer of this PE's compares so, as in ">=", and returns it.
+    """Waits until this PE's `word` stands in a `comparison`, such as ">=", to `value`.
+
+    Returns the value seen.
 
     What its sender stored before the `signal` is visible afterwards.
     """

@@ -79,18 +79,18 @@ class Pending(Generic[_Result]):
         self._group.note_open(self._number, request)
 
     def wait(self) -> _Result:
-        """Gives the call's result. Its input must not change before then."""
+        """Waits for the call, and returns its result. Its input must not change before then."""
         self._group.finish(self._request, self._call, None, self._number)
         return self._result
 
 
 class Layer:
-    """Where the experts of a layer lie. Layers with the same arguments can share one.
+    """Where the `experts` of a layer lie. Layers with the same arguments can share one.
 
     Every rank of `group`, which may have any backend, makes it with the same arguments. Expert e
     lies on rank `expert_ranks[e]` of the group, or else on rank `e * ranks // experts`. With the
-    layout "grouped", a rank gets a row for each choice of one of its experts, expert by expert, and
-    each expert's rows start at a multiple of `alignment`. With "flat" it gets each token once.
+    `layout` "grouped", a rank gets a row for each choice of one of its experts, expert by expert,
+    and each expert's rows start at a multiple of `alignment`. With "flat" it gets each token once.
     """
 
     __module__ = "isomem.moe"
@@ -129,10 +129,11 @@ class Layer:
             raise ValueError(str(error)) from None
 
     def route(self, experts: Tensor, weights: Tensor | None = None, wait: bool = True) -> "Routing":
-        """Collective. `experts` has a row of choices for each token, in which -1 is no choice.
+        """Returns the Routing of a batch. All ranks call this together.
 
-        `weights` has the same shape, and is all ones by default. With `wait=False`, the routing's
-        first use waits for it.
+        `experts` has a row of choices for each token, in which -1 is no choice. `weights` has the
+        same shape, and is all ones by default. With `wait=False`, the routing's first use waits for
+        it.
         """
         return Routing(self, experts, weights, wait)
 
@@ -280,7 +281,9 @@ class Routing:
         return self._transfer(True, sums, rows, pending, weights, (None, scales))
 
     def dispatch(self, tokens: Tensor, scales: Tensor | None = None, wait: bool = True) -> Any:  # noqa: ANN401
-        """Collective. Gives this rank's rows, or with `wait=False` a Pending of them.
+        """Sends the `tokens` to their experts. All ranks call this together.
+
+        Returns this rank's rows, or with `wait=False` a Pending of them.
 
         `scales` has a row of float32 for each token, as float8 needs. The result is then a pair:
         the rows and their scales.
@@ -308,7 +311,9 @@ class Routing:
         dtype: torch.dtype | None = None,
         wait: bool = True,
     ) -> Any:  # noqa: ANN401
-        """Collective. Gives the sum of each token's rows, or with `wait=False` a Pending of them.
+        """Brings the experts' `rows`, with any `scales`, back. All ranks call this together.
+
+        Returns the sum of each token's rows, or with `wait=False` a Pending of them.
 
         Grouped rows are multiplied by their weights, unless `weighted` is false. Flat rows never
         are, since each stands for several experts. The sums have the `dtype` of the rows, or
