@@ -2,7 +2,7 @@
 # packages that it lacks. docs/install.md lists the variables.
 
 DEMO_PACKAGES  = gcc g++ libc6-dev cmake pkg-config libhwloc-dev libdw-dev
-BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev
+BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev lowdown
 TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin libopenmpi-dev iproute2 nftables git \
                  mpich libmpich-dev gdb python3 python3-matplotlib
 BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev mpich libmpich-dev iproute2 python3 \

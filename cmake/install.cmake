@@ -6,7 +6,6 @@ if(NOT ISOMEM_ACLSHMEM)
   set(left_out REGEX "/include/(isomem/)?(acl|ccu|hcomm)[^/]*$" EXCLUDE)
 endif()
 install(DIRECTORY include/ TYPE INCLUDE ${left_out})
-install(DIRECTORY man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/isomem)
 install(EXPORT isomem NAMESPACE isomem:: FILE isomem-targets.cmake DESTINATION ${package_folder})

@@ -27,17 +27,44 @@ typedef enum {
 
 #define ACL_SUCCESS 0
 
+/** Prepares the host's runtime, and chooses a device.
+ *
+ * These calls exist so that programs for an accelerator compile. aclInit() and aclFinalize() do
+ * nothing, and `config_path` is not read. Any `device` from 0 up stands for the CPUs, except in a
+ * program that is compiled for CUDA, where it chooses a GPU.
+ *
+ * Returns ACL_SUCCESS, or a negative errno. */
 aclError aclInit(const char *config_path);
 aclError aclFinalize(void);
 aclError aclrtSetDevice(int32_t device);
 aclError aclrtResetDevice(int32_t device);
+
+/** Makes a stream, waits for it, and frees it.
+ *
+ * aclrtCreateStream() sets `*stream` to a new stream, whose kernels run in order, beside the host's
+ * code. aclrtSynchronizeStream() waits for all the work that was put on `stream`.
+ * aclrtDestroyStream() waits likewise, and then frees it.
+ *
+ * Returns ACL_SUCCESS, or a negative errno. */
 aclError aclrtCreateStream(aclrtStream *stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtDestroyStream(aclrtStream stream);
+
+/** Copies memory.
+ *
+ * The call copies `size` bytes from `src` to `dst`, which has room for `dst_size`. It copies at
+ * once, and waits for no stream. CPUs have one memory, so every `kind` does the same there.
+ *
+ * Returns ACL_SUCCESS, or a negative errno. */
 aclError aclrtMemcpy(void *dst, size_t dst_size, const void *src, size_t size,
                      aclrtMemcpyKind kind);
 
-/* Holds back the stream until one record, which it uses up. `timeout` is in seconds; 0 is none. */
+/** Holds back a stream until a notify is recorded.
+ *
+ * `stream` waits for one record of `notify`, which comes from aclshmemx_sdma_get_notify(), and uses
+ * it up. It waits for at most `timeout` seconds, or without limit for 0.
+ *
+ * Returns what shmemx_notify_wait() does. */
 aclError aclrtWaitAndResetNotify(aclrtNotify notify, aclrtStream stream, uint32_t timeout);
 
 /* ---- Starting and stopping ---- */
@@ -70,19 +97,57 @@ typedef struct {
     const aclshmemx_uniqueid_t *unique_id; /* NULL: meet at SHMEM_UID_SESSION_ID */
 } aclshmemx_init_attr_t;
 
-/* Before init, and alike on all PEs. SDMA has up to 72. The last finalize sets all back to 1. */
+/** Sets the number of an engine's queue pairs.
+ *
+ * `engine` is ACLSHMEM_DATA_OP_SDMA, _UDMA or _ROCE, and `qp_num` is its number of queue pairs
+ * (QPs): 1 to 72 for SDMA, and 1 to 128 for the others. Call it before init, and alike on all PEs.
+ * The last finalize sets all counts back to 1.
+ *
+ * Returns 0, or a negative errno, which is -EBUSY from the start of an init until the last
+ * finalize. */
 int aclshmemx_set_qp_num(data_op_engine_type_t engine, uint32_t qp_num);
+
+/** Checks the workspace that a program sets aside for UDMA.
+ *
+ * isomem needs no such workspace, so the call only checks that `offset` is a multiple of 64 and
+ * that `ub_size` is at least 128. `sync_id` has no effect.
+ *
+ * Returns 0, or a negative errno. */
 int aclshmemx_set_udma_config(uint64_t offset, uint32_t ub_size, uint32_t sync_id);
 
-/* One process makes the id, and the program carries it to the others. */
+/** Makes an id by which processes find each other.
+ *
+ * One process fills in `*id`, and the program carries its bytes to the others, which all pass it to
+ * aclshmemx_init_attr().
+ *
+ * Returns 0, or a negative errno. */
 int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id);
 
-/* Starts a new instance and makes it this thread's current one. */
+/** Starts and stops an instance.
+ *
+ * All PEs call aclshmemx_init_attr(), which starts a new instance and makes it this thread's
+ * current one. `how` is ACLSHMEMX_INIT_WITH_UNIQUEID if they meet by the id in `attr`, and
+ * otherwise ACLSHMEMX_INIT_WITH_DEFAULT. They must agree on the heap's size, the counts of QPs, and
+ * the engines, such as ACLSHMEM_DATA_OP_SDMA.
+ *
+ * aclshmem_finalize() completes all work, waits for the other PEs, and stops the current instance.
+ *
+ * Returns 0, or a negative errno. */
 int aclshmemx_init_attr(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr);
 int aclshmem_finalize(void);
+
+/** Ends the whole job.
+ *
+ * Any one PE may call this. Every PE then ends, and `status` becomes the exit status of the job.
+ * The call does not return. */
 void aclshmem_global_exit(int status) __attribute__((__noreturn__));
 
-/* Ends the job with a message, which is formatted as by printf(). */
+/** Ends the whole job with a message.
+ *
+ *     void aclshmemi_kernel_abort(const char *format, ...);
+ *
+ * The message is made from `format` and the further arguments, as by printf(). The two names are
+ * the same call, which does not return. */
 void aclshmem_kernel_abort(const char *format, ...)
     __attribute__((__noreturn__, __format__(__printf__, 1, 2)));
 #define aclshmemi_kernel_abort aclshmem_kernel_abort
@@ -105,7 +170,8 @@ typedef shmem_team_config_t aclshmem_team_config_t;
 #define ACLSHMEM_SIGNAL_SET SHMEM_SIGNAL_SET
 #define ACLSHMEM_SIGNAL_ADD SHMEM_SIGNAL_ADD
 
-/* Only the host allocates. */
+/* The aclshmem_ calls of this section are described with the shmem_ routines of the same names.
+ * Only the host allocates. */
 void *aclshmem_malloc(size_t size);
 void *aclshmem_calloc(size_t count, size_t size);
 void *aclshmem_align(size_t alignment, size_t size);
@@ -113,6 +179,13 @@ void aclshmem_free(void *ptr);
 
 /* Where a symmetric block lies. On CPUs the two sides are one heap. */
 typedef enum { HOST_SIDE, DEVICE_SIDE } aclshmemx_mem_side_t;
+
+/** Allocates and frees symmetric memory of the host or of the device.
+ *
+ * All PEs call these on the host, with the same arguments. They work as shmem_malloc() and
+ * shmem_free() do, for `size` bytes or the block at `ptr`. `side` says where the block lies.
+ *
+ * Returns the address of the block, or NULL if the size is 0 or there is no room. */
 void *aclshmemx_malloc(size_t size, aclshmemx_mem_side_t side);
 void aclshmemx_free(void *ptr, aclshmemx_mem_side_t side);
 
@@ -156,32 +229,103 @@ ISOMEM_WAIT_ROUTINES(ISOMEM_ACL_DECLARE)
 
 /* ---- The engines ----
  *
- * These calls are generic over the element type: macros in C, templates in C++. `elem_size` counts
- * elements. `buf` and `ub_size` name a workspace, which is checked and never touched.
+ * The engines' calls work in kernels and on the host, if their engine was chosen at init. They are
+ * generic over the element type T: macros in C, and templates in C++. `elem_size` counts elements,
+ * and a transfer has at most UINT32_MAX bytes. The remote range must be symmetric.
  *
- *   aclshmemx_mte_put_nbi, _get_nbi         (dst, src, buf, ub_size, elem_size, pe, sync_id)
+ * `buf` and `ub_size` are the address and size of a workspace, which is checked and never touched.
+ * For MTE it must hold one element. For the other engines it has at least 64 bytes, and is aligned
+ * to 64. `sync_id` is any number, such as EVENT_ID0. `qp_idx` chooses one of the engine's queue
+ * pairs (QPs), which two blocks must not use at once. The forms without it use QP 0. */
+
+/** Copies data to or from another PE with the MTE engine.
  *
- *   aclshmemx_sdma_put_nbi, _get_nbi        (dst, src, buf, ub_size, elem_size, pe, sync_id)
- *   aclshmemx_sdma_qp_put_nbi, _qp_get_nbi  (the same, with qp_idx after pe)
- *   aclshmemx_sdma_quiet, _notify_record        (buf, ub_size, sync_id)
- *   aclshmemx_sdma_qp_quiet, _qp_notify_record  (buf, ub_size, qp_idx, sync_id)
+ *     void aclshmemx_mte_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+ *     void aclshmemx_mte_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
  *
- *   aclshmemx_udma_put_nbi, _get_nbi, _qp_put_nbi, _qp_get_nbi  (as SDMA's)
- *   aclshmemx_udma_put_signal_nbi           (dst, src, elem_size, sig_addr, value, pe)
- *   aclshmemx_udma_qp_put_signal_nbi        (dst, src, elem_size, sig_addr, value, pe, qp_idx)
- *   aclshmemx_udma_atomic_fetch, _inc, _fetch_inc               (dst, pe)
- *   aclshmemx_udma_atomic_set, _swap, _add, _and, _or, _xor,
- *       _fetch_add, _fetch_and, _fetch_or, _fetch_xor           (dst, value, pe)
- *   aclshmemx_udma_atomic_compare_swap                          (dst, cond, value, pe)
- *   aclshmemx_udma_quiet (pe), aclshmemx_udma_qp_quiet (pe, qp_idx)
+ * A put starts a copy of `elem_size` elements from the local `src` to `dst` on PE `pe`, and a get
+ * one from `src` on that PE to the local `dst`. Leave both buffers alone until aclshmem_quiet() has
+ * completed the copy. */
+
+/** Copies data to or from another PE with the SDMA engine.
  *
- * A UDMA transfer or atomic may be given a config: in C as one more argument, in C++ as in
- * aclshmemx_udma_put_nbi<float, CONFIG>(...). A put or get of a batch takes an aclshmemx_defer_t
- * or aclshmemx_submit_t last, which in C follows the config. */
+ *     void aclshmemx_sdma_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+ *     void aclshmemx_sdma_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+ *     void aclshmemx_sdma_qp_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe,
+ *             qp_idx, sync_id);
+ *     void aclshmemx_sdma_qp_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe,
+ *             qp_idx, sync_id);
+ *     void aclshmemx_sdma_quiet(buf, ub_size, sync_id);
+ *     void aclshmemx_sdma_qp_quiet(buf, ub_size, qp_idx, sync_id);
+ *     void aclshmemx_sdma_notify_record(buf, ub_size, sync_id);
+ *     void aclshmemx_sdma_qp_notify_record(buf, ub_size, qp_idx, sync_id);
+ *
+ * A put starts a copy of `elem_size` elements from the local `src` to `dst` on PE `pe`, and a get
+ * one from `src` on that PE to the local `dst`. Leave both buffers alone until the copy is
+ * complete.
+ *
+ * A quiet waits until the earlier copies of its QP are complete. A notify_record returns at once,
+ * and records the notify of aclshmemx_sdma_get_notify() when they are. */
+
+/** Copies data to or from another PE with the UDMA engine.
+ *
+ *     void aclshmemx_udma_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+ *     void aclshmemx_udma_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+ *     void aclshmemx_udma_qp_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe,
+ *             qp_idx, sync_id);
+ *     void aclshmemx_udma_qp_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe,
+ *             qp_idx, sync_id);
+ *     void aclshmemx_udma_put_signal_nbi(T *dst, const T *src, elem_size, sig_addr, value, pe);
+ *     void aclshmemx_udma_qp_put_signal_nbi(T *dst, const T *src, elem_size, sig_addr, value,
+ *             pe, qp_idx);
+ *     void aclshmemx_udma_quiet(int pe);
+ *     void aclshmemx_udma_qp_quiet(int pe, uint32_t qp_idx);
+ *
+ * A put starts a copy of `elem_size` elements from the local `src` to `dst` on PE `pe`, and a get
+ * one from `src` on that PE to the local `dst`. A put_signal then sets the uint64_t at `sig_addr`
+ * on that PE to `value`. Leave the buffers alone until a quiet has completed the work towards `pe`.
+ * aclshmemx_udma_quiet() does so on all QPs.
+ *
+ * A transfer may be given an aclshmemx_udma_op_config_t, such as ACLSHMEMX_UDMA_OP_CONFIG_SO: in C
+ * as one more argument, and in C++ as in aclshmemx_udma_put_nbi<float, CONFIG>(...).
+ *
+ * A batch is a series of puts, or of gets, with the same PE, QP, `buf` and `sync_id`. Each call
+ * takes an aclshmemx_defer_t last, except that the final one takes an aclshmemx_submit_t. In C this
+ * follows the config, whose cqe is 1 only in the final call. A batch has at most
+ * ACLSHMEMX_UDMA_MAX_BATCH calls. */
+
+/** Updates a word of another PE atomically with the UDMA engine.
+ *
+ *     T aclshmemx_udma_atomic_fetch(T *dst, int pe);
+ *     void aclshmemx_udma_atomic_set(T *dst, T value, int pe);
+ *     T aclshmemx_udma_atomic_swap(T *dst, T value, int pe);
+ *     T aclshmemx_udma_atomic_compare_swap(T *dst, T cond, T value, int pe);
+ *     void aclshmemx_udma_atomic_inc(T *dst, int pe);
+ *     void aclshmemx_udma_atomic_add(T *dst, T value, int pe);
+ *     void aclshmemx_udma_atomic_and(T *dst, T value, int pe);
+ *     void aclshmemx_udma_atomic_or(T *dst, T value, int pe);
+ *     void aclshmemx_udma_atomic_xor(T *dst, T value, int pe);
+ *     T aclshmemx_udma_atomic_fetch_inc(T *dst, int pe);
+ *     T aclshmemx_udma_atomic_fetch_add(T *dst, T value, int pe);
+ *     T aclshmemx_udma_atomic_fetch_and(T *dst, T value, int pe);
+ *     T aclshmemx_udma_atomic_fetch_or(T *dst, T value, int pe);
+ *     T aclshmemx_udma_atomic_fetch_xor(T *dst, T value, int pe);
+ *
+ * These calls read `dst` on PE `pe`, replace it with `value`, or combine it with `value`. An inc
+ * adds 1, and a compare-swap replaces the word only if it equals `cond`. T is an integer of 4 or 8
+ * bytes. The calls that return nothing are complete after aclshmemx_udma_quiet(). Each may be given
+ * a config as aclshmemx_udma_put_nbi() may, whose cqe must be 1.
+ *
+ * Returns the value that the word had before the call. */
 
 enum { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
-/* What aclshmemx_sdma_qp_notify_record() records. It lasts until finalize. */
+/** Gives the notify of an SDMA queue pair.
+ *
+ * aclshmemx_sdma_qp_notify_record() records this notify, and aclrtWaitAndResetNotify() waits for
+ * it.
+ *
+ * Returns the notify of the QP `qp_idx`, which lasts until finalize. */
 aclrtNotify aclshmemx_sdma_get_notify(uint32_t qp_idx);
 
 typedef struct {
@@ -233,7 +377,16 @@ typedef struct {
     uint64_t nanoseconds, calls;
 } aclshmemx_prof_t;
 
-/* A block's sums for a frame, which then start again from 0. */
+/** Times parts of a kernel.
+ *
+ *     void SHMEMI_PROF_START(int frame);
+ *     void SHMEMI_PROF_END(int frame);
+ *
+ * Each block has 64 timers, which are called frames. A start and an end add one call, and the time
+ * between them, to the calling block's `frame`. Frames belong to the process, so kernels that run
+ * at the same time must use different ones.
+ *
+ * Returns the sums of `frame` in the block `block`, which then start again from 0. */
 aclshmemx_prof_t aclshmemx_prof_take(int block, int frame);
 
 #include <isomem/acl_engines.h>

@@ -35,6 +35,22 @@ namespace isomem::acl::positions
 enum TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
 }
 
+/** Gives a kernel its block and the time, and orders its accesses.
+ *
+ *     int64_t AscendC::GetBlockIdx();
+ *     int64_t AscendC::GetBlockNum();
+ *     int64_t AscendC::GetSubBlockNum();
+ *     int64_t AscendC::GetSystemCycle();
+ *     template <pipe_t Pipe> void AscendC::PipeBarrier();
+ *     void pipe_barrier(AscendC::pipe_t pipe);
+ *
+ * The two barriers take PIPE_ALL or PIPE_MTE3. They order the block's own loads and stores, and
+ * complete no transfer.
+ *
+ * Returns the caller's block, counted from 0, from GetBlockIdx(), the number of blocks from
+ * GetBlockNum(), and 1 from GetSubBlockNum(). On a CPU, GetSystemCycle() returns the nanoseconds of
+ * a monotonic clock. */
+
 namespace AscendC
 {
 
@@ -132,7 +148,11 @@ ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_notify_record, 2)
 #ifdef __CUDACC__
 #include <isomem/acl_cuda_runtime.cuh>
 #else
-/* Runs kernel(arguments...) as `blocks` blocks, in the stream's order. */
+
+/** Runs a C++ function as a kernel of several blocks.
+ *
+ * The call puts `kernel(arguments...)` on `stream`, where it runs as `blocks` blocks, all at the
+ * same time. The arguments are copied as bytes, so pass pointers to objects that cannot be. */
 template <typename Kernel, typename... Arguments>
 void aclshmemx_launch(Kernel kernel, int blocks, aclrtStream stream, Arguments... arguments)
 {

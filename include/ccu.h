@@ -32,16 +32,32 @@ typedef uint64_t CcuKernelHandle;
 
 typedef enum { CCU_CHANNEL_READY, CCU_CHANNEL_CONNECTING } CcuChannelStatus;
 
-/* Both are collective over all PEs. An endpoint takes its registered memory, its channels and the
- * kernels that use them with it; finalize destroys those that are left. */
+/** Makes and frees a CCU endpoint.
+ *
+ * All PEs make these calls. HcommEndpointCreate() sets `*endpoint` to a new endpoint on `die`,
+ * which may be any number. HcommEndpointDestroy() also destroys the endpoint's registrations, its
+ * channels and the kernels that use them. Finalize destroys the endpoints that are left.
+ *
+ * Returns CCU_SUCCESS, or an error. */
 CcuResult HcommEndpointCreate(uint32_t die, EndpointHandle *endpoint);
 CcuResult HcommEndpointDestroy(EndpointHandle endpoint);
 
-/* Any memory can be the local side of a transfer; peers reach only symmetric memory. */
+/** Registers memory for the kernels of an endpoint.
+ *
+ * Kernels may then use the `size` bytes at `address`. Any memory can be the local side of a
+ * transfer, but peers reach only symmetric memory. `endpoint` can have up to 1024 ranges.
+ *
+ * Returns CCU_SUCCESS, or an error. */
 CcuResult HcommMemReg(EndpointHandle endpoint, void *address, uint64_t size);
 
-/* Does not wait for the peer. An endpoint has one channel to each PE, so a second call gives the
- * same handle. */
+/** Makes a channel to a PE, and tells whether it is ready.
+ *
+ * HcommChannelCreate() sets `*channel` to the channel from `endpoint` to PE `pe`. An endpoint has
+ * one channel to each PE, so a second call gives the same handle. The call does not wait for the
+ * peer. HcommChannelGetStatus() sets `*status` to CCU_CHANNEL_READY once the peer has created its
+ * end.
+ *
+ * Returns CCU_SUCCESS, or an error. */
 CcuResult HcommChannelCreate(EndpointHandle endpoint, int pe, ChannelHandle *channel);
 CcuResult HcommChannelGetStatus(ChannelHandle channel, CcuChannelStatus *status);
 
@@ -49,19 +65,36 @@ CcuResult HcommChannelGetStatus(ChannelHandle channel, CcuChannelStatus *status)
 
 typedef void *CcuKernelArg;
 
-/* Runs function(argument) once, to record. Any call that fails there fails the registration. */
+/** Records a schedule as a kernel.
+ *
+ * The call runs `function(argument)` once, records the operations that it makes, and sets
+ * `*kernel`. Nothing moves until a launch.
+ *
+ * Returns CCU_SUCCESS, or an error. Any call that fails in the function also fails the
+ * registration. */
 CcuResult HcommCcuKernelRegister(CcuResult (*function)(CcuKernelArg), CcuKernelArg argument,
                                  CcuKernelHandle *kernel);
 
-/* Checks the whole schedule with these values, and queues it only if all is well. `stream` is an
- * aclrtStream or a shmemx_stream_t; on NULL the schedule runs at once. */
+/** Runs a recorded kernel with new values.
+ *
+ * The call copies the `count` `arguments`, checks the whole schedule of `kernel` with them, and
+ * queues it only if all is well. `stream` is an aclrtStream or a shmemx_stream_t. On NULL the
+ * schedule runs at once.
+ *
+ * Returns CCU_SUCCESS, or an error, after which nothing has changed. */
 CcuResult HcommCcuKernelLaunch(CcuKernelHandle kernel, const uint64_t *arguments, uint32_t count,
                                void *stream);
 
-/* Waits for the kernel's launches. */
+/** Frees a recorded kernel.
+ *
+ * The call first waits for the launches of `kernel`.
+ *
+ * Returns CCU_SUCCESS, or an error. */
 CcuResult HcommCcuKernelDestroy(CcuKernelHandle kernel);
 
-/* ---- Values. These calls, and all below, are for a kernel's function. ---- */
+/* ---- Values ----
+ *
+ * These calls are for a kernel's function, which HcommCcuKernelRegister() runs. */
 
 /* An unsigned 64-bit number that each launch computes. */
 typedef struct {
@@ -83,36 +116,75 @@ typedef struct {
     CcuVariable address;
 } CcuRemoteAddr;
 
-/* A launch has up to 1024 arguments. */
+/** Makes a variable from an argument or a constant.
+ *
+ * CcuArgument() stands for the argument `index` of each launch, which has up to 1024. CcuConstant()
+ * stands for `value`.
+ *
+ * Returns a new variable. */
 CcuVariable CcuArgument(uint32_t index);
 CcuVariable CcuConstant(uint64_t value);
 
 typedef enum { CCU_ADD, CCU_SUB, CCU_MUL, CCU_DIV, CCU_MOD, CCU_MIN, CCU_MAX } CcuOperator;
 
-/* Gives a new variable. To carry a value from one turn of a loop to the next, use CcuAssign(). */
+/** Records arithmetic on variables.
+ *
+ * At each launch, CcuCompute() combines `left` and `right` with `op`. The arithmetic wraps.
+ * CcuAssign() copies `source` to `dest`, which is the way to carry a value from one turn of a loop
+ * to the next.
+ *
+ * Returns a new variable from CcuCompute(), and CCU_SUCCESS or an error from CcuAssign(). */
 CcuVariable CcuCompute(CcuVariable left, CcuOperator op, CcuVariable right);
 CcuResult CcuAssign(CcuVariable dest, CcuVariable source);
 
+/** Makes an event.
+ *
+ * Transfers set bits of an event when they are done, and CcuEventWait() waits for them.
+ *
+ * Returns the new event. */
 CcuEvent CcuEventCreate(void);
 
-/* CCU_BUFFER_SIZE bytes that last for one launch. */
+/** Makes a staging buffer.
+ *
+ * The buffer has CCU_BUFFER_SIZE bytes, and its contents last for one launch.
+ *
+ * Returns its address, which can be the local side of any transfer. */
 CcuLocalAddr CcuBufferCreate(void);
 
+/** Makes a local address from a variable.
+ *
+ * `address` must lie in memory that was given to HcommMemReg().
+ *
+ * Returns the address in the form that the transfers take. */
 static inline CcuLocalAddr CcuLocal(CcuVariable address)
 {
     CcuLocalAddr local = {address, 0};
     return local;
 }
 
+/** Makes a remote address from a variable.
+ *
+ * `address` is a symmetric address as this PE sees it, and stands for the copy on a channel's peer.
+ *
+ * Returns the address in the form that the transfers take. */
 static inline CcuRemoteAddr CcuRemote(CcuVariable address)
 {
     CcuRemoteAddr remote = {address};
     return remote;
 }
 
-/* ---- Operations. The destination comes first, and `len` is in bytes. ---- */
+/* ---- Operations ----
+ *
+ * These calls are for a kernel's function. They record what each launch will do. */
 
-/* Each starts a copy, which sets the `mask` bits of the event when it is done. */
+/** Records a copy.
+ *
+ * Each starts a copy of `len` bytes from `source` to `dest`, which sets the `mask` bits of `event`
+ * when it is done. CcuWrite() copies to the peer of `channel`, CcuRead() from it, and
+ * CcuLocalCopy() within this PE. Copies that no wait separates may complete in any order. The first
+ * two also have the short names Write and Read, whose mask may be left out and is then 1.
+ *
+ * Returns CCU_SUCCESS, or an error. */
 CcuResult CcuWrite(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr source, CcuVariable len,
                    CcuEvent event, uint16_t mask);
 CcuResult CcuRead(ChannelHandle channel, CcuLocalAddr dest, CcuRemoteAddr source, CcuVariable len,
@@ -137,19 +209,42 @@ typedef enum {
 
 typedef enum { CCU_REDUCE_SUM, CCU_REDUCE_PROD, CCU_REDUCE_MIN, CCU_REDUCE_MAX } CcuReduceOp;
 
-/* dest[i] = dest[i] OP source[i]. Several PEs may reduce into one range at the same time. */
+/** Records a reduction into a peer's memory.
+ *
+ * Each element of `type` in the `len` bytes at `source` is combined by `op` with its counterpart at
+ * `dest`, on the peer of `channel`. The `mask` bits of `event` are set when that is done. Several
+ * PEs may reduce into one range at the same time.
+ *
+ * Returns CCU_SUCCESS, or an error. */
 CcuResult CcuWriteReduce(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr source,
                          CcuVariable len, CcuDataType type, CcuReduceOp op, CcuEvent event,
                          uint16_t mask);
 
+/** Records a wait for transfers.
+ *
+ * The schedule waits for the earlier transfers that set the `mask` bits of `event`. Their data is
+ * then visible. The call also has the short name EventWait, whose mask may be left out and is then
+ * 1.
+ *
+ * Returns CCU_SUCCESS, or an error. */
 CcuResult CcuEventWait(CcuEvent event, uint16_t mask);
 
-/* A notify reaches the peer after the channel's earlier work, and satisfies one wait there. The
- * index is 0 to 15. */
+/** Records a notify to a peer, or a wait for one.
+ *
+ * A notify reaches the peer of `channel` after the channel's earlier work, and satisfies one wait
+ * there with the same `index`, which is 0 to 15.
+ *
+ * Returns CCU_SUCCESS, or an error. */
 CcuResult CcuNotifyRecord(ChannelHandle channel, uint32_t index);
 CcuResult CcuNotifyWait(ChannelHandle channel, uint32_t index);
 
-/* What lies between the two runs `count` times. The first gives the turn, counted from 0. */
+/** Records a loop.
+ *
+ * At each launch, what was recorded between the two calls runs `count` times. Loops may nest, and
+ * the count may be 0.
+ *
+ * Returns a variable with the number of the turn, counted from 0, from CcuLoopBegin(). CcuLoopEnd()
+ * returns CCU_SUCCESS, or an error. */
 CcuVariable CcuLoopBegin(CcuVariable count);
 CcuResult CcuLoopEnd(void);
 

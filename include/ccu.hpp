@@ -5,6 +5,27 @@
 #ifndef ISOMEM_CCU_HPP
 #define ISOMEM_CCU_HPP
 
+/** Records the operations of a CCU kernel, in C++.
+ *
+ *     Variable AscendC::ccu::Argument(uint32_t index);
+ *     Variable AscendC::ccu::Min(Variable left, Variable right);
+ *     Variable AscendC::ccu::Max(Variable left, Variable right);
+ *     CcuResult AscendC::ccu::Write(channel, dest, source, len, event, mask = 1);
+ *     CcuResult AscendC::ccu::Read(channel, dest, source, len, event, mask = 1);
+ *     CcuResult AscendC::ccu::LocalCopy(dest, source, len, event, mask = 1);
+ *     CcuResult AscendC::ccu::WriteReduce(channel, dest, source, len, type, op, event, mask = 1);
+ *     CcuResult AscendC::ccu::EventWait(Event event, uint16_t mask = 1);
+ *     CcuResult AscendC::ccu::NotifyRecord(ChannelHandle channel, uint32_t index = 0);
+ *     CcuResult AscendC::ccu::NotifyWait(ChannelHandle channel, uint32_t index = 0);
+ *     CcuResult AscendC::ccu::Loop(Variable count, Body body);
+ *
+ * Each does what the C call with the prefix Ccu does, such as CcuWrite(), and takes the classes
+ * Variable, Event, LocalAddr, RemoteAddr and CcuBuffer in place of the C types. A Variable has the
+ * arithmetic and the assignments of a uint64_t. Loop() records `body(turn)` once, and each launch
+ * runs it `count` times.
+ *
+ * Returns a new variable, or CCU_SUCCESS or an error. */
+
 namespace AscendC
 {
 namespace ccu

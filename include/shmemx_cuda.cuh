@@ -1,5 +1,5 @@
 /* Communication from inside CUDA kernels, in namespace shmemx. It needs C++17 and no relocatable
- * device code. The calls are listed in <isomem/cuda/current.cuh>, and docs/gpu.md describes
+ * device code. The calls are declared in <isomem/cuda/current.cuh>, and docs/gpu.md describes
  * them. */
 #ifndef ISOMEM_SHMEMX_CUDA_CUH
 #define ISOMEM_SHMEMX_CUDA_CUH
@@ -51,10 +51,15 @@ static cudaError_t count_resident(Kernel kernel, dim3 threads, size_t shared_byt
 }
 } // namespace detail
 
-/* As kernel<<<blocks, threads, shared_bytes, stream>>>(arguments...), but all blocks run at the
- * same time, so they may wait for each other. Returns 0, or prints the reason and returns a
- * negative errno: -E2BIG if they do not fit on the GPU together. It is static because each shared
- * object may have its own CUDA runtime, which knows only that object's kernels. */
+/** Launches a kernel whose blocks may wait for each other.
+ *
+ * This is `kernel<<<blocks, threads, shared_bytes, stream>>>(arguments...)`, except that all blocks
+ * run at the same time. Use it for the calls of the scope grid, and for the first launch from a
+ * shared object that was loaded after shmemx_cuda_init(). The function is static because each
+ * shared object may have its own CUDA runtime, which knows only that object's kernels.
+ *
+ * Returns 0, or prints the reason and returns a negative errno, which is -E2BIG if the blocks do
+ * not fit on the GPU together. */
 template <class... Parameters>
 static int launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, size_t shared_bytes,
                   cudaStream_t stream, detail::same<Parameters>... arguments)

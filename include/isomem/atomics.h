@@ -1,25 +1,36 @@
-/* The atomics that OpenSHMEM lacks: add on float and double, and minimum and maximum on those and
- * on the standard AMO types. <shmemx.h> includes this header. For a type T that is named NAME, and
- * an OP of add, min or max, there are three routines:
- *
- *     void shmemx_NAME_atomic_OP(T *dest, T value, int pe);
- *         Combines `value` with `dest` on PE `pe`. The update is complete after a quiet.
- *
- *     T shmemx_NAME_atomic_fetch_OP(T *dest, T value, int pe);
- *         Does the same at once, and returns the old value.
- *
- *     void shmemx_NAME_atomic_fetch_OP_nbi(T *fetch, T *dest, T value, int pe);
- *         Does the same without waiting. The old value is in `*fetch` after a quiet.
- *
- * Each also exists as shmemx_ctx_NAME_..., which takes a context first, and under a type-generic
- * name without NAME, which takes an optional context. They are atomic with each other and with the
- * standard's atomics. In a minimum or a maximum a NaN wins, and -0 is below +0. A sum rounds to
- * nearest, keeps subnormal numbers and traps on nothing, whatever the floating-point mode is. */
+/* The atomics that OpenSHMEM lacks. <shmemx.h> includes them. */
 #ifndef ISOMEM_ATOMICS_H
 #define ISOMEM_ATOMICS_H
 
 #include <isomem/combine.h>
 #include <shmem.h>
+
+/** Adds to a float, or takes a minimum or a maximum, atomically on another PE.
+ *
+ *     void shmemx_atomic_add(TYPE *dest, TYPE value, int pe);
+ *     void shmemx_atomic_min(TYPE *dest, TYPE value, int pe);
+ *     void shmemx_atomic_max(TYPE *dest, TYPE value, int pe);
+ *     TYPE shmemx_atomic_fetch_add(TYPE *dest, TYPE value, int pe);
+ *     TYPE shmemx_atomic_fetch_min(TYPE *dest, TYPE value, int pe);
+ *     TYPE shmemx_atomic_fetch_max(TYPE *dest, TYPE value, int pe);
+ *     void shmemx_atomic_fetch_add_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
+ *     void shmemx_atomic_fetch_min_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
+ *     void shmemx_atomic_fetch_max_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
+ *
+ * These calls combine the symmetric `dest` on PE `pe` with `value`. TYPE is float or double, and
+ * for a minimum or a maximum it may also be an integer of 4 or 8 bytes. The forms that fetch
+ * nothing are complete after a quiet. All are atomic with each other and with the standard's
+ * atomics.
+ *
+ * In a minimum or a maximum a NaN wins, and -0 is below +0. A sum rounds to nearest, keeps
+ * subnormal numbers and traps on nothing, whatever the floating-point mode is.
+ *
+ * Each call also has a name for every TYPE, such as shmemx_float_atomic_add(). A generic name takes
+ * an optional context as its first argument, and a typed name does so if it starts with
+ * shmemx_ctx_.
+ *
+ * Returns the value that `dest` had before the call, from the fetch forms. The _nbi forms put it in
+ * `*fetch`, where it is after a quiet. */
 
 /* clang-format off */
 /* These lists have the form of those in <isomem/routines.h>. */

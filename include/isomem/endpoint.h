@@ -1,8 +1,8 @@
-/* Transfers between processes that share no job. <shmemx.h> includes this, and docs/endpoints.md
- * is its manual. None of these calls needs shmem_init().
+/* Endpoints carry transfers between processes that share no job, so none of their calls needs
+ * shmem_init(). <shmemx.h> includes them, and docs/endpoints.md is their manual.
  *
- * A call that returns int gives 0, or a negative errno whose reason shmemx_error_text() has. It
- * prints nothing. Any thread may make any call, but none may use a handle while it is released. */
+ * A call that fails prints nothing, and shmemx_error_text() has its reason. Any thread may make any
+ * call, but none may use a handle while it is released. */
 #ifndef ISOMEM_ENDPOINT_H
 #define ISOMEM_ENDPOINT_H
 
@@ -32,26 +32,42 @@ typedef struct {
     uint64_t flags; /* SHMEMX_ENDPOINT_ flags */
 } shmemx_endpoint_attr_t;
 
-/* Makes an endpoint, with a thread that serves its peers. `attr` may be NULL. */
+/** Makes and frees an endpoint.
+ *
+ * shmemx_endpoint_create() makes an endpoint, with a thread that serves its peers, and sets
+ * `*endpoint`. `attr` may be NULL. Its only flag is SHMEMX_ENDPOINT_NO_SHARED_MEMORY.
+ *
+ * shmemx_endpoint_destroy() revokes the endpoint's regions, cancels its transfers and drops its
+ * peers, and releases the handles of them all. It waits for no other process, and ignores NULL.
+ *
+ * Returns 0, or a negative errno. */
 int shmemx_endpoint_create(const shmemx_endpoint_attr_t *attr, shmemx_endpoint_t *endpoint);
-
-/* Revokes the endpoint's regions, cancels its transfers and drops its peers, and releases the
- * handles of them all. It waits for no other process. NULL is ignored. */
 void shmemx_endpoint_destroy(shmemx_endpoint_t endpoint);
 
-/* Returns the bytes with which others connect, and writes their number to `bytes`. They hold a
- * secret, and last as long as the endpoint. */
+/** Gives the address with which others connect to an endpoint.
+ *
+ * The program carries the address to the processes that will call shmemx_endpoint_connect(). It
+ * holds a secret, and lasts as long as `endpoint`.
+ *
+ * Returns a pointer to the address, and writes its length to `*bytes`. */
 const void *shmemx_endpoint_address(shmemx_endpoint_t endpoint, size_t *bytes);
 
-/* Returns the random number by which notifications and descriptors name the endpoint. */
+/** Gives the number of an endpoint.
+ *
+ * Notifications and descriptors name their endpoint by this number, which is chosen at random.
+ *
+ * Returns the number of `endpoint`. */
 uint64_t shmemx_endpoint_id(shmemx_endpoint_t endpoint);
 
-/* Connects to the endpoint that has this address, so that this one can read and write its regions.
- * With `transfer` NULL, it waits for the answer for up to ISOMEM_LINK_TIMEOUT, and gives no peer if
- * it fails. Otherwise the transfer ends with the answer, and the peer can be used at once.
+/** Connects to another endpoint.
  *
- * It fails with -EINVAL for a damaged address, -EHOSTUNREACH if that has no port for this machine,
- * and -ECONNREFUSED or -ESTALE if its endpoint no longer exists. */
+ * The call connects `endpoint` to the one whose `address` of `bytes` bytes is given, and sets
+ * `*peer`, through which its regions can be read and written. With `transfer` NULL, it waits for
+ * the answer for up to ISOMEM_LINK_TIMEOUT, and gives no peer if it fails. Otherwise `*transfer`
+ * ends with the answer, and the peer can be used at once.
+ *
+ * Returns 0, or a negative errno: -EINVAL for a damaged address, -EHOSTUNREACH if that has no port
+ * for this machine, and -ECONNREFUSED or -ESTALE if its endpoint no longer exists. */
 int shmemx_endpoint_connect(shmemx_endpoint_t endpoint, const void *address, size_t bytes,
                             shmemx_peer_t *peer, shmemx_transfer_t *transfer);
 
@@ -63,8 +79,13 @@ typedef struct {
     char data[SHMEMX_NOTIFICATION_MAX];
 } shmemx_notification_t;
 
-/* Takes the oldest notification from any sender, or gives -ETIME if none has come after `timeout`
- * seconds. A timeout of 0 means no limit, and with a negative one it does not wait. */
+/** Takes a notification that a peer has sent.
+ *
+ * The call moves the oldest notification of `endpoint`, from any sender, into `*notification`. It
+ * waits for one for up to `timeout` seconds. A timeout of 0 means no limit, and with a negative one
+ * it does not wait.
+ *
+ * Returns 0, or a negative errno, which is -ETIME if none has come. */
 int shmemx_endpoint_receive(shmemx_endpoint_t endpoint, shmemx_notification_t *notification,
                             double timeout);
 
@@ -73,14 +94,23 @@ int shmemx_endpoint_receive(shmemx_endpoint_t endpoint, shmemx_notification_t *n
 /* Peers may also write the region, and apply atomics to it. */
 #define SHMEMX_REGION_WRITABLE 1
 
-/* Lets peers that have the region's descriptor read this memory, which may be a GPU's. It must stay
- * allocated until the region is revoked. Regions may overlap. Memory that is not mapped, or whose
- * first or last byte lacks the rights that `flags` asks for, gives -EFAULT. */
+/** Opens a range of memory to the peers of an endpoint.
+ *
+ * Peers that have the descriptor of the new `*region` can read the `bytes` at `start`, which may be
+ * a GPU's memory. With SHMEMX_REGION_WRITABLE in `flags`, they can also write it. The memory must
+ * stay allocated until the region is revoked. Regions may overlap.
+ *
+ * Returns 0, or a negative errno. Memory that is not mapped, or whose first or last byte lacks the
+ * rights that `flags` asks for, gives -EFAULT. */
 int shmemx_region_register(shmemx_endpoint_t endpoint, void *start, size_t bytes, uint64_t flags,
                            shmemx_region_t *region);
 
-/* Returns the bytes with which a peer names the region, and writes their number to `bytes`. They
- * hold a secret, and last as long as the region's handle. */
+/** Gives the descriptor with which a peer names a region.
+ *
+ * The program carries the descriptor to the peers that may use `region`. It holds a secret, and
+ * lasts as long as the region's handle.
+ *
+ * Returns a pointer to the descriptor, and writes its length to `*bytes`. */
 const void *shmemx_region_descriptor(shmemx_region_t region, size_t *bytes);
 
 typedef struct {
@@ -88,13 +118,20 @@ typedef struct {
     uint64_t bytes, flags;
 } shmemx_region_info_t;
 
-/* Says what a descriptor describes, without asking its owner. A damaged one gives -EINVAL. */
+/** Says what a descriptor describes.
+ *
+ * The call fills in `*info` from the `descriptor` of `bytes` bytes, without asking the region's
+ * owner.
+ *
+ * Returns 0, or -EINVAL if the descriptor is damaged. */
 int shmemx_region_info(const void *descriptor, size_t bytes, shmemx_region_info_t *info);
 
-/* Ends all access to the region, and releases its handle. Once this returns, no peer's write lands
- * in the memory, and no read succeeds with bytes that it holds from now on. Transfers that are cut
- * off fail with -ESTALE. Transfers that this process has started with the same memory go on until
- * they are cancelled. It waits for no other process. NULL is ignored. */
+/** Ends all access to a region, and releases its handle.
+ *
+ * Once this returns, no peer's write lands in the memory of `region`, and no read succeeds with
+ * bytes that it holds from now on. Transfers that are cut off fail with -ESTALE. Transfers that
+ * this process has started with the same memory go on until they are cancelled. The call waits for
+ * no other process, and ignores NULL. */
 void shmemx_region_revoke(shmemx_region_t region);
 
 /* ---- Peers ----
@@ -125,11 +162,18 @@ typedef struct {
     size_t notification_bytes;
 } shmemx_access_t;
 
-/* Copy from the peer's region to local memory, and from local memory to the region. A range that
- * lies outside of either gives -ERANGE before anything moves. A write to a region that is not
- * writable gives -EACCES, and a descriptor that was revoked, or is not this peer's, gives -ESTALE.
- * Local memory whose start cannot be accessed gives -EFAULT, and from 64 KiB on so does its end.
- * If the peer dies, its transfers fail with -ECONNRESET, or -ETIMEDOUT if its machine is silent. */
+/** Copies data from or to a peer's region.
+ *
+ * shmemx_peer_read() copies from a region of `peer` to local memory, and shmemx_peer_write() from
+ * local memory to the region. `access` names the region, the local memory and the ranges to move.
+ *
+ * Returns 0, or a negative errno:
+ *
+ * - -ERANGE if a range lies outside of the region or the local memory. Nothing has moved.
+ * - -EACCES for a write to a region that is not writable.
+ * - -ESTALE for a descriptor that was revoked, or is not this peer's.
+ * - -EFAULT if the start of the local memory cannot be accessed, or from 64 KiB on, its end.
+ * - -ECONNRESET if the peer has died, or -ETIMEDOUT if its machine is silent. */
 int shmemx_peer_read(shmemx_peer_t peer, const shmemx_access_t *access,
                      shmemx_transfer_t *transfer);
 int shmemx_peer_write(shmemx_peer_t peer, const shmemx_access_t *access,
@@ -154,14 +198,24 @@ typedef struct {
     uint64_t value, expected; /* only a compare-swap expects a value */
 } shmemx_atomic_t;
 
-/* Applies an atomic to an aligned word of the region, and writes the word's old value to `fetched`,
- * unless that is NULL. It is also atomic towards the owner's own atomic instructions. All but a
- * fetch need a writable region. A region in GPU memory gives -ENOTSUP. */
+/** Applies an atomic to a word of a peer's region.
+ *
+ * `atomic` names an aligned word in a region of `peer`, and the operation. Unless `fetched` is
+ * NULL, it gets the word's old value. The operation is also atomic towards the owner's own atomic
+ * instructions. All but a fetch need a writable region.
+ *
+ * Returns 0, or a negative errno as shmemx_peer_write() does. A region in GPU memory gives
+ * -ENOTSUP. */
 int shmemx_peer_atomic(shmemx_peer_t peer, const shmemx_atomic_t *atomic, uint64_t *fetched,
                        shmemx_transfer_t *transfer);
 
-/* Sends a notification without any data. Like one that a read or write carries, it gives -ENOBUFS
- * while the peer has 16 MiB of them that it has not received. */
+/** Sends a notification to a peer.
+ *
+ * The notification is the `bytes` at `data`, at most SHMEMX_NOTIFICATION_MAX. `peer` takes it with
+ * shmemx_endpoint_receive().
+ *
+ * Returns 0, or a negative errno. Like a read or write that carries a notification, it gives
+ * -ENOBUFS while the peer has 16 MiB of them that it has not received. */
 int shmemx_peer_notify(shmemx_peer_t peer, const void *data, size_t bytes,
                        shmemx_transfer_t *transfer);
 
@@ -170,11 +224,17 @@ typedef struct {
     const char *path; /* "shared memory", "tcp" or "rdma" */
 } shmemx_peer_info_t;
 
-/* Fills in `info`, and returns 0 or the error with which the peer was lost. */
+/** Describes the connection to a peer.
+ *
+ * The call fills in `*info` for `peer`, and does not communicate.
+ *
+ * Returns 0, or the negative errno with which the peer was lost. */
 int shmemx_peer_info(shmemx_peer_t peer, shmemx_peer_info_t *info);
 
-/* Closes the connection, cancels its transfers, and releases the handle. A peer that was lost must
- * be dropped too. It waits for no other process. NULL is ignored. */
+/** Closes the connection to a peer.
+ *
+ * The call cancels the transfers of `peer`, and releases its handle. A peer that was lost must be
+ * dropped too. The call waits for no other process, and ignores NULL. */
 void shmemx_peer_drop(shmemx_peer_t peer);
 
 /* ---- Transfers ----
@@ -182,19 +242,26 @@ void shmemx_peer_drop(shmemx_peer_t peer);
  * Once a transfer is over, in whatever way, the library no longer touches its local memory. One
  * that failed or was cancelled may have moved any part of its data. */
 
-/* Returns -EINPROGRESS, or the result of a transfer that is over. */
+/** Finds out whether a transfer is over, or waits for it.
+ *
+ * shmemx_transfer_test() does not wait. shmemx_transfer_wait() waits for up to `timeout` seconds. A
+ * timeout of 0 means no limit, and with a negative one it only looks. Neither call releases
+ * `transfer`.
+ *
+ * Returns the result of a transfer that is over, which is 0 or a negative errno. While the transfer
+ * goes on, the test gives -EINPROGRESS and the wait -ETIME. */
 int shmemx_transfer_test(shmemx_transfer_t transfer);
-
-/* Returns the transfer's result. After `timeout` seconds it gives -ETIME, and the transfer goes on.
- * A timeout of 0 means no limit, and with a negative one it only looks. */
 int shmemx_transfer_wait(shmemx_transfer_t transfer, double timeout);
 
-/* Ends the transfer with -ECANCELED unless it is over, and returns its result. It needs nothing
- * of the other process, which may be stopped. What a write has already sent may still land, until
- * the owner revokes. */
+/** Cancels a transfer, and releases its handle.
+ *
+ * shmemx_transfer_cancel() ends `transfer` unless it is over. It needs nothing of the other
+ * process, which may be stopped. What a write has already sent may still land, until the owner
+ * revokes the region. shmemx_transfer_free() cancels likewise, and also releases the handle. It
+ * ignores NULL.
+ *
+ * Returns -ECANCELED, or the result of a transfer that was over already. */
 int shmemx_transfer_cancel(shmemx_transfer_t transfer);
-
-/* Cancels the transfer unless it is over, and releases its handle. NULL is ignored. */
 void shmemx_transfer_free(shmemx_transfer_t transfer);
 
 #pragma GCC visibility pop

@@ -344,7 +344,9 @@ inline int check_handle(const void *handle, const char *call)
 }
 } // namespace shmemx::detail::moe
 
-/* Frees a layer, after its routings. Like shmemx_cuda_free(), it is collective over all PEs. */
+/** Frees a layer of experts on GPUs.
+ *
+ * All PEs of the job call this, as they do shmemx_cuda_free(). Free the routings of `moe` first. */
 static inline void shmemx_cuda_moe_destroy(shmemx_cuda_moe_t moe)
 {
     if (!moe)
@@ -354,8 +356,13 @@ static inline void shmemx_cuda_moe_destroy(shmemx_cuda_moe_t moe)
     delete moe;
 }
 
-/* Makes a layer. It takes symmetric memory, so it is collective over all PEs: each gives its own
- * team, which comes from a split, or else SHMEM_TEAM_INVALID. It fails on all PEs or on none. */
+/** Makes a layer of experts on GPUs.
+ *
+ * The call sets `*moe` to a layer with the experts in `attr`, and with room for `capacity`. It
+ * takes symmetric memory, so all PEs of the job make it. Each gives its own `team`, which comes
+ * from a split, or else SHMEM_TEAM_INVALID.
+ *
+ * Returns 0, or a negative errno. It fails on all PEs or on none. */
 static inline int shmemx_cuda_moe_create(shmem_team_t team, const shmemx_moe_attr_t *attr,
                                          const shmemx_cuda_moe_capacity_t *capacity,
                                          shmemx_cuda_moe_t *moe)
@@ -389,7 +396,9 @@ static inline int shmemx_cuda_moe_create(shmem_team_t team, const shmemx_moe_att
     return status;
 }
 
-/* Frees a routing, once the GPU's work is done. */
+/** Frees a routing on a GPU.
+ *
+ * The call waits for the GPU's work, and then frees `routing`. It does nothing with NULL. */
 static inline void shmemx_cuda_routing_destroy(shmemx_cuda_routing_t routing)
 {
     if (routing)
@@ -397,8 +406,12 @@ static inline void shmemx_cuda_routing_destroy(shmemx_cuda_routing_t routing)
     delete routing;
 }
 
-/* Makes the tables for one batch at a time. The team's PEs make a layer's routings in the same
- * order, and each then has no tokens. The call does not communicate. */
+/** Makes the tables in which a GPU routes one batch at a time.
+ *
+ * The call sets `*routing` to a routing of `moe` that has no tokens yet. The team's PEs make a
+ * layer's routings in the same order. The call does not communicate.
+ *
+ * Returns 0, or a negative errno. */
 static inline int shmemx_cuda_routing_create(shmemx_cuda_moe_t moe, shmemx_cuda_routing_t *routing)
 {
     namespace own = shmemx::detail::moe;
@@ -433,8 +446,13 @@ static inline int shmemx_cuda_routing_create(shmemx_cuda_moe_t moe, shmemx_cuda_
     return 0;
 }
 
-/* Fills a routing from `tokens` rows of choices in GPU memory, as shmemx_moe_route() does. It is a
- * mistake if more rows come to a PE than the layer has room for. */
+/** Works out where the tokens of a batch go, on a CUDA stream.
+ *
+ * The kernel fills `routing` as shmemx_moe_route() does. `experts` and `weights` are in GPU memory,
+ * and have a row of choices for each of this PE's `tokens`. It is a mistake if more rows come to a
+ * PE than the layer has room for.
+ *
+ * Returns 0 once the kernel is queued on `stream`, or a negative errno. */
 static inline int shmemx_cuda_moe_route(shmemx_cuda_routing_t routing, const int64_t *experts,
                                         const float *weights, size_t tokens, cudaStream_t stream)
 {
@@ -459,8 +477,13 @@ static inline int shmemx_cuda_moe_route(shmemx_cuda_routing_t routing, const int
                           {experts, weights, tokens, own::fold(moe.hash, routing->number)});
 }
 
-/* As shmemx_moe_dispatch(), on any GPU memory. If the routing has more rows than `dest`, that is a
- * mistake, and none is written. Rows past the routing's are left as they are. */
+/** Sends each token to the PEs of its experts, on a CUDA stream.
+ *
+ * The kernel copies the tokens in `source` to the rows in `dest` as shmemx_moe_dispatch() does, in
+ * any GPU memory. If `routing` has more rows than `dest`, that is a mistake, and none is written.
+ * Rows past the routing's are left as they are.
+ *
+ * Returns 0 once the kernel is queued on `stream`, or a negative errno. */
 static inline int shmemx_cuda_moe_dispatch(shmemx_cuda_routing_t routing, const shmemx_rows_t *dest,
                                            const shmemx_rows_t *source, cudaStream_t stream)
 {
@@ -477,7 +500,12 @@ static inline int shmemx_cuda_moe_dispatch(shmemx_cuda_routing_t routing, const 
     return own::start(false, routing, {*dest, *source, {}, nullptr, 0, 0, 0}, stream, call);
 }
 
-/* As shmemx_moe_combine(), on any GPU memory. */
+/** Brings the experts' results back to their tokens, on a CUDA stream.
+ *
+ * Each token of `routing` gets in `dest` the sum of its rows in all PEs' `source`, with `weights`
+ * and `addend` as in shmemx_moe_combine(). All of these may be any GPU memory.
+ *
+ * Returns 0 once the kernel is queued on `stream`, or a negative errno. */
 static inline int shmemx_cuda_moe_combine(shmemx_cuda_routing_t routing, const shmemx_rows_t *dest,
                                           const shmemx_rows_t *source, const float *weights,
                                           const shmemx_rows_t *addend, cudaStream_t stream)

@@ -76,33 +76,52 @@ typedef struct {
     size_t scales_per_row;
 } shmemx_rows_t;
 
-/* Makes a layer on a team, which must outlast its use. The call does not communicate, and copies
- * `attr`. If that makes no sense, it prints why and returns -EINVAL. */
+/** Makes and frees a layer of experts.
+ *
+ * shmemx_moe_create() sets `*moe` to a layer on `team`, which must outlast its use. It copies
+ * `attr`, which says where the experts lie. shmemx_moe_destroy() frees a layer, or does nothing for
+ * NULL, and its routings stay usable. Neither call communicates.
+ *
+ * Returns 0. If the attributes make no sense, it prints why and returns -EINVAL. */
 int shmemx_moe_create(shmem_team_t team, const shmemx_moe_attr_t *attr, shmemx_moe_t *moe);
-
-/* Frees a layer, or does nothing for NULL. It does not communicate, and routings stay usable. */
 void shmemx_moe_destroy(shmemx_moe_t moe);
 
-/* Makes a routing. `experts` and `weights` have `top` slots for each of this PE's `tokens`, and are
- * copied by the call. With `weights` NULL, all weights are 1. PEs may have different numbers of
- * tokens, but give the same `top`. `*routing` is set at once, or to NULL if the call fails. */
+/** Works out where the tokens of a batch go.
+ *
+ * `experts` and `weights` have `top` slots for each of this PE's `tokens`, and are copied by the
+ * call. Each slot names an expert of `moe`, or is SHMEMX_NO_EXPERT. With `weights` NULL, all
+ * weights are 1. PEs may have different numbers of tokens, but give the same `top`. `*routing` is
+ * set at once, or to NULL if the call fails.
+ *
+ * shmemx_routing_destroy() frees a routing, or does nothing for NULL. It does not communicate, and
+ * open requests go on.
+ *
+ * Returns 0, or a negative errno. */
 int shmemx_moe_route(shmemx_moe_t moe, const int64_t *experts, const float *weights, size_t tokens,
                      int top, shmemx_routing_t *routing, shmemx_request_t *request);
-
-/* Frees a routing, or does nothing for NULL. It does not communicate, and open requests go on. */
 void shmemx_routing_destroy(shmemx_routing_t routing);
 
-/* Copies each token, with its scales, to the PEs of its experts. `source` has the routing's tokens,
- * and `dest` gets its rows, in the same format. Rows of padding become zeros. */
+/** Sends each token to the PEs of its experts.
+ *
+ * `source` has a row for each token that this PE gave to `routing`. `dest` gets the rows for this
+ * PE's experts, with their scales and in the same format. Rows of padding become zeros.
+ *
+ * Returns 0, or a negative errno. */
 int shmemx_moe_dispatch(shmemx_routing_t routing, const shmemx_rows_t *dest,
                         const shmemx_rows_t *source, shmemx_request_t *request);
 
-/* Gives each token in `dest` the sum of its rows in all PEs' `source`. `weights` has a factor for
- * each of this PE's rows, such as a grouped routing's own, or is NULL for none. Sums are taken in
- * float, in an order that depends only on the routing and the machines, and are rounded to the type
- * of `dest` wherever they leave a PE. That type is not float8, and `dest` has no scales.
+/** Brings the experts' results back to their tokens, and sums them.
+ *
+ * Each token of `routing` gets in `dest` the sum of its rows in all PEs' `source`. `weights` has a
+ * factor for each of this PE's rows, such as a grouped routing's own, or is NULL for none.
  * `addend`, unless NULL, has one more term for each token, such as the result of a shared expert.
- * It may have one scale for each row, and may be `dest`. */
+ * It may have one scale for each row, and may be `dest`.
+ *
+ * Sums are taken in float, in an order that depends only on the routing and the machines, and are
+ * rounded to the type of `dest` wherever they leave a PE. That type is not float8, and `dest` has
+ * no scales.
+ *
+ * Returns 0, or a negative errno. */
 int shmemx_moe_combine(shmemx_routing_t routing, const shmemx_rows_t *dest,
                        const shmemx_rows_t *source, const float *weights,
                        const shmemx_rows_t *addend, shmemx_request_t *request);

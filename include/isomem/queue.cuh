@@ -35,9 +35,13 @@ template <class T> struct queue {
     unsigned *was_refused, *was_used; /* since the last finish */
 };
 
-/* Makes a queue for a team whose PEs are evenly spaced. Each member has room for `capacity` items
- * to each member, and as many from each. It is collective over all PEs, which give the same type
- * and capacity; one that is in no team gives SHMEM_TEAM_INVALID, and only destroys the result.
+/** Makes a queue for kernels.
+ *
+ * The host sets `*made` to a queue for the team `members`, whose PEs are evenly spaced. Each member
+ * has room for `capacity` items to each member, and as many from each. All PEs of the job make the
+ * call, with the same type and capacity. One that is in no team gives SHMEM_TEAM_INVALID, and only
+ * destroys the result.
+ *
  * Returns 0, or prints the reason and returns a negative errno. */
 template <class T> static int queue_create(shmem_team_t members, size_t capacity, queue<T> *made)
 {
@@ -78,11 +82,18 @@ template <class T> static int queue_create(shmem_team_t members, size_t capacity
                  : 0;
 }
 
-/* Frees it, after all work on every PE's GPU. It is collective over all PEs. */
+/** Frees a queue for kernels.
+ *
+ * All PEs of the job call this on the host. It waits for all work on every PE's GPU, and then frees
+ * `q`. */
 template <class T> static void queue_destroy(const queue<T> &q) { shmemx_cuda_free(q.was_refused); }
 
-/* Copies an item for member `pe`. Returns false, having done nothing, if there is no room before
- * the next finish. */
+/** Sends an item to a PE, in a kernel.
+ *
+ * Any thread may copy an `item` into `q` for the member `pe`. It travels in a later
+ * shmemx::queue_finish().
+ *
+ * Returns true. If there is no room before the next finish, it does nothing and returns false. */
 template <class T>
 ISOMEM_DEVICE bool queue_push(const queue<T> &q, const detail::same<T> &item, int pe)
 {
@@ -99,7 +110,12 @@ ISOMEM_DEVICE bool queue_push(const queue<T> &q, const detail::same<T> &item, in
     return true;
 }
 
-/* Takes an item that an earlier finish has brought. Returns false if there is none. */
+/** Takes an item that has arrived, in a kernel.
+ *
+ * Any thread may move one item that an earlier shmemx::queue_finish() has brought from `q` to
+ * `*item`.
+ *
+ * Returns true, or false if there is none. */
 template <class T> ISOMEM_DEVICE bool queue_pop(const queue<T> &q, T *item)
 {
     unsigned size = unsigned(q.members.size);
@@ -158,8 +174,12 @@ template <class T> ISOMEM_DEVICE void queue_send(const queue<T> &q, unsigned mem
 }
 } // namespace detail
 
-/* Moves the batches for which the targets have room. All threads of the grid call it, on all
- * members, in a kernel of shmemx::launch. All get the same result:
+/** Moves the batches of a queue, in a kernel.
+ *
+ * The call moves the batches of `q` for which the targets have room. All threads of the grid make
+ * it, on all members, in a kernel that shmemx::launch() has started.
+ *
+ * Returns the same result to all:
  *
  * - 1 if some member has items to pop or to send, or was refused a push. Pop, push, and call again.
  * - 0 if the phase is over.

@@ -37,32 +37,58 @@ typedef struct {
     double finish_timeout;
 } shmemx_queue_attr_t;
 
-/* Makes a queue for the PEs of a team, and sets `*queue`. It is collective, and for host code. */
+/** Makes and frees a distributed queue.
+ *
+ * All PEs of `team` call shmemx_queue_create(), from host code. It sets `*queue` to a queue with
+ * the item size and the handler in `attr`.
+ *
+ * shmemx_queue_destroy() frees a queue whose last phase is finished, or that has failed. It waits
+ * for no other PE, and does nothing with NULL.
+ *
+ * Returns 0, or a negative errno. */
 int shmemx_queue_create(shmem_team_t team, const shmemx_queue_attr_t *attr, shmemx_queue_t *queue);
-
-/* Frees a queue whose last phase is finished, or that has failed. It waits for no other PE, and
- * does nothing with NULL. */
 void shmemx_queue_destroy(shmemx_queue_t queue);
 
-/* Copies one item or an array of them, of `bytes` in all, for PE `pe` of the team. Items may arrive
- * in any order. If the target is too far behind, a queue with a handler waits, and runs handlers
- * meanwhile. A queue without one takes nothing and gives -EAGAIN: pop, and then push again. A push
- * by a handler, or after a finish that gave 1, does neither. */
+/** Sends items to a PE.
+ *
+ * The call copies one item or an array of them, of `bytes` in all, from `items` into `queue`, for
+ * PE `pe` of the team. Items may arrive in any order.
+ *
+ * If the target is too far behind, a queue with a handler waits, and runs handlers meanwhile. A
+ * queue without one refuses the items: pop, and then push again. A push by a handler, or after a
+ * finish that gave 1, neither waits nor is refused.
+ *
+ * Returns 0, or a negative errno. It is -EAGAIN if the items were refused, and then none was
+ * taken. */
 int shmemx_queue_push(shmemx_queue_t queue, const void *items, size_t bytes, int pe);
 
-/* Moves up to `most` items that have arrived into `items`, and returns their number. It does not
- * wait, and is only for a queue without a handler. */
+/** Takes items that have arrived at this PE.
+ *
+ * The call moves up to `most` items from `queue` into `items`. It does not wait, and is only for a
+ * queue without a handler.
+ *
+ * Returns the number of items, which may be 0, or a negative errno. */
 ptrdiff_t shmemx_queue_pop(shmemx_queue_t queue, void *items, size_t most);
 
-/* Sends this PE's partial batches now, as far as their targets have room, and runs the handlers for
- * what has arrived. It does not wait. Without it, they leave within some milliseconds. */
+/** Sends the batches of a queue that are not yet full.
+ *
+ * The call sends this PE's partial batches now, as far as their targets have room, and runs the
+ * handlers for what has arrived. It does not wait. Without it, the batches leave within some
+ * milliseconds.
+ *
+ * Returns 0, or a negative errno. */
 int shmemx_queue_flush(shmemx_queue_t queue);
 
-/* Ends a phase. It is collective, and gives 0 once every item has been handled or popped, including
- * those that were pushed meanwhile. On a queue without a handler it gives 1 when items wait: pop
- * them, and call it again. Unless `sum` is NULL, the value that it has at the phase's first call is
- * replaced at the end by the sum of all PEs' values. In a kernel every block makes the call, and
- * only block 0's `sum` is used. */
+/** Ends a phase of a queue.
+ *
+ * All PEs of the team call this. The phase ends when every item of `queue` has been handled or
+ * popped, including those that were pushed meanwhile. Unless `sum` is NULL, the value that it has
+ * at the phase's first call is replaced at the end by the sum of all PEs' values. In a kernel every
+ * block makes the call, and only block 0's `sum` is used.
+ *
+ * Returns 0 when the phase has ended, or a negative errno. A queue without a handler gives 1 when
+ * items wait: pop them, and call it again. Call it again also after -EINPROGRESS, which means that
+ * the queue's finish_timeout has passed. */
 int shmemx_queue_finish(shmemx_queue_t queue, int64_t *sum);
 
 /* ---- The rest makes a push of one item inline. Programs do not use it by name. ---- */

@@ -96,6 +96,43 @@ case_manuals() {
     done
 }
 
+# Prints what the library exports, and the calls that exist only in the headers.
+public_calls() {
+    nm -D --defined-only "$prefix/$libdir/libisomem.so" |
+        awk '{ sub(/@.*/, "", $3); print $3 }' | grep -vE '^(isomem_|ISOMEM_|GLIBC_|_Fork$)'
+    cd "$prefix/include"
+    grep -rhoE '^(#define|static inline|ISOMEM_ACL_INLINE|void) [^(]*\(' . |
+        sed -nE 's/.*[ *]((shmem|aclshmem|SHMEMI_|Ccu)[A-Za-z0-9_]*)\($/\1/p'
+    sed -nE 's/.*ISOMEM_DEVICE [^(]*[ *]([a-z_]+)\(.*/\1/p
+             s/^using .*::(.*);/\1/p
+             s/^ISOMEM_CUDA_WRAP[A-Z_]*\(((void|T|bool), )?([a-z_]+).*/\3/p' \
+        isomem/cuda/current.cuh | grep -vx name | sed 's/.*/shmemx::&\nshmemx_device::&/'
+    sed '/^namespace detail/,/^} .. namespace detail/d' shmemx_cuda.cuh isomem/queue.cuh |
+        sed -nE 's/^(template.*> )?(static|ISOMEM_DEVICE) [a-z]+ ([a-z_]+)\(.*/shmemx::\3/p'
+}
+
+# Each public call has a page, which names it.
+case_call_pages() {
+    need lowdown nm
+    install_and_move moved
+    public_calls | sort -u >calls
+    for call in shmem_long_put shmem_put shmemx_cuda_moe_route shmemx::put shmemx::queue_pop; do
+        grep -qx "$call" calls || fail "the list of calls lacks $call"
+    done
+    # The profiling names, and those for NVRTC, are on the page of the name that they repeat.
+    awk -v folder="$prefix/share/man/man3" '{
+        name = $0
+        sub(/^p/, "", name)
+        sub(/^shmemx_device::/, "shmemx::", name)
+        for (is_named = 0; !is_named && (getline line <(folder "/" $0 ".3")) > 0;)
+            is_named = index(line, name) && line ~ "(^|[ *])" name "([(, ]|$)"
+        close(folder "/" $0 ".3")
+        if (!is_named)
+            print
+    }' calls >missing
+    [[ ! -s missing ]] || fail "no manual page names these calls: $(xargs <missing)"
+}
+
 case_deb() {
     need dpkg-deb dpkg-shlibdeps file pkg-config
     cpack --config "$build/CPackConfig.cmake" -B .
@@ -106,6 +143,8 @@ case_deb() {
     for link in $(find root/usr -type l); do
         [[ -e root$(readlink "$link") ]] || fail "$link leads nowhere"
     done
+    ! command -v lowdown || [[ -L root/usr/share/man/man3/shmemx_launch.3isomem &&
+        -e root/opt/isomem/share/man/man3/shmem_long_put.3 ]] || fail "the calls have no pages"
     [[ $(PKG_CONFIG_PATH=root/usr/share/pkgconfig pkg-config --cflags isomem) == -I/opt/isomem/* ]] ||
         fail "pkg-config does not lead to /opt/isomem"
     "root$(readlink root/usr/bin/oshcc.isomem)" "$ring" -o ring
