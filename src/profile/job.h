@@ -58,6 +58,7 @@ struct cell {
 
 struct job {
     int npes, machines;
+    bool is_crowded; /* PE 0's machine has more PEs than cores */
     int pes_come, pes_thinned;
     int64_t elapsed; /* the longest of any PE */
     int64_t time;    /* of all rows */

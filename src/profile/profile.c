@@ -163,6 +163,7 @@ static void tell_of_trace(const struct profiler *profiler, FILE *out)
 static void report(struct profiler *profiler)
 {
     job_add(profiler->job, 0, profiler->summary);
+    profiler->job->is_crowded = profiler->instance->space.count > profiler->instance->node.job_cpus;
     blame_finish(profiler->job);
 
     char *text;

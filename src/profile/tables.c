@@ -40,10 +40,12 @@ char *table_headline(const struct job *job)
     }
     struct phrase part =
         job->pes_come < job->npes ? phrase_of("only %d of ", job->pes_come) : phrase_of("%s", "");
-    return text_format("%s%d %s on %d %s: %s, of which %s in isomem", part.text, job->npes,
-                       job->npes == 1 ? "PE" : "PEs", job->machines,
-                       job->machines == 1 ? "machine" : "machines", text_time(job->elapsed).text,
-                       text_percent(inside, elapsed).text);
+    return text_format(
+        "%s%d %s on %d %s: %s, of which %s in isomem%s", part.text, job->npes,
+        job->npes == 1 ? "PE" : "PEs", job->machines, job->machines == 1 ? "machine" : "machines",
+        text_time(job->elapsed).text, text_percent(inside, elapsed).text,
+        job->is_crowded ? "; the PEs outnumber the cores, so the times include waiting for one"
+                        : "");
 }
 
 /* ---- Lines and routines ---- */
