@@ -37,12 +37,13 @@ static void round_trip(long i)
         for (long i = 0, end = (is_collective) || !me ? count : 0; i < end; i++)                   \
             name(i);                                                                               \
         shmem_quiet();                                                                             \
-        return (nanoseconds() - start) / (double)count;                                            \
+        taken = (nanoseconds() - start) / (double)count;                                           \
     }
 
 static double take_turn(const char *row, long count)
 {
     int me = shmem_my_pe();
+    double taken = NAN;
     shmem_barrier_all();
     ROW(put, 0)
     ROW(get, 0)
@@ -54,7 +55,8 @@ static double take_turn(const char *row, long count)
     ROW(barrier, 1)
     ROW(allreduce, 1)
     ROW(round_trip, 1)
-    return NAN;
+    shmem_barrier_all(); /* in which PE 1 serves the network meanwhile */
+    return taken;
 }
 
 int main(void)
