@@ -97,7 +97,7 @@ static void find_late_pes(struct advice *advice)
 
 static bool is_hot(const struct job *job, uint64_t own, uint64_t all)
 {
-    return own / HOT_FACTOR >= (all - own) / (uint64_t)(job->npes - 1) && own;
+    return own / HOT_FACTOR >= (all - own) / size_max((size_t)job->npes - 1, 1) && own;
 }
 
 static void find_hot_target(struct advice *advice)

@@ -11,7 +11,8 @@
 static inline struct process *run_with(const char *const *options, int npes, int node_size,
                                        const char *scenario)
 {
-    const char *command[16] = {BIN_DIR "/oshrun", "-np", text_of("%d", npes), "-x",
+    static const char oshrun[] = BIN_DIR "/oshrun";
+    const char *command[16] = {oshrun, "-np", text_of("%d", npes), "-x",
                                text_of("ISOMEM_NODE_SIZE=%d", node_size)};
     size_t count = 5;
     while (*options)
