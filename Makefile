@@ -9,7 +9,7 @@ BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev mpich libmpich-dev
                  python3-matplotlib python3-venv
 LINT_PACKAGES  = $(TEST_PACKAGES) clang-format clang-tidy libomp-dev python3-venv python3-dev
 PYTHON_PACKAGES = $(BUILD_PACKAGES) ninja-build openmpi-bin iproute2 python3-venv python3-dev
-DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev file
+DEB_PACKAGES   = $(BUILD_PACKAGES) dpkg-dev
 RDMA_PACKAGES  = $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod ibverbs-providers
 GVISOR_PACKAGES = $(TEST_PACKAGES) runsc
 ARM_PACKAGES   = cmake g++-aarch64-linux-gnu qemu-user-binfmt

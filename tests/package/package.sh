@@ -134,7 +134,7 @@ case_call_pages() {
 }
 
 case_deb() {
-    need dpkg-deb dpkg-shlibdeps file pkg-config
+    need dpkg-deb dpkg-shlibdeps pkg-config
     cpack --config "$build/CPackConfig.cmake" -B .
     [[ $(dpkg-deb --field isomem_*.deb Depends) == *libc6* ]] || fail "no dependencies"
     dpkg-deb --extract isomem_*.deb root
