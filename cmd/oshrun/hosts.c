@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <iconv.h>
 #include <limits.h>
 #include <netdb.h>
 #include <stdlib.h>
@@ -152,17 +153,18 @@ void hosts_add_list(struct hosts *hosts, const char *text)
         refuse("--host names no host");
 }
 
-/* Windows saves UTF-16 when its shell redirects output. Only ASCII matters outside comments. */
-static size_t narrow_utf16(char *text, size_t bytes)
+/* Windows saves UTF-16 when its shell redirects output. Frees `text`, and updates `bytes`. */
+static char *utf16_decode(char *text, size_t *bytes, const char *path)
 {
-    bool big_endian = !strncmp(text, "\xFE\xFF", 2);
-    if (!big_endian && strncmp(text, "\xFF\xFE", 2) != 0)
-        return bytes;
-    size_t used = 0;
-    for (size_t at = 2; at + 1 < bytes; at += 2)
-        text[used++] = (char)(text[at + !big_endian] ? '?' : text[at + big_endian]);
-    text[used] = '\0';
-    return used;
+    size_t room = 2 * *bytes;
+    char *decoded = error_calloc(room + 1, 1, "oshrun"), *from = text, *to = decoded;
+    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+    if (decoder == (iconv_t)-1 || iconv(decoder, &from, bytes, &to, &room) == (size_t)-1)
+        refuse("cannot decode the host file %s from UTF-16; save it as UTF-8", path);
+    iconv_close(decoder);
+    free(text);
+    *bytes = (size_t)(to - decoded);
+    return decoded;
 }
 
 static char *file_read(const char *path)
@@ -173,7 +175,10 @@ static char *file_read(const char *path)
     if (!file || ferror(file))
         refuse("cannot read the host file %s: %s", path, strerror(errno));
     fclose(file);
-    if (bytes == FILE_MOST || narrow_utf16(text, bytes) != strlen(text))
+    bool is_whole = bytes < FILE_MOST;
+    if (is_whole && (!strncmp(text, "\xFF\xFE", 2) || !strncmp(text, "\xFE\xFF", 2)))
+        text = utf16_decode(text, &bytes, path);
+    if (!is_whole || bytes != strlen(text))
         refuse("the host file %s is not text of under %zu MiB", path, FILE_MOST / MIB);
     return text;
 }

@@ -6,9 +6,11 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -43,7 +45,7 @@ static const char usage[] =
 /* The host file's hosts, until it is known whether --host chooses among them. */
 static struct hosts listed;
 
-/* Of two values for one thing, the later would win in silence. */
+/* Refuses a second, different value for one thing, which would silently replace the first. */
 static void remember(const char *what, const char *value)
 {
     static struct words given; /* things and their values, in turn */
@@ -79,8 +81,9 @@ static _Noreturn void print_and_exit(const char *text)
 }
 
 enum option_id {
-    NPES,
-    EXPORT,
+    NPES = 'n',
+    PER_HOST = 'N',
+    EXPORT = UCHAR_MAX + 1,
     SPARES,
     CHECK,
     SEED,
@@ -90,7 +93,6 @@ enum option_id {
     TRACE,
     HOST,
     HOSTFILE,
-    PER_HOST,
     MAP_BY,
     BIND_TO,
     NO_BIND,
@@ -101,66 +103,39 @@ enum option_id {
     HELP,
 };
 
-/* Each takes one dash or two. getopt would take any prefix, and so -hostfile for -h. */
-static const struct flag {
-    const char *name;
-    enum option_id action;
-    int values;
-} flags[] = {
-    {"np", NPES, 1},
-    {"n", NPES, 1},
-    {"x", EXPORT, 1},
-    {"spares", SPARES, 1},
-    {"check", CHECK, 0},
-    {"seed", SEED, 1},
-    {"chip", CHIP, 1},
-    {"profile", PROFILE, 0},
-    {"profile-html", PROFILE_HTML, 1},
-    {"trace", TRACE, 1},
-    {"H", HOST, 1},
-    {"host", HOST, 1},
-    {"hosts", HOST, 1},
-    {"hostfile", HOSTFILE, 1},
-    {"machinefile", HOSTFILE, 1},
-    {"f", HOSTFILE, 1},
-    {"N", PER_HOST, 1},
-    {"ppn", PER_HOST, 1},
-    {"npernode", PER_HOST, 1},
-    {"map-by", MAP_BY, 1},
-    {"bind-to", BIND_TO, 1},
-    {"no-bind", NO_BIND, 0},
-    {"oversubscribe", OVERSUBSCRIBE, 0},
-    {"allow-run-as-root", AS_ROOT, 0},
-    {"mca", MCA, 2},
-    {"h", HELP, 0},
-    {"help", HELP, 0},
-    {"version", VERSION, 0},
+/* Each takes one dash or two. The two letters also take a number with no space, as in -n4. */
+static const char letters[] = "+:n:N:";
+static const struct option flags[] = {
+    {"np", required_argument, NULL, NPES},
+    {"n", required_argument, NULL, NPES},
+    {"x", required_argument, NULL, EXPORT},
+    {"spares", required_argument, NULL, SPARES},
+    {"check", no_argument, NULL, CHECK},
+    {"seed", required_argument, NULL, SEED},
+    {"chip", required_argument, NULL, CHIP},
+    {"profile", no_argument, NULL, PROFILE},
+    {"profile-html", required_argument, NULL, PROFILE_HTML},
+    {"trace", required_argument, NULL, TRACE},
+    {"H", required_argument, NULL, HOST},
+    {"host", required_argument, NULL, HOST},
+    {"hosts", required_argument, NULL, HOST},
+    {"hostfile", required_argument, NULL, HOSTFILE},
+    {"machinefile", required_argument, NULL, HOSTFILE},
+    {"f", required_argument, NULL, HOSTFILE},
+    {"N", required_argument, NULL, PER_HOST},
+    {"ppn", required_argument, NULL, PER_HOST},
+    {"npernode", required_argument, NULL, PER_HOST},
+    {"map-by", required_argument, NULL, MAP_BY},
+    {"bind-to", required_argument, NULL, BIND_TO},
+    {"no-bind", no_argument, NULL, NO_BIND},
+    {"oversubscribe", no_argument, NULL, OVERSUBSCRIBE},
+    {"allow-run-as-root", no_argument, NULL, AS_ROOT},
+    {"mca", required_argument, NULL, MCA},
+    {"h", no_argument, NULL, HELP},
+    {"help", no_argument, NULL, HELP},
+    {"version", no_argument, NULL, VERSION},
+    {0},
 };
-
-static const struct flag *flag_named(const char *name, size_t length)
-{
-    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
-        if (!strncmp(flag->name, name, length) && !flag->name[length])
-            return flag;
-    return NULL;
-}
-
-/* Sets `value` if the word holds one, as --np=4 and -n4 do. */
-static const struct flag *flag_find(const char *word, const char **value)
-{
-    const char *name = word + 1 + (word[1] == '-');
-    size_t length = strcspn(name, "=");
-    const struct flag *flag = flag_named(name, length);
-    if (flag) {
-        *value = name[length] ? name + length + 1 : NULL;
-        return flag;
-    }
-    if ((word[1] == 'n' || word[1] == 'N') && isdigit((unsigned char)word[2])) {
-        *value = word + 2;
-        return flag_named(name, 1);
-    }
-    refuse("unknown option %s", word);
-}
 
 /* A bare name passes the variable on, which matters only on other hosts. */
 static void export(struct options *options, const char *assignment)
@@ -257,22 +232,22 @@ static void map_by_parse(struct options *options, const char *value)
 }
 
 /* Open MPI finds the parameter in the environment too, which is how it gets there under srun. */
-static void mca_add(struct options *options, const char *const *values)
+static void mca_add(struct options *options, const char *name, const char *value)
 {
-    if (*values[0] == '-' || !*values[0] || strchr(values[0], '='))
-        refuse("--mca needs NAME VALUE, not '%s'", values[0]);
+    if (*name == '-' || !*name || strchr(name, '='))
+        refuse("--mca needs NAME VALUE, not '%s'", name);
     words_add(&options->mca, "--mca");
-    words_add(&options->mca, "%s", values[0]);
-    words_add(&options->mca, "%s", values[1]);
+    words_add(&options->mca, "%s", name);
+    words_add(&options->mca, "%s", value);
     static struct words names;
-    words_add(&names, "OMPI_MCA_%s", values[0]);
-    variable_set(names.list[names.count - 1], values[1]);
+    words_add(&names, "OMPI_MCA_%s", name);
+    variable_set(names.list[names.count - 1], value);
 }
 
-static void flag_apply(struct options *options, const struct flag *flag, const char *const *values)
+static void option_apply(struct options *options, enum option_id id, const char *value,
+                         const char *second_value)
 {
-    const char *value = values[0];
-    switch (flag->action) {
+    switch (id) {
     case NPES:
         options->npes = count_parse("PEs", value);
         remember("the number of PEs", value);
@@ -300,28 +275,41 @@ static void flag_apply(struct options *options, const struct flag *flag, const c
     case NO_BIND: bind_to_parse(options, "none"); break;
     case OVERSUBSCRIBE: options->binding.oversubscribe = true; break;
     case AS_ROOT: options->as_root = true; break;
-    case MCA: mca_add(options, values); break;
+    case MCA: mca_add(options, value, second_value); break;
     case VERSION: print_and_exit("oshrun (isomem) " ISOMEM_VERSION "\n");
     case HELP: print_and_exit(usage);
     }
 }
 
-/* Returns the word after the option. */
-static char **option_parse(struct options *options, char **next)
+/* getopt also takes abbreviations, so it would read mpirun's -v as --version, and -nolocal as -n.
+ */
+static bool is_written_out(const char *word, int id, int index)
 {
-    const char *word = *next++, *attached;
-    const struct flag *flag = flag_find(word, &attached);
-    if (attached && !flag->values)
+    if (id == '?' || id == ':')
+        return optopt == NPES || optopt == PER_HOST || optopt > UCHAR_MAX;
+    if (index < 0)
+        return !word[2] || isdigit((unsigned char)word[2]);
+    return strcspn(word + 1 + (word[1] == '-'), "=") == strlen(flags[index].name);
+}
+
+/* Takes the option at `optind`. Returns false if there is none. */
+static bool option_parse(struct options *options, int argc, char **argv)
+{
+    const char *word = argv[optind];
+    int index = -1, id = getopt_long_only(argc, argv, letters, flags, &index);
+    if (id == -1)
+        return false;
+    if (!is_written_out(word, id, index))
+        refuse("unknown option %s", word);
+    if (id == '?')
         refuse("%s takes no value", word);
-    const char *values[] = {attached ? attached : "", ""};
-    for (int i = attached != NULL; i < flag->values; i++)
-        if (!(values[i] = *next++))
-            refuse("%s needs %s", word, flag->values > 1 ? "a name and a value" : "a value");
+    if (id == ':' || (id == MCA && optind == argc))
+        refuse("%s needs %s", word, id == MCA || optopt == MCA ? "a name and a value" : "a value");
     /* Before a program, -h was meant as something else, and nothing would be run. */
-    if (!strcmp(flag->name, "h") && *next)
+    if (id == HELP && !strcmp(flags[index].name, "h") && optind < argc)
         refuse("unknown option %s; for --help, write it out or give it alone", word);
-    flag_apply(options, flag, values);
-    return next;
+    option_apply(options, (enum option_id)id, optarg, id == MCA ? argv[optind++] : NULL);
+    return true;
 }
 
 static void place_on_hosts(struct options *options)
@@ -380,11 +368,11 @@ static void refuse_second_program(char **command)
 
 void options_parse(struct options *options, int argc, char **argv)
 {
-    char **next = argv + (argc > 0);
-    while (*next && **next == '-' && (*next)[1] && strcmp(*next, "--") != 0)
-        next = option_parse(options, next);
-    bool is_literal = *next && !strcmp(*next, "--");
-    options->command = next + is_literal;
+    int end = optind;
+    while (optind < argc && option_parse(options, argc, argv))
+        end = optind;
+    bool is_literal = optind > end; /* getopt has skipped a "--" */
+    options->command = argv + MIN(optind, argc);
     if (!*options->command)
         refuse(options->npes
                    ? "name the program to run"

@@ -300,6 +300,7 @@ LISTED_TEST(mistakes_on_the_command_line)
                     {WORDS(OSHRUN, "-x", "ISOMEM_PE=1", "true"), "cannot give ISOMEM_PE", 2},
                     {WORDS(OSHRUN, "-np", "2", "--=", "true"), "unknown option --=", 2},
                     {WORDS(OSHRUN, "-np", "2", "--check=no", "true"), "takes no value", 2},
+                    {WORDS(OSHRUN, "--mca", "btl"), "--mca needs a name and a value", 2},
                     {WORDS(OSHRUN, "-x", "-np", "2", "true"), "-x needs NAME=VALUE", 2},
                     {WORDS(OSHRUN, "-np", "4", "./absent"), "cannot run ./absent", 127},
                     {WORDS(OSHRUN, "-np", "4", "/"), "cannot run /", 126}};

@@ -121,7 +121,9 @@ LISTED_TEST(host_files_are_read_as_people_save_them)
                  {BYTES("a 2\nb max-slots=1\nc slots=0\n")},
                  {BYTES("\xFF\xFE"
                         "a\0:\0"
-                        "2\0\r\0\n\0b\0")}};
+                        "2\0\r\0\n\0b\0")},
+                 {BYTES("\xFE\xFF\0a\0:\0"
+                        "2\0#\x4E\x0A\0\n\0b")}};
     folder_enter();
     for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
         file_write("hosts", files[i].text, files[i].bytes);
@@ -129,6 +131,8 @@ LISTED_TEST(host_files_are_read_as_people_save_them)
                         "-n 3 --host a:2,b:1 ");
     }
     assert_contains(launch("", "--hostfile hosts -H a")->out, "-n 2 --host a:2 ");
+    file_write("hosts", BYTES("\xFF\xFEz\0z"));
+    assert_contains(launch("", "-hostfile hosts")->err, "from UTF-16; save it as UTF-8");
     file_write("hosts", BYTES("localhost slots=2\r\n"));
     assert_string_equal(launch("", "-np 2 -hostfile hosts")->out, "here\nhere\n");
 }
