@@ -27,6 +27,7 @@ FILE_NAME = re.compile(
     r"_(?:float|char|u?int(?:8|16|32|64))(?:_qp\d+)?_\d+(?!\d)"
 )
 COLUMNS = ["DataSize/B", "Blocks", "Bandwidth/GB/s", "CoreMaxTime/us"]
+SEPARATORS = "\t;,|"  # a header that holds several is split at the first of these
 FILE_BYTES_MOST = 1 << 24
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -71,30 +72,39 @@ def column_key(cell: str) -> str:
     return "".join(cell.split()).lower()
 
 
-def find_rows(path: Path, text: str) -> tuple[str, list[Row]]:
-    """Gives the separator, and the rows below the header, wherever that is."""
+def find_separator(text: str) -> str:
+    """Only the header is sniffed, since notes and decimal commas would mislead the sniffer."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    for line in text.splitlines():
+        if all(column_key(name) in column_key(line) for name in COLUMNS):
+            return sniffer.sniff(line, SEPARATORS).delimiter
+    return ","
+
+
+def find_rows(path: Path, text: str, separator: str) -> list[Row]:
+    """Gives the rows below the header, wherever that is."""
     wanted = [column_key(name) for name in COLUMNS]
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        places: list[int] = []
-        rows: list[Row] = []
-        for cells in reader:
-            keys = [column_key(cell) for cell in cells]
-            if all(key in keys for key in wanted):
-                if any(keys.count(key) > 1 for key in wanted):
-                    raise InputError(f"{path}:{reader.line_num}: a column appears twice; keep one")
-                places = [keys.index(key) for key in wanted]
-            elif places:
-                # A row with no size, and nothing in the other columns, is a gap or a note.
-                picked = [cells[i].strip() if i < len(cells) else "" for i in places]
-                if picked[0][:1].isdigit() or any(picked[1:]):
-                    rows.append((reader.line_num, picked))
-        if places:
-            return separator, rows
-    raise InputError(
-        f"{path}: no row has the columns {', '.join(COLUMNS)}; "
-        "keep the header, and save the file as CSV in UTF-8"
-    )
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    places: list[int] = []
+    rows: list[Row] = []
+    for cells in reader:
+        keys = [column_key(cell) for cell in cells]
+        if all(key in keys for key in wanted):
+            if any(keys.count(key) > 1 for key in wanted):
+                raise InputError(f"{path}:{reader.line_num}: a column appears twice; keep one")
+            places = [keys.index(key) for key in wanted]
+        elif places:
+            # A row with no size, and nothing in the other columns, is a gap or a note.
+            picked = [cells[i].strip() if i < len(cells) else "" for i in places]
+            if picked[0][:1].isdigit() or any(picked[1:]):
+                rows.append((reader.line_num, picked))
+    if not places:
+        raise InputError(
+            f"{path}: no row has the columns {', '.join(COLUMNS)}; "
+            "keep the header, and save the file as CSV in UTF-8"
+        )
+    return rows
 
 
 def parse_number(cell: str, point: str) -> float | None:
@@ -161,8 +171,10 @@ def read_file(path: Path) -> list[Sample]:
         )
     if path.stat().st_size > FILE_BYTES_MOST:
         raise InputError(f"{path}: over 16 MiB, so it is not from the performance test")
+    text = path.read_text("utf-8-sig", errors="replace")
     try:
-        separator, rows = find_rows(path, path.read_text("utf-8-sig", errors="replace"))
+        separator = find_separator(text)
+        rows = find_rows(path, text, separator)
     except csv.Error as error:
         raise InputError(f"{path}: {error}; save the file as CSV in UTF-8") from error
     values = parse_rows(path, separator, rows)
