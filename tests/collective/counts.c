@@ -10,43 +10,41 @@
 #define SMALL ((size_t)8)
 #define PART (4 * KIB) /* for each pair of PEs in a large call */
 
-enum kind {
-    BARRIER,
-    BROADCAST,
-    GATHER,
-    ALLGATHER,
-    SCATTER,
-    ALLTOALL,
-    REDUCE,
-    ALLREDUCE,
-    REDUCE_SCATTER,
-    SCAN,
-    KINDS
-};
-
-static const char *const names[] = {"barrier",        "broadcast", "gather", "allgather",
-                                    "scatter",        "alltoall",  "reduce", "allreduce",
-                                    "reduce-scatter", "scan"};
+static const struct {
+    enum step step;
+    const char *name;
+} collectives[] = {{STEP_BARRIER, "barrier"},
+                   {STEP_BROADCAST, "broadcast"},
+                   {STEP_GATHER, "gather"},
+                   {STEP_FCOLLECT, "allgather"},
+                   {STEP_SCATTER, "scatter"},
+                   {STEP_ALLTOALL, "alltoall"},
+                   {STEP_REDUCE, "reduce"},
+                   {STEP_ALLREDUCE, "allreduce"},
+                   {STEP_REDUCE_SCATTER, "reduce-scatter"},
+                   {STEP_INSCAN, "scan"}};
 
 struct cost {
     long syncs, messages, lines, far_bytes;
 };
 
-static void call(enum kind kind, shmem_team_t team, long *dest, const long *source, size_t part)
+static void call(enum step step, shmem_team_t team, long *dest, const long *source, size_t part)
 {
     size_t whole = part == SMALL ? SMALL : part * (size_t)shmem_n_pes();
     const shmemx_type_t type = SHMEMX_TYPE_INT64;
     const shmemx_op_t sum = SHMEMX_OP_SUM;
-    switch (kind) {
-    case BARRIER: shmemx_team_barrier(team, NULL); break;
-    case BROADCAST: shmemx_team_broadcast(team, dest, source, whole, 1, NULL); break;
-    case GATHER: shmemx_team_gather(team, dest, source, part, NULL, 1, NULL); break;
-    case ALLGATHER: shmemx_team_allgather(team, dest, source, part, NULL, NULL); break;
-    case SCATTER: shmemx_team_scatter(team, dest, source, part, NULL, 1, NULL); break;
-    case ALLTOALL: shmemx_team_alltoall(team, dest, source, part, NULL, NULL, NULL); break;
-    case REDUCE: shmemx_team_reduce(team, dest, source, whole / 8, type, sum, 1, NULL); break;
-    case ALLREDUCE: shmemx_team_allreduce(team, dest, source, whole / 8, type, sum, NULL); break;
-    case REDUCE_SCATTER:
+    switch (step) {
+    case STEP_BARRIER: shmemx_team_barrier(team, NULL); break;
+    case STEP_BROADCAST: shmemx_team_broadcast(team, dest, source, whole, 1, NULL); break;
+    case STEP_GATHER: shmemx_team_gather(team, dest, source, part, NULL, 1, NULL); break;
+    case STEP_FCOLLECT: shmemx_team_allgather(team, dest, source, part, NULL, NULL); break;
+    case STEP_SCATTER: shmemx_team_scatter(team, dest, source, part, NULL, 1, NULL); break;
+    case STEP_ALLTOALL: shmemx_team_alltoall(team, dest, source, part, NULL, NULL, NULL); break;
+    case STEP_REDUCE: shmemx_team_reduce(team, dest, source, whole / 8, type, sum, 1, NULL); break;
+    case STEP_ALLREDUCE:
+        shmemx_team_allreduce(team, dest, source, whole / 8, type, sum, NULL);
+        break;
+    case STEP_REDUCE_SCATTER:
         shmemx_team_reduce_scatter(team, dest, source, part / 8, NULL, type, sum, NULL);
         break;
     default: shmem_long_sum_inscan(team, dest, source, whole / 8);
@@ -63,11 +61,11 @@ static struct cost spent_by(shmem_team_t handle)
         (long)team->received.far_bytes};
 }
 
-static struct cost cost_of(enum kind kind, shmem_team_t team, long *memory, size_t part)
+static struct cost cost_of(enum step step, shmem_team_t team, long *memory, size_t part)
 {
     static struct cost cost;
     struct cost before = spent_by(team);
-    call(kind, team, memory, memory + PART / 8 * (size_t)shmem_n_pes(), part);
+    call(step, team, memory, memory + PART / 8 * (size_t)shmem_n_pes(), part);
     cost = spent_by(team);
     cost = (struct cost){cost.syncs - before.syncs, cost.messages - before.messages,
                          cost.lines - before.lines, cost.far_bytes - before.far_bytes};
@@ -83,24 +81,26 @@ static shmem_team_t new_team(void)
 }
 
 /* The bounds for a call of 8 bytes for each PE, or pair. */
-static void check_small(enum kind kind, struct cost cost, long npes, long bits)
+static void check_small(enum step step, struct cost cost, long npes, long bits)
 {
-    bool has_parts = (kind >= GATHER && kind <= ALLTOALL) || kind == REDUCE_SCATTER;
+    bool has_parts =
+        (step >= STEP_FCOLLECT && step <= STEP_ALLTOALL) || step == STEP_REDUCE_SCATTER;
     CHECK(cost.syncs <= 2);
-    CHECK(cost.lines <= (!has_parts ? 5 * bits : kind == ALLTOALL ? 7 * npes : 3 * npes));
+    CHECK(cost.lines <= (!has_parts ? 5 * bits : step == STEP_ALLTOALL ? 7 * npes : 3 * npes));
     CHECK(has_parts || cost.messages <= 2 * bits);
 }
 
 /* No PE takes in much more than the buffer that it needs, or the two halves of a reduction. */
-static void check_large(enum kind kind, struct cost cost, long npes, long bits, long machines)
+static void check_large(enum step step, struct cost cost, long npes, long bits, long machines)
 {
     long buffer = npes * (long)PART, bytes = MAX(cost.lines * CACHE_LINE, cost.far_bytes);
-    bool reduces = kind == REDUCE || kind == ALLREDUCE;
+    bool reduces = step == STEP_REDUCE || step == STEP_ALLREDUCE;
     CHECK(cost.syncs <= 2);
-    CHECK(bytes <= (kind == SCAN ? bits : reduces ? 2 : 1) * buffer * 11 / 10);
-    CHECK(!(reduces || kind == BROADCAST) || cost.messages <= 6 * bits);
+    CHECK(bytes <= (step == STEP_INSCAN ? bits : reduces ? 2 : 1) * buffer * 11 / 10);
+    CHECK(!(reduces || step == STEP_BROADCAST) || cost.messages <= 6 * bits);
     /* All of a machine's PEs share its traffic. */
-    CHECK(!(reduces || kind == BROADCAST || kind == ALLGATHER || kind == REDUCE_SCATTER) ||
+    CHECK(!(reduces || step == STEP_BROADCAST || step == STEP_FCOLLECT ||
+            step == STEP_REDUCE_SCATTER) ||
           cost.far_bytes <= 2 * buffer * machines / npes);
 }
 
@@ -110,17 +110,18 @@ SCENARIO(count)
     long npes = shmem_n_pes(), bits = 63 - __builtin_clzl((unsigned long)npes);
     shmem_team_t team = new_team();
     long *memory = shmem_calloc(2 * (size_t)npes, PART);
-    for (enum kind kind = 0; kind < KINDS; kind++) {
-        struct cost small = cost_of(kind, team, memory, SMALL);
-        struct cost large = cost_of(kind, team, memory, PART);
+    for (size_t i = 0; i < COUNT_OF(collectives); i++) {
+        enum step step = collectives[i].step;
+        struct cost small = cost_of(step, team, memory, SMALL);
+        struct cost large = cost_of(step, team, memory, PART);
         if (shmem_my_pe())
             continue;
-        dprintf(STDOUT_FILENO, "| %s | %ld, %ld, %ld | %ld, %ld, %.2f, %.2f |\n", names[kind],
-                small.syncs, small.messages, small.lines, large.syncs, large.messages,
-                (double)(large.lines * CACHE_LINE) / (double)(npes * (long)PART),
+        dprintf(STDOUT_FILENO, "| %s | %ld, %ld, %ld | %ld, %ld, %.2f, %.2f |\n",
+                collectives[i].name, small.syncs, small.messages, small.lines, large.syncs,
+                large.messages, (double)(large.lines * CACHE_LINE) / (double)(npes * (long)PART),
                 (double)large.far_bytes / (double)(npes * (long)PART));
-        check_small(kind, small, npes, bits);
-        check_large(kind, large, npes, bits, npes / shmem_team_n_pes(SHMEM_TEAM_SHARED));
+        check_small(step, small, npes, bits);
+        check_large(step, large, npes, bits, npes / shmem_team_n_pes(SHMEM_TEAM_SHARED));
     }
     shmem_finalize();
 }
@@ -146,9 +147,9 @@ SCENARIO(late_team)
     for (int i = 0; i < 300; i++)
         last = new_team();
     long *memory = shmem_calloc(2 * (size_t)shmem_n_pes(), PART);
-    for (int i = 0; i < 2 * KINDS; i++) {
-        struct cost early = cost_of((enum kind)(i / 2), first, memory, i % 2 ? PART : SMALL);
-        struct cost late = cost_of((enum kind)(i / 2), last, memory, i % 2 ? PART : SMALL);
+    for (size_t i = 0; i < 2 * COUNT_OF(collectives); i++) {
+        struct cost early = cost_of(collectives[i / 2].step, first, memory, i % 2 ? PART : SMALL);
+        struct cost late = cost_of(collectives[i / 2].step, last, memory, i % 2 ? PART : SMALL);
         CHECK(!memcmp(&early, &late, sizeof late));
     }
     shmem_finalize();
