@@ -83,13 +83,13 @@ void address_random(struct address *address)
     address_from_token(address, token);
 }
 
-static void endpoint_set_local(struct resolved_address *endpoint, const char *name, int port)
+static void resolved_set_local(struct resolved_address *resolved, const char *name, int port)
 {
-    struct sockaddr_un *local = &endpoint->local;
+    struct sockaddr_un *local = &resolved->local;
     local->sun_family = AF_UNIX;
     int length = snprintf(local->sun_path + 1, sizeof local->sun_path - 1, "isomem/%.*s:%d",
                           LOCAL_NAME_MAX, name, port);
-    endpoint->local_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    resolved->local_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
 /* True if the host is meant to be loopback, as a number or by one of its usual names. */
@@ -99,20 +99,20 @@ static bool names_loopback(const char *host)
            strcasestr(host, "localhost") || strcasestr(host, "loopback");
 }
 
-static void endpoint_add(struct resolved_address *endpoint, union ip_address address)
+static void resolved_add(struct resolved_address *resolved, union ip_address address)
 {
-    for (int i = 0; i < endpoint->tcp_count; i++)
-        if (ip_same_host(&endpoint->tcp[i], &address))
+    for (int i = 0; i < resolved->tcp_count; i++)
+        if (ip_same_host(&resolved->tcp[i], &address))
             return;
-    if (endpoint->tcp_count < (int)COUNT_OF(endpoint->tcp))
-        endpoint->tcp[endpoint->tcp_count++] = address;
+    if (resolved->tcp_count < (int)COUNT_OF(resolved->tcp))
+        resolved->tcp[resolved->tcp_count++] = address;
 }
 
-int address_resolve(const struct address *address, struct resolved_address *endpoint)
+int address_resolve(const struct address *address, struct resolved_address *resolved)
 {
-    *endpoint = (struct resolved_address){0};
+    *resolved = (struct resolved_address){0};
     if (!address->is_tcp) {
-        endpoint_set_local(endpoint, address->host, 0);
+        resolved_set_local(resolved, address->host, 0);
         return 0;
     }
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM};
@@ -124,21 +124,21 @@ int address_resolve(const struct address *address, struct resolved_address *endp
     for (int is_v6 = 0; is_v6 < 2; is_v6++)
         for (const struct addrinfo *at = found; at; at = at->ai_next)
             if ((at->ai_family != AF_INET) == is_v6)
-                endpoint_add(endpoint, ip_with_port(ip_from_sockaddr(at->ai_addr), address->port));
+                resolved_add(resolved, ip_with_port(ip_from_sockaddr(at->ai_addr), address->port));
     freeaddrinfo(found);
-    union ip_address first = ip_with_port(endpoint->tcp[0], 0);
+    union ip_address first = ip_with_port(resolved->tcp[0], 0);
     if (ip_is_loopback(&first)) {
-        endpoint_set_local(endpoint, ip_text(&first).text, address->port);
-        endpoint->is_own_name = !names_loopback(address->host);
+        resolved_set_local(resolved, ip_text(&first).text, address->port);
+        resolved->is_own_name = !names_loopback(address->host);
     }
     return 0;
 }
 
-struct resolved_address endpoint_from_token(uint64_t token)
+struct resolved_address address_resolve_token(uint64_t token)
 {
     struct address address;
-    struct resolved_address endpoint;
+    struct resolved_address resolved;
     address_from_token(&address, token);
-    address_resolve(&address, &endpoint);
-    return endpoint;
+    address_resolve(&address, &resolved);
+    return resolved;
 }

@@ -1,4 +1,4 @@
-/* Where PEs meet. */
+/* The address at which the PEs of a job meet: parsing it, and resolving it to sockets. */
 #pragma once
 
 #include "boot/socket.h"
@@ -35,16 +35,16 @@ struct resolved_address {
     bool is_own_name;
 };
 
-int address_resolve(const struct address *address, struct resolved_address *endpoint);
-struct resolved_address endpoint_from_token(uint64_t token);
+int address_resolve(const struct address *address, struct resolved_address *resolved);
+struct resolved_address address_resolve_token(uint64_t token);
 
-static inline int endpoint_listen_local(const struct resolved_address *endpoint)
+static inline int resolved_listen_local(const struct resolved_address *resolved)
 {
-    return socket_listen((const struct sockaddr *)&endpoint->local, endpoint->local_size);
+    return socket_listen((const struct sockaddr *)&resolved->local, resolved->local_size);
 }
 
-static inline int endpoint_connect_local(const struct resolved_address *endpoint, int64_t deadline)
+static inline int resolved_connect_local(const struct resolved_address *resolved, int64_t deadline)
 {
-    return socket_connect((const struct sockaddr *)&endpoint->local, endpoint->local_size,
+    return socket_connect((const struct sockaddr *)&resolved->local, resolved->local_size,
                           deadline);
 }

@@ -167,8 +167,8 @@ int contact_connect(const struct contact *contact, const struct bootstrap_plan *
 {
     if (contact->machine != system_machine_id())
         return contact_connect_tcp(contact, plan, deadline);
-    struct resolved_address local = endpoint_from_token(contact->token);
-    int socket = contact_greet(contact, endpoint_connect_local(&local, deadline), plan, deadline);
+    struct resolved_address local = address_resolve_token(contact->token);
+    int socket = contact_greet(contact, resolved_connect_local(&local, deadline), plan, deadline);
     return socket >= 0 ? socket : error_set(-socket, "its local socket: %s", strerror(-socket));
 }
 

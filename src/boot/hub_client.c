@@ -18,13 +18,13 @@ struct hub_thread {
 };
 
 static int plan_resolve(const struct bootstrap_plan *plan, struct address *address,
-                        struct resolved_address *endpoint)
+                        struct resolved_address *resolved)
 {
     int status;
     if ((status = address_parse(address, plan->address)) ||
-        (status = address_resolve(address, endpoint)))
+        (status = address_resolve(address, resolved)))
         return status;
-    if (!endpoint->local_size && !*plan->key)
+    if (!resolved->local_size && !*plan->key)
         return error_set(EACCES,
                          "%s is not a loopback address, so others could join; set "
                          "ISOMEM_JOB_KEY to the same secret for all PEs",
@@ -33,23 +33,23 @@ static int plan_resolve(const struct bootstrap_plan *plan, struct address *addre
 }
 
 /* Tries each address of the name. Returns the socket, or -errno with no error text. */
-static int endpoint_connect_tcp(const struct resolved_address *endpoint, int64_t deadline)
+static int resolved_connect_tcp(const struct resolved_address *resolved, int64_t deadline)
 {
     int socket = -EHOSTUNREACH;
-    for (int i = 0; i < endpoint->tcp_count && socket < 0; i++)
-        socket = socket_connect(&endpoint->tcp[i].any, ip_size(&endpoint->tcp[i]),
+    for (int i = 0; i < resolved->tcp_count && socket < 0; i++)
+        socket = socket_connect(&resolved->tcp[i].any, ip_size(&resolved->tcp[i]),
                                 clock_earlier(deadline, clock_deadline(CONNECT_TIME)));
     return socket;
 }
 
 /* Returns the socket, or -errno with no error text. -EUSERS means another user's job, -EACCES
  * another key, and -EPERM that the system forbids the connection. */
-static int hub_connect_once(const struct resolved_address *endpoint,
+static int hub_connect_once(const struct resolved_address *resolved,
                             const struct bootstrap_plan *plan, int64_t deadline)
 {
-    bool local = endpoint->local_size && !(endpoint->tcp_count && *plan->key);
-    int socket = local ? endpoint_connect_local(endpoint, deadline)
-                       : endpoint_connect_tcp(endpoint, deadline);
+    bool local = resolved->local_size && !(resolved->tcp_count && *plan->key);
+    int socket = local ? resolved_connect_local(resolved, deadline)
+                       : resolved_connect_tcp(resolved, deadline);
     if (socket < 0)
         return socket == -EACCES ? -EPERM : socket;
     if (!local)
@@ -66,12 +66,12 @@ static int hub_connect_once(const struct resolved_address *endpoint,
 int hub_connect(const struct bootstrap_plan *plan, int64_t deadline)
 {
     struct address address;
-    struct resolved_address endpoint;
-    int status = plan_resolve(plan, &address, &endpoint);
+    struct resolved_address resolved;
+    int status = plan_resolve(plan, &address, &resolved);
     if (status)
         return status;
     for (int64_t pause = 100 * MICROSECOND;; pause += pause < 50 * MILLISECOND ? pause / 2 : 0) {
-        if ((status = hub_connect_once(&endpoint, plan, deadline)) >= 0)
+        if ((status = hub_connect_once(&resolved, plan, deadline)) >= 0)
             return status;
         if (status == -EPERM)
             return error_set(EPERM, "a sandbox or a firewall forbids connecting to %s; allow it",
@@ -114,11 +114,11 @@ static int hub_thread_start(struct bootstrap *bootstrap, const struct bootstrap_
 {
     struct listener *listener = plan->listener;
     struct address address;
-    struct resolved_address endpoint;
+    struct resolved_address resolved;
     struct listener_options options = {&address, plan->key, plan->link_timeout};
     struct hub *hub;
     int status;
-    if ((!listener && ((status = plan_resolve(plan, &address, &endpoint)) ||
+    if ((!listener && ((status = plan_resolve(plan, &address, &resolved)) ||
                        (status = listener_open(&listener, &options)))) ||
         (status = hub_open(&hub, listener, plan->npes, false)))
         return status;

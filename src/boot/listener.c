@@ -224,21 +224,21 @@ static int refuse_address(const struct address *address, int code)
 }
 
 /* A name may also have addresses that this machine lacks, such as one of IPv6 where that is off. */
-static int listener_listen_tcp(struct listener *listener, const struct resolved_address *endpoint,
+static int listener_listen_tcp(struct listener *listener, const struct resolved_address *resolved,
                                int port)
 {
-    if (listener->has_key && endpoint->is_own_name) {
+    if (listener->has_key && resolved->is_own_name) {
         int socket = socket_listen_ip((union ip_address){0}, port);
         if (socket >= 0)
             listener_add_wide_socket(listener, socket);
         return socket < 0 ? socket : 0;
     }
     int status = 0, bound = 0;
-    for (int i = 0; i < endpoint->tcp_count; i++) {
+    for (int i = 0; i < resolved->tcp_count; i++) {
         /* With a loopback address and no key, nobody from outside could join. */
-        if (endpoint->local_size && !ip_is_loopback(&endpoint->tcp[i]))
+        if (resolved->local_size && !ip_is_loopback(&resolved->tcp[i]))
             continue;
-        int socket = socket_listen_ip(endpoint->tcp[i], port);
+        int socket = socket_listen_ip(resolved->tcp[i], port);
         if (socket == -EADDRINUSE)
             return socket;
         if (socket >= 0)
@@ -251,15 +251,15 @@ static int listener_listen_tcp(struct listener *listener, const struct resolved_
 
 static int listener_listen_at(struct listener *listener, const struct address *address)
 {
-    struct resolved_address endpoint;
-    int status = address_resolve(address, &endpoint);
+    struct resolved_address resolved;
+    int status = address_resolve(address, &resolved);
     if (status)
         return status;
-    if ((status = listener_listen_tcp(listener, &endpoint, address->port)))
+    if ((status = listener_listen_tcp(listener, &resolved, address->port)))
         return refuse_address(address, -status);
-    if (!endpoint.local_size)
+    if (!resolved.local_size)
         return 0;
-    int socket = endpoint_listen_local(&endpoint);
+    int socket = resolved_listen_local(&resolved);
     if (socket < 0)
         return refuse_address(address, -socket);
     listener_add_socket(listener, socket, false);

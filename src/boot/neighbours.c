@@ -14,24 +14,12 @@
 #define BATCH_PES 64
 #define BATCH (BATCH_PES * SEGMENTS_PER_PE)
 
-union control_message {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(BATCH * sizeof(int))];
-};
+_Static_assert(BATCH <= SOCKET_DESCRIPTORS_MAX, "a batch travels in one message");
 
 /* A failure to send shows as the peer's death in the receive that follows. */
 static void descriptors_send(int socket, int number, const int *descriptors, int count)
 {
-    union control_message control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&number, sizeof number}, .msg_iovlen = 1};
-    if (count) {
-        size_t bytes = (size_t)count * sizeof(int);
-        control.header = (struct cmsghdr){CMSG_LEN(bytes), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(&control.header), descriptors, bytes);
-        message.msg_control = &control;
-        message.msg_controllen = CMSG_SPACE(bytes);
-    }
-    if (TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0)
+    if (socket_send_descriptors(socket, &number, sizeof number, descriptors, count, 0) < 0)
         shutdown(socket, SHUT_RDWR);
 }
 
@@ -48,22 +36,15 @@ static int descriptors_receive(struct bootstrap *bootstrap, int socket, int *des
     int number = bootstrap_await(bootstrap, socket);
     if (number)
         return number;
-    union control_message control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&number, sizeof number},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
-    int arrived[BATCH];
-    size_t bytes = control.header.cmsg_len ? control.header.cmsg_len - CMSG_LEN(0) : 0;
-    memcpy(arrived, CMSG_DATA(&control.header), bytes);
-    if (got != sizeof number || number < 0 || bytes != (size_t)count * sizeof(int)) {
-        close_all(arrived, (int)(bytes / sizeof(int)));
+    int arrived[BATCH], came = BATCH;
+    ssize_t got = socket_receive_descriptors(socket, &number, sizeof number, arrived, &came, 0);
+    if (got != sizeof number || number < 0 || came != count) {
+        close_all(arrived, came);
         return error_set(ECONNRESET, "a PE of this machine failed while sharing memory; if none "
                                      "died, raise 'ulimit -n'");
     }
     if (count)
-        memcpy(descriptors, arrived, bytes);
+        memcpy(descriptors, arrived, (size_t)count * sizeof(int));
     return number;
 }
 
@@ -148,8 +129,8 @@ static int lead(struct bootstrap *bootstrap, const struct neighbours *neighbours
 static int follow(struct bootstrap *bootstrap, const struct neighbours *neighbours, const int *mine,
                   int *common)
 {
-    struct resolved_address first_pe = endpoint_from_token(neighbours->first);
-    int socket = endpoint_connect_local(&first_pe, NEVER);
+    struct resolved_address first_pe = address_resolve_token(neighbours->first);
+    int socket = resolved_connect_local(&first_pe, NEVER);
     if (socket < 0)
         return error_set(-socket, "cannot reach this machine's first PE: %s", strerror(-socket));
     int status = socket_is_our_user(socket)
@@ -172,8 +153,8 @@ static int follow(struct bootstrap *bootstrap, const struct neighbours *neighbou
 int neighbours_listen(uint64_t *token)
 {
     system_random(token, sizeof *token);
-    struct resolved_address endpoint = endpoint_from_token(*token);
-    int listener = endpoint_listen_local(&endpoint);
+    struct resolved_address resolved = address_resolve_token(*token);
+    int listener = resolved_listen_local(&resolved);
     return listener < 0
                ? error_set(-listener, "cannot open a local socket: %s", strerror(-listener))
                : listener;

@@ -22,6 +22,44 @@ static int socket_fail(int descriptor, int code)
     return -code;
 }
 
+union control_message {
+    struct cmsghdr header;
+    char room[CMSG_SPACE(SOCKET_DESCRIPTORS_MAX * sizeof(int))];
+};
+
+ssize_t socket_send_descriptors(int socket, const void *data, size_t bytes, const int *descriptors,
+                                int count, int flags)
+{
+    union control_message control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, bytes}, .msg_iovlen = 1};
+    if (count) {
+        size_t length = (size_t)count * sizeof(int);
+        control.header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(&control.header), descriptors, length);
+        message.msg_control = &control;
+        message.msg_controllen = CMSG_LEN(length);
+    }
+    return TEMP_FAILURE_RETRY(sendmsg(socket, &message, flags | MSG_NOSIGNAL));
+}
+
+ssize_t socket_receive_descriptors(int socket, void *data, size_t bytes, int *descriptors,
+                                   int *count, int flags)
+{
+    union control_message control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){data, bytes},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_LEN((size_t)*count * sizeof(int))};
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC));
+    size_t length =
+        control.header.cmsg_type == SCM_RIGHTS ? control.header.cmsg_len - CMSG_LEN(0) : 0;
+    if (length)
+        memcpy(descriptors, CMSG_DATA(&control.header), length);
+    *count = (int)(length / sizeof(int));
+    return got;
+}
+
 void socket_prefer(int socket, int level, int option, int value)
 {
     setsockopt(socket, level, option, &value, sizeof value);

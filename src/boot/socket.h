@@ -28,6 +28,15 @@ void socket_reset(int socket);
 
 bool socket_is_our_user(int local_socket);
 
+#define SOCKET_DESCRIPTORS_MAX 253 /* the most that Linux passes in one message */
+
+/* These are sendmsg() and recvmsg() on a local socket, for data with descriptors attached. The
+ * second takes at most `*count` descriptors, and sets `*count` to the number that came. */
+ssize_t socket_send_descriptors(int socket, const void *data, size_t bytes, const int *descriptors,
+                                int count, int flags);
+ssize_t socket_receive_descriptors(int socket, void *data, size_t bytes, int *descriptors,
+                                   int *count, int flags);
+
 /* Sets an option that only improves on the default, so a kernel may lack it. */
 void socket_prefer(int socket, int level, int option, int value);
 

@@ -20,12 +20,12 @@ struct address spares_address(const char *launcher)
 int spares_connect(const char *launcher, int pe)
 {
     struct address address = spares_address(launcher);
-    struct resolved_address endpoint;
-    if (address.is_tcp || address_resolve(&address, &endpoint))
+    struct resolved_address resolved;
+    if (address.is_tcp || address_resolve(&address, &resolved))
         return -ENOENT;
     /* oshrun answers nobody while it is starting the PEs. */
     int64_t deadline = clock_deadline(pe < 0 ? CONNECT_TIME : 0);
-    int socket = endpoint_connect_local(&endpoint, deadline);
+    int socket = resolved_connect_local(&resolved, deadline);
     if (socket < 0)
         return socket;
     int status = socket_is_our_user(socket)

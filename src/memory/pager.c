@@ -31,10 +31,7 @@ void pager_open(struct pager *pager, struct memfd memfd, size_t bytes, int share
         .frames = error_calloc(bytes / HUGE_PAGE + 1, sizeof(struct heap_frame), "init"),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .sweep_due = NEVER};
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&pager->changed, &monotonic);
+    clock_condition_init(&pager->changed);
 }
 
 void pager_close(struct pager *pager)

@@ -29,11 +29,6 @@ struct link_set {
     bool timer_runs;
 };
 
-union descriptor_message {
-    struct cmsghdr header;
-    char room[CMSG_SPACE(sizeof(int))];
-};
-
 /* Everybody can list the names of sockets, so a name must not give the secret away. */
 static socklen_t local_name(uint64_t secret, struct sockaddr_un *name)
 {
@@ -103,17 +98,11 @@ void link_accept(struct wire *wire, struct tcp_connection *link)
 
 bool link_take_local_hello(struct wire *wire, struct tcp_connection *link)
 {
-    union descriptor_message control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&link->hello, sizeof link->hello},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = CMSG_LEN(sizeof(int))};
-    ssize_t got = recvmsg(link->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    int memory = -1, count = 1;
+    ssize_t got = socket_receive_descriptors(link->socket, &link->hello, sizeof link->hello,
+                                             &memory, &count, MSG_DONTWAIT);
     if (got < 0 && errno == EAGAIN)
         return false;
-    int memory = -1;
-    if (control.header.cmsg_len == CMSG_LEN(sizeof(int)) && control.header.cmsg_type == SCM_RIGHTS)
-        memcpy(&memory, CMSG_DATA(&control.header), sizeof memory);
     if (got == sizeof link->hello && link->hello.secret == wire->address.secret)
         link->ring = ring_attach(link->socket, memory);
     system_descriptor_close(memory);
@@ -125,16 +114,8 @@ bool link_take_local_hello(struct wire *wire, struct tcp_connection *link)
 
 static int send_local_hello(int socket, uint64_t secret, int memory)
 {
-    union descriptor_message control = {0};
-    control.header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(&control.header), &memory, sizeof memory);
     struct tcp_hello hello = {.secret = secret};
-    struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof hello},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0
+    return socket_send_descriptors(socket, &hello, sizeof hello, &memory, 1, MSG_DONTWAIT) < 0
                ? error_set_errno("cannot greet the endpoint on this machine")
                : 0;
 }

@@ -1,20 +1,9 @@
 /* Progress, deadlines, threads, and what teams and messages cost. */
 #include "calls.h"
+#include "folders.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
-
-static int count_entries(const char *path)
-{
-    DIR *folder = opendir(path);
-    int count = 0;
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
 
 static void sum_over(shmem_team_t team, int *value, shmemx_request_t *request)
 {

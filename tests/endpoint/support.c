@@ -1,6 +1,5 @@
 #include "support.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <net/if.h>
 #include <signal.h>
@@ -72,18 +71,6 @@ bool all_are(const void *memory, size_t bytes, int value)
 {
     const unsigned char *at = memory;
     return !bytes || (*at == value && !memcmp(at, at + 1, bytes - 1));
-}
-
-int count_entries(const char *folder)
-{
-    DIR *list = opendir(folder);
-    int count = 0;
-    CHECK(list);
-    while (list && readdir(list))
-        count++;
-    if (list)
-        closedir(list);
-    return count;
 }
 
 int count_mappings(const char *name)

@@ -1,6 +1,7 @@
 /* What the tests of endpoints share. */
 #pragma once
 
+#include "folders.h"
 #include "listed.h"
 
 #include <errno.h>
@@ -50,7 +51,6 @@ shmemx_peer_t connect_to(shmemx_endpoint_t endpoint, const struct blob *address)
 shmemx_access_t access_of(void *local, size_t bytes, const struct blob *descriptor);
 
 bool all_are(const void *memory, size_t bytes, int value);
-int count_entries(const char *folder);
 int count_mappings(const char *name);
 
 /* A scenario of this program in another process, with a socket to it. */

@@ -1,7 +1,7 @@
 /* However a job ends, all its PEs do, and nothing stays behind. */
+#include "folders.h"
 #include "jobs.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -180,17 +180,6 @@ static int count_shared_mappings(void)
         }
     }
     fclose(maps);
-    return count;
-}
-
-static int count_entries(const char *path)
-{
-    int count = 0;
-    DIR *folder = opendir(path);
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
     return count;
 }
 

@@ -61,10 +61,10 @@ static void send_bytes(int socket, bool as_message, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct address address;
-    struct resolved_address endpoint;
+    struct resolved_address resolved;
     struct hub *hub;
     address_random(&address);
-    CHECK(!address_resolve(&address, &endpoint));
+    CHECK(!address_resolve(&address, &resolved));
     struct listener *listener;
     CHECK(!listener_open(&listener, &(struct listener_options){&address, "", 0}));
     CHECK(!hub_open(&hub, listener, 2, size % 2));
@@ -74,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct secret challenge;
     } greetings[CALLERS];
     for (int i = 0; i < CALLERS; i++) {
-        sockets[i] = endpoint_connect_local(&endpoint, NEVER);
+        sockets[i] = resolved_connect_local(&resolved, NEVER);
         serve(hub);
         CHECK(!notice_read(sockets[i], &greetings[i], sizeof greetings[i], NEVER));
     }

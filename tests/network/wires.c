@@ -1,7 +1,7 @@
 /* Which wire a job gets, and how the wires behave in a process that is not theirs. */
 #include "../job/jobs.h"
+#include "folders.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <glob.h>
 #include <netinet/in.h>
@@ -270,17 +270,6 @@ LISTED_TEST(nothing_is_written_to_a_descriptor_that_the_program_replaced)
 }
 
 /* ---- What an instance leaves behind ---- */
-
-static int count_entries(const char *path)
-{
-    int count = 0;
-    DIR *folder = opendir(path);
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
 
 struct holdings {
     int threads, descriptors, shared_mappings;
