@@ -1,4 +1,4 @@
-/* Bytes that are added at the end and taken from the front. */
+/* A growing buffer of text, which is filled at its end and emptied from its front. */
 #pragma once
 
 #include "base/error.h"

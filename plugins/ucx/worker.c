@@ -1,3 +1,4 @@
+/* A UCX worker and its endpoints, which both the wire and RDMA use. */
 #include "device.h"
 
 #include "base/clock.h"

@@ -1,3 +1,4 @@
+/* The module's entry point, and the helpers that its other files share. */
 #include "native.h"
 
 PyTypeObject *instance_type, *team_type, *request_type;

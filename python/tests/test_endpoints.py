@@ -1,3 +1,5 @@
+"""Endpoints: transfers, the lifetime of their memory, and state dicts."""
+
 import asyncio
 import errno
 import gc

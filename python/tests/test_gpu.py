@@ -1,3 +1,5 @@
+"""Calls on GPU memory, and their order on streams."""
+
 import sys
 from types import SimpleNamespace
 

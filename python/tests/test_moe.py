@@ -1,3 +1,5 @@
+"""The layer of experts, under torchrun."""
+
 from importlib.util import find_spec
 
 import pytest

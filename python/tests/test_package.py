@@ -1,3 +1,5 @@
+"""The installed package: its version, its commands and its examples."""
+
 import importlib.metadata
 import sys
 from pathlib import Path

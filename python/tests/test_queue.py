@@ -1,3 +1,5 @@
+"""The distributed queue, with arrays as items."""
+
 import pytest
 from conftest import PROGRAMS, oshrun
 

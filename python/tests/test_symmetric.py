@@ -1,3 +1,5 @@
+"""Symmetric arrays, starting under each launcher, and failures."""
+
 import os
 import shutil
 import signal

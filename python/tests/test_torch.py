@@ -1,3 +1,5 @@
+"""The backend for torch.distributed."""
+
 import subprocess
 import sys
 from importlib.util import find_spec

@@ -1,3 +1,5 @@
+"""The calls for Triton kernels, under its interpreter and its compiler."""
+
 import sys
 
 import pytest

@@ -1,3 +1,4 @@
+/* What sends and receives share: scratch memory, the lock, the way out to each PE, and progress. */
 #include "message/cache.h"
 #include "message/protocol.h"
 #include "message/request.h"

@@ -1,3 +1,4 @@
+/* The receiver's side of messages: matching, unexpected messages, and taking in the data. */
 #include "message/protocol.h"
 
 /* Beyond this much of messages that nobody has asked for, neighbours keep even small ones. */

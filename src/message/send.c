@@ -1,13 +1,15 @@
+/* The sender's side of messages: offering the data, and acting on the receiver's answer. */
 #include "message/protocol.h"
 
 #include <stdlib.h>
 
-/* Towards another machine, a message of up to this part of the window is sent unasked. With less,
- * allreduce_1m of collbench is slower, and with more, allgather_1m. */
+/* To another machine, a message that takes up to one such part of the window is sent eagerly. A
+ * lower limit slows collbench's allreduce_1m, and a higher one slows its allgather_1m. */
 #define FAR_PARTS_OF_WINDOW 8
-/* So is the start of a longer one, which keeps the wire busy while the answer comes back. */
+/* This much of a longer message is sent eagerly too, to keep the wire busy until the answer comes.
+ */
 #define FAR_START (32 * KIB)
-/* Of one message. Other packets for the same PE wait behind no more than this. */
+/* The most of one message that is in flight, and so the most that other packets wait behind. */
 #define FAR_IN_FLIGHT_MOST (600 * KIB)
 
 /* The same towards a neighbour, which copies one piece while we copy the next (collbench:

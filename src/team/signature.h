@@ -1,8 +1,10 @@
-/* What a PE says it is doing when it syncs with the others. All must say the same. */
+/* Signatures. A signature describes the collective call that a PE is in. The members of a team
+ * compare theirs when they sync, and so find calls that do not match. */
 #pragma once
 
 #include "base/hash.h"
 
+/* The kinds of call. Each comment says what the signature's two values hold. */
 enum step {
     STEP_SYNC = 1,
     STEP_FINISH, /* a later sync inside a collective that all have agreed on */
@@ -10,7 +12,7 @@ enum step {
     STEP_ALLOCATE, /* bytes, alignment */
     STEP_RESIZE,   /* bytes, the block's offset */
     STEP_FREE,     /* bytes, the block's offset */
-    STEP_GPU_OPEN, /* bytes; so are the next two */
+    STEP_GPU_OPEN, /* bytes, as for the next two */
     STEP_GPU_ALLOCATE,
     STEP_GPU_ALLOCATE_HOST,
     STEP_GPU_FREE, /* as STEP_FREE */

@@ -1,3 +1,4 @@
+/* Puts, gets, atomics, fences and flushes, as records in packets. */
 #include "base/error.h"
 #include "transport/packets.h"
 

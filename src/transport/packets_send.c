@@ -1,3 +1,4 @@
+/* Gathering records into packets, and handing those to the wire. */
 #include "base/cancel.h"
 #include "base/error.h"
 #include "transport/packets.h"

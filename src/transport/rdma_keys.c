@@ -1,3 +1,4 @@
+/* Fetching the keys of other PEs' regions, and dropping those that have gone stale. */
 #include "base/error.h"
 #include "base/hash.h"
 #include "transport/packets.h"

@@ -1,3 +1,4 @@
+/* Registering regions of this PE's symmetric memory, and giving their keys to other PEs. */
 #include "base/error.h"
 #include "base/system.h"
 #include "transport/packets.h"

@@ -1,3 +1,4 @@
+/* Puts, gets, atomics, fences and flushes, by RDMA where it can serve and else by packets. */
 #include "base/cancel.h"
 #include "transport/packets.h"
 #include "transport/rdma.h"

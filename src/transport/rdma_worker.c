@@ -1,3 +1,4 @@
+/* An RDMA worker: its connections, the transfers under way, and the waits for them. */
 #include "base/cancel.h"
 #include "base/error.h"
 #include "transport/packets.h"

@@ -1,3 +1,4 @@
+/* Writing frames to a connection's socket, and reading them from it. */
 #include "base/error.h"
 #include "transport/wire_tcp.h"
 

@@ -1,3 +1,4 @@
+/* Loads the UCX plugin, and opens its wire. */
 #include "transport/wire.h"
 
 #include "base/error.h"
