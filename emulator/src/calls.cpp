@@ -322,7 +322,8 @@ void copy(const void *dest, const void *source, size_t bytes, cudaMemcpyKind kin
     item.is_atomic = is_atomic;
     const region *to = side_of_copy(item.dest, bytes), *from = side_of_copy(item.source, bytes);
     require(kind == cudaMemcpyDefault || ((to || !(kind & 1)) && (from || !(kind & 2))),
-            cudaErrorInvalidValue, "the kind of copy names the GPU for memory of the host's");
+            cudaErrorInvalidValue,
+            "the direction says that a buffer is on the GPU, but it is host memory");
     bool to_gpu = to && to->is_on_gpu(), within = to_gpu && from && from->is_on_gpu();
     bool is_captured = bool(stream_of(stream).capturing), stages = !from && to_gpu && !is_captured;
     if (stages) {

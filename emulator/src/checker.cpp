@@ -349,7 +349,8 @@ uint32_t host_site(const char *call)
 {
     if (!config().check)
         return 0;
-    static const std::string &program = *new std::string(format("/proc/%d/exe", getpid()));
+    /* Another PE may look the line up when this process is gone, so it gets the file's own name. */
+    static const char *const program = realpath("/proc/self/exe", nullptr) ?: "";
     void *frames[20];
     std::string callers;
     for (int i = 0, count = backtrace(frames, int(std::size(frames))); i < count; i++) {
@@ -363,7 +364,7 @@ uint32_t host_site(const char *call)
                        ? info.dli_sname
                        : call;
         else
-            callers += format("\n%s+%lx", *name ? file->l_name : program.c_str(),
+            callers += format("\n%s+%lx", *name ? file->l_name : program,
                               uintptr_t(frames[i]) - file->l_addr - 1);
     }
     return intern(std::string("\n") + call + callers + "\n");

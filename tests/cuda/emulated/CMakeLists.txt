@@ -104,7 +104,7 @@ planted("the fence after the wait" no_acquire narrow_acquire)
 planted("order streams with an event" plain_add no_release block_fence relaxed_flag no_grid_sync
         streams no_stream_wait late_memset)
 planted("put a barrier between them" narrow_release early_signal no_wait one_waits no_fence reuse
-        early_get same_dest)
+        early_get same_dest peer_memset)
 planted("the proxy, for another PE" proxy_no_fence ENVIRONMENT ISOMEM_NODE_SIZE=1)
 planted("past the end of their object" put_overrun heap_overrun freed)
 planted("past the end of an allocation of 256 bytes" malloc_overrun)

@@ -179,6 +179,7 @@ KERNEL(malloc_overrun) { j.plain[T + !j.mended] = 1; /* malloc_overrun host_poin
 KERNEL(misaligned) { *reinterpret_cast<uint64_t *>(j.data + !j.mended) = 1; /* misaligned */ }
 KERNEL(produce) { j.data[T] = T; /* streams no_stream_wait late_memset freed */ }
 KERNEL(consume) { j.other[T] = j.data[T]; /* streams */ }
+KERNEL(greet) { p(j.data, 1, 1 - my_pe()); /* peer_memset */ }
 
 KERNEL(shared_overrun)
 {
@@ -226,6 +227,10 @@ static void on_streams(const std::string &name, job j, cudaStream_t one, cudaStr
     } else if (name == "no_stream_wait") {
         produce<<<1, count, 0, one>>>(j);
         shmemx_cuda_getmem(j.other, j.data, 256, shmem_my_pe(), j.mended ? one : other); /* no_stream_wait */
+    } else if (name == "peer_memset") {
+        cudaMemset(j.data, 0, 256); /* peer_memset */
+        if (j.mended) shmemx_cuda_barrier(SHMEM_TEAM_WORLD, nullptr);
+        greet<<<1, 1>>>(j);
     } else if (name == "late_memset") {
         cudaMemset(j.data, 0, 256); /* late_memset */
         produce<<<1, count, 0, j.mended ? nullptr : one>>>(j);
