@@ -137,6 +137,25 @@ static void add_linking(struct words *words, bool checking)
     words_add(words, "-pthread");
 }
 
+/* gcc takes CUDA source for a linker script, and complains of its syntax. This is only a hint,
+ * because the default compiler may be one that knows CUDA. */
+static void hint_at_cuda_source(char **argv)
+{
+    const char *compiler = getenv(VARIABLE);
+    if (compiler && *compiler)
+        return;
+    for (char **word = argv + 1; *word && strncmp(*word, "-x", 2) != 0; word++) {
+        const char *ending = strrchr(*word, '.');
+        if (ending && !strcmp(ending, ".cu") && **word != '-') {
+            fprintf(stderr,
+                    NAME ": %s is CUDA source; add --emulate to run it without a GPU, or build it "
+                         "with nvcc\n",
+                    *word);
+            return;
+        }
+    }
+}
+
 /* Answers Open MPI's --showme:PART, which build systems ask. */
 static int show_part(const char *part, bool checking)
 {
@@ -210,6 +229,8 @@ int main(int argc, char **argv)
         add_linking(&command, checking);
     if (showing)
         return show(&command);
+    if (!emulating)
+        hint_at_cuda_source(argv);
     execvp(command.list[0], command.list);
     fprintf(stderr, NAME ": cannot run %s: %s; install it, or name a compiler in " VARIABLE "\n",
             command.list[0], strerror(errno));

@@ -67,6 +67,15 @@ LISTED_TEST(a_shell_reads_the_shown_command_back_unchanged)
     }
 }
 
+LISTED_TEST(cuda_source_for_the_default_compiler_gets_a_hint)
+{
+    const char *hint = "absent.cu is CUDA source; add --emulate";
+    assert_contains(process_run(WORDS(OSHCC, "absent.cu"), WORDS("SHMEM_CC="))->err, hint);
+    assert_null(strstr(process_run(WORDS(OSHCC, "absent.cu"), WORDS("SHMEM_CC=true"))->err, hint));
+    assert_null(
+        strstr(process_run(WORDS(OSHCC, "-x", "c", "absent.cu"), WORDS("SHMEM_CC="))->err, hint));
+}
+
 LISTED_TEST(showme_gives_the_flags_for_a_plain_compiler)
 {
     const char *script = "eval \"$SHMEM_CC $(\"$0\" --showme:compile) -c '$1' -o plain.o &&"
