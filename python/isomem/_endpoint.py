@@ -41,11 +41,23 @@ def _place_of(memory: Memory, name: str, writable: bool) -> _Place:
     return address, nbytes, memory.detach() if hasattr(memory, "detach") else owner
 
 
+def _bytes_of(value: object, name: str) -> bytes:
+    """An address, a descriptor or a notification, which a socket may have left in any buffer."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    remedy = ""
+    if hasattr(value, name):
+        remedy = f"; give its .{name}"
+    elif isinstance(value, str):
+        remedy = "; use its encode()" if name == "notification" else "; bytes.fromhex() reads hex"
+    raise TypeError(f"the {name} must be bytes, not {type(value).__name__}{remedy}")
+
+
 def _rows_of(ranges: Ranges) -> tuple[int, int, object]:
     """The address and number of the rows, and an object that keeps them there."""
     if isinstance(ranges, list | tuple):
-        if any(len(row) != 3 for row in ranges):
-            raise ValueError("each range is (local offset, remote offset, bytes)")
+        if any(not hasattr(row, "__len__") or len(row) != 3 for row in ranges):
+            raise ValueError("ranges is a list, and each is (local offset, remote offset, bytes)")
         view = memoryview(array("q", [number for row in ranges for number in row]))
     else:
         view = memoryview(ranges.cpu().numpy() if hasattr(ranges, "data_ptr") else ranges)
@@ -200,6 +212,10 @@ class Peer:
         timeout: float | None,
     ) -> Transfer:
         # Small transfers are common, so this saves what function calls it can.
+        if type(descriptor) is not bytes:
+            descriptor = _bytes_of(descriptor, "descriptor")
+        if notification is not None:
+            notification = _bytes_of(notification, "notification")
         region = local._native if type(local) is Region else None
         place = region and (local._source if writes else local._dest)
         address, nbytes, owner = place or _place_of(local, "local", not writes)
@@ -312,6 +328,7 @@ class Peer:
         """
         if op not in _ATOMICS:
             raise ValueError(f"'{op}' is no atomic; choose from {', '.join(_ATOMICS)}")
+        descriptor = _bytes_of(descriptor, "descriptor")
         span = 1 << 8 * nbytes
         if not all(-span // 2 <= number < span for number in (value, expected)):
             raise OverflowError(f"{value} or {expected} does not fit into {nbytes} bytes")
@@ -327,7 +344,7 @@ class Peer:
         It waits for at most `timeout` seconds. Returns a Transfer, which is already over unless
         `wait` is false.
         """
-        transfer = self._native.notify(data)
+        transfer = self._native.notify(_bytes_of(data, "notification"))
         if wait:
             transfer.finish(_seconds(timeout))
         else:
@@ -402,7 +419,7 @@ class Endpoint:
 
         After `timeout` seconds with no answer, it raises TimeoutError.
         """
-        native, hello = self._native.connect(address)
+        native, hello = self._native.connect(_bytes_of(address, "address"))
         try:
             hello.finish(_seconds(timeout))
         except BaseException:

@@ -81,6 +81,26 @@ def test_strides_offsets_and_atomics(pair):
     assert table[1, 2] == 9
 
 
+def test_byte_strings_come_in_any_buffer_and_other_types_are_named(pair):
+    owner, peer = pair
+    region, local = owner.register(b"12345678"), bytearray(8)
+    with isomem.Endpoint("lo") as third, third.connect(bytearray(owner.address)) as second:
+        second.read(local, memoryview(bytearray(region.descriptor)), notification=bytearray(b"a"))
+        assert (local, owner.receive(60).data) == (b"12345678", b"a")
+        for words, call in (
+            (r"address must be bytes, not str.*fromhex", lambda: third.connect("00ff")),
+            (r"not Endpoint; give its \.address", lambda: third.connect(owner)),
+            (r"not Region; give its \.descriptor", lambda: peer.read(local, region)),
+            (r"not Region; give its \.descriptor", lambda: peer.atomic("fetch", region, 0)),
+            ("descriptor must be bytes", lambda: peer.read(region.descriptor, np.zeros(8))),
+            ("notification must be bytes.*encode", lambda: peer.notify("done")),
+        ):
+            with pytest.raises(TypeError, match=words):
+                call()
+    with pytest.raises(ValueError, match="ranges is a list"):
+        peer.read(local, region.descriptor, (0, 0, 8))
+
+
 def test_mistakes_are_named(pair):
     owner, peer = pair
     region = owner.register(b"12345678")
