@@ -47,20 +47,20 @@ struct hang_row *hang_row_of(struct hang_pe *table, pid_t thread)
 }
 
 /* Neighbouring PEs, or blocks, that wait for the same. */
-struct line {
+struct hang_line {
     int pe, last_pe, last_block;
     bool waits;
     struct hang_facts facts;
 };
 
-static bool lines_say_the_same(const struct line *a, const struct line *b)
+static bool lines_say_the_same(const struct hang_line *a, const struct hang_line *b)
 {
     return a->waits == b->waits && a->facts.site == b->facts.site &&
            a->facts.polls == b->facts.polls && a->facts.symaddr == b->facts.symaddr &&
            !strcmp(a->facts.text, b->facts.text);
 }
 
-static bool line_absorb(struct line *line, const struct line *next)
+static bool line_absorb(struct hang_line *line, const struct hang_line *next)
 {
     if (!lines_say_the_same(line, next))
         return false;
@@ -79,7 +79,7 @@ static struct phrase span_text(const char *noun, int first, int last)
                          : phrase_of("%ss %d-%d", noun, first, last);
 }
 
-static void line_print(struct checker *checker, const struct line *line, FILE *out)
+static void line_print(struct checker *checker, const struct hang_line *line, FILE *out)
 {
     const struct hang_facts *facts = &line->facts;
     fprintf(out, "\n    %s", span_text("PE", line->pe, line->last_pe).text);
@@ -100,11 +100,12 @@ static void line_print(struct checker *checker, const struct line *line, FILE *o
 
 static int by_block(const void *left, const void *right)
 {
-    return ((const struct line *)left)->facts.block - ((const struct line *)right)->facts.block;
+    return ((const struct hang_line *)left)->facts.block -
+           ((const struct hang_line *)right)->facts.block;
 }
 
 /* Gives at least one line. */
-static size_t lines_of_pe(struct checker *checker, int local_rank, struct line *lines)
+static size_t lines_of_pe(struct checker *checker, int local_rank, struct hang_line *lines)
 {
     struct hang_pe *table = &checker->hangs->pes[local_rank];
     int pe = checker->pes[local_rank];
@@ -112,10 +113,10 @@ static size_t lines_of_pe(struct checker *checker, int local_rank, struct line *
     for (int i = 0; i < table->used; i++) {
         struct hang_facts facts;
         if (hang_read(&table->rows[i], &facts))
-            lines[count++] = (struct line){pe, pe, facts.block, true, facts};
+            lines[count++] = (struct hang_line){pe, pe, facts.block, true, facts};
     }
     if (!count)
-        lines[count++] = (struct line){pe, pe, -1, false, {.block = -1}};
+        lines[count++] = (struct hang_line){pe, pe, -1, false, {.block = -1}};
     qsort(lines, count, sizeof *lines, by_block);
     return count;
 }
@@ -124,7 +125,8 @@ static size_t lines_of_pe(struct checker *checker, int local_rank, struct line *
 static void lines_print(struct checker *checker, int first, int end, FILE *out)
 {
     size_t printed = 0;
-    struct line *lines = error_calloc(HANG_ROWS_PER_PE, sizeof *lines, "wait"), open = {.pe = -1};
+    struct hang_line *lines = error_calloc(HANG_ROWS_PER_PE, sizeof *lines, "wait"),
+                     open = {.pe = -1};
     for (int local_rank = first; local_rank < end; local_rank++) {
         size_t count = lines_of_pe(checker, local_rank, lines);
         for (size_t i = 0; i < count; i++) {

@@ -22,7 +22,7 @@ struct entry {
 };
 
 /* Indexed by `by_library`, so that loads and stores never push out a buffer. */
-struct bucket {
+struct private_bucket {
     struct entry entries[2][WAYS];
     unsigned added[2];
 };
@@ -32,7 +32,7 @@ static struct unfinished {
     struct access access;
 } unfinished[UNFINISHED_MOST];
 static size_t unfinished_count;
-static struct bucket history[BUCKETS];
+static struct private_bucket history[BUCKETS];
 
 bool isomem_race_keeps_history;
 
@@ -52,7 +52,7 @@ static size_t bucket_count(struct range range)
     return size_min((range.start + range.bytes - 1) / GRANULE - range.start / GRANULE + 1, BUCKETS);
 }
 
-static struct bucket *bucket_at(struct range range, size_t i)
+static struct private_bucket *bucket_at(struct range range, size_t i)
 {
     size_t hashed = (range.start / GRANULE + i) * HASH_SPREAD >> 32;
     return &history[bucket_count(range) == BUCKETS ? i : hashed % BUCKETS];
@@ -85,7 +85,7 @@ static void entries_check(const struct shadow *shadow, const struct entry *entri
     }
 }
 
-static void bucket_add(struct bucket *bucket, struct range range, struct access_bits bits,
+static void bucket_add(struct private_bucket *bucket, struct range range, struct access_bits bits,
                        uintptr_t place)
 {
     struct entry *entries = bucket->entries[bits.by_library], *entry = entries;
@@ -108,7 +108,7 @@ static void history_access(const struct shadow *shadow, struct range range,
 {
     size_t count = bucket_count(range);
     for (size_t i = 0; i < count; i++) {
-        const struct bucket *bucket = bucket_at(range, i);
+        const struct private_bucket *bucket = bucket_at(range, i);
         entries_check(shadow, bucket->entries[true], range, actor, bits, place);
         if (bits.by_library)
             entries_check(shadow, bucket->entries[false], range, actor, bits, place);
@@ -129,7 +129,7 @@ void private_memory_note_run(const struct shadow *shadow, const struct actor *ac
 void private_memory_forget(struct range range)
 {
     for (size_t i = 0, count = bucket_count(range); i < count; i++) {
-        struct bucket *bucket = bucket_at(range, i);
+        struct private_bucket *bucket = bucket_at(range, i);
         for (size_t kind = 0; kind < COUNT_OF(bucket->entries); kind++)
             for (size_t way = 0; way < WAYS; way++)
                 if (entry_overlaps(&bucket->entries[kind][way], range))

@@ -14,7 +14,7 @@ static struct phrase access_text(const struct shadow *shadow, const struct acces
 }
 
 /* The calls that order and complete each kind of context, and why the usual ones do not. */
-static const struct advice {
+static const struct ordering_advice {
     const char *fence, *quiet, *reason;
 } advice_for[] = {
     [CONTEXT_DEFAULT] = {"fence", "quiet", ""},
@@ -40,7 +40,7 @@ static struct phrase remedy(const struct shadow *shadow, const struct access *ol
         return phrase_of("nothing orders them; put a barrier, a lock, or a signal and a wait "
                          "between them%s",
                          old->type || new->type ? ", or make both atomic" : "");
-    const struct advice *advice = &advice_for[record->context_kind];
+    const struct ordering_advice *advice = &advice_for[record->context_kind];
     if (old->bits.is_local)
         return phrase_of("%s has this buffer until it is complete; call %s first%s", call,
                          advice->quiet, advice->reason);

@@ -15,7 +15,7 @@
 #define CACHED 2048
 #define NUMBER_BITS 16
 
-struct site {
+struct site_record {
     uint64_t key;
     uintptr_t offset;
     int module;   /* negative if unknown */
@@ -29,7 +29,7 @@ struct site_control {
     unsigned count;
     uint16_t by_key[2 * SITES_MAX];
     char modules[MODULES_MAX][MODULE_PATH_MAX];
-    struct site sites[SITES_MAX];
+    struct site_record sites[SITES_MAX];
 };
 
 struct sites {
@@ -69,7 +69,7 @@ static int module_number(struct site_control *control, const char *path)
 }
 
 /* `path` has MODULE_PATH_MAX bytes, or is NULL if it is not known. */
-static unsigned site_number(struct site_control *control, struct site site, const char *path,
+static unsigned site_number(struct site_control *control, struct site_record site, const char *path,
                             const char *call)
 {
     spinlock_acquire(&control->lock);
@@ -94,7 +94,8 @@ static unsigned site_enter(struct site_control *control, uintptr_t address, cons
     char path[MODULE_PATH_MAX];
     uintptr_t bias = 0;
     bool known = address && caller_module(address, path, sizeof path, &bias);
-    return site_number(control, (struct site){.offset = address - bias}, known ? path : NULL, call);
+    return site_number(control, (struct site_record){.offset = address - bias}, known ? path : NULL,
+                       call);
 }
 
 unsigned site_at(struct checker *checker, uintptr_t address, const char *call)
@@ -113,7 +114,7 @@ unsigned site_here(struct checker *checker, const char *call)
         return site_at(checker, caller_address(), call);
     char path[MODULE_PATH_MAX] = "";
     snprintf(path, sizeof path, "%s", call_site.file);
-    struct site site = {.offset = (uintptr_t)call_site.line, .is_line = true};
+    struct site_record site = {.offset = (uintptr_t)call_site.line, .is_line = true};
     return site_number(checker->sites->control, site, path, call_site.call);
 }
 
@@ -136,7 +137,7 @@ static const struct source_operations *source_get(void)
 struct phrase site_line(const struct checker *checker, unsigned number)
 {
     const struct site_control *control = checker->sites->control;
-    const struct site *site = &control->sites[number];
+    const struct site_record *site = &control->sites[number];
     if (!number || site->module < 0)
         return phrase_of("an unknown line");
     return site_line_in(control->modules[site->module], site->offset, site->is_line);

@@ -1,3 +1,4 @@
+/* Makes the tables of a job's profile, which both the report and the page show. */
 #include "profile/report.h"
 
 #include <stdlib.h>

@@ -5,3 +5,4 @@ isomem_cmocka_test(unit_reducers INTERNAL SOURCES reducers.c ../api/elements.c)
 isomem_cmocka_test(unit_engine INTERNAL SOURCES engine.c LABELS threads)
 
 isomem_add_test(layers COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/tests/layers.cmake)
+isomem_add_test(names COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/tests/names.cmake)
