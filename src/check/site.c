@@ -134,6 +134,13 @@ static const struct source_operations *source_get(void)
     return source;
 }
 
+void site_prepare_lines(void)
+{
+    pthread_mutex_lock(&source_lock);
+    source_get();
+    pthread_mutex_unlock(&source_lock);
+}
+
 struct phrase site_line(const struct checker *checker, unsigned number)
 {
     const struct site_control *control = checker->sites->control;

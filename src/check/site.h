@@ -36,5 +36,8 @@ struct phrase site_line(const struct checker *checker, unsigned site);
 /* The same for a return address in a binary, or for a line of a source file. */
 struct phrase site_line_in(const char *path, uintptr_t offset, bool is_line);
 
+/* Loads what finds lines, for a caller that may first need one while the process exits. */
+void site_prepare_lines(void);
+
 /* The executable's variable at one of its addresses in this process; no name if unknown. */
 struct variable site_variable(uintptr_t address);

@@ -84,6 +84,7 @@ static int open_outputs(struct profiler *profiler)
              suffix);
     for (int pe = 0; pe < instance->npes; pe++)
         machines += instance->machines[pe] == pe;
+    site_prepare_lines();
     profiler->job = job_create(instance->npes, machines);
     if (!*settings->profile_html)
         return 0;

@@ -157,11 +157,11 @@ LISTED_TEST(a_program_that_only_computes_gets_no_advice)
 
 /* ---- Counts ---- */
 
-static void *put_many(void *unused)
+static void *put_many(void *word)
 {
     for (int i = 0; i < 10000; i++)
-        shmem_long_p(&words[shmem_my_pe()], i, 1);
-    return unused;
+        shmem_long_p(word, i, 1);
+    return NULL;
 }
 
 static void add_in_blocks(void *unused)
@@ -177,8 +177,8 @@ SCENARIO(one_sided_calls)
     shmem_init_thread(SHMEM_THREAD_MULTIPLE, &(int){0});
     pthread_t thread;
     if (shmem_my_pe() == 0) {
-        CHECK(!pthread_create(&thread, NULL, put_many, NULL));
-        put_many(NULL);
+        CHECK(!pthread_create(&thread, NULL, put_many, &words[0]));
+        put_many(&words[1]);
         pthread_join(thread, NULL);
         shmem_getmem(to, from, 3 << 18, 1);
     }
