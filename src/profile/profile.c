@@ -11,10 +11,11 @@
 #include <fcntl.h>
 #include <isomem/profile.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define CLOCK_READINGS 64
 
-static _Atomic uint64_t profilers_made;
+static _Atomic uint64_t profilers_made, latest_number;
 
 /* ---- shmem_pcontrol() ---- */
 
@@ -69,16 +70,31 @@ static int64_t measure_clock(void)
     return least;
 }
 
-/* A program may start the library again, and then its files get a number. */
-static int open_outputs(struct profiler *profiler)
+uint64_t profile_next_number(void) { return latest_number + 1; }
+
+/* Another thread may have started an instance since the PEs agreed. */
+static uint64_t take_number(uint64_t agreed)
 {
-    static _Atomic int opened;
+    uint64_t latest = latest_number;
+    while (!atomic_compare_exchange_weak(&latest_number, &latest, size_max(agreed, latest + 1))) {}
+    return size_max(agreed, latest + 1);
+}
+
+static bool is_same_file(int descriptor, const char *path)
+{
+    struct stat first, second;
+    return !fstat(descriptor, &first) && !stat(path, &second) && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static int open_outputs(struct profiler *profiler, uint64_t number)
+{
     const struct instance *instance = profiler->instance;
     const struct settings *settings = &instance->settings;
     char suffix[16] = "";
-    int number = ++opened, machines = 0;
+    int machines = 0;
     if (number > 1)
-        snprintf(suffix, sizeof suffix, ".%d", number);
+        snprintf(suffix, sizeof suffix, ".%u", (unsigned)number);
     snprintf(profiler->trace_path, sizeof profiler->trace_path, "%s%s", settings->trace, suffix);
     snprintf(profiler->page_path, sizeof profiler->page_path, "%s%s", settings->profile_html,
              suffix);
@@ -88,17 +104,17 @@ static int open_outputs(struct profiler *profiler)
     profiler->job = job_create(instance->npes, machines);
     if (!*settings->profile_html)
         return 0;
-    if (!strcmp(settings->profile_html, settings->trace))
-        return error_set(EINVAL, "the profile's page and the trace are both %s; name two files",
-                         settings->trace);
     profiler->page = system_descriptor_own(
         open(profiler->page_path, O_WRONLY | O_CLOEXEC | O_CREAT | O_TRUNC, 0666));
-    return profiler->page < 0
-               ? error_set_errno("cannot write the profile to %s", profiler->page_path)
-               : 0;
+    if (profiler->page < 0)
+        return error_set_errno("cannot write the profile to %s", profiler->page_path);
+    if (*settings->trace && is_same_file(profiler->page, profiler->trace_path))
+        return error_set(EINVAL, "the profile's page and the trace are both %s; name two files",
+                         settings->trace);
+    return 0;
 }
 
-int profile_open(struct instance *instance)
+int profile_open(struct instance *instance, uint64_t number)
 {
     unsigned mode = profile_mode(&instance->settings);
     if (!mode)
@@ -112,7 +128,8 @@ int profile_open(struct instance *instance)
     profiler_wrap_instance(&profiler->ops);
     instance->ops = &profiler->ops;
     fast_forbid();
-    int status = instance->pe ? 0 : open_outputs(profiler);
+    number = take_number(number);
+    int status = instance->pe ? 0 : open_outputs(profiler, number);
     return status ?: mode & PROFILE_TRACE ? trace_open(profiler) : 0;
 }
 

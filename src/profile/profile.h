@@ -21,9 +21,13 @@ enum profile_mode { PROFILE_REPORT = 1 << 8, PROFILE_TRACE = 1 << 9 };
 unsigned profile_mode(const struct settings *settings);
 size_t profile_control_bytes(const struct settings *settings);
 
+/* An instance's files have the greatest number that any of its PEs gives here. So they overwrite
+ * none of an earlier instance, even if that had another process as its PE 0. */
+uint64_t profile_next_number(void);
+
 /* Every PE opens after the checker, which wraps the instance's table; once all have, each starts.
  * After an error the caller still stops and closes. */
-int profile_open(struct instance *instance);
+int profile_open(struct instance *instance, uint64_t number);
 int profile_start(struct instance *instance);
 
 /* As shmem_pcontrol(), for all instances. */

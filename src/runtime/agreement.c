@@ -34,6 +34,7 @@ enum word {
     WORD_SHARES_GLOBALS,
     WORD_HEAP_BYTES,
     WORD_TEAM_SLOTS,
+    WORD_PROFILE_NUMBER_COMPLEMENT,
     WORDS
 };
 
@@ -162,7 +163,8 @@ int agreement_reach(struct instance *instance, const struct runtime_plan *plan, 
         [WORD_SHARES_GLOBALS] = info.layout != 0,
         [WORD_HEAP_BYTES] =
             info.heap_asked != SIZE_MAX ? info.heap_asked : heap_default_size(neighbours->count),
-        [WORD_TEAM_SLOTS] = slots_that_fit(neighbours->count)};
+        [WORD_TEAM_SLOTS] = slots_that_fit(neighbours->count),
+        [WORD_PROFILE_NUMBER_COMPLEMENT] = ~profile_next_number()};
     int status = bootstrap_put(instance->bootstrap, KEY, &info, sizeof info);
     if (status || (status = bootstrap_fence(instance->bootstrap, words, WORDS)))
         return status;
@@ -176,6 +178,7 @@ int agreement_reach(struct instance *instance, const struct runtime_plan *plan, 
     /* The same on every machine, whatever its page size. */
     agreement->heap_bytes = size_round_up(size_max(words[WORD_HEAP_BYTES], 1), 64 * KIB);
     agreement->team_slots = words[WORD_TEAM_SLOTS];
+    agreement->profile_number = ~words[WORD_PROFILE_NUMBER_COMPLEMENT];
     agreement->with_globals = words[WORD_SHARES_GLOBALS];
     status = bootstrap_get_into(instance->bootstrap, instance->machines[instance->pe], KEY, &info,
                                 sizeof info);

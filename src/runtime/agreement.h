@@ -6,6 +6,7 @@
 
 struct agreement {
     size_t heap_bytes, team_slots;
+    uint64_t profile_number;
     bool with_globals;
 };
 

@@ -149,7 +149,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     if (has_network && (status = open_network(instance, network)))
         return status;
     teams_open(instance, agreement.team_slots);
-    if ((status = open_checker(instance, plan) ?: profile_open(instance)))
+    if ((status = open_checker(instance, plan) ?: profile_open(instance, agreement.profile_number)))
         return status;
 
     /* Nobody returns from init until all are sure to. */

@@ -92,3 +92,34 @@ LISTED_TEST(each_instance_has_its_own_report_and_page)
     assert_contains(take_file(page), "shmem_long_p");
     assert_contains(take_file(text_of("%s.2", page)), "shmem_long_p");
 }
+
+SCENARIO(outlives_the_first_pe)
+{
+    CHECK(!shmemx_init_attr(&(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS}));
+    shmem_barrier_all();
+    if (shmem_my_pe() == 0)
+        raise(SIGKILL);
+    shmem_barrier_all();
+    CHECK(!shmemx_instance_shrink());
+    shmem_long_p(&word, 1, 0);
+    shmem_finalize();
+}
+
+LISTED_TEST(a_new_first_pe_keeps_the_trace_of_the_failed_instance)
+{
+    const char *trace = text_of("shrunk.%d.json", getpid());
+    assert_int_equal(run_with(WORDS("--trace", trace), 3, 0, "outlives_the_first_pe")->status, 0);
+    const char *first = take_file(trace);
+    assert_contains(first, "PE 2", "shmem_barrier_all");
+    assert_null(strstr(first, "shmem_long_p"));
+    assert_contains(take_file(text_of("%s.2", trace)), "shmem_long_p");
+}
+
+LISTED_TEST(one_file_under_two_names_is_refused)
+{
+    const char *path = text_of("both.%d", getpid());
+    struct process *job = run_with(WORDS("--trace", path, "--profile-html", text_of("./%s", path)),
+                                   2, 0, "starts_twice");
+    unlink(path);
+    assert_reported(job, path, "name two files");
+}
