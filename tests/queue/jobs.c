@@ -1,4 +1,5 @@
 /* A queue's memory, its lone items, its failures, and what it says of mistakes. */
+#include "message/protocol.h"
 #include "queue/queue.h"
 
 #include "../job/jobs.h"
@@ -60,8 +61,10 @@ static void pass_on(shmemx_queue_t queue, const void *items, size_t count, void 
     else
         CHECK(!shmemx_queue_push(queue, items, count * sizeof(long), me + 1));
     int open = 0;
+    pthread_mutex_lock(&inside->messages->lock);
     for (int level = 0; level < LEVELS; level++)
-        open += __atomic_load_n(&inside->backlogs[level], __ATOMIC_RELAXED);
+        open += inside->backlogs[level];
+    pthread_mutex_unlock(&inside->messages->lock);
     *most_open = open > *most_open ? open : *most_open;
 }
 
@@ -388,6 +391,7 @@ LISTED_TEST(mistakes_are_named)
 
 LISTED_TEST(a_target_that_waits_for_the_pusher_is_a_deadlock)
 {
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer's own thread might act");
     struct process *job = mistake("deadlock");
     assert_int_not_equal(job->status, 0);
     assert_contains(job->err, "deadlock", "shmemx_queue_push");
@@ -395,6 +399,7 @@ LISTED_TEST(a_target_that_waits_for_the_pusher_is_a_deadlock)
 
 LISTED_TEST(a_barrier_in_place_of_a_finish_is_a_deadlock)
 {
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer's own thread might act");
     struct process *job = mistake("barrier");
     assert_int_not_equal(job->status, 0);
     assert_contains(job->err, "deadlock", "shmemx_queue_finish", "PE 1 has not called this");
