@@ -52,7 +52,7 @@ endif()
 
 # The driver comes with the machine, so a package must not depend on it.
 if(isomem_cuda_headers)
-  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR}/cuda-stub)
+  set(CPACK_ISOMEM_SHLIBDEPS_FLAGS -l${PROJECT_BINARY_DIR}/cuda-stub)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/cuda-stub)
   file(CREATE_LINK ${CUDA_cuda_driver_LIBRARY} ${PROJECT_BINARY_DIR}/cuda-stub/libcuda.so.1 SYMBOLIC)
 endif()

@@ -7,7 +7,8 @@ file(GLOB_RECURSE files ${prefix}/bin/* ${prefix}/lib*/*)
 # dpkg-shlibdeps wants a control file, resolves $ORIGIN from the folder DEBIAN, and skips scripts.
 file(WRITE ${root}/debian/control "")
 file(MAKE_DIRECTORY ${root}/DEBIAN)
-execute_process(COMMAND dpkg-shlibdeps --ignore-missing-info -O ${files} WORKING_DIRECTORY ${root}
+execute_process(COMMAND dpkg-shlibdeps --ignore-missing-info ${CPACK_ISOMEM_SHLIBDEPS_FLAGS} -O
+                        ${files} WORKING_DIRECTORY ${root}
                 OUTPUT_VARIABLE found ERROR_VARIABLE errors OUTPUT_STRIP_TRAILING_WHITESPACE)
 file(REMOVE_RECURSE ${root}/debian ${root}/DEBIAN)
 if(NOT found MATCHES "^shlibs:Depends=(.+)")
