@@ -166,7 +166,9 @@ static void tell_of_trace(const struct profiler *profiler, FILE *out)
 {
     const struct job *job = profiler->job;
     bool has_report = profiler->mode & PROFILE_REPORT;
-    fprintf(out, "%swrote %s", has_report ? "\n\n" : "", profiler->trace_path);
+    fprintf(out, "%s%s %s", has_report ? "\n\n" : "",
+            trace_has_failed(profiler->trace) ? "could not write all of" : "wrote",
+            profiler->trace_path);
     if (!has_report)
         report_write_bytes(job, out);
     if (!has_report && job->pes_come < job->npes)

@@ -299,6 +299,14 @@ void trace_append(struct trace *trace, const char *text, size_t bytes)
 
 bool trace_is_thinned(struct trace *trace) { return trace && !trace->profiler->traces_all; }
 
+bool trace_has_failed(struct trace *trace)
+{
+    pthread_mutex_lock(&trace->lock);
+    bool has_failed = trace->failed;
+    pthread_mutex_unlock(&trace->lock);
+    return has_failed;
+}
+
 /* ---- Ending ---- */
 
 void trace_end(struct trace *trace)

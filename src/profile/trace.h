@@ -51,6 +51,9 @@ void trace_append(struct trace *trace, const char *text, size_t bytes);
 /* True if the limit has made this PE leave events out. */
 bool trace_is_thinned(struct trace *trace);
 
+/* True if this PE could not write to the file. */
+bool trace_has_failed(struct trace *trace);
+
 /* Writes the rest. The first may run in a signal handler. Both take NULL too. */
 void trace_end(struct trace *trace);
 void trace_close(struct trace *trace);

@@ -130,7 +130,7 @@ LISTED_TEST(a_file_that_cannot_be_written_or_a_limit_too_low_is_named)
     assert_reported(run_with(WORDS("--trace", "/no/such/folder/t.json"), 2, 0, "traffic"),
                     "/no/such/folder/t.json", "No such file");
     assert_contains(run_with(WORDS("--trace", "/dev/full"), 2, 0, "traffic")->err,
-                    "the rest is lost", "No space");
+                    "the rest is lost", "No space", "could not write all of /dev/full");
     assert_reported(
         run_with(WORDS("--trace", "/dev/null", "-x", "ISOMEM_TRACE_LIMIT=256"), 2, 0, "traffic"),
         "ISOMEM_TRACE_LIMIT is 256 bytes");
