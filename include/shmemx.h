@@ -98,7 +98,8 @@ const char *shmemx_instance_error_text(void);
 
 /** Says why a call failed.
  *
- * The call needs no instance, so it also explains an init that failed.
+ * The call needs no instance, so it also explains an init that failed. If a call failed because
+ * its instance has, ask shmemx_instance_error_text() instead.
  *
  * Returns the reason for this thread's last negative result. The text belongs to the library, and
  * the thread's next failure replaces it. */

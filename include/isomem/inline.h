@@ -51,7 +51,7 @@ void isomem_call_quiet(void);
     { \
         uintptr_t at; \
         T old; \
-        if (!isomem_fast.gpu_buffers && is_fast) { \
+        if (fetch && !isomem_fast.gpu_buffers && is_fast) { \
             access; \
             *fetch = old; \
         } else { \

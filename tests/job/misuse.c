@@ -48,6 +48,8 @@ BAD_CALL(a_pe_in_a_quiet, shmem_pe_quiet((int[]){0, 7}, 2), "PE 1: shmem_pe_quie
 BAD_CALL(a_put_to_the_stack, shmem_long_put(STACK, &global, 5, 0), "PE 1: shmem_long_put", "dest",
          "40 bytes", "not symmetric")
 BAD_CALL(a_get_from_null, shmem_long_g(NULL, 0), "PE 1: shmem_long_g", "source 0x0", "8 bytes")
+BAD_CALL(a_fetch_into_null, shmem_long_atomic_fetch_add_nbi(NULL, &global, 1, 0),
+         "shmem_long_atomic_fetch_add_nbi", "fetch is a null pointer")
 BAD_CALL(a_put_from_null, shmem_putmem(&global, NULL, 8, 0), "source is a null pointer", "8 bytes")
 BAD_CALL(a_put_to_a_constant, shmem_putmem((void *)"text", "a", 1, 0), "constant")
 BAD_CALL(a_put_to_a_peer_pointer, shmem_long_p(shmem_ptr(&global, 0), 1, 0), "direct pointer")

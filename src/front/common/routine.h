@@ -89,6 +89,8 @@ ALWAYS_INLINE void *routine_atomic(struct routine routine, enum atomic_kind kind
                                    const void *word, const void *expected, const void *value,
                                    int pe, unsigned flags)
 {
+    if (flags & RMA_NBI && UNLIKELY(!fetched))
+        error_fatal(routine.name, "fetch is a null pointer; give a place for the old value");
     call_atomic(routine_context(routine), word, kind, routine.size, routine_bits(routine, value),
                 routine_bits(routine, expected), fetched, pe,
                 flags | rma_flags_of_type(routine.type), routine.name);
