@@ -58,10 +58,11 @@ static int transfer(shmemx_routing_t handle, const struct transfer_call *what,
                     shmemx_request_t *request)
 {
     struct routing *routing = (struct routing *)handle;
-    return start_result(check_handle(routing ? routing->moe : NULL, "routing", what->call)
-                            ?: routing->moe->team->instance->ops->experts_transfer(
-                                   routing, what, (struct request **)request),
-                        request);
+    int status = check_handle(routing ? routing->moe : NULL, "routing", what->call);
+    if (routing && !status)
+        status = routing->moe->team->instance->ops->experts_transfer(routing, what,
+                                                                     (struct request **)request);
+    return start_result(status, request);
 }
 
 int shmemx_moe_dispatch(shmemx_routing_t routing, const shmemx_rows_t *dest,
