@@ -27,7 +27,7 @@ FILE_NAME = re.compile(
     r"_(?:float|char|u?int(?:8|16|32|64))(?:_qp\d+)?_\d+(?!\d)"
 )
 COLUMNS = ["DataSize/B", "Blocks", "Bandwidth/GB/s", "CoreMaxTime/us"]
-SEPARATORS = "\t;,|"  # a header that holds several is split at the first of these
+SEPARATORS = "\t;,|"  # a header that holds several is split at the most frequent
 FILE_BYTES_MOST = 1 << 24
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -75,9 +75,9 @@ def column_key(cell: str) -> str:
 def find_separator(text: str) -> str:
     """Only the header is sniffed, since notes and decimal commas would mislead the sniffer."""
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(SEPARATORS)
     for line in text.splitlines():
         if all(column_key(name) in column_key(line) for name in COLUMNS):
+            sniffer.preferred = sorted(SEPARATORS, key=line.count, reverse=True)
             return sniffer.sniff(line, SEPARATORS).delimiter
     return ","
 
