@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* A shrink starts over when a PE is lost in the middle of it. The limit is for causes that stay. */
 #define SHRINK_ATTEMPTS 8
