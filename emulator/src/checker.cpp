@@ -377,9 +377,12 @@ std::string describe(uint32_t site)
         return text;
     size_t end = text.find('\n', 1);
     std::string call = text.substr(1, end - 1);
+    /* Only the proxy makes a call with none of the program's frames below it. */
+    if (end + 1 == text.size())
+        return proxy_site;
     for (size_t start; line.empty() && (start = end + 1) < text.size();)
         end = text.find('\n', start), line = line_at(text.substr(start, end - start));
-    return line.empty() ? proxy_site : line + " (" + call + ")";
+    return (line.empty() ? "host code with no line information" : line) + " (" + call + ")";
 }
 
 clock_ptr host_clock()

@@ -106,6 +106,11 @@ planted("order streams with an event" plain_add no_release block_fence relaxed_f
 planted("put a barrier between them" narrow_release early_signal no_wait one_waits no_fence reuse
         early_get same_dest peer_memset)
 planted("the proxy, for another PE" proxy_no_fence ENVIRONMENT ISOMEM_NODE_SIZE=1)
+isomem_add_test(emulated_planted.stripped
+  COMMAND sh -c "strip -o \"$1.stripped\" \"$1\" && \"$0\" -np 2 --check \"$1.stripped\" late_memset"
+          $<TARGET_FILE:oshrun> ${CMAKE_CURRENT_BINARY_DIR}/emulated_planted)
+set_property(TEST emulated_planted.stripped PROPERTY PASS_REGULAR_EXPRESSION
+             "host code with no line information .cudaMemset.")
 planted("past the end of their object" put_overrun heap_overrun freed)
 planted("past the end of an allocation of 256 bytes" malloc_overrun)
 planted("outside a shared array of 256 bytes" shared_overrun)
