@@ -1,5 +1,6 @@
 /* Every way in which a program can end works, and loses no output. */
 #include "../job/jobs.h"
+#include "files.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -15,17 +16,6 @@
 
 static long counter;
 
-static const char *read_and_remove(const char *path)
-{
-    static char text[1 << 16];
-    FILE *file = fopen(path, "r");
-    assert_non_null(file);
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    unlink(path);
-    return text;
-}
-
 LISTED_TEST(a_global_exit_runs_handlers_and_destructors)
 {
     for (int i = 0; i < PLACEMENTS; i++) {
@@ -36,7 +26,7 @@ LISTED_TEST(a_global_exit_runs_handlers_and_destructors)
         assert_string_equal(job->err, "");
         assert_contains(job->out, "cout of PE 0", "cout of PE 1", "handler of PE 0");
         assert_null(strstr(job->out, "went on"));
-        assert_string_equal(read_and_remove(path), "answer 42\n");
+        assert_string_equal(take_file(path), "answer 42\n");
     }
 }
 
@@ -288,6 +278,6 @@ LISTED_TEST(a_trace_is_valid_json_after_a_global_exit)
     const char *setting = text_of("ISOMEM_TRACE=%s", path);
     assert_int_equal(job_run(3, "traced_until_a_global_exit", WORDS(setting))->status, 0);
     struct process *parser = process_run(WORDS("python3", "-m", "json.tool", path), NULL);
-    assert_contains(read_and_remove(path), "shmem_barrier_all");
+    assert_contains(take_file(path), "shmem_barrier_all");
     assert_clean(parser);
 }

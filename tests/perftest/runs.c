@@ -1,4 +1,5 @@
 /* The performance test as its users run it, each time in an empty folder. */
+#include "files.h"
 #include "harness.h"
 
 #include <ftw.h>
@@ -51,17 +52,6 @@ static struct process *start_at(const char *address, const char *line,
 static struct process *run(const char *line)
 {
     return process_finish(start_at(free_address(), line, NULL));
-}
-
-static const char *contents(const char *path)
-{
-    static char text[16384];
-    FILE *file = fopen(path, "r");
-    if (!file)
-        fail_msg("%s is missing", path);
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    return text;
 }
 
 static size_t count_files(void)

@@ -1,6 +1,7 @@
 /* Runs a scenario with a profile or a trace, and reads what that has made. */
 #pragma once
 
+#include "files.h"
 #include "listed.h"
 
 #include <shmemx.h>
@@ -48,16 +49,4 @@ static inline const char *line_with(const char *text, const char *wanted)
     }
     fail_msg("no line has '%s' in:\n%s", wanted, text);
     return "";
-}
-
-/* Reads a file and removes it. The text lasts until the next call. */
-static inline const char *take_file(const char *path)
-{
-    static char text[1 << 22];
-    FILE *file = fopen(path, "r");
-    assert_non_null(file);
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    unlink(path);
-    return text;
 }
