@@ -60,6 +60,7 @@ LISTED_TEST(a_busy_port)
     const char *address = free_address();
     struct sockaddr_in where = loopback(address);
     int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    assert_false(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
     assert_false(bind(holder, (struct sockaddr *)&where, sizeof where) || listen(holder, 1));
     assert_refused(hand_start(0, 2, address, "try", NULL), "PE 0: shmem_init_thread", address,
                    "in use");

@@ -22,12 +22,15 @@ PLAIN = HEADER + "8,2,1,16,0.64,0.0125,0.0125,0.596\n67108864,2,1,16,16.384,4096
 SEMICOLONS = HEADER.replace(",", ";")
 
 
-def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return f"tcp://127.0.0.1:{free.getsockname()[1]}"
-
-
 class Plots(unittest.TestCase):
+    def free_address(self) -> str:
+        """Gives a port that stays bound, so that no other test gets it."""
+        holder = socket.socket()
+        self.addCleanup(holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return f"tcp://127.0.0.1:{holder.getsockname()[1]}"
+
     def setUp(self) -> None:
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
@@ -116,7 +119,7 @@ class Plots(unittest.TestCase):
 
     @unittest.skipUnless(importlib.util.find_spec("matplotlib"), "matplotlib is not installed")
     def test_a_run_ends_in_plots_and_a_report(self) -> None:
-        options = ["-ipport", free_address(), "--exponent-range", "3", "6", "-a", "md"]
+        options = ["-ipport", self.free_address(), "--exponent-range", "3", "6", "-a", "md"]
         result = self.run_here(BIN / "sdma_perftest", *options)
         self.assertEqual(result.returncode, 0, result.stderr)
         report = (self.folder / "output/report.md").read_text("utf-8")
@@ -129,7 +132,9 @@ class Plots(unittest.TestCase):
     @unittest.skipUnless(importlib.util.find_spec("matplotlib"), "matplotlib is not installed")
     def test_the_scripts_of_the_examples_measure_and_draw(self) -> None:
         run = EXAMPLES / "shmem_perftest/udma_perftest/run.sh"
-        result = self.run_here("bash", run, "-ipport", free_address(), "-e", "10", "-a", "plot")
+        result = self.run_here(
+            "bash", run, "-ipport", self.free_address(), "-e", "10", "-a", "plot"
+        )
         self.assertIn("[SUCCESS] udma_perftest done in pe 1", result.stdout)
         for options, has_report in [(["--no-markdown"], False), ([], True)]:
             (self.folder / "output/bandwidth.png").unlink()

@@ -133,17 +133,13 @@ struct process *job_run(int npes, const char *scenario, const char *const *envir
 const char *free_address(void)
 {
     static char text[32];
-    /* The kernel may offer a port again while the job that got it does not hold it. */
-    static bool is_given[UINT16_MAX + 1];
-    struct sockaddr_in where;
-    do {
-        where = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-        int probe = socket(AF_INET, SOCK_STREAM, 0);
-        CHECK(!bind(probe, (struct sockaddr *)&where, sizeof where));
-        CHECK(!getsockname(probe, (struct sockaddr *)&where, &(socklen_t){sizeof where}));
-        close(probe);
-    } while (is_given[where.sin_port]);
-    is_given[where.sin_port] = true;
+    /* The socket stays bound and never listens. The kernel then gives its port to nobody else,
+     * and only a listener that names the port and sets SO_REUSEADDR can share it. */
+    int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_in where = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    CHECK(!setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
+    CHECK(!bind(holder, (struct sockaddr *)&where, sizeof where));
+    CHECK(!getsockname(holder, (struct sockaddr *)&where, &(socklen_t){sizeof where}));
     snprintf(text, sizeof text, "tcp://127.0.0.1:%d", ntohs(where.sin_port));
     return text;
 }

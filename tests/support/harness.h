@@ -80,7 +80,7 @@ struct process *process_run(const char *const *command, const char *const *envir
 struct process *job_start(int npes, const char *scenario, const char *const *environment);
 struct process *job_run(int npes, const char *scenario, const char *const *environment);
 
-/* A loopback address with a port that is free just now: "tcp://127.0.0.1:PORT". */
+/* A loopback address with a port that is kept for this test: "tcp://127.0.0.1:PORT". */
 const char *free_address(void);
 
 /* Starts one PE of a scenario by hand. */
