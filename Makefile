@@ -2,7 +2,7 @@
 # packages that it lacks. docs/install.md lists the variables.
 
 DEMO_PACKAGES  = gcc g++ libc6-dev cmake pkg-config libhwloc-dev libdw-dev
-BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev lowdown
+BUILD_PACKAGES = $(DEMO_PACKAGES) libucx-dev libpmix-dev doxygen
 TEST_PACKAGES  = $(BUILD_PACKAGES) libcmocka-dev openmpi-bin libopenmpi-dev iproute2 nftables git \
                  mpich libmpich-dev gdb python3 python3-matplotlib
 BENCH_PACKAGES = $(BUILD_PACKAGES) openmpi-bin libopenmpi-dev mpich libmpich-dev iproute2 python3 \
@@ -25,7 +25,7 @@ COMPILE   = cmake --build $(BUILD) --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all install demo test test-aarch64 test-emulated test-gpu test-gvisor test-python test-rdma test-slurm \
-        test-old-torch test-frameworks bench bench-endpoints deb wheel lint ci-packages clean
+        test-old-torch test-frameworks test-wheel bench bench-endpoints deb wheel lint ci-packages clean
 .NOTPARALLEL:
 
 all:
@@ -131,6 +131,9 @@ deb:
 wheel:
 	@scripts/need-packages $(PYTHON_PACKAGES)
 	scripts/wheel $(BUILD)-wheel
+
+test-wheel: wheel
+	tests/package/wheel.sh $(BUILD)-wheel/dist/*.whl
 
 lint:
 	@scripts/need-packages $(LINT_PACKAGES)

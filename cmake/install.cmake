@@ -27,6 +27,11 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
+# The manual, to which the manual pages and the messages refer.
+install(FILES README.md CHANGELOG.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS
+        REGEX "/(output|__pycache__)$" EXCLUDE)
+
 # Open MPI owns /usr/bin/oshcc and its like, so the package keeps to a folder of its own.
 set(CPACK_PACKAGING_INSTALL_PREFIX /opt/isomem)
 set(CPACK_GENERATOR DEB)

@@ -1,7 +1,8 @@
-/* Kernel-side communication under the names of CANN SHMEM. docs/aclshmem.md has the details.
+/** Kernel-side communication under the names of CANN SHMEM. docs/aclshmem.md has the details.
  *
  * Calls that return int or aclError give 0, or print the reason and give a negative errno. Any
- * other misuse ends the job. Kernels are launched, and instances chosen, through <shmemx.h>. */
+ * other misuse ends the job. Kernels are launched, and instances chosen, through <shmemx.h>.
+ * @file */
 #ifndef ISOMEM_ACLSHMEM_H
 #define ISOMEM_ACLSHMEM_H
 
@@ -12,12 +13,15 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* ---- The host's runtime ---- */
+/** @defgroup acl_runtime The host's runtime
+ * @copydetails aclshmem.h */
 
 typedef int aclError;
-typedef shmemx_stream_t aclrtStream; /* on NULL, everything runs at once */
+/** @ingroup aclrtCreateStream */
+typedef shmemx_stream_t aclrtStream; /**< on NULL, everything runs at once */
 typedef shmemx_notify_t aclrtNotify;
 
+/** @ingroup aclrtMemcpy */
 typedef enum {
     ACL_MEMCPY_HOST_TO_HOST,
     ACL_MEMCPY_HOST_TO_DEVICE,
@@ -27,103 +31,135 @@ typedef enum {
 
 #define ACL_SUCCESS 0
 
-/** Prepares the host's runtime, and chooses a device.
+/** @defgroup aclInit Prepares the host's runtime, and chooses a device
  *
  * These calls exist so that programs for an accelerator compile. aclInit() and aclFinalize() do
  * nothing, and `config_path` is not read. Any `device` from 0 up stands for the CPUs, except in a
  * program that is compiled for CUDA, where it chooses a GPU.
  *
- * Returns ACL_SUCCESS, or a negative errno. */
+ * @return ACL_SUCCESS, or a negative errno.
+ * @topic{acl_runtime}
+ * @{ */
 aclError aclInit(const char *config_path);
 aclError aclFinalize(void);
 aclError aclrtSetDevice(int32_t device);
 aclError aclrtResetDevice(int32_t device);
+/** @} */
 
-/** Makes a stream, waits for it, and frees it.
+/** @defgroup aclrtCreateStream Makes a stream, waits for it, and frees it
  *
  * aclrtCreateStream() sets `*stream` to a new stream, whose kernels run in order, beside the host's
  * code. aclrtSynchronizeStream() waits for all the work that was put on `stream`.
  * aclrtDestroyStream() waits likewise, and then frees it.
  *
- * Returns ACL_SUCCESS, or a negative errno. */
+ * @return ACL_SUCCESS, or a negative errno.
+ * @topic{acl_runtime}
+ * @{ */
 aclError aclrtCreateStream(aclrtStream *stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtDestroyStream(aclrtStream stream);
+/** @} */
 
-/** Copies memory.
+/** @defgroup aclrtMemcpy Copies memory
  *
  * The call copies `size` bytes from `src` to `dst`, which has room for `dst_size`. It copies at
  * once, and waits for no stream. CPUs have one memory, so every `kind` does the same there.
  *
- * Returns ACL_SUCCESS, or a negative errno. */
+ * @return ACL_SUCCESS, or a negative errno.
+ * @topic{acl_runtime}
+ * @{ */
 aclError aclrtMemcpy(void *dst, size_t dst_size, const void *src, size_t size,
                      aclrtMemcpyKind kind);
+/** @} */
 
-/** Holds back a stream until a notify is recorded.
+/** @defgroup aclrtWaitAndResetNotify Holds back a stream until a notify is recorded
  *
  * `stream` waits for one record of `notify`, which comes from aclshmemx_sdma_get_notify(), and uses
  * it up. It waits for at most `timeout` seconds, or without limit for 0.
  *
- * Returns what shmemx_notify_wait() does. */
+ * @return What shmemx_notify_wait() does.
+ * @topic{acl_runtime}
+ * @{ */
 aclError aclrtWaitAndResetNotify(aclrtNotify notify, aclrtStream stream, uint32_t timeout);
+/** @} */
 
-/* ---- Starting and stopping ---- */
+/** @defgroup acl_start Starting and stopping
+ * @copydetails aclshmem.h */
 
 #define ACLSHMEM_SUCCESS 0
 
-/* These may be combined. MTE is always there. */
+/** @defgroup data_op_engine_type_t The engines that move data
+ *
+ * The constants may be combined. MTE is always there.
+ * @{ */
 typedef uint32_t data_op_engine_type_t;
 #define ACLSHMEM_DATA_OP_MTE 0x01U
 #define ACLSHMEM_DATA_OP_SDMA 0x02U
-#define ACLSHMEM_DATA_OP_ROCE 0x04U /* the UDMA and high-level calls go through the network */
+#define ACLSHMEM_DATA_OP_ROCE 0x04U /**< UDMA and high-level calls go through the network */
 #define ACLSHMEM_DATA_OP_UDMA 0x08U
+/** @} */
 
 #define ACLSHMEM_MAX_QP_NUM 128 /* for UDMA and ROCE */
+/** @ingroup aclshmemx_init_attr */
 #define ACLSHMEM_MAX_IP_PORT_LEN 320
 
+/** @ingroup aclshmemx_init_attr */
 typedef enum { ACLSHMEMX_INIT_WITH_DEFAULT, ACLSHMEMX_INIT_WITH_UNIQUEID } aclshmemx_bootstrap_t;
 typedef shmemx_uniqueid_t aclshmemx_uniqueid_t;
 
-/* Zero it, and then set what you need. All zero, it joins the job that a launcher started. */
+/** @brief How an instance starts.
+ *
+ * Zero it, and then set what you need. All zero, it joins the job that a launcher started.
+ * @ingroup aclshmemx_init_attr */
 typedef struct {
     int my_pe, n_pes;
-    char ip_port[ACLSHMEM_MAX_IP_PORT_LEN]; /* "tcp://HOST:PORT", where PE 0 listens */
-    uint64_t local_mem_size;                /* the heap, in bytes */
+    char ip_port[ACLSHMEM_MAX_IP_PORT_LEN]; /**< `tcp://HOST:PORT`, where PE 0 listens */
+    uint64_t local_mem_size;                /**< the heap, in bytes */
+    /** `data_op_engine_type` chooses the engines. `init_timeout` is the seconds to wait for the
+     * other PEs, and after `link_timeout` seconds of silence a machine counts as lost. */
     struct {
         data_op_engine_type_t data_op_engine_type;
-        uint32_t init_timeout; /* seconds to wait for the other PEs */
-        uint32_t link_timeout; /* seconds of silence after which a machine counts as lost */
+        uint32_t init_timeout, link_timeout;
     } option_attr;
-    const aclshmemx_uniqueid_t *unique_id; /* NULL: meet at SHMEM_UID_SESSION_ID */
+    const aclshmemx_uniqueid_t *unique_id; /**< NULL: meet at SHMEM_UID_SESSION_ID */
 } aclshmemx_init_attr_t;
 
-/** Sets the number of an engine's queue pairs.
+/** @defgroup aclshmemx_set_qp_num Sets the number of an engine's queue pairs
  *
  * `engine` is ACLSHMEM_DATA_OP_SDMA, _UDMA or _ROCE, and `qp_num` is its number of queue pairs
  * (QPs): 1 to 72 for SDMA, and 1 to 128 for the others. Call it before init, and alike on all PEs.
  * The last finalize sets all counts back to 1.
  *
- * Returns 0, or a negative errno, which is -EBUSY from the start of an init until the last
- * finalize. */
+ * @return 0, or a negative errno, which is -EBUSY from the start of an init until the last
+ * finalize.
+ * @topic{acl_start}
+ * @{ */
 int aclshmemx_set_qp_num(data_op_engine_type_t engine, uint32_t qp_num);
+/** @} */
 
-/** Checks the workspace that a program sets aside for UDMA.
+/** @defgroup aclshmemx_set_udma_config Checks the workspace that a program sets aside for UDMA
  *
  * isomem needs no such workspace, so the call only checks that `offset` is a multiple of 64 and
  * that `ub_size` is at least 128. `sync_id` has no effect.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{acl_start}
+ * @{ */
 int aclshmemx_set_udma_config(uint64_t offset, uint32_t ub_size, uint32_t sync_id);
+/** @} */
 
-/** Makes an id by which processes find each other.
+/** @defgroup aclshmemx_get_uniqueid Makes an id by which processes find each other
  *
  * One process fills in `*id`, and the program carries its bytes to the others, which all pass it to
  * aclshmemx_init_attr().
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{acl_start}
+ * @{ */
 int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id);
+/** @} */
 
-/** Starts and stops an instance.
+/** @defgroup aclshmemx_init_attr Starts and stops an instance
  *
  * All PEs call aclshmemx_init_attr(), which starts a new instance and makes it this thread's
  * current one. `how` is ACLSHMEMX_INIT_WITH_UNIQUEID if they meet by the id in `attr`, and
@@ -132,25 +168,35 @@ int aclshmemx_get_uniqueid(aclshmemx_uniqueid_t *id);
  *
  * aclshmem_finalize() completes all work, waits for the other PEs, and stops the current instance.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{acl_start}
+ * @{ */
 int aclshmemx_init_attr(aclshmemx_bootstrap_t how, const aclshmemx_init_attr_t *attr);
 int aclshmem_finalize(void);
+/** @} */
 
-/** Ends the whole job.
+/** @defgroup aclshmem_global_exit Ends the whole job
  *
  * Any one PE may call this. Every PE then ends, and `status` becomes the exit status of the job.
- * The call does not return. */
+ * The call does not return.
+ * @topic{acl_start}
+ * @{ */
 void aclshmem_global_exit(int status) __attribute__((__noreturn__));
+/** @} */
 
-/** Ends the whole job with a message.
- *
- *     void aclshmemi_kernel_abort(const char *format, ...);
+/** @defgroup aclshmemi_kernel_abort Ends the whole job with a message
  *
  * The message is made from `format` and the further arguments, as by printf(). The two names are
- * the same call, which does not return. */
+ * the same call, which does not return.
+ * @topic{acl_start}
+ * @{ */
+#ifdef ISOMEM_DOXYGEN
+void aclshmemi_kernel_abort(const char *format, ...);
+#endif
 void aclshmem_kernel_abort(const char *format, ...)
     __attribute__((__noreturn__, __format__(__printf__, 1, 2)));
 #define aclshmemi_kernel_abort aclshmem_kernel_abort
+/** @} */
 
 /* ---- As in OpenSHMEM, on the host and in kernels ---- */
 
@@ -177,17 +223,21 @@ void *aclshmem_calloc(size_t count, size_t size);
 void *aclshmem_align(size_t alignment, size_t size);
 void aclshmem_free(void *ptr);
 
-/* Where a symmetric block lies. On CPUs the two sides are one heap. */
+/** Where a symmetric block lies. On CPUs the two sides are one heap.
+ * @ingroup aclshmemx_malloc */
 typedef enum { HOST_SIDE, DEVICE_SIDE } aclshmemx_mem_side_t;
 
-/** Allocates and frees symmetric memory of the host or of the device.
+/** @defgroup aclshmemx_malloc Allocates and frees symmetric memory of the host or of the device
  *
  * All PEs call these on the host, with the same arguments. They work as shmem_malloc() and
  * shmem_free() do, for `size` bytes or the block at `ptr`. `side` says where the block lies.
  *
- * Returns the address of the block, or NULL if the size is 0 or there is no room. */
+ * @return The address of the block, or NULL if the size is 0 or there is no room.
+ * @notes{aclshmem.h}
+ * @{ */
 void *aclshmemx_malloc(size_t size, aclshmemx_mem_side_t side);
 void aclshmemx_free(void *ptr, aclshmemx_mem_side_t side);
+/** @} */
 
 int aclshmem_my_pe(void);
 int aclshmem_n_pes(void);
@@ -227,7 +277,7 @@ ISOMEM_CONTEXT_ROUTINES(ISOMEM_ACL_DECLARE)
 ISOMEM_WAIT_ROUTINES(ISOMEM_ACL_DECLARE)
 #undef ISOMEM_ACL_DECLARE
 
-/* ---- The engines ----
+/** @defgroup acl_engines The engines
  *
  * The engines' calls work in kernels and on the host, if their engine was chosen at init. They are
  * generic over the element type T: macros in C, and templates in C++. `elem_size` counts elements,
@@ -236,50 +286,46 @@ ISOMEM_WAIT_ROUTINES(ISOMEM_ACL_DECLARE)
  * `buf` and `ub_size` are the address and size of a workspace, which is checked and never touched.
  * For MTE it must hold one element. For the other engines it has at least 64 bytes, and is aligned
  * to 64. `sync_id` is any number, such as EVENT_ID0. `qp_idx` chooses one of the engine's queue
- * pairs (QPs), which two blocks must not use at once. The forms without it use QP 0. */
-
-/** Copies data to or from another PE with the MTE engine.
+ * pairs (QPs), which two blocks must not use at once. The forms without it use QP 0.
  *
- *     void aclshmemx_mte_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
- *     void aclshmemx_mte_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+ * @copydetails aclshmem.h */
+
+/** @defgroup aclshmemx_mte_put_nbi Copies data to or from another PE with the MTE engine
  *
  * A put starts a copy of `elem_size` elements from the local `src` to `dst` on PE `pe`, and a get
  * one from `src` on that PE to the local `dst`. Leave both buffers alone until aclshmem_quiet() has
- * completed the copy. */
+ * completed the copy.
+ * @topic{acl_engines}
+ * @{ */
+#ifdef ISOMEM_DOXYGEN
+void aclshmemx_mte_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+void aclshmemx_mte_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+#endif
+/** @} */
 
-/** Copies data to or from another PE with the SDMA engine.
- *
- *     void aclshmemx_sdma_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
- *     void aclshmemx_sdma_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
- *     void aclshmemx_sdma_qp_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe,
- *             qp_idx, sync_id);
- *     void aclshmemx_sdma_qp_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe,
- *             qp_idx, sync_id);
- *     void aclshmemx_sdma_quiet(buf, ub_size, sync_id);
- *     void aclshmemx_sdma_qp_quiet(buf, ub_size, qp_idx, sync_id);
- *     void aclshmemx_sdma_notify_record(buf, ub_size, sync_id);
- *     void aclshmemx_sdma_qp_notify_record(buf, ub_size, qp_idx, sync_id);
+/** @defgroup aclshmemx_sdma_put_nbi Copies data to or from another PE with the SDMA engine
  *
  * A put starts a copy of `elem_size` elements from the local `src` to `dst` on PE `pe`, and a get
  * one from `src` on that PE to the local `dst`. Leave both buffers alone until the copy is
  * complete.
  *
  * A quiet waits until the earlier copies of its QP are complete. A notify_record returns at once,
- * and records the notify of aclshmemx_sdma_get_notify() when they are. */
+ * and records the notify of aclshmemx_sdma_get_notify() when they are.
+ * @topic{acl_engines}
+ * @{ */
+#ifdef ISOMEM_DOXYGEN
+void aclshmemx_sdma_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+void aclshmemx_sdma_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+void aclshmemx_sdma_qp_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, qp_idx, sync_id);
+void aclshmemx_sdma_qp_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, qp_idx, sync_id);
+void aclshmemx_sdma_quiet(buf, ub_size, sync_id);
+void aclshmemx_sdma_qp_quiet(buf, ub_size, qp_idx, sync_id);
+void aclshmemx_sdma_notify_record(buf, ub_size, sync_id);
+void aclshmemx_sdma_qp_notify_record(buf, ub_size, qp_idx, sync_id);
+#endif
+/** @} */
 
-/** Copies data to or from another PE with the UDMA engine.
- *
- *     void aclshmemx_udma_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
- *     void aclshmemx_udma_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
- *     void aclshmemx_udma_qp_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe,
- *             qp_idx, sync_id);
- *     void aclshmemx_udma_qp_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe,
- *             qp_idx, sync_id);
- *     void aclshmemx_udma_put_signal_nbi(T *dst, const T *src, elem_size, sig_addr, value, pe);
- *     void aclshmemx_udma_qp_put_signal_nbi(T *dst, const T *src, elem_size, sig_addr, value,
- *             pe, qp_idx);
- *     void aclshmemx_udma_quiet(int pe);
- *     void aclshmemx_udma_qp_quiet(int pe, uint32_t qp_idx);
+/** @defgroup aclshmemx_udma_put_nbi Copies data to or from another PE with the UDMA engine
  *
  * A put starts a copy of `elem_size` elements from the local `src` to `dst` on PE `pe`, and a get
  * one from `src` on that PE to the local `dst`. A put_signal then sets the uint64_t at `sig_addr`
@@ -292,47 +338,69 @@ ISOMEM_WAIT_ROUTINES(ISOMEM_ACL_DECLARE)
  * A batch is a series of puts, or of gets, with the same PE, QP, `buf` and `sync_id`. Each call
  * takes an aclshmemx_defer_t last, except that the final one takes an aclshmemx_submit_t. In C this
  * follows the config, whose cqe is 1 only in the final call. A batch has at most
- * ACLSHMEMX_UDMA_MAX_BATCH calls. */
+ * ACLSHMEMX_UDMA_MAX_BATCH calls.
+ * @topic{acl_engines}
+ * @{ */
+#ifdef ISOMEM_DOXYGEN
+void aclshmemx_udma_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+void aclshmemx_udma_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, sync_id);
+void aclshmemx_udma_qp_put_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, qp_idx, sync_id);
+void aclshmemx_udma_qp_get_nbi(T *dst, const T *src, buf, ub_size, elem_size, pe, qp_idx, sync_id);
+void aclshmemx_udma_put_signal_nbi(T *dst, const T *src, elem_size, sig_addr, value, pe);
+void aclshmemx_udma_qp_put_signal_nbi(T *dst, const T *src, elem_size, sig_addr, value, pe, qp_idx);
+void aclshmemx_udma_quiet(int pe);
+void aclshmemx_udma_qp_quiet(int pe, uint32_t qp_idx);
+#endif
+/** @} */
 
-/** Updates a word of another PE atomically with the UDMA engine.
- *
- *     T aclshmemx_udma_atomic_fetch(T *dst, int pe);
- *     void aclshmemx_udma_atomic_set(T *dst, T value, int pe);
- *     T aclshmemx_udma_atomic_swap(T *dst, T value, int pe);
- *     T aclshmemx_udma_atomic_compare_swap(T *dst, T cond, T value, int pe);
- *     void aclshmemx_udma_atomic_inc(T *dst, int pe);
- *     void aclshmemx_udma_atomic_add(T *dst, T value, int pe);
- *     void aclshmemx_udma_atomic_and(T *dst, T value, int pe);
- *     void aclshmemx_udma_atomic_or(T *dst, T value, int pe);
- *     void aclshmemx_udma_atomic_xor(T *dst, T value, int pe);
- *     T aclshmemx_udma_atomic_fetch_inc(T *dst, int pe);
- *     T aclshmemx_udma_atomic_fetch_add(T *dst, T value, int pe);
- *     T aclshmemx_udma_atomic_fetch_and(T *dst, T value, int pe);
- *     T aclshmemx_udma_atomic_fetch_or(T *dst, T value, int pe);
- *     T aclshmemx_udma_atomic_fetch_xor(T *dst, T value, int pe);
+/** @defgroup aclshmemx_udma_atomic_fetch Updates a remote word atomically with the UDMA engine
  *
  * These calls read `dst` on PE `pe`, replace it with `value`, or combine it with `value`. An inc
  * adds 1, and a compare-swap replaces the word only if it equals `cond`. T is an integer of 4 or 8
  * bytes. The calls that return nothing are complete after aclshmemx_udma_quiet(). Each may be given
  * a config as aclshmemx_udma_put_nbi() may, whose cqe must be 1.
  *
- * Returns the value that the word had before the call. */
+ * @return The value that the word had before the call.
+ * @topic{acl_engines}
+ * @{ */
+#ifdef ISOMEM_DOXYGEN
+T aclshmemx_udma_atomic_fetch(T *dst, int pe);
+void aclshmemx_udma_atomic_set(T *dst, T value, int pe);
+T aclshmemx_udma_atomic_swap(T *dst, T value, int pe);
+T aclshmemx_udma_atomic_compare_swap(T *dst, T cond, T value, int pe);
+void aclshmemx_udma_atomic_inc(T *dst, int pe);
+void aclshmemx_udma_atomic_add(T *dst, T value, int pe);
+void aclshmemx_udma_atomic_and(T *dst, T value, int pe);
+void aclshmemx_udma_atomic_or(T *dst, T value, int pe);
+void aclshmemx_udma_atomic_xor(T *dst, T value, int pe);
+T aclshmemx_udma_atomic_fetch_inc(T *dst, int pe);
+T aclshmemx_udma_atomic_fetch_add(T *dst, T value, int pe);
+T aclshmemx_udma_atomic_fetch_and(T *dst, T value, int pe);
+T aclshmemx_udma_atomic_fetch_or(T *dst, T value, int pe);
+T aclshmemx_udma_atomic_fetch_xor(T *dst, T value, int pe);
+#endif
+/** @} */
 
 enum { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
-/** Gives the notify of an SDMA queue pair.
+/** @defgroup aclshmemx_sdma_get_notify Gives the notify of an SDMA queue pair
  *
  * aclshmemx_sdma_qp_notify_record() records this notify, and aclrtWaitAndResetNotify() waits for
  * it.
  *
- * Returns the notify of the QP `qp_idx`, which lasts until finalize. */
+ * @return The notify of the QP `qp_idx`, which lasts until finalize.
+ * @topic{acl_engines}
+ * @{ */
 aclrtNotify aclshmemx_sdma_get_notify(uint32_t qp_idx);
+/** @} */
 
+/** @brief The options of one UDMA operation.
+ * @ingroup aclshmemx_udma_put_nbi */
 typedef struct {
-    uint32_t cqe;   /* 1 asks for a completion */
-    uint32_t se;    /* reserved: 0 */
-    uint32_t fence; /* 1 waits until the QP's earlier work is complete */
-    uint32_t odr;   /* 0 is relaxed; with 1 to 7 it takes effect after the QP's earlier work */
+    uint32_t cqe;   /**< 1 asks for a completion */
+    uint32_t se;    /**< reserved: 0 */
+    uint32_t fence; /**< 1 waits until the QP's earlier work is complete */
+    uint32_t odr;   /**< 0 is relaxed; with 1 to 7 it takes effect after the QP's earlier work */
 } aclshmemx_udma_op_config_t;
 
 #ifdef __cplusplus
@@ -345,11 +413,15 @@ static constexpr aclshmemx_udma_op_config_t ACLSHMEMX_UDMA_OP_CONFIG_SO = {1, 0,
 #define ACLSHMEMX_UDMA_OP_CONFIG_SO ((aclshmemx_udma_op_config_t){1, 0, 0, 7})
 #endif
 
+/** @ingroup aclshmemx_udma_put_nbi */
 #define ACLSHMEMX_UDMA_MAX_BATCH 32767
 #define ACLSHMEMX_UDMA_ENTRY_SIZE 64 /* bytes of workspace for each call of a batch */
 
-/* One batch. Zero it before its first use; a submit leaves it ready for the next. Its fields are
- * not for programs. */
+/** @brief One batch of UDMA operations.
+ *
+ * Zero it before its first use; a submit leaves it ready for the next. Its fields are not for
+ * programs.
+ * @ingroup aclshmemx_udma_put_nbi */
 typedef struct {
     uint32_t entries;
     uint32_t is_get, qp_idx, sync_id;
@@ -357,10 +429,14 @@ typedef struct {
     uintptr_t buf;
 } aclshmemx_submit_state_t;
 
+/** @brief The last argument of a call that adds to a batch.
+ * @ingroup aclshmemx_udma_put_nbi */
 typedef struct {
     aclshmemx_submit_state_t *state;
 } aclshmemx_defer_t;
 
+/** @brief The last argument of the call that ends a batch.
+ * @ingroup aclshmemx_udma_put_nbi */
 typedef struct {
     aclshmemx_submit_state_t *state;
 } aclshmemx_submit_t;
@@ -373,21 +449,27 @@ typedef struct {
 #define SHMEMI_PROF_START(frame) ISOMEM_ACL_ENTRY(prof_start)(frame)
 #define SHMEMI_PROF_END(frame) ISOMEM_ACL_ENTRY(prof_end)(frame)
 
+/** @brief The sums of one timer.
+ * @ingroup SHMEMI_PROF_START */
 typedef struct {
     uint64_t nanoseconds, calls;
 } aclshmemx_prof_t;
 
-/** Times parts of a kernel.
- *
- *     void SHMEMI_PROF_START(int frame);
- *     void SHMEMI_PROF_END(int frame);
+/** @defgroup SHMEMI_PROF_START Times parts of a kernel
  *
  * Each block has 64 timers, which are called frames. A start and an end add one call, and the time
  * between them, to the calling block's `frame`. Frames belong to the process, so kernels that run
  * at the same time must use different ones.
  *
- * Returns the sums of `frame` in the block `block`, which then start again from 0. */
+ * @return The sums of `frame` in the block `block`, which then start again from 0.
+ * @notes{aclshmem.h}
+ * @{ */
+#ifdef ISOMEM_DOXYGEN
+void SHMEMI_PROF_START(int frame);
+void SHMEMI_PROF_END(int frame);
+#endif
 aclshmemx_prof_t aclshmemx_prof_take(int block, int frame);
+/** @} */
 
 #include <isomem/acl_engines.h>
 

@@ -1,6 +1,7 @@
-/* Lets a kernel that only communicates compile as it is written for an accelerator. Only the
+/** Lets a kernel that only communicates compile as it is written for an accelerator. Only the
  * launch differs: aclshmemx_launch(kernel, blocks, stream, arguments...). Needs C++17.
- * Compiled by nvcc, the same program runs on a GPU: see docs/gpu.md. */
+ * Compiled by nvcc, the same program runs on a GPU: see docs/gpu.md.
+ * @file */
 #ifndef ISOMEM_ACLSHMEM_HPP
 #define ISOMEM_ACLSHMEM_HPP
 
@@ -35,22 +36,6 @@ namespace isomem::acl::positions
 enum TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
 }
 
-/** Gives a kernel its block and the time, and orders its accesses.
- *
- *     int64_t AscendC::GetBlockIdx();
- *     int64_t AscendC::GetBlockNum();
- *     int64_t AscendC::GetSubBlockNum();
- *     int64_t AscendC::GetSystemCycle();
- *     template <pipe_t Pipe> void AscendC::PipeBarrier();
- *     void pipe_barrier(AscendC::pipe_t pipe);
- *
- * The two barriers take PIPE_ALL or PIPE_MTE3. They order the block's own loads and stores, and
- * complete no transfer.
- *
- * Returns the caller's block, counted from 0, from GetBlockIdx(), the number of blocks from
- * GetBlockNum(), and 1 from GetSubBlockNum(). On a CPU, GetSystemCycle() returns the nanoseconds of
- * a monotonic clock. */
-
 namespace AscendC
 {
 
@@ -58,6 +43,16 @@ enum pipe_t { PIPE_ALL, PIPE_MTE3 };
 using isomem::acl::positions::TPosition;
 
 #ifndef __CUDACC__
+/** @defgroup AscendC-GetBlockIdx Gives a kernel its block and the time, and orders its accesses
+ *
+ * The two barriers take PIPE_ALL or PIPE_MTE3. They order the block's own loads and stores, and
+ * complete no transfer.
+ *
+ * @return The caller's block, counted from 0, from GetBlockIdx(), the number of blocks from
+ * GetBlockNum(), and 1 from GetSubBlockNum(). On a CPU, GetSystemCycle() returns the nanoseconds of
+ * a monotonic clock.
+ * @notes{aclshmem.hpp}
+ * @{ */
 inline int64_t GetBlockIdx() { return shmemx_block_index(); }
 inline int64_t GetBlockNum() { return shmemx_block_count(); }
 inline int64_t GetSubBlockNum() { return 1; }
@@ -70,6 +65,7 @@ inline int64_t GetSystemCycle()
 {
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
+/** @} */
 #endif
 
 template <typename T> class GlobalTensor
@@ -149,10 +145,12 @@ ISOMEM_ACL_TENSOR_END(aclshmemx_sdma_qp_notify_record, 2)
 #include <isomem/acl_cuda_runtime.cuh>
 #else
 
-/** Runs a C++ function as a kernel of several blocks.
+/** @defgroup aclshmemx_launch Runs a C++ function as a kernel of several blocks
  *
  * The call puts `kernel(arguments...)` on `stream`, where it runs as `blocks` blocks, all at the
- * same time. The arguments are copied as bytes, so pass pointers to objects that cannot be. */
+ * same time. The arguments are copied as bytes, so pass pointers to objects that cannot be.
+ * @notes{aclshmem.hpp}
+ * @{ */
 template <typename Kernel, typename... Arguments>
 void aclshmemx_launch(Kernel kernel, int blocks, aclrtStream stream, Arguments... arguments)
 {
@@ -165,8 +163,10 @@ void aclshmemx_launch(Kernel kernel, int blocks, aclrtStream stream, Arguments..
         stream, blocks, [](void *copy) { (*static_cast<const Bound *>(copy))(); }, &bound,
         sizeof bound);
 }
+/** @} */
 #endif
 
+/** @ingroup AscendC-GetBlockIdx */
 ISOMEM_ACL_INLINE void pipe_barrier(AscendC::pipe_t) { AscendC::PipeBarrier<PIPE_ALL>(); }
 
 #endif

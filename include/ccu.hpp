@@ -1,30 +1,10 @@
-/* CCU in C++: a thin layer over <ccu.h>. Its objects live inside a kernel's function.
- * One that is declared with no arguments is 0 until something is assigned to it. */
+/** CCU in C++: a thin layer over <ccu.h>. Its objects live inside a kernel's function.
+ * One that is declared with no arguments is 0 until something is assigned to it.
+ * @file */
 #include <ccu.h>
 
 #ifndef ISOMEM_CCU_HPP
 #define ISOMEM_CCU_HPP
-
-/** Records the operations of a CCU kernel, in C++.
- *
- *     Variable AscendC::ccu::Argument(uint32_t index);
- *     Variable AscendC::ccu::Min(Variable left, Variable right);
- *     Variable AscendC::ccu::Max(Variable left, Variable right);
- *     CcuResult AscendC::ccu::Write(channel, dest, source, len, event, mask = 1);
- *     CcuResult AscendC::ccu::Read(channel, dest, source, len, event, mask = 1);
- *     CcuResult AscendC::ccu::LocalCopy(dest, source, len, event, mask = 1);
- *     CcuResult AscendC::ccu::WriteReduce(channel, dest, source, len, type, op, event, mask = 1);
- *     CcuResult AscendC::ccu::EventWait(Event event, uint16_t mask = 1);
- *     CcuResult AscendC::ccu::NotifyRecord(ChannelHandle channel, uint32_t index = 0);
- *     CcuResult AscendC::ccu::NotifyWait(ChannelHandle channel, uint32_t index = 0);
- *     CcuResult AscendC::ccu::Loop(Variable count, Body body);
- *
- * Each does what the C call with the prefix Ccu does, such as CcuWrite(), and takes the classes
- * Variable, Event, LocalAddr, RemoteAddr and CcuBuffer in place of the C types. A Variable has the
- * arithmetic and the assignments of a uint64_t. Loop() records `body(turn)` once, and each launch
- * runs it `count` times.
- *
- * Returns a new variable, or CCU_SUCCESS or an error. */
 
 namespace AscendC
 {
@@ -69,8 +49,6 @@ ISOMEM_CCU_OPERATOR(Max, CCU_MAX)
 inline Variable &operator+=(Variable &left, const Variable &right) { return left = left + right; }
 inline Variable &operator-=(Variable &left, const Variable &right) { return left = left - right; }
 
-inline Variable Argument(uint32_t index) { return Variable(CcuArgument(index)); }
-
 class Event
 {
 public:
@@ -109,6 +87,22 @@ public:
 private:
     CcuLocalAddr start_ = CcuBufferCreate();
 };
+
+/** @defgroup AscendC-ccu-Argument Records the operations of a CCU kernel, in C++
+ *
+ * Each does what the C call with the prefix Ccu does, such as CcuWrite(), and takes the classes
+ * Variable, Event, LocalAddr, RemoteAddr and CcuBuffer in place of the C types. A Variable has the
+ * arithmetic and the assignments of a uint64_t. Loop() records `body(turn)` once, and each launch
+ * runs it `count` times.
+ *
+ * @return A new variable, or CCU_SUCCESS or an error.
+ * @notes{ccu.hpp}
+ * @{ */
+inline Variable Argument(uint32_t index) { return Variable(CcuArgument(index)); }
+#ifdef ISOMEM_DOXYGEN
+Variable Min(const Variable &left, const Variable &right);
+Variable Max(const Variable &left, const Variable &right);
+#endif
 
 inline CcuResult Write(ChannelHandle channel, CcuRemoteAddr dest, CcuLocalAddr source,
                        const Variable &len, Event event, uint16_t mask = 1)
@@ -157,6 +151,7 @@ template <typename Body> CcuResult Loop(const Variable &count, Body body)
     body(turn);
     return CcuLoopEnd();
 }
+/** @} */
 
 } // namespace ccu
 } // namespace AscendC

@@ -1,4 +1,6 @@
-/* OpenSHMEM 1.6, as specified at http://openshmem.org. The routines are in <isomem/api.h>. */
+/** The routines of OpenSHMEM 1.6, as specified at http://openshmem.org. For profilers, <pshmem.h>
+ * has each function again, with a p in front.
+ * @file */
 #ifndef ISOMEM_SHMEM_H
 #define ISOMEM_SHMEM_H
 
@@ -19,6 +21,8 @@
 #define SHMEM_CTX_PRIVATE 2L
 #define SHMEM_CTX_NOSTORE 4L
 
+/** @brief The configuration of a session, which isomem does not read.
+ * @ingroup shmem_ctx_session_start */
 typedef struct {
     size_t total_ops;
 } shmem_ctx_session_config_t;

@@ -1,6 +1,7 @@
-/* Communication from inside CUDA kernels, in namespace shmemx. It needs C++17 and no relocatable
+/** Communication from inside CUDA kernels, in namespace shmemx. It needs C++17 and no relocatable
  * device code. The calls are declared in <isomem/cuda/current.cuh>, and docs/gpu.md describes
- * them. */
+ * them.
+ * @file */
 #ifndef ISOMEM_SHMEMX_CUDA_CUH
 #define ISOMEM_SHMEMX_CUDA_CUH
 
@@ -51,15 +52,17 @@ static cudaError_t count_resident(Kernel kernel, dim3 threads, size_t shared_byt
 }
 } // namespace detail
 
-/** Launches a kernel whose blocks may wait for each other.
+/** @defgroup shmemx-launch Launches a kernel whose blocks may wait for each other
  *
  * This is `kernel<<<blocks, threads, shared_bytes, stream>>>(arguments...)`, except that all blocks
  * run at the same time. Use it for the calls of the scope grid, and for the first launch from a
  * shared object that was loaded after shmemx_cuda_init(). The function is static because each
  * shared object may have its own CUDA runtime, which knows only that object's kernels.
  *
- * Returns 0, or prints the reason and returns a negative errno, which is -E2BIG if the blocks do
- * not fit on the GPU together. */
+ * @return 0, or prints the reason and returns a negative errno, which is -E2BIG if the blocks do
+ * not fit on the GPU together.
+ * @notes{shmemx_cuda.cuh}
+ * @{ */
 template <class... Parameters>
 static int launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, size_t shared_bytes,
                   cudaStream_t stream, detail::same<Parameters>... arguments)
@@ -84,6 +87,7 @@ static int launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, size
                                 : isomem_cuda_complain(call, EIO, "CUDA refuses the launch: %s",
                                                        cudaGetErrorString(error));
 }
+/** @} */
 } // namespace shmemx
 
 #endif

@@ -1,5 +1,5 @@
-# The manual pages. Those of the commands are written here, and those of the calls are made from
-# the headers' comments.
+# The manual pages. Those of the commands are written here, and those of the calls are made by
+# Doxygen from the headers' comments.
 file(GLOB commands CONFIGURE_DEPENDS *.1)
 install(FILES ${commands} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
@@ -7,9 +7,9 @@ install(FILES ${commands} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 if(SKBUILD OR NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
-find_program(ISOMEM_LOWDOWN lowdown)
-if(NOT ISOMEM_LOWDOWN)
-  message(STATUS "The manual pages of the calls are left out, because lowdown is not installed")
+find_program(ISOMEM_DOXYGEN doxygen)
+if(NOT ISOMEM_DOXYGEN)
+  message(STATUS "The manual pages of the calls are left out, because doxygen is not installed")
   return()
 endif()
 
@@ -20,11 +20,12 @@ if(NOT ISOMEM_ACLSHMEM)
 endif()
 list(TRANSFORM headers PREPEND ${include}/ OUTPUT_VARIABLE paths)
 set(pages ${PROJECT_BINARY_DIR}/share/man/man3)
-set(work ${CMAKE_CURRENT_BINARY_DIR}/markdown)
+set(work ${CMAKE_CURRENT_BINARY_DIR}/doxygen)
 add_custom_command(OUTPUT ${work}/done
   COMMAND ${CMAKE_COMMAND} -DOUT=${pages} -DWORK=${work} -DINCLUDE=${include} "-DHEADERS=${headers}"
-          -DCOMPILER=${CMAKE_C_COMPILER} -DLOWDOWN=${ISOMEM_LOWDOWN} -DVERSION=${PROJECT_VERSION}
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/pages.cmake
-  DEPENDS ${paths} pages.awk pages.cmake COMMENT "Making the manual pages of the calls" VERBATIM)
+          -DCOMPILER=${CMAKE_C_COMPILER} -DDOXYGEN=${ISOMEM_DOXYGEN} -DVERSION=${PROJECT_VERSION}
+          -DWERROR=$<IF:$<BOOL:${ISOMEM_WERROR}>,YES,NO> -P ${CMAKE_CURRENT_SOURCE_DIR}/pages.cmake
+  DEPENDS ${paths} Doxyfile layout.xml names.awk pages.cmake
+  COMMENT "Making the manual pages of the calls" VERBATIM)
 add_custom_target(manual_pages ALL DEPENDS ${work}/done)
 install(DIRECTORY ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR} MESSAGE_NEVER)

@@ -4,33 +4,32 @@ cmake_minimum_required(VERSION 3.21)
 file(REMOVE_RECURSE ${OUT} ${WORK})
 file(MAKE_DIRECTORY ${OUT} ${WORK})
 
+foreach(header ${HEADERS})
+  file(STRINGS ${INCLUDE}/${header} commands REGEX "@(defgroup|ingroup|file)")
+  if(commands)
+    list(APPEND documented ${header})
+  endif()
+endforeach()
+list(JOIN documented " " input)
+
+function(run)
+  execute_process(
+    COMMAND ${CMAKE_COMMAND} -E env VERSION=${VERSION} HEADERS=${input} WERROR=${WERROR}
+            SOURCE=${CMAKE_CURRENT_LIST_DIR} WORK=${WORK} FROM=${WORK}/man/man3 TO=${OUT} ${ARGN}
+    WORKING_DIRECTORY ${INCLUDE} COMMAND_ERROR_IS_FATAL ANY OUTPUT_FILE ${WORK}/output)
+endfunction()
+
 set(widest shmemx.h)
 if(aclshmem.h IN_LIST HEADERS)
   set(widest aclshmem.h)
 endif()
-execute_process(COMMAND ${COMPILER} -E -P -dD -I. ${widest} -o ${WORK}/names.i
-                WORKING_DIRECTORY ${INCLUDE} COMMAND_ERROR_IS_FATAL ANY)
-execute_process(
-  COMMAND ${CMAKE_COMMAND} -E env PAGES=${WORK}
-          awk -f ${CMAKE_CURRENT_LIST_DIR}/pages.awk ${HEADERS} ${WORK}/names.i
-  WORKING_DIRECTORY ${INCLUDE} OUTPUT_FILE ${WORK}/names COMMAND_ERROR_IS_FATAL ANY)
+run(${COMPILER} -E -P -dD -I. ${widest} -o ${WORK}/names.i)
+run(${DOXYGEN} ${CMAKE_CURRENT_LIST_DIR}/Doxyfile)
+run(awk -f ${CMAKE_CURRENT_LIST_DIR}/names.awk ${documented} ${WORK}/tags.xml ${WORK}/names.i)
 
-file(STRINGS ${WORK}/names lines)
-foreach(line ${lines})
-  string(REGEX MATCH "(.*) (.*)" line ${line})
-  set(name ${CMAKE_MATCH_1})
-  set(page ${CMAKE_MATCH_2})
-  if(name STREQUAL page)
-    execute_process(
-      COMMAND ${LOWDOWN} -s -Tman --out-no-smarty --parse-no-metadata --parse-no-autolink
-              -M title=${page} -M section=3 -M "source=isomem ${VERSION}" -M date=
-              ${WORK}/${page}.md
-      OUTPUT_VARIABLE roff COMMAND_ERROR_IS_FATAL ANY)
-    # Names are not hyphenated, and so lines are not justified.
-    string(REPLACE "\n.SH\nNAME\n.LP" "\n.nr HY 0\n.nh\n.ad l\n.SH NAME" roff "${roff}")
-    file(WRITE ${OUT}/${page}.3 "${roff}")
-  else()
-    file(CREATE_LINK ${page}.3 ${OUT}/${name}.3 SYMBOLIC)
-  endif()
+file(STRINGS ${WORK}/output links)
+foreach(link ${links})
+  string(REGEX MATCH "(.*) (.*)" link ${link})
+  file(CREATE_LINK ${CMAKE_MATCH_2}.3 ${OUT}/${CMAKE_MATCH_1}.3 SYMBOLIC)
 endforeach()
 file(TOUCH ${WORK}/done)

@@ -15,7 +15,7 @@ list_sources(files src plugins cmd python/native python/isomem emulator include)
 foreach(file ${files})
   string(REGEX REPLACE "\\.(c|cpp|cu)$" "" stem ${file})
   file(READ ${root}/${file} opening LIMIT 200)
-  if(NOT opening MATCHES "^(#![^\n]*\n)?(/\\* |\"\"\")[^ \n]" AND NOT ${stem}.h IN_LIST files
+  if(NOT opening MATCHES "^(#![^\n]*\n)?(/\\*\\*? |\"\"\")[^ \n]" AND NOT ${stem}.h IN_LIST files
      AND NOT ${stem}.hpp IN_LIST files)
     message(SEND_ERROR "${file} must open with a sentence on its job")
   endif()

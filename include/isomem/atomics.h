@@ -5,17 +5,7 @@
 #include <isomem/combine.h>
 #include <shmem.h>
 
-/** Adds to a float, or takes a minimum or a maximum, atomically on another PE.
- *
- *     void shmemx_atomic_add(TYPE *dest, TYPE value, int pe);
- *     void shmemx_atomic_min(TYPE *dest, TYPE value, int pe);
- *     void shmemx_atomic_max(TYPE *dest, TYPE value, int pe);
- *     TYPE shmemx_atomic_fetch_add(TYPE *dest, TYPE value, int pe);
- *     TYPE shmemx_atomic_fetch_min(TYPE *dest, TYPE value, int pe);
- *     TYPE shmemx_atomic_fetch_max(TYPE *dest, TYPE value, int pe);
- *     void shmemx_atomic_fetch_add_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
- *     void shmemx_atomic_fetch_min_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
- *     void shmemx_atomic_fetch_max_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
+/** @defgroup shmemx_atomic_add Makes atomic sums of floats, minima and maxima on another PE
  *
  * These calls combine the symmetric `dest` on PE `pe` with `value`. TYPE is float or double, and
  * for a minimum or a maximum it may also be an integer of 4 or 8 bytes. The forms that fetch
@@ -29,8 +19,21 @@
  * an optional context as its first argument, and a typed name does so if it starts with
  * shmemx_ctx_.
  *
- * Returns the value that `dest` had before the call, from the fetch forms. The _nbi forms put it in
- * `*fetch`, where it is after a quiet. */
+ * @return The value that `dest` had before the call, from the fetch forms. The _nbi forms put it in
+ * `*fetch`, where it is after a quiet.
+ * @{ */
+#ifdef ISOMEM_DOXYGEN
+void shmemx_atomic_add(TYPE *dest, TYPE value, int pe);
+void shmemx_atomic_min(TYPE *dest, TYPE value, int pe);
+void shmemx_atomic_max(TYPE *dest, TYPE value, int pe);
+TYPE shmemx_atomic_fetch_add(TYPE *dest, TYPE value, int pe);
+TYPE shmemx_atomic_fetch_min(TYPE *dest, TYPE value, int pe);
+TYPE shmemx_atomic_fetch_max(TYPE *dest, TYPE value, int pe);
+void shmemx_atomic_fetch_add_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
+void shmemx_atomic_fetch_min_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
+void shmemx_atomic_fetch_max_nbi(TYPE *fetch, TYPE *dest, TYPE value, int pe);
+#endif
+/** @} */
 
 /* clang-format off */
 /* These lists have the form of those in <isomem/routines.h>. */

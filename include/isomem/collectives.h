@@ -10,22 +10,27 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* ---- Collectives and messages on any memory ----
+/** @defgroup collectives Collectives and messages on any memory
  *
  * These act on the team's instance, whichever is current. With `request` NULL a call blocks.
  * Otherwise it returns at once, the work goes on while the caller computes, and the buffers belong
  * to the library until the request is complete. A team's collectives run in the order started;
  * those of different teams, and messages, do not wait for each other. A mismatch or a bad argument
- * ends the job, or with SHMEMX_INIT_RETURN_ERRORS fails the instance. */
+ * ends the job, or with SHMEMX_INIT_RETURN_ERRORS fails the instance.
+ *
+ * @copydetails shmemx.h */
 
 typedef struct shmemx_request *shmemx_request_t;
 
-/* One PE's part of a buffer. A table has one for each PE of the team, and is copied by the call. */
+/** @brief One PE's part of a buffer.
+ *
+ * A table has one for each PE of the team, and is copied by the call.
+ * @ingroup shmemx_team_gather shmemx_team_alltoall shmemx_team_reduce */
 typedef struct {
-    size_t offset, count; /* in bytes; for a reduce-scatter, in elements */
+    size_t offset, count; /**< in bytes; for a reduce-scatter, in elements */
 } shmemx_part_t;
 
-/** Makes a team from a list of PEs.
+/** @defgroup shmemx_team_create Makes a team from a list of PEs
  *
  * `pes` has the numbers in `parent` of the `n_pes` members, in the order that they will have in the
  * new team, which is written to `*team`. Only these PEs make the call, and it does not wait. If the
@@ -33,55 +38,73 @@ typedef struct {
  * shmem_team_destroy() waits only until the collectives that the caller has started on it are
  * complete.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_team_t *team);
+/** @} */
 
-/** Lets a team fail without failing its instance.
+/** @defgroup shmemx_team_isolate Lets a team fail without failing its instance
  *
  * After this call a mismatch, a message that is too long, a deadlock, or a wait of more than
  * `timeout` seconds fails only `team`, on all its members. With a timeout of 0, that of the
  * instance applies. Each member makes the call before it uses the team, and it does not wait. The
  * instance must have SHMEMX_INIT_RETURN_ERRORS.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_isolate(shmem_team_t team, double timeout);
+/** @} */
 
-/** Tells whether a team has failed, and why.
+/** @defgroup shmemx_team_status Tells whether a team has failed, and why
  *
  * A team fails with its instance, or by itself after shmemx_team_isolate(). It can then still be
  * destroyed.
  *
- * Returns 0 until `team` fails, and from then on the negative errno that all its calls and requests
- * give. shmemx_team_error_text() returns a text that says what happened. */
+ * @return 0 until `team` fails, and from then on the negative errno that all its calls and requests
+ * give. shmemx_team_error_text() returns a text that says what happened.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_status(shmem_team_t team);
 const char *shmemx_team_error_text(shmem_team_t team);
+/** @} */
 
-/** Fails an isolated team, so that its waits give up.
+/** @defgroup shmemx_team_interrupt Fails an isolated team, so that its waits give up
  *
  * `team` fails with -EINTR on all its members. Any thread may call this. Unless `reason` is NULL,
  * it goes into the team's error text.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_interrupt(shmem_team_t team, const char *reason);
+/** @} */
 
-/** Waits for all members of a team.
+/** @defgroup shmemx_team_barrier Waits for all members of a team
  *
  * The call completes the operations of the default context, and is over when all members of `team`
  * have made it.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_barrier(shmem_team_t team, shmemx_request_t *request);
+/** @} */
 
-/** Copies a buffer from one member of a team to all.
+/** @defgroup shmemx_team_broadcast Copies a buffer from one member of a team to all
  *
  * The `bytes` at `source` on the member `root` are copied to `dest` on every member of `team`, the
  * root included. Only the root's `source` is read, and it may be `dest`.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_broadcast(shmem_team_t team, void *dest, const void *source, size_t bytes, int root,
                           shmemx_request_t *request);
+/** @} */
 
-/** Collects one part from each member of a team, or deals one out to each.
+/** @defgroup shmemx_team_gather Collects a part from each member of a team, or deals one to each
  *
  * A gather copies each member's `source` into its part of `dest` on the member `root`, and an
  * allgather does so on every member of `team`. A scatter copies each part of the root's `source` to
@@ -94,15 +117,18 @@ int shmemx_team_broadcast(shmem_team_t team, void *dest, const void *source, siz
  * The smaller buffer may be the member's own part of the larger. A buffer that only the root uses
  * may be NULL on the other members.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_gather(shmem_team_t team, void *dest, const void *source, size_t bytes,
                        const shmemx_part_t *parts, int root, shmemx_request_t *request);
 int shmemx_team_allgather(shmem_team_t team, void *dest, const void *source, size_t bytes,
                           const shmemx_part_t *parts, shmemx_request_t *request);
 int shmemx_team_scatter(shmem_team_t team, void *dest, const void *source, size_t bytes,
                         const shmemx_part_t *parts, int root, shmemx_request_t *request);
+/** @} */
 
-/** Sends a part of a buffer from each member of a team to each.
+/** @defgroup shmemx_team_alltoall Sends a part of a buffer from each member of a team to each
  *
  * Part j of member i's `source` becomes part i of member j's `dest`. The two buffers must not
  * overlap.
@@ -112,12 +138,15 @@ int shmemx_team_scatter(shmem_team_t team, void *dest, const void *source, size_
  * what the caller sends, and `dest_parts` for what it receives. The count that member i sends to
  * member j must be the count that j expects from i.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_alltoall(shmem_team_t team, void *dest, const void *source, size_t bytes,
                          const shmemx_part_t *dest_parts, const shmemx_part_t *source_parts,
                          shmemx_request_t *request);
+/** @} */
 
-/** Combines the arrays of all members of a team.
+/** @defgroup shmemx_team_reduce Combines the arrays of all members of a team
  *
  * Each member of `team` gives an array of `type` at `source`, and the arrays are combined element
  * by element with `op`. A reduce gives the `nelems` results to the member `root`, in `dest`. An
@@ -127,7 +156,9 @@ int shmemx_team_alltoall(shmem_team_t team, void *dest, const void *source, size
  * everyone's part i. Each part has `nelems` elements, unless `parts` gives their places and counts.
  * `dest` may be the member's own part of `source`.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_reduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
                        shmemx_type_t type, shmemx_op_t op, int root, shmemx_request_t *request);
 int shmemx_team_allreduce(shmem_team_t team, void *dest, const void *source, size_t nelems,
@@ -135,16 +166,19 @@ int shmemx_team_allreduce(shmem_team_t team, void *dest, const void *source, siz
 int shmemx_team_reduce_scatter(shmem_team_t team, void *dest, const void *source, size_t nelems,
                                const shmemx_part_t *parts, shmemx_type_t type, shmemx_op_t op,
                                shmemx_request_t *request);
+/** @} */
 
+/** @ingroup shmemx_team_send */
 #define SHMEMX_ANY_PE (-1)
 
-/* What a receive took. */
+/** @brief What a receive took.
+ * @ingroup shmemx_team_send */
 typedef struct {
-    int pe; /* the sender, in the team */
+    int pe; /**< the sender, in the team */
     size_t bytes;
 } shmemx_message_t;
 
-/** Sends a message to a member of a team, or receives one.
+/** @defgroup shmemx_team_send Sends a message to a member of a team, or receives one
  *
  * shmemx_team_send() sends the `bytes` at `source` to the member `pe` of `team`, with a `tag` of 0
  * or more. It may last until the matching receive has started.
@@ -154,14 +188,17 @@ typedef struct {
  * it has the sender and the length by the time that the receive is complete. Messages of one
  * sender, team and tag arrive in order.
  *
- * Returns 0, or a negative errno. A message that is longer than its receive is the error
- * -EMSGSIZE. */
+ * @return 0, or a negative errno. A message that is longer than its receive is the error
+ * -EMSGSIZE.
+ * @topic{collectives}
+ * @{ */
 int shmemx_team_send(shmem_team_t team, const void *source, size_t bytes, int pe, int tag,
                      shmemx_request_t *request);
 int shmemx_team_recv(shmem_team_t team, void *dest, size_t bytes, int pe, int tag,
                      shmemx_message_t *message, shmemx_request_t *request);
+/** @} */
 
-/** Finds out whether a request is over, or waits for it.
+/** @defgroup shmemx_request_test Finds out whether a request is over, or waits for it
  *
  * shmemx_request_test() does not wait. shmemx_request_wait() waits for at most `timeout` seconds,
  * or without limit for 0. Once the request is over, either call frees it and sets `*request` to
@@ -169,12 +206,15 @@ int shmemx_team_recv(shmem_team_t team, void *dest, size_t bytes, int pe, int ta
  *
  * A call that could not start leaves a request that gives its error, and need not be waited for.
  *
- * Returns 0 if the request has succeeded or is NULL, and its negative errno if it has failed. While
+ * @return 0 if the request has succeeded or is NULL, and its negative errno if it has failed. While
  * it is under way, the test gives -EINPROGRESS and the wait -ETIME. These two print nothing, fail
  * nothing, and leave `*request` as it is. A request whose instance returned errors and is gone
- * gives -ESTALE. */
+ * gives -ESTALE.
+ * @topic{collectives}
+ * @{ */
 int shmemx_request_test(shmemx_request_t *request);
 int shmemx_request_wait(shmemx_request_t *request, double timeout);
+/** @} */
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

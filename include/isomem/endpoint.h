@@ -1,8 +1,9 @@
-/* Endpoints carry transfers between processes that share no job, so none of their calls needs
+/** Endpoints carry transfers between processes that share no job, so none of their calls needs
  * shmem_init(). <shmemx.h> includes them, and docs/endpoints.md is their manual.
  *
  * A call that fails prints nothing, and shmemx_error_text() has its reason. Any thread may make any
- * call, but none may use a handle while it is released. */
+ * call, but none may use a handle while it is released.
+ * @file */
 #ifndef ISOMEM_ENDPOINT_H
 #define ISOMEM_ENDPOINT_H
 
@@ -19,20 +20,25 @@ typedef struct shmemx_peer *shmemx_peer_t;
 typedef struct shmemx_region *shmemx_region_t;
 typedef struct shmemx_transfer *shmemx_transfer_t;
 
-/* ---- Endpoints ---- */
+/** @defgroup endpoints Endpoints
+ * @copydetails endpoint.h */
 
-/* The endpoint treats the processes of its own machine like those of any other. */
+/** The endpoint treats the processes of its own machine like those of any other.
+ * @ingroup shmemx_endpoint_create */
 #define SHMEMX_ENDPOINT_NO_SHARED_MEMORY 1
 
-/* Zero it, and then set what you need. */
+/** @brief The options of an endpoint.
+ *
+ * Zero it, and then set what you need.
+ * @ingroup shmemx_endpoint_create */
 typedef struct {
-    /* The name or IP address of the interface at which other machines can connect. Without one,
+    /** The name or IP address of the interface at which other machines can connect. Without one,
      * here or in ISOMEM_NETWORK, the endpoint opens no port. It can still connect to others. */
     const char *interface;
-    uint64_t flags; /* SHMEMX_ENDPOINT_ flags */
+    uint64_t flags; /**< SHMEMX_ENDPOINT_ flags */
 } shmemx_endpoint_attr_t;
 
-/** Makes and frees an endpoint.
+/** @defgroup shmemx_endpoint_create Makes and frees an endpoint
  *
  * shmemx_endpoint_create() makes an endpoint, with a thread that serves its peers, and sets
  * `*endpoint`. `attr` may be NULL. Its only flag is SHMEMX_ENDPOINT_NO_SHARED_MEMORY.
@@ -40,145 +46,191 @@ typedef struct {
  * shmemx_endpoint_destroy() revokes the endpoint's regions, cancels its transfers and drops its
  * peers, and releases the handles of them all. It waits for no other process, and ignores NULL.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @topic{endpoints}
+ * @{ */
 int shmemx_endpoint_create(const shmemx_endpoint_attr_t *attr, shmemx_endpoint_t *endpoint);
 void shmemx_endpoint_destroy(shmemx_endpoint_t endpoint);
+/** @} */
 
-/** Gives the address with which others connect to an endpoint.
+/** @defgroup shmemx_endpoint_address Gives the address with which others connect to an endpoint
  *
  * The program carries the address to the processes that will call shmemx_endpoint_connect(). It
  * holds a secret, and lasts as long as `endpoint`.
  *
- * Returns a pointer to the address, and writes its length to `*bytes`. */
+ * @return A pointer to the address, and writes its length to `*bytes`.
+ * @topic{endpoints}
+ * @{ */
 const void *shmemx_endpoint_address(shmemx_endpoint_t endpoint, size_t *bytes);
+/** @} */
 
-/** Gives the number of an endpoint.
+/** @defgroup shmemx_endpoint_id Gives the number of an endpoint
  *
  * Notifications and descriptors name their endpoint by this number, which is chosen at random.
  *
- * Returns the number of `endpoint`. */
+ * @return The number of `endpoint`.
+ * @topic{endpoints}
+ * @{ */
 uint64_t shmemx_endpoint_id(shmemx_endpoint_t endpoint);
+/** @} */
 
-/** Connects to another endpoint.
+/** @defgroup shmemx_endpoint_connect Connects to another endpoint
  *
  * The call connects `endpoint` to the one whose `address` of `bytes` bytes is given, and sets
  * `*peer`, through which its regions can be read and written. With `transfer` NULL, it waits for
  * the answer for up to ISOMEM_LINK_TIMEOUT, and gives no peer if it fails. Otherwise `*transfer`
  * ends with the answer, and the peer can be used at once.
  *
- * Returns 0, or a negative errno: -EINVAL for a damaged address, -EHOSTUNREACH if that has no port
- * for this machine, and -ECONNREFUSED or -ESTALE if its endpoint no longer exists. */
+ * @return 0, or a negative errno: -EINVAL for a damaged address, -EHOSTUNREACH if that has no port
+ * for this machine, and -ECONNREFUSED or -ESTALE if its endpoint no longer exists.
+ * @topic{endpoints}
+ * @{ */
 int shmemx_endpoint_connect(shmemx_endpoint_t endpoint, const void *address, size_t bytes,
                             shmemx_peer_t *peer, shmemx_transfer_t *transfer);
+/** @} */
 
+/** @ingroup shmemx_peer_notify */
 #define SHMEMX_NOTIFICATION_MAX 4096
 
+/** @brief A notification that a peer has sent.
+ * @ingroup shmemx_endpoint_receive */
 typedef struct {
-    uint64_t sender; /* the id that the sending endpoint claims */
+    uint64_t sender; /**< the id that the sending endpoint claims */
     size_t bytes;
     char data[SHMEMX_NOTIFICATION_MAX];
 } shmemx_notification_t;
 
-/** Takes a notification that a peer has sent.
+/** @defgroup shmemx_endpoint_receive Takes a notification that a peer has sent
  *
  * The call moves the oldest notification of `endpoint`, from any sender, into `*notification`. It
  * waits for one for up to `timeout` seconds. A timeout of 0 means no limit, and with a negative one
  * it does not wait.
  *
- * Returns 0, or a negative errno, which is -ETIME if none has come. */
+ * @return 0, or a negative errno, which is -ETIME if none has come.
+ * @topic{endpoints}
+ * @{ */
 int shmemx_endpoint_receive(shmemx_endpoint_t endpoint, shmemx_notification_t *notification,
                             double timeout);
+/** @} */
 
-/* ---- Regions ---- */
+/** @defgroup regions Regions
+ * @copydetails endpoint.h */
 
-/* Peers may also write the region, and apply atomics to it. */
+/** Peers may also write the region, and apply atomics to it.
+ * @ingroup shmemx_region_register */
 #define SHMEMX_REGION_WRITABLE 1
 
-/** Opens a range of memory to the peers of an endpoint.
+/** @defgroup shmemx_region_register Opens a range of memory to the peers of an endpoint
  *
  * Peers that have the descriptor of the new `*region` can read the `bytes` at `start`, which may be
  * a GPU's memory. With SHMEMX_REGION_WRITABLE in `flags`, they can also write it. The memory must
  * stay allocated until the region is revoked. Regions may overlap.
  *
- * Returns 0, or a negative errno. Memory that is not mapped, or whose first or last byte lacks the
- * rights that `flags` asks for, gives -EFAULT. */
+ * @return 0, or a negative errno. Memory that is not mapped, or whose first or last byte lacks the
+ * rights that `flags` asks for, gives -EFAULT.
+ * @topic{regions}
+ * @{ */
 int shmemx_region_register(shmemx_endpoint_t endpoint, void *start, size_t bytes, uint64_t flags,
                            shmemx_region_t *region);
+/** @} */
 
-/** Gives the descriptor with which a peer names a region.
+/** @defgroup shmemx_region_descriptor Gives the descriptor with which a peer names a region
  *
  * The program carries the descriptor to the peers that may use `region`. It holds a secret, and
  * lasts as long as the region's handle.
  *
- * Returns a pointer to the descriptor, and writes its length to `*bytes`. */
+ * @return A pointer to the descriptor, and writes its length to `*bytes`.
+ * @topic{regions}
+ * @{ */
 const void *shmemx_region_descriptor(shmemx_region_t region, size_t *bytes);
+/** @} */
 
+/** @brief What a region's descriptor describes.
+ * @ingroup shmemx_region_info */
 typedef struct {
-    uint64_t owner; /* the id of its endpoint */
+    uint64_t owner; /**< the id of its endpoint */
     uint64_t bytes, flags;
 } shmemx_region_info_t;
 
-/** Says what a descriptor describes.
+/** @defgroup shmemx_region_info Says what a descriptor describes
  *
  * The call fills in `*info` from the `descriptor` of `bytes` bytes, without asking the region's
  * owner.
  *
- * Returns 0, or -EINVAL if the descriptor is damaged. */
+ * @return 0, or -EINVAL if the descriptor is damaged.
+ * @topic{regions}
+ * @{ */
 int shmemx_region_info(const void *descriptor, size_t bytes, shmemx_region_info_t *info);
+/** @} */
 
-/** Ends all access to a region, and releases its handle.
+/** @defgroup shmemx_region_revoke Ends all access to a region, and releases its handle
  *
  * Once this returns, no peer's write lands in the memory of `region`, and no read succeeds with
  * bytes that it holds from now on. Transfers that are cut off fail with -ESTALE. Transfers that
  * this process has started with the same memory go on until they are cancelled. The call waits for
- * no other process, and ignores NULL. */
+ * no other process, and ignores NULL.
+ * @topic{regions}
+ * @{ */
 void shmemx_region_revoke(shmemx_region_t region);
+/** @} */
 
-/* ---- Peers ----
+/** @defgroup peers Peers
  *
  * The calls that start a transfer wait for its end if `transfer` is NULL. Otherwise they give a
- * handle, unless they fail. Transfers that are under way together take effect in any order. */
+ * handle, unless they fail. Transfers that are under way together take effect in any order.
+ *
+ * @copydetails endpoint.h */
 
-/* A row of an N x 3 array of 64-bit integers. */
+/** @brief One range of a transfer.
+ *
+ * It is laid out as a row of an N x 3 array of 64-bit integers.
+ * @ingroup shmemx_peer_read */
 typedef struct {
     uint64_t local_offset, remote_offset, bytes;
 } shmemx_range_t;
 
-/* What a read or a write moves. Zero it, and then set what you need. The local memory and the
- * ranges must stay as they are until the transfer is over; the rest is copied. */
+/** @brief What a read or a write moves.
+ *
+ * Zero it, and then set what you need. The local memory and the ranges must stay as they are until
+ * the transfer is over; the rest is copied.
+ * @ingroup shmemx_peer_read */
 typedef struct {
-    void *local; /* any memory, also a GPU's; it need not be registered */
+    void *local; /**< any memory, also a GPU's; it need not be registered */
     size_t local_bytes;
     const void *descriptor;
     size_t descriptor_bytes;
-    uint64_t offset; /* in the region, from which remote offsets count */
-    /* With NULL, the one range is all of the local memory. */
+    uint64_t offset; /**< in the region, from which remote offsets count */
+    /** With NULL, the one range is all of the local memory. */
     const shmemx_range_t *ranges;
     size_t range_count;
-    /* The ranges are moved this many times, each time a stride further on. 0 counts as 1. */
+    /** The ranges are moved this many times, each time a stride further on. 0 counts as 1. */
     uint64_t repeats, local_stride, remote_stride;
-    /* Unless this is NULL, the owner receives it after all the data has been moved. */
+    /** Unless this is NULL, the owner receives it after all the data has been moved. */
     const void *notification;
     size_t notification_bytes;
 } shmemx_access_t;
 
-/** Copies data from or to a peer's region.
+/** @defgroup shmemx_peer_read Copies data from or to a peer's region
  *
  * shmemx_peer_read() copies from a region of `peer` to local memory, and shmemx_peer_write() from
  * local memory to the region. `access` names the region, the local memory and the ranges to move.
  *
- * Returns 0, or a negative errno:
+ * @return 0, or a negative errno:
  *
  * - -ERANGE if a range lies outside of the region or the local memory. Nothing has moved.
  * - -EACCES for a write to a region that is not writable.
  * - -ESTALE for a descriptor that was revoked, or is not this peer's.
  * - -EFAULT if the start of the local memory cannot be accessed, or from 64 KiB on, its end.
- * - -ECONNRESET if the peer has died, or -ETIMEDOUT if its machine is silent. */
+ * - -ECONNRESET if the peer has died, or -ETIMEDOUT if its machine is silent.
+ * @topic{peers}
+ * @{ */
 int shmemx_peer_read(shmemx_peer_t peer, const shmemx_access_t *access,
                      shmemx_transfer_t *transfer);
 int shmemx_peer_write(shmemx_peer_t peer, const shmemx_access_t *access,
                       shmemx_transfer_t *transfer);
+/** @} */
 
+/** @ingroup shmemx_peer_atomic */
 typedef enum {
     SHMEMX_ATOMIC_FETCH,
     SHMEMX_ATOMIC_SWAP,
@@ -189,80 +241,104 @@ typedef enum {
     SHMEMX_ATOMIC_XOR
 } shmemx_atomic_op_t;
 
+/** @brief An atomic on a word of a peer's region.
+ * @ingroup shmemx_peer_atomic */
 typedef struct {
     const void *descriptor;
     size_t descriptor_bytes;
     uint64_t offset;
-    size_t bytes; /* of the word: 4 or 8 */
+    size_t bytes; /**< of the word: 4 or 8 */
     shmemx_atomic_op_t op;
-    uint64_t value, expected; /* only a compare-swap expects a value */
+    uint64_t value, expected; /**< only a compare-swap expects a value */
 } shmemx_atomic_t;
 
-/** Applies an atomic to a word of a peer's region.
+/** @defgroup shmemx_peer_atomic Applies an atomic to a word of a peer's region
  *
  * `atomic` names an aligned word in a region of `peer`, and the operation. Unless `fetched` is
  * NULL, it gets the word's old value. The operation is also atomic towards the owner's own atomic
  * instructions. All but a fetch need a writable region.
  *
- * Returns 0, or a negative errno as shmemx_peer_write() does. A region in GPU memory gives
- * -ENOTSUP. */
+ * @return 0, or a negative errno as shmemx_peer_write() does. A region in GPU memory gives
+ * -ENOTSUP.
+ * @topic{peers}
+ * @{ */
 int shmemx_peer_atomic(shmemx_peer_t peer, const shmemx_atomic_t *atomic, uint64_t *fetched,
                        shmemx_transfer_t *transfer);
+/** @} */
 
-/** Sends a notification to a peer.
+/** @defgroup shmemx_peer_notify Sends a notification to a peer
  *
  * The notification is the `bytes` at `data`, at most SHMEMX_NOTIFICATION_MAX. `peer` takes it with
  * shmemx_endpoint_receive().
  *
- * Returns 0, or a negative errno. Like a read or write that carries a notification, it gives
- * -ENOBUFS while the peer has 16 MiB of them that it has not received. */
+ * @return 0, or a negative errno. Like a read or write that carries a notification, it gives
+ * -ENOBUFS while the peer has 16 MiB of them that it has not received.
+ * @topic{peers}
+ * @{ */
 int shmemx_peer_notify(shmemx_peer_t peer, const void *data, size_t bytes,
                        shmemx_transfer_t *transfer);
+/** @} */
 
+/** @brief The connection to a peer.
+ * @ingroup shmemx_peer_info */
 typedef struct {
-    uint64_t id;      /* of its endpoint */
-    const char *path; /* "shared memory", "tcp" or "rdma" */
+    uint64_t id;      /**< of its endpoint */
+    const char *path; /**< `shared memory`, `tcp` or `rdma` */
 } shmemx_peer_info_t;
 
-/** Describes the connection to a peer.
+/** @defgroup shmemx_peer_info Describes the connection to a peer
  *
  * The call fills in `*info` for `peer`, and does not communicate.
  *
- * Returns 0, or the negative errno with which the peer was lost. */
+ * @return 0, or the negative errno with which the peer was lost.
+ * @topic{peers}
+ * @{ */
 int shmemx_peer_info(shmemx_peer_t peer, shmemx_peer_info_t *info);
+/** @} */
 
-/** Closes the connection to a peer.
+/** @defgroup shmemx_peer_drop Closes the connection to a peer
  *
  * The call cancels the transfers of `peer`, and releases its handle. A peer that was lost must be
- * dropped too. The call waits for no other process, and ignores NULL. */
+ * dropped too. The call waits for no other process, and ignores NULL.
+ * @topic{peers}
+ * @{ */
 void shmemx_peer_drop(shmemx_peer_t peer);
+/** @} */
 
-/* ---- Transfers ----
+/** @defgroup endpoint_transfers Transfers
  *
  * Once a transfer is over, in whatever way, the library no longer touches its local memory. One
- * that failed or was cancelled may have moved any part of its data. */
+ * that failed or was cancelled may have moved any part of its data.
+ *
+ * @copydetails endpoint.h */
 
-/** Finds out whether a transfer is over, or waits for it.
+/** @defgroup shmemx_transfer_test Finds out whether a transfer is over, or waits for it
  *
  * shmemx_transfer_test() does not wait. shmemx_transfer_wait() waits for up to `timeout` seconds. A
  * timeout of 0 means no limit, and with a negative one it only looks. Neither call releases
  * `transfer`.
  *
- * Returns the result of a transfer that is over, which is 0 or a negative errno. While the transfer
- * goes on, the test gives -EINPROGRESS and the wait -ETIME. */
+ * @return The result of a transfer that is over, which is 0 or a negative errno. While the transfer
+ * goes on, the test gives -EINPROGRESS and the wait -ETIME.
+ * @topic{endpoint_transfers}
+ * @{ */
 int shmemx_transfer_test(shmemx_transfer_t transfer);
 int shmemx_transfer_wait(shmemx_transfer_t transfer, double timeout);
+/** @} */
 
-/** Cancels a transfer, and releases its handle.
+/** @defgroup shmemx_transfer_cancel Cancels a transfer, and releases its handle
  *
  * shmemx_transfer_cancel() ends `transfer` unless it is over. It needs nothing of the other
  * process, which may be stopped. What a write has already sent may still land, until the owner
  * revokes the region. shmemx_transfer_free() cancels likewise, and also releases the handle. It
  * ignores NULL.
  *
- * Returns -ECANCELED, or the result of a transfer that was over already. */
+ * @return -ECANCELED, or the result of a transfer that was over already.
+ * @topic{endpoint_transfers}
+ * @{ */
 int shmemx_transfer_cancel(shmemx_transfer_t transfer);
 void shmemx_transfer_free(shmemx_transfer_t transfer);
+/** @} */
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -13,8 +13,12 @@ typedef struct isomem_stream *shmemx_stream_t;
 typedef struct isomem_notify *shmemx_notify_t;
 typedef struct isomem_instance *shmemx_instance_t;
 
+/** @brief The configuration of a team.
+ *
+ * A mask with SHMEM_TEAM_NUM_CONTEXTS chooses its one field.
+ * @ingroup shmem_team_get_config shmem_team_split_strided */
 typedef struct {
-    int num_contexts;
+    int num_contexts; /**< a hint, which changes nothing */
 } shmem_team_config_t;
 
 #define SHMEM_CTX_INVALID ((shmem_ctx_t)0)

@@ -1,10 +1,11 @@
-/* Dispatch and combine for a mixture of experts, in GPU memory and in the order of a CUDA stream.
+/** Dispatch and combine for a mixture of experts, in GPU memory and in the order of a CUDA stream.
  *
  * The layouts and the bits of the results are those of <isomem/moe.h>. Route, dispatch and combine
  * each launch one kernel and wait for nothing, so a CUDA graph can capture them. They are
  * collectives of the layer's team, and a GPU is in one collective at a time. They return 0, or
  * print the reason and return a negative errno. A mistake that only the kernel can see ends the
- * job, or with SHMEMX_INIT_RETURN_ERRORS fails the instance. */
+ * job, or with SHMEMX_INIT_RETURN_ERRORS fails the instance.
+ * @file */
 #ifndef ISOMEM_MOE_CUH
 #define ISOMEM_MOE_CUH
 
@@ -13,14 +14,19 @@
 #include <shmemx_cuda.cuh>
 #include <vector>
 
+/** @ingroup shmemx_cuda_moe_create */
 #define SHMEMX_CUDA_MOE_TOP_MAX 32
 
-/* What a layer has room for. All but `rows` is the same on all PEs of the team. */
+/** @brief What a layer has room for.
+ *
+ * All but `rows` is the same on all PEs of the team.
+ * @ingroup shmemx_cuda_moe_create */
 typedef struct {
-    size_t tokens; /* of one PE, in one batch */
-    int top;       /* the slots of each token */
-    size_t rows; /* that one PE may get, with padding; 0 for as many as any routing could give it */
-    /* The symmetric memory through which rows pass, a window of tokens at a time; 0 for 64 MiB. It
+    size_t tokens; /**< of one PE, in one batch */
+    int top;       /**< the slots of each token */
+    size_t
+        rows; /**< that one PE may get, with padding; 0 for as many as any routing could give it */
+    /** The symmetric memory through which rows pass, a window of tokens at a time; 0 for 64 MiB. It
      * must hold one row for each PE and for each machine. */
     size_t stage_bytes;
 } shmemx_cuda_moe_capacity_t;
@@ -31,8 +37,11 @@ typedef struct shmemx_cuda_moe {
     unsigned blocks, routings;
 } * shmemx_cuda_moe_t;
 
-/* The pointers are to GPU memory, and stay the same. Each route fills that memory in, with what the
- * same fields of a shmemx_routing_t have. */
+/** @brief Where the tokens of one batch go, on a GPU.
+ *
+ * The pointers are to GPU memory, and stay the same. Each route fills that memory in, with what the
+ * same fields of a shmemx_routing_t have.
+ * @ingroup shmemx_cuda_routing_create */
 typedef struct shmemx_cuda_routing {
     const int64_t *rows, *counts, *starts;
     const int32_t *experts;
@@ -40,7 +49,7 @@ typedef struct shmemx_cuda_routing {
     const int32_t *slots;
     int local_experts;
 
-    shmemx_cuda_moe_t moe; /* the library's own, as is the rest */
+    shmemx_cuda_moe_t moe; /**< the library's own, as is the rest */
     shmemx::detail::moe::tables tables;
     unsigned number;
 } * shmemx_cuda_routing_t;
@@ -344,9 +353,11 @@ inline int check_handle(const void *handle, const char *call)
 }
 } // namespace shmemx::detail::moe
 
-/** Frees a layer of experts on GPUs.
+/** @defgroup shmemx_cuda_moe_destroy Frees a layer of experts on GPUs
  *
- * All PEs of the job call this, as they do shmemx_cuda_free(). Free the routings of `moe` first. */
+ * All PEs of the job call this, as they do shmemx_cuda_free(). Free the routings of `moe` first.
+ * @notes{moe.cuh}
+ * @{ */
 static inline void shmemx_cuda_moe_destroy(shmemx_cuda_moe_t moe)
 {
     if (!moe)
@@ -355,14 +366,17 @@ static inline void shmemx_cuda_moe_destroy(shmemx_cuda_moe_t moe)
     cudaFree(moe->local);
     delete moe;
 }
+/** @} */
 
-/** Makes a layer of experts on GPUs.
+/** @defgroup shmemx_cuda_moe_create Makes a layer of experts on GPUs
  *
  * The call sets `*moe` to a layer with the experts in `attr`, and with room for `capacity`. It
  * takes symmetric memory, so all PEs of the job make it. Each gives its own `team`, which comes
  * from a split, or else SHMEM_TEAM_INVALID.
  *
- * Returns 0, or a negative errno. It fails on all PEs or on none. */
+ * @return 0, or a negative errno. It fails on all PEs or on none.
+ * @notes{moe.cuh}
+ * @{ */
 static inline int shmemx_cuda_moe_create(shmem_team_t team, const shmemx_moe_attr_t *attr,
                                          const shmemx_cuda_moe_capacity_t *capacity,
                                          shmemx_cuda_moe_t *moe)
@@ -395,23 +409,29 @@ static inline int shmemx_cuda_moe_create(shmem_team_t team, const shmemx_moe_att
         *moe = status ? nullptr : made;
     return status;
 }
+/** @} */
 
-/** Frees a routing on a GPU.
+/** @defgroup shmemx_cuda_routing_destroy Frees a routing on a GPU
  *
- * The call waits for the GPU's work, and then frees `routing`. It does nothing with NULL. */
+ * The call waits for the GPU's work, and then frees `routing`. It does nothing with NULL.
+ * @notes{moe.cuh}
+ * @{ */
 static inline void shmemx_cuda_routing_destroy(shmemx_cuda_routing_t routing)
 {
     if (routing)
         cudaFree(routing->tables.size);
     delete routing;
 }
+/** @} */
 
-/** Makes the tables in which a GPU routes one batch at a time.
+/** @defgroup shmemx_cuda_routing_create Makes the tables in which a GPU routes one batch at a time
  *
  * The call sets `*routing` to a routing of `moe` that has no tokens yet. The team's PEs make a
  * layer's routings in the same order. The call does not communicate.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @notes{moe.cuh}
+ * @{ */
 static inline int shmemx_cuda_routing_create(shmemx_cuda_moe_t moe, shmemx_cuda_routing_t *routing)
 {
     namespace own = shmemx::detail::moe;
@@ -445,14 +465,17 @@ static inline int shmemx_cuda_routing_create(shmemx_cuda_moe_t moe, shmemx_cuda_
                                        moe->routings++};
     return 0;
 }
+/** @} */
 
-/** Works out where the tokens of a batch go, on a CUDA stream.
+/** @defgroup shmemx_cuda_moe_route Works out where the tokens of a batch go, on a CUDA stream
  *
  * The kernel fills `routing` as shmemx_moe_route() does. `experts` and `weights` are in GPU memory,
  * and have a row of choices for each of this PE's `tokens`. It is a mistake if more rows come to a
  * PE than the layer has room for.
  *
- * Returns 0 once the kernel is queued on `stream`, or a negative errno. */
+ * @return 0 once the kernel is queued on `stream`, or a negative errno.
+ * @notes{moe.cuh}
+ * @{ */
 static inline int shmemx_cuda_moe_route(shmemx_cuda_routing_t routing, const int64_t *experts,
                                         const float *weights, size_t tokens, cudaStream_t stream)
 {
@@ -476,14 +499,17 @@ static inline int shmemx_cuda_moe_route(shmemx_cuda_routing_t routing, const int
                           routing->tables,
                           {experts, weights, tokens, own::fold(moe.hash, routing->number)});
 }
+/** @} */
 
-/** Sends each token to the PEs of its experts, on a CUDA stream.
+/** @defgroup shmemx_cuda_moe_dispatch Sends each token to the PEs of its experts, on a CUDA stream
  *
  * The kernel copies the tokens in `source` to the rows in `dest` as shmemx_moe_dispatch() does, in
  * any GPU memory. If `routing` has more rows than `dest`, that is a mistake, and none is written.
  * Rows past the routing's are left as they are.
  *
- * Returns 0 once the kernel is queued on `stream`, or a negative errno. */
+ * @return 0 once the kernel is queued on `stream`, or a negative errno.
+ * @notes{moe.cuh}
+ * @{ */
 static inline int shmemx_cuda_moe_dispatch(shmemx_cuda_routing_t routing, const shmemx_rows_t *dest,
                                            const shmemx_rows_t *source, cudaStream_t stream)
 {
@@ -499,13 +525,16 @@ static inline int shmemx_cuda_moe_dispatch(shmemx_cuda_routing_t routing, const 
             "dest and source differ in their type or their scales; a dispatch only copies");
     return own::start(false, routing, {*dest, *source, {}, nullptr, 0, 0, 0}, stream, call);
 }
+/** @} */
 
-/** Brings the experts' results back to their tokens, on a CUDA stream.
+/** @defgroup shmemx_cuda_moe_combine Brings the experts' results back, on a CUDA stream
  *
  * Each token of `routing` gets in `dest` the sum of its rows in all PEs' `source`, with `weights`
  * and `addend` as in shmemx_moe_combine(). All of these may be any GPU memory.
  *
- * Returns 0 once the kernel is queued on `stream`, or a negative errno. */
+ * @return 0 once the kernel is queued on `stream`, or a negative errno.
+ * @notes{moe.cuh}
+ * @{ */
 static inline int shmemx_cuda_moe_combine(shmemx_cuda_routing_t routing, const shmemx_rows_t *dest,
                                           const shmemx_rows_t *source, const float *weights,
                                           const shmemx_rows_t *addend, cudaStream_t stream)
@@ -526,5 +555,6 @@ static inline int shmemx_cuda_moe_combine(shmemx_cuda_routing_t routing, const s
                       {*dest, *source, addend ? *addend : shmemx_rows_t{}, weights, 0, 0, 0},
                       stream, call);
 }
+/** @} */
 
 #endif

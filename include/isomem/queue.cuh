@@ -1,13 +1,14 @@
-/* A distributed queue for CUDA kernels. Any thread pushes and pops by itself, in its own GPU's
+/** A distributed queue for CUDA kernels. Any thread pushes and pops by itself, in its own GPU's
  * memory, and a collective call of the whole grid moves the batches. docs/queues.md has an example.
- */
+ * @file */
 #ifndef ISOMEM_QUEUE_CUH
 #define ISOMEM_QUEUE_CUH
 
 #include <shmemx.h>
 #include <shmemx_cuda.cuh>
 
-/* The most items that a queue holds from one PE for one other. */
+/** The most items that a queue holds from one PE for one other.
+ * @ingroup shmemx-queue_create */
 #define SHMEMX_CUDA_QUEUE_CAPACITY_MAX (1 << 28)
 
 namespace shmemx
@@ -35,14 +36,16 @@ template <class T> struct queue {
     unsigned *was_refused, *was_used; /* since the last finish */
 };
 
-/** Makes a queue for kernels.
+/** @defgroup shmemx-queue_create Makes a queue for kernels
  *
  * The host sets `*made` to a queue for the team `members`, whose PEs are evenly spaced. Each member
  * has room for `capacity` items to each member, and as many from each. All PEs of the job make the
  * call, with the same type and capacity. One that is in no team gives SHMEM_TEAM_INVALID, and only
  * destroys the result.
  *
- * Returns 0, or prints the reason and returns a negative errno. */
+ * @return 0, or prints the reason and returns a negative errno.
+ * @notes{queue.cuh}
+ * @{ */
 template <class T> static int queue_create(shmem_team_t members, size_t capacity, queue<T> *made)
 {
     static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= 16384 && alignof(T) <= 256,
@@ -81,19 +84,25 @@ template <class T> static int queue_create(shmem_team_t members, size_t capacity
     return error ? isomem_cuda_complain(call, EIO, "CUDA refuses: %s", cudaGetErrorString(error))
                  : 0;
 }
+/** @} */
 
-/** Frees a queue for kernels.
+/** @defgroup shmemx-queue_destroy Frees a queue for kernels
  *
  * All PEs of the job call this on the host. It waits for all work on every PE's GPU, and then frees
- * `q`. */
+ * `q`.
+ * @notes{queue.cuh}
+ * @{ */
 template <class T> static void queue_destroy(const queue<T> &q) { shmemx_cuda_free(q.was_refused); }
+/** @} */
 
-/** Sends an item to a PE, in a kernel.
+/** @defgroup shmemx-queue_push Sends an item to a PE, in a kernel
  *
  * Any thread may copy an `item` into `q` for the member `pe`. It travels in a later
  * shmemx::queue_finish().
  *
- * Returns true. If there is no room before the next finish, it does nothing and returns false. */
+ * @return `true`. If there is no room before the next finish, it does nothing and returns false.
+ * @notes{queue.cuh}
+ * @{ */
 template <class T>
 ISOMEM_DEVICE bool queue_push(const queue<T> &q, const detail::same<T> &item, int pe)
 {
@@ -109,13 +118,16 @@ ISOMEM_DEVICE bool queue_push(const queue<T> &q, const detail::same<T> &item, in
     q.outboxes[size_t(pe) * q.capacity + at] = item;
     return true;
 }
+/** @} */
 
-/** Takes an item that has arrived, in a kernel.
+/** @defgroup shmemx-queue_pop Takes an item that has arrived, in a kernel
  *
  * Any thread may move one item that an earlier shmemx::queue_finish() has brought from `q` to
  * `*item`.
  *
- * Returns true, or false if there is none. */
+ * @return True, or false if there is none.
+ * @notes{queue.cuh}
+ * @{ */
 template <class T> ISOMEM_DEVICE bool queue_pop(const queue<T> &q, T *item)
 {
     unsigned size = unsigned(q.members.size);
@@ -133,6 +145,7 @@ template <class T> ISOMEM_DEVICE bool queue_pop(const queue<T> &q, T *item)
     }
     return false;
 }
+/** @} */
 
 namespace detail
 {
@@ -174,17 +187,19 @@ template <class T> ISOMEM_DEVICE void queue_send(const queue<T> &q, unsigned mem
 }
 } // namespace detail
 
-/** Moves the batches of a queue, in a kernel.
+/** @defgroup shmemx-queue_finish Moves the batches of a queue, in a kernel
  *
  * The call moves the batches of `q` for which the targets have room. All threads of the grid make
  * it, on all members, in a kernel that shmemx::launch() has started.
  *
- * Returns the same result to all:
+ * @return The same result to all:
  *
  * - 1 if some member has items to pop or to send, or was refused a push. Pop, push, and call again.
  * - 0 if the phase is over.
  * - -ENOSPC if no member has popped since the last call, and no batch can move. Nothing is lost.
- * - The error of an instance that has failed. */
+ * - The error of an instance that has failed.
+ * @notes{queue.cuh}
+ * @{ */
 template <class T> ISOMEM_DEVICE int queue_finish(const queue<T> &q)
 {
     const char *call = "shmemx::queue_finish";
@@ -211,6 +226,7 @@ template <class T> ISOMEM_DEVICE int queue_finish(const queue<T> &q)
     barrier<grid>(q.members, call);
     return news & detail::queue_has_moved ? 1 : -ENOSPC;
 }
+/** @} */
 } // namespace shmemx
 
 #endif

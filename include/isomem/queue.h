@@ -1,8 +1,9 @@
-/* A distributed queue: any PE of a team pushes small items to any PE, and they travel in batches.
+/** A distributed queue: any PE of a team pushes small items to any PE, and they travel in batches.
  *
  * The calls return 0 or more, or a negative errno. A bad argument or a lost PE ends the job, or
  * with SHMEMX_INIT_RETURN_ERRORS fails the instance. Any number of threads or blocks may push, pop
- * and flush at the same time. docs/queues.md has the details. */
+ * and flush at the same time. docs/queues.md has the details.
+ * @file */
 #ifndef ISOMEM_QUEUE_H
 #define ISOMEM_QUEUE_H
 
@@ -13,31 +14,37 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* The largest item, and the largest batch, in bytes. */
+/** The largest item, in bytes.
+ * @ingroup shmemx_queue_create */
 #define SHMEMX_QUEUE_ITEM_MAX 16384
+/** The largest batch, in bytes.
+ * @ingroup shmemx_queue_create */
 #define SHMEMX_QUEUE_BATCH_MAX (1 << 20)
 
 typedef struct shmemx_queue *shmemx_queue_t;
 
-/* Takes `count` items that were pushed to this PE. They lie in an array that lasts until it
+/** Takes `count` items that were pushed to this PE. They lie in an array that lasts until it
  * returns. A PE runs one handler at a time, inside a push, flush or finish of any of its queues. A
  * handler may push and flush. It must not wait for another PE, nor make, finish or destroy a queue.
- */
+ * @ingroup shmemx_queue_create */
 typedef void shmemx_queue_handler_t(shmemx_queue_t queue, const void *items, size_t count,
                                     void *arg);
 
-/* Zero it, and then set what you need. The sizes are the same on all PEs, and either all PEs give a
- * handler or none does. */
+/** @brief The options of a queue.
+ *
+ * Zero it, and then set what you need. The sizes are the same on all PEs, and either all PEs give a
+ * handler or none does.
+ * @ingroup shmemx_queue_create */
 typedef struct {
     size_t item_bytes;
-    shmemx_queue_handler_t *handler; /* NULL if the program pops the items */
-    void *arg;                       /* for the handler */
-    size_t batch_bytes;              /* 0 for the default */
-    /* Unless it is 0, a finish gives -EINPROGRESS after so many seconds. Call it again then. */
+    shmemx_queue_handler_t *handler; /**< NULL if the program pops the items */
+    void *arg;                       /**< for the handler */
+    size_t batch_bytes;              /**< 0 for the default */
+    /** Unless it is 0, a finish gives -EINPROGRESS after so many seconds. Call it again then. */
     double finish_timeout;
 } shmemx_queue_attr_t;
 
-/** Makes and frees a distributed queue.
+/** @defgroup shmemx_queue_create Makes and frees a distributed queue
  *
  * All PEs of `team` call shmemx_queue_create(), from host code. It sets `*queue` to a queue with
  * the item size and the handler in `attr`.
@@ -45,11 +52,14 @@ typedef struct {
  * shmemx_queue_destroy() frees a queue whose last phase is finished, or that has failed. It waits
  * for no other PE, and does nothing with NULL.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @notes{queue.h}
+ * @{ */
 int shmemx_queue_create(shmem_team_t team, const shmemx_queue_attr_t *attr, shmemx_queue_t *queue);
 void shmemx_queue_destroy(shmemx_queue_t queue);
+/** @} */
 
-/** Sends items to a PE.
+/** @defgroup shmemx_queue_push Sends items to a PE
  *
  * The call copies one item or an array of them, of `bytes` in all, from `items` into `queue`, for
  * PE `pe` of the team. Items may arrive in any order.
@@ -58,38 +68,50 @@ void shmemx_queue_destroy(shmemx_queue_t queue);
  * queue without one refuses the items: pop, and then push again. A push by a handler, or after a
  * finish that gave 1, neither waits nor is refused.
  *
- * Returns 0, or a negative errno. It is -EAGAIN if the items were refused, and then none was
- * taken. */
+ * @return 0, or a negative errno. It is -EAGAIN if the items were refused, and then none was
+ * taken.
+ * @notes{queue.h}
+ * @{ */
 int shmemx_queue_push(shmemx_queue_t queue, const void *items, size_t bytes, int pe);
+/** @} */
 
-/** Takes items that have arrived at this PE.
+/** @defgroup shmemx_queue_pop Takes items that have arrived at this PE
  *
  * The call moves up to `most` items from `queue` into `items`. It does not wait, and is only for a
  * queue without a handler.
  *
- * Returns the number of items, which may be 0, or a negative errno. */
+ * @return The number of items, which may be 0, or a negative errno.
+ * @notes{queue.h}
+ * @{ */
 ptrdiff_t shmemx_queue_pop(shmemx_queue_t queue, void *items, size_t most);
+/** @} */
 
-/** Sends the batches of a queue that are not yet full.
+/** @defgroup shmemx_queue_flush Sends the batches of a queue that are not yet full
  *
  * The call sends this PE's partial batches now, as far as their targets have room, and runs the
  * handlers for what has arrived. It does not wait. Without it, the batches leave within some
  * milliseconds.
  *
- * Returns 0, or a negative errno. */
+ * @return 0, or a negative errno.
+ * @notes{queue.h}
+ * @{ */
 int shmemx_queue_flush(shmemx_queue_t queue);
+/** @} */
 
-/** Ends a phase of a queue.
+/** @defgroup shmemx_queue_finish Ends a phase of a queue
  *
  * All PEs of the team call this. The phase ends when every item of `queue` has been handled or
  * popped, including those that were pushed meanwhile. Unless `sum` is NULL, the value that it has
  * at the phase's first call is replaced at the end by the sum of all PEs' values. In a kernel every
  * block makes the call, and only block 0's `sum` is used.
  *
- * Returns 0 when the phase has ended, or a negative errno. A queue without a handler gives 1 when
+ * @return 0 when the phase has ended, or a negative errno. A queue without a handler gives 1 when
  * items wait: pop them, and call it again. Call it again also after -EINPROGRESS, which means that
- * the queue's finish_timeout has passed. */
+ * the queue's finish_timeout has passed.
+ * @notes{queue.h}
+ * @{ */
 int shmemx_queue_finish(shmemx_queue_t queue, int64_t *sum);
+/** @} */
 
 /* ---- The rest makes a push of one item inline. Programs do not use it by name. ---- */
 

@@ -2,6 +2,10 @@
 #ifndef ISOMEM_REDUCTION_H
 #define ISOMEM_REDUCTION_H
 
+/** @defgroup shmemx_type_t The type of the elements of a reduction
+ *
+ * Calls such as shmemx_team_allreduce() take one of these values.
+ * @{ */
 typedef enum {
     SHMEMX_TYPE_INT8,
     SHMEMX_TYPE_INT16,
@@ -16,10 +20,16 @@ typedef enum {
     SHMEMX_TYPE_LONG_DOUBLE,
     SHMEMX_TYPE_COMPLEX_FLOAT,
     SHMEMX_TYPE_COMPLEX_DOUBLE,
-    SHMEMX_TYPE_HALF,    /* these two are reduced in float, */
-    SHMEMX_TYPE_BFLOAT16 /* and rounded once */
+    SHMEMX_TYPE_HALF,    /**< reduced in float, and rounded once */
+    SHMEMX_TYPE_BFLOAT16 /**< reduced in float, and rounded once */
 } shmemx_type_t;
+/** @} */
 
+/** @defgroup shmemx_op_t The operator of a reduction
+ *
+ * Calls such as shmemx_team_allreduce() take one of these values. The bitwise operators take only
+ * integers, and a minimum or a maximum takes no complex numbers.
+ * @{ */
 typedef enum {
     SHMEMX_OP_SUM,
     SHMEMX_OP_PROD,
@@ -28,7 +38,8 @@ typedef enum {
     SHMEMX_OP_AND,
     SHMEMX_OP_OR,
     SHMEMX_OP_XOR,
-    SHMEMX_OP_AVG /* the sum over the number of PEs; not for integers */
+    SHMEMX_OP_AVG /**< the sum over the number of PEs; not for integers */
 } shmemx_op_t;
+/** @} */
 
 #endif

@@ -101,7 +101,7 @@ public_calls() {
     nm -D --defined-only "$prefix/$libdir/libisomem.so" |
         awk '{ sub(/@.*/, "", $3); print $3 }' | grep -vE '^(isomem_|ISOMEM_|GLIBC_|_Fork$)'
     cd "$prefix/include"
-    grep -rhoE '^(#define|static inline|ISOMEM_ACL_INLINE|void) [^(]*\(' . |
+    grep -rhoE --exclude=typed.h '^(#define|static inline|ISOMEM_ACL_INLINE|void) [^(]*\(' . |
         sed -nE 's/.*[ *]((shmem|aclshmem|SHMEMI_|Ccu)[A-Za-z0-9_]*)\($/\1/p'
     sed -nE 's/.*ISOMEM_DEVICE [^(]*[ *]([a-z_]+)\(.*/\1/p
              s/^using .*::(.*);/\1/p
@@ -111,9 +111,18 @@ public_calls() {
         sed -nE 's/^(template.*> )?(static|ISOMEM_DEVICE) [a-z]+ ([a-z_]+)\(.*/shmemx::\3/p'
 }
 
+# Fails unless the page of a name has each of the texts, apart from its fonts.
+assert_page() {
+    local name=$1 page text
+    page=$(sed -E 's/\\(f[BIP]|&)//g' "$prefix/share/man/man3/$name.3")
+    for text in "${@:2}"; do
+        [[ $page == *"$text"* ]] || fail "the page of $name lacks '$text'"
+    done
+}
+
 # Each public call has a page, which names it.
 case_call_pages() {
-    need lowdown nm
+    need doxygen nm
     install_and_move moved
     public_calls | sort -u >calls
     for call in shmem_long_put shmem_put shmemx_cuda_moe_route shmemx::put shmemx::queue_pop; do
@@ -125,12 +134,21 @@ case_call_pages() {
         sub(/^p/, "", name)
         sub(/^shmemx_device::/, "shmemx::", name)
         for (is_named = 0; !is_named && (getline line <(folder "/" $0 ".3")) > 0;)
-            is_named = index(line, name) && line ~ "(^|[ *])" name "([(, ]|$)"
+            is_named = index(line, name) && line ~ "(^| )" name "([, ]|$)"
         close(folder "/" $0 ".3")
         if (!is_named)
             print
     }' calls >missing
     [[ ! -s missing ]] || fail "no manual page names these calls: $(xargs <missing)"
+
+    assert_page shmem_long_put "#include <shmem.h>" "source may be reused" "shmem_get(3)"
+    assert_page shmemx_team_allreduce "#include <shmemx.h>" "shmemx_op_t op," "shmemx_op_t(3)" \
+        "With request NULL a call blocks" "0, or a negative errno" "Timeouts are in seconds"
+    assert_page shmemx_init_attr_t "wait_timeout" "seconds that any later call may wait"
+    assert_page shmemx::queue_push "#include <isomem/queue.cuh>" "const T &item"
+    for page in $(grep -rhoE 'docs/[a-z-]+\\&\.md' "$prefix/share/man/man3" | tr -d '\\&' | sort -u); do
+        [[ -e $prefix/share/doc/isomem/$page ]] || fail "a manual page refers to $page"
+    done
 }
 
 case_deb() {
@@ -143,7 +161,7 @@ case_deb() {
     for link in $(find root/usr -type l); do
         [[ -e root$(readlink "$link") ]] || fail "$link leads nowhere"
     done
-    ! command -v lowdown || [[ -L root/usr/share/man/man3/shmemx_launch.3isomem &&
+    ! command -v doxygen || [[ -L root/usr/share/man/man3/shmemx_launch.3isomem &&
         -e root/opt/isomem/share/man/man3/shmem_long_put.3 ]] || fail "the calls have no pages"
     [[ $(PKG_CONFIG_PATH=root/usr/share/pkgconfig pkg-config --cflags isomem) == -I/opt/isomem/* ]] ||
         fail "pkg-config does not lead to /opt/isomem"
