@@ -14,7 +14,7 @@ from torch.autograd import profiler
 from .. import _native
 from .._errors import Error
 from . import monitored, sparse
-from .group import Group, seconds_of
+from .group import Group
 from .tensors import (
     Step,
     all_writable,
@@ -125,7 +125,7 @@ class Calls:
         return self._conclude("barrier", request, options, [], steps)
 
     def monitored_barrier(self, options: Options, wait_all_ranks: bool = False) -> None:
-        monitored.barrier(self._group, seconds_of(options), wait_all_ranks)
+        monitored.barrier(self._group, options, wait_all_ranks)
 
     def broadcast(self, tensors: list[Tensor], options: Options) -> Work | None:
         steps: list[Step] = []

@@ -8,16 +8,19 @@ from datetime import timedelta
 from .. import _native
 from .._errors import Error
 from .._rendezvous import name_some
-from .group import LOOK_EVERY, Group
+from .group import LOOK_EVERY, Group, Timeout
 
 _TAG = 0
 _CALL = "monitored_barrier"
 _COMPLAINT_BYTES = 512
 
 
-def barrier(group: Group, timeout: float, wait_all_ranks: bool) -> None:
+def barrier(group: Group, limit: Timeout, wait_all_ranks: bool) -> None:
     """Its messages use none of the caller's memory, so giving up leaves the groups usable."""
-    timeout = timeout or group.timeout
+    # Unlike the other calls, this one takes 0 for no time at all, as gloo does. torch's options
+    # hold a negative time if none was given.
+    given = getattr(limit, "timeout", limit)
+    timeout = group.timeout if given is None or given < timedelta(0) else given.total_seconds()
     try:
         if group.rank:
             complaint = _report(group, timeout)

@@ -312,6 +312,17 @@ def a_monitored_barrier(rank):
 
 
 @scenario()
+def a_monitored_barrier_with_no_time(rank):
+    init(rank)
+    side = dist.new_group(timeout=timedelta(seconds=20))
+    if rank != 0:
+        meet(rank)
+    with raises(Failure, "monitored_barrier", "rank 1 did not arrive within 0 s"):
+        side.monitored_barrier(timedelta(0))
+    meet(rank)
+
+
+@scenario()
 def a_group_beside_gloo(rank):
     init(rank, backend="gloo")
     pair = dist.new_group([1, 2], backend="isomem")
