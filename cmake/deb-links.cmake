@@ -16,4 +16,8 @@ foreach(page ${extensions})
   file(MAKE_DIRECTORY ${usr}/share/man/man3)
   file(CREATE_LINK ${pages}/${page} ${usr}/share/man/man3/${page}isomem SYMBOLIC)
 endforeach()
+# Those pages say that the manual is in share/doc, beside share/man.
+file(MAKE_DIRECTORY ${usr}/share/doc)
+file(CREATE_LINK ${CPACK_PACKAGING_INSTALL_PREFIX}/share/doc/isomem
+     ${usr}/share/doc/isomem SYMBOLIC)
 file(COPY ${CPACK_ISOMEM_PKG_CONFIG} DESTINATION ${usr}/share/pkgconfig)

@@ -99,8 +99,11 @@ typedef uint32_t data_op_engine_type_t;
 #define ACLSHMEM_DATA_OP_UDMA 0x08U
 /** @} */
 
-#define ACLSHMEM_MAX_QP_NUM 128 /* for UDMA and ROCE */
-/** @ingroup aclshmemx_init_attr */
+/** The most queue pairs of UDMA or ROCE.
+ * @ingroup aclshmemx_set_qp_num */
+#define ACLSHMEM_MAX_QP_NUM 128
+/** The size of the field `ip_port`.
+ * @ingroup aclshmemx_init_attr */
 #define ACLSHMEM_MAX_IP_PORT_LEN 320
 
 /** @ingroup aclshmemx_init_attr */
@@ -112,16 +115,28 @@ typedef shmemx_uniqueid_t aclshmemx_uniqueid_t;
  * Zero it, and then set what you need. All zero, it joins the job that a launcher started.
  * @ingroup aclshmemx_init_attr */
 typedef struct {
-    int my_pe, n_pes;
-    char ip_port[ACLSHMEM_MAX_IP_PORT_LEN]; /**< `tcp://HOST:PORT`, where PE 0 listens */
-    uint64_t local_mem_size;                /**< the heap, in bytes */
-    /** `data_op_engine_type` chooses the engines. `init_timeout` is the seconds to wait for the
-     * other PEs, and after `link_timeout` seconds of silence a machine counts as lost. */
+    /** The caller's number in the new instance, counted from 0. */
+    int my_pe;
+    /** The number of PEs in the new instance. */
+    int n_pes;
+    /** Where PE 0 listens for the others, as `tcp://HOST:PORT`. */
+    char ip_port[ACLSHMEM_MAX_IP_PORT_LEN];
+    /** The bytes of each PE's heap. With 0, the setting SHMEM_SYMMETRIC_SIZE applies. */
+    uint64_t local_mem_size;
+#ifdef ISOMEM_DOXYGEN
+    /** A structure of three fields. `data_op_engine_type` is a data_op_engine_type_t, which chooses
+     * the engines. `init_timeout` is the seconds to wait for the other PEs, and after
+     * `link_timeout` seconds of silence a machine counts as lost. */
+    STRUCTURE option_attr;
+#else
     struct {
         data_op_engine_type_t data_op_engine_type;
         uint32_t init_timeout, link_timeout;
     } option_attr;
-    const aclshmemx_uniqueid_t *unique_id; /**< NULL: meet at SHMEM_UID_SESSION_ID */
+#endif
+    /** The id for ACLSHMEMX_INIT_WITH_UNIQUEID. With NULL, the PEs meet at the address in the
+     * setting SHMEM_UID_SESSION_ID. */
+    const aclshmemx_uniqueid_t *unique_id;
 } aclshmemx_init_attr_t;
 
 /** @defgroup aclshmemx_set_qp_num Sets the number of an engine's queue pairs
@@ -195,8 +210,8 @@ void aclshmemi_kernel_abort(const char *format, ...);
 #endif
 void aclshmem_kernel_abort(const char *format, ...)
     __attribute__((__noreturn__, __format__(__printf__, 1, 2)));
-#define aclshmemi_kernel_abort aclshmem_kernel_abort
 /** @} */
+#define aclshmemi_kernel_abort aclshmem_kernel_abort
 
 /* ---- As in OpenSHMEM, on the host and in kernels ---- */
 
@@ -395,12 +410,20 @@ aclrtNotify aclshmemx_sdma_get_notify(uint32_t qp_idx);
 /** @} */
 
 /** @brief The options of one UDMA operation.
+ *
+ * ACLSHMEMX_UDMA_OP_CONFIG_DEFAULT has a `cqe` of 1, and ACLSHMEMX_UDMA_OP_CONFIG_NO_CQE one of 0.
+ * ACLSHMEMX_UDMA_OP_CONFIG_SO is the default with an `odr` of 7. Their other fields are 0.
  * @ingroup aclshmemx_udma_put_nbi */
 typedef struct {
-    uint32_t cqe;   /**< 1 asks for a completion */
-    uint32_t se;    /**< reserved: 0 */
-    uint32_t fence; /**< 1 waits until the QP's earlier work is complete */
-    uint32_t odr;   /**< 0 is relaxed; with 1 to 7 it takes effect after the QP's earlier work */
+    /** 1 asks for a completion entry, and 0 for none. */
+    uint32_t cqe;
+    /** This is reserved, and must be 0. */
+    uint32_t se;
+    /** With 1, the operation waits until the earlier work of its queue pair is complete. */
+    uint32_t fence;
+    /** With 0, the order is relaxed. With 1 to 7, the operation takes effect after the earlier work
+     * of its queue pair. */
+    uint32_t odr;
 } aclshmemx_udma_op_config_t;
 
 #ifdef __cplusplus
@@ -413,9 +436,12 @@ static constexpr aclshmemx_udma_op_config_t ACLSHMEMX_UDMA_OP_CONFIG_SO = {1, 0,
 #define ACLSHMEMX_UDMA_OP_CONFIG_SO ((aclshmemx_udma_op_config_t){1, 0, 0, 7})
 #endif
 
-/** @ingroup aclshmemx_udma_put_nbi */
+/** The most calls in a batch.
+ * @ingroup aclshmemx_udma_put_nbi */
 #define ACLSHMEMX_UDMA_MAX_BATCH 32767
-#define ACLSHMEMX_UDMA_ENTRY_SIZE 64 /* bytes of workspace for each call of a batch */
+/** `ub_size` must have so many bytes for each call of a batch.
+ * @ingroup aclshmemx_udma_put_nbi */
+#define ACLSHMEMX_UDMA_ENTRY_SIZE 64
 
 /** @brief One batch of UDMA operations.
  *
@@ -423,22 +449,24 @@ static constexpr aclshmemx_udma_op_config_t ACLSHMEMX_UDMA_OP_CONFIG_SO = {1, 0,
  * programs.
  * @ingroup aclshmemx_udma_put_nbi */
 typedef struct {
+    /** @cond */
     uint32_t entries;
     uint32_t is_get, qp_idx, sync_id;
     int pe;
     uintptr_t buf;
+    /** @endcond */
 } aclshmemx_submit_state_t;
 
 /** @brief The last argument of a call that adds to a batch.
  * @ingroup aclshmemx_udma_put_nbi */
 typedef struct {
-    aclshmemx_submit_state_t *state;
+    aclshmemx_submit_state_t *state; /**< The batch. */
 } aclshmemx_defer_t;
 
 /** @brief The last argument of the call that ends a batch.
  * @ingroup aclshmemx_udma_put_nbi */
 typedef struct {
-    aclshmemx_submit_state_t *state;
+    aclshmemx_submit_state_t *state; /**< The batch. */
 } aclshmemx_submit_t;
 
 /* ---- Timing parts of a kernel ---- */
@@ -452,7 +480,8 @@ typedef struct {
 /** @brief The sums of one timer.
  * @ingroup SHMEMI_PROF_START */
 typedef struct {
-    uint64_t nanoseconds, calls;
+    uint64_t nanoseconds; /**< The time between the starts and their ends. */
+    uint64_t calls;       /**< The number of starts that have had their end. */
 } aclshmemx_prof_t;
 
 /** @defgroup SHMEMI_PROF_START Times parts of a kernel

@@ -27,7 +27,8 @@ typedef enum {
 } CcuResult;
 /** @} */
 
-/** @ingroup CcuBufferCreate */
+/** The bytes of a staging buffer.
+ * @ingroup CcuBufferCreate */
 #define CCU_BUFFER_SIZE 4096
 
 /** @defgroup ccu_channels Endpoints, memory and channels
@@ -130,26 +131,28 @@ CcuResult HcommCcuKernelDestroy(CcuKernelHandle kernel);
 /** @brief An unsigned 64-bit number that each launch computes.
  * @ingroup CcuArgument */
 typedef struct {
-    uint64_t id;
+    uint64_t id; /**< The library's own. */
 } CcuVariable;
 
-/** @brief 16 bits, clear at the start of each launch.
+/** @brief An event of 16 bits, which are clear at the start of each launch.
  * @ingroup CcuEventCreate */
 typedef struct {
-    uint64_t id;
+    uint64_t id; /**< The library's own. */
 } CcuEvent;
 
 /** @brief An address on this PE.
  * @ingroup CcuLocal */
 typedef struct {
+    /** The address, as each launch computes it. */
     CcuVariable address;
-    uint64_t buffer; /**< unless 0, the address is an offset into this staging buffer */
+    /** Unless this is 0, the address is an offset into this staging buffer. */
+    uint64_t buffer;
 } CcuLocalAddr;
 
 /** @brief The peer's copy of a symmetric address.
  * @ingroup CcuRemote */
 typedef struct {
-    CcuVariable address;
+    CcuVariable address; /**< The symmetric address as this PE sees it. */
 } CcuRemoteAddr;
 
 /** @defgroup CcuArgument Makes a variable from an argument or a constant

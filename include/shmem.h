@@ -24,7 +24,7 @@
 /** @brief The configuration of a session, which isomem does not read.
  * @ingroup shmem_ctx_session_start */
 typedef struct {
-    size_t total_ops;
+    size_t total_ops; /**< How many operations the session is expected to have. */
 } shmem_ctx_session_config_t;
 
 #define SHMEM_CTX_SESSION_BATCH 1L

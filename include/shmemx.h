@@ -38,13 +38,13 @@ extern "C" {
 int shmemx_heap_discard(void *ptr, size_t size);
 /** @} */
 
-/** @brief Bytes of this PE's heap.
+/** @brief How much of this PE's heap is in use.
  * @ingroup shmemx_heap_usage */
 typedef struct {
-    size_t reserved;  /**< its size */
-    size_t allocated; /**< in objects that are not yet freed */
-    size_t committed; /**< in pages that exist, as the kernel counts them */
-    size_t peak;      /**< the most that was ever committed */
+    size_t reserved;  /**< The size of the heap. */
+    size_t allocated; /**< The bytes in objects that are not yet freed. */
+    size_t committed; /**< The bytes in pages that exist, as the kernel counts them. */
+    size_t peak;      /**< The most bytes that were ever committed. */
 } shmemx_heap_usage_t;
 
 /** @defgroup shmemx_heap_usage Tells how much of this PE's heap is in use

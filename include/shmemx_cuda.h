@@ -7,9 +7,11 @@
 #include <isomem/handles.h>
 #include <isomem/reduction.h>
 
-/** @ingroup shmemx_cuda_init */
+/** In place of a GPU's number: the library chooses.
+ * @ingroup shmemx_cuda_init */
 #define SHMEMX_CUDA_ANY_DEVICE (-1)
-/** @ingroup shmemx_cuda_notify_record */
+/** The number of notifies that each PE has.
+ * @ingroup shmemx_cuda_notify_record */
 #define SHMEMX_CUDA_NOTIFIES 128
 
 /** @brief A team as kernels take it.
@@ -17,7 +19,9 @@
  * Its members are the PEs start, start + stride, and so on.
  * @ingroup shmemx_cuda_team */
 typedef struct {
-    int start, stride, size;
+    int start;  /**< The first member's number in the job. */
+    int stride; /**< The distance from each member's number to the next. */
+    int size;   /**< The number of members. */
 } shmemx_cuda_team_t;
 
 /** What kernels know of the job. The calls of <shmemx_device.cuh> take it first.

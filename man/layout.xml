@@ -1,5 +1,5 @@
 <!-- The sections of a call's or a structure's manual page, for Doxygen.
-     names.awk puts the header in for HEADER. -->
+     names.awk replaces HEADER by the header to include. -->
 <doxygenlayout version="1.0">
   <group>
     <memberdecl>

@@ -8,7 +8,7 @@ BEGIN {
     TYPE = "_(u?(char|short|int|long|longlong|int(8|16|32|64))|schar|float|double|longdouble" \
            "|size|ptrdiff|complex[fd])_"
     # Programs include these parts through another header.
-    public["isomem/api.h"] = public["isomem/typed.h"] = "shmem.h"
+    public["isomem/api.h"] = public["isomem/handles.h"] = public["isomem/typed.h"] = "shmem.h"
     public["isomem/cuda/current.cuh"] = "shmemx_cuda.cuh"
     split("atomics collectives endpoint instances reduction streams", parts)
     for (i in parts)
@@ -52,11 +52,15 @@ function family_of(name,    other) {
     return name in page_of ? page_of[name] : ""
 }
 
+FNR == 1 { included = FILENAME in public ? public[FILENAME] : FILENAME }
+/^}.* [A-Za-z_]+;$/ && FILENAME !~ /names\.i$/ {
+    header[substr($NF, 1, length($NF) - 1)] = included
+}
 $2 == "@defgroup" { group = $3 }
 $2 == "@{" {
     pages[++count] = group
     source[group] = FILENAME
-    header[group] = FILENAME in public ? public[FILENAME] : FILENAME
+    header[group] = included
 }
 $2 ~ /^@(topic|notes)/ { topic[group] = $2 }
 
@@ -68,8 +72,10 @@ FILENAME ~ /tags\.xml$/ {
         group = kind ~ /^compound/ ? "" : group
     } else if (field[2] == "name" && kind ~ /"group"/) {
         group = field[3]
-    } else if (field[2] ~ /^class / && group && field[3] !~ /:/ && !is_page[field[3]]++) {
-        pages[++count] = field[3]
+    } else if (field[2] ~ /^class / && group && field[3] !~ /:/) {
+        if (!is_structure[field[3]]++)
+            pages[++count] = field[3]
+        takes[group, field[3]] = 1
     } else if (field[2] == "name" && kind ~ /"function"/ && group && field[3] !~ /TYPENAME/) {
         name = title(group)
         sub(/[^:]*$/, "", name)
@@ -91,28 +97,39 @@ FILENAME ~ /names\.i$/ {
         }
 }
 
+# A page refers to the types that it names, and to the calls of its topic or that take its type.
+function refers(page, text, other) {
+    if (!names[other])
+        return text ~ "[^a-z_]" other "[^A-Za-z]"
+    return (other, page) in takes || (topic[page] && topic[other] == topic[page])
+}
+
 # Copies a page, with its names and its header, and with the headings and fonts of other pages.
-function finish(page,    from, to, line, text, related, i) {
+function finish(page,    from, to, line, previous, text, related, i) {
     from = ENVIRON["FROM"] "/" page ".3"
     to = ENVIRON["TO"] "/" title(page) ".3"
     while ((getline line <from) > 0) {
-        if (line == ".SH SYNOPSIS")
+        if (line == ".SH SYNOPSIS" || line == ".SS \"HEADER\"")
             continue
         if (line ~ /^\.TH /)
             line = ".TH " title(page) " 3 \"\" \"isomem " ENVIRON["VERSION"] "\""
-        else if (index(line, page " \\- ") == 1)
-            line = (names[page] ? names[page] : title(page)) substr(line, length(page) + 1)
-        sub(/^\.SS "HEADER"/, ".SH SYNOPSIS\n.B #include <" header[page] ">", line)
+        else if (previous == ".SH NAME")
+            line = (names[page] ? names[page] : title(page)) substr(line, index(line, " ")) \
+                   "\n.SH SYNOPSIS\n.B #include <" header[names[page] ? page : title(page)] ">"
+        else if (line ~ /^\.SS / && page in is_structure)
+            gsub(/[A-Za-z_]+::/, "", line)
         sub(/^\.RI "struct /, ".RI \"", line)
+        if (line ~ /^\.RI "\\fB[a-z_]+_routing\\fP"/)
+            sub(/_routing/, "&_t", line)
         gsub(/\\fC/, "\\fI", line)
         print line >to
-        text = text line
+        text = text " " line
+        previous = line
     }
     if (typed[page])
         print ".SH OTHER NAMES\n" typed[page] >to
     for (i = 1; i <= count; i++)
-        if (pages[i] != page && (names[pages[i]] ? topic[page] && topic[pages[i]] == topic[page] \
-                                                 : index(text, pages[i])))
+        if (pages[i] != page && refers(page, text, pages[i]))
             related = related "\\fB" title(pages[i]) "\\fP(3), "
     print ".SH SEE ALSO\n" related "\\fBoshcc\\fP(1), \\fBoshrun\\fP(1)" >to
     if (index(text, "docs/"))

@@ -3,7 +3,7 @@
 
 /* clang-format off */
 
-/** @defgroup start Starting, stopping and asking
+/** @defgroup start_stop Starting, stopping and asking
  * @copydetails shmem.h */
 
 /** @defgroup shmem_init Starts and stops the library
@@ -11,7 +11,8 @@
  * shmem_init() joins this process to its job as a processing element (PE), and sets up the
  * symmetric heap. All PEs call it before any call that communicates. A program that no launcher has
  * started is a job of one PE. shmem_init_thread() does the same, and sets `*provided` to
- * SHMEM_THREAD_MULTIPLE whatever is `requested`, so any thread may make any call.
+ * SHMEM_THREAD_MULTIPLE, so any thread may make any call. `requested` is that level, or one of the
+ * lower SHMEM_THREAD_SINGLE, SHMEM_THREAD_FUNNELED and SHMEM_THREAD_SERIALIZED.
  *
  * All PEs call shmem_finalize() when they are done. It completes their operations, waits for the
  * other PEs, and frees the heap, the teams and the contexts. Inits nest, and only the finalize that
@@ -19,7 +20,7 @@
  *
  * @return 0 from shmem_init_thread() if the library has started, and another value if it has not.
  * If shmem_init() fails, it prints the reason and ends the process.
- * @topic{start}
+ * @topic{start_stop}
  * @{ */
 void ISOMEM_NAME(shmem_init)(void);
 int ISOMEM_NAME(shmem_init_thread)(int requested, int *provided);
@@ -30,7 +31,7 @@ void ISOMEM_NAME(shmem_finalize)(void);
  *
  * Any one PE may call this. Every PE then ends as if it had called exit(), and `status` becomes the
  * exit status of the job. The call does not return.
- * @topic{start}
+ * @topic{start_stop}
  * @{ */
 void ISOMEM_NAME(shmem_global_exit)(int status) __attribute__((__noreturn__));
 /** @} */
@@ -39,7 +40,7 @@ void ISOMEM_NAME(shmem_global_exit)(int status) __attribute__((__noreturn__));
  *
  * shmem_query_initialized() sets `*initialized` to a value other than 0 between init and finalize,
  * and to 0 at any other time. shmem_query_thread() sets `*provided` to SHMEM_THREAD_MULTIPLE.
- * @topic{start}
+ * @topic{start_stop}
  * @{ */
 void ISOMEM_NAME(shmem_query_initialized)(int *initialized);
 void ISOMEM_NAME(shmem_query_thread)(int *provided);
@@ -50,7 +51,7 @@ void ISOMEM_NAME(shmem_query_thread)(int *provided);
  * The PEs of a job are numbered from 0, with no gaps.
  *
  * @return The caller's number from shmem_my_pe(), and the number of PEs from shmem_n_pes().
- * @topic{start}
+ * @topic{start_stop}
  * @{ */
 int ISOMEM_NAME(shmem_my_pe)(void);
 int ISOMEM_NAME(shmem_n_pes)(void);
@@ -62,7 +63,7 @@ int ISOMEM_NAME(shmem_n_pes)(void);
  * whether `addr` is symmetric, so that a put or a get can name it.
  *
  * @return 1 if so, and otherwise 0.
- * @topic{start}
+ * @topic{start_stop}
  * @{ */
 int ISOMEM_NAME(shmem_pe_accessible)(int pe);
 int ISOMEM_NAME(shmem_addr_accessible)(const void *addr, int pe);
@@ -76,7 +77,7 @@ int ISOMEM_NAME(shmem_addr_accessible)(const void *addr, int pe);
  *
  * @return The pointer, or NULL if that memory is not mapped here, as when the PE is on another
  * machine.
- * @topic{start}
+ * @topic{start_stop}
  * @{ */
 void *ISOMEM_NAME(shmem_ptr)(const void *dest, int pe);
 /** @} */
@@ -84,8 +85,9 @@ void *ISOMEM_NAME(shmem_ptr)(const void *dest, int pe);
 /** @defgroup shmem_info_get_version Gives the version of the standard, and the library's name
  *
  * shmem_info_get_version() sets `*major` to 1 and `*minor` to 6. shmem_info_get_name() copies the
- * string `isomem` to `name`, which must have room for SHMEM_MAX_NAME_LEN bytes.
- * @topic{start}
+ * string `isomem` to `name`, which must have room for SHMEM_MAX_NAME_LEN bytes. The constants
+ * SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION and SHMEM_VENDOR_STRING have the same values.
+ * @topic{start_stop}
  * @{ */
 void ISOMEM_NAME(shmem_info_get_version)(int *major, int *minor);
 void ISOMEM_NAME(shmem_info_get_name)(char *name);
@@ -96,7 +98,7 @@ void ISOMEM_NAME(shmem_info_get_name)(char *name);
  * Under oshrun --profile, a `level` of 0 pauses this PE's recording, and 1 resumes it. A tool that
  * wraps the library through <pshmem.h> may replace this call, and any further arguments are for
  * that tool.
- * @topic{start}
+ * @topic{start_stop}
  * @{ */
 void ISOMEM_NAME(shmem_pcontrol)(int level, ...);
 /** @} */

@@ -12,11 +12,13 @@ extern "C" {
 
 /** @defgroup collectives Collectives and messages on any memory
  *
- * These act on the team's instance, whichever is current. With `request` NULL a call blocks.
- * Otherwise it returns at once, the work goes on while the caller computes, and the buffers belong
- * to the library until the request is complete. A team's collectives run in the order started;
- * those of different teams, and messages, do not wait for each other. A mismatch or a bad argument
- * ends the job, or with SHMEMX_INIT_RETURN_ERRORS fails the instance.
+ * A collective, a send or a receive blocks if its `request` is NULL. Otherwise it returns at once,
+ * the work goes on while the caller computes, and the buffers belong to the library until the
+ * request is complete. The buffers need not be symmetric. A team's collectives run in the order in
+ * which they were started. Those of different teams, and messages, do not wait for each other.
+ *
+ * The calls act on the team's instance, even if that is not the thread's current one. A mismatch or
+ * a bad argument ends the job, or with SHMEMX_INIT_RETURN_ERRORS fails the instance.
  *
  * @copydetails shmemx.h */
 
@@ -24,11 +26,19 @@ typedef struct shmemx_request *shmemx_request_t;
 
 /** @brief One PE's part of a buffer.
  *
- * A table has one for each PE of the team, and is copied by the call.
+ * A table has one for each PE of the team, and is copied by the call. Both fields count bytes,
+ * except in a reduce-scatter, where they count elements.
  * @ingroup shmemx_team_gather shmemx_team_alltoall shmemx_team_reduce */
 typedef struct {
-    size_t offset, count; /**< in bytes; for a reduce-scatter, in elements */
+    size_t offset; /**< The distance from the start of the buffer to the part. */
+    size_t count;  /**< The length of the part. */
 } shmemx_part_t;
+
+/** @defgroup own_teams Teams from a list, and teams that fail alone
+ *
+ * These calls act on the team's instance, even if that is not the thread's current one.
+ *
+ * @copydetails shmemx.h */
 
 /** @defgroup shmemx_team_create Makes a team from a list of PEs
  *
@@ -39,7 +49,7 @@ typedef struct {
  * complete.
  *
  * @return 0, or a negative errno.
- * @topic{collectives}
+ * @topic{own_teams}
  * @{ */
 int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_team_t *team);
 /** @} */
@@ -52,7 +62,7 @@ int shmemx_team_create(shmem_team_t parent, const int *pes, int n_pes, shmem_tea
  * instance must have SHMEMX_INIT_RETURN_ERRORS.
  *
  * @return 0, or a negative errno.
- * @topic{collectives}
+ * @topic{own_teams}
  * @{ */
 int shmemx_team_isolate(shmem_team_t team, double timeout);
 /** @} */
@@ -64,7 +74,7 @@ int shmemx_team_isolate(shmem_team_t team, double timeout);
  *
  * @return 0 until `team` fails, and from then on the negative errno that all its calls and requests
  * give. shmemx_team_error_text() returns a text that says what happened.
- * @topic{collectives}
+ * @topic{own_teams}
  * @{ */
 int shmemx_team_status(shmem_team_t team);
 const char *shmemx_team_error_text(shmem_team_t team);
@@ -76,7 +86,7 @@ const char *shmemx_team_error_text(shmem_team_t team);
  * it goes into the team's error text.
  *
  * @return 0, or a negative errno.
- * @topic{collectives}
+ * @topic{own_teams}
  * @{ */
 int shmemx_team_interrupt(shmem_team_t team, const char *reason);
 /** @} */
@@ -168,14 +178,15 @@ int shmemx_team_reduce_scatter(shmem_team_t team, void *dest, const void *source
                                shmemx_request_t *request);
 /** @} */
 
-/** @ingroup shmemx_team_send */
+/** In place of a PE's number: the receive takes a message from any member.
+ * @ingroup shmemx_team_send */
 #define SHMEMX_ANY_PE (-1)
 
 /** @brief What a receive took.
  * @ingroup shmemx_team_send */
 typedef struct {
-    int pe; /**< the sender, in the team */
-    size_t bytes;
+    int pe;       /**< The sender's number in the team. */
+    size_t bytes; /**< The length of the message. */
 } shmemx_message_t;
 
 /** @defgroup shmemx_team_send Sends a message to a member of a team, or receives one

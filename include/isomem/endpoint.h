@@ -35,7 +35,8 @@ typedef struct {
     /** The name or IP address of the interface at which other machines can connect. Without one,
      * here or in ISOMEM_NETWORK, the endpoint opens no port. It can still connect to others. */
     const char *interface;
-    uint64_t flags; /**< SHMEMX_ENDPOINT_ flags */
+    /** 0, or SHMEMX_ENDPOINT_NO_SHARED_MEMORY. */
+    uint64_t flags;
 } shmemx_endpoint_attr_t;
 
 /** @defgroup shmemx_endpoint_create Makes and frees an endpoint
@@ -89,15 +90,16 @@ int shmemx_endpoint_connect(shmemx_endpoint_t endpoint, const void *address, siz
                             shmemx_peer_t *peer, shmemx_transfer_t *transfer);
 /** @} */
 
-/** @ingroup shmemx_peer_notify */
+/** The longest notification, in bytes.
+ * @ingroup shmemx_peer_notify */
 #define SHMEMX_NOTIFICATION_MAX 4096
 
 /** @brief A notification that a peer has sent.
  * @ingroup shmemx_endpoint_receive */
 typedef struct {
-    uint64_t sender; /**< the id that the sending endpoint claims */
-    size_t bytes;
-    char data[SHMEMX_NOTIFICATION_MAX];
+    uint64_t sender;                    /**< The id that the sending endpoint claims to have. */
+    size_t bytes;                       /**< The length of the notification. */
+    char data[SHMEMX_NOTIFICATION_MAX]; /**< The notification itself. */
 } shmemx_notification_t;
 
 /** @defgroup shmemx_endpoint_receive Takes a notification that a peer has sent
@@ -148,8 +150,9 @@ const void *shmemx_region_descriptor(shmemx_region_t region, size_t *bytes);
 /** @brief What a region's descriptor describes.
  * @ingroup shmemx_region_info */
 typedef struct {
-    uint64_t owner; /**< the id of its endpoint */
-    uint64_t bytes, flags;
+    uint64_t owner; /**< The id of the region's endpoint. */
+    uint64_t bytes; /**< The size of the region. */
+    uint64_t flags; /**< SHMEMX_REGION_WRITABLE if peers may write the region, and otherwise 0. */
 } shmemx_region_info_t;
 
 /** @defgroup shmemx_region_info Says what a descriptor describes
@@ -186,7 +189,12 @@ void shmemx_region_revoke(shmemx_region_t region);
  * It is laid out as a row of an N x 3 array of 64-bit integers.
  * @ingroup shmemx_peer_read */
 typedef struct {
-    uint64_t local_offset, remote_offset, bytes;
+    /** Where the range starts in the local memory, in bytes. */
+    uint64_t local_offset;
+    /** Where it starts in the region, in bytes from the access's `offset`. */
+    uint64_t remote_offset;
+    /** The length of the range. */
+    uint64_t bytes;
 } shmemx_range_t;
 
 /** @brief What a read or a write moves.
@@ -195,18 +203,29 @@ typedef struct {
  * the transfer is over; the rest is copied.
  * @ingroup shmemx_peer_read */
 typedef struct {
-    void *local; /**< any memory, also a GPU's; it need not be registered */
+    /** The caller's memory, which may be a GPU's. It need not be registered. */
+    void *local;
+    /** The size of the local memory. */
     size_t local_bytes;
+    /** The descriptor of the peer's region, from its shmemx_region_descriptor(). */
     const void *descriptor;
+    /** The length of the descriptor. */
     size_t descriptor_bytes;
-    uint64_t offset; /**< in the region, from which remote offsets count */
-    /** With NULL, the one range is all of the local memory. */
+    /** The place in the region, in bytes, from which the ranges' remote offsets count. */
+    uint64_t offset;
+    /** The ranges to move. With NULL, the one range is all of the local memory. */
     const shmemx_range_t *ranges;
+    /** The number of ranges. */
     size_t range_count;
     /** The ranges are moved this many times, each time a stride further on. 0 counts as 1. */
-    uint64_t repeats, local_stride, remote_stride;
-    /** Unless this is NULL, the owner receives it after all the data has been moved. */
+    uint64_t repeats;
+    /** The bytes from one repeat to the next in the local memory. */
+    uint64_t local_stride;
+    /** The bytes from one repeat to the next in the region. */
+    uint64_t remote_stride;
+    /** Unless this is NULL, the region's owner receives it after all the data has been moved. */
     const void *notification;
+    /** The length of the notification, at most SHMEMX_NOTIFICATION_MAX. */
     size_t notification_bytes;
 } shmemx_access_t;
 
@@ -244,12 +263,13 @@ typedef enum {
 /** @brief An atomic on a word of a peer's region.
  * @ingroup shmemx_peer_atomic */
 typedef struct {
-    const void *descriptor;
-    size_t descriptor_bytes;
-    uint64_t offset;
-    size_t bytes; /**< of the word: 4 or 8 */
-    shmemx_atomic_op_t op;
-    uint64_t value, expected; /**< only a compare-swap expects a value */
+    const void *descriptor;  /**< The descriptor of the peer's region. */
+    size_t descriptor_bytes; /**< The length of the descriptor. */
+    uint64_t offset;         /**< The place of the word in the region, in bytes. */
+    size_t bytes;            /**< The size of the word, which is 4 or 8. */
+    shmemx_atomic_op_t op;   /**< The operation, as listed with shmemx_peer_atomic(). */
+    uint64_t value;          /**< The value to store in the word, or to combine it with. */
+    uint64_t expected;       /**< A compare-swap stores only if the word has this value. */
 } shmemx_atomic_t;
 
 /** @defgroup shmemx_peer_atomic Applies an atomic to a word of a peer's region
@@ -282,8 +302,8 @@ int shmemx_peer_notify(shmemx_peer_t peer, const void *data, size_t bytes,
 /** @brief The connection to a peer.
  * @ingroup shmemx_peer_info */
 typedef struct {
-    uint64_t id;      /**< of its endpoint */
-    const char *path; /**< `shared memory`, `tcp` or `rdma` */
+    uint64_t id;      /**< The id of the peer's endpoint. */
+    const char *path; /**< How the data travels: by `shared memory`, `tcp` or `rdma`. */
 } shmemx_peer_info_t;
 
 /** @defgroup shmemx_peer_info Describes the connection to a peer
@@ -291,7 +311,7 @@ typedef struct {
  * The call fills in `*info` for `peer`, and does not communicate.
  *
  * @return 0, or the negative errno with which the peer was lost.
- * @topic{peers}
+ * @topic{endpoints}
  * @{ */
 int shmemx_peer_info(shmemx_peer_t peer, shmemx_peer_info_t *info);
 /** @} */
@@ -300,7 +320,7 @@ int shmemx_peer_info(shmemx_peer_t peer, shmemx_peer_info_t *info);
  *
  * The call cancels the transfers of `peer`, and releases its handle. A peer that was lost must be
  * dropped too. The call waits for no other process, and ignores NULL.
- * @topic{peers}
+ * @topic{endpoints}
  * @{ */
 void shmemx_peer_drop(shmemx_peer_t peer);
 /** @} */

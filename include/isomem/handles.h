@@ -18,7 +18,7 @@ typedef struct isomem_instance *shmemx_instance_t;
  * A mask with SHMEM_TEAM_NUM_CONTEXTS chooses its one field.
  * @ingroup shmem_team_get_config shmem_team_split_strided */
 typedef struct {
-    int num_contexts; /**< a hint, which changes nothing */
+    int num_contexts; /**< How many contexts the team will have. This hint changes nothing. */
 } shmem_team_config_t;
 
 #define SHMEM_CTX_INVALID ((shmem_ctx_t)0)

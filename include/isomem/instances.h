@@ -18,7 +18,7 @@ extern "C" {
 /** @brief An id by which processes find each other.
  * @ingroup shmemx_get_uniqueid */
 typedef struct {
-    char bytes[512];
+    char bytes[512]; /**< The library's own. Copy them whole. */
 } shmemx_uniqueid_t;
 
 /** A lost PE, a mismatched collective or a wait beyond wait_timeout fails the instance, and does
@@ -39,13 +39,22 @@ typedef struct {
  * Zero it, and then set what you need.
  * @ingroup shmemx_init_attr shmemx_instance_join */
 typedef struct {
-    int my_pe, n_pes;
-    const char *address;         /**< `tcp://HOST:PORT`, where PE 0 listens */
-    const shmemx_uniqueid_t *id; /**< instead of an address */
-    size_t heap_size;            /**< in bytes; 0 for the default */
-    double timeout;              /**< seconds to wait for the other PEs; 0 for the default */
-    uint64_t flags;              /**< SHMEMX_INIT_ flags */
-    double wait_timeout;         /**< seconds that any later call may wait; 0 for no limit */
+    /** The caller's number in the new instance, counted from 0. */
+    int my_pe;
+    /** The number of PEs in the new instance. */
+    int n_pes;
+    /** Where PE 0 listens for the others, as `tcp://HOST:PORT`. */
+    const char *address;
+    /** An id from shmemx_get_uniqueid(), to meet by in place of an address. */
+    const shmemx_uniqueid_t *id;
+    /** The bytes of each PE's heap. With 0, the setting SHMEM_SYMMETRIC_SIZE applies. */
+    size_t heap_size;
+    /** The seconds to wait for the other PEs. With 0, the setting ISOMEM_INIT_TIMEOUT applies. */
+    double timeout;
+    /** 0, or a sum of the SHMEMX_INIT_ flags that shmemx_init_attr() describes. */
+    uint64_t flags;
+    /** The seconds that any later call may wait, or 0 for no limit. */
+    double wait_timeout;
 } shmemx_init_attr_t;
 
 /** @defgroup shmemx_get_uniqueid Makes an id by which processes find each other
@@ -221,7 +230,7 @@ int shmemx_instance_has_left(shmemx_instance_t instance, int pe, uint64_t *note)
 /** @brief A handle by which other processes join with this one.
  * @ingroup shmemx_get_join_handle */
 typedef struct {
-    char bytes[512];
+    char bytes[512]; /**< The library's own. Copy them whole. */
 } shmemx_join_handle_t;
 
 /** @defgroup shmemx_get_join_handle Makes a handle by which other processes join with this one
@@ -255,11 +264,12 @@ int shmemx_instance_join(const shmemx_join_handle_t *handles, int n_pes,
 /** @brief One object of a checkpoint.
  * @ingroup shmemx_checkpoint_save shmemx_checkpoint_restore */
 typedef struct {
-    void *address; /**< symmetric, or any other memory of the host */
-    size_t size;   /**< in bytes; the same on all PEs */
+    void *address; /**< Where the object lies, in symmetric or any other memory of the host. */
+    size_t size;   /**< Its size in bytes, which is the same on all PEs. */
 } shmemx_object_t;
 
-/** @ingroup shmemx_checkpoint_restore */
+/** In place of a PE's number: the caller fetches nothing.
+ * @ingroup shmemx_checkpoint_restore */
 #define SHMEMX_NO_PE (-1)
 
 /** @defgroup shmemx_checkpoint_save Saves data so that it survives the loss of a PE

@@ -14,7 +14,8 @@
 #include <shmemx_cuda.cuh>
 #include <vector>
 
-/** @ingroup shmemx_cuda_moe_create */
+/** The most experts that one token may choose.
+ * @ingroup shmemx_cuda_moe_create */
 #define SHMEMX_CUDA_MOE_TOP_MAX 32
 
 /** @brief What a layer has room for.
@@ -22,12 +23,15 @@
  * All but `rows` is the same on all PEs of the team.
  * @ingroup shmemx_cuda_moe_create */
 typedef struct {
-    size_t tokens; /**< of one PE, in one batch */
-    int top;       /**< the slots of each token */
-    size_t
-        rows; /**< that one PE may get, with padding; 0 for as many as any routing could give it */
-    /** The symmetric memory through which rows pass, a window of tokens at a time; 0 for 64 MiB. It
-     * must hold one row for each PE and for each machine. */
+    /** The most tokens that one PE gives in one batch. */
+    size_t tokens;
+    /** The number of slots of each token, at most SHMEMX_CUDA_MOE_TOP_MAX. */
+    int top;
+    /** The most rows that this PE may get, with padding. With 0, there is room for as many as any
+     * routing could give it. */
+    size_t rows;
+    /** The symmetric memory through which rows pass, a window of tokens at a time, or 0 for 64 MiB.
+     * It must hold one row for each PE and for each machine. */
     size_t stage_bytes;
 } shmemx_cuda_moe_capacity_t;
 
@@ -39,19 +43,25 @@ typedef struct shmemx_cuda_moe {
 
 /** @brief Where the tokens of one batch go, on a GPU.
  *
- * The pointers are to GPU memory, and stay the same. Each route fills that memory in, with what the
- * same fields of a shmemx_routing_t have.
+ * A shmemx_cuda_routing_t points to a structure whose fields the host may read. Its pointers are to
+ * GPU memory, and stay the same. Each route fills that memory in, with what the same fields of a
+ * shmemx_routing_t have.
  * @ingroup shmemx_cuda_routing_create */
 typedef struct shmemx_cuda_routing {
-    const int64_t *rows, *counts, *starts;
-    const int32_t *experts;
-    const float *weights;
-    const int32_t *slots;
-    int local_experts;
+    const int64_t *rows;    /**< One number: the rows that this PE gets, with padding. */
+    const int64_t *counts;  /**< For each local expert, how often it was chosen. */
+    const int64_t *starts;  /**< In the grouped layout, the first row of each local expert. */
+    const int32_t *experts; /**< The local numbers of the rows' experts. */
+    const float *weights;   /**< The weight of each entry of `experts`. */
+    const int32_t *slots;   /**< In the grouped layout, the slot in which each row was chosen. */
+    int local_experts;      /**< The number of experts on this PE. */
 
-    shmemx_cuda_moe_t moe; /**< the library's own, as is the rest */
+    /* The rest is the library's own. */
+    /** @cond */
+    shmemx_cuda_moe_t moe;
     shmemx::detail::moe::tables tables;
     unsigned number;
+    /** @endcond */
 } * shmemx_cuda_routing_t;
 
 namespace shmemx::detail::moe

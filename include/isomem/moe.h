@@ -40,12 +40,15 @@ typedef enum {
  * Zero it, and then set what you need. It is the same on all PEs.
  * @ingroup shmemx_moe_create shmemx_cuda_moe_create */
 typedef struct {
+    /** The number of experts in the layer, on all PEs together. */
     int experts;
-    /** By expert, its PE in the team. With NULL, expert e lies on PE e * n_pes / experts. A PE's
-     * own experts have local numbers from 0, in the order of their numbers in the layer. */
+    /** For each expert, its PE in the team. With NULL, expert e lies on PE e * n_pes / experts. A
+     * PE's own experts have local numbers from 0, in the order of their numbers in the layer. */
     const int *expert_pes;
+    /** SHMEMX_MOE_GROUPED or SHMEMX_MOE_FLAT, which shmemx_moe_create() describes. */
     shmemx_moe_layout_t layout;
-    int alignment; /**< each group starts at a multiple of so many rows; 0 means 1 */
+    /** Each expert's group of rows starts at a multiple of so many rows. 0 counts as 1. */
+    int alignment;
 } shmemx_moe_attr_t;
 
 /** Where the experts of a layer lie. Layers with the same attributes can share one.
@@ -54,20 +57,29 @@ typedef struct shmemx_moe *shmemx_moe_t;
 
 /** @brief Where the tokens of one batch go.
  *
- * The fields tell of this PE, once the route is complete.
+ * A shmemx_routing_t points to a structure whose fields the program may read. They describe this
+ * PE, once the route is complete.
  * @ingroup shmemx_moe_route */
 typedef const struct shmemx_routing {
-    size_t tokens; /**< the tokens that it gave */
-    size_t rows;   /**< the rows that it gets, with the padding between and behind the groups */
+    /** The number of tokens that this PE gave. */
+    size_t tokens;
+    /** The number of rows that it gets, with the padding between and behind the groups. */
+    size_t rows;
+    /** The number of slots of each token, each of which may choose an expert. */
     int top;
+    /** The number of experts on this PE. */
     int local_experts;
-    const int64_t *counts; /**< by local expert: how often it was chosen */
-    const int64_t *starts; /**< grouped: by local expert, its first row; and then `rows` */
+    /** For each local expert, how often it was chosen. */
+    const int64_t *counts;
+    /** In the grouped layout, the first row of each local expert. One more entry equals `rows`. */
+    const int64_t *starts;
     /** The local numbers of the experts: one for each grouped row, and `top` for each flat row.
      * Padding, and a slot whose expert is not on this PE, have SHMEMX_NO_EXPERT. */
     const int32_t *experts;
-    const float *weights; /**< one for each entry of `experts`; 0 for SHMEMX_NO_EXPERT */
-    const int32_t *slots; /**< grouped: by row, the slot of its token that chose the expert */
+    /** The weight of each entry of `experts`, which is 0 for SHMEMX_NO_EXPERT. */
+    const float *weights;
+    /** In the grouped layout, for each row the slot in which its token chose the expert. */
+    const int32_t *slots;
 } * shmemx_routing_t;
 
 /** @defgroup shmemx_row_type_t The type of the values in the experts' rows
@@ -89,12 +101,18 @@ typedef enum {
  * @ingroup shmemx_moe_dispatch shmemx_moe_combine shmemx_cuda_moe_dispatch shmemx_cuda_moe_combine
  */
 typedef struct {
+    /** The address of the first row. */
     void *values;
-    size_t count;  /**< of the rows that it has room for */
-    size_t hidden; /**< values in a row */
+    /** The number of rows that the matrix has room for. */
+    size_t count;
+    /** The number of values in a row. */
+    size_t hidden;
+    /** The type of the values. */
     shmemx_row_type_t type;
-    /** Each row may have scales, which divide it into equal blocks and multiply their values. */
+    /** NULL, or the scales of each row in turn. They divide the row into equal blocks, and multiply
+     * the values of their block. */
     float *scales;
+    /** The number of scales that each row has. */
     size_t scales_per_row;
 } shmemx_rows_t;
 

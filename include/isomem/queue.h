@@ -36,10 +36,14 @@ typedef void shmemx_queue_handler_t(shmemx_queue_t queue, const void *items, siz
  * handler or none does.
  * @ingroup shmemx_queue_create */
 typedef struct {
+    /** The size of one item, at most SHMEMX_QUEUE_ITEM_MAX. */
     size_t item_bytes;
-    shmemx_queue_handler_t *handler; /**< NULL if the program pops the items */
-    void *arg;                       /**< for the handler */
-    size_t batch_bytes;              /**< 0 for the default */
+    /** The function that takes the items that arrive, or NULL if the program pops them. */
+    shmemx_queue_handler_t *handler;
+    /** The last argument of each call of the handler. */
+    void *arg;
+    /** The size of a batch, at most SHMEMX_QUEUE_BATCH_MAX. With 0, the library chooses. */
+    size_t batch_bytes;
     /** Unless it is 0, a finish gives -EINPROGRESS after so many seconds. Call it again then. */
     double finish_timeout;
 } shmemx_queue_attr_t;

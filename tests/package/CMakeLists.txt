@@ -10,7 +10,7 @@ endif()
 # These two take most of a minute, so they run only with `ctest -C packages`.
 set(configuration_of_fetch_content packages)
 set(configuration_of_deb packages)
-foreach(case wrappers pkg_config cmake_package fetch_content manuals call_pages deb)
+foreach(case wrappers pkg_config cmake_package fetch_content manuals call_pages comments deb)
   isomem_add_test(package.${case} LABELS package CONFIGURATIONS ${configuration_of_${case}}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package.sh ${case} ${PROJECT_BINARY_DIR}
             ${CMAKE_INSTALL_LIBDIR})

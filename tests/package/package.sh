@@ -144,11 +144,37 @@ case_call_pages() {
     assert_page shmem_long_put "#include <shmem.h>" "source may be reused" "shmem_get(3)"
     assert_page shmemx_team_allreduce "#include <shmemx.h>" "shmemx_op_t op," "shmemx_op_t(3)" \
         "With request NULL a call blocks" "0, or a negative errno" "Timeouts are in seconds"
+    assert_page shmemx_routing_t "#include <isomem/moe.h>" '"size_t tokens"'
+    assert_page shmem_team_config_t "#include <shmem.h>" "shmem_team_split_strided(3)"
+    assert_page shmemx_cuda_team_t "the PEs start, start + stride"
+    assert_page shmemx::quiet "__device__ void"
     assert_page shmemx_init_attr_t "wait_timeout" "seconds that any later call may wait"
     assert_page shmemx::queue_push "#include <isomem/queue.cuh>" "const T &item"
     for page in $(grep -rhoE 'docs/[a-z-]+\\&\.md' "$prefix/share/man/man3" | tr -d '\\&' | sort -u); do
         [[ -e $prefix/share/doc/isomem/$page ]] || fail "a manual page refers to $page"
     done
+
+    cd "$prefix/share/man/man3"
+    mapfile -t pages < <(find . -type f)
+    bare=$(grep -LE '^\.B #include <.+>' "${pages[@]}" || true)
+    [[ -z $bare ]] || fail "these pages name no header: $bare"
+    for header in $(sed -nE 's/^\.B #include <(.+)>/\1/p' "${pages[@]}" | sort -u); do
+        [[ -f $prefix/include/$header ]] || fail "a manual page includes $header"
+    done
+    bare=$(awk '/^\.S[HS] / && field { print FILENAME, field }
+                /^\.SH / { section = $2 }
+                /^[^.]/ || /^\.SH / { field = "" }
+                /^\.SS / && section ~ /FIELDS/ { field = $0 }' "${pages[@]}")
+    [[ -z $bare ]] || fail "these fields are not described: $bare"
+}
+
+# Programs are built with this warning, under which clang reads the headers' comments.
+case_comments() {
+    need clang clang++
+    cd "$here/../../include"
+    flags=(-I. -Wall -Wextra -Wpedantic -Wdocumentation -Werror -fsyntax-only)
+    printf '#include <%s>\n' ./*.h isomem/{moe,queue}.h | clang "${flags[@]}" -x c -
+    printf '#include <%s>\n' ./*.hpp | clang++ "${flags[@]}" -std=c++17 -x c++ -
 }
 
 case_deb() {
@@ -163,6 +189,7 @@ case_deb() {
     done
     ! command -v doxygen || [[ -L root/usr/share/man/man3/shmemx_launch.3isomem &&
         -e root/opt/isomem/share/man/man3/shmem_long_put.3 ]] || fail "the calls have no pages"
+    [[ -e root$(readlink root/usr/share/doc/isomem)/docs/install.md ]] || fail "no manual in /usr"
     [[ $(PKG_CONFIG_PATH=root/usr/share/pkgconfig pkg-config --cflags isomem) == -I/opt/isomem/* ]] ||
         fail "pkg-config does not lead to /opt/isomem"
     "root$(readlink root/usr/bin/oshcc.isomem)" "$ring" -o ring
