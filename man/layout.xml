@@ -1,5 +1,5 @@
 <!-- The sections of a call's or a structure's manual page, for Doxygen.
-     names.awk replaces HEADER by the header to include. -->
+     names.awk drops the title HEADER, and names the header to include. -->
 <doxygenlayout version="1.0">
   <group>
     <memberdecl>

@@ -121,7 +121,7 @@ function finish(page,    from, to, line, previous, text, related, i) {
         sub(/^\.RI "struct /, ".RI \"", line)
         if (line ~ /^\.RI "\\fB[a-z_]+_routing\\fP"/)
             sub(/_routing/, "&_t", line)
-        gsub(/\\fC/, "\\fI", line)
+        gsub(/\\f[CR]/, "\\fI", line)
         print line >to
         text = text " " line
         previous = line

@@ -143,7 +143,7 @@ case_call_pages() {
 
     assert_page shmem_long_put "#include <shmem.h>" "source may be reused" "shmem_get(3)"
     assert_page shmemx_team_allreduce "#include <shmemx.h>" "shmemx_op_t op," "shmemx_op_t(3)" \
-        "With request NULL a call blocks" "0, or a negative errno" "Timeouts are in seconds"
+        "if its request is NULL" "0, or a negative errno" "Timeouts are in seconds"
     assert_page shmemx_routing_t "#include <isomem/moe.h>" '"size_t tokens"'
     assert_page shmem_team_config_t "#include <shmem.h>" "shmem_team_split_strided(3)"
     assert_page shmemx_cuda_team_t "the PEs start, start + stride"
