@@ -5,6 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* The pieces of so much of a put go to the wire together. With a write for each, the kernel sends
+ * a short segment at the end of each (peerbench: put_1m). */
+#define WRITE_TOGETHER MIB
+
 static struct packets *packets_in(struct transport_context *context)
 {
     return CONTAINER_OF(context, struct packets, context);
@@ -150,17 +154,23 @@ static int put_large(struct packets *packets, int pe, uint64_t symaddr, const ch
 {
     _Atomic int unsent = 0;
     for (size_t done = 0; done < bytes;) {
-        struct packet_record record = {symaddr + done, packets_piece(bytes - done), PACKET_PUT, 0};
+        struct packet_record record = {.kind = PACKET_PUT};
         struct peer *peer = enter(packets, pe, &record, call);
         if (!peer)
             return packets_status(packets);
-        struct outgoing *packet = packets_single(packets, peer, record, source + done);
-        count_issued(packets, peer);
-        if (!(flags & TRANSPORT_NBI)) {
-            packet->unsent = &unsent;
-            unsent++;
-        }
-        done += record.size;
+        struct outgoing *packet;
+        size_t end = size_min(bytes, done + WRITE_TOGETHER);
+        do {
+            record =
+                (struct packet_record){symaddr + done, packets_piece(bytes - done), PACKET_PUT, 0};
+            packet = packets_single(packets, peer, record, source + done);
+            count_issued(packets, peer);
+            if (!(flags & TRANSPORT_NBI)) {
+                packet->unsent = &unsent;
+                unsent++;
+            }
+            done += record.size;
+        } while (done < end);
         if (signal.kind && done == bytes) {
             packet->header.signal.record = signal;
             packet->header.signal.value = value;
