@@ -41,18 +41,23 @@ build_shmem() {
     /usr/bin/oshcc -O2 -w "$2" -o "$work/ompi"
 }
 
-# add_shmem PREFIX node|network [PATTERN]: adds a job of each of those builds, for these rows.
-add_shmem() {
-    local ours=() ompi=(SHMEM_SYMMETRIC_HEAP_SIZE=256M) tcp=()
+# add_open_mpi LABEL node|network LAUNCHER WORD...: adds a job of Open MPI's OpenSHMEM.
+add_open_mpi() {
+    local settings=(SHMEM_SYMMETRIC_HEAP_SIZE=256M) tcp=()
     if [[ $2 == network ]]; then
-        ours+=(ISOMEM_NODE_SIZE=1)
-        ompi+=("UCX_TLS=tcp,self")
+        settings+=("UCX_TLS=tcp,self")
         tcp=(--mca btl "tcp,self" --mca btl_tcp_if_include lo)
     fi
+    add "$1" "${settings[@]}" "$3" --allow-run-as-root --bind-to core -n 2 "${tcp[@]}" "${@:4}"
+}
+
+# add_shmem PREFIX node|network [PATTERN]: adds a job of each of build_shmem's, for these rows.
+add_shmem() {
+    local ours=()
+    [[ $2 != network ]] || ours=(ISOMEM_NODE_SIZE=1)
     add "isomem@${3:-}" "${ours[@]}" "$1/bin/oshrun" -np 2 "$work/ours"
     # Open MPI 4.1 crashes at exit unless its memory patcher is off.
-    add "Open MPI@${3:-}" "${ompi[@]}" /usr/bin/oshrun --allow-run-as-root --mca memory ^patcher \
-        --bind-to core -n 2 "${tcp[@]}" "$work/ompi"
+    add_open_mpi "Open MPI@${3:-}" "$2" /usr/bin/oshrun --mca memory ^patcher "$work/ompi"
 }
 
 # Options of Open MPI's mpirun that choose a transport.
