@@ -64,7 +64,7 @@ def _pass_on(name: str) -> None:
 _pass_on("is_success")
 _pass_on("exception")
 
-# torch's flight recorder is a quarter of a small call, so it runs only if it is asked for.
+# torch's flight recorder is over a third of a small call, so it runs only if it is asked for.
 if not any(name.startswith(("TORCH_FR_", "TORCH_NCCL_TRACE_")) for name in os.environ):
     _unrecorded: set[str] = getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set())
     _unrecorded.add("isomem")
