@@ -89,7 +89,7 @@ class Table:
         self.speedups = {row: 1 / ratio.median for row, ratio in self.ratios.items()}
 
     def text(self) -> str:
-        heads = "".join(f"{label:>14}" for label in self.labels)
+        heads = "".join(f" {label:>13}" for label in self.labels)
         lines = [f"{'ns per round':22}{heads}  x peer"]
         for row, times in self.medians.items():
             cells = (f"{times[label]:.1f}" if label in times else "-" for label in self.labels)
