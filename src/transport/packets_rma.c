@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The pieces of so much of a put go to the wire together. With a write for each, the kernel sends
- * a short segment at the end of each (peerbench: put_1m). */
+/* A put's pieces go to the wire in groups, each of which ends once it has this many bytes. With a
+ * write for each piece, the kernel sends a short segment at the end of each (peerbench: put_1m). */
 #define WRITE_TOGETHER MIB
 
 static struct packets *packets_in(struct transport_context *context)

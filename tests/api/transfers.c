@@ -73,11 +73,11 @@ CASE(empty_transfers_take_null_pointers_and_still_signal)
 CASE(a_signal_never_overtakes_its_payload)
 {
     static uint64_t arrived, acknowledged;
-    size_t most = 300 * KIB;
-    char *inbox = shmem_malloc(most), *outbox = malloc(most);
+    char *inbox = shmem_malloc(LARGE), *outbox = malloc(LARGE);
     CHECK(outbox);
     for (uint64_t round = 1; round <= 120; round++) {
-        size_t bytes = 1 + mix(round) % (round % 4 ? 2 * KIB : most);
+        /* The largest go to the network in several groups of packets. */
+        size_t bytes = round % 40 ? 1 + mix(round) % (round % 4 ? 2 * KIB : 300 * KIB) : LARGE;
         pattern_fill(outbox, bytes, round * PES_MOST + (uint64_t)me);
         (round % 3 ? shmem_putmem_signal_nbi : shmem_putmem_signal)(inbox, outbox, bytes, &arrived,
                                                                     1, SHMEM_SIGNAL_ADD, next);
