@@ -84,7 +84,8 @@ void exit_flush(void)
 {
     for (void *at = _IO_iter_begin(); at != _IO_iter_end(); at = _IO_iter_next(at)) {
         FILE *stream = _IO_iter_file(at);
-        if (!__fpending(stream))
+        /* A stream without a lock belongs to a call of dprintf() that is under way. */
+        if (!stream->_lock || !__fpending(stream))
             continue;
         bool locked = system_lock_stream(stream, STREAM_LOCK_TIME);
         fflush_unlocked(stream);

@@ -1,6 +1,7 @@
 /* Lines that a PE has printed survive its end, when they go to a file or a pipe. */
 #include "jobs.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio_ext.h>
 #include <sys/socket.h>
@@ -51,6 +52,31 @@ LISTED_TEST(lines_are_in_the_log_before_any_time_limit)
     process_await_output(job, "PE 1 is at work\n");
     kill(job->pid, SIGTERM);
     assert_int_equal(process_finish(job)->status, 128 + SIGTERM);
+}
+
+static void *print_to_a_full_pipe(void *end)
+{
+    dprintf(*(int *)end, "%*s", 1 << 24, "");
+    return NULL;
+}
+
+SCENARIO(fails_beside_dprintf)
+{
+    static int ends[2];
+    pthread_t printer;
+    shmem_init();
+    CHECK(!pipe(ends) && !pthread_create(&printer, NULL, print_to_a_full_pipe, &ends[1]));
+    CHECK(read(ends[0], &(char){0}, 1) == 1);
+    printf("an unfinished line");
+    shmem_int_p(ends, 0, 99);
+}
+
+/* Before glibc 2.37, dprintf() puts a stream that has no lock on the list of all streams. */
+LISTED_TEST(a_failure_flushes_the_output_while_a_thread_is_in_dprintf)
+{
+    const struct process *alone = process_run(WORDS(self_path(), "fails_beside_dprintf"), NULL);
+    assert_int_equal(alone->status, EXIT_FAILURE);
+    assert_contains(alone->out, "an unfinished line");
 }
 
 /* Fast printers write to the buffer without taking the stream's lock. */
