@@ -10,7 +10,7 @@
 
 static _Atomic long allocations;
 
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifndef IS_SANITIZED
 /* NOLINTBEGIN(bugprone-reserved-identifier): these are the C library's names for its allocator. */
 __typeof__(malloc) __libc_malloc;
 __typeof__(calloc) __libc_calloc, __libc_memalign;
