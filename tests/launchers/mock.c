@@ -5,10 +5,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #define RANKS 3
 #define VALUES_MOST 4096
+/* The library's own timeouts come before this, and ctest's after it. */
+#define PATIENCE_S 75
 
 struct mock {
     size_t value_most;
@@ -93,6 +97,18 @@ static void mock_handle(struct mock *mock, struct rank *rank, const char *line)
     }
 }
 
+static void mock_give_up(const struct mock *mock)
+{
+    for (int i = 0; i < RANKS; i++)
+        kill(mock->ranks[i].process->pid, SIGKILL);
+    for (int i = 0; i < RANKS; i++) {
+        const struct process *rank = process_finish(mock->ranks[i].process);
+        print_error("Rank %d has the status %d, and printed:\n%s%s", i, rank->status, rank->out,
+                    rank->err);
+    }
+    fail_msg("the ranks have not ended; %d are in the barrier", mock->in_barrier);
+}
+
 /* Like Intel's launcher, it waits for no process until all sockets are closed. */
 static struct mock *mock_run(size_t value_most, const char *mapping, const char *fault,
                              const char *script)
@@ -113,8 +129,11 @@ static struct mock *mock_run(size_t value_most, const char *mapping, const char 
         sockets[i] = (struct pollfd){ends[0], POLLIN, 0};
         close(ends[1]);
     }
+    time_t deadline = time(NULL) + PATIENCE_S;
     for (int open = RANKS; open;) {
-        assert_true(poll(sockets, RANKS, 60000) > 0);
+        assert_true(poll(sockets, RANKS, 1000) >= 0);
+        if (time(NULL) > deadline)
+            mock_give_up(&mock);
         for (int i = 0; i < RANKS; i++) {
             char line[1025] = "";
             if (!sockets[i].revents)
