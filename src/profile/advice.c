@@ -104,16 +104,26 @@ static void find_hot_target(struct advice *advice)
 {
     const struct job *job = advice->job;
     uint64_t calls = 0, bytes = 0;
-    int hot = 0;
     for (int pe = 0; pe < job->npes; pe++) {
         calls += job->pes[pe].calls_to;
         bytes += job->pes[pe].bytes_to;
-        hot = job->pes[pe].time_to > job->pes[hot].time_to ? pe : hot;
     }
-    const struct job_pe *pe = &job->pes[hot];
-    bool by_calls = pe->calls_to >= LOOP_CALLS && is_hot(job, pe->calls_to, calls);
-    if (pe->callers < 2 || !(by_calls || (pe->bytes_to >= MIB && is_hot(job, pe->bytes_to, bytes))))
+    /* Counts decide which PEs are hot, since one stall can make any PE the slowest target. */
+    int hot = -1;
+    bool by_calls = false;
+    for (int i = 0; i < job->npes; i++) {
+        const struct job_pe *each = &job->pes[i];
+        bool has_calls = each->calls_to >= LOOP_CALLS && is_hot(job, each->calls_to, calls);
+        bool has_bytes = each->bytes_to >= MIB && is_hot(job, each->bytes_to, bytes);
+        if (each->callers >= 2 && (has_calls || has_bytes) &&
+            (hot < 0 || each->time_to > job->pes[hot].time_to)) {
+            hot = i;
+            by_calls = has_calls;
+        }
+    }
+    if (hot < 0)
         return;
+    const struct job_pe *pe = &job->pes[hot];
     advice_add(
         advice, pe->time_to_most,
         text_format("PE %d is a hot target: %d PEs aim %s of the job's %s at it, which takes "
