@@ -151,9 +151,16 @@ def a_frozen_rank_0_with_the_store(rank):
         os.kill(pid, signal.SIGSTOP)
         return
     meet(rank)
-    with raises(Failure, "timed out after 1.5 s"):
+    # Only rank 0 could pass on why the first rank gave up, so the later one may find it gone.
+    try:
         total()
+    except Failure as error:
+        ranks.store.set(f"error{rank}", str(error))
     meet(rank, "raised", [1, 2])
+    errors = {each: ranks.store.get(f"error{each}").decode() for each in (1, 2)}
+    timed_out = [each for each, text in errors.items() if "timed out after 1.5 s" in text]
+    gone = f"rank {3 - rank} died or cannot be reached"
+    assert rank in timed_out or (timed_out and gone in errors[rank]), errors
     while rank == 1 and os.path.exists(f"/proc/{pid}"):  # noqa: PTH110
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGCONT)
