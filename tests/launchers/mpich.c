@@ -42,9 +42,11 @@ LISTED_TEST(pes_meet_on_the_network_that_all_hosts_share)
     SKIP_IF(!*HYDRA, "MPICH is not installed");
     hosts_make();
     host_do(0, text_of("ip link add vpn0 type veth peer name vpn0 netns %s", host_pids[1]));
-    /* The bridge is made after the VPN, and so is listed after it. */
+    /* The bridge is made after the VPN, and so is listed after it. Unless its MAC address is
+     * fixed, that changes as the third host comes and goes, and the second's packets are lost. */
     hosts_do("ip address add 198.51.100.$N/24 dev vpn0; ip link set vpn0 up;"
-             "ip link add bridge0 type bridge; ip link set cable master bridge0;"
+             "ip link add bridge0 address 02:00:00:00:00:0$N type bridge;"
+             "ip link set cable master bridge0;"
              "ip address add 192.0.2.$N/24 dev bridge0; ip link set bridge0 up");
     assert_says(launch_across("192.0.2.1,192.0.2.2,192.0.2.3", "3", "exec \"$0\" count"),
                 "one of 3\n", 3);
