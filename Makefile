@@ -133,7 +133,7 @@ wheel:
 	scripts/wheel $(BUILD)-wheel
 
 test-wheel: wheel
-	tests/package/wheel.sh $(BUILD)-wheel/dist/*.whl
+	tests/package/package.sh wheel $(abspath $(BUILD)-wheel) lib
 
 lint:
 	@scripts/need-packages $(LINT_PACKAGES)

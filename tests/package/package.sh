@@ -196,4 +196,17 @@ case_deb() {
     assert_ring "root$(readlink root/usr/bin/oshrun.isomem)" ./ring
 }
 
+# BUILD is the folder of scripts/wheel.
+case_wheel() {
+    unset PYTHONPATH
+    python3 -m venv venv
+    export PATH=$work/venv/bin:$PATH
+    pip install --quiet --disable-pip-version-check --no-index "$build"/dist/*.whl
+    cp "$here/../../examples/python/ring.py" "$ring" .
+    got=$(oshrun -np 4 python ring.py)
+    [[ $got == "[SUCCESS] The PEs add up to 6" ]] || fail "ring.py printed '$got'"
+    oshcc -O2 ring.c -o ring
+    assert_ring oshrun ./ring
+}
+
 "case_$1"
