@@ -84,6 +84,8 @@ bool slot_take(const struct slot_table *table, int local_rank, uint64_t key, str
 /* Either this sees that the key has gone, or slot_withdraw() sees the mark. */
 static bool mark_found(const struct slot_view *view, uint64_t key)
 {
+    /* The load shows ThreadSanitizer what the exchange in slot_take() does for the owner. */
+    (void)atomic_load(&view->slot->departed);
     if (!view->slot->was_found)
         view->slot->was_found = true;
     return *view->key == (key | 1);

@@ -92,6 +92,57 @@ CASE(each_thread_runs_collectives_on_its_own_team)
         shmem_team_destroy(teams[i]);
 }
 
+static long left_old_team, made_new_team;
+
+static shmem_team_t team_of_first_two(void)
+{
+    shmem_team_t team;
+    CHECK(!shmemx_team_create(SHMEM_TEAM_WORLD, (int[]){0, 1}, 2, &team));
+    return team;
+}
+
+static void reduce_on(int which)
+{
+    static long sources[2], sums[2];
+    sources[which] = which + 1;
+    shmem_long_sum_reduce(teams[which], &sums[which], &sources[which], 1);
+    CHECK_EQUAL(sums[which], 2 * (which + 1));
+}
+
+static void *use_old_or_new_team(void *number)
+{
+    if (*(int *)number == 0) {
+        reduce_on(0);
+        shmem_team_destroy(teams[0]);
+        shmem_long_atomic_set(&left_old_team, 1, 0);
+    } else if (*(int *)number == 1) {
+        shmem_long_wait_until(&made_new_team, SHMEM_CMP_EQ, 1);
+        reduce_on(1);
+    }
+    return NULL;
+}
+
+/* PE 0 is the last to leave the old team, and gives its slot to the new one. Two threads of PE 1
+ * write there, and only PE 0 orders them. */
+CASE(a_thread_takes_over_the_slot_that_another_has_left)
+{
+    if (me > 1 || npes == 1)
+        return;
+    teams[0] = team_of_first_two();
+    if (me == 0) {
+        reduce_on(0);
+        shmem_long_wait_until(&left_old_team, SHMEM_CMP_EQ, 1);
+        shmem_team_destroy(teams[0]);
+        teams[1] = team_of_first_two();
+        shmem_long_atomic_set(&made_new_team, 1, 1);
+        reduce_on(1);
+    } else {
+        teams[1] = team_of_first_two();
+        in_threads(use_old_or_new_team);
+    }
+    shmem_team_destroy(teams[1]);
+}
+
 static long locks[2], guarded[2];
 
 static void *count_under_lock(void *number)
