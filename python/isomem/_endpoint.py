@@ -41,6 +41,14 @@ def _place_of(memory: Memory, name: str, writable: bool) -> _Place:
     return address, nbytes, memory.detach() if hasattr(memory, "detach") else owner
 
 
+def _pin_of(owner: Memory) -> object:
+    if not hasattr(owner, "untyped_storage"):
+        return None
+    from ._pin import pin
+
+    return pin(owner)
+
+
 def _bytes_of(value: object, name: str) -> bytes:
     """An address, a descriptor or a notification, which a socket may have left in any buffer."""
     if isinstance(value, bytes | bytearray | memoryview):
@@ -134,6 +142,7 @@ class Region:
         # Its place as the local memory of a write, and of a read.
         self._source: _Place | None = place
         self._dest = None if getattr(place[2], "readonly", False) else self._source
+        self._pin = _pin_of(place[2])
         self._endpoint = endpoint
         endpoint._regions.add(self)
 
@@ -148,7 +157,7 @@ class Region:
         It also cancels the transfers that were given this region as their local memory.
         """
         self._native.release()
-        self._source = self._dest = None
+        self._source = self._dest = self._pin = None
         self._endpoint._regions.discard(self)
 
     def __enter__(self) -> "Region":

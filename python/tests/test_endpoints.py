@@ -1,6 +1,7 @@
 """Endpoints: transfers, the lifetime of their memory, and state dicts."""
 
 import asyncio
+import copy
 import errno
 import gc
 import os
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import numpy as np
@@ -165,6 +167,36 @@ def test_a_stopped_peer_can_be_given_up_and_a_dead_one_fails(other):
         with fails(errno.ECONNRESET, "died"):
             second.wait()
         assert not peer.connected
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        torch.Tensor.share_memory_,
+        ForkingPickler.dumps,
+        lambda tensor: tensor.untyped_storage().resize_(0),
+        lambda tensor: tensor.detach().resize_(1 << 20),
+    ],
+)
+def test_torch_cannot_move_a_registered_tensor(pair, move):
+    owner, peer = pair
+    tensor = torch.zeros(8, dtype=torch.bfloat16)
+    first, second = (owner.register(half, writable=True) for half in tensor.chunk(2))
+    first.revoke()
+    with pytest.raises(RuntimeError, match=r"registered with an isomem endpoint|not resizable"):
+        move(tensor)
+    peer.write(torch.ones(4, dtype=torch.bfloat16), second.descriptor)
+    assert copy.deepcopy(tensor).tolist() == [0] * 4 + [1] * 4
+
+
+def test_a_tensor_can_be_shared_before_and_after_it_is_registered():
+    tensor = torch.ones(8)
+    with isomem.Endpoint() as endpoint:
+        endpoint.register(tensor).revoke()
+        assert tensor.share_memory_().is_shared()
+        address = tensor.data_ptr()
+        with endpoint.register(tensor):
+            assert tensor.share_memory_().data_ptr() == address
 
 
 @pytest.mark.parametrize("by_torch", [False, True])
