@@ -3,20 +3,29 @@
 #include "base/clock.h"
 #include "base/system.h"
 
+#include <errno.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 #include <unwind.h>
 
-/* A thread that is writing a line lets go of its stream well within this time. */
+/* A thread that is writing a line lets go of its stream well within this time, and one that opens
+ * or closes a stream lets go of the list of all streams. */
 #define STREAM_LOCK_TIME (100 * MILLISECOND)
+/* This ends the wait for that list. Debuggers pass it on in silence, and a program that is ending
+ * can do without it. */
+#define LIST_SIGNAL SIGWINCH
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): glibc's list of streams, std::cout, std::clog and
  * std::ostream::flush(), and the linker's bounds of this library's code. */
 void *_IO_iter_begin(void), *_IO_iter_end(void), *_IO_iter_next(void *at);
 FILE *_IO_iter_file(void *at);
+void _IO_list_lock(void), _IO_list_unlock(void);
 extern void *_ZSt4cout __attribute__((weak, visibility("default")));
 extern void *_ZSt4clog __attribute__((weak, visibility("default")));
 void *_ZNSo5flushEv(void *stream) __attribute__((weak, visibility("default")));
@@ -78,10 +87,69 @@ static void flush_cxx_stream(void **cxx_stream, FILE *stream)
     funlockfile(stream);
 }
 
+bool exit_signal_woke_thread(const void *context)
+{
+    const mcontext_t *registers = &((const ucontext_t *)context)->uc_mcontext;
+#if defined(__x86_64__)
+    return registers->gregs[REG_RAX] == -EINTR;
+#else
+    return (long)registers->regs[0] == -EINTR;
+#endif
+}
+
+static THREAD_LOCAL sigjmp_buf *volatile list_wait;
+
+/* Only a thread that was asleep is sure to hold no part of the lock. */
+static void end_list_wait(int number, siginfo_t *unused, void *context)
+{
+    (void)number, (void)unused;
+    if (list_wait && exit_signal_woke_thread(context))
+        siglongjmp(*list_wait, 1);
+}
+
+static bool lock_list_until_signal(void)
+{
+    sigjmp_buf back;
+    if (sigsetjmp(back, true)) {
+        list_wait = NULL;
+        return false;
+    }
+    list_wait = &back;
+    _IO_list_lock();
+    list_wait = NULL;
+    return true;
+}
+
+/* glibc has no timed form of this lock, and a thread that waited in our place would need malloc().
+ * The timer is made by system calls, since before glibc 2.34 its functions are in librt. */
+static bool lock_list(void)
+{
+    int timer;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = LIST_SIGNAL};
+    event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer))
+        return false;
+    /* The handler stays, since another thread may be waiting here too. */
+    struct sigaction action = {.sa_sigaction = end_list_wait, .sa_flags = SA_SIGINFO};
+    sigaction(LIST_SIGNAL, &action, NULL);
+    sigset_t wanted, before;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, LIST_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &wanted, &before);
+    struct itimerspec times = {.it_value = clock_timespec(STREAM_LOCK_TIME),
+                               .it_interval = clock_timespec(STREAM_LOCK_TIME)};
+    bool locked = !syscall(SYS_timer_settime, timer, 0, &times, NULL) && lock_list_until_signal();
+    syscall(SYS_timer_delete, timer);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return locked;
+}
+
 /* fflush(NULL), and from glibc 2.38 on fcloseall() too, would wait for the lock of every stream. A
- * thread that is blocked in reading one holds that for good. */
+ * thread that is blocked in reading one holds that for good. If another then calls fflush(NULL), it
+ * holds the list for good too, which keeps the list from changing just as well. */
 void exit_flush(void)
 {
+    bool has_list = lock_list();
     for (void *at = _IO_iter_begin(); at != _IO_iter_end(); at = _IO_iter_next(at)) {
         FILE *stream = _IO_iter_file(at);
         /* A stream without a lock belongs to a call of dprintf() that is under way. */
@@ -92,6 +160,8 @@ void exit_flush(void)
         if (locked)
             funlockfile(stream);
     }
+    if (has_list)
+        _IO_list_unlock();
     flush_cxx_stream(&_ZSt4cout, stdout);
     flush_cxx_stream(&_ZSt4clog, stderr);
 }

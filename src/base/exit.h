@@ -29,5 +29,8 @@ _Noreturn void exit_now(int status);
  * A program with the static library cannot tell its own code from ours, so any handler counts. */
 bool exit_interrupts_library(void);
 
+/* True if the signal whose handler got this `context` has ended a sleep in a system call. */
+bool exit_signal_woke_thread(const void *context);
+
 /* For a forked child. */
 void exit_forget(void);

@@ -39,14 +39,14 @@ static bool is_in_runtime(uintptr_t code)
 
 /* A thread that was asleep in a system call can exit too. It must, or it would see the call fail.
  */
-static bool can_exit_at(const mcontext_t *registers)
+static bool can_exit_at(const ucontext_t *context)
 {
 #if defined(__x86_64__)
-    long result = registers->gregs[REG_RAX], code = registers->gregs[REG_RIP];
+    uintptr_t code = (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
 #else
-    long result = (long)registers->regs[0], code = (long)registers->pc;
+    uintptr_t code = context->uc_mcontext.pc;
 #endif
-    return result == -EINTR || !is_in_runtime((uintptr_t)code);
+    return exit_signal_woke_thread(context) || !is_in_runtime(code);
 }
 
 /* The destructors may meet data that was being changed, and other threads data that is gone. The
@@ -65,8 +65,7 @@ static void on_signal(int number, siginfo_t *unused, void *context)
 {
     (void)number, (void)unused;
     int saved = errno;
-    if (!exit_is_claimed() &&
-        (can_exit_at(&((const ucontext_t *)context)->uc_mcontext) || ++refusals > REFUSALS_MOST)) {
+    if (!exit_is_claimed() && (can_exit_at(context) || ++refusals > REFUSALS_MOST)) {
         static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
         for (size_t i = 0; i < COUNT_OF(faults); i++)
             sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);

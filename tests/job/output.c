@@ -1,7 +1,9 @@
 /* Lines that a PE has printed survive its end, when they go to a file or a pipe. */
 #include "jobs.h"
 
+#include <malloc.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio_ext.h>
 #include <sys/socket.h>
@@ -77,6 +79,98 @@ LISTED_TEST(a_failure_flushes_the_output_while_a_thread_is_in_dprintf)
     const struct process *alone = process_run(WORDS(self_path(), "fails_beside_dprintf"), NULL);
     assert_int_equal(alone->status, EXIT_FAILURE);
     assert_contains(alone->out, "an unfinished line");
+}
+
+static sem_t is_held, flush_has_begun;
+
+static ssize_t note_flush(void *unused, const char *bytes, size_t count)
+{
+    (void)unused, (void)bytes;
+    sem_post(&flush_has_begun);
+    return (ssize_t)count;
+}
+
+/* A flush of all streams takes the newest first: one that tells of it, then one that `holder` has
+ * locked, then a log, and at last stdout. */
+static void open_streams(void *(*holder)(void *))
+{
+    pthread_t thread;
+    CHECK(!sem_init(&is_held, 0, 0) && !sem_init(&flush_has_begun, 0, 0));
+    FILE *log = fdopen(dup(STDOUT_FILENO), "w"), *held = fopen("/dev/null", "w");
+    FILE *first = fopencookie(NULL, "w", (cookie_io_functions_t){.write = note_flush});
+    CHECK(log && held && first);
+    fputs("the log, ", log);
+    fputs("pending", held);
+    fputs("pending", first);
+    printf("an unfinished line");
+    CHECK(!pthread_create(&thread, NULL, holder, held) && !sem_wait(&is_held));
+}
+
+static void assert_fails_with_all_output(const char *scenario)
+{
+    const struct process *alone = process_run(WORDS(self_path(), scenario), NULL);
+    assert_int_equal(alone->status, EXIT_FAILURE);
+    assert_string_equal(alone->out, "the log, an unfinished line");
+}
+
+static void *close_during_flush(void *stream)
+{
+    static void *volatile reused;
+    size_t size = malloc_usable_size(stream);
+    flockfile(stream);
+    sem_post(&is_held);
+    sem_wait(&flush_has_begun);
+    usleep(20000);
+    funlockfile(stream);
+    fclose(stream);
+    reused = malloc(size);
+    memset(reused, 0x55, size);
+    return NULL;
+}
+
+SCENARIO(fails_beside_fclose)
+{
+    static int word;
+    shmem_init();
+    open_streams(close_during_flush);
+    shmem_int_p(&word, 0, 99);
+}
+
+LISTED_TEST(a_failure_flushes_the_output_while_a_thread_closes_a_stream)
+{
+    assert_fails_with_all_output("fails_beside_fclose");
+}
+
+/* A thread that waits in fgets() holds its stream in the same way. */
+static void *hold_for_ever(void *stream)
+{
+    flockfile(stream);
+    sem_post(&is_held);
+    for (;;)
+        pause();
+    return NULL;
+}
+
+static void *flush_all(void *unused)
+{
+    fflush(NULL);
+    return unused;
+}
+
+SCENARIO(fails_beside_a_stuck_fflush)
+{
+    static int word;
+    pthread_t flusher;
+    shmem_init();
+    open_streams(hold_for_ever);
+    CHECK(!pthread_create(&flusher, NULL, flush_all, NULL) && !sem_wait(&flush_has_begun));
+    shmem_int_p(&word, 0, 99);
+}
+
+LISTED_TEST(a_failure_flushes_the_output_while_a_thread_holds_the_list_of_streams)
+{
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer holds back the signal that ends the wait");
+    assert_fails_with_all_output("fails_beside_a_stuck_fflush");
 }
 
 /* Fast printers write to the buffer without taking the stream's lock. */
