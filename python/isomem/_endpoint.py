@@ -44,9 +44,9 @@ def _place_of(memory: Memory, name: str, writable: bool) -> _Place:
 def _pin_of(owner: Memory) -> object:
     if not hasattr(owner, "untyped_storage"):
         return None
-    from ._pin import pin
+    from ._pin import Pin
 
-    return pin(owner)
+    return Pin(owner.untyped_storage())
 
 
 def _bytes_of(value: object, name: str) -> bytes:
@@ -142,7 +142,7 @@ class Region:
         # Its place as the local memory of a write, and of a read.
         self._source: _Place | None = place
         self._dest = None if getattr(place[2], "readonly", False) else self._source
-        self._pin = _pin_of(place[2])
+        self._pin = _pin_of(place[2]) if self.nbytes else None
         self._endpoint = endpoint
         endpoint._regions.add(self)
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
@@ -197,6 +198,55 @@ def test_a_tensor_can_be_shared_before_and_after_it_is_registered():
         address = tensor.data_ptr()
         with endpoint.register(tensor):
             assert tensor.share_memory_().data_ptr() == address
+
+
+@pytest.mark.parametrize("first", ["file_descriptor", "file_system"])
+def test_a_registered_tensor_cannot_be_shared_in_another_way(monkeypatch, first):
+    (second,) = {"file_descriptor", "file_system"} - {first}
+    monkeypatch.setattr(torch.multiprocessing, "_sharing_strategy", first)
+    tensor = torch.ones(8).share_memory_()
+    address = tensor.data_ptr()
+    with isomem.Endpoint("lo") as endpoint, endpoint.register(tensor):
+        assert tensor.share_memory_().data_ptr() == address
+        monkeypatch.setattr(torch.multiprocessing, "_sharing_strategy", second)
+        with pytest.raises(RuntimeError, match="registered with an isomem endpoint"):
+            tensor.share_memory_()
+
+
+def test_a_forked_worker_can_send_a_registered_tensor():
+    tensor = torch.arange(4).view(2, 2)
+    loader = torch.utils.data.DataLoader(
+        tensor, batch_size=None, num_workers=1, multiprocessing_context="fork", timeout=60
+    )
+    with isomem.Endpoint("lo") as endpoint, endpoint.register(tensor):
+        assert [row.tolist() for row in loader] == [[0, 1], [2, 3]]
+        with pytest.raises(RuntimeError, match="registered with an isomem endpoint"):
+            tensor.share_memory_()
+
+
+def test_threads_do_not_unpin_each_others_tensor():
+    tensor = torch.ones(8)
+
+    def register_often():
+        for _ in range(500):
+            with endpoint.register(tensor), pytest.raises(RuntimeError, match="registered"):
+                tensor.share_memory_()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with isomem.Endpoint("lo") as endpoint, ThreadPoolExecutor(3) as pool:
+            for future in [pool.submit(register_often) for _ in range(3)]:
+                future.result()
+    finally:
+        sys.setswitchinterval(interval)
+    assert tensor.share_memory_().is_shared()
+
+
+def test_a_registered_empty_tensor_can_grow():
+    tensor = torch.empty(0)
+    with isomem.Endpoint("lo") as endpoint, endpoint.register(tensor):
+        assert torch.ones(2, out=tensor).tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("by_torch", [False, True])
