@@ -1,6 +1,7 @@
 #include "base/exit.h"
 
 #include "base/clock.h"
+#include "base/sanitizer.h"
 #include "base/system.h"
 
 #include <errno.h>
@@ -21,11 +22,13 @@
  * can do without it. */
 #define LIST_SIGNAL SIGWINCH
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): glibc's list of streams, std::cout, std::clog and
- * std::ostream::flush(), and the linker's bounds of this library's code. */
+/* NOLINTBEGIN(bugprone-reserved-identifier): glibc's list of streams and its own sigaction(),
+ * std::cout, std::clog and std::ostream::flush(), and the linker's bounds of this library's code.
+ */
 void *_IO_iter_begin(void), *_IO_iter_end(void), *_IO_iter_next(void *at);
 FILE *_IO_iter_file(void *at);
 void _IO_list_lock(void), _IO_list_unlock(void);
+__typeof__(sigaction) __sigaction;
 extern void *_ZSt4cout __attribute__((weak, visibility("default")));
 extern void *_ZSt4clog __attribute__((weak, visibility("default")));
 void *_ZNSo5flushEv(void *stream) __attribute__((weak, visibility("default")));
@@ -129,9 +132,10 @@ static bool lock_list(void)
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
     if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer))
         return false;
-    /* The handler stays, since another thread may be waiting here too. */
+    /* The handler stays, since another thread may be waiting here too. ThreadSanitizer would hold
+     * back the signal if it saw the handler being set. */
     struct sigaction action = {.sa_sigaction = end_list_wait, .sa_flags = SA_SIGINFO};
-    sigaction(LIST_SIGNAL, &action, NULL);
+    __sigaction(LIST_SIGNAL, &action, NULL);
     sigset_t wanted, before;
     sigemptyset(&wanted);
     sigaddset(&wanted, LIST_SIGNAL);
@@ -150,6 +154,7 @@ static bool lock_list(void)
 void exit_flush(void)
 {
     bool has_list = lock_list();
+    sanitizer_look_away(true); /* ThreadSanitizer does not see that lock. */
     for (void *at = _IO_iter_begin(); at != _IO_iter_end(); at = _IO_iter_next(at)) {
         FILE *stream = _IO_iter_file(at);
         /* A stream without a lock belongs to a call of dprintf() that is under way. */
@@ -160,6 +165,7 @@ void exit_flush(void)
         if (locked)
             funlockfile(stream);
     }
+    sanitizer_look_away(false);
     if (has_list)
         _IO_list_unlock();
     flush_cxx_stream(&_ZSt4cout, stdout);

@@ -213,6 +213,13 @@ static _Noreturn void wait_for_ever(void)
         pause();
 }
 
+/* A PE without a server hears of no end, so this thread takes the place of ending_on_job_end(). */
+static void *watch_own_exit(void *limit)
+{
+    await_exit_handlers(*(int64_t *)limit);
+    leave_now(ending.job_status);
+}
+
 void ending_exit_all(int status, const char *call)
 {
     DEFER_CANCELLATION;
@@ -224,8 +231,16 @@ void ending_exit_all(int status, const char *call)
         report_failures(call);
     status = report_status(checker_of(instance),
                            status & 0xff || !ending.reported ? status : EXIT_FAILURE);
-    if (!ending.job_ended && ask_for_end(instance, status, "") && ending.failed)
-        status = ending.job_status;
+    if (!ending.job_ended) {
+        if (!ask_for_end(instance, status, "")) {
+            static int64_t limit; /* An exit handler may finalize the instance. */
+            limit = instance->settings.hang_timeout;
+            ending.job_status = status;
+            system_thread_start(&(pthread_t){0}, "isomem-exit", watch_own_exit, &limit);
+        } else if (ending.failed) {
+            status = ending.job_status;
+        }
+    }
     ending.job_ended = true;
     stop_other_threads();
     exit(status);

@@ -157,20 +157,35 @@ static void *flush_all(void *unused)
     return unused;
 }
 
-SCENARIO(fails_beside_a_stuck_fflush)
+static void start_a_stuck_fflush(void)
 {
-    static int word;
     pthread_t flusher;
     shmem_init();
     open_streams(hold_for_ever);
     CHECK(!pthread_create(&flusher, NULL, flush_all, NULL) && !sem_wait(&flush_has_begun));
+}
+
+SCENARIO(fails_beside_a_stuck_fflush)
+{
+    static int word;
+    start_a_stuck_fflush();
     shmem_int_p(&word, 0, 99);
+}
+
+SCENARIO(exits_beside_a_stuck_fflush)
+{
+    start_a_stuck_fflush();
+    shmem_global_exit(EXIT_FAILURE);
 }
 
 LISTED_TEST(a_failure_flushes_the_output_while_a_thread_holds_the_list_of_streams)
 {
-    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer holds back the signal that ends the wait");
     assert_fails_with_all_output("fails_beside_a_stuck_fflush");
+}
+
+LISTED_TEST(a_global_exit_ends_a_lone_pe_while_a_thread_holds_the_list_of_streams)
+{
+    assert_fails_with_all_output("exits_beside_a_stuck_fflush");
 }
 
 /* Fast printers write to the buffer without taking the stream's lock. */
