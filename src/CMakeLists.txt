@@ -47,6 +47,14 @@ add_library(isomem SHARED ${objects})
 target_link_options(isomem PRIVATE -static-libgcc "LINKER:-z,nodelete" "LINKER:-z,initfirst"
                     "LINKER:--defsym=_Fork=process_bare_fork"
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+# What copies the globals for a forked child runs while ThreadSanitizer holds its own locks. It is
+# registered before the library's constructors, the first of which starts the sanitizer.
+if(ISOMEM_SANITIZE MATCHES thread)
+  set_source_files_properties(base/descriptor.c base/hash.c base/process.c memory/globals.c
+    memory/globals_fork.c memory/memfd.c
+    PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-DSTAGES_ARE_INSTRUMENTED")
+  target_link_options(isomem PRIVATE "LINKER:-init,process_register")
+endif()
 # Programs hold inline code and the layouts that it reads. So each release raises SOVERSION, and a
 # program that was built with another fails to load.
 set_target_properties(isomem PROPERTIES SOVERSION 1

@@ -1,7 +1,6 @@
 #include "base/process.h"
 
 #include "base/error.h"
-#include "base/sanitizer.h"
 #include "base/system.h"
 
 #include <dirent.h>
@@ -15,6 +14,9 @@
 
 #define STAGES (FORK_STATE + 1)
 #define HANDLERS_PER_STAGE 16
+#ifndef STAGES_ARE_INSTRUMENTED
+#define STAGES_ARE_INSTRUMENTED 0
+#endif
 
 typedef void (*handler_fn)(void);
 
@@ -54,14 +56,22 @@ static void process_resume_parent(void)
         handlers->parent();
 }
 
-void process_enter_child(void)
+static void enter_globals(void)
 {
     const struct fork_handlers *handlers = forking;
     if (!handlers)
         return;
-    forking = NULL;
+    forking = &no_handlers;
     if (handlers->child)
         handlers->child();
+}
+
+void process_enter_child(void)
+{
+    if (!forking)
+        return;
+    enter_globals();
+    forking = NULL;
     for (int stage = 0; stage < STAGES; stage++)
         for (int i = 0; i < HANDLERS_PER_STAGE && child_handlers[stage][i]; i++)
             child_handlers[stage][i]();
@@ -71,28 +81,35 @@ void process_enter_child(void)
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 int __register_atfork(handler_fn prepare, handler_fn parent, handler_fn child, void *object);
 extern void *__dso_handle;
+/* Every sanitizer has the first. ThreadSanitizer has the second, and so has our race checker. */
+__attribute__((weak)) void __sanitizer_set_report_path(const char *path), __tsan_init(void);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-static void process_register(void)
+bool process_has_sanitizer(void) { return __sanitizer_set_report_path; }
+
+/* In a build with ThreadSanitizer, the child must have its own globals before the sanitizer's
+ * handler runs, since clang puts the sanitizer's state among them. The stages are instrumented, and
+ * can run only after that handler. */
+void process_register(void);
+
+void process_register(void)
 {
     static atomic_flag registered = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&registered))
-        __register_atfork(process_prepare_fork, process_resume_parent, process_enter_child,
+        __register_atfork(process_prepare_fork, process_resume_parent,
+                          STAGES_ARE_INSTRUMENTED ? enter_globals : process_enter_child,
                           __dso_handle);
 }
 
 /* libisomem.so is first because the loader initialises it first (-z initfirst). libisomem.a is
  * first because the executable's calls arrive here, even one from an allocator that starts before
- * any constructor. The shared library does not export this. ThreadSanitizer would call it before
- * it can run instrumented code. */
-#ifndef WITH_THREAD_SANITIZER
+ * any constructor. The shared library does not export this. */
 __attribute__((weak, visibility("default"))) int pthread_atfork(handler_fn prepare,
                                                                 handler_fn parent, handler_fn child)
 {
     process_register();
     return __register_atfork(prepare, parent, child, __dso_handle);
 }
-#endif
 
 static pid_t (*next_bare_fork)(void);
 
@@ -119,6 +136,11 @@ pid_t process_bare_fork(void)
 __attribute__((constructor(101))) static void process_load(void)
 {
     process_register();
+    /* clang's runtime has not started yet, and would crash in any call that it intercepts. */
+    if (process_has_sanitizer() && __tsan_init)
+        __tsan_init();
+    if (STAGES_ARE_INSTRUMENTED)
+        __register_atfork(NULL, NULL, process_enter_child, __dso_handle);
     struct link_map *object = NULL;
     bool is_shared_library =
         dladdr1(&no_handlers, &(Dl_info){0}, (void **)&object, RTLD_DL_LINKMAP) && object->l_prev;

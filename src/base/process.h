@@ -32,6 +32,9 @@ bool process_was_loaded_late(void);
 /* True if the executable itself may have registered handlers before ours. */
 bool process_has_earlier_fork_handlers(void);
 
+/* True if the program is linked with the runtime of a sanitizer. */
+bool process_has_sanitizer(void);
+
 /* 0 if unknown. */
 int process_thread_count(void);
 

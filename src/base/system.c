@@ -170,8 +170,6 @@ int system_cpu_quota(void)
     return (int)quota + ((int)quota < quota);
 }
 
-size_t system_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
-
 /* sysconf() makes this call too, and does not notice when it fails. */
 size_t system_memory_total(void)
 {

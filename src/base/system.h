@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* Reads the start of a file of /proc or /sys, and returns `text`. That is empty if it cannot. */
 char *system_read_file(const char *path, char *text, size_t room);
@@ -33,7 +34,7 @@ bool system_executable(char path[PATH_MAX]);
 /* The cores' worth of time that our control group allows, rounded up; INT_MAX if unlimited. */
 int system_cpu_quota(void);
 
-size_t system_page_size(void);
+static inline size_t system_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 size_t system_memory_total(void); /* 0 if unknown */
 
 /* Bytes that can be committed now without pressing the machine or our control group. */

@@ -154,14 +154,10 @@ int globals_copy(void)
     return -1;
 }
 
-/* Null unless the program has a sanitizer. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-__attribute__((weak)) void __sanitizer_set_report_path(const char *path);
-
 bool globals_set_inherited(bool inherited)
 {
     /* A sanitizer starts its symbolizer by a raw fork, in which it needs its own variables. */
-    int advice = inherited || __sanitizer_set_report_path ? MADV_DOFORK : MADV_DONTFORK;
+    int advice = inherited || process_has_sanitizer() ? MADV_DOFORK : MADV_DONTFORK;
     bool done = true;
     for (int i = 0; i < globals.count; i++)
         done &= !syscall(SYS_madvise, globals.writable[i].start, globals.writable[i].bytes, advice);

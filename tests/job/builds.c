@@ -166,6 +166,19 @@ LISTED_TEST(the_headers_suit_clang)
     check_headers(OSHCXX, "clang++", "c++", "-std=c++17");
 }
 
+/* clang links the sanitizer into the program, so its state is among the symmetric globals. */
+LISTED_TEST(a_program_with_clangs_thread_sanitizer_starts_and_forks)
+{
+    SKIP_IF(strstr(SANITIZE, "address"), "the sanitizers exclude each other");
+    const char *probe = "echo 'int main(){}' | clang -fsanitize=thread -x c - -o empty && ./empty";
+    assert_false(chdir(OUTPUT));
+    SKIP_IF(process_run(WORDS("sh", "-c", probe), NULL)->status,
+            "clang or its ThreadSanitizer is not installed, or does not run on this kernel");
+    assert_clean(process_run(WORDS(OSHCC, SOURCE("forks.c"), "-o", "forks"),
+                             WORDS("SHMEM_CC=clang -fsanitize=thread")));
+    assert_clean(RUN("./forks"));
+}
+
 LISTED_TEST(valgrind_finds_nothing_in_a_small_job)
 {
     SKIP_IF(*SANITIZE, "valgrind and sanitizers exclude each other");

@@ -93,5 +93,6 @@ SCENARIO(fork_a_job)
 
 LISTED_TEST(a_program_can_fork_its_own_pes)
 {
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer lets no such child start threads");
     assert_clean(process_run(WORDS(self_path(), "fork_a_job"), NO_LEAK_CHECK));
 }

@@ -1,12 +1,9 @@
 #include "harness.h"
 
-#include "../../src/base/sanitizer.h"
-
 #include <fcntl.h>
 #include <limits.h>
 #include <netinet/in.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,7 +12,6 @@
 
 #define SCENARIOS_MAX 512
 #define PROCESSES_MAX 64
-#define WORDS_MAX 128
 #define PATIENCE_MS 60000
 
 static struct {
@@ -53,39 +49,9 @@ const char *self_path(void)
     return realpath("/proc/self/exe", path);
 }
 
-#ifdef WITH_THREAD_SANITIZER
-/* clang links ThreadSanitizer into the program, so its state is among the symmetric globals. Its
- * fork handler runs before that of an instrumented isomem, and would race with the parent. */
-static pid_t spawn(const struct process *process, const char *const *command,
+static void become(const struct process *process, const char *const *command,
                    const char *const *environment)
 {
-    const char *words[WORDS_MAX] = {"setpriv", "--pdeathsig", "KILL", "env"};
-    int count = 4;
-    const char *const *lists[] = {environment, command};
-    for (int i = 0; i < 2; i++) {
-        for (const char *const *word = lists[i]; word && *word; word++) {
-            CHECK(count < WORDS_MAX - 1);
-            words[count++] = *word;
-        }
-    }
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, process->files[0], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, process->files[1], STDERR_FILENO);
-    pid_t pid;
-    CHECK(!posix_spawnp(&pid, *words, &actions, NULL, (char *const *)words, environ));
-    posix_spawn_file_actions_destroy(&actions);
-    return pid;
-}
-#else
-static pid_t spawn(const struct process *process, const char *const *command,
-                   const char *const *environment)
-{
-    pid_t pid = fork();
-    CHECK(pid >= 0);
-    if (pid)
-        return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(process->files[0], STDOUT_FILENO);
@@ -96,7 +62,6 @@ static pid_t spawn(const struct process *process, const char *const *command,
     perror(command[0]);
     _exit(127);
 }
-#endif
 
 struct process *process_start(const char *const *command, const char *const *environment)
 {
@@ -110,7 +75,10 @@ struct process *process_start(const char *const *command, const char *const *env
         process->files[i] = memfd_create("output", MFD_CLOEXEC);
         fcntl(process->files[i], F_SETFL, O_APPEND);
     }
-    process->pid = spawn(process, command, environment);
+    process->pid = fork();
+    CHECK(process->pid >= 0);
+    if (!process->pid)
+        become(process, command, environment);
     return process;
 }
 
