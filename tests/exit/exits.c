@@ -14,6 +14,10 @@
         (i) == 2 ? "ISOMEM_NETWORK=ucx" : "ISOMEM_NETWORK=tcp",                                    \
         (i) == 2 ? "ASAN_OPTIONS=detect_leaks=0" : "ASAN_OPTIONS=detect_leaks=1"
 
+#define SKIP_UNLESS_HANDLERS_MAY_EXIT                                                              \
+    SKIP_IF(strstr(SANITIZE, "thread"),                                                            \
+            "ThreadSanitizer holds back the signal, or reports the exit")
+
 static long counter;
 
 LISTED_TEST(a_global_exit_runs_handlers_and_destructors)
@@ -46,6 +50,7 @@ static void assert_counts_up(const char *path)
 
 LISTED_TEST(a_global_exit_flushes_file_streams_whatever_a_pe_is_doing)
 {
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
     static const char *const works[] = {"compute", "write", "allocate", "copy", "sleep", "join"};
     const char *path = text_of("interrupted.%d.txt", getpid());
     for (int i = 0; i < 2 * 6; i++) {
@@ -64,6 +69,7 @@ LISTED_TEST(a_global_exit_flushes_file_streams_whatever_a_pe_is_doing)
 
 LISTED_TEST(a_crash_in_an_interrupted_pe_leaves_the_status_alone)
 {
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
     struct process *job = process_run(
         WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "interrupted", "/dev/null", "crash"), NULL);
     assert_reported(job, "crashed after shmem_global_exit");
@@ -107,6 +113,7 @@ SCENARIO(ends_in_a_signal_handler)
 
 LISTED_TEST(a_signal_handler_may_end_a_pe_that_communicates)
 {
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
     const char *const ways[] = {"HOW=exit", "HOW=global_exit", "HOW=finalize"};
     for (int round = 0; round < 6 * PLACEMENTS; round++) {
         struct process *job = job_run(2, "ends_in_a_signal_handler",
@@ -168,6 +175,7 @@ SCENARIO(ends_in_another_thread)
 
 LISTED_TEST(any_thread_may_end_a_pe_and_ours_do_not_keep_it)
 {
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer's own thread would keep the PE");
     const char *const ways[] = {"HOW=exit", "HOW=global_exit", "HOW=finalize", "HOW=return"};
     for (int round = 0; round < 4 * PLACEMENTS; round++) {
         const char *const *settings =
