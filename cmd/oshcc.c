@@ -118,7 +118,16 @@ static void add_check_compiling(struct words *words)
         words_add(words, "%s", check_clang);
 }
 
-static void add_linking(struct words *words, bool checking)
+/* Its library has the same entry points as the checker's. */
+static bool has_thread_sanitizer(const struct words *words)
+{
+    for (char *const *word = words->list; *word; word++)
+        if (!strncmp(*word, "-fsanitize=", strlen("-fsanitize=")) && strstr(*word, "thread"))
+            return true;
+    return false;
+}
+
+static void add_linking(struct words *words, bool checking, bool is_static)
 {
     const char *library = beside_us(LIB_FROM_BIN);
     if (checking) {
@@ -126,8 +135,12 @@ static void add_linking(struct words *words, bool checking)
         words_add(words, "-lisomem_race");
     }
     words_add(words, "-L%s", library);
-    /* Build systems understand -Wl best, but it would split the path at a comma. */
-    if (strchr(library, ',')) {
+    if (is_static) {
+        /* A run path would crash a static PIE as it starts. The index of the unwind tables lets the
+         * library see whether a signal handler has called exit(). */
+        words_add(words, "-Wl,--eh-frame-hdr");
+    } else if (strchr(library, ',')) {
+        /* Build systems understand -Wl best, but it would split the path at a comma. */
         words_add(words, "-Xlinker");
         words_add(words, "-rpath=%s", library);
     } else {
@@ -157,7 +170,7 @@ static void hint_at_cuda_source(char **argv)
 }
 
 /* Answers Open MPI's --showme:PART, which build systems ask. */
-static int show_part(const char *part, bool checking)
+static int show_part(const char *part, bool checking, bool is_static)
 {
     static struct words words;
     if (!strcmp(part, "compile")) {
@@ -165,7 +178,7 @@ static int show_part(const char *part, bool checking)
         if (checking)
             add_check_compiling(&words);
     } else if (!strcmp(part, "link")) {
-        add_linking(&words, checking);
+        add_linking(&words, checking, is_static);
     } else if (!strcmp(part, "command")) {
         add_compiler(&words);
     } else if (!strcmp(part, "incdirs")) {
@@ -190,6 +203,8 @@ int main(int argc, char **argv)
 {
     static const char *const no_link[] = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", NULL};
     static const char *const show_words[] = {"--show", "-show", "--showme", "-showme", NULL};
+    static const char *const static_words[] = {"-static", "--static", "-static-pie", "--static-pie",
+                                               NULL};
     if (argc == 2 && !strcmp(argv[1], "--help")) {
         printf(usage, program_invocation_short_name);
         return finish_output();
@@ -205,7 +220,7 @@ int main(int argc, char **argv)
     words_add(&command, "-I");
     words_add(&command, "%s", beside_us(INCLUDE_FROM_BIN));
 
-    bool showing = false, linking = true, has_input = false, checking = false;
+    bool showing = false, linking = true, has_input = false, checking = false, is_static = false;
     const char *part = NULL;
     for (int i = 1; i < argc; i++) {
         const char *word = argv[i];
@@ -217,16 +232,23 @@ int main(int argc, char **argv)
             checking = true;
         } else if (strcmp(word, "--emulate") != 0) {
             linking &= !is_one_of(word, no_link);
+            is_static |= is_one_of(word, static_words);
             has_input |= word[0] != '-' || !word[1];
             words_add(&command, "%s", word);
         }
     }
+    if (checking && has_thread_sanitizer(&command)) {
+        fputs(NAME ": --check cannot be combined with -fsanitize=thread; build the program once "
+                   "with each\n",
+              stderr);
+        return 2;
+    }
     if (part)
-        return show_part(part, checking);
+        return show_part(part, checking, is_static);
     if (checking)
         add_check_compiling(&command);
     if (linking && (has_input || showing))
-        add_linking(&command, checking);
+        add_linking(&command, checking, is_static);
     if (showing)
         return show(&command);
     if (!emulating)

@@ -172,6 +172,25 @@ void exit_flush(void)
     flush_cxx_stream(&_ZSt4clog, stderr);
 }
 
+bool exit_streams_are_held(void)
+{
+    if (!lock_list())
+        return true;
+    bool held = false;
+    sanitizer_look_away(true);
+    for (void *at = _IO_iter_begin(); !held && at != _IO_iter_end(); at = _IO_iter_next(at)) {
+        FILE *stream = _IO_iter_file(at);
+        if (!stream->_lock)
+            continue;
+        held = !system_lock_stream(stream, STREAM_LOCK_TIME);
+        if (!held)
+            funlockfile(stream);
+    }
+    sanitizer_look_away(false);
+    _IO_list_unlock();
+    return held;
+}
+
 void exit_now(int status)
 {
     exit_flush();
@@ -196,6 +215,9 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *ar
 bool exit_interrupts_library(void)
 {
     struct stack_walk walk = {false, false};
-    _Unwind_Backtrace(look_at_frame, &walk);
+    /* The unwinder aborts if it has no tables. A program that was linked with -static, and without
+     * --eh-frame-hdr, drops them before its last destructors run. */
+    if (_Unwind_FindEnclosingFunction(__builtin_return_address(0)))
+        _Unwind_Backtrace(look_at_frame, &walk);
     return walk.in_library;
 }

@@ -21,6 +21,10 @@ void exit_interrupt_program(int status);
 /* Writes out the C streams and C++'s standard ones, without waiting for a thread that holds one. */
 void exit_flush(void);
 
+/* True if another thread keeps a stream or the list of streams. exit() might wait for it for good.
+ */
+bool exit_streams_are_held(void);
+
 /* Flushes and leaves. Exit handlers do not run, since other threads may still use what they free.
  */
 _Noreturn void exit_now(int status);

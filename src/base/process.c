@@ -86,6 +86,7 @@ __attribute__((weak)) void __sanitizer_set_report_path(const char *path), __tsan
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 bool process_has_sanitizer(void) { return __sanitizer_set_report_path; }
+bool process_has_thread_sanitizer(void) { return process_has_sanitizer() && __tsan_init; }
 
 /* In a build with ThreadSanitizer, the child must have its own globals before the sanitizer's
  * handler runs, since clang puts the sanitizer's state among them. The stages are instrumented, and
@@ -137,7 +138,7 @@ __attribute__((constructor(101))) static void process_load(void)
 {
     process_register();
     /* clang's runtime has not started yet, and would crash in any call that it intercepts. */
-    if (process_has_sanitizer() && __tsan_init)
+    if (process_has_thread_sanitizer())
         __tsan_init();
     if (STAGES_ARE_INSTRUMENTED)
         __register_atfork(NULL, NULL, process_enter_child, __dso_handle);

@@ -34,6 +34,7 @@ bool process_has_earlier_fork_handlers(void);
 
 /* True if the program is linked with the runtime of a sanitizer. */
 bool process_has_sanitizer(void);
+bool process_has_thread_sanitizer(void);
 
 /* 0 if unknown. */
 int process_thread_count(void);

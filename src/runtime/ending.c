@@ -17,8 +17,8 @@
 /* After a global exit elsewhere, a thread of the program gets this long to reach the library, where
  * it can safely call exit(). Then a signal interrupts it. */
 #define OBEY_TIME (100 * MILLISECOND)
-/* Once the program's handlers have run, what is left of exit() gets this long. The C library may
- * wait there for a stream that another thread is reading. */
+/* Once all destructors have run, what is left of exit() gets this long. The C library may wait
+ * there for a stream that another thread has just begun to read. */
 #define LAST_STEPS_TIME SECOND
 /* Few enough for the C library's first table of exit handlers, so that they need no malloc(). */
 #define LATE_EXIT_GUARDS 24
@@ -29,7 +29,8 @@ static struct ending {
     _Atomic bool failed;     /* the job ended for a reason other than a global exit */
     _Atomic bool asked;      /* this process called for the global exit */
     _Atomic bool at_once;    /* no handler of the program's is left to run, or none may */
-    _Atomic int64_t done_at; /* when our destructor returned; 0 before */
+    _Atomic bool flushing;   /* exit() is writing out the streams, perhaps to a slow reader */
+    _Atomic int64_t done_at; /* when the last destructor returned; 0 before */
     _Atomic int exit_status; /* what exit() was given */
     _Atomic bool reported;   /* a mistake that turns status 0 into a failure */
 } ending;
@@ -157,6 +158,9 @@ static void await_exit_handlers(int64_t limit)
         int64_t now = clock_now();
         if (ending.done_at && now - ending.done_at > LAST_STEPS_TIME)
             return;
+        /* A second flush would wait for the same reader, and write the same bytes again. */
+        if (ending.flushing && deadline < now + LAST_STEPS_TIME)
+            deadline = now + LAST_STEPS_TIME;
         if (now > deadline) {
             error_warn("exit",
                        "the job has ended, but this PE's exit handlers are still running "
@@ -213,13 +217,6 @@ static _Noreturn void wait_for_ever(void)
         pause();
 }
 
-/* A PE without a server hears of no end, so this thread takes the place of ending_on_job_end(). */
-static void *watch_own_exit(void *limit)
-{
-    await_exit_handlers(*(int64_t *)limit);
-    leave_now(ending.job_status);
-}
-
 void ending_exit_all(int status, const char *call)
 {
     DEFER_CANCELLATION;
@@ -231,16 +228,8 @@ void ending_exit_all(int status, const char *call)
         report_failures(call);
     status = report_status(checker_of(instance),
                            status & 0xff || !ending.reported ? status : EXIT_FAILURE);
-    if (!ending.job_ended) {
-        if (!ask_for_end(instance, status, "")) {
-            static int64_t limit; /* An exit handler may finalize the instance. */
-            limit = instance->settings.hang_timeout;
-            ending.job_status = status;
-            system_thread_start(&(pthread_t){0}, "isomem-exit", watch_own_exit, &limit);
-        } else if (ending.failed) {
-            status = ending.job_status;
-        }
-    }
+    if (!ending.job_ended && ask_for_end(instance, status, "") && ending.failed)
+        status = ending.job_status;
     ending.job_ended = true;
     stop_other_threads();
     exit(status);
@@ -374,15 +363,32 @@ static void leave_instances(bool interrupted)
 
 static THREAD_LOCAL bool runs_destructors;
 
-/* Before glibc 2.41, threads that call exit() together share out the handlers, and the first to
- * find none left ends the process. This holds them back while one waits for the other PEs. */
-static void hold_late_exit(int status, void *unused)
+static void flush_in_exit(void)
 {
-    (void)status, (void)unused;
-    if (runs_destructors)
+    ending.flushing = true;
+    exit_flush();
+    ending.flushing = false;
+}
+
+/* A destructor registers this, so it runs after the destructors of all libraries.
+ *
+ * Before glibc 2.41, threads that call exit() together share out the handlers, and the first to
+ * find none left ends the process. This holds them back while one waits for the other PEs. */
+static void on_late_exit(int status, void *unused)
+{
+    (void)unused;
+    if (!runs_destructors) {
+        on_exit(on_late_exit, NULL);
+        wait_for_ever();
+    }
+    if (ending.done_at)
         return;
-    on_exit(hold_late_exit, NULL);
-    wait_for_ever();
+    if (ending.job_ended) {
+        flush_in_exit();
+        if (exit_streams_are_held())
+            _exit(status);
+    }
+    ending.done_at = clock_now();
 }
 
 /* This runs after the program's exit handlers and destructors, and before those of the plugins,
@@ -391,11 +397,11 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
 {
     bool has_instance = instance_find(), has_network = false;
     runs_destructors = true;
-    for (int i = 0; has_instance && i < LATE_EXIT_GUARDS; i++)
-        on_exit(hold_late_exit, NULL);
+    for (int i = 0; (has_instance || ending.job_ended) && i < LATE_EXIT_GUARDS; i++)
+        on_exit(on_late_exit, NULL);
     bool interrupted = has_instance && exit_interrupts_library();
     if (has_instance)
-        exit_flush();
+        flush_in_exit();
     if (has_instance && !ending.job_ended)
         leave_instances(interrupted);
     int status = ending.exit_status ? ending.exit_status
@@ -417,7 +423,6 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
         stop_other_threads();
     abandon_profiles();
     leave_launcher();
-    ending.done_at = clock_now();
 }
 
 /* quick_exit() flushes nothing and runs no destructors, but the PE leaves the job as by exit(). */

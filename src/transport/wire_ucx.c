@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 #include "base/plugin.h"
+#include "base/process.h"
+#include "base/settings.h"
 #include "base/system.h"
 
 #include <errno.h>
@@ -25,6 +27,9 @@ static const void *load_ucx(void)
         sigaltstack(NULL, &stack);
         for (size_t i = 0; i < COUNT_OF(signals); i++)
             sigaction(signals[i], NULL, &actions[i]);
+        /* UCX's hook of madvise() would enter the sanitizer on a thread that it has torn down. */
+        if (process_has_thread_sanitizer() && !getenv("UCX_MEM_EVENTS"))
+            settings_export("UCX_MEM_EVENTS", "no");
         loaded = plugin_load("ucx");
         system_keep_main_thread();
         bool keeps_faults = getenv("UCX_HANDLE_ERRORS") || getenv("UCX_ERROR_SIGNALS");

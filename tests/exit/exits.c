@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 
 /* The settings for one machine, for TCP and for UCX. A PE that exits without finalize leaves UCX
@@ -232,6 +233,73 @@ LISTED_TEST(a_stuck_exit_handler_does_not_keep_the_job)
     struct process *job = job_run(2, "has_a_stuck_handler", WORDS("ISOMEM_HANG_TIMEOUT=0.2"));
     assert_int_equal(job->status, 3);
     assert_contains(job->err, "exit handlers are still running", "ISOMEM_HANG_TIMEOUT");
+}
+
+static void *sleep_for_ever(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
+/* malloc() takes a lock only once there is a second thread. */
+SCENARIO(ends_in_the_midst_of_malloc)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    shmem_init();
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    CHECK(!pthread_create(&(pthread_t){0}, NULL, sleep_for_ever, NULL));
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signal(SIGALRM, on_alarm);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 2000}, NULL);
+    for (;;) {
+        void *volatile block = malloc(5000);
+        free(block);
+    }
+}
+
+LISTED_TEST(a_global_exit_from_a_signal_handler_needs_no_malloc)
+{
+    SKIP_IF(*SANITIZE, "a sanitizer's own exit needs its allocator");
+    for (int round = 0; round < 20; round++)
+        assert_clean(process_run(WORDS(self_path(), "ends_in_the_midst_of_malloc"),
+                                 WORDS("HOW=global_exit")));
+}
+
+#define BUFFERED_LINES 50000
+
+SCENARIO(ends_with_more_than_a_pipe_holds)
+{
+    static char buffer[1 << 20];
+    FILE *log = fopen(getenv("LOG"), "w");
+    CHECK(log && !setvbuf(log, buffer, _IOFBF, sizeof buffer));
+    shmem_init();
+    for (int line = 0; line < BUFFERED_LINES; line++)
+        fprintf(log, "%d\n", line);
+    shmem_global_exit(0);
+}
+
+LISTED_TEST(a_slow_reader_gets_each_line_once_after_a_global_exit)
+{
+    const char *path = text_of("slow.%d.fifo", getpid());
+    assert_false(mkfifo(path, 0600));
+    const char *const *settings = WORDS(text_of("LOG=%s", path), "ISOMEM_HANG_TIMEOUT=0.5");
+    const char *const *command =
+        WORDS(OSHRUN, "-np", "1", self_path(), "ends_with_more_than_a_pipe_holds");
+    for (int skipped = 0; skipped <= 3; skipped += 3) {
+        struct process *job = process_start(command + skipped, settings);
+        FILE *log = fopen(path, "r");
+        assert_non_null(log);
+        usleep(1200000);
+        long count = 0;
+        for (char line[32]; fgets(line, sizeof line, log); count++)
+            assert_int_equal(strtol(line, NULL, 10), count);
+        fclose(log);
+        assert_int_equal(count, BUFFERED_LINES);
+        assert_clean(process_finish(job));
+    }
+    unlink(path);
 }
 
 SCENARIO(closes_all_descriptors)

@@ -23,7 +23,7 @@ target_compile_definitions(job_launcher PRIVATE WITH_HWLOC=$<BOOL:${HWLOC_FOUND}
                            MANY_CPUS="$<TARGET_FILE:many_cpus>")
 target_compile_definitions(job_builds PRIVATE COMPILER="${CMAKE_C_COMPILER}"
   PROGRAMS="${CMAKE_CURRENT_SOURCE_DIR}/programs" OUTPUT="${CMAKE_CURRENT_BINARY_DIR}"
-  LIBRARY_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+  LIBRARY_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}" WITH_UCX=$<TARGET_EXISTS:plugin_ucx>)
 add_dependencies(job_builds oshcc oshcxx oshinfo isomem_static)
 
 # The tests compile these themselves. This target only makes them known to the linter.

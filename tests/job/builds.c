@@ -112,6 +112,35 @@ LISTED_TEST(a_static_executable_works_but_may_not_fork)
     assert_reported(RUN("./static", "fork"), "fork", "-static");
 }
 
+LISTED_TEST(a_static_executable_may_end_without_finalize)
+{
+    SKIP_IF(*SANITIZE, "sanitizers cannot be linked statically");
+    BUILD("-static", SOURCE("ends.c"), "-o", "ends-static");
+    BUILD("-fPIE", "-static-pie", SOURCE("ends.c"), "-o", "ends-pie");
+    BUILD("-c", SOURCE("ends.c"), "-o", "ends.o");
+    build(WORDS(COMPILER, "-static", "ends.o", ARCHIVE, "-pthread", "-ldl", "-o", "ends-by-hand"));
+    static const char *const programs[] = {"./ends-static", "./ends-pie", "./ends-by-hand"};
+    static const char *const ways[] = {"return", "global_exit", "signal"};
+    for (int i = 0; i < 3 * 3; i++) {
+        struct process *job = RUN(programs[i / 3], ways[i % 3]);
+        assert_clean(job);
+        assert_contains(job->out, "[PE 0]", "[PE 1]", "[PE 2]");
+    }
+}
+
+LISTED_TEST(a_global_exit_waits_for_the_destructors_of_later_libraries)
+{
+    BUILD("-c", "-fPIC", SOURCE("slow_library.c"), "-o", "slow.o");
+    build(WORDS(COMPILER, "-shared", "slow.o", "-o", "slow.so"));
+    BUILD(SOURCE("ends.c"), "-Wl,--no-as-needed", "-lisomem", "./slow.so", "-o", "ends-slowly");
+    struct process *alone = process_start(WORDS("./ends-slowly", "global_exit"), NULL);
+    struct process *job = RUN("./ends-slowly", "global_exit");
+    assert_clean(job);
+    assert_int_equal(count_text(job->out, "[results]"), 3);
+    assert_clean(process_finish(alone));
+    assert_string_equal(alone->out, "[PE 0][results]");
+}
+
 LISTED_TEST(a_profiler_sees_inlined_calls)
 {
     BUILD("-c", "-DPROFILED", SOURCE("globals.c"), "-o", "profiled.o");
@@ -166,17 +195,41 @@ LISTED_TEST(the_headers_suit_clang)
     check_headers(OSHCXX, "clang++", "c++", "-std=c++17");
 }
 
+static bool has_thread_sanitizer(const char *compiler)
+{
+    const char *probe = "echo 'int main(){}' | $0 -fsanitize=thread -x c - -o empty && ./empty";
+    assert_false(chdir(OUTPUT));
+    return !process_run(WORDS("sh", "-c", probe, compiler), NULL)->status;
+}
+
 /* clang links the sanitizer into the program, so its state is among the symmetric globals. */
 LISTED_TEST(a_program_with_clangs_thread_sanitizer_starts_and_forks)
 {
     SKIP_IF(strstr(SANITIZE, "address"), "the sanitizers exclude each other");
-    const char *probe = "echo 'int main(){}' | clang -fsanitize=thread -x c - -o empty && ./empty";
-    assert_false(chdir(OUTPUT));
-    SKIP_IF(process_run(WORDS("sh", "-c", probe), NULL)->status,
+    SKIP_IF(!has_thread_sanitizer("clang"),
             "clang or its ThreadSanitizer is not installed, or does not run on this kernel");
     assert_clean(process_run(WORDS(OSHCC, SOURCE("forks.c"), "-o", "forks"),
                              WORDS("SHMEM_CC=clang -fsanitize=thread")));
     assert_clean(RUN("./forks"));
+}
+
+LISTED_TEST(a_program_with_gccs_thread_sanitizer_ends_threads_beside_ucx)
+{
+    SKIP_IF(*SANITIZE || !WITH_UCX, "this needs UCX, and a library without a sanitizer");
+    SKIP_IF(!has_thread_sanitizer("gcc"),
+            "gcc or its ThreadSanitizer is not installed, or does not run on this kernel");
+    assert_clean(process_run(WORDS(OSHCC, SOURCE("forks.c"), "-o", "forks-gcc"),
+                             WORDS("SHMEM_CC=gcc -fsanitize=thread")));
+    assert_clean(process_run(WORDS(OSHRUN, "-np", "2", "./forks-gcc"),
+                             WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_NETWORK=ucx")));
+}
+
+LISTED_TEST(oshcc_refuses_the_checker_together_with_thread_sanitizer)
+{
+    struct process *compiler =
+        process_run(WORDS(OSHCC, "--check", "-fsanitize=undefined,thread", "a.c"), NULL);
+    assert_int_equal(compiler->status, 2);
+    assert_contains(compiler->err, "--check", "-fsanitize=thread");
 }
 
 LISTED_TEST(valgrind_finds_nothing_in_a_small_job)
