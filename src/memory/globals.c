@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/first_copy.h"
 #include "base/hash.h"
 #include "base/process.h"
 #include "base/system.h"
@@ -202,7 +203,11 @@ __attribute__((constructor(102))) static void globals_load(void)
     int threads = !&__libc_single_threaded ? process_thread_count()
                   : __libc_single_threaded ? 1
                                            : 2;
-    if (!threads)
+    /* A second move would miss the pages that nothing has touched since the first. */
+    if (!first_copy_is_ours())
+        why_not_moved = "the process holds a second copy of isomem, which has them; link all its "
+                        "parts with libisomem.so";
+    else if (!threads)
         why_not_moved = "without /proc, isomem cannot tell whether the program has threads; mount "
                         "it, or use glibc 2.32 or later";
     else if (threads > 1)

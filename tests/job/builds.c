@@ -168,6 +168,14 @@ LISTED_TEST(modules_loaded_later_share_one_state)
     assert_reported(RUN("./loader", "threaded", "global"), "after the program had started threads");
 }
 
+LISTED_TEST(a_second_copy_of_the_library_leaves_the_globals_to_the_first)
+{
+    BUILD("-shared", "-fPIC", SOURCE("table.c"), "-o", "table.so");
+    BUILD("-fno-PIE", "-no-pie", SOURCE("reads_table.c"), "./table.so", ARCHIVE,
+          "-Wl,--no-as-needed", "-o", "twice");
+    assert_clean(RUN("./twice"));
+}
+
 static void check_headers(const char *wrapper, const char *compiler, const char *language,
                           const char *standard)
 {
