@@ -5,6 +5,7 @@
 #include "base/system.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -21,6 +22,8 @@
 /* This ends the wait for that list. Debuggers pass it on in silence, and a program that is ending
  * can do without it. */
 #define LIST_SIGNAL SIGWINCH
+/* The same holds for this one. */
+#define ALARM_SIGNAL SIGURG
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): glibc's list of streams and its own sigaction(),
  * std::cout, std::clog and std::ostream::flush(), and the linker's bounds of this library's code.
@@ -39,10 +42,17 @@ extern const char __etext[] __attribute__((visibility("hidden")));
 static _Atomic bool claimed, requested;
 static _Atomic int requested_status;
 static THREAD_LOCAL bool is_ours;
+static int alarm_timer = -1;
+static void (*alarm_handler)(void);
 
 bool exit_claim(void) { return is_ours || (is_ours = !atomic_exchange(&claimed, true)); }
 bool exit_is_claimed(void) { return claimed; }
-void exit_forget(void) { claimed = requested = is_ours = false; }
+
+void exit_forget(void)
+{
+    claimed = requested = is_ours = false;
+    alarm_timer = -1;
+}
 
 void exit_request(int status)
 {
@@ -123,77 +133,111 @@ static bool lock_list_until_signal(void)
     return true;
 }
 
-/* glibc has no timed form of this lock, and a thread that waited in our place would need malloc().
- * The timer is made by system calls, since before glibc 2.34 its functions are in librt. */
-static bool lock_list(void)
+/* Returns a timer that signals this thread, or -1. It is made by system calls, since before glibc
+ * 2.34 its functions are in librt. `before` gets the thread's earlier mask. */
+static int timer_open(int number, void (*handler)(int, siginfo_t *, void *), int flags,
+                      sigset_t *before)
 {
     int timer;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = LIST_SIGNAL};
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = number};
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
     if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer))
-        return false;
-    /* The handler stays, since another thread may be waiting here too. ThreadSanitizer would hold
-     * back the signal if it saw the handler being set. */
-    struct sigaction action = {.sa_sigaction = end_list_wait, .sa_flags = SA_SIGINFO};
-    __sigaction(LIST_SIGNAL, &action, NULL);
-    sigset_t wanted, before;
+        return -1;
+    /* ThreadSanitizer would hold back the signal if it saw the handler being set. */
+    struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags};
+    __sigaction(number, &action, NULL);
+    sigset_t wanted;
     sigemptyset(&wanted);
-    sigaddset(&wanted, LIST_SIGNAL);
-    pthread_sigmask(SIG_UNBLOCK, &wanted, &before);
-    struct itimerspec times = {.it_value = clock_timespec(STREAM_LOCK_TIME),
-                               .it_interval = clock_timespec(STREAM_LOCK_TIME)};
-    bool locked = !syscall(SYS_timer_settime, timer, 0, &times, NULL) && lock_list_until_signal();
+    sigaddset(&wanted, number);
+    pthread_sigmask(SIG_UNBLOCK, &wanted, before);
+    return timer;
+}
+
+static bool timer_start(int timer, int64_t span)
+{
+    struct itimerspec times = {clock_timespec(span), clock_timespec(span)};
+    return !syscall(SYS_timer_settime, timer, 0, &times, NULL);
+}
+
+/* glibc has no timed form of this lock, and a thread that waited in our place would need malloc().
+ * The handler stays, since another thread may be waiting here too. */
+static bool lock_list(void)
+{
+    sigset_t before;
+    int timer = timer_open(LIST_SIGNAL, end_list_wait, 0, &before);
+    if (timer < 0)
+        return false;
+    bool locked = timer_start(timer, STREAM_LOCK_TIME) && lock_list_until_signal();
     syscall(SYS_timer_delete, timer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return locked;
 }
 
+static void on_alarm(int number, siginfo_t *signal, void *unused)
+{
+    (void)number, (void)unused;
+    int saved = errno;
+    if (signal->si_code == SI_TIMER)
+        alarm_handler();
+    errno = saved;
+}
+
+void exit_alarm(int64_t span, void (*handler)(void))
+{
+    alarm_handler = handler;
+    if (alarm_timer < 0)
+        alarm_timer = timer_open(ALARM_SIGNAL, on_alarm, SA_RESTART, NULL);
+    timer_start(alarm_timer, span);
+}
+
 /* fflush(NULL), and from glibc 2.38 on fcloseall() too, would wait for the lock of every stream. A
  * thread that is blocked in reading one holds that for good. If another then calls fflush(NULL), it
  * holds the list for good too, which keeps the list from changing just as well. */
-void exit_flush(void)
+static bool find_pending_stream(bool (*matches)(FILE *stream))
 {
-    bool has_list = lock_list();
+    bool has_list = lock_list(), found = false;
     sanitizer_look_away(true); /* ThreadSanitizer does not see that lock. */
-    for (void *at = _IO_iter_begin(); at != _IO_iter_end(); at = _IO_iter_next(at)) {
+    for (void *at = _IO_iter_begin(); !found && at != _IO_iter_end(); at = _IO_iter_next(at)) {
         FILE *stream = _IO_iter_file(at);
         /* A stream without a lock belongs to a call of dprintf() that is under way. */
-        if (!stream->_lock || !__fpending(stream))
-            continue;
-        bool locked = system_lock_stream(stream, STREAM_LOCK_TIME);
-        fflush_unlocked(stream);
-        if (locked)
-            funlockfile(stream);
+        found = stream->_lock && __fpending(stream) && matches(stream);
     }
     sanitizer_look_away(false);
     if (has_list)
         _IO_list_unlock();
+    return found;
+}
+
+static bool flush_and_go_on(FILE *stream)
+{
+    bool locked = system_lock_stream(stream, STREAM_LOCK_TIME);
+    fflush_unlocked(stream);
+    if (locked)
+        funlockfile(stream);
+    return false;
+}
+
+void exit_flush(void)
+{
+    find_pending_stream(flush_and_go_on);
     flush_cxx_stream(&_ZSt4cout, stdout);
     flush_cxx_stream(&_ZSt4clog, stderr);
 }
 
-bool exit_streams_are_held(void)
+static bool is_full(FILE *stream)
 {
-    if (!lock_list())
-        return true;
-    bool held = false;
-    sanitizer_look_away(true);
-    for (void *at = _IO_iter_begin(); !held && at != _IO_iter_end(); at = _IO_iter_next(at)) {
-        FILE *stream = _IO_iter_file(at);
-        if (!stream->_lock)
-            continue;
-        held = !system_lock_stream(stream, STREAM_LOCK_TIME);
-        if (!held)
-            funlockfile(stream);
-    }
-    sanitizer_look_away(false);
-    _IO_list_unlock();
-    return held;
+    struct pollfd room = {fileno_unlocked(stream), POLLOUT, 0};
+    return room.fd >= 0 && !poll(&room, 1, 0);
 }
+
+bool exit_awaits_reader(void) { return find_pending_stream(is_full); }
 
 void exit_now(int status)
 {
     exit_flush();
+    /* ThreadSanitizer's _exit() would wait for these two streams. */
+    if (ftrylockfile(stdout) || ftrylockfile(stderr))
+        syscall(SYS_exit_group, status);
     _exit(status);
 }
 
@@ -212,12 +256,15 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *ar
     return walk->in_library ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-bool exit_interrupts_library(void)
+static struct stack_walk walk_stack(void)
 {
     struct stack_walk walk = {false, false};
     /* The unwinder aborts if it has no tables. A program that was linked with -static, and without
      * --eh-frame-hdr, drops them before its last destructors run. */
     if (_Unwind_FindEnclosingFunction(__builtin_return_address(0)))
         _Unwind_Backtrace(look_at_frame, &walk);
-    return walk.in_library;
+    return walk;
 }
+
+bool exit_is_in_handler(void) { return walk_stack().below_handler; }
+bool exit_interrupts_library(void) { return walk_stack().in_library; }

@@ -21,13 +21,19 @@ void exit_interrupt_program(int status);
 /* Writes out the C streams and C++'s standard ones, without waiting for a thread that holds one. */
 void exit_flush(void);
 
-/* True if another thread keeps a stream or the list of streams. exit() might wait for it for good.
- */
-bool exit_streams_are_held(void);
+/* True if a C stream has output for a pipe, socket or terminal that is full. */
+bool exit_awaits_reader(void);
+
+/* For the thread that ends the process: from now on, a signal calls `handler` on it after every
+ * `span`, or never if that is 0. This needs neither a thread nor malloc(). */
+void exit_alarm(int64_t span, void (*handler)(void));
 
 /* Flushes and leaves. Exit handlers do not run, since other threads may still use what they free.
  */
 _Noreturn void exit_now(int status);
+
+/* True in a signal handler. */
+bool exit_is_in_handler(void);
 
 /* True in a signal handler that has interrupted the library, whose locks may then be held for good.
  * A program with the static library cannot tell its own code from ours, so any handler counts. */

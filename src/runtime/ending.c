@@ -18,21 +18,24 @@
  * it can safely call exit(). Then a signal interrupts it. */
 #define OBEY_TIME (100 * MILLISECOND)
 /* Once all destructors have run, what is left of exit() gets this long. The C library may wait
- * there for a stream that another thread has just begun to read. */
+ * there for a stream that another thread is reading. */
 #define LAST_STEPS_TIME SECOND
-/* Few enough for the C library's first table of exit handlers, so that they need no malloc(). */
+/* How many threads are held back that call exit() at the same moment. */
 #define LATE_EXIT_GUARDS 24
 
 static struct ending {
     _Atomic bool job_ended;
     _Atomic int job_status;
-    _Atomic bool failed;     /* the job ended for a reason other than a global exit */
-    _Atomic bool asked;      /* this process called for the global exit */
-    _Atomic bool at_once;    /* no handler of the program's is left to run, or none may */
-    _Atomic bool flushing;   /* exit() is writing out the streams, perhaps to a slow reader */
-    _Atomic int64_t done_at; /* when the last destructor returned; 0 before */
-    _Atomic int exit_status; /* what exit() was given */
-    _Atomic bool reported;   /* a mistake that turns status 0 into a failure */
+    _Atomic bool failed;      /* the job ended for a reason other than a global exit */
+    _Atomic bool asked;       /* this process called for the global exit */
+    _Atomic bool at_once;     /* no handler of the program's is left to run, or none may */
+    _Atomic bool flushing;    /* exit() is writing out the streams, perhaps to a slow reader */
+    _Atomic bool was_writing; /* when the exit's time was last up */
+    _Atomic int64_t done_at;  /* when the last destructor returned; 0 before */
+    _Atomic int exit_status;  /* what exit() was given */
+    bool is_unwatched;        /* no thread of ours limits the time of the exit handlers */
+    int64_t own_limit;        /* their limit in that case */
+    _Atomic bool reported;    /* a mistake that turns status 0 into a failure */
 } ending;
 
 static pid_t our_process;
@@ -151,23 +154,42 @@ static void print_reason(int pe, struct bootstrap *bootstrap, const struct job_e
     }
 }
 
+static void report_slow_handlers(int64_t limit)
+{
+    if (!ending.done_at)
+        error_warn(
+            "exit",
+            "the job has ended, but this PE's exit handlers are still running after %g s; raise "
+            "ISOMEM_HANG_TIMEOUT if they need longer",
+            (double)limit / SECOND);
+}
+
+/* For the moment when an exit's time is up. If it is writing to a slow reader, a second flush would
+ * wait just as long, and write the same bytes again. It also needs a turn for what follows. */
+static bool exit_deserves_more_time(void)
+{
+    bool was_writing = ending.was_writing;
+    ending.was_writing = ending.flushing || exit_awaits_reader();
+    return ending.was_writing || was_writing;
+}
+
 /* The process ends meanwhile, unless its exit handlers are stuck. */
 static void await_exit_handlers(int64_t limit)
 {
+    bool is_done = false;
     for (int64_t deadline = clock_deadline(limit); !ending.at_once; clock_sleep(5 * MILLISECOND)) {
-        int64_t now = clock_now();
-        if (ending.done_at && now - ending.done_at > LAST_STEPS_TIME)
-            return;
-        /* A second flush would wait for the same reader, and write the same bytes again. */
-        if (ending.flushing && deadline < now + LAST_STEPS_TIME)
-            deadline = now + LAST_STEPS_TIME;
-        if (now > deadline) {
-            error_warn("exit",
-                       "the job has ended, but this PE's exit handlers are still running "
-                       "after %g s; raise ISOMEM_HANG_TIMEOUT if they need longer",
-                       (double)limit / SECOND);
+        int64_t done_at = ending.done_at, now = clock_now();
+        if (done_at && !is_done) {
+            is_done = true;
+            deadline = done_at + LAST_STEPS_TIME;
+        }
+        if (now <= deadline)
+            continue;
+        if (!exit_deserves_more_time()) {
+            report_slow_handlers(limit);
             return;
         }
+        deadline = clock_deadline(LAST_STEPS_TIME);
     }
 }
 
@@ -217,6 +239,15 @@ static _Noreturn void wait_for_ever(void)
         pause();
 }
 
+/* A PE without a server hears of no end, so an alarm takes the place of await_exit_handlers(). */
+static void on_exit_alarm(void)
+{
+    if (exit_deserves_more_time())
+        return;
+    report_slow_handlers(ending.own_limit);
+    leave_now(ending.job_status);
+}
+
 void ending_exit_all(int status, const char *call)
 {
     DEFER_CANCELLATION;
@@ -228,8 +259,16 @@ void ending_exit_all(int status, const char *call)
         report_failures(call);
     status = report_status(checker_of(instance),
                            status & 0xff || !ending.reported ? status : EXIT_FAILURE);
-    if (!ending.job_ended && ask_for_end(instance, status, "") && ending.failed)
-        status = ending.job_status;
+    if (!ending.job_ended) {
+        if (!ask_for_end(instance, status, "")) {
+            ending.job_status = status;
+            ending.is_unwatched = true;
+            ending.own_limit = instance->settings.hang_timeout;
+            exit_alarm(ending.own_limit, on_exit_alarm);
+        } else if (ending.failed) {
+            status = ending.job_status;
+        }
+    }
     ending.job_ended = true;
     stop_other_threads();
     exit(status);
@@ -376,19 +415,18 @@ static void flush_in_exit(void)
  * find none left ends the process. This holds them back while one waits for the other PEs. */
 static void on_late_exit(int status, void *unused)
 {
-    (void)unused;
+    (void)status, (void)unused;
     if (!runs_destructors) {
         on_exit(on_late_exit, NULL);
         wait_for_ever();
     }
     if (ending.done_at)
         return;
-    if (ending.job_ended) {
+    if (ending.job_ended)
         flush_in_exit();
-        if (exit_streams_are_held())
-            _exit(status);
-    }
     ending.done_at = clock_now();
+    if (ending.is_unwatched)
+        exit_alarm(LAST_STEPS_TIME, on_exit_alarm);
 }
 
 /* This runs after the program's exit handlers and destructors, and before those of the plugins,
@@ -397,7 +435,12 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
 {
     bool has_instance = instance_find(), has_network = false;
     runs_destructors = true;
-    for (int i = 0; (has_instance || ending.job_ended) && i < LATE_EXIT_GUARDS; i++)
+    /* A signal may have interrupted malloc(), and only one more exit handler is sure to need none.
+     */
+    int guards = !has_instance && !ending.job_ended ? 0
+                 : exit_is_in_handler()             ? 1
+                                                    : LATE_EXIT_GUARDS;
+    for (int i = 0; i < guards; i++)
         on_exit(on_late_exit, NULL);
     bool interrupted = has_instance && exit_interrupts_library();
     if (has_instance)

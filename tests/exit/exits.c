@@ -230,9 +230,13 @@ SCENARIO(has_a_stuck_handler)
 
 LISTED_TEST(a_stuck_exit_handler_does_not_keep_the_job)
 {
-    struct process *job = job_run(2, "has_a_stuck_handler", WORDS("ISOMEM_HANG_TIMEOUT=0.2"));
-    assert_int_equal(job->status, 3);
-    assert_contains(job->err, "exit handlers are still running", "ISOMEM_HANG_TIMEOUT");
+    const char *const *limit = WORDS("ISOMEM_HANG_TIMEOUT=0.2");
+    struct process *jobs[] = {job_run(2, "has_a_stuck_handler", limit),
+                              process_run(WORDS(self_path(), "has_a_stuck_handler"), limit)};
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(jobs[i]->status, 3);
+        assert_contains(jobs[i]->err, "exit handlers are still running", "ISOMEM_HANG_TIMEOUT");
+    }
 }
 
 static void *sleep_for_ever(void *unused)
@@ -241,6 +245,26 @@ static void *sleep_for_ever(void *unused)
         pause();
     return unused;
 }
+
+static void say_late(int status, void *unused)
+{
+    (void)status, (void)unused;
+    CHECK(write(STDOUT_FILENO, ".", 1) == 1);
+}
+
+/* These are registered as early as those of a library's constructor, so they run after all
+ * destructors. They fill most of the C library's first table of handlers. */
+#define LATE_HANDLERS 20
+
+static void register_late_handlers(int argc, char **argv)
+{
+    for (int i = 0;
+         argc > 1 && !*SANITIZE && strstr(argv[1], "ends_in_the_midst") && i < LATE_HANDLERS; i++)
+        on_exit(say_late, NULL);
+}
+
+__attribute__((section(".preinit_array"),
+               used)) static void (*const early)(int, char **) = register_late_handlers;
 
 /* malloc() takes a lock only once there is a second thread. */
 SCENARIO(ends_in_the_midst_of_malloc)
@@ -262,12 +286,17 @@ SCENARIO(ends_in_the_midst_of_malloc)
 LISTED_TEST(a_global_exit_from_a_signal_handler_needs_no_malloc)
 {
     SKIP_IF(*SANITIZE, "a sanitizer's own exit needs its allocator");
-    for (int round = 0; round < 20; round++)
-        assert_clean(process_run(WORDS(self_path(), "ends_in_the_midst_of_malloc"),
-                                 WORDS("HOW=global_exit")));
+    for (int round = 0; round < 20; round++) {
+        struct process *alone = process_run(WORDS(self_path(), "ends_in_the_midst_of_malloc"),
+                                            WORDS("HOW=global_exit"));
+        assert_clean(alone);
+        assert_int_equal(count_text(alone->out, "."), LATE_HANDLERS);
+    }
 }
 
 #define BUFFERED_LINES 50000
+
+static void flush_all(void) { fflush(NULL); }
 
 SCENARIO(ends_with_more_than_a_pipe_holds)
 {
@@ -275,6 +304,8 @@ SCENARIO(ends_with_more_than_a_pipe_holds)
     FILE *log = fopen(getenv("LOG"), "w");
     CHECK(log && !setvbuf(log, buffer, _IOFBF, sizeof buffer));
     shmem_init();
+    if (setting_is("FLUSHER", "handler"))
+        atexit(flush_all);
     for (int line = 0; line < BUFFERED_LINES; line++)
         fprintf(log, "%d\n", line);
     shmem_global_exit(0);
@@ -284,11 +315,14 @@ LISTED_TEST(a_slow_reader_gets_each_line_once_after_a_global_exit)
 {
     const char *path = text_of("slow.%d.fifo", getpid());
     assert_false(mkfifo(path, 0600));
-    const char *const *settings = WORDS(text_of("LOG=%s", path), "ISOMEM_HANG_TIMEOUT=0.5");
     const char *const *command =
         WORDS(OSHRUN, "-np", "1", self_path(), "ends_with_more_than_a_pipe_holds");
-    for (int skipped = 0; skipped <= 3; skipped += 3) {
-        struct process *job = process_start(command + skipped, settings);
+    for (int i = 0; i < 4; i++) {
+        bool is_alone = i % 2;
+        struct process *job =
+            process_start(is_alone ? command + 3 : command,
+                          WORDS(text_of("LOG=%s", path), "ISOMEM_HANG_TIMEOUT=0.5",
+                                i / 2 ? "FLUSHER=handler" : "FLUSHER=exit"));
         FILE *log = fopen(path, "r");
         assert_non_null(log);
         usleep(1200000);
