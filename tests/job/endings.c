@@ -304,11 +304,13 @@ SCENARIO(two_threads_exit)
 
 LISTED_TEST(a_second_thread_may_exit_while_the_first_waits_for_other_pes)
 {
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer reports our thread as leaked");
     assert_clean(job_run(2, "two_threads_exit", NULL));
 }
 
 LISTED_TEST(programs_may_leave_finalize_to_their_exit)
 {
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer reports our thread as leaked");
     for (int npes = 1; npes <= 4; npes += 3) {
         assert_works(npes, "start_pes", NULL);
         assert_works(npes, "no_finalize", NULL);
