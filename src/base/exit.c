@@ -1,11 +1,13 @@
 #include "base/exit.h"
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "base/sanitizer.h"
 #include "base/system.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -22,30 +24,42 @@
 /* This ends the wait for that list. Debuggers pass it on in silence, and a program that is ending
  * can do without it. */
 #define LIST_SIGNAL SIGWINCH
-/* The same holds for this one. */
-#define ALARM_SIGNAL SIGURG
+/* Programs hardly use this one. valgrind keeps the highest for itself. */
+#define ALARM_SIGNAL (SIGRTMAX - 1)
+/* On a smaller signal stack, the alarm's frames might not fit on top of the program's. */
+#define ALARM_STACK (32 << 10)
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): glibc's list of streams and its own sigaction(),
+/* NOLINTBEGIN(bugprone-reserved-identifier): glibc's streams and its own sigaction(),
  * std::cout, std::clog and std::ostream::flush(), and the linker's bounds of this library's code.
  */
 void *_IO_iter_begin(void), *_IO_iter_end(void), *_IO_iter_next(void *at);
 FILE *_IO_iter_file(void *at);
 void _IO_list_lock(void), _IO_list_unlock(void);
+extern FILE _IO_2_1_stdout_; /* NOLINT(cert-fio38-c,misc-non-copyable-objects) */
 __typeof__(sigaction) __sigaction;
 extern void *_ZSt4cout __attribute__((weak, visibility("default")));
 extern void *_ZSt4clog __attribute__((weak, visibility("default")));
 void *_ZNSo5flushEv(void *stream) __attribute__((weak, visibility("default")));
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char __etext[] __attribute__((visibility("hidden")));
+extern const char _etext[] __attribute__((visibility("hidden")));
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 static _Atomic bool claimed, requested;
 static _Atomic int requested_status;
+static _Atomic pthread_t claimant;
 static THREAD_LOCAL bool is_ours;
 static int alarm_timer = -1;
 static void (*alarm_handler)(void);
 
-bool exit_claim(void) { return is_ours || (is_ours = !atomic_exchange(&claimed, true)); }
+bool exit_claim(void)
+{
+    if (!is_ours && !atomic_exchange(&claimed, true)) {
+        is_ours = true;
+        claimant = pthread_self();
+    }
+    return is_ours;
+}
+
 bool exit_is_claimed(void) { return claimed; }
 
 void exit_forget(void)
@@ -175,15 +189,17 @@ static bool lock_list(void)
 
 static void on_alarm(int number, siginfo_t *signal, void *unused)
 {
-    (void)number, (void)unused;
+    (void)number, (void)signal, (void)unused;
     int saved = errno;
-    if (signal->si_code == SI_TIMER)
-        alarm_handler();
+    alarm_handler();
     errno = saved;
 }
 
 void exit_alarm(int64_t span, void (*handler)(void))
 {
+    stack_t stack;
+    if (!sigaltstack(NULL, &stack) && stack.ss_flags & SS_ONSTACK && stack.ss_size < ALARM_STACK)
+        return;
     alarm_handler = handler;
     if (alarm_timer < 0)
         alarm_timer = timer_open(ALARM_SIGNAL, on_alarm, SA_RESTART, NULL);
@@ -193,14 +209,14 @@ void exit_alarm(int64_t span, void (*handler)(void))
 /* fflush(NULL), and from glibc 2.38 on fcloseall() too, would wait for the lock of every stream. A
  * thread that is blocked in reading one holds that for good. If another then calls fflush(NULL), it
  * holds the list for good too, which keeps the list from changing just as well. */
-static bool find_pending_stream(bool (*matches)(FILE *stream))
+static bool find_stream(bool (*matches)(FILE *stream))
 {
     bool has_list = lock_list(), found = false;
     sanitizer_look_away(true); /* ThreadSanitizer does not see that lock. */
     for (void *at = _IO_iter_begin(); !found && at != _IO_iter_end(); at = _IO_iter_next(at)) {
         FILE *stream = _IO_iter_file(at);
         /* A stream without a lock belongs to a call of dprintf() that is under way. */
-        found = stream->_lock && __fpending(stream) && matches(stream);
+        found = stream->_lock && matches(stream);
     }
     sanitizer_look_away(false);
     if (has_list)
@@ -210,6 +226,8 @@ static bool find_pending_stream(bool (*matches)(FILE *stream))
 
 static bool flush_and_go_on(FILE *stream)
 {
+    if (!__fpending(stream))
+        return false;
     bool locked = system_lock_stream(stream, STREAM_LOCK_TIME);
     fflush_unlocked(stream);
     if (locked)
@@ -219,24 +237,35 @@ static bool flush_and_go_on(FILE *stream)
 
 void exit_flush(void)
 {
-    find_pending_stream(flush_and_go_on);
+    find_stream(flush_and_go_on);
     flush_cxx_stream(&_ZSt4cout, stdout);
     flush_cxx_stream(&_ZSt4clog, stderr);
 }
 
-static bool is_full(FILE *stream)
+/* What glibc keeps behind a stream's _lock. */
+struct stream_lock {
+    int word, depth;
+    pthread_t owner;
+};
+
+static bool keeps_claimant_waiting(FILE *stream)
 {
-    struct pollfd room = {fileno_unlocked(stream), POLLOUT, 0};
-    return room.fd >= 0 && !poll(&room, 1, 0);
+    const volatile struct stream_lock *lock = (const void *)stream->_lock;
+    struct pollfd room = {stream->_fileno, POLLOUT, 0};
+    return lock->owner == claimant && __fwritable(stream) && room.fd >= 0 && !poll(&room, 1, 0);
 }
 
-bool exit_awaits_reader(void) { return find_pending_stream(is_full); }
+/* fclose() takes a stream off the list before it flushes. The first stdout is never freed. */
+bool exit_awaits_reader(void)
+{
+    return keeps_claimant_waiting(&_IO_2_1_stdout_) || find_stream(keeps_claimant_waiting);
+}
 
 void exit_now(int status)
 {
     exit_flush();
     /* ThreadSanitizer's _exit() would wait for these two streams. */
-    if (ftrylockfile(stdout) || ftrylockfile(stderr))
+    if (process_has_thread_sanitizer() && (ftrylockfile(stdout) || ftrylockfile(stderr)))
         syscall(SYS_exit_group, status);
     _exit(status);
 }
@@ -252,7 +281,7 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *ar
     uintptr_t code = _Unwind_GetIPInfo(frame, &was_interrupted);
     walk->below_handler |= was_interrupted;
     walk->in_library |=
-        walk->below_handler && code >= (uintptr_t)__ehdr_start && code < (uintptr_t)__etext;
+        walk->below_handler && code >= (uintptr_t)__ehdr_start && code < (uintptr_t)_etext;
     return walk->in_library ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 

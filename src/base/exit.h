@@ -21,11 +21,12 @@ void exit_interrupt_program(int status);
 /* Writes out the C streams and C++'s standard ones, without waiting for a thread that holds one. */
 void exit_flush(void);
 
-/* True if a C stream has output for a pipe, socket or terminal that is full. */
+/* True if the thread that ends the process is writing a C stream whose pipe or socket is full. */
 bool exit_awaits_reader(void);
 
 /* For the thread that ends the process: from now on, a signal calls `handler` on it after every
- * `span`, or never if that is 0. This needs neither a thread nor malloc(). */
+ * `span`, or never if that is 0. This needs neither a thread nor malloc(). It does nothing on a
+ * small signal stack. */
 void exit_alarm(int64_t span, void (*handler)(void));
 
 /* Flushes and leaves. Exit handlers do not run, since other threads may still use what they free.

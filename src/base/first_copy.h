@@ -4,5 +4,5 @@
 
 #include <stdbool.h>
 
-/* True if no other copy is in the executable, or was loaded before this one. */
-bool first_copy_is_ours(void);
+/* True if this copy is the first one: that in the executable, or else the first to call this. */
+bool first_copy_claim(void);

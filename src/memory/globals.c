@@ -204,8 +204,8 @@ __attribute__((constructor(102))) static void globals_load(void)
                   : __libc_single_threaded ? 1
                                            : 2;
     /* A second move would miss the pages that nothing has touched since the first. */
-    if (!first_copy_is_ours())
-        why_not_moved = "the process holds a second copy of isomem, which has them; link all its "
+    if (!first_copy_claim())
+        why_not_moved = "the process holds another copy of isomem, which has them; link all its "
                         "parts with libisomem.so";
     else if (!threads)
         why_not_moved = "without /proc, isomem cannot tell whether the program has threads; mount "

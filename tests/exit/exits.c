@@ -2,6 +2,7 @@
 #include "../job/jobs.h"
 #include "files.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -223,6 +224,11 @@ static void hang(void) { compute_for_ever(); }
 
 SCENARIO(has_a_stuck_handler)
 {
+    /* The handler is not waiting for this stream, which no flush can get rid of. */
+    int ends[2];
+    CHECK(!pipe2(ends, O_NONBLOCK));
+    while (write(ends[1], "12345678", 8) > 0) {}
+    fputs("pending", fdopen(ends[1], "w"));
     atexit(hang);
     shmem_init();
     shmem_global_exit(3);
@@ -294,20 +300,60 @@ LISTED_TEST(a_global_exit_from_a_signal_handler_needs_no_malloc)
     }
 }
 
+static void take_a_while(void)
+{
+    for (int i = 0; i < 3; i++)
+        usleep(100000);
+    CHECK(write(STDOUT_FILENO, "done", 4) == 4);
+}
+
+SCENARIO(ends_on_a_small_stack)
+{
+    static char stack[24 << 10];
+    shmem_init();
+    atexit(take_a_while);
+    CHECK(!sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL));
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGALRM);
+}
+
+LISTED_TEST(no_alarm_interrupts_an_exit_on_a_small_signal_stack)
+{
+    SKIP_IF(*SANITIZE, "a sanitizer needs a larger stack");
+    struct process *alone = process_run(WORDS(self_path(), "ends_on_a_small_stack"),
+                                        WORDS("HOW=global_exit", "ISOMEM_HANG_TIMEOUT=0.05"));
+    assert_clean(alone);
+    assert_string_equal(alone->out, "done");
+}
+
 #define BUFFERED_LINES 50000
 
-static void flush_all(void) { fflush(NULL); }
+static void print_lines(void)
+{
+    for (int line = 0; line < BUFFERED_LINES; line++)
+        printf("%d\n", line);
+}
+
+static void finish_output(void)
+{
+    if (setting_is("HOW", "unbuffered"))
+        print_lines();
+    if (setting_is("HOW", "fflush"))
+        fflush(NULL);
+    if (setting_is("HOW", "fclose"))
+        fclose(stdout);
+}
 
 SCENARIO(ends_with_more_than_a_pipe_holds)
 {
     static char buffer[1 << 20];
-    FILE *log = fopen(getenv("LOG"), "w");
-    CHECK(log && !setvbuf(log, buffer, _IOFBF, sizeof buffer));
+    bool is_unbuffered = setting_is("HOW", "unbuffered");
     shmem_init();
-    if (setting_is("FLUSHER", "handler"))
-        atexit(flush_all);
-    for (int line = 0; line < BUFFERED_LINES; line++)
-        fprintf(log, "%d\n", line);
+    CHECK(freopen(getenv("LOG"), "w", stdout));
+    CHECK(!setvbuf(stdout, buffer, is_unbuffered ? _IONBF : _IOFBF, sizeof buffer));
+    atexit(finish_output);
+    if (!is_unbuffered)
+        print_lines();
     shmem_global_exit(0);
 }
 
@@ -317,15 +363,15 @@ LISTED_TEST(a_slow_reader_gets_each_line_once_after_a_global_exit)
     assert_false(mkfifo(path, 0600));
     const char *const *command =
         WORDS(OSHRUN, "-np", "1", self_path(), "ends_with_more_than_a_pipe_holds");
-    for (int i = 0; i < 4; i++) {
+    static const char *const ways[] = {"HOW=exit", "HOW=fflush", "HOW=fclose", "HOW=unbuffered"};
+    for (int i = 0; i < 2 * 4; i++) {
         bool is_alone = i % 2;
         struct process *job =
             process_start(is_alone ? command + 3 : command,
-                          WORDS(text_of("LOG=%s", path), "ISOMEM_HANG_TIMEOUT=0.5",
-                                i / 2 ? "FLUSHER=handler" : "FLUSHER=exit"));
+                          WORDS(text_of("LOG=%s", path), "ISOMEM_HANG_TIMEOUT=0.5", ways[i / 2]));
         FILE *log = fopen(path, "r");
         assert_non_null(log);
-        usleep(1200000);
+        usleep(900000);
         long count = 0;
         for (char line[32]; fgets(line, sizeof line, log); count++)
             assert_int_equal(strtol(line, NULL, 10), count);

@@ -104,6 +104,13 @@ LISTED_TEST(globals_work_inline_wherever_the_executable_lies)
                     "same executable");
 }
 
+LISTED_TEST(the_static_library_links_with_lld)
+{
+    SKIP_IF(process_run(WORDS("ld.lld", "--version"), NULL)->status, "lld is not installed");
+    BUILD("-fuse-ld=lld", SOURCE("globals.c"), ARCHIVE, "-Wl,--as-needed", "-o", "by-lld");
+    assert_clean(RUN("./by-lld", "fork"));
+}
+
 LISTED_TEST(a_static_executable_works_but_may_not_fork)
 {
     SKIP_IF(*SANITIZE, "sanitizers cannot be linked statically");
@@ -174,6 +181,11 @@ LISTED_TEST(a_second_copy_of_the_library_leaves_the_globals_to_the_first)
     BUILD("-fno-PIE", "-no-pie", SOURCE("reads_table.c"), "./table.so", ARCHIVE,
           "-Wl,--no-as-needed", "-o", "twice");
     assert_clean(RUN("./twice"));
+    BUILD("-shared", "-fPIC", SOURCE("module.c"), ARCHIVE, "-Wl,--exclude-libs,ALL,--as-needed",
+          "-o", "hidden.so");
+    BUILD("-fno-PIE", "-no-pie", SOURCE("reads_table.c"), "-Wl,--no-as-needed", "./table.so",
+          "./hidden.so", "-o", "after-hidden");
+    assert_clean(RUN("./after-hidden"));
 }
 
 static void check_headers(const char *wrapper, const char *compiler, const char *language,
