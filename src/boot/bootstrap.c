@@ -330,6 +330,11 @@ void bootstrap_note_departure(struct bootstrap *bootstrap, int status)
     client_send(bootstrap, (struct notice){NOTICE_GONE, bootstrap->pe, (uint32_t)status, 0}, NULL);
 }
 
+void bootstrap_note_deferred_finalize(struct bootstrap *bootstrap)
+{
+    bootstrap_note_departure(bootstrap, GONE_WITH_FINALIZE);
+}
+
 bool bootstrap_leave(struct bootstrap *bootstrap, int status, int64_t deadline)
 {
     if (bootstrap->socket >= 0 && client_check_socket(bootstrap))

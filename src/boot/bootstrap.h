@@ -97,7 +97,8 @@ int bootstrap_get_into(struct bootstrap *bootstrap, int pe, const char *key, voi
 
 struct departure {
     int pe, status;
-    int64_t heard; /* when */
+    bool deferred_finalize; /* it called finalize from a signal handler, and will not meet us */
+    int64_t heard;          /* when */
 };
 
 /* The first other PE that is exiting without finalize, or NULL. */
@@ -151,6 +152,9 @@ void bootstrap_note_exiting(struct bootstrap *bootstrap);
 
 /* Says that this PE has begun to exit with a failure. Its exit handlers may still finalize. */
 void bootstrap_note_departure(struct bootstrap *bootstrap, int status);
+
+/* Tells the others that their finalize need not wait for this PE, which is about to leave. */
+void bootstrap_note_deferred_finalize(struct bootstrap *bootstrap);
 
 #define BOOTSTRAP_FINALIZED (-1)
 

@@ -160,7 +160,8 @@ static void client_on_message(struct bootstrap *bootstrap, struct notice header,
     case NOTICE_GONE:
         if (bootstrap->departed || header.value == bootstrap->pe)
             break;
-        bootstrap->departure = (struct departure){header.value, (int)header.flags, clock_now()};
+        bootstrap->departure = (struct departure){header.value, (int)(header.flags & 0xff),
+                                                  header.flags == GONE_WITH_FINALIZE, clock_now()};
         bootstrap->departed = true;
         break;
     case NOTICE_REFUSE: client_on_refusal(bootstrap, header, *body); break;

@@ -288,7 +288,7 @@ static void hub_note_departure(struct hub *hub, int pe, int status)
     hub->departed = true;
     char fate[64];
     snprintf(fate, sizeof fate, "exited with status %d before finalize", status);
-    if (status)
+    if (status && status != GONE_WITH_FINALIZE)
         hub_schedule_end(hub, status, EXIT_GRACE, pe, fate);
 }
 

@@ -50,6 +50,8 @@ enum notice_type {
 };
 
 #define LEAVE_FINALIZED (-1)
+/* In place of the status in NOTICE_GONE: the PE did call finalize, but could not carry it out. */
+#define GONE_WITH_FINALIZE 0x100
 
 enum notice_flag {
     FLAG_PRINT = 1, /* print the text; on GATHER, print the reason if the hub itself is lost */

@@ -57,7 +57,8 @@ static void tree_send_up(struct tree *tree, struct notice header, const void *bo
         slot_send(&tree->slots[SLOT_PARENT], header, body);
         return;
     }
-    if (header.type == NOTICE_GONE && header.flags && tree->deadline == NEVER) {
+    if (header.type == NOTICE_GONE && header.flags && header.flags != GONE_WITH_FINALIZE &&
+        tree->deadline == NEVER) {
         tree->deadline = clock_deadline(EXIT_GRACE);
         tree->departure = header;
     }

@@ -166,15 +166,25 @@ bool instance_has_departure(const struct instance *instance)
     return instance->bootstrap && bootstrap_departure(instance->bootstrap);
 }
 
-void instance_judge_departure(const struct instance *instance, int64_t since, int64_t now,
+void instance_judge_departure(struct instance *instance, int64_t since, int64_t now,
                               const char *call)
 {
     const struct departure *departure = bootstrap_departure(instance->bootstrap);
-    if (now - departure->heard > DEPARTURE_GRACE && now - since > DEPARTURE_GRACE)
+    if (now - departure->heard <= DEPARTURE_GRACE || now - since <= DEPARTURE_GRACE)
+        return;
+    if (!departure->deferred_finalize)
         error_fatal(call,
                     "PE %d exited with status %d before finalize, while others wait; "
                     "every PE must call finalize",
                     departure->pe, departure->status);
+    if (!instance->is_leaving)
+        error_fatal(call,
+                    "PE %d finalized in a signal handler and exited, while others wait; send the "
+                    "signal to every PE, or call shmem_global_exit in the handler",
+                    departure->pe);
+    /* This finalize meets the others at the server instead. The status then ends its waits. */
+    bootstrap_leave(instance->bootstrap, BOOTSTRAP_FINALIZED, NEVER);
+    failure_record(instance, ECANCELED, "a PE has finalized in a signal handler");
 }
 
 static void policy_before_sleep(struct wait_policy *policy, struct wait *wait, int64_t now)

@@ -139,7 +139,7 @@ bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *not
 
 /* True if a PE has exited without finalize. The second ends the job if a wait then lasts. */
 bool instance_has_departure(const struct instance *instance);
-void instance_judge_departure(const struct instance *instance, int64_t since, int64_t now,
+void instance_judge_departure(struct instance *instance, int64_t since, int64_t now,
                               const char *call);
 
 static inline struct wait instance_wait(struct instance *instance, const char *call)

@@ -29,6 +29,7 @@ static struct ending {
     _Atomic bool failed;      /* the job ended for a reason other than a global exit */
     _Atomic bool asked;       /* this process called for the global exit */
     _Atomic bool at_once;     /* no handler of the program's is left to run, or none may */
+    _Atomic bool deferred;    /* a signal handler has called finalize, which could not be done */
     _Atomic bool flushing;    /* exit() is writing out the streams, perhaps to a slow reader */
     _Atomic bool was_writing; /* when the exit's time was last up */
     _Atomic int64_t done_at;  /* when the last destructor returned; 0 before */
@@ -338,9 +339,13 @@ __attribute__((constructor)) static void install_error_hooks(void)
 bool ending_defers_finalize(void)
 {
     const struct instance *instance = instance_find();
-    return instance &&
-           (instance->transport || instance->profiler || checker_mode(&instance->settings)) &&
-           exit_interrupts_library();
+    bool defers =
+        instance &&
+        (instance->transport || instance->profiler || checker_mode(&instance->settings)) &&
+        exit_interrupts_library();
+    if (defers)
+        ending.deferred = true;
+    return defers;
 }
 
 void ending_note_extra_finalize(const char *call)
@@ -393,6 +398,8 @@ static void leave_instances(bool interrupted)
     }
     ending.at_once = true;
     FOR_LIVE_INSTANCES (instance) {
+        if (ending.deferred && !ending.exit_status && !instance->failure.returns)
+            bootstrap_note_deferred_finalize(instance->bootstrap);
         if (!instance->failure.returns)
             bootstrap_leave(instance->bootstrap, ending.exit_status, NEVER);
         if (orderly)

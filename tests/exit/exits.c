@@ -125,6 +125,39 @@ LISTED_TEST(a_signal_handler_may_end_a_pe_that_communicates)
     }
 }
 
+/* PE 0's handler is nearly sure to interrupt the library, where it cannot meet the others. */
+SCENARIO(one_pe_finalizes_in_a_signal_handler)
+{
+    shmem_init();
+    int me = shmem_my_pe();
+    if (me == 0) {
+        signal(SIGALRM, on_alarm);
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20000}, NULL);
+        shmem_long_wait_until(&counter, SHMEM_CMP_EQ, -1);
+    }
+    if (me == 2) {
+        usleep(500000);
+        shmem_long_atomic_fetch_add(&counter, 1, 1);
+    }
+    if (setting_is("OTHERS", "wait"))
+        shmem_barrier_all();
+    shmem_finalize();
+    printf("[PE %d has %ld]", me, counter);
+}
+
+LISTED_TEST(a_finalize_in_a_signal_handler_counts_for_the_other_pes)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    const char *scenario = "one_pe_finalizes_in_a_signal_handler";
+    for (int i = 0; i < PLACEMENTS; i++) {
+        struct process *job = job_run(3, scenario, WORDS("HOW=finalize", PLACEMENT(i)));
+        assert_clean(job);
+        assert_contains(job->out, "[PE 1 has 1]", "[PE 2 has 0]");
+    }
+    assert_reported(job_run(3, scenario, WORDS("HOW=finalize", "OTHERS=wait", PLACEMENT(1))),
+                    "PE 0 finalized in a signal handler");
+}
+
 static void signal_self(void)
 {
     raise(SIGALRM);
