@@ -339,7 +339,8 @@ bool bootstrap_leave(struct bootstrap *bootstrap, int status, int64_t deadline)
 {
     if (bootstrap->socket >= 0 && client_check_socket(bootstrap))
         error_fatal("finalize", "%s", error_text());
-    client_send(bootstrap, (struct notice){NOTICE_LEAVE, status, 0, 0}, NULL);
+    if (!atomic_exchange(&bootstrap->said_leave, true))
+        client_send(bootstrap, (struct notice){NOTICE_LEAVE, status, 0, 0}, NULL);
     return client_await_close(bootstrap, deadline);
 }
 

@@ -45,6 +45,7 @@ struct bootstrap {
     int socket; /* negative if there is no server */
     pthread_t reader;
     bool has_reader;
+    _Atomic bool said_leave;
     _Atomic bool closing, disconnected;
     pthread_mutex_t sending, requesting;
 

@@ -182,8 +182,10 @@ void instance_judge_departure(struct instance *instance, int64_t since, int64_t 
                     "PE %d finalized in a signal handler and exited, while others wait; send the "
                     "signal to every PE, or call shmem_global_exit in the handler",
                     departure->pe);
-    /* This finalize meets the others at the server instead. The status then ends its waits. */
-    bootstrap_leave(instance->bootstrap, BOOTSTRAP_FINALIZED, NEVER);
+    /* This finalize meets the others at the server instead, and moves messages on meanwhile. The
+     * status then ends its waits. */
+    while (!bootstrap_leave(instance->bootstrap, BOOTSTRAP_FINALIZED, clock_deadline(MILLISECOND)))
+        policy_help(&instance->policy);
     failure_record(instance, ECANCELED, "a PE has finalized in a signal handler");
 }
 

@@ -11,6 +11,7 @@
 #include "runtime/rendezvous.h"
 #include "team/team.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -125,10 +126,13 @@ static void report_failures(const char *call)
 void ending_report_unreceived(struct instance *instance, const char *call)
 {
     char list[ERROR_TEXT_MAX / 2];
-    if (messages_lock(instance->messages))
+    /* A PE's deferred finalize halts the messages too, but is no reason for one to be left over. */
+    int halted = messages_lock(instance->messages);
+    if (halted && (halted != -ECANCELED || instance->failure.returns))
         return;
     size_t count = messages_describe_unmatched(instance->messages, list, sizeof list);
-    messages_unlock(instance->messages);
+    if (!halted)
+        messages_unlock(instance->messages);
     if (!count)
         return;
     ending.reported = true;

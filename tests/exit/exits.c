@@ -135,9 +135,15 @@ SCENARIO(one_pe_finalizes_in_a_signal_handler)
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20000}, NULL);
         shmem_long_wait_until(&counter, SHMEM_CMP_EQ, -1);
     }
+    /* These are more than an inbox holds, so PE 1's finalize has to send the rest. */
+    long message = 0;
+    for (int i = 0; me == 1 && i < 2000 + setting_is("OTHERS", "send more"); i++)
+        CHECK(!shmemx_team_send(SHMEM_TEAM_WORLD, &message, sizeof message, 2, 0, NULL));
     if (me == 2) {
         usleep(500000);
         shmem_long_atomic_fetch_add(&counter, 1, 1);
+        for (int i = 0; i < 2000; i++)
+            CHECK(!shmemx_team_recv(SHMEM_TEAM_WORLD, &message, sizeof message, 1, 0, NULL, NULL));
     }
     if (setting_is("OTHERS", "wait"))
         shmem_barrier_all();
@@ -154,6 +160,9 @@ LISTED_TEST(a_finalize_in_a_signal_handler_counts_for_the_other_pes)
         assert_clean(job);
         assert_contains(job->out, "[PE 1 has 1]", "[PE 2 has 0]");
     }
+    assert_clean(job_run(3, scenario, WORDS("HOW=finalize", "ISOMEM_CHECK=1")));
+    assert_reported(job_run(3, scenario, WORDS("HOW=finalize", "OTHERS=send more", PLACEMENT(1))),
+                    "1 message was sent to this PE and never received");
     assert_reported(job_run(3, scenario, WORDS("HOW=finalize", "OTHERS=wait", PLACEMENT(1))),
                     "PE 0 finalized in a signal handler");
 }
