@@ -16,7 +16,6 @@
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
-#include <unwind.h>
 
 /* A thread that is writing a line lets go of its stream well within this time, and one that opens
  * or closes a stream lets go of the list of all streams. */
@@ -30,8 +29,7 @@
 #define ALARM_STACK (32 << 10)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): glibc's streams and its own sigaction(),
- * std::cout, std::clog and std::ostream::flush(), and the linker's bounds of this library's code.
- */
+ * and std::cout, std::clog and std::ostream::flush(). */
 void *_IO_iter_begin(void), *_IO_iter_end(void), *_IO_iter_next(void *at);
 FILE *_IO_iter_file(void *at);
 void _IO_list_lock(void), _IO_list_unlock(void);
@@ -40,8 +38,6 @@ __typeof__(sigaction) __sigaction;
 extern void *_ZSt4cout __attribute__((weak, visibility("default")));
 extern void *_ZSt4clog __attribute__((weak, visibility("default")));
 void *_ZNSo5flushEv(void *stream) __attribute__((weak, visibility("default")));
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char _etext[] __attribute__((visibility("hidden")));
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 static _Atomic bool claimed, requested;
@@ -269,31 +265,3 @@ void exit_now(int status)
         syscall(SYS_exit_group, status);
     _exit(status);
 }
-
-struct stack_walk {
-    bool below_handler, in_library;
-};
-
-static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *argument)
-{
-    struct stack_walk *walk = argument;
-    int was_interrupted = 0;
-    uintptr_t code = _Unwind_GetIPInfo(frame, &was_interrupted);
-    walk->below_handler |= was_interrupted;
-    walk->in_library |=
-        walk->below_handler && code >= (uintptr_t)__ehdr_start && code < (uintptr_t)_etext;
-    return walk->in_library ? _URC_END_OF_STACK : _URC_NO_REASON;
-}
-
-static struct stack_walk walk_stack(void)
-{
-    struct stack_walk walk = {false, false};
-    /* The unwinder aborts if it has no tables. A program that was linked with -static, and without
-     * --eh-frame-hdr, drops them before its last destructors run. */
-    if (_Unwind_FindEnclosingFunction(__builtin_return_address(0)))
-        _Unwind_Backtrace(look_at_frame, &walk);
-    return walk;
-}
-
-bool exit_is_in_handler(void) { return walk_stack().below_handler; }
-bool exit_interrupts_library(void) { return walk_stack().in_library; }

@@ -137,7 +137,8 @@ bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *not
 /* A wait may be for someone else than a PE that has left, so it gets this long to end. */
 #define DEPARTURE_GRACE (300 * MILLISECOND)
 
-/* True if a PE has exited without finalize. The second ends the job if a wait then lasts. */
+/* True if a PE has exited without finalize. The second ends the job if a wait then lasts.
+ * If that PE has only deferred its finalize, our last finalize goes on without it instead. */
 bool instance_has_departure(const struct instance *instance);
 void instance_judge_departure(struct instance *instance, int64_t since, int64_t now,
                               const char *call);

@@ -217,7 +217,8 @@ LISTED_TEST(the_headers_suit_clang)
 
 static bool has_thread_sanitizer(const char *compiler)
 {
-    const char *probe = "echo 'int main(){}' | $0 -fsanitize=thread -x c - -o empty && ./empty";
+    const char *probe =
+        "echo 'int main(){}' | $0 -fsanitize=thread -x c - -o empty-$0 && ./empty-$0";
     assert_false(chdir(OUTPUT));
     return !process_run(WORDS("sh", "-c", probe, compiler), NULL)->status;
 }
