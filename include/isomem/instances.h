@@ -197,8 +197,8 @@ int shmemx_instance_replace(void);
  *
  * The call hands over what this PE has sent, and gives the other PEs the number `note`, which they
  * read with shmemx_instance_has_left(). It waits for at most `timeout` seconds, or without limit
- * for 0. On this PE `instance` then fails with -ECONNABORTED, and shmemx_instance_abort() or
- * shmem_finalize() drops it.
+ * for 0. On this PE `instance` then fails with -ECONNABORTED, unless another failure comes at the
+ * same moment, and shmemx_instance_abort() or shmem_finalize() drops it.
  *
  * @return 0, or a negative errno. If the time runs out, it is -EBUSY while a send or a collective
  * is still open, and otherwise -ETIME. These two print nothing, and the call may be repeated. With

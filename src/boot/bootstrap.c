@@ -273,9 +273,17 @@ bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *not
     return true;
 }
 
+bool bootstrap_excuses_end(struct bootstrap *bootstrap, int pe)
+{
+    if (bootstrap->is_leaving)
+        atomic_compare_exchange_strong(&bootstrap->states[pe], &(uint8_t){PE_PRESENT}, PE_ENDED);
+    enum pe_state state = bootstrap->states[pe];
+    return state == PE_ENDED || state == PE_LEFT;
+}
+
 bool bootstrap_excuses(struct bootstrap *bootstrap, int pe)
 {
-    if (bootstrap->is_leaving && bootstrap->states[pe] == PE_PRESENT)
+    if (bootstrap_excuses_end(bootstrap, pe))
         bootstrap_note_left(bootstrap, pe, 0);
     pthread_mutex_lock(&bootstrap->lock);
     /* A quicker PE may end before we hear that the start is over. */

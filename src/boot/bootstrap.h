@@ -109,6 +109,7 @@ enum pe_state {
     PE_LOST,
     PE_ABORTED, /* it has dropped the instance */
     PE_LEFT,    /* nothing more will come from it, and the instance goes on */
+    PE_ENDED,   /* see bootstrap_excuses_end() */
 };
 
 enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
@@ -128,6 +129,11 @@ bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *not
 /* True if a broken connection is no failure, since that PE has left or is outlived, or this one is
  * leaving. */
 bool bootstrap_excuses(struct bootstrap *bootstrap, int pe);
+
+/* True if this PE is leaving, so that the end of a PE on another machine is no loss to it. That PE
+ * may have been leaving too, and then has not waited for our answer. Its last packets may still
+ * come. */
+bool bootstrap_excuses_end(struct bootstrap *bootstrap, int pe);
 
 /* ---- Ending ---- */
 

@@ -28,14 +28,17 @@ void failure_record(struct instance *instance, int code, const char *text)
     pthread_mutex_unlock(&instance->failure.lock);
 }
 
-bool failure_note_lost(struct instance *instance, int pe)
+bool failure_note_lost(struct instance *instance, int pe, bool has_ended)
 {
     pthread_mutex_lock(&instance->failure.lock);
-    bool has_left = instance->live && instance_pe_has_left(instance, pe, NULL);
-    if (instance->bootstrap && !has_left)
-        bootstrap_note_lost(instance->bootstrap, pe);
+    struct bootstrap *bootstrap = instance->bootstrap;
+    bool is_lost =
+        bootstrap && !instance_pe_has_left(instance, pe, NULL) &&
+        !(has_ended && instance->local_ranks[pe] < 0 && bootstrap_excuses_end(bootstrap, pe));
+    if (is_lost)
+        bootstrap_note_lost(bootstrap, pe);
     pthread_mutex_unlock(&instance->failure.lock);
-    return !has_left;
+    return is_lost;
 }
 
 static int raise_text(struct instance *instance, int code, const char *call, const char *text)

@@ -38,8 +38,9 @@ int failure_raise_in(struct instance *instance, struct wait_scope *scope, int co
 /* Fails an instance whose errors are returned, for a reason that the other PEs know already. */
 void failure_record(struct instance *instance, int code, const char *text);
 
-/* Adds a PE to those that are reported as lost, unless it has left: then it returns false. */
-bool failure_note_lost(struct instance *instance, int pe);
+/* Adds a PE to those that are reported as lost, and returns true, unless it has left or may have.
+ * `has_ended` says that its process is known to be gone, and not merely out of reach. */
+bool failure_note_lost(struct instance *instance, int pe, bool has_ended);
 
 /* These two raise the notice, and never lower it. The second acts on each instance that has failed
  * with `status`, since a stream or a request that never started belongs to none. */

@@ -57,11 +57,12 @@ static void tell_all(struct leaving *leaving)
 static int check_answers(struct leaving *leaving)
 {
     const struct messages *messages = leaving->messages;
-    for (int pe = 0; pe < messages->instance->npes; pe++)
-        if (messages->instance->local_ranks[pe] < 0 &&
-            is_present(messages, leaving->awaited = pe) &&
-            !messages->correspondents[pe]->has_heard_farewell)
-            return messages->instance->outlives ? -EINPROGRESS : -ETIME;
+    const struct instance *instance = messages->instance;
+    for (int pe = 0; pe < instance->npes; pe++)
+        if (instance->local_ranks[pe] < 0 && is_present(messages, leaving->awaited = pe) &&
+            !messages->correspondents[pe]->has_heard_farewell &&
+            bootstrap_pe_state(instance->bootstrap, pe) != PE_ENDED)
+            return instance->outlives ? -EINPROGRESS : -ETIME;
     return 0;
 }
 

@@ -1,7 +1,8 @@
 /* A PE may leave an instance that goes on. Its farewell follows all of its messages, so whoever has
  * heard it knows that no more will come. Neighbours read it in shared memory, so they need not be
  * in the library. On other machines the network thread answers it, and from then on takes the end
- * of the connection for no loss.
+ * of the connection for no loss. A PE that has said farewell is owed none and no answer either, so
+ * it takes the end of any PE on another machine for no loss.
  *
  * In an instance that outlives its PEs, a loss counts as a farewell, though it may come in the
  * middle of a message. Once all that the PE has sent is read, it is gone, and its transfers are

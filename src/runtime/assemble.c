@@ -51,8 +51,14 @@ static void on_unreachable(void *user, int pe, const char *why, bool is_silent)
     if (instance->membership && is_silent)
         membership_note_unreachable(instance->membership, pe);
     if (!instance->policy.status)
-        failure_note_lost(instance, pe);
+        failure_note_lost(instance, pe, false);
     failure_raise(instance, ESRCH, "network", "PE %d is lost: %s", pe, why);
+}
+
+static void raise_loss(struct instance *instance, int pe, bool is_cut_off)
+{
+    failure_raise(instance, ESRCH, "network", "PE %d %s", pe,
+                  notice_loss_text(is_cut_off ? ETIMEDOUT : ECONNRESET));
 }
 
 /* The server tells of a PE that has ended, and more exactly, but not of two that lose each other.
@@ -62,14 +68,20 @@ static void on_member_lost(void *user, int pe, bool is_cut_off)
     struct instance *instance = user;
     if (instance->outlives) {
         /* Who is cut off from whom, each pair finds out on its own connection. */
-        if (!is_cut_off && failure_note_lost(instance, pe))
+        if (!is_cut_off && failure_note_lost(instance, pe, true))
             instance->has_outlived = true;
         return;
     }
-    if (failure_note_lost(instance, pe) && (is_cut_off || instance->may_leave) && instance->live &&
-        !instance->has_left)
-        failure_raise(instance, ESRCH, "network", "PE %d %s", pe,
-                      notice_loss_text(is_cut_off ? ETIMEDOUT : ECONNRESET));
+    if (failure_note_lost(instance, pe, !is_cut_off) && (is_cut_off || instance->may_leave) &&
+        instance->live && !instance->has_left)
+        raise_loss(instance, pe, is_cut_off);
+}
+
+void assemble_raise_early_losses(struct instance *instance)
+{
+    for (int pe = 0; instance->may_leave && !instance->outlives && pe < instance->npes; pe++)
+        if (bootstrap_pe_state(instance->bootstrap, pe) == PE_LOST)
+            raise_loss(instance, pe, false);
 }
 
 static int open_membership(struct instance *instance, const struct bootstrap_plan *bootstrap,
@@ -137,9 +149,10 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     int descriptors = 2 * instance->npes + DESCRIPTORS_BESIDE_CONNECTIONS;
     if (plan->may_leave && (status = system_require_descriptors(descriptors, instance->pe)))
         return status;
+    /* The membership's thread asks the node who has left. */
+    node_join(&instance->node, &instance->space);
     if (plan->returns_errors && (status = open_membership(instance, bootstrap, own_address)))
         return status;
-    node_join(&instance->node, &instance->space);
     instance_open_policy(instance);
     engine_open(&instance->engine, &instance->space, &instance->node, &instance->policy);
     struct transport_plan network = {.own_address = own_address,

@@ -152,6 +152,7 @@ int runtime_start_among(const struct runtime_plan *plan, struct joining *joining
     instance->space.heap.all_sparse = instance->settings.sparse_heap;
     instance->inits = 1;
     instance_publish(instance);
+    assemble_raise_early_losses(instance);
     ending_note_start(instance);
     output_watch();
     announce(instance, plan->call);

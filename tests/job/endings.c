@@ -11,15 +11,6 @@
 
 static long flag, lock;
 
-static void await_sleep(int pid)
-{
-    for (char state = 'R'; state != 'S'; usleep(1000)) {
-        FILE *file = fopen(text_of("/proc/%d/stat", pid), "r");
-        CHECK(file && fscanf(file, "%*[^)]) %c", &state) == 1);
-        fclose(file);
-    }
-}
-
 static void meet_fate(void)
 {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -50,7 +41,7 @@ SCENARIO(one_leaves)
     for (int pe = 0; shmem_my_pe() == victim && pe < shmem_n_pes(); pe++) {
         shmem_int_wait_until(&pids[pe], SHMEM_CMP_NE, 0);
         if (pe != victim)
-            await_sleep(pids[pe]);
+            await_process_state(pids[pe], 'S');
     }
     if (shmem_my_pe() == victim)
         meet_fate();

@@ -57,6 +57,15 @@ int number_in(const char *variable)
     return (int)strtol(text, NULL, 10);
 }
 
+void await_process_state(pid_t process, char wanted)
+{
+    for (char state = 0; state != wanted; usleep(1000)) {
+        FILE *file = fopen(text_of("/proc/%d/stat", process), "r");
+        CHECK(file && fscanf(file, "%*[^)]) %c", &state) == 1);
+        fclose(file);
+    }
+}
+
 void compute_for_ever(void)
 {
     for (;;)

@@ -26,6 +26,9 @@ bool setting_is(const char *name, const char *value);
 /* The number in a variable, which must be set. */
 int number_in(const char *variable);
 
+/* Waits until the process's first thread has that letter in ps: 'S' for asleep, 'T' for stopped. */
+void await_process_state(pid_t process, char wanted);
+
 /* Prints a line at once. */
 #define SAY(...) CHECK(dprintf(STDOUT_FILENO, __VA_ARGS__) > 0)
 

@@ -1,51 +1,7 @@
 /* PEs that leave an instance which goes on. */
-#include "common.h"
+#include "leave.h"
 
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#define NOTE 77
-
-static const shmemx_init_attr_t leaving = {.flags =
-                                               SHMEMX_INIT_RETURN_ERRORS | SHMEMX_INIT_MAY_LEAVE};
-static shmemx_instance_t instance;
-
-/* The launcher's instance only carries the id. */
-static int start_with(uint64_t flags)
-{
-    shmemx_uniqueid_t id;
-    init_returning(0);
-    shmemx_init_attr_t attr = leaving;
-    attr.flags |= flags;
-    attr.my_pe = shmem_my_pe();
-    attr.n_pes = shmem_n_pes();
-    attr.id = &id;
-    CHECK(!shmemx_get_uniqueid(&id));
-    CHECK(!shmemx_team_broadcast(SHMEM_TEAM_WORLD, &id, &id, sizeof id, 0, NULL));
-    shmem_finalize();
-    CHECK(!shmemx_init_attr(&attr));
-    instance = shmemx_instance_current();
-    return attr.my_pe;
-}
-
-static int start(void) { return start_with(0); }
-
-static void leave_and_exit(void)
-{
-    CHECK(!shmemx_instance_leave(instance, NOTE, 0));
-    CHECK_EQUAL(shmemx_instance_status(), -ECONNABORTED);
-    /* ThreadSanitizer would take _exit() for a leak of the instance's threads. */
-    syscall(SYS_exit_group, 0);
-}
-
-static void await_leaving(int pe)
-{
-    uint64_t note = 0;
-    while (!shmemx_instance_has_left(instance, pe, &note))
-        usleep(1000);
-    CHECK_EQUAL(note, NOTE);
-}
 
 static void assert_goes_on(const char *scenario, int survivors)
 {
@@ -93,8 +49,7 @@ SCENARIO(one_dies_after_the_hub)
     CHECK(!shmemx_team_broadcast(SHMEM_TEAM_WORLD, &first, &first, sizeof first, 0, NULL));
     if (me == 0)
         leave_and_exit();
-    while (!kill(first, 0))
-        usleep(1000);
+    await_end(first);
     if (me == 3) {
         for (int i = 0; i < 2; i++)
             CHECK(!shmemx_team_recv(SHMEM_TEAM_WORLD, NULL, 0, SHMEMX_ANY_PE, 0, NULL, NULL));
@@ -155,8 +110,6 @@ LISTED_TEST(a_pe_leaves_only_when_its_sends_are_complete)
 }
 
 /* ---- SHMEMX_INIT_OUTLIVE ---- */
-
-#define WORLD SHMEM_TEAM_WORLD
 
 static char out[4 << 20], in[sizeof out];
 

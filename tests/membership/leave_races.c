@@ -1,0 +1,167 @@
+/* PEs that leave and end before a slow PE has heard of it, or has returned from init. */
+#include "leave.h"
+
+#include <poll.h>
+#include <sys/time.h>
+
+#define PES_MOST 16
+
+static pid_t processes[PES_MOST];
+
+static shmemx_init_attr_t agree_and_share_pids(void)
+{
+    shmemx_init_attr_t attr = agree_on_start(number_in("OUTLIVE") ? SHMEMX_INIT_OUTLIVE : 0);
+    pid_t own = getpid();
+    CHECK(!shmemx_team_allgather(WORLD, processes, &own, sizeof own, NULL, NULL));
+    return attr;
+}
+
+static void go_on_without_a_loss(void)
+{
+    CHECK_EQUAL(shmemx_instance_status(), 0);
+    CHECK_EQUAL(shmemx_instance_lost_pes(NULL, 0), 0);
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+/* `second` may be NULL. */
+static void assert_one_goes_on(int npes, const char *scenario, const char *first,
+                               const char *second)
+{
+    assert_outlived(job_run(npes, scenario, WORDS("OUTLIVE=0", first, second)), "went on", 1);
+    assert_outlived(job_run(npes, scenario, WORDS("OUTLIVE=1", first, second)), "went on", 1);
+}
+
+/* ---- A PE that is leaving too ---- */
+
+/* The slow PEs say farewell while the quick one is stopped, and then stop until it has ended. */
+static void conduct(int quick, int npes)
+{
+    for (int pe = 1; pe < npes; pe++)
+        CHECK(!shmemx_team_recv(WORLD, NULL, 0, SHMEMX_ANY_PE, 0, NULL, NULL));
+    CHECK(!kill(processes[quick], SIGSTOP));
+    await_process_state(processes[quick], 'T');
+    for (int pe = 2; pe < npes; pe++) {
+        CHECK(!shmemx_team_send(WORLD, NULL, 0, pe, 0, NULL));
+        await_process_state(processes[pe], 'T');
+    }
+    CHECK(!kill(processes[quick], SIGCONT));
+    await_end(processes[quick]);
+    for (int pe = 2; pe < npes; pe++) {
+        CHECK(!kill(processes[pe], SIGCONT));
+        await_end(processes[pe]);
+    }
+    go_on_without_a_loss();
+}
+
+SCENARIO(one_ends_while_others_leave)
+{
+    int me = start_agreed(agree_and_share_pids()), npes = shmem_n_pes();
+    int quick = number_in("QUICK"), conductor = 1 - quick;
+    if (me == conductor) {
+        conduct(quick, npes);
+        return;
+    }
+    CHECK(!shmemx_team_send(WORLD, NULL, 0, conductor, 0, NULL));
+    if (me == quick) {
+        for (int pe = 2; pe < npes; pe++)
+            await_leaving(pe);
+    } else {
+        CHECK(!shmemx_team_recv(WORLD, NULL, 0, conductor, 0, NULL, NULL));
+        CHECK(shmemx_instance_leave(instance, NOTE, 0.01) && !shmemx_instance_status());
+        raise(SIGSTOP);
+    }
+    leave_and_exit();
+}
+
+LISTED_TEST(a_pe_that_leaves_takes_no_other_that_leaves_for_lost)
+{
+    assert_one_goes_on(10, "one_ends_while_others_leave", "ISOMEM_NODE_SIZE=1", "QUICK=0");
+    assert_one_goes_on(10, "one_ends_while_others_leave", "ISOMEM_NODE_SIZE=1", "QUICK=1");
+}
+
+SCENARIO(all_but_one_leave_at_once)
+{
+    int me = start_agreed(agree_and_share_pids());
+    if (me != 1)
+        leave_and_exit();
+    for (int pe = 0; pe < shmem_n_pes(); pe++) {
+        if (pe == me)
+            continue;
+        await_leaving(pe);
+        await_end(processes[pe]);
+    }
+    go_on_without_a_loss();
+}
+
+LISTED_TEST(many_pes_leave_at_once)
+{
+    assert_one_goes_on(12, "all_but_one_leave_at_once", "ISOMEM_NODE_SIZE=1", NULL);
+    assert_one_goes_on(12, "all_but_one_leave_at_once", "ISOMEM_NODE_SIZE=3", NULL);
+}
+
+/* ---- A PE that is still in init ---- */
+
+static void interrupt_in(long microseconds)
+{
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, microseconds}}, NULL);
+}
+
+/* The count keeps a start short under a sanitizer or on a busy machine. */
+static void dawdle(int signal)
+{
+    static int naps;
+    (void)signal;
+    int saved = errno;
+    poll(NULL, 0, 10);
+    if (++naps < 300)
+        interrupt_in(50);
+    errno = saved;
+}
+
+/* PE 1 returns long after the others, though the library's threads in it are as quick as ever. */
+static int start_slowly(void)
+{
+    shmemx_init_attr_t attr = agree_and_share_pids();
+    if (attr.my_pe == 1) {
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = dawdle, .sa_flags = SA_RESTART}, NULL);
+        interrupt_in(50);
+    }
+    int me = start_agreed(attr);
+    signal(SIGALRM, SIG_IGN);
+    return me;
+}
+
+SCENARIO(one_leaves_during_a_slow_start)
+{
+    if (start_slowly() == 0)
+        leave_and_exit();
+    await_leaving(0);
+    go_on_without_a_loss();
+}
+
+LISTED_TEST(a_pe_that_is_still_in_init_takes_none_that_leaves_for_lost)
+{
+    assert_one_goes_on(2, "one_leaves_during_a_slow_start", "ISOMEM_NODE_SIZE=0", NULL);
+}
+
+SCENARIO(one_dies_during_a_slow_start)
+{
+    int me = start_slowly(), lost = -1;
+    if (me == 0)
+        leave_and_exit();
+    await_end(processes[0]);
+    if (me == 2)
+        raise(SIGKILL);
+    while (!shmemx_instance_status())
+        usleep(1000);
+    CHECK_EQUAL(shmemx_instance_status(), -ESRCH);
+    CHECK(shmemx_instance_lost_pes(&lost, 1) == 1 && lost == 2);
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_pe_that_is_still_in_init_notices_a_death_after_pe_0_has_left)
+{
+    assert_outlived(job_run(3, "one_dies_during_a_slow_start", WORDS("OUTLIVE=0")), "went on", 1);
+}
