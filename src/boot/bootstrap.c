@@ -253,7 +253,7 @@ void bootstrap_note_lost(struct bootstrap *bootstrap, int pe)
 
 void bootstrap_outlive(struct bootstrap *bootstrap) { bootstrap->outlives = true; }
 
-/* The transport's lock is held for this and for bootstrap_excuses(). */
+/* The transport's lock is held for this, for bootstrap_excuses() and for the start of leaving. */
 void bootstrap_note_left(struct bootstrap *bootstrap, int pe, uint64_t note)
 {
     if (bootstrap->states[pe] == PE_LEFT)
@@ -273,31 +273,40 @@ bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *not
     return true;
 }
 
-bool bootstrap_excuses_end(struct bootstrap *bootstrap, int pe)
+bool bootstrap_excuse_end(struct bootstrap *bootstrap, int pe)
 {
-    if (bootstrap->is_leaving)
+    if (bootstrap->excuses_ends)
         atomic_compare_exchange_strong(&bootstrap->states[pe], &(uint8_t){PE_PRESENT}, PE_ENDED);
     enum pe_state state = bootstrap->states[pe];
     return state == PE_ENDED || state == PE_LEFT;
 }
 
-bool bootstrap_excuses(struct bootstrap *bootstrap, int pe)
+bool bootstrap_excuses(struct bootstrap *bootstrap, int pe, bool is_silent)
 {
-    if (bootstrap_excuses_end(bootstrap, pe))
+    if (is_silent ? bootstrap->states[pe] == PE_ENDED : bootstrap_excuse_end(bootstrap, pe))
         bootstrap_note_left(bootstrap, pe, 0);
     pthread_mutex_lock(&bootstrap->lock);
     /* A quicker PE may end before we hear that the start is over. */
-    bool outlives = bootstrap->outlives && bootstrap->finishing;
+    bool may_be_running = bootstrap->finishing;
     pthread_mutex_unlock(&bootstrap->lock);
-    if (outlives)
+    if (may_be_running && bootstrap->outlives)
         bootstrap_note_left(bootstrap, pe, NOTE_LOST);
-    return bootstrap->states[pe] == PE_LEFT;
+    bool is_excused = bootstrap->states[pe] == PE_LEFT;
+    bootstrap->has_broken_connection |= may_be_running && !is_excused;
+    return is_excused;
 }
 
-void bootstrap_begin_leaving(struct bootstrap *bootstrap) { bootstrap->is_leaving = true; }
+/* A broken connection is about to fail the instance, and the PE whose end has caused it must be
+ * the one that is named. */
+void bootstrap_begin_leaving(struct bootstrap *bootstrap)
+{
+    bootstrap->excuses_ends = !bootstrap->has_broken_connection;
+}
 
 void bootstrap_leave_alone(struct bootstrap *bootstrap)
 {
+    /* If PE 0 leaves too, its hub may close with this unread, which resets the connection. */
+    bootstrap->closing = true;
     client_send(bootstrap, (struct notice){.type = NOTICE_FAREWELL}, NULL);
     /* The others must hear of the hub's end before it comes, however slow its thread is. */
     client_await_close(bootstrap, bootstrap->pe ? clock_deadline(ANSWER_TIME) : NEVER);

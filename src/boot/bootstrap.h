@@ -109,7 +109,7 @@ enum pe_state {
     PE_LOST,
     PE_ABORTED, /* it has dropped the instance */
     PE_LEFT,    /* nothing more will come from it, and the instance goes on */
-    PE_ENDED,   /* see bootstrap_excuses_end() */
+    PE_ENDED,   /* see bootstrap_excuse_end() */
 };
 
 enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
@@ -126,14 +126,14 @@ void bootstrap_outlive(struct bootstrap *bootstrap);
 void bootstrap_note_left(struct bootstrap *bootstrap, int pe, uint64_t note);
 bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *note);
 
-/* True if a broken connection is no failure, since that PE has left or is outlived, or this one is
- * leaving. */
-bool bootstrap_excuses(struct bootstrap *bootstrap, int pe);
+/* A PE that is leaving takes the end of one on another machine for no loss. That one may have been
+ * leaving too, and then has not waited for our answer. This marks it as ended, though its last
+ * packets may still come. It returns true if the PE is so marked, or has left. */
+bool bootstrap_excuse_end(struct bootstrap *bootstrap, int pe);
 
-/* True if this PE is leaving, so that the end of a PE on another machine is no loss to it. That PE
- * may have been leaving too, and then has not waited for our answer. Its last packets may still
- * come. */
-bool bootstrap_excuses_end(struct bootstrap *bootstrap, int pe);
+/* True if a broken connection is no failure, since that PE has left or is outlived, or its end is
+ * excused. A machine that `is_silent` shows no end. */
+bool bootstrap_excuses(struct bootstrap *bootstrap, int pe, bool is_silent);
 
 /* ---- Ending ---- */
 

@@ -103,9 +103,10 @@ static void client_on_failure(struct bootstrap *bootstrap, struct notice header,
     int code = header.type == NOTICE_FAIL   ? header.value
                : header.type == NOTICE_LOST ? ESRCH
                                             : ECONNABORTED;
+    /* A PE that is leaving may have excused the end of the one that the server knows to be lost. */
     if (header.type != NOTICE_FAIL && header.value >= 0 && header.value < bootstrap->npes &&
         (bootstrap->states[header.value] == PE_PRESENT ||
-         bootstrap->states[header.value] == PE_ENDED))
+         (header.type == NOTICE_LOST && bootstrap->excuses_ends)))
         bootstrap->states[header.value] = header.type == NOTICE_LOST ? PE_LOST : PE_ABORTED;
     if (!bootstrap->running) {
         client_close(bootstrap, code, text, false);
@@ -137,11 +138,6 @@ static void client_on_disconnect(struct bootstrap *bootstrap, int reason)
         return;
     }
     snprintf(text, sizeof text, "%s %s", bootstrap->server, notice_loss_text(reason));
-    /* A hub that closes with our farewell unread resets the connection, and its own may be lost. */
-    if (bootstrap->is_leaving) {
-        client_close(bootstrap, ESHUTDOWN, text, false);
-        return;
-    }
     if (bootstrap->returns_errors && !bootstrap->hosted) {
         /* The hub ran in PE 0. */
         client_on_failure(bootstrap, (struct notice){.type = NOTICE_LOST}, text);

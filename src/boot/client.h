@@ -67,7 +67,9 @@ struct bootstrap {
     _Atomic bool departed;
     _Atomic uint8_t *states; /* an enum pe_state for each PE */
     uint64_t *notes;         /* by PE, of its farewell; NULL before the first */
-    _Atomic bool is_leaving, outlives;
+    _Atomic bool outlives;
+    _Atomic bool excuses_ends;  /* this PE is leaving, and had no broken connection before */
+    bool has_broken_connection; /* that nothing has excused */
 };
 
 int client_start(struct bootstrap *bootstrap);

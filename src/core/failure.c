@@ -34,7 +34,7 @@ bool failure_note_lost(struct instance *instance, int pe, bool has_ended)
     struct bootstrap *bootstrap = instance->bootstrap;
     bool is_lost =
         bootstrap && !instance_pe_has_left(instance, pe, NULL) &&
-        !(has_ended && instance->local_ranks[pe] < 0 && bootstrap_excuses_end(bootstrap, pe));
+        !(has_ended && instance->local_ranks[pe] < 0 && bootstrap_excuse_end(bootstrap, pe));
     if (is_lost)
         bootstrap_note_lost(bootstrap, pe);
     pthread_mutex_unlock(&instance->failure.lock);

@@ -46,6 +46,7 @@ struct instance {
     struct failure failure;
     struct bootstrap *bootstrap;
     struct membership *membership; /* NULL unless errors are returned */
+    struct watch *watch;           /* NULL unless the membership could miss a neighbour's death */
     size_t heap_asked;             /* by its init; 0 if that left it to the settings */
     int *local_ranks;              /* by PE: its rank on this machine, or -1 */
     int *neighbours;               /* the other way: by local rank, the PE */

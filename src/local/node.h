@@ -6,10 +6,19 @@
 #include "base/wait.h"
 #include "memory/space.h"
 
+#include <pthread.h>
+
+/* See local/watch.h. */
+struct node_life {
+    pthread_mutex_t mutex;
+    _Atomic bool is_held, has_died;
+};
+
 struct node_doorbell {
     _Alignas(CACHE_PAIR) struct doorbell doorbell;
     _Atomic bool has_left;
     uint64_t note; /* of its farewell */
+    struct node_life life;
 };
 
 struct node_load {

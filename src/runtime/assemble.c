@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "check/checker.h"
 #include "core/context.h"
+#include "local/watch.h"
 #include "membership/membership.h"
 #include "profile/profile.h"
 #include "runtime/agreement.h"
@@ -96,6 +97,21 @@ static int open_membership(struct instance *instance, const struct bootstrap_pla
     return membership_open(&instance->membership, instance->bootstrap, &plan);
 }
 
+static void on_neighbour_died(void *user, int local_rank)
+{
+    const struct instance *instance = user;
+    on_member_lost(user, instance->neighbours[local_rank], false);
+}
+
+/* Only the hub and the candidates see the end of a PE that is no candidate, and all may leave. */
+static int open_watch(struct instance *instance)
+{
+    if (!instance->may_leave || instance->npes <= CANDIDATES_MAX || instance->space.count == 1)
+        return 0;
+    struct watch_plan plan = {&instance->node, &instance->space, on_neighbour_died, instance};
+    return watch_open(&instance->watch, &plan);
+}
+
 static int open_network(struct instance *instance, struct transport_plan plan)
 {
     instance->no_local_ranks = error_calloc((size_t)instance->npes, sizeof(int), "init");
@@ -151,7 +167,8 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
         return status;
     /* The membership's thread asks the node who has left. */
     node_join(&instance->node, &instance->space);
-    if (plan->returns_errors && (status = open_membership(instance, bootstrap, own_address)))
+    if (plan->returns_errors &&
+        (status = open_membership(instance, bootstrap, own_address) ?: open_watch(instance)))
         return status;
     instance_open_policy(instance);
     engine_open(&instance->engine, &instance->space, &instance->node, &instance->policy);
@@ -179,6 +196,7 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
 
 void assemble_dismantle(struct instance *instance)
 {
+    watch_close(instance->watch);
     profile_stop(instance);
     requests_stop(instance);
     checker_close(checker_of(instance));

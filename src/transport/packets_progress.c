@@ -45,7 +45,7 @@ void packets_unlock(struct packets *packets)
 void packets_on_lost(void *user, int pe, const char *why, bool is_silent)
 {
     struct packets *packets = user;
-    if (bootstrap_excuses(packets->base.plan.bootstrap, pe) || packets->lost.due)
+    if (bootstrap_excuses(packets->base.plan.bootstrap, pe, is_silent) || packets->lost.due)
         return;
     packets->lost.pe = pe;
     packets->lost.is_silent = is_silent;

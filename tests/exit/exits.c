@@ -368,7 +368,8 @@ LISTED_TEST(no_alarm_interrupts_an_exit_on_a_small_signal_stack)
     assert_string_equal(alone->out, "done");
 }
 
-#define BUFFERED_LINES 50000
+/* A little more than a pipe holds, so that the rest is soon written on a busy machine too. */
+#define BUFFERED_LINES 15000
 
 static void print_lines(void)
 {

@@ -1,10 +1,10 @@
-/* PEs that leave and end before a slow PE has heard of it, or has returned from init. */
+/* A PE that has left is not taken for lost, and one that has died is, whatever the timing. */
 #include "leave.h"
 
 #include <poll.h>
 #include <sys/time.h>
 
-#define PES_MOST 16
+#define PES_MOST 20
 
 static pid_t processes[PES_MOST];
 
@@ -98,6 +98,63 @@ LISTED_TEST(many_pes_leave_at_once)
 {
     assert_one_goes_on(12, "all_but_one_leave_at_once", "ISOMEM_NODE_SIZE=1", NULL);
     assert_one_goes_on(12, "all_but_one_leave_at_once", "ISOMEM_NODE_SIZE=3", NULL);
+}
+
+/* PE 2 is stopped, so PE 1 has said farewell and still waits when PE `DEAD` is killed. */
+SCENARIO(one_dies_while_another_leaves)
+{
+    int me = start_agreed(agree_and_share_pids()), dead = number_in("DEAD"), lost = -1;
+    if (me != 1) {
+        CHECK(!shmemx_team_send(WORLD, NULL, 0, 1, 0, NULL));
+        while (!shmemx_instance_status())
+            usleep(1000);
+        shmem_finalize();
+        return;
+    }
+    for (int pe = 1; pe < shmem_n_pes(); pe++)
+        CHECK(!shmemx_team_recv(WORLD, NULL, 0, SHMEMX_ANY_PE, 0, NULL, NULL));
+    CHECK(!kill(processes[2], SIGSTOP));
+    await_process_state(processes[2], 'T');
+    CHECK_EQUAL(shmemx_instance_leave(instance, NOTE, 0.01), -ETIME);
+    CHECK(!kill(processes[dead], SIGKILL));
+    CHECK_EQUAL(shmemx_instance_leave(instance, NOTE, 0), -ESRCH);
+    CHECK(shmemx_instance_lost_pes(&lost, 1) == 1 && lost == dead);
+    CHECK(!kill(processes[2], SIGCONT));
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_pe_that_leaves_hears_of_a_death_from_the_hub)
+{
+    for (int dead = 0; dead < 4; dead += 3)
+        assert_outlived(job_run(4, "one_dies_while_another_leaves",
+                                WORDS("OUTLIVE=0", "ISOMEM_NODE_SIZE=1", text_of("DEAD=%d", dead))),
+                        "went on", 1);
+}
+
+/* ---- PEs that are no candidates ---- */
+
+SCENARIO(one_dies_after_all_candidates)
+{
+    int me = start_agreed(agree_and_share_pids()), last = shmem_n_pes() - 1, lost = -1;
+    if (me < last - 2)
+        leave_and_exit();
+    for (int pe = 0; pe < last - 2; pe++)
+        await_end(processes[pe]);
+    if (me == last)
+        raise(SIGKILL);
+    CHECK_EQUAL(shmemx_team_recv(WORLD, NULL, 0, last, 0, NULL, NULL), -ESRCH);
+    CHECK(shmemx_instance_lost_pes(&lost, 1) == 1 && lost == last);
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_neighbours_death_is_noticed_after_the_first_16_pes_have_left)
+{
+    for (int outlives = 0; outlives < 2; outlives++)
+        assert_outlived(
+            job_run(19, "one_dies_after_all_candidates", WORDS(text_of("OUTLIVE=%d", outlives))),
+            "went on", 2);
 }
 
 /* ---- A PE that is still in init ---- */

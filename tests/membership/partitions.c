@@ -110,6 +110,33 @@ LISTED_TEST(a_black_hole_between_two_machines_ends_a_plain_job)
         assert_reported(process_finish(pes[pe]), "is lost", "ISOMEM_LINK_TIMEOUT");
 }
 
+/* A signal says that the cable is cut. */
+SCENARIO(leaves_without_a_network)
+{
+    sigset_t cut;
+    sigemptyset(&cut);
+    sigaddset(&cut, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &cut, NULL);
+    CHECK(!shmemx_init_attr(
+        &(shmemx_init_attr_t){.flags = SHMEMX_INIT_RETURN_ERRORS | SHMEMX_INIT_MAY_LEAVE}));
+    SAY("up\n");
+    sigwait(&cut, &(int){0});
+    shmemx_team_send(SHMEM_TEAM_WORLD, NULL, 0, !shmem_my_pe(), 0, NULL);
+    CHECK_EQUAL(shmemx_instance_leave(shmemx_instance_current(), 0, 0), -ESRCH);
+    CHECK_EQUAL(shmemx_instance_lost_pes(NULL, 0), 1);
+    shmem_finalize();
+    SAY("failed to leave\n");
+}
+
+LISTED_TEST(a_pe_that_is_cut_off_cannot_leave)
+{
+    start_job(2, 2, "leaves_without_a_network", 2);
+    hosts_filter("iifname cable drop");
+    for (int pe = 0; pe < 2; pe++)
+        assert_false(kill(pes[pe]->pid, SIGUSR1));
+    assert_results(2, WORDS("failed to leave", "failed to leave"));
+}
+
 SCENARIO(joins_by_files)
 {
     shmemx_join_handle_t handles[2];
