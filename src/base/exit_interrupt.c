@@ -17,7 +17,7 @@
 #define PERIOD (200 * MICROSECOND)
 /* A thread that is found in the runtime libraries so often is in a long call such as memcpy(). */
 #define REFUSALS_MOST 1000
-/* The main thread is asked for this long, and then any thread for as long again. */
+/* The signal counts as blocked if it goes unanswered for this long. */
 #define PATIENCE SECOND
 
 static _Atomic int refusals, job_status;
@@ -74,19 +74,30 @@ static void on_signal(int number, siginfo_t *unused, void *context)
     errno = saved;
 }
 
+/* On a crowded machine a thread answers seldom, so its refusals may take any time to add up. */
+static void ask_while_answered(bool main_thread_only)
+{
+    int seen = refusals;
+    for (int64_t deadline = clock_deadline(PATIENCE); !exit_is_claimed(); clock_sleep(PERIOD)) {
+        if (seen != refusals) {
+            seen = refusals;
+            deadline = clock_deadline(PATIENCE);
+        } else if (clock_now() >= deadline) {
+            return;
+        }
+        if (main_thread_only)
+            syscall(SYS_tgkill, getpid(), getpid(), SIGNAL);
+        else
+            kill(getpid(), SIGNAL);
+    }
+}
+
 void exit_interrupt_program(int status)
 {
     if (exit_is_claimed())
         return;
     job_status = status;
     sigaction(SIGNAL, &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO}, NULL);
-    int64_t start = clock_now();
-    for (int64_t spent = 0; !exit_is_claimed() && spent < 2 * PATIENCE;
-         spent = clock_now() - start) {
-        if (spent < PATIENCE)
-            syscall(SYS_tgkill, getpid(), getpid(), SIGNAL);
-        else
-            kill(getpid(), SIGNAL);
-        clock_sleep(PERIOD);
-    }
+    ask_while_answered(true);
+    ask_while_answered(false);
 }

@@ -52,6 +52,16 @@ void end_by_global_exit(const char *path)
             sum = sum + table[i];
 }
 
+// Like a thread on a crowded machine, this takes few signals, and all of them in the C library.
+void starve()
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    usleep(3000);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
 // PE 1 has written to a file, and makes no call of the library after that.
 void interrupt_by_global_exit(const char *path, const std::string &work)
 {
@@ -79,6 +89,8 @@ void interrupt_by_global_exit(const char *path, const std::string &work)
             copy = std::vector<long>(size_t(line % 5000));
         if (work == "copy")
             copy = table;
+        if (work == "starve")
+            starve();
         if (work == "sleep" && sleep(100))
             std::cout << "went on\n";
     }

@@ -69,6 +69,17 @@ LISTED_TEST(a_global_exit_flushes_file_streams_whatever_a_pe_is_doing)
     }
 }
 
+LISTED_TEST(a_global_exit_flushes_the_file_streams_of_a_pe_that_seldom_runs)
+{
+    SKIP_IF(*SANITIZE, "a sanitizer would take the signal outside the C library, or hold it back");
+    const char *path = text_of("starved.%d.txt", getpid());
+    struct process *job =
+        process_run(WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "interrupted", path, "starve"), NULL);
+    assert_string_equal(job->err, "");
+    assert_int_equal(job->status, 5);
+    assert_string_equal(take_file(path), "0\n");
+}
+
 LISTED_TEST(a_crash_in_an_interrupted_pe_leaves_the_status_alone)
 {
     SKIP_UNLESS_HANDLERS_MAY_EXIT;
