@@ -106,9 +106,8 @@ SCENARIO(one_dies_while_another_leaves)
     int me = start_agreed(agree_and_share_pids()), dead = number_in("DEAD"), lost = -1;
     if (me != 1) {
         CHECK(!shmemx_team_send(WORLD, NULL, 0, 1, 0, NULL));
-        while (!shmemx_instance_status())
-            usleep(1000);
-        shmem_finalize();
+        await_end(processes[1]);
+        CHECK(!shmemx_instance_abort());
         return;
     }
     for (int pe = 1; pe < shmem_n_pes(); pe++)
@@ -118,8 +117,11 @@ SCENARIO(one_dies_while_another_leaves)
     CHECK_EQUAL(shmemx_instance_leave(instance, NOTE, 0.01), -ETIME);
     CHECK(!kill(processes[dead], SIGKILL));
     CHECK_EQUAL(shmemx_instance_leave(instance, NOTE, 0), -ESRCH);
-    CHECK(shmemx_instance_lost_pes(&lost, 1) == 1 && lost == dead);
     CHECK(!kill(processes[2], SIGCONT));
+    /* Another PE's failure may come before the hub's news. */
+    while (!shmemx_instance_lost_pes(&lost, 1))
+        usleep(1000);
+    CHECK_EQUAL(lost, dead);
     shmem_finalize();
     SAY("went on\n");
 }
