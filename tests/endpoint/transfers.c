@@ -327,8 +327,10 @@ TEST_ON_EACH_WAY(local_memory_that_cannot_be_accessed_is_named)
 {
     open_two(way);
     size_t half = 128 * KIB;
-    char *pages = mmap(NULL, 2 * half, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(!mprotect(pages + half, half, PROT_NONE));
+    /* Once it is unmapped, other threads' mappings fill it from an end, and not in the middle. */
+    char *room = mmap(NULL, 256 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages = room + 128 * MIB;
+    CHECK(!mprotect(pages, half, PROT_READ));
     shmemx_region_t region;
     CHECK_OK(shmemx_region_register(two.initiator, pages, half, 0, &region));
     shmemx_access_t access = access_of(pages, 8, &two.descriptor);
@@ -340,7 +342,7 @@ TEST_ON_EACH_WAY(local_memory_that_cannot_be_accessed_is_named)
     access.range_count = 2;
     CHECK_OK(shmemx_peer_write(two.peer, &access, NULL));
     shmemx_region_revoke(region);
-    munmap(pages, 2 * half);
+    munmap(room, 256 * MIB);
     CHECK_REFUSED(shmemx_peer_write(two.peer, &access, NULL), EFAULT, "mapped");
     close_two();
 }
