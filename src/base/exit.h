@@ -15,7 +15,7 @@ void exit_request(int status);
 void exit_obey(void);
 
 /* After exit_request(), for a program that makes no call: has one of its threads obey, wherever
- * that is. Returns once a thread has claimed the exit, or after 2 s if all block signals. */
+ * that is. Returns once a thread has claimed the exit, or when all have blocked signals for 2 s. */
 void exit_interrupt_program(int status);
 
 /* Writes out the C streams and C++'s standard ones, without waiting for a thread that holds one. */

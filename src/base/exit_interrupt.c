@@ -17,10 +17,13 @@
 #define PERIOD (200 * MICROSECOND)
 /* A thread that is found in the runtime libraries so often is in a long call such as memcpy(). */
 #define REFUSALS_MOST 1000
+/* One that seldom runs, or seldom takes signals, may refuse only for this long. */
+#define REFUSAL_TIME (3 * SECOND)
 /* The signal counts as blocked if it goes unanswered for this long. */
 #define PATIENCE SECOND
 
 static _Atomic int refusals, job_status;
+static _Atomic int64_t refusals_end;
 
 /* These may be halfway through an allocation or a stream's write, where exit() would deadlock or
  * write the same bytes again. */
@@ -65,7 +68,8 @@ static void on_signal(int number, siginfo_t *unused, void *context)
 {
     (void)number, (void)unused;
     int saved = errno;
-    if (!exit_is_claimed() && (can_exit_at(context) || ++refusals > REFUSALS_MOST)) {
+    if (!exit_is_claimed() &&
+        (can_exit_at(context) || ++refusals > REFUSALS_MOST || clock_now() > refusals_end)) {
         static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
         for (size_t i = 0; i < COUNT_OF(faults); i++)
             sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);
@@ -74,7 +78,6 @@ static void on_signal(int number, siginfo_t *unused, void *context)
     errno = saved;
 }
 
-/* On a crowded machine a thread answers seldom, so its refusals may take any time to add up. */
 static void ask_while_answered(bool main_thread_only)
 {
     int seen = refusals;
@@ -97,6 +100,7 @@ void exit_interrupt_program(int status)
     if (exit_is_claimed())
         return;
     job_status = status;
+    refusals_end = clock_deadline(REFUSAL_TIME);
     sigaction(SIGNAL, &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO}, NULL);
     ask_while_answered(true);
     ask_while_answered(false);

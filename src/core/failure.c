@@ -7,6 +7,9 @@
 
 #include <stdarg.h>
 
+/* Neighbours get this long to notice a loss themselves, before they see that it has failed us. */
+#define LOSS_HEAD_START (2 * SECOND)
+
 /* The lock is held. An instance without a bootstrap is being closed, and may have no doorbell. */
 static bool failure_set(struct instance *instance, int code, const char *text)
 {
@@ -18,6 +21,8 @@ static bool failure_set(struct instance *instance, int code, const char *text)
     instance->policy.status = -code;
     fast_disown(instance);
     doorbell_ring_surely(instance->policy.doorbell);
+    if (instance->may_leave)
+        node_fail(&instance->node, instance->space.local_rank, code == ESRCH ? LOSS_HEAD_START : 0);
     return true;
 }
 
@@ -57,9 +62,6 @@ static int raise_text(struct instance *instance, int code, const char *call, con
         node_leave(&instance->node, instance->space.local_rank, NOTE_LOST);
     } else if (is_first) {
         bootstrap_fail(instance->bootstrap, code, line);
-        /* The hub has gone with PE 0, so this is all that the neighbours can learn. */
-        if (instance->live && instance_pe_has_left(instance, 0, NULL))
-            node_leave(&instance->node, instance->space.local_rank, 0);
     }
     pthread_mutex_unlock(&failure->lock);
     return instance_status(instance);

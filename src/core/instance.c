@@ -150,15 +150,27 @@ static bool policy_help(struct wait_policy *policy)
            (UNLIKELY(instance->transport) && transport_progress(instance->transport));
 }
 
+static bool is_gone(const struct instance *instance, int pe, uint64_t *note)
+{
+    int rank = instance->local_ranks[pe];
+    return (rank >= 0 && node_has_left(&instance->node, rank, note)) ||
+           ((rank < 0 || instance->outlives) && bootstrap_has_left(instance->bootstrap, pe, note));
+}
+
 bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *note)
 {
     uint64_t unused;
     if (!instance->may_leave)
         return false;
+    if (is_gone(instance, pe, note ?: &unused))
+        return true;
+    /* If the hub has gone with PE 0, a neighbour's failure does not reach us in any other way. */
     int rank = instance->local_ranks[pe];
-    return (rank >= 0 && node_has_left(&instance->node, rank, note ?: &unused)) ||
-           ((rank < 0 || instance->outlives) &&
-            bootstrap_has_left(instance->bootstrap, pe, note ?: &unused));
+    if (rank < 0 || pe == instance->pe || !node_has_failed(&instance->node, rank) ||
+        instance->policy.status || !is_gone(instance, 0, &unused))
+        return false;
+    *(note ?: &unused) = instance->outlives ? NOTE_LOST : 0;
+    return true;
 }
 
 bool instance_has_departure(const struct instance *instance)

@@ -132,7 +132,8 @@ void instance_free_handle(struct instance *instance, void *handle, const char *k
 /* Sets up `policy`, once the node is joined. */
 void instance_open_policy(struct instance *instance);
 
-/* True if the PE has said farewell, or is lost and outlived. `note` may be NULL. */
+/* True if the PE has said farewell, is lost and outlived, or is a neighbour whose failure no hub
+ * can tell of. `note` may be NULL. */
 bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *note);
 
 /* A wait may be for someone else than a PE that has left, so it gets this long to end. */

@@ -1,5 +1,6 @@
 #include "local/node.h"
 
+#include "base/clock.h"
 #include "base/system.h"
 
 size_t node_control_bytes(int count)
@@ -54,6 +55,17 @@ bool node_has_left(const struct node *node, int local_rank, uint64_t *note)
         return false;
     *note = node->doorbells[local_rank].note;
     return true;
+}
+
+void node_fail(struct node *node, int local_rank, int64_t delay)
+{
+    node->doorbells[local_rank].failure_counts_from = clock_now() + delay;
+}
+
+bool node_has_failed(const struct node *node, int local_rank)
+{
+    int64_t from = node->doorbells[local_rank].failure_counts_from;
+    return from && clock_now() >= from;
 }
 
 int node_crowd(const struct node *node)

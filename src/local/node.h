@@ -17,7 +17,8 @@ struct node_life {
 struct node_doorbell {
     _Alignas(CACHE_PAIR) struct doorbell doorbell;
     _Atomic bool has_left;
-    uint64_t note; /* of its farewell */
+    uint64_t note;                       /* of its farewell */
+    _Atomic int64_t failure_counts_from; /* 0 unless its instance has failed */
     struct node_life life;
 };
 
@@ -50,6 +51,10 @@ void node_add_threads(struct node *node, int change);
 /* Tells the neighbours that this PE has left, unless it has told them before. */
 void node_leave(struct node *node, int local_rank, uint64_t note);
 bool node_has_left(const struct node *node, int local_rank, uint64_t *note);
+
+/* Tells the neighbours that this PE's instance has failed. They see it after the delay. */
+void node_fail(struct node *node, int local_rank, int64_t delay);
+bool node_has_failed(const struct node *node, int local_rank);
 
 /* How many threads there are for each core, rounded up. */
 int node_crowd(const struct node *node);

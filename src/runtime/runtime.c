@@ -344,6 +344,9 @@ struct bootstrap *runtime_drop(struct instance *instance, const char *call)
 void runtime_abort(struct instance *instance, const char *call)
 {
     DEFER_CANCELLATION;
+    /* The instance's threads may have stopped for good, and could not be joined. */
+    if (ending_has_begun())
+        return;
     release(instance, runtime_drop(instance, call), true);
 }
 

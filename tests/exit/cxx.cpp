@@ -58,7 +58,7 @@ void starve()
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    usleep(3000);
+    usleep(100000);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 

@@ -109,6 +109,33 @@ LISTED_TEST(a_pe_leaves_only_when_its_sends_are_complete)
     assert_outlived(job_run(2, "leaves_too_soon", NULL), "went on", 1);
 }
 
+/* The wait lets the library's threads meet the end of PE 0. */
+static void drop_late(void)
+{
+    usleep(300000);
+    CHECK_EQUAL(shmemx_instance_shrink(), -ECANCELED);
+    CHECK(!shmemx_instance_abort());
+    SAY("went on\n");
+}
+
+SCENARIO(drops_after_a_global_exit)
+{
+    if (start() == 0) {
+        shmemx_team_recv(WORLD, NULL, 0, 1, 0, NULL, NULL);
+        shmem_global_exit(0);
+    }
+    atexit(drop_late);
+    shmemx_team_send(WORLD, NULL, 0, 0, 0, NULL);
+    shmemx_team_barrier(WORLD, NULL);
+}
+
+LISTED_TEST(an_exit_handler_may_drop_the_instance_after_a_global_exit)
+{
+    SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer reports the exit");
+    assert_outlived(job_run(2, "drops_after_a_global_exit", WORDS("ISOMEM_HANG_TIMEOUT=10")),
+                    "went on", 1);
+}
+
 /* ---- SHMEMX_INIT_OUTLIVE ---- */
 
 static char out[4 << 20], in[sizeof out];

@@ -134,7 +134,61 @@ LISTED_TEST(a_pe_that_leaves_hears_of_a_death_from_the_hub)
                         "went on", 1);
 }
 
-/* ---- PEs that are no candidates ---- */
+/* PE 3 is stopped, so PE 2's leave cannot end, though PE 1 has heard its farewell. */
+SCENARIO(one_dies_halfway_out)
+{
+    int me = start_agreed(agree_and_share_pids()), lost = -1;
+    if (me == 3)
+        raise(SIGSTOP);
+    if (me == 2) {
+        await_process_state(processes[3], 'T');
+        CHECK_EQUAL(shmemx_instance_leave(instance, NOTE, 0.01), -ETIME);
+        compute_for_ever();
+    }
+    if (me != 1) {
+        await_end(processes[1]);
+        CHECK(!shmemx_instance_abort());
+        return;
+    }
+    await_leaving(2);
+    CHECK(!kill(processes[2], SIGKILL));
+    while (!shmemx_instance_lost_pes(&lost, 1))
+        usleep(1000);
+    CHECK(lost == 2 && !kill(processes[3], SIGCONT));
+    CHECK(!shmemx_instance_abort());
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_pe_that_dies_after_its_farewell_is_listed_as_lost)
+{
+    assert_outlived(job_run(4, "one_dies_halfway_out", WORDS("OUTLIVE=0", "ISOMEM_NODE_SIZE=1")),
+                    "went on", 1);
+}
+
+/* ---- Without a hub ---- */
+
+SCENARIO(one_drops_the_instance_as_the_hub_dies)
+{
+    int me = start_agreed(agree_and_share_pids());
+    if (me == 0)
+        raise(SIGSTOP);
+    if (me == 2) {
+        await_process_state(processes[0], 'T');
+        CHECK(!shmemx_instance_abort());
+        return;
+    }
+    await_end(processes[2]);
+    CHECK(!kill(processes[0], SIGKILL));
+    CHECK_EQUAL(shmemx_team_recv(WORLD, NULL, 0, 2, 0, NULL, NULL), -ESRCH);
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_neighbour_whose_failure_dies_with_the_hub_is_outlived)
+{
+    assert_outlived(job_run(3, "one_drops_the_instance_as_the_hub_dies", WORDS("OUTLIVE=1")),
+                    "went on", 1);
+}
 
 SCENARIO(one_dies_after_all_candidates)
 {
@@ -145,6 +199,9 @@ SCENARIO(one_dies_after_all_candidates)
         await_end(processes[pe]);
     if (me == last)
         raise(SIGKILL);
+    /* The survivor that notices first must not seem to have left. */
+    while (!number_in("OUTLIVE") && !shmemx_instance_status())
+        CHECK(!shmemx_instance_has_left(instance, me == last - 1 ? me - 1 : me + 1, NULL));
     CHECK_EQUAL(shmemx_team_recv(WORLD, NULL, 0, last, 0, NULL, NULL), -ESRCH);
     CHECK(shmemx_instance_lost_pes(&lost, 1) == 1 && lost == last);
     shmem_finalize();
