@@ -103,10 +103,9 @@ static void client_on_failure(struct bootstrap *bootstrap, struct notice header,
     int code = header.type == NOTICE_FAIL   ? header.value
                : header.type == NOTICE_LOST ? ESRCH
                                             : ECONNABORTED;
-    /* A PE is lost even if we have heard its farewell or excused its end. */
+    /* This counts even if we have heard the PE's farewell or excused its end. */
     if (header.type != NOTICE_FAIL && header.value >= 0 && header.value < bootstrap->npes &&
-        (header.type == NOTICE_LOST ? bootstrap->states[header.value] != PE_ABORTED
-                                    : bootstrap->states[header.value] == PE_PRESENT))
+        bootstrap->states[header.value] != PE_LOST && bootstrap->states[header.value] != PE_ABORTED)
         bootstrap->states[header.value] = header.type == NOTICE_LOST ? PE_LOST : PE_ABORTED;
     if (!bootstrap->running) {
         client_close(bootstrap, code, text, false);

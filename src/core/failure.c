@@ -7,9 +7,6 @@
 
 #include <stdarg.h>
 
-/* Neighbours get this long to notice a loss themselves, before they see that it has failed us. */
-#define LOSS_HEAD_START (2 * SECOND)
-
 /* The lock is held. An instance without a bootstrap is being closed, and may have no doorbell. */
 static bool failure_set(struct instance *instance, int code, const char *text)
 {
@@ -22,7 +19,7 @@ static bool failure_set(struct instance *instance, int code, const char *text)
     fast_disown(instance);
     doorbell_ring_surely(instance->policy.doorbell);
     if (instance->may_leave)
-        node_fail(&instance->node, instance->space.local_rank, code == ESRCH ? LOSS_HEAD_START : 0);
+        node_fail(&instance->node, instance->space.local_rank);
     return true;
 }
 
@@ -37,8 +34,11 @@ bool failure_note_lost(struct instance *instance, int pe, bool has_ended)
 {
     pthread_mutex_lock(&instance->failure.lock);
     struct bootstrap *bootstrap = instance->bootstrap;
+    uint64_t note = 0;
+    /* One that only counts as lost may still die, and leave a cell of an inbox half written. */
     bool is_lost =
-        bootstrap && !instance_pe_has_left(instance, pe, NULL) &&
+        bootstrap &&
+        (!instance_pe_has_left(instance, pe, &note) || (instance->outlives && note == NOTE_LOST)) &&
         !(has_ended && instance->local_ranks[pe] < 0 && bootstrap_excuse_end(bootstrap, pe));
     if (is_lost)
         bootstrap_note_lost(bootstrap, pe);

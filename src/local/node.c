@@ -3,6 +3,9 @@
 #include "base/clock.h"
 #include "base/system.h"
 
+/* Longer than the watch or a broken connection takes to tell of a death. */
+#define FAILURE_HEAD_START (2 * SECOND)
+
 size_t node_control_bytes(int count)
 {
     return sizeof(struct node_load) + (size_t)count * sizeof(struct node_doorbell);
@@ -57,15 +60,18 @@ bool node_has_left(const struct node *node, int local_rank, uint64_t *note)
     return true;
 }
 
-void node_fail(struct node *node, int local_rank, int64_t delay)
+void node_fail(struct node *node, int local_rank)
 {
-    node->doorbells[local_rank].failure_counts_from = clock_now() + delay;
+    node->doorbells[local_rank].failed_at = clock_now();
 }
 
-bool node_has_failed(const struct node *node, int local_rank)
+bool node_shows_failure(const struct node *node, int local_rank, bool cannot_hear)
 {
-    int64_t from = node->doorbells[local_rank].failure_counts_from;
-    return from && clock_now() >= from;
+    struct node_doorbell *other = &node->doorbells[local_rank];
+    int64_t failed_at = other->failed_at;
+    if (failed_at && cannot_hear && clock_now() - failed_at >= FAILURE_HEAD_START)
+        other->is_failure_shown = true;
+    return other->is_failure_shown;
 }
 
 int node_crowd(const struct node *node)

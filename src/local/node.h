@@ -17,8 +17,9 @@ struct node_life {
 struct node_doorbell {
     _Alignas(CACHE_PAIR) struct doorbell doorbell;
     _Atomic bool has_left;
-    uint64_t note;                       /* of its farewell */
-    _Atomic int64_t failure_counts_from; /* 0 unless its instance has failed */
+    uint64_t note;                 /* of its farewell */
+    _Atomic int64_t failed_at;     /* 0 unless its instance has failed */
+    _Atomic bool is_failure_shown; /* some neighbour has taken that for its end */
     struct node_life life;
 };
 
@@ -52,9 +53,12 @@ void node_add_threads(struct node *node, int change);
 void node_leave(struct node *node, int local_rank, uint64_t note);
 bool node_has_left(const struct node *node, int local_rank, uint64_t *note);
 
-/* Tells the neighbours that this PE's instance has failed. They see it after the delay. */
-void node_fail(struct node *node, int local_rank, int64_t delay);
-bool node_has_failed(const struct node *node, int local_rank);
+/* Tells the neighbours that this PE's instance has failed. */
+void node_fail(struct node *node, int local_rank);
+
+/* Turns true, for good, when a caller that `cannot_hear` of failures in another way finds one that
+ * is so old that its cause would have reached the caller by now. */
+bool node_shows_failure(const struct node *node, int local_rank, bool cannot_hear);
 
 /* How many threads there are for each core, rounded up. */
 int node_crowd(const struct node *node);

@@ -242,8 +242,11 @@ static int start_among_survivors(const struct runtime_plan *plan, struct members
 int change_shrink(struct instance *instance, bool wants_spares, const char *call)
 {
     DEFER_CANCELLATION;
-    if (ending_has_begun())
-        return error_report(call, error_set(ECANCELED, "the job has ended, so nobody goes on"));
+    if (ending_has_begun()) {
+        int status = error_report(call, error_set(ECANCELED, "the job has ended, so none goes on"));
+        runtime_abort(instance, call);
+        return status;
+    }
     struct runtime_plan plan = {call, .heap_bytes = instance->heap_asked, .returns_errors = true,
                                 .wait_timeout = instance->failure.wait_timeout};
     /* The old bootstrap stays until the new instance runs, in case a PE ends the job meanwhile. */

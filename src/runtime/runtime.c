@@ -344,10 +344,11 @@ struct bootstrap *runtime_drop(struct instance *instance, const char *call)
 void runtime_abort(struct instance *instance, const char *call)
 {
     DEFER_CANCELLATION;
-    /* The instance's threads may have stopped for good, and could not be joined. */
+    /* In an exit handler, the instance's threads may have stopped for good and cannot be joined. */
     if (ending_has_begun())
-        return;
-    release(instance, runtime_drop(instance, call), true);
+        instance_withdraw(instance);
+    else
+        release(instance, runtime_drop(instance, call), true);
 }
 
 void runtime_hand_over(struct instance *instance, struct bootstrap *bootstrap,

@@ -113,8 +113,11 @@ LISTED_TEST(a_pe_leaves_only_when_its_sends_are_complete)
 static void drop_late(void)
 {
     usleep(300000);
-    CHECK_EQUAL(shmemx_instance_shrink(), -ECANCELED);
-    CHECK(!shmemx_instance_abort());
+    if (setting_is("HOW", "shrink"))
+        CHECK_EQUAL(shmemx_instance_shrink(), -ECANCELED);
+    else
+        CHECK(!shmemx_instance_abort());
+    CHECK(!shmemx_instance_current());
     SAY("went on\n");
 }
 
@@ -132,8 +135,10 @@ SCENARIO(drops_after_a_global_exit)
 LISTED_TEST(an_exit_handler_may_drop_the_instance_after_a_global_exit)
 {
     SKIP_IF(strstr(SANITIZE, "thread"), "ThreadSanitizer reports the exit");
-    assert_outlived(job_run(2, "drops_after_a_global_exit", WORDS("ISOMEM_HANG_TIMEOUT=10")),
-                    "went on", 1);
+    for (int i = 0; i < 2; i++)
+        assert_outlived(job_run(2, "drops_after_a_global_exit",
+                                WORDS("ISOMEM_HANG_TIMEOUT=10", i ? "HOW=shrink" : "HOW=abort")),
+                        "went on", 1);
 }
 
 /* ---- SHMEMX_INIT_OUTLIVE ---- */

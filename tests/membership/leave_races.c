@@ -2,6 +2,7 @@
 #include "leave.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 
 #define PES_MOST 20
@@ -180,6 +181,8 @@ SCENARIO(one_drops_the_instance_as_the_hub_dies)
     await_end(processes[2]);
     CHECK(!kill(processes[0], SIGKILL));
     CHECK_EQUAL(shmemx_team_recv(WORLD, NULL, 0, 2, 0, NULL, NULL), -ESRCH);
+    CHECK(!shmemx_instance_leave(instance, NOTE, 0));
+    CHECK_EQUAL(shmemx_instance_lost_pes(NULL, 0), 2);
     shmem_finalize();
     SAY("went on\n");
 }
