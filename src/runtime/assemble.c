@@ -165,12 +165,12 @@ int assemble_instance(struct instance *instance, const struct runtime_plan *plan
     int descriptors = 2 * instance->npes + DESCRIPTORS_BESIDE_CONNECTIONS;
     if (plan->may_leave && (status = system_require_descriptors(descriptors, instance->pe)))
         return status;
-    /* The membership's thread asks the node who has left. */
+    /* The membership's thread asks these two who has left, and whether the instance has failed. */
     node_join(&instance->node, &instance->space);
+    instance_open_policy(instance);
     if (plan->returns_errors &&
         (status = open_membership(instance, bootstrap, own_address) ?: open_watch(instance)))
         return status;
-    instance_open_policy(instance);
     engine_open(&instance->engine, &instance->space, &instance->node, &instance->policy);
     struct transport_plan network = {.own_address = own_address,
                                      .link_timeout = bootstrap->link_timeout};
