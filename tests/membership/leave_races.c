@@ -193,6 +193,42 @@ LISTED_TEST(a_neighbour_whose_failure_dies_with_the_hub_is_outlived)
                     "went on", 1);
 }
 
+static void fail_and_stay(int signal)
+{
+    (void)signal;
+    shmemx_instance_interrupt(instance, NULL);
+    compute_for_ever();
+}
+
+/* The fault comes after PE 3 has reserved a cell of PE 1's inbox, and before it has filled it. */
+SCENARIO(one_fails_in_an_inbox_and_dies_later)
+{
+    int me = start_agreed(agree_and_share_pids());
+    if (me == 0)
+        leave_and_exit();
+    await_end(processes[0]);
+    if (me == 3) {
+        sigaction(SIGSEGV, &(struct sigaction){.sa_handler = fail_and_stay}, NULL);
+        shmemx_team_send(WORLD, mmap(NULL, 200, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 200,
+                         1, 0, NULL);
+    }
+    while (!shmemx_instance_lost_pes(NULL, 0))
+        usleep(1000);
+    if (me == 2)
+        CHECK(!kill(processes[3], SIGKILL) && !shmemx_team_send(WORLD, NULL, 0, 1, 0, NULL));
+    else
+        CHECK(!shmemx_team_recv(WORLD, NULL, 0, 2, 0, NULL, NULL));
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_neighbour_that_fails_before_it_dies_blocks_no_inbox)
+{
+    SKIP_IF(*SANITIZE, "a sanitizer reports the fault, or the calls in its handler");
+    assert_outlived(job_run(4, "one_fails_in_an_inbox_and_dies_later", WORDS("OUTLIVE=1")),
+                    "went on", 2);
+}
+
 SCENARIO(one_dies_after_all_candidates)
 {
     int me = start_agreed(agree_and_share_pids()), last = shmem_n_pes() - 1, lost = -1;
