@@ -62,6 +62,18 @@ bool system_thread_is_ours(void);
 /* False if a thread of this process has ended, or if we or a plugin's library have started it. */
 bool system_thread_is_the_programs(long thread);
 
+/* pthread_mutex_init(), for a mutex that processes share and whose owner may die. */
+static inline int system_robust_mutex_init(pthread_mutex_t *mutex)
+{
+    pthread_mutexattr_t robust;
+    pthread_mutexattr_init(&robust);
+    pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+    int status = pthread_mutex_init(mutex, &robust);
+    pthread_mutexattr_destroy(&robust);
+    return status;
+}
+
 /* pthread_key_create(), for a key without which the process cannot go on. */
 void system_key_create(pthread_key_t *key, void (*at_thread_exit)(void *));
 

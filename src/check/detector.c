@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "base/system.h"
 #include "check/private_memory.h"
 #include "check/site.h"
 
@@ -155,14 +156,8 @@ void detector_open(struct checker *checker)
                                 checker->pe};
     struct shadow shadow;
     shadow_open(&shadow, checker, hb);
-    if (checker->pe == 0) {
-        pthread_mutexattr_t shared;
-        pthread_mutexattr_init(&shared);
-        pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-        pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
-        pthread_mutex_init(&control->lock, &shared);
-        pthread_mutexattr_destroy(&shared);
-    }
+    if (checker->pe == 0)
+        system_robust_mutex_init(&control->lock);
     pthread_mutex_lock(&process_lock);
     if (detector.checker) {
         /* What orders the PEs may now pass through either instance. */

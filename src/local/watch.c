@@ -20,12 +20,7 @@ struct watch {
 /* An emulator may have no robust mutexes, and then this PE goes unwatched. */
 static bool life_begin(struct node_life *life)
 {
-    pthread_mutexattr_t robust;
-    pthread_mutexattr_init(&robust);
-    pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
-    bool is_held = !pthread_mutex_init(&life->mutex, &robust) && !pthread_mutex_lock(&life->mutex);
-    pthread_mutexattr_destroy(&robust);
+    bool is_held = !system_robust_mutex_init(&life->mutex) && !pthread_mutex_lock(&life->mutex);
     life->is_held = is_held;
     return is_held;
 }
