@@ -250,6 +250,11 @@ SCENARIO(replaced)
             dup2((int)strtol(number, NULL, 10), i);
     for (int i = 0; i < 100; i++, usleep(1000))
         shmem_g(&word, next_pe());
+    /* The timer is used only to wake a network thread that has had the time to fall asleep. */
+    for (int i = 0; i < 400 && shmem_my_pe() == 0 && !strcmp(kind, "timerfd"); i++) {
+        usleep(50000);
+        shmem_g(&word, next_pe());
+    }
     shmem_finalize();
 }
 
