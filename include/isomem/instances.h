@@ -180,7 +180,7 @@ int shmemx_instance_abort(void);
  * their init returns as that PE. Where the spares run out, the job shrinks.
  *
  * @return 0, or a negative errno, after which the process has no instance. A PE in a minority gets
- * -ENOLINK, and one that the others have left out gets -ETIME.
+ * -ENOLINK, one that the others have left out gets -ETIME, and one that has left gets -EINVAL.
  * @topic{failures}
  * @{ */
 int shmemx_instance_shrink(void);

@@ -246,9 +246,23 @@ enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe)
     return bootstrap->states[pe];
 }
 
+static void change_state(struct bootstrap *bootstrap, int pe, uint8_t from, enum pe_state to)
+{
+    atomic_compare_exchange_strong(&bootstrap->states[pe], &from, to);
+}
+
+bool bootstrap_hub_has_left(struct bootstrap *bootstrap)
+{
+    pthread_mutex_lock(&bootstrap->lock);
+    bool has_left = bootstrap->closed == -ESHUTDOWN;
+    pthread_mutex_unlock(&bootstrap->lock);
+    return has_left;
+}
+
 void bootstrap_note_lost(struct bootstrap *bootstrap, int pe)
 {
-    atomic_compare_exchange_strong(&bootstrap->states[pe], &(uint8_t){PE_PRESENT}, PE_LOST);
+    change_state(bootstrap, pe, PE_PRESENT, PE_LOST);
+    change_state(bootstrap, pe, PE_BROKEN, PE_LOST);
 }
 
 void bootstrap_outlive(struct bootstrap *bootstrap) { bootstrap->outlives = true; }
@@ -276,7 +290,7 @@ bool bootstrap_has_left(const struct bootstrap *bootstrap, int pe, uint64_t *not
 bool bootstrap_excuse_end(struct bootstrap *bootstrap, int pe)
 {
     if (bootstrap->excuses_ends)
-        atomic_compare_exchange_strong(&bootstrap->states[pe], &(uint8_t){PE_PRESENT}, PE_ENDED);
+        change_state(bootstrap, pe, PE_PRESENT, PE_ENDED);
     enum pe_state state = bootstrap->states[pe];
     return state == PE_ENDED || state == PE_LEFT;
 }
@@ -291,17 +305,12 @@ bool bootstrap_excuses(struct bootstrap *bootstrap, int pe, bool is_silent)
     pthread_mutex_unlock(&bootstrap->lock);
     if (may_be_running && bootstrap->outlives)
         bootstrap_note_left(bootstrap, pe, NOTE_LOST);
-    bool is_excused = bootstrap->states[pe] == PE_LEFT;
-    bootstrap->has_broken_connection |= may_be_running && !is_excused;
-    return is_excused;
+    else if (may_be_running)
+        change_state(bootstrap, pe, PE_PRESENT, PE_BROKEN);
+    return bootstrap->states[pe] == PE_LEFT;
 }
 
-/* A broken connection is about to fail the instance, and the PE whose end has caused it must be
- * the one that is named. */
-void bootstrap_begin_leaving(struct bootstrap *bootstrap)
-{
-    bootstrap->excuses_ends = !bootstrap->has_broken_connection;
-}
+void bootstrap_begin_leaving(struct bootstrap *bootstrap) { bootstrap->excuses_ends = true; }
 
 void bootstrap_leave_alone(struct bootstrap *bootstrap)
 {

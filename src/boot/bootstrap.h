@@ -106,6 +106,7 @@ const struct departure *bootstrap_departure(const struct bootstrap *bootstrap);
 
 enum pe_state {
     PE_PRESENT,
+    PE_BROKEN, /* its connection has broken without an excuse, and nobody has said why yet */
     PE_LOST,
     PE_ABORTED, /* it has dropped the instance */
     PE_LEFT,    /* nothing more will come from it, and the instance goes on */
@@ -113,6 +114,9 @@ enum pe_state {
 };
 
 enum pe_state bootstrap_pe_state(const struct bootstrap *bootstrap, int pe);
+
+/* True once the hub has gone with PE 0, or has forgotten this PE. */
+bool bootstrap_hub_has_left(struct bootstrap *bootstrap);
 
 /* For a loss that the server has not told of. */
 void bootstrap_note_lost(struct bootstrap *bootstrap, int pe);

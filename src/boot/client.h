@@ -68,8 +68,7 @@ struct bootstrap {
     _Atomic uint8_t *states; /* an enum pe_state for each PE */
     uint64_t *notes;         /* by PE, of its farewell; NULL before the first */
     _Atomic bool outlives;
-    _Atomic bool excuses_ends;  /* this PE is leaving, and had no broken connection before */
-    bool has_broken_connection; /* that nothing has excused */
+    _Atomic bool excuses_ends; /* this PE is leaving */
 };
 
 int client_start(struct bootstrap *bootstrap);

@@ -70,7 +70,7 @@ struct instance {
     int inits;
     bool finalizing;         /* some thread is in a finalize */
     _Atomic bool is_leaving; /* that is the last, and the PE will start nothing more */
-    _Atomic bool has_left;   /* all PEs have come that far, so this one needs none of them */
+    _Atomic bool has_left;   /* alone, or all PEs have come that far; it needs none of them */
     bool may_leave;          /* a PE may go before the others; see message/farewell.h */
     bool outlives;           /* a PE that is lost counts as one that has left */
     _Atomic bool has_outlived, is_quitting; /* some PE has died; this one has tried to leave */

@@ -278,11 +278,10 @@ int membership_open(struct membership **opened, struct bootstrap *bootstrap,
     return bootstrap_fence(bootstrap, NULL, 0) ?: make_links(membership, bootstrap);
 }
 
-void membership_close(struct membership *membership)
+void membership_leave(struct membership *membership)
 {
-    if (!membership)
+    if (atomic_exchange(&membership->stopping, true))
         return;
-    membership->stopping = true;
     if (membership->has_thread) {
         wake(membership);
         pthread_join(membership->thread, NULL);
@@ -294,6 +293,13 @@ void membership_close(struct membership *membership)
     if (membership->roll)
         roll_close(membership->roll,
                    membership->standing.stage == STAGE_MOVED ? FATE_MOVED : FATE_LEFT);
+}
+
+void membership_close(struct membership *membership)
+{
+    if (!membership)
+        return;
+    membership_leave(membership);
     system_descriptor_close(membership->alarm);
     pthread_cond_destroy(&membership->changed);
     free(membership->electorate.machines);

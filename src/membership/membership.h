@@ -21,7 +21,11 @@ struct membership_plan {
 int membership_open(struct membership **membership, struct bootstrap *bootstrap,
                     const struct membership_plan *plan);
 
-/* The membership may be NULL. */
+/* Tells the others that this PE takes no further part. Afterwards it hears of no loss, and can get
+ * no placement. */
+void membership_leave(struct membership *membership);
+
+/* This leaves too. The membership may be NULL. */
 void membership_close(struct membership *membership);
 
 /* How the instance reaches others, with its timeouts, for the start of the next one. */

@@ -112,6 +112,17 @@ static int open_watch(struct instance *instance)
     return watch_open(&instance->watch, &plan);
 }
 
+static void on_failed(void *instance, int code, const char *text)
+{
+    failure_record(instance, code, text);
+}
+
+static const char *cause_of_failure(void *user)
+{
+    const struct instance *instance = user;
+    return instance->has_left ? NULL : instance->failure.text;
+}
+
 static int open_network(struct instance *instance, struct transport_plan plan)
 {
     instance->no_local_ranks = error_calloc((size_t)instance->npes, sizeof(int), "init");
@@ -126,6 +137,8 @@ static int open_network(struct instance *instance, struct transport_plan plan)
     plan.returns_errors = instance->failure.returns;
     plan.connects_all = instance->may_leave;
     plan.lost = on_unreachable;
+    plan.cause = instance->may_leave && !instance->outlives ? cause_of_failure : NULL;
+    plan.failed = on_failed;
     plan.user = instance;
     instance->space.heap.pager.is_gentle = true;
     return transport_open(&instance->transport, &plan);
@@ -138,11 +151,6 @@ static int open_checker(struct instance *instance, const struct runtime_plan *pl
         instance->settings.heap_size == SIZE_MAX)
         instance->space.heap.allocator.guard = ALLOCATOR_GRAIN;
     return checker_open(instance);
-}
-
-static void on_failed(void *instance, int code, const char *text)
-{
-    failure_record(instance, code, text);
 }
 
 int assemble_instance(struct instance *instance, const struct runtime_plan *plan,

@@ -242,8 +242,13 @@ static int start_among_survivors(const struct runtime_plan *plan, struct members
 int change_shrink(struct instance *instance, bool wants_spares, const char *call)
 {
     DEFER_CANCELLATION;
-    if (ending_has_begun()) {
-        int status = error_report(call, error_set(ECANCELED, "the job has ended, so none goes on"));
+    if (ending_has_begun() || instance->has_left) {
+        int status = error_report(
+            call, instance->has_left
+                      ? error_set(EINVAL, "this PE has left the instance, so the others do not "
+                                          "count on it; to meet them again, use "
+                                          "shmemx_instance_join")
+                      : error_set(ECANCELED, "the job has ended, so none goes on"));
         runtime_abort(instance, call);
         return status;
     }

@@ -237,7 +237,10 @@ int runtime_leave_alone(struct instance *instance, uint64_t note, int64_t timeou
     int status = farewell_say(instance->messages, note, clock_deadline(timeout), call);
     if (status)
         return status;
+    instance->has_left = true;
     bootstrap_leave_alone(instance->bootstrap);
+    /* A PE whose instance has failed reads no farewell, and would take our exit for a death. */
+    membership_leave(instance->membership);
     failure_notice(instance, FAILURE_SEEN);
     failure_record(instance, ECONNABORTED, "this PE has left the instance");
     return 0;

@@ -30,6 +30,8 @@ struct peer *packets_add_peer(struct packets *packets, int pe)
 static void drop_traffic(struct packets *packets)
 {
     struct wire *wire = packets->wire;
+    if (wire)
+        packets_tell_cause(packets);
     packets->wire = NULL; /* which makes the wire's handlers do nothing */
     if (wire)
         packets->operations->close(wire);

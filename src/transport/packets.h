@@ -89,6 +89,10 @@ struct peer {
     bool is_held, is_open;
     SLIST_ENTRY(peer) held;
     LIST_ENTRY(peer) open;
+
+    bool has_failed;   /* it has sent its cause */
+    bool is_said_lost; /* in the cause of another PE */
+    bool needs_cause;  /* it has not answered ours, and still can */
 };
 
 enum thread_state { THREAD_NAPS, THREAD_WATCHES, THREAD_SLEEPS };
@@ -121,6 +125,8 @@ struct packets {
         int64_t due; /* when it is reported; 0 while nobody is lost */
         char why[WIRE_TEXT_MAX];
     } lost;
+    struct cause heard, told; /* the first that has come, and our own */
+    bool is_halting;          /* all that arrives is dropped, except causes */
     _Atomic bool on_trial;
 
     pthread_t thread;
@@ -160,6 +166,9 @@ void packets_unlock(struct packets *packets);
 
 /* For a failed instance: closes the wire, and drops all that is under way. Returns the status. */
 int packets_halt(struct packets *packets) __attribute__((cold));
+
+/* Hands the first broken connection to the plan's `lost` or `failed`. */
+void packets_report_loss(struct packets *packets);
 
 /* Handles what has arrived, and leaves held what is held. */
 void packets_listen(struct packets *packets);
@@ -224,6 +233,13 @@ void packets_seal_burst(struct packets *packets);
 
 /* Hands all that is ready to the wire. Not to be called from the wire's handlers. */
 void packets_dispatch(struct packets *packets);
+
+/* Comes before the wire closes. It does nothing unless the plan gives a cause. */
+void packets_tell_cause(struct packets *packets);
+
+/* Returns false if the packet is neither a cause nor the answer to one. */
+bool packets_hear_cause(struct packets *packets, struct peer *peer,
+                        const struct received_packet *packet);
 
 /* The wire's handlers. */
 void packets_on_sent(void *user, void *cookie);

@@ -10,7 +10,6 @@
 #include "transport/packets.h"
 
 #include <poll.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
@@ -20,9 +19,6 @@
  * percent (peerbench: g). So a nap grows by one tick for every 16 in a row, up to this many. */
 #define NAP_TICKS_MOST 4
 #define NAPS_PER_TICK 16
-/* A broken connection is reported only after this long. If the PE has died or the job is ending,
- * the start-up service says so sooner, and more exactly. */
-#define LOSS_GRACE SECOND
 
 int packets_lock(struct packets *packets)
 {
@@ -40,17 +36,6 @@ void packets_unlock(struct packets *packets)
     pthread_mutex_unlock(packets->lock);
     if (UNLIKELY(packets->state == THREAD_SLEEPS))
         packets_remind(packets);
-}
-
-void packets_on_lost(void *user, int pe, const char *why, bool is_silent)
-{
-    struct packets *packets = user;
-    if (bootstrap_excuses(packets->base.plan.bootstrap, pe, is_silent) || packets->lost.due)
-        return;
-    packets->lost.pe = pe;
-    packets->lost.is_silent = is_silent;
-    packets->lost.due = clock_now() + (is_silent ? 0 : LOSS_GRACE);
-    snprintf(packets->lost.why, sizeof packets->lost.why, "%s", why);
 }
 
 /* The lock is held. Returns true if anything happened. */
@@ -145,7 +130,6 @@ void packets_hand_over(struct transport *transport)
 /* Returns false if there is more to do at once. Otherwise gives the descriptor to watch. */
 static bool attend(struct packets *packets, bool recently_busy, int *descriptor)
 {
-    const struct transport_plan *plan = &packets->base.plan;
     if (packets_status(packets))
         packets_halt(packets);
     pthread_mutex_lock(packets->lock);
@@ -162,7 +146,7 @@ static bool attend(struct packets *packets, bool recently_busy, int *descriptor)
                          : THREAD_SLEEPS;
     pthread_mutex_unlock(packets->lock);
     if (lost && clock_now() >= lost && !packets->on_trial)
-        plan->lost(plan->user, packets->lost.pe, packets->lost.why, packets->lost.is_silent);
+        packets_report_loss(packets);
     return !busy;
 }
 

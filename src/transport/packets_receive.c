@@ -170,7 +170,8 @@ void *packets_destination(void *user, const void *unaligned, size_t header_bytes
     struct packets *packets = user;
     struct packet_header header;
     struct peer *peer = identify(packets, &header, unaligned, header_bytes, bytes);
-    if (!peer || header.sequence != peer->next_in || header.record.size != bytes)
+    if (!peer || packets->is_halting || header.sequence != peer->next_in ||
+        header.record.size != bytes)
         return NULL;
     const struct pending_reply *pending = STAILQ_FIRST(&peer->replies);
     switch (header.record.kind) {
@@ -195,9 +196,9 @@ void packets_on_received(void *user, const void *unaligned, size_t header_bytes,
     struct packets *packets = user;
     struct packet_header header;
     struct peer *peer = identify(packets, &header, unaligned, header_bytes, bytes);
-    if (!peer)
-        return;
     struct received_packet packet = {&header, body, header_bytes, bytes};
+    if (!peer || packets_hear_cause(packets, peer, &packet) || packets->is_halting)
+        return;
     if (header.sequence != peer->next_in) {
         keep_early(peer, &packet);
         return;

@@ -57,6 +57,7 @@ struct tcp_connection {
     /* For one that we make: where to, and when we give up. The deadline is 0 once it is made. */
     union ip_address callee;
     int64_t deadline;
+    int write_error;  /* with which a write has found that the other side has closed */
     bool awaits_room; /* epoll reports when the socket can be written */
     bool is_retired;  /* closes once its frames are written */
 

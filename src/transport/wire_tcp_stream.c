@@ -86,6 +86,18 @@ static ssize_t send_parts(int socket, const struct msghdr *message)
     return send(socket, gathered, bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+/* A PE that has closed may have said why, so its connection fails only once that is read. */
+static void fail_write(struct wire *wire, struct tcp_connection *connection, int error)
+{
+    if (wire->links || connection->deadline || (error != EPIPE && error != ECONNRESET)) {
+        tcp_connection_fail(wire, connection, error);
+        return;
+    }
+    connection->write_error = connection->write_error ?: error;
+    while (!STAILQ_EMPTY(&connection->frames))
+        tcp_frame_end(wire, connection);
+}
+
 void tcp_write(struct wire *wire, struct tcp_connection *connection)
 {
     struct iovec parts[WRITE_PARTS_MOST];
@@ -104,7 +116,7 @@ void tcp_write(struct wire *wire, struct tcp_connection *connection)
     ssize_t written = connection->ring ? ring_write(connection->ring, parts, message.msg_iovlen)
                                        : send_parts(connection->socket, &message);
     if (written < 0 && errno != EAGAIN && errno != EINTR) {
-        tcp_connection_fail(wire, connection, errno);
+        fail_write(wire, connection, errno);
         return;
     }
     if (UNLIKELY(connection->deadline) && written > 0)
@@ -209,7 +221,7 @@ static bool read_once(struct wire *wire, struct tcp_connection *connection)
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (got <= 0) {
-        tcp_connection_fail(wire, connection, got ? errno : 0);
+        tcp_connection_fail(wire, connection, got ? errno : connection->write_error);
         return true;
     }
     if ((size_t)got < due) {

@@ -8,10 +8,12 @@
 
 #define WORLD SHMEM_TEAM_WORLD
 #define NOTE 77
+#define PES_MOST 20
 
 static const shmemx_init_attr_t leaving = {.flags =
                                                SHMEMX_INIT_RETURN_ERRORS | SHMEMX_INIT_MAY_LEAVE};
 static shmemx_instance_t instance;
+static pid_t processes[PES_MOST];
 
 /* Gives the attributes of the next instance. The launcher's instance only carries the id. */
 static inline shmemx_init_attr_t agree_on_start(uint64_t flags)
@@ -25,6 +27,15 @@ static inline shmemx_init_attr_t agree_on_start(uint64_t flags)
     attr.id = &id;
     CHECK(!shmemx_get_uniqueid(&id));
     CHECK(!shmemx_team_broadcast(WORLD, &id, &id, sizeof id, 0, NULL));
+    return attr;
+}
+
+static inline shmemx_init_attr_t agree_and_share_pids(void)
+{
+    bool outlives = getenv("OUTLIVE") && number_in("OUTLIVE");
+    shmemx_init_attr_t attr = agree_on_start(outlives ? SHMEMX_INIT_OUTLIVE : 0);
+    pid_t own = getpid();
+    CHECK(!shmemx_team_allgather(WORLD, processes, &own, sizeof own, NULL, NULL));
     return attr;
 }
 

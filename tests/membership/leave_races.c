@@ -5,18 +5,6 @@
 #include <sys/mman.h>
 #include <sys/time.h>
 
-#define PES_MOST 20
-
-static pid_t processes[PES_MOST];
-
-static shmemx_init_attr_t agree_and_share_pids(void)
-{
-    shmemx_init_attr_t attr = agree_on_start(number_in("OUTLIVE") ? SHMEMX_INIT_OUTLIVE : 0);
-    pid_t own = getpid();
-    CHECK(!shmemx_team_allgather(WORLD, processes, &own, sizeof own, NULL, NULL));
-    return attr;
-}
-
 static void go_on_without_a_loss(void)
 {
     CHECK_EQUAL(shmemx_instance_status(), 0);
@@ -106,7 +94,8 @@ SCENARIO(one_dies_while_another_leaves)
 {
     int me = start_agreed(agree_and_share_pids()), dead = number_in("DEAD"), lost = -1;
     if (me != 1) {
-        CHECK(!shmemx_team_send(WORLD, NULL, 0, 1, 0, NULL));
+        /* The death may come before this returns. */
+        shmemx_team_send(WORLD, NULL, 0, 1, 0, NULL);
         await_end(processes[1]);
         CHECK(!shmemx_instance_abort());
         return;

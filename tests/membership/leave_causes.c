@@ -1,0 +1,185 @@
+/* Once PE 0 has left, a PE still learns why the instance has failed, and who is lost. */
+#include "leave.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+
+/* Returns in the last `staying` PEs, once the others have ended. */
+static int start_and_keep_last(int staying)
+{
+    int me = start_agreed(agree_and_share_pids()), going = shmem_n_pes() - staying;
+    if (me < going)
+        leave_and_exit();
+    for (int pe = 0; pe < going; pe++)
+        await_end(processes[pe]);
+    return me;
+}
+
+static int await_failure(void)
+{
+    while (!shmemx_instance_status())
+        usleep(1000);
+    return shmemx_instance_status();
+}
+
+/* The PEs from `first` to the last are to be listed, and no other. */
+static void go_on_without(int first)
+{
+    int lost[PES_MOST], count = shmem_n_pes() - first;
+    CHECK_EQUAL(shmemx_instance_lost_pes(lost, PES_MOST), count);
+    for (int i = 0; i < count; i++)
+        CHECK_EQUAL(lost[i], first + i);
+    CHECK(!shmemx_instance_abort());
+    SAY("went on\n");
+}
+
+/* ---- Deaths that no candidate sees ---- */
+
+/* The survivor is stopped until both have ended. */
+SCENARIO(two_die_after_all_candidates)
+{
+    int me = start_and_keep_last(4);
+    if (me == 16) {
+        for (int pe = 17; pe < 20; pe++)
+            await_process_state(processes[pe], 'T');
+        for (int pe = 18; pe < 20; pe++) {
+            CHECK(!kill(processes[pe], SIGKILL));
+            await_end(processes[pe]);
+        }
+        CHECK(!kill(processes[17], SIGCONT));
+    } else {
+        raise(SIGSTOP);
+    }
+    CHECK_EQUAL(await_failure(), -ESRCH);
+    while (shmemx_instance_lost_pes(NULL, 0) < 2)
+        usleep(1000);
+    go_on_without(18);
+}
+
+LISTED_TEST(every_death_is_listed_after_the_first_16_pes_have_left)
+{
+    assert_outlived(job_run(20, "two_die_after_all_candidates", WORDS("ISOMEM_NODE_SIZE=1")),
+                    "went on", 2);
+}
+
+/* A process with much memory closes its sockets long after its neighbours have seen it die. Here a
+ * child keeps them until the survivors of the other machine have ended. */
+static void die_and_keep_sockets(void)
+{
+    char script[100], *words[] = {"sh", "-c", script, NULL};
+    snprintf(script, sizeof script, "while kill -0 %d || kill -0 %d; do sleep 0.01; done 2>&-",
+             processes[16], processes[17]);
+    for (int descriptor = 0; descriptor < 1024; descriptor++)
+        fcntl(descriptor, F_SETFD, 0);
+    CHECK(!posix_spawnp(&(pid_t){0}, *words, NULL, NULL, words, environ));
+    raise(SIGKILL);
+}
+
+SCENARIO(a_neighbour_fails_first)
+{
+    if (start_and_keep_last(4) == 19)
+        die_and_keep_sockets();
+    CHECK_EQUAL(await_failure(), -ESRCH);
+    CHECK(strstr(shmemx_instance_error_text(), "PE 19"));
+    go_on_without(19);
+}
+
+LISTED_TEST(the_dead_pe_is_listed_and_not_the_neighbour_that_has_seen_it_die)
+{
+    assert_outlived(job_run(20, "a_neighbour_fails_first", WORDS("ISOMEM_NODE_SIZE=2")), "went on",
+                    3);
+}
+
+/* ---- Failures without a death ---- */
+
+/* With `FLOOD`, PE 3 fails amid much data for PE 1. With `STOP`, PE 2 is stopped amid its
+ * sends to PE 3, until that has ended. */
+SCENARIO(one_fails_after_the_hub)
+{
+    int me = start_and_keep_last(3), status = getenv("DROP") ? -ECONNABORTED : -EINTR;
+    size_t bytes = getenv("FLOOD") ? 100000000 : 0;
+    char *data = calloc(bytes + 1, 1);
+    shmemx_request_t request;
+    if (me == 1) {
+        CHECK(!shmemx_team_recv(WORLD, data, bytes, 3, 0, NULL, &request));
+        shmemx_team_send(WORLD, NULL, 0, 3, 0, NULL);
+        await_end(processes[3]);
+        CHECK(!kill(processes[2], SIGCONT));
+    } else if (me == 2) {
+        while (!shmemx_team_send(WORLD, NULL, 0, 3, 0, NULL)) {}
+        await_end(processes[1]);
+    } else {
+        for (int pe = 1; pe < 3; pe++)
+            CHECK(!shmemx_team_recv(WORLD, NULL, 0, pe, 0, NULL, NULL));
+        CHECK(!getenv("STOP") || !kill(processes[2], SIGSTOP));
+        CHECK(!shmemx_team_send(WORLD, data, bytes, 1, 0, &request));
+        usleep(2000);
+        CHECK(status != -EINTR || !shmemx_instance_interrupt(instance, "enough"));
+    }
+    if (me != 3) {
+        CHECK_EQUAL(await_failure(), status);
+        CHECK(strstr(shmemx_instance_error_text(), status == -EINTR ? "enough" : "dropped"));
+    }
+    go_on_without(4);
+    free(data);
+}
+
+LISTED_TEST(a_pe_whose_instance_fails_is_not_taken_for_lost)
+{
+    const char *cases[] = {NULL, "DROP=1", "STOP=1", "FLOOD=1"};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        assert_outlived(
+            job_run(4, "one_fails_after_the_hub", WORDS("ISOMEM_NODE_SIZE=1", cases[i])), "went on",
+            3);
+}
+
+/* ---- A PE that has left ---- */
+
+/* The last PE has failed before PE 1's farewell comes, and so never reads it. */
+SCENARIO(one_leaves_a_failed_pe)
+{
+    int me = start_agreed(agree_and_share_pids()), last = shmem_n_pes() - 1;
+    if (me != 1 && me != last)
+        leave_and_exit();
+    for (int pe = 0; pe < last; pe++)
+        if (pe != 1)
+            await_end(processes[pe]);
+    if (me == 1) {
+        await_process_state(processes[last], 'T');
+        shmemx_instance_leave(instance, NOTE, 0.01);
+        CHECK(!kill(processes[last], SIGCONT));
+        /* On a busy machine, it may hear of the failure first. */
+        CHECK(!shmemx_instance_leave(instance, NOTE, 0) || !shmemx_instance_abort());
+        syscall(SYS_exit_group, 0);
+    }
+    CHECK(!shmemx_instance_interrupt(instance, NULL));
+    raise(SIGSTOP);
+    await_end(processes[1]);
+    usleep(100000);
+    go_on_without(last + 1);
+}
+
+LISTED_TEST(a_pe_whose_instance_has_failed_takes_none_that_leaves_for_lost)
+{
+    /* In the larger job, the last PE is no candidate. */
+    for (int npes = 3; npes <= 17; npes += 14)
+        assert_outlived(job_run(npes, "one_leaves_a_failed_pe", WORDS("ISOMEM_NODE_SIZE=1")),
+                        "went on", 1);
+}
+
+SCENARIO(one_shrinks_after_leaving)
+{
+    if (start() == 1) {
+        CHECK(!shmemx_instance_leave(instance, NOTE, 0));
+        CHECK_EQUAL(shmemx_instance_shrink(), -EINVAL);
+        CHECK(strstr(shmemx_error_text(), "has left"));
+        return;
+    }
+    await_leaving(1);
+    go_on_without(2);
+}
+
+LISTED_TEST(a_pe_that_has_left_cannot_shrink)
+{
+    assert_outlived(job_run(2, "one_shrinks_after_leaving", NULL), "went on", 1);
+}
