@@ -120,7 +120,7 @@ static void on_failed(void *instance, int code, const char *text)
 static const char *cause_of_failure(void *user)
 {
     const struct instance *instance = user;
-    return instance->has_left ? NULL : instance->failure.text;
+    return instance->policy.status && !instance->has_left ? instance->failure.text : NULL;
 }
 
 static int open_network(struct instance *instance, struct transport_plan plan)

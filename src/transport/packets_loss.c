@@ -145,7 +145,7 @@ static void await_hearers(struct packets *packets)
 void packets_tell_cause(struct packets *packets)
 {
     const struct transport_plan *plan = &packets->base.plan;
-    const char *text = plan->cause && packets_status(packets) ? plan->cause(plan->user) : NULL;
+    const char *text = plan->cause ? plan->cause(plan->user) : NULL;
     if (!text)
         return;
     packets->is_halting = true;

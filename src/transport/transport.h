@@ -64,8 +64,8 @@ struct transport_plan {
     /* Called with no lock held when a PE cannot be reached. It ends the job, or sets the policy's
      * status; otherwise it is called again. */
     void (*lost)(void *user, int pe, const char *why, bool is_silent); /* as in wire.h */
-    /* Unless `cause` is NULL, a PE whose instance has failed tells the others the text that it
-     * gives, if any. They then call `failed` in place of `lost`. */
+    /* If `cause` is set and gives the text of a failure, the other PEs are told that before the
+     * connections close. They then call `failed` in place of `lost`. */
     const char *(*cause)(void *user);
     void (*failed)(void *user, int code, const char *text);
     void *user;
