@@ -40,34 +40,44 @@ extern void *_ZSt4clog __attribute__((weak, visibility("default")));
 void *_ZNSo5flushEv(void *stream) __attribute__((weak, visibility("default")));
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-static _Atomic bool claimed, requested;
+static _Atomic bool requested;
 static _Atomic int requested_status;
-static _Atomic pthread_t claimant;
-static THREAD_LOCAL bool is_ours;
+static _Atomic pthread_t claimant, exiting; /* 0 while there is none */
 static int alarm_timer = -1;
 static void (*alarm_handler)(void);
 
-bool exit_claim(void)
+static void claim_for(pthread_t thread)
 {
-    if (!is_ours && !atomic_exchange(&claimed, true)) {
-        is_ours = true;
-        claimant = pthread_self();
-    }
-    return is_ours;
+    atomic_compare_exchange_strong(&claimant, &(pthread_t){0}, thread);
 }
 
-bool exit_is_claimed(void) { return claimed; }
+bool exit_claim(void)
+{
+    claim_for(pthread_self());
+    return claimant == pthread_self();
+}
+
+bool exit_is_claimed(void) { return claimant; }
 
 void exit_forget(void)
 {
-    claimed = requested = is_ours = false;
+    claimant = exiting = 0;
+    requested = false;
     alarm_timer = -1;
+}
+
+void exit_note_begun(void)
+{
+    exiting = pthread_self();
+    if (requested)
+        exit_claim();
 }
 
 void exit_request(int status)
 {
     requested_status = status;
     requested = true;
+    claim_for(exiting);
 }
 
 /* The program does not know that it is exiting. If one of its signal handlers called exit() as
@@ -90,7 +100,7 @@ static void block_handled_signals(void)
 
 void exit_obey(void)
 {
-    if (is_ours)
+    if (claimant == pthread_self())
         return;
     if (requested && !system_thread_is_ours() && exit_claim()) {
         block_handled_signals();

@@ -7,7 +7,12 @@
 bool exit_claim(void);
 bool exit_is_claimed(void);
 
-/* Asks that the next thread of the program to reach exit_obey() call exit(). */
+/* Says that this thread has entered exit(), and may be in a handler that a second call would cut
+ * short. */
+void exit_note_begun(void);
+
+/* Asks that the next thread of the program to reach exit_obey() call exit(). If one has begun to
+ * exit already, that one gets the claim. */
 void exit_request(int status);
 
 /* For a thread that finds the job ended. It returns only in the thread that ends the process, whose

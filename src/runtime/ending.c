@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* After a global exit elsewhere, a thread of the program gets this long to reach the library, where
@@ -363,6 +364,27 @@ void ending_note_extra_finalize(const char *call)
 
 /* ---- exit() ---- */
 
+static void on_main_thread_exit(void *unused)
+{
+    (void)unused;
+    if (getpid() == our_process)
+        exit_note_begun();
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *module);
+extern void *__dso_handle __attribute__((visibility("hidden")));
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* exit() runs the destructors of its thread before any handler, and nothing else runs those of the
+ * main thread. */
+static void watch_main_thread(void)
+{
+    static _Atomic bool is_watched;
+    if (syscall(SYS_gettid) == getpid() && !atomic_exchange(&is_watched, true))
+        __cxa_thread_atexit_impl(on_main_thread_exit, NULL, &__dso_handle);
+}
+
 /* Handlers that were registered before init run after this one, and may still finalize. So this
  * only tells the others of a failure, which they should not have to wait for. */
 static void on_exit_begun(int status, void *unused)
@@ -523,4 +545,5 @@ void ending_install(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_once);
+    watch_main_thread();
 }

@@ -203,6 +203,37 @@ LISTED_TEST(no_signal_handler_interrupts_an_exit_that_another_pe_caused)
     assert_string_equal(job->out, "[handler ended]");
 }
 
+/* It takes longer than a PE may before a global exit interrupts it. */
+static void end_slowly(void)
+{
+    shmem_long_atomic_set(&counter, 1, 0);
+    shmem_quiet();
+    usleep(300000);
+    printf("[handler ended]");
+}
+
+SCENARIO(exits_before_a_global_exit)
+{
+    shmem_init();
+    if (shmem_my_pe() == 1) {
+        atexit(end_slowly);
+        exit(0);
+    }
+    shmem_long_wait_until(&counter, SHMEM_CMP_EQ, 1);
+    shmem_global_exit(5);
+}
+
+LISTED_TEST(a_global_exit_lets_a_handler_end_that_is_running_already)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    for (int i = 0; i < PLACEMENTS; i++) {
+        struct process *job = job_run(2, "exits_before_a_global_exit", WORDS(PLACEMENT(i)));
+        assert_string_equal(job->err, "");
+        assert_string_equal(job->out, "[handler ended]");
+        assert_int_equal(job->status, 5);
+    }
+}
+
 static void *finish_alone(void *unused)
 {
     usleep(50000);
