@@ -119,8 +119,10 @@ static void forbid_tcp(const struct configuration *configuration)
     ucp_config_modify(configuration->config, "TLS", kept);
 }
 
-static void configure_for_tcp(const struct configuration *configuration, struct port_range ports)
+static void configure_for_tcp(const struct configuration *configuration,
+                              const struct wire_plan *plan)
 {
+    struct port_range ports = plan->settings->ports;
     char range[32];
     snprintf(range, sizeof range, "%d-%d", ports.first, ports.last);
     if (ports.first)
@@ -135,7 +137,8 @@ static void configure_for_tcp(const struct configuration *configuration, struct 
     set_default(configuration, "TCP_", "RX_BUFS_GROW", "2");
     set_default(configuration, "TCP_", "ALLOC", "mmap,heap");
     set_default(configuration, "TCP_", "MAX_NUM_EPS", "inf");
-    set_default(configuration, "", "ZCOPY_THRESH", "16k");
+    /* UCX 1.13 may fail an assertion if a connection breaks amid data that it has not copied. */
+    set_default(configuration, "", "ZCOPY_THRESH", plan->returns_errors ? "inf" : "16k");
     /* There is nothing to register, and the cache would patch munmap(). */
     set_default(configuration, "", "RCACHE_ENABLE", "n");
 }
@@ -221,7 +224,7 @@ static ucs_status_t open_context(struct ucx_device *device, const struct wire_pl
     if (attempt == FOR_RDMA)
         set_default(&configuration, "", "FENCE_MODE", "strong");
     if (attempt != FOR_RDMA)
-        configure_for_tcp(&configuration, plan->settings->ports);
+        configure_for_tcp(&configuration, plan);
     else if (device->base.local_most != SIZE_MAX)
         configure_for_limit(&configuration, &device->base, limit);
     bool accesses = device->emulates || (attempt == FOR_RDMA && plan->settings->rdma != CHOICE_OFF);

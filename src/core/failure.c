@@ -7,6 +7,16 @@
 
 #include <stdarg.h>
 
+/* In case the network's thread has stopped for good, at the end of the job. */
+#define HALT_TIME_MOST (2 * SECOND)
+
+void failure_spread(struct instance *instance)
+{
+    if (instance->may_leave && instance->live && instance->policy.status && !instance->has_left &&
+        instance->transport)
+        transport_hand_over(instance->transport);
+}
+
 /* The lock is held. An instance without a bootstrap is being closed, and may have no doorbell. */
 static bool failure_set(struct instance *instance, int code, const char *text)
 {
@@ -15,11 +25,13 @@ static bool failure_set(struct instance *instance, int code, const char *text)
     snprintf(instance->failure.text, sizeof instance->failure.text, "%s", text);
     /* The second time is for an instance that was just being started. */
     fast_disown(instance);
-    instance->policy.status = -code;
+    /* The end of the job takes no lock, and must stand. */
+    atomic_compare_exchange_strong(&instance->policy.status, &(int){0}, -code);
     fast_disown(instance);
     doorbell_ring_surely(instance->policy.doorbell);
     if (instance->may_leave)
         node_fail(&instance->node, instance->space.local_rank);
+    failure_spread(instance);
     return true;
 }
 
@@ -85,11 +97,23 @@ void failure_notice(struct instance *instance, enum failure_notice notice)
            !atomic_compare_exchange_weak(&instance->failure.notice, &before, notice)) {}
 }
 
+static void await_halt(struct instance *instance)
+{
+    for (int64_t deadline = clock_deadline(HALT_TIME_MOST);
+         instance->failure.awaits_halt && !instance->has_left && clock_now() < deadline;)
+        clock_sleep(100 * MICROSECOND);
+    instance->failure.awaits_halt = false;
+}
+
 void failure_notice_status(int status, enum failure_notice notice)
 {
-    for (struct instance *instance = instances; instance < instances + instances_used; instance++)
-        if (instance->live && instance->policy.status == status)
+    for (struct instance *instance = instances; instance < instances + instances_used; instance++) {
+        if (instance->live && instance->policy.status == status) {
             failure_notice(instance, notice);
+            if (status != WAIT_JOB_ENDED)
+                await_halt(instance);
+        }
+    }
 }
 
 int failure_meet(const struct instance *instance)

@@ -25,6 +25,7 @@ struct failure {
     pthread_mutex_t lock;      /* also keeps the instance's bootstrap from being closed */
     char text[ERROR_TEXT_MAX]; /* the first reason; it holds still once the status is set */
     _Atomic enum failure_notice notice;
+    _Atomic bool awaits_halt; /* the network may still use buffers while it tells of a failure */
 };
 
 /* Fails the scope with -code, on every PE. With no scope it fails the instance, or ends the job as
@@ -38,12 +39,17 @@ int failure_raise_in(struct instance *instance, struct wait_scope *scope, int co
 /* Fails an instance whose errors are returned, for a reason that the other PEs know already. */
 void failure_record(struct instance *instance, int code, const char *text);
 
+/* Where PEs may leave, the hub may be gone, and only the network can tell of a failure. This wakes
+ * it, if the instance is live and has failed. */
+void failure_spread(struct instance *instance);
+
 /* Adds a PE to those that are reported as lost, and returns true, unless it has left or may have.
  * `has_ended` says that its process is known to be gone, and not merely out of reach. */
 bool failure_note_lost(struct instance *instance, int pe, bool has_ended);
 
 /* These two raise the notice, and never lower it. The second acts on each instance that has failed
- * with `status`, since a stream or a request that never started belongs to none. */
+ * with `status`, since a stream or a request that never started belongs to none. It returns once
+ * their networks have halted, as a program that has the error may free any buffer. */
 void failure_notice(struct instance *instance, enum failure_notice notice);
 void failure_notice_status(int status, enum failure_notice notice) __attribute__((cold));
 

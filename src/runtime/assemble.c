@@ -83,6 +83,7 @@ void assemble_raise_early_losses(struct instance *instance)
     for (int pe = 0; instance->may_leave && !instance->outlives && pe < instance->npes; pe++)
         if (bootstrap_pe_state(instance->bootstrap, pe) == PE_LOST)
             raise_loss(instance, pe, false);
+    failure_spread(instance);
 }
 
 static int open_membership(struct instance *instance, const struct bootstrap_plan *bootstrap,
@@ -120,7 +121,14 @@ static void on_failed(void *instance, int code, const char *text)
 static const char *cause_of_failure(void *user)
 {
     const struct instance *instance = user;
-    return instance->policy.status && !instance->has_left ? instance->failure.text : NULL;
+    int status = instance->policy.status;
+    return status && status != WAIT_JOB_ENDED && !instance->has_left ? instance->failure.text
+                                                                     : NULL;
+}
+
+static void on_halted(void *instance)
+{
+    ((struct instance *)instance)->failure.awaits_halt = false;
 }
 
 static int open_network(struct instance *instance, struct transport_plan plan)
@@ -138,10 +146,13 @@ static int open_network(struct instance *instance, struct transport_plan plan)
     plan.connects_all = instance->may_leave;
     plan.lost = on_unreachable;
     plan.cause = instance->may_leave && !instance->outlives ? cause_of_failure : NULL;
+    plan.halted = on_halted;
     plan.failed = on_failed;
     plan.user = instance;
     instance->space.heap.pager.is_gentle = true;
-    return transport_open(&instance->transport, &plan);
+    int status = transport_open(&instance->transport, &plan);
+    instance->failure.awaits_halt = plan.cause;
+    return status;
 }
 
 static int open_checker(struct instance *instance, const struct runtime_plan *plan)

@@ -46,6 +46,8 @@ static void drop_traffic(struct packets *packets)
         }
     }
     packets->backlog = 0;
+    if (packets->base.plan.cause)
+        packets->base.plan.halted(packets->base.plan.user);
 }
 
 int packets_halt(struct packets *packets)
@@ -177,6 +179,7 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
                              .user = packets,
                              .own_address = plan->own_address,
                              .link_timeout = plan->link_timeout,
+                             .returns_errors = plan->returns_errors,
                              .settings = plan->settings};
     int status = (kind == WIRE_TCP ? wire_tcp_open : wire_ucx_open)(&wire, &packets->operations,
                                                                     &packets->wire);

@@ -15,15 +15,22 @@
 /* How long a PE waits until the others have heard its cause, in case one of them is stopped. */
 #define TELLING_TIME (500 * MILLISECOND)
 
+static bool is_without_hub(const struct packets *packets)
+{
+    const struct transport_plan *plan = &packets->base.plan;
+    return plan->cause && bootstrap_hub_has_left(plan->bootstrap);
+}
+
 /* ---- What is heard ---- */
 
-static void schedule_report(struct packets *packets, int pe, const char *why, bool is_silent)
+static void schedule_report(struct packets *packets, int pe, const char *why, bool is_silent,
+                            int64_t grace)
 {
     if (packets->lost.due)
         return;
     packets->lost.pe = pe;
     packets->lost.is_silent = is_silent;
-    packets->lost.due = clock_now() + (is_silent ? 0 : LOSS_GRACE);
+    packets->lost.due = clock_now() + grace;
     snprintf(packets->lost.why, sizeof packets->lost.why, "%s", why);
 }
 
@@ -32,7 +39,7 @@ void packets_on_lost(void *user, int pe, const char *why, bool is_silent)
     struct packets *packets = user;
     packets_peer(packets, pe)->needs_cause = false;
     if (!bootstrap_excuses(packets->base.plan.bootstrap, pe, is_silent))
-        schedule_report(packets, pe, why, is_silent);
+        schedule_report(packets, pe, why, is_silent, is_silent ? 0 : LOSS_GRACE);
 }
 
 static void take_cause(struct packets *packets, struct peer *peer, const char *body)
@@ -47,9 +54,8 @@ static void take_cause(struct packets *packets, struct peer *peer, const char *b
         if (cause.lost[i] < (uint32_t)plan->npes)
             packets_peer(packets, (int)cause.lost[i])->is_said_lost = true;
     peer->has_failed = true;
-    /* UCX may take long to notice that the connection has closed. */
-    if (bootstrap_pe_state(plan->bootstrap, peer->pe) == PE_PRESENT)
-        schedule_report(packets, peer->pe, "its instance has failed", false);
+    if (is_without_hub(packets) && !bootstrap_excuse_end(plan->bootstrap, peer->pe))
+        schedule_report(packets, peer->pe, "its instance has failed", false, 0);
     packets_single(packets, peer, (struct packet_record){.kind = PACKET_CAUSE_HEARD}, NULL);
 }
 
@@ -79,12 +85,6 @@ static void note_losses(const struct packets *packets)
     }
 }
 
-static bool is_without_hub(const struct packets *packets)
-{
-    const struct transport_plan *plan = &packets->base.plan;
-    return plan->cause && bootstrap_hub_has_left(plan->bootstrap);
-}
-
 void packets_report_loss(struct packets *packets)
 {
     const struct transport_plan *plan = &packets->base.plan;
@@ -112,7 +112,8 @@ static void send_cause(struct packets *packets, const char *text)
             cause->lost[cause->lost_count++] = (uint32_t)pe;
     for (int pe = 0; pe < plan->npes; pe++) {
         struct peer *peer = packets->peers[pe];
-        if (!peer || !peer->address || bootstrap_pe_state(plan->bootstrap, pe) != PE_PRESENT)
+        enum pe_state state = bootstrap_pe_state(plan->bootstrap, pe);
+        if (!peer || !peer->address || (state != PE_PRESENT && state != PE_ENDED))
             continue;
         peer->needs_cause = true;
         packets_single(packets, peer, (struct packet_record){0, sizeof *cause, PACKET_CAUSE, 0},

@@ -123,7 +123,7 @@ void packets_hand_over(struct transport *transport)
 {
     struct packets *packets = packets_of(transport);
     packets->polled = false;
-    if (rouse_from(packets, THREAD_NAPS))
+    if (rouse_from(packets, THREAD_NAPS) || packets_status(packets))
         packets_wake(packets);
 }
 

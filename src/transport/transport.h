@@ -65,8 +65,10 @@ struct transport_plan {
      * status; otherwise it is called again. */
     void (*lost)(void *user, int pe, const char *why, bool is_silent); /* as in wire.h */
     /* If `cause` is set and gives the text of a failure, the other PEs are told that before the
-     * connections close. They then call `failed` in place of `lost`. */
+     * connections close. They then call `failed` in place of `lost`. Transfers go on meanwhile,
+     * until `halted` is called. */
     const char *(*cause)(void *user);
+    void (*halted)(void *user);
     void (*failed)(void *user, int code, const char *text);
     void *user;
 };
@@ -220,7 +222,8 @@ static inline bool transport_progress(struct transport *transport)
     return transport->ops->progress(transport);
 }
 
-/* Says that the caller stops making progress, because it is about to sleep or to compute. */
+/* Says that the caller stops making progress, because it is about to sleep or to compute. After a
+ * failure, this has the transport close its connections soon. */
 static inline void transport_hand_over(struct transport *transport)
 {
     transport->ops->hand_over(transport);

@@ -84,6 +84,7 @@ struct wire_plan {
     void *user;
     union ip_address own_address;
     int64_t link_timeout;
+    bool returns_errors; /* the process is to go on after a connection has broken */
     const struct settings *settings;
     char interface[IF_NAMESIZE]; /* of our own address; wire_ucx_open() fills it in */
 };

@@ -86,16 +86,14 @@ static ssize_t send_parts(int socket, const struct msghdr *message)
     return send(socket, gathered, bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* A PE that has closed may have said why, so its connection fails only once that is read. */
+/* A PE that has closed may have said why, so its connection fails only once that is read. The
+ * frames stay until then, since one that ends before the loss is known counts as delivered. */
 static void fail_write(struct wire *wire, struct tcp_connection *connection, int error)
 {
-    if (wire->links || connection->deadline || (error != EPIPE && error != ECONNRESET)) {
+    if (wire->links || connection->deadline || (error != EPIPE && error != ECONNRESET))
         tcp_connection_fail(wire, connection, error);
-        return;
-    }
-    connection->write_error = connection->write_error ?: error;
-    while (!STAILQ_EMPTY(&connection->frames))
-        tcp_frame_end(wire, connection);
+    else
+        connection->write_error = connection->write_error ?: error;
 }
 
 void tcp_write(struct wire *wire, struct tcp_connection *connection)

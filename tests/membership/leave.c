@@ -202,6 +202,45 @@ LISTED_TEST(messages_go_on_among_those_that_outlive_a_pe)
     assert_goes_on("one_dies_amid_messages", 3);
 }
 
+/* The two send each other more than their sockets hold, and PE 1 dies once a few megabytes have
+ * come. */
+SCENARIO(one_dies_amid_a_long_send)
+{
+    enum { BYTES = 256 << 20 };
+    int me = start_with(SHMEMX_INIT_OUTLIVE), flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    char *dest = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
+    char *source = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
+    shmemx_request_t send, receive;
+    CHECK(me || !shmemx_team_recv(WORLD, dest, BYTES, 1, 0, NULL, &receive));
+    int status = shmemx_team_send(WORLD, source, BYTES, 1 - me, 0, &send);
+    CHECK(!me || !shmemx_team_recv(WORLD, dest, BYTES, 0, 0, NULL, &receive));
+    /* A page is resident once data has come to it. */
+    for (unsigned char is_resident = 0; me == 1; usleep(50))
+        if (mincore(dest + (4 << 20), 1, &is_resident) || is_resident & 1)
+            raise(SIGKILL);
+    CHECK_EQUAL(status ?: shmemx_request_wait(&send, 0), -ESRCH);
+    shmemx_request_wait(&receive, 0);
+    await_loss(1);
+    shmem_finalize();
+    SAY("went on\n");
+}
+
+static void assert_long_sends_fail(const char *network)
+{
+    for (int i = 0; i < 10; i++)
+        assert_outlived(
+            job_run(2, "one_dies_amid_a_long_send", WORDS("ISOMEM_NODE_SIZE=1", network)),
+            "went on", 1);
+}
+
+LISTED_TEST(a_send_that_a_death_cuts_short_fails) { assert_long_sends_fail("ISOMEM_NETWORK=tcp"); }
+
+LISTED_TEST(a_send_that_a_death_cuts_short_fails_over_ucx)
+{
+    SKIP_IF(!WITH_UCX, "built without UCX");
+    assert_long_sends_fail("ISOMEM_NETWORK=ucx");
+}
+
 static void die(int signal)
 {
     (void)signal;

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
 
 /* Returns in the last `staying` PEs, once the others have ended. */
 static int start_and_keep_last(int staying)
@@ -35,24 +36,21 @@ static void go_on_without(int first)
 
 /* ---- Deaths that no candidate sees ---- */
 
-/* The survivor is stopped until both have ended. */
+/* PE 17 is stopped until both have ended. */
 SCENARIO(two_die_after_all_candidates)
 {
     int me = start_and_keep_last(4);
     if (me == 16) {
         for (int pe = 17; pe < 20; pe++)
             await_process_state(processes[pe], 'T');
-        for (int pe = 18; pe < 20; pe++) {
-            CHECK(!kill(processes[pe], SIGKILL));
-            await_end(processes[pe]);
-        }
+        CHECK(!kill(processes[18], SIGKILL) && !kill(processes[19], SIGKILL));
+        await_end(processes[18]);
+        await_end(processes[19]);
         CHECK(!kill(processes[17], SIGCONT));
     } else {
         raise(SIGSTOP);
     }
     CHECK_EQUAL(await_failure(), -ESRCH);
-    while (shmemx_instance_lost_pes(NULL, 0) < 2)
-        usleep(1000);
     go_on_without(18);
 }
 
@@ -133,9 +131,40 @@ LISTED_TEST(a_pe_whose_instance_fails_is_not_taken_for_lost)
             3);
 }
 
+/* No timer wakes the network's thread. PE 2 is stopped, so PE 3's put is still under way when it
+ * has the error and takes the buffer away. */
+SCENARIO(one_fails_and_idles)
+{
+    enum { BYTES = 7000000 };
+    static char target[BYTES];
+    int me = start_and_keep_last(3);
+    if (me == 2)
+        raise(SIGSTOP);
+    if (me == 3) {
+        char *source = mmap(NULL, BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        await_process_state(processes[2], 'T');
+        shmem_putmem_nbi(target, source, BYTES, 2);
+        usleep(50000);
+        CHECK(!shmemx_instance_interrupt(instance, NULL));
+        CHECK_EQUAL(shmemx_instance_status(), -EINTR);
+        CHECK(!mprotect(source, BYTES, PROT_NONE) && !kill(processes[2], SIGCONT));
+        await_end(processes[1]);
+    }
+    CHECK(await_failure() == -EINTR || me == 2);
+    CHECK(!shmemx_instance_abort());
+    SAY("went on\n");
+}
+
+LISTED_TEST(a_failed_pe_that_makes_no_call_tells_the_others_and_keeps_no_buffer)
+{
+    assert_outlived(
+        job_run(4, "one_fails_and_idles", WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_LINK_TIMEOUT=0")),
+        "went on", 3);
+}
+
 /* ---- A PE that has left ---- */
 
-/* The last PE has failed before PE 1's farewell comes, and so never reads it. */
+/* The last PE fails as PE 1's farewell comes, mostly before it has read that. */
 SCENARIO(one_leaves_a_failed_pe)
 {
     int me = start_agreed(agree_and_share_pids()), last = shmem_n_pes() - 1;
@@ -148,12 +177,10 @@ SCENARIO(one_leaves_a_failed_pe)
         await_process_state(processes[last], 'T');
         shmemx_instance_leave(instance, NOTE, 0.01);
         CHECK(!kill(processes[last], SIGCONT));
-        /* On a busy machine, it may hear of the failure first. */
-        CHECK(!shmemx_instance_leave(instance, NOTE, 0) || !shmemx_instance_abort());
-        syscall(SYS_exit_group, 0);
+        leave_and_exit();
     }
-    CHECK(!shmemx_instance_interrupt(instance, NULL));
     raise(SIGSTOP);
+    CHECK(!shmemx_instance_interrupt(instance, NULL));
     await_end(processes[1]);
     usleep(100000);
     go_on_without(last + 1);
