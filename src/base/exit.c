@@ -27,6 +27,9 @@
 #define ALARM_SIGNAL (SIGRTMAX - 1)
 /* On a smaller signal stack, the alarm's frames might not fit on top of the program's. */
 #define ALARM_STACK (32 << 10)
+/* A handler that was running before a request may wait for another PE, or join a thread that does.
+ * So it is cut short if a thread is still in our calls after this long. */
+#define HANDLER_PATIENCE SECOND
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): glibc's streams and its own sigaction(),
  * and std::cout, std::clog and std::ostream::flush(). */
@@ -42,22 +45,18 @@ void *_ZNSo5flushEv(void *stream) __attribute__((weak, visibility("default")));
 
 static _Atomic bool requested;
 static _Atomic int requested_status;
+static _Atomic int64_t patience_end;
 static _Atomic pthread_t claimant, exiting; /* 0 while there is none */
 static int alarm_timer = -1;
 static void (*alarm_handler)(void);
 
-static void claim_for(pthread_t thread)
-{
-    atomic_compare_exchange_strong(&claimant, &(pthread_t){0}, thread);
-}
-
 bool exit_claim(void)
 {
-    claim_for(pthread_self());
+    atomic_compare_exchange_strong(&claimant, &(pthread_t){0}, pthread_self());
     return claimant == pthread_self();
 }
 
-bool exit_is_claimed(void) { return claimant; }
+bool exit_is_claimed(void) { return claimant || (requested && exiting); }
 
 void exit_forget(void)
 {
@@ -66,18 +65,13 @@ void exit_forget(void)
     alarm_timer = -1;
 }
 
-void exit_note_begun(void)
-{
-    exiting = pthread_self();
-    if (requested)
-        exit_claim();
-}
+void exit_note_begun(void) { exiting = pthread_self(); }
 
 void exit_request(int status)
 {
     requested_status = status;
+    patience_end = clock_deadline(HANDLER_PATIENCE);
     requested = true;
-    claim_for(exiting);
 }
 
 /* The program does not know that it is exiting. If one of its signal handlers called exit() as
@@ -102,6 +96,10 @@ void exit_obey(void)
 {
     if (claimant == pthread_self())
         return;
+    for (; requested && exiting && !claimant && clock_now() < patience_end;
+         clock_sleep(MILLISECOND))
+        if (exiting == pthread_self())
+            return;
     if (requested && !system_thread_is_ours() && exit_claim()) {
         block_handled_signals();
         exit(requested_status);
@@ -258,7 +256,8 @@ static bool keeps_claimant_waiting(FILE *stream)
 {
     const volatile struct stream_lock *lock = (const void *)stream->_lock;
     struct pollfd room = {stream->_fileno, POLLOUT, 0};
-    return lock->owner == claimant && __fwritable(stream) && room.fd >= 0 && !poll(&room, 1, 0);
+    return lock->owner == (claimant ?: exiting) && __fwritable(stream) && room.fd >= 0 &&
+           !poll(&room, 1, 0);
 }
 
 /* fclose() takes a stream off the list before it flushes. The first stdout is never freed. */

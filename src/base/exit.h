@@ -11,8 +11,8 @@ bool exit_is_claimed(void);
  * short. */
 void exit_note_begun(void);
 
-/* Asks that the next thread of the program to reach exit_obey() call exit(). If one has begun to
- * exit already, that one gets the claim. */
+/* Asks that the next thread of the program to reach exit_obey() call exit(). An exit that has begun
+ * already then counts as claimed, and gets a second before any thread obeys. */
 void exit_request(int status);
 
 /* For a thread that finds the job ended. It returns only in the thread that ends the process, whose

@@ -90,13 +90,6 @@ int failure_raise_in(struct instance *instance, struct wait_scope *scope, int co
     return scope ? scope->fail(scope, code, call, text) : raise_text(instance, code, call, text);
 }
 
-void failure_notice(struct instance *instance, enum failure_notice notice)
-{
-    enum failure_notice before = instance->failure.notice;
-    while (before < notice &&
-           !atomic_compare_exchange_weak(&instance->failure.notice, &before, notice)) {}
-}
-
 static void await_halt(struct instance *instance)
 {
     for (int64_t deadline = clock_deadline(HALT_TIME_MOST);
@@ -105,15 +98,21 @@ static void await_halt(struct instance *instance)
     instance->failure.awaits_halt = false;
 }
 
+void failure_notice(struct instance *instance, enum failure_notice notice)
+{
+    enum failure_notice before = instance->failure.notice;
+    while (before < notice &&
+           !atomic_compare_exchange_weak(&instance->failure.notice, &before, notice)) {}
+    int status = instance->policy.status;
+    if (notice >= FAILURE_RETURNED && status && status != WAIT_JOB_ENDED)
+        await_halt(instance);
+}
+
 void failure_notice_status(int status, enum failure_notice notice)
 {
-    for (struct instance *instance = instances; instance < instances + instances_used; instance++) {
-        if (instance->live && instance->policy.status == status) {
+    for (struct instance *instance = instances; instance < instances + instances_used; instance++)
+        if (instance->live && instance->policy.status == status)
             failure_notice(instance, notice);
-            if (status != WAIT_JOB_ENDED)
-                await_halt(instance);
-        }
-    }
 }
 
 int failure_meet(const struct instance *instance)

@@ -48,8 +48,9 @@ void failure_spread(struct instance *instance);
 bool failure_note_lost(struct instance *instance, int pe, bool has_ended);
 
 /* These two raise the notice, and never lower it. The second acts on each instance that has failed
- * with `status`, since a stream or a request that never started belongs to none. It returns once
- * their networks have halted, as a program that has the error may free any buffer. */
+ * with `status`, since a stream or a request that never started belongs to none. From
+ * FAILURE_RETURNED on they wait for the network to halt, as the program may then free any buffer.
+ */
 void failure_notice(struct instance *instance, enum failure_notice notice);
 void failure_notice_status(int status, enum failure_notice notice) __attribute__((cold));
 

@@ -220,7 +220,7 @@ void ending_on_job_end(void *user, struct bootstrap *bootstrap, const struct job
         bootstrap_note_exiting(bootstrap);
         exit_interrupt_program(status);
     }
-    if (!exit_claim()) {
+    if (exit_is_claimed() || !exit_claim()) {
         stop_other_threads();
         bootstrap_note_exiting(bootstrap);
         await_exit_handlers(limit);

@@ -122,7 +122,7 @@ struct packets {
     struct {
         int pe;
         bool is_silent;
-        int64_t due; /* when it is reported; 0 while nobody is lost */
+        _Atomic int64_t due; /* when it is reported; 0 while nobody is lost */
         char why[WIRE_TEXT_MAX];
     } lost;
     struct cause heard, told; /* the first that has come, and our own */

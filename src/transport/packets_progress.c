@@ -158,7 +158,8 @@ void *packets_run_thread(void *argument)
             {-1, POLLIN, 0}, {packets->alarm, POLLIN, 0}, {packets->timer, POLLIN, 0}};
         /* A nap is announced first, so that a hand-over either sees it or is seen. */
         packets->state = THREAD_NAPS;
-        if (atomic_exchange(&packets->polled, false)) {
+        /* Only this thread reports a loss, so it must not nap while a caller polls for ever. */
+        if (atomic_exchange(&packets->polled, false) && !packets->lost.due) {
             packets_push(&packets->base);
             naps++;
         } else {

@@ -203,19 +203,34 @@ LISTED_TEST(no_signal_handler_interrupts_an_exit_that_another_pe_caused)
     assert_string_equal(job->out, "[handler ended]");
 }
 
+static void *poll_for_ever(void *unused)
+{
+    while (!shmem_long_atomic_fetch(&counter, 1)) {}
+    return unused;
+}
+
+static void say_last_word(void) { printf("[last]"); }
+
 /* It takes longer than a PE may before a global exit interrupts it. */
 static void end_slowly(void)
 {
+    pthread_t thread;
+    CHECK(!setting_is("HOW", "join") || !pthread_create(&thread, NULL, poll_for_ever, NULL));
     shmem_long_atomic_set(&counter, 1, 0);
     shmem_quiet();
+    if (setting_is("HOW", "join"))
+        pthread_join(thread, NULL);
+    if (setting_is("HOW", "poll"))
+        poll_for_ever(NULL);
     usleep(300000);
     printf("[handler ended]");
 }
 
 SCENARIO(exits_before_a_global_exit)
 {
-    shmem_init();
+    CHECK(!shmem_init_thread(SHMEM_THREAD_MULTIPLE, &(int){0}));
     if (shmem_my_pe() == 1) {
+        atexit(say_last_word);
         atexit(end_slowly);
         exit(0);
     }
@@ -226,10 +241,13 @@ SCENARIO(exits_before_a_global_exit)
 LISTED_TEST(a_global_exit_lets_a_handler_end_that_is_running_already)
 {
     SKIP_UNLESS_HANDLERS_MAY_EXIT;
-    for (int i = 0; i < PLACEMENTS; i++) {
-        struct process *job = job_run(2, "exits_before_a_global_exit", WORDS(PLACEMENT(i)));
+    /* Only a handler that would wait for ever is cut short. */
+    const char *const ways[] = {"HOW=sleep", "HOW=join", "HOW=poll"};
+    for (int i = 0; i < 3 * PLACEMENTS; i++) {
+        struct process *job =
+            job_run(2, "exits_before_a_global_exit", WORDS(ways[i % 3], PLACEMENT(i / 3)));
         assert_string_equal(job->err, "");
-        assert_string_equal(job->out, "[handler ended]");
+        assert_string_equal(job->out, i % 3 ? "[last]" : "[handler ended][last]");
         assert_int_equal(job->status, 5);
     }
 }

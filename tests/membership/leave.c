@@ -202,6 +202,13 @@ LISTED_TEST(messages_go_on_among_those_that_outlive_a_pe)
     assert_goes_on("one_dies_amid_messages", 3);
 }
 
+static void die_when_resident(void *page)
+{
+    for (unsigned char is_resident = 0; !(is_resident & 1); usleep(50))
+        CHECK(!mincore(page, 1, &is_resident));
+    raise(SIGKILL);
+}
+
 /* The two send each other more than their sockets hold, and PE 1 dies once a few megabytes have
  * come. */
 SCENARIO(one_dies_amid_a_long_send)
@@ -214,10 +221,8 @@ SCENARIO(one_dies_amid_a_long_send)
     CHECK(me || !shmemx_team_recv(WORLD, dest, BYTES, 1, 0, NULL, &receive));
     int status = shmemx_team_send(WORLD, source, BYTES, 1 - me, 0, &send);
     CHECK(!me || !shmemx_team_recv(WORLD, dest, BYTES, 0, 0, NULL, &receive));
-    /* A page is resident once data has come to it. */
-    for (unsigned char is_resident = 0; me == 1; usleep(50))
-        if (mincore(dest + (4 << 20), 1, &is_resident) || is_resident & 1)
-            raise(SIGKILL);
+    if (me == 1)
+        die_when_resident(dest + (4 << 20));
     CHECK_EQUAL(status ?: shmemx_request_wait(&send, 0), -ESRCH);
     shmemx_request_wait(&receive, 0);
     await_loss(1);

@@ -97,10 +97,12 @@ SCENARIO(one_fails_after_the_hub)
     int me = start_and_keep_last(3), status = getenv("DROP") ? -ECONNABORTED : -EINTR;
     size_t bytes = getenv("FLOOD") ? 100000000 : 0;
     char *data = calloc(bytes + 1, 1);
-    shmemx_request_t request;
+    shmemx_request_t request, unsent;
     if (me == 1) {
         CHECK(!shmemx_team_recv(WORLD, data, bytes, 3, 0, NULL, &request));
+        CHECK(!shmemx_team_recv(WORLD, NULL, 0, 3, 1, NULL, &unsent));
         shmemx_team_send(WORLD, NULL, 0, 3, 0, NULL);
+        while (shmemx_request_test(&unsent) == -EINPROGRESS) {}
         await_end(processes[3]);
         CHECK(!kill(processes[2], SIGCONT));
     } else if (me == 2) {
@@ -135,7 +137,7 @@ LISTED_TEST(a_pe_whose_instance_fails_is_not_taken_for_lost)
  * has the error and takes the buffer away. */
 SCENARIO(one_fails_and_idles)
 {
-    enum { BYTES = 7000000 };
+    enum { BYTES = 7000000 }; /* more than the sockets hold, and less than makes a put wait */
     static char target[BYTES];
     int me = start_and_keep_last(3);
     if (me == 2)
