@@ -377,11 +377,13 @@ extern void *__dso_handle __attribute__((visibility("hidden")));
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* exit() runs the destructors of its thread before any handler, and nothing else runs those of the
- * main thread. */
+ * main thread. It then frees their records, which a sanitizer does not allow in a signal handler.
+ */
 static void watch_main_thread(void)
 {
     static _Atomic bool is_watched;
-    if (syscall(SYS_gettid) == getpid() && !atomic_exchange(&is_watched, true))
+    if (syscall(SYS_gettid) == getpid() && !process_has_sanitizer() &&
+        !atomic_exchange(&is_watched, true))
         __cxa_thread_atexit_impl(on_main_thread_exit, NULL, &__dso_handle);
 }
 

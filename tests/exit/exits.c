@@ -240,7 +240,7 @@ SCENARIO(exits_before_a_global_exit)
 
 LISTED_TEST(a_global_exit_lets_a_handler_end_that_is_running_already)
 {
-    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    SKIP_IF(*SANITIZE, "under a sanitizer, isomem does not see that an exit has begun");
     /* Only a handler that would wait for ever is cut short. */
     const char *const ways[] = {"HOW=sleep", "HOW=join", "HOW=poll"};
     for (int i = 0; i < 3 * PLACEMENTS; i++) {

@@ -129,7 +129,9 @@ SCENARIO(drops_after_a_global_exit)
     }
     atexit(drop_late);
     shmemx_team_send(WORLD, NULL, 0, 0, 0, NULL);
+    /* PE 0's end may fail the instance before the global exit is heard. */
     shmemx_team_barrier(WORLD, NULL);
+    compute_for_ever();
 }
 
 LISTED_TEST(an_exit_handler_may_drop_the_instance_after_a_global_exit)
