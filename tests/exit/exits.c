@@ -215,10 +215,11 @@ static void say_last_word(void) { printf("[last]"); }
 static void end_slowly(void)
 {
     pthread_t thread;
-    CHECK(!setting_is("HOW", "join") || !pthread_create(&thread, NULL, poll_for_ever, NULL));
+    bool joins = setting_is("HOW", "join");
+    CHECK(!joins || !pthread_create(&thread, NULL, poll_for_ever, NULL));
     shmem_long_atomic_set(&counter, 1, 0);
     shmem_quiet();
-    if (setting_is("HOW", "join"))
+    if (joins)
         pthread_join(thread, NULL);
     if (setting_is("HOW", "poll"))
         poll_for_ever(NULL);
