@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 /* So often a tool is told, and the time between two polls is looked at. */
 #define SAMPLE_PERIOD (10 * MILLISECOND)
@@ -13,13 +14,18 @@
 #define IDLE_GAP_MOST (5 * MICROSECOND)
 #define IDLE_PARTS 4
 #define BUSY_SAMPLES 3
+/* Without a sleep, the rest of the time went to other threads. This much is then work, since it is
+ * more than giving up the core costs. */
+#define WORK_LEAST (50 * MICROSECOND)
 #define FETCH_BITS 6
 
 static THREAD_LOCAL struct loop {
     int64_t since, latest; /* the first is 0 if there is no loop */
     int64_t sampled;
     int64_t used; /* processor time at the latest poll if that was sampled, and otherwise 0 */
+    long sleeps;  /* up to then */
     int busy_samples;
+    bool was_idle;       /* at the latest sample */
     bool any_pe_may_end; /* one of its polls has no dependencies */
 } loop;
 
@@ -34,12 +40,22 @@ static bool loop_reaches(int64_t time)
     return loop.since && time - loop.latest < POLL_GAP_LONGEST;
 }
 
+static long count_sleeps(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
 /* Of a poll that has waited, the processor time is not known apart from that before it. */
 static bool has_computed(int64_t began, bool has_waited)
 {
     int64_t gap = began - loop.latest;
-    return gap > IDLE_GAP_MOST && clock_read(CLOCK_THREAD_CPUTIME_ID) - loop.used >
-                                      gap / IDLE_PARTS + (has_waited ? clock_now() - began : 0);
+    if (gap <= IDLE_GAP_MOST)
+        return false;
+    int64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID) - loop.used;
+    used -= has_waited ? clock_now() - began : 0;
+    return used > gap / IDLE_PARTS || (used > WORK_LEAST && count_sleeps() == loop.sleeps);
 }
 
 static void tell_tool(struct instance *instance, const struct wait *wait, int64_t now)
@@ -58,8 +74,10 @@ static void tell_tool(struct instance *instance, const struct wait *wait, int64_
 
 static void judge_gap(int64_t began, bool has_waited)
 {
-    if (loop.used && loop_reaches(began))
-        loop.busy_samples = has_computed(began, has_waited) ? loop.busy_samples + 1 : 0;
+    if (loop.used && loop_reaches(began)) {
+        loop.was_idle = !has_computed(began, has_waited);
+        loop.busy_samples = loop.was_idle ? 0 : loop.busy_samples + 1;
+    }
     loop.used = 0;
 }
 
@@ -72,7 +90,11 @@ static void note(struct instance *instance, const struct wait *wait, int64_t beg
     loop.latest = now;
     if (LIKELY(now - loop.sampled < SAMPLE_PERIOD))
         return;
-    tell_tool(instance, wait, now);
+    /* On a busy machine a few polls may take very long, which alone says nothing of the loop. */
+    if (loop.was_idle)
+        tell_tool(instance, wait, now);
+    loop.sampled = now;
+    loop.sleeps = count_sleeps();
     loop.used = clock_read(CLOCK_THREAD_CPUTIME_ID);
     loop.latest = clock_now();
 }
