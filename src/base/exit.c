@@ -53,7 +53,11 @@ static void (*alarm_handler)(void);
 bool exit_claim(void)
 {
     atomic_compare_exchange_strong(&claimant, &(pthread_t){0}, pthread_self());
-    return claimant == pthread_self();
+    if (claimant == pthread_self())
+        return true;
+    /* If this thread's exit had begun, it goes no further. */
+    atomic_compare_exchange_strong(&exiting, &(pthread_t){pthread_self()}, 0);
+    return false;
 }
 
 bool exit_is_claimed(void) { return claimant || (requested && exiting); }
@@ -65,13 +69,25 @@ void exit_forget(void)
     alarm_timer = -1;
 }
 
-void exit_note_begun(void) { exiting = pthread_self(); }
+void exit_note_begun(void)
+{
+    if (!claimant)
+        exiting = pthread_self();
+}
 
 void exit_request(int status)
 {
     requested_status = status;
     patience_end = clock_deadline(HANDLER_PATIENCE);
     requested = true;
+}
+
+static bool has_begun_recently(void) { return requested && exiting && clock_now() < patience_end; }
+
+void exit_await_begun(void)
+{
+    while (has_begun_recently() && exiting != pthread_self())
+        clock_sleep(MILLISECOND);
 }
 
 /* The program does not know that it is exiting. If one of its signal handlers called exit() as
@@ -96,8 +112,9 @@ void exit_obey(void)
 {
     if (claimant == pthread_self())
         return;
-    for (; requested && exiting && !claimant && clock_now() < patience_end;
-         clock_sleep(MILLISECOND))
+    if (requested && !exiting && exit_is_under_way())
+        exit_note_begun();
+    for (; has_begun_recently(); clock_sleep(MILLISECOND))
         if (exiting == pthread_self())
             return;
     if (requested && !system_thread_is_ours() && exit_claim()) {

@@ -15,12 +15,16 @@ void exit_note_begun(void);
  * already then counts as claimed, and gets a second before any thread obeys. */
 void exit_request(int status);
 
+/* For the claimant, after a request: gives another thread whose exit has begun that second too. */
+void exit_await_begun(void);
+
 /* For a thread that finds the job ended. It returns only in the thread that ends the process, whose
  * exit handlers may still call us. Any other would go on with results that never came. */
 void exit_obey(void);
 
 /* After exit_request(), for a program that makes no call: has one of its threads obey, wherever
- * that is. Returns once a thread has claimed the exit, or when all have blocked signals for 2 s. */
+ * that is, unless it is in exit(). Returns once the exit counts as claimed, or when all have
+ * blocked signals for 2 s. */
 void exit_interrupt_program(int status);
 
 /* Writes out the C streams and C++'s standard ones, without waiting for a thread that holds one. */
@@ -37,6 +41,9 @@ void exit_alarm(int64_t span, void (*handler)(void));
 /* Flushes and leaves. Exit handlers do not run, since other threads may still use what they free.
  */
 _Noreturn void exit_now(int status);
+
+/* True if this thread is in exit(). */
+bool exit_is_under_way(void);
 
 /* True in a signal handler. */
 bool exit_is_in_handler(void);

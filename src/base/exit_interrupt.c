@@ -40,16 +40,31 @@ static bool is_in_runtime(uintptr_t code)
     return false;
 }
 
+static uintptr_t next_instruction(const ucontext_t *context)
+{
+#if defined(__x86_64__)
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
+#else
+    return context->uc_mcontext.pc;
+#endif
+}
+
+/* This is where a thread goes on whose sleep is restarted. */
+static bool is_system_call(uintptr_t code)
+{
+#if defined(__x86_64__)
+    const uint8_t *bytes = (const uint8_t *)code;
+    return bytes[0] == 0x0f && bytes[1] == 0x05;
+#else
+    return *(const uint32_t *)code == 0xd4000001;
+#endif
+}
+
 /* A thread that was asleep in a system call can exit too. It must, or it would see the call fail.
  */
 static bool can_exit_at(const ucontext_t *context)
 {
-#if defined(__x86_64__)
-    uintptr_t code = (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
-#else
-    uintptr_t code = context->uc_mcontext.pc;
-#endif
-    return exit_signal_woke_thread(context) || !is_in_runtime(code);
+    return exit_signal_woke_thread(context) || !is_in_runtime(next_instruction(context));
 }
 
 /* The destructors may meet data that was being changed, and other threads data that is gone. The
@@ -64,18 +79,40 @@ static void on_fault(int number)
     exit_now(job_status);
 }
 
+static void handle_signal(int flags);
+
+/* A thread that is in exit() already goes on with its handler. So that its reads and writes do not
+ * fail, they are restarted until a look at the stack has shown that it is not. */
+static void answer(const ucontext_t *context)
+{
+    bool must_exit =
+        can_exit_at(context) || ++refusals > REFUSALS_MOST || clock_now() > refusals_end;
+    if (!must_exit && !is_system_call(next_instruction(context)))
+        return;
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);
+    if (exit_is_under_way())
+        exit_note_begun();
+    else if (must_exit)
+        exit_obey();
+    else
+        handle_signal(0);
+}
+
 static void on_signal(int number, siginfo_t *unused, void *context)
 {
     (void)number, (void)unused;
     int saved = errno;
-    if (!exit_is_claimed() &&
-        (can_exit_at(context) || ++refusals > REFUSALS_MOST || clock_now() > refusals_end)) {
-        static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
-        for (size_t i = 0; i < COUNT_OF(faults); i++)
-            sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);
-        exit_obey();
-    }
+    if (!exit_is_claimed())
+        answer(context);
     errno = saved;
+}
+
+static void handle_signal(int flags)
+{
+    sigaction(SIGNAL,
+              &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | flags}, NULL);
 }
 
 static void ask_while_answered(bool main_thread_only)
@@ -101,7 +138,7 @@ void exit_interrupt_program(int status)
         return;
     job_status = status;
     refusals_end = clock_deadline(REFUSAL_TIME);
-    sigaction(SIGNAL, &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO}, NULL);
+    handle_signal(SA_RESTART);
     ask_while_answered(true);
     ask_while_answered(false);
 }

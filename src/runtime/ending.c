@@ -268,6 +268,7 @@ void ending_exit_all(int status, const char *call)
     if (!ending.job_ended) {
         if (!ask_for_end(instance, status, "")) {
             ending.job_status = status;
+            exit_request(status);
             ending.is_unwatched = true;
             ending.own_limit = instance->settings.hang_timeout;
             exit_alarm(ending.own_limit, on_exit_alarm);
@@ -277,6 +278,7 @@ void ending_exit_all(int status, const char *call)
     }
     ending.job_ended = true;
     stop_other_threads();
+    exit_await_begun();
     exit(status);
 }
 
@@ -364,10 +366,13 @@ void ending_note_extra_finalize(const char *call)
 
 /* ---- exit() ---- */
 
-static void on_main_thread_exit(void *unused)
+static THREAD_LOCAL bool is_watched;
+
+static void on_thread_end(void *unused)
 {
     (void)unused;
-    if (getpid() == our_process)
+    is_watched = false;
+    if (getpid() == our_process && (syscall(SYS_gettid) == our_process || exit_is_under_way()))
         exit_note_begun();
 }
 
@@ -379,12 +384,10 @@ extern void *__dso_handle __attribute__((visibility("hidden")));
 /* exit() runs the destructors of its thread before any handler, and nothing else runs those of the
  * main thread. It then frees their records, which a sanitizer does not allow in a signal handler.
  */
-static void watch_main_thread(void)
+static void watch_thread(void)
 {
-    static _Atomic bool is_watched;
-    if (syscall(SYS_gettid) == getpid() && !process_has_sanitizer() &&
-        !atomic_exchange(&is_watched, true))
-        __cxa_thread_atexit_impl(on_main_thread_exit, NULL, &__dso_handle);
+    if (!is_watched && !process_has_sanitizer())
+        is_watched = !__cxa_thread_atexit_impl(on_thread_end, NULL, &__dso_handle);
 }
 
 /* Handlers that were registered before init run after this one, and may still finalize. So this
@@ -395,6 +398,7 @@ static void on_exit_begun(int status, void *unused)
     /* A child of vfork() shares its parent's memory, and would run the parent's destructors. */
     if (getpid() != our_process) {
         on_exit(on_exit_begun, NULL);
+        watch_thread();
         exit_now(status);
     }
     if (!exit_claim())
@@ -539,6 +543,8 @@ static void in_forked_child(void)
 static void install_once(void)
 {
     our_process = getpid();
+    /* In a static program the first look at a stack allocates, which a signal handler must not. */
+    exit_is_under_way();
     on_exit(on_exit_begun, NULL);
     process_on_fork(FORK_STATE, in_forked_child);
 }
@@ -547,5 +553,5 @@ void ending_install(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_once);
-    watch_main_thread();
+    watch_thread();
 }

@@ -211,46 +211,106 @@ static void *poll_for_ever(void *unused)
 
 static void say_last_word(void) { printf("[last]"); }
 
+static void *exit_all(void *unused)
+{
+    shmem_global_exit(5);
+    return unused;
+}
+
+static void *write_late(void *descriptor)
+{
+    usleep(300000);
+    CHECK(write(*(int *)descriptor, "", 1) == 1);
+    return NULL;
+}
+
+/* A signal that did not restart the read would make it fail. */
+static void read_slowly(void)
+{
+    static int ends[2];
+    pthread_t thread;
+    CHECK(!pipe(ends) && !pthread_create(&thread, NULL, write_late, &ends[1]));
+    CHECK(read(ends[0], &(char){0}, 1) == 1);
+    pthread_join(thread, NULL);
+}
+
 /* It takes longer than a PE may before a global exit interrupts it. */
 static void end_slowly(void)
 {
     pthread_t thread;
-    bool joins = setting_is("HOW", "join");
+    bool joins = setting_is("HOW", "join"), ends_job = setting_is("HOW", "global_exit");
     CHECK(!joins || !pthread_create(&thread, NULL, poll_for_ever, NULL));
-    shmem_long_atomic_set(&counter, 1, 0);
+    if (ends_job)
+        CHECK(!pthread_create(&thread, NULL, exit_all, NULL) && !pthread_detach(thread));
+    else
+        shmem_long_atomic_set(&counter, 1, 0);
     shmem_quiet();
     if (joins)
         pthread_join(thread, NULL);
     if (setting_is("HOW", "poll"))
         poll_for_ever(NULL);
-    usleep(300000);
+    if (getenv("UNSEEN"))
+        read_slowly();
+    else
+        CHECK(!usleep(300000));
     printf("[handler ended]");
 }
 
-SCENARIO(exits_before_a_global_exit)
+static void *start_and_arm(void *unused)
 {
     CHECK(!shmem_init_thread(SHMEM_THREAD_MULTIPLE, &(int){0}));
-    if (shmem_my_pe() == 1) {
-        atexit(say_last_word);
-        atexit(end_slowly);
-        exit(0);
+    if (shmem_my_pe() < shmem_n_pes() - 1) {
+        shmem_long_wait_until(&counter, SHMEM_CMP_EQ, 1);
+        shmem_global_exit(5);
     }
-    shmem_long_wait_until(&counter, SHMEM_CMP_EQ, 1);
-    shmem_global_exit(5);
+    /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork) */
+    if (setting_is("HOW", "vfork") && !vfork())
+        exit(0); /* NOLINT(clang-analyzer-unix.Vfork) */
+    atexit(say_last_word);
+    atexit(end_slowly);
+    if (setting_is("HOW", "thread"))
+        exit(0);
+    return unused;
+}
+
+/* With `UNSEEN`, the thread that exits has not called init. */
+SCENARIO(exits_before_a_global_exit)
+{
+    pthread_t thread;
+    if (getenv("UNSEEN") || setting_is("HOW", "thread"))
+        CHECK(!pthread_create(&thread, NULL, start_and_arm, NULL) && !pthread_join(thread, NULL));
+    else
+        start_and_arm(NULL);
+    exit(0);
+}
+
+static void assert_handlers_print(int npes, const char *const *settings, const char *expected)
+{
+    struct process *job = job_run(npes, "exits_before_a_global_exit", settings);
+    assert_string_equal(job->err, "");
+    assert_string_equal(job->out, expected);
+    assert_int_equal(job->status, 5);
 }
 
 LISTED_TEST(a_global_exit_lets_a_handler_end_that_is_running_already)
 {
-    SKIP_IF(*SANITIZE, "under a sanitizer, isomem does not see that an exit has begun");
+    SKIP_IF(*SANITIZE, "under a sanitizer, only a signal shows that an exit has begun");
+    const char *const ways[] = {"HOW=sleep", "HOW=thread", "HOW=vfork", "HOW=global_exit"};
+    for (int i = 0; i < 4 * PLACEMENTS; i++)
+        assert_handlers_print(2, WORDS(ways[i % 4], PLACEMENT(i / 4)), "[handler ended][last]");
+    assert_handlers_print(1, WORDS("HOW=global_exit"), "[handler ended][last]");
     /* Only a handler that would wait for ever is cut short. */
-    const char *const ways[] = {"HOW=sleep", "HOW=join", "HOW=poll"};
-    for (int i = 0; i < 3 * PLACEMENTS; i++) {
-        struct process *job =
-            job_run(2, "exits_before_a_global_exit", WORDS(ways[i % 3], PLACEMENT(i / 3)));
-        assert_string_equal(job->err, "");
-        assert_string_equal(job->out, i % 3 ? "[last]" : "[handler ended][last]");
-        assert_int_equal(job->status, 5);
-    }
+    for (int i = 0; i < 2 * PLACEMENTS; i++)
+        assert_handlers_print(2, WORDS(i % 2 ? "HOW=join" : "HOW=poll", PLACEMENT(i / 2)),
+                              "[last]");
+}
+
+LISTED_TEST(the_signal_of_a_global_exit_lets_a_handler_go_on)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    for (int i = 0; i < PLACEMENTS; i++)
+        assert_handlers_print(2, WORDS("HOW=sleep", "UNSEEN=1", PLACEMENT(i)),
+                              "[handler ended][last]");
 }
 
 static void *finish_alone(void *unused)
