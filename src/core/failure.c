@@ -17,20 +17,32 @@ void failure_spread(struct instance *instance)
         transport_hand_over(instance->transport);
 }
 
+static void tell_neighbours(struct instance *instance, int code, const char *text)
+{
+    if (instance->outlives) {
+        node_fail(&instance->node, instance->space.local_rank);
+        return;
+    }
+    struct cause cause;
+    cause_describe(&cause, instance->bootstrap, code, text);
+    node_tell_cause(&instance->node, instance->space.local_rank, &cause);
+}
+
 /* The lock is held. An instance without a bootstrap is being closed, and may have no doorbell. */
 static bool failure_set(struct instance *instance, int code, const char *text)
 {
     if (!instance->bootstrap || instance->policy.status)
         return false;
     snprintf(instance->failure.text, sizeof instance->failure.text, "%s", text);
+    /* This comes first, since the program may exit as soon as it sees the status. */
+    if (instance->may_leave)
+        tell_neighbours(instance, code, text);
     /* The second time is for an instance that was just being started. */
     fast_disown(instance);
     /* The end of the job takes no lock, and must stand. */
     atomic_compare_exchange_strong(&instance->policy.status, &(int){0}, -code);
     fast_disown(instance);
     doorbell_ring_surely(instance->policy.doorbell);
-    if (instance->may_leave)
-        node_fail(&instance->node, instance->space.local_rank);
     failure_spread(instance);
     return true;
 }
@@ -56,6 +68,22 @@ bool failure_note_lost(struct instance *instance, int pe, bool has_ended)
         bootstrap_note_lost(bootstrap, pe);
     pthread_mutex_unlock(&instance->failure.lock);
     return is_lost;
+}
+
+void failure_heed_neighbours(struct instance *instance)
+{
+    pthread_mutex_lock(&instance->failure.lock);
+    struct bootstrap *bootstrap = instance->bootstrap;
+    const struct cause *cause = bootstrap && instance->live && !instance->policy.status &&
+                                        !instance->has_left && bootstrap_hub_has_left(bootstrap)
+                                    ? node_cause(&instance->node)
+                                    : NULL;
+    for (size_t i = 0; cause && i < cause->lost_count; i++)
+        if (!instance_pe_has_left(instance, (int)cause->lost[i], NULL))
+            bootstrap_note_lost(bootstrap, (int)cause->lost[i]);
+    if (cause)
+        failure_set(instance, cause->code, cause->text);
+    pthread_mutex_unlock(&instance->failure.lock);
 }
 
 static int raise_text(struct instance *instance, int code, const char *call, const char *text)

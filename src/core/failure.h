@@ -43,6 +43,9 @@ void failure_record(struct instance *instance, int code, const char *text);
  * it, if the instance is live and has failed. */
 void failure_spread(struct instance *instance);
 
+/* Once the hub is gone, fails the instance with the cause that a neighbour has told, if any. */
+void failure_heed_neighbours(struct instance *instance);
+
 /* Adds a PE to those that are reported as lost, and returns true, unless it has left or may have.
  * `has_ended` says that its process is known to be gone, and not merely out of reach. */
 bool failure_note_lost(struct instance *instance, int pe, bool has_ended);

@@ -166,11 +166,11 @@ bool instance_pe_has_left(const struct instance *instance, int pe, uint64_t *not
         return true;
     /* If the hub has gone with PE 0, a neighbour's failure does not reach us in any other way. */
     int rank = instance->local_ranks[pe];
-    if (rank < 0 || pe == instance->pe ||
+    if (!instance->outlives || rank < 0 || pe == instance->pe ||
         !node_shows_failure(&instance->node, rank,
                             !instance->policy.status && is_gone(instance, 0, &unused)))
         return false;
-    *(note ?: &unused) = instance->outlives ? NOTE_LOST : 0;
+    *(note ?: &unused) = NOTE_LOST;
     return true;
 }
 

@@ -8,12 +8,14 @@
 
 size_t node_control_bytes(int count)
 {
-    return sizeof(struct node_load) + (size_t)count * sizeof(struct node_doorbell);
+    return sizeof(struct node_load) + sizeof(struct node_cause) +
+           (size_t)count * sizeof(struct node_doorbell);
 }
 
 void node_join(struct node *node, struct space *space)
 {
     node->load = space_take_control(space, sizeof *node->load);
+    node->cause = space_take_control(space, sizeof *node->cause);
     node->doorbells = space_take_control(space, (size_t)space->count * sizeof *node->doorbells);
     node->home = CPUS_MOST;
     node->own_cpus = cpus_allowed(&node->own_set);
@@ -58,6 +60,19 @@ bool node_has_left(const struct node *node, int local_rank, uint64_t *note)
         return false;
     *note = node->doorbells[local_rank].note;
     return true;
+}
+
+void node_tell_cause(struct node *node, int local_rank, const struct cause *cause)
+{
+    if (node->doorbells[local_rank].has_left || atomic_exchange(&node->cause->is_taken, true))
+        return;
+    node->cause->cause = *cause;
+    node->cause->is_written = true;
+}
+
+const struct cause *node_cause(const struct node *node)
+{
+    return node->cause->is_written ? &node->cause->cause : NULL;
 }
 
 void node_fail(struct node *node, int local_rank)

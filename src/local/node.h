@@ -4,6 +4,7 @@
 
 #include "base/cpus.h"
 #include "base/wait.h"
+#include "boot/cause.h"
 #include "memory/space.h"
 
 #include <pthread.h>
@@ -28,10 +29,17 @@ struct node_load {
     _Alignas(CACHE_PAIR) _Atomic int threads;
 };
 
+/* The first failure of a PE that stays. */
+struct node_cause {
+    _Alignas(CACHE_PAIR) _Atomic bool is_taken, is_written;
+    struct cause cause;
+};
+
 struct node {
     struct node_load *load;
     struct node_doorbell *doorbells; /* by local rank */
-    struct cpus own_set, job_set;    /* empty if the kernel does not tell */
+    struct node_cause *cause;
+    struct cpus own_set, job_set; /* empty if the kernel does not tell */
     int own_cpus, job_cpus;
     /* If PEs outnumber the cores, each has an even share of them as its home, and otherwise
      * CPUS_MOST. */
@@ -53,7 +61,12 @@ void node_add_threads(struct node *node, int change);
 void node_leave(struct node *node, int local_rank, uint64_t note);
 bool node_has_left(const struct node *node, int local_rank, uint64_t *note);
 
-/* Tells the neighbours that this PE's instance has failed. */
+/* Where losses are not outlived: leaves this PE's cause for its neighbours, unless it has begun to
+ * leave or one of them was first. The second call gives NULL while there is none. */
+void node_tell_cause(struct node *node, int local_rank, const struct cause *cause);
+const struct cause *node_cause(const struct node *node);
+
+/* Where they are outlived: tells the neighbours that this PE's instance has failed. */
 void node_fail(struct node *node, int local_rank);
 
 /* Turns true, for good, when a caller that `cannot_hear` of failures in another way finds one that

@@ -54,6 +54,7 @@ static void look(const struct watch_plan *plan)
             life_was_cut_short(&neighbour->life))
             plan->died(plan->user, rank);
     }
+    plan->looked(plan->user);
 }
 
 /* Returns false once the watch is being closed. */

@@ -12,6 +12,8 @@ struct watch_plan {
     const struct space *space;
     /* Runs on the thread, at each look, for each neighbour that has ended without leaving. */
     void (*died)(void *user, int local_rank);
+    /* Runs on the thread after each look. */
+    void (*looked)(void *user);
     void *user;
 };
 

@@ -58,6 +58,8 @@ static void on_unreachable(void *user, int pe, const char *why, bool is_silent)
 
 static void raise_loss(struct instance *instance, int pe, bool is_cut_off)
 {
+    /* A neighbour may have ended because its instance had failed, which is then the first cause. */
+    failure_heed_neighbours(instance);
     failure_raise(instance, ESRCH, "network", "PE %d %s", pe,
                   notice_loss_text(is_cut_off ? ETIMEDOUT : ECONNRESET));
 }
@@ -104,12 +106,17 @@ static void on_neighbour_died(void *user, int local_rank)
     on_member_lost(user, instance->neighbours[local_rank], false);
 }
 
-/* Only the hub and the candidates see the end of a PE that is no candidate, and all may leave. */
+static void on_looked(void *instance) { failure_heed_neighbours(instance); }
+
+/* Only the hub and the candidates see the end of a PE that is no candidate, and all may leave. Only
+ * the hub tells of a neighbour's failure, which matters unless that is outlived. */
 static int open_watch(struct instance *instance)
 {
-    if (!instance->may_leave || instance->npes <= CANDIDATES_MAX || instance->space.count == 1)
+    if (!instance->may_leave || instance->space.count == 1 ||
+        (instance->outlives && instance->npes <= CANDIDATES_MAX))
         return 0;
-    struct watch_plan plan = {&instance->node, &instance->space, on_neighbour_died, instance};
+    struct watch_plan plan = {&instance->node, &instance->space, on_neighbour_died, on_looked,
+                              instance};
     return watch_open(&instance->watch, &plan);
 }
 

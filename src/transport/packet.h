@@ -3,7 +3,7 @@
  * bytes. */
 #pragma once
 
-#include "base/error.h"
+#include "boot/cause.h"
 #include "transport/transport.h"
 
 enum packet_kind {
@@ -18,14 +18,6 @@ enum packet_kind {
     /* These two are only in a header too, and count as they arrive, whatever their number. */
     PACKET_CAUSE, /* the sender's instance has failed, and it will close; body: struct cause */
     PACKET_CAUSE_HEARD,
-};
-
-#define CAUSE_LOST_MOST 64
-
-struct cause {
-    int32_t code;                               /* an errno */
-    uint32_t lost_count, lost[CAUSE_LOST_MOST]; /* the PEs that the sender knows to be lost */
-    char text[ERROR_TEXT_MAX];
 };
 
 enum packet_port { PORT_MESSAGES, PORT_KEYS, PORTS };

@@ -35,6 +35,9 @@ static void drop_traffic(struct packets *packets)
     packets->wire = NULL; /* which makes the wire's handlers do nothing */
     if (wire)
         packets->operations->close(wire);
+    if (packets->side_wire)
+        packets->side_operations->close(packets->side_wire);
+    packets->side_wire = NULL;
     packets_seal_all(packets);
     FREE_ALL(&packets->ready, TAILQ);
     FREE_ALL(&packets->in_flight, TAILQ);
@@ -145,10 +148,15 @@ static int publish_address(const struct packets *packets)
 {
     size_t bytes;
     const void *address = packets->operations->address(packets->wire, &bytes);
-    char *value = error_calloc(sizeof packets->token + bytes, 1, "init");
-    memcpy(mempcpy(value, &packets->token, sizeof packets->token), address, bytes);
+    struct peer_address *value = error_calloc(sizeof *value + bytes, 1, "init");
+    value->token = packets->token;
+    memcpy(value->wire, address, bytes);
+    if (packets->side_wire)
+        memcpy(&value->side_wire,
+               packets->side_operations->address(packets->side_wire, &(size_t){0}),
+               sizeof value->side_wire);
     int status = bootstrap_put(packets->base.plan.bootstrap, packets->address_key, value,
-                               sizeof packets->token + bytes);
+                               sizeof *value + bytes);
     free(value);
     return status;
 }
@@ -184,7 +192,7 @@ int packets_open(struct transport **transport, const struct transport_plan *plan
     int status = (kind == WIRE_TCP ? wire_tcp_open : wire_ucx_open)(&wire, &packets->operations,
                                                                     &packets->wire);
     if (!status)
-        status = publish_address(packets);
+        status = packets_open_side_wire(packets, wire) ?: publish_address(packets);
     if (!status)
         status =
             system_thread_start(&packets->thread, "isomem-network", packets_run_thread, packets);

@@ -71,10 +71,17 @@ struct pending_reply {
     uint64_t number;
 };
 
+/* What each PE publishes. */
+struct peer_address {
+    uint64_t token;
+    struct tcp_address side_wire;
+    char wire[];
+};
+
 /* Made on first use. */
 struct peer {
     int pe;
-    char *address; /* its token, followed by its address on the wire; fetched for the first send */
+    struct peer_address *address; /* fetched for the first send */
     struct outgoing *batch;
     uint32_t next_out, next_in;
     struct incomings early;
@@ -127,6 +134,8 @@ struct packets {
     } lost;
     struct cause heard, told; /* the first that has come, and our own */
     bool is_halting;          /* all that arrives is dropped, except causes */
+    const struct wire_operations *side_operations;
+    struct wire *side_wire; /* for causes alone; NULL unless the plan gives one, and once halted */
     _Atomic bool on_trial;
 
     pthread_t thread;
@@ -233,6 +242,9 @@ void packets_seal_burst(struct packets *packets);
 
 /* Hands all that is ready to the wire. Not to be called from the wire's handlers. */
 void packets_dispatch(struct packets *packets);
+
+/* Opens the side wire if the plan gives a cause. Returns 0, or -errno with an error text. */
+int packets_open_side_wire(struct packets *packets, struct wire_plan plan);
 
 /* Comes before the wire closes. It does nothing unless the plan gives a cause. */
 void packets_tell_cause(struct packets *packets);

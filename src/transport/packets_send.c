@@ -133,7 +133,7 @@ void packets_carry(struct packets *packets, enum packet_port port,
 }
 
 /* NULL if it cannot be had, and then the peer counts as lost. */
-static const char *peer_address(struct packets *packets, struct peer *peer)
+static const struct peer_address *peer_address(struct packets *packets, struct peer *peer)
 {
     void *address;
     if (LIKELY(peer->address))
@@ -152,18 +152,17 @@ void packets_dispatch(struct packets *packets)
     for (struct outgoing *packet; (packet = TAILQ_FIRST(&packets->ready));) {
         TAILQ_REMOVE(&packets->ready, packet, entry);
         TAILQ_INSERT_TAIL(&packets->in_flight, packet, entry);
-        const char *address = peer_address(packets, packets->peers[packet->pe]);
+        const struct peer_address *address = peer_address(packets, packets->peers[packet->pe]);
         if (UNLIKELY(!address)) {
             packets_on_sent(packets, packet);
             continue;
         }
         const struct outgoing *next = TAILQ_FIRST(&packets->ready);
-        memcpy(&packet->header.token, address, sizeof(uint64_t));
-        packets->operations->send(packets->wire,
-                                  &(struct wire_message){packet->pe, address + sizeof(uint64_t),
-                                                         &packet->header, packet->body,
-                                                         packet->header_bytes, packet->bytes,
-                                                         packet, next && next->pe == packet->pe});
+        packet->header.token = address->token;
+        packets->operations->send(
+            packets->wire, &(struct wire_message){packet->pe, address->wire, &packet->header,
+                                                  packet->body, packet->header_bytes, packet->bytes,
+                                                  packet, next && next->pe == packet->pe});
     }
 }
 

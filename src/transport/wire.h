@@ -21,6 +21,12 @@ enum wire_kind {
     WIRE_UCX_RDMA, /* on an RDMA device, or not at all */
 };
 
+/* The address of a wire over TCP sockets. */
+struct tcp_address {
+    union ip_address socket;
+    uint64_t secret;
+};
+
 struct wire;
 struct wire_plan;
 

@@ -21,11 +21,6 @@
  * every write would cost a twentieth of a round trip, so an answer is trusted for this long. */
 #define OWNERSHIP_TRUSTED (20 * MICROSECOND)
 
-struct tcp_address {
-    union ip_address socket;
-    uint64_t secret;
-};
-
 struct tcp_hello {
     uint64_t secret; /* the listener's */
     uint64_t pe;

@@ -2,6 +2,7 @@
 #include "leave.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <sys/mman.h>
 
@@ -152,9 +153,8 @@ SCENARIO(one_fails_and_idles)
         CHECK(!mprotect(source, BYTES, PROT_NONE) && !kill(processes[2], SIGCONT));
         await_end(processes[1]);
     }
-    CHECK(await_failure() == -EINTR || me == 2);
-    CHECK(!shmemx_instance_abort());
-    SAY("went on\n");
+    CHECK_EQUAL(await_failure(), -EINTR);
+    go_on_without(4);
 }
 
 LISTED_TEST(a_failed_pe_that_makes_no_call_tells_the_others_and_keeps_no_buffer)
@@ -162,6 +162,69 @@ LISTED_TEST(a_failed_pe_that_makes_no_call_tells_the_others_and_keeps_no_buffer)
     assert_outlived(
         job_run(4, "one_fails_and_idles", WORDS("ISOMEM_NODE_SIZE=1", "ISOMEM_LINK_TIMEOUT=0")),
         "went on", 3);
+}
+
+static void *flood_pe_1(void *unused)
+{
+    static char source[1 << 20], target[sizeof source];
+    while (!shmemx_instance_status())
+        shmem_putmem_nbi(target, source, sizeof source, 1);
+    return unused;
+}
+
+/* The cause is stuck behind the puts, and no third PE can pass it on. */
+SCENARIO(one_fails_behind_data)
+{
+    if (start_and_keep_last(2) == 1) {
+        raise(SIGSTOP);
+        CHECK_EQUAL(await_failure(), -EINTR);
+        CHECK(strstr(shmemx_instance_error_text(), "enough"));
+        go_on_without(3);
+        return;
+    }
+    await_process_state(processes[1], 'T');
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, flood_pe_1, NULL));
+    usleep(200000);
+    CHECK(!shmemx_instance_interrupt(instance, "enough") && !pthread_join(thread, NULL));
+    go_on_without(3);
+    CHECK(!kill(processes[1], SIGCONT));
+}
+
+LISTED_TEST(a_cause_gets_past_data_that_blocks_its_connection)
+{
+    assert_outlived(job_run(3, "one_fails_behind_data", WORDS("ISOMEM_NODE_SIZE=1")), "went on", 2);
+}
+
+/* The PEs that stay share a machine. The one that fails makes no further call, or drops the
+ * instance. */
+SCENARIO(a_neighbour_fails_after_the_hub)
+{
+    int me = start_and_keep_last(2), last = shmem_n_pes() - 1;
+    if (me == last) {
+        CHECK(getenv("DROP") || !shmemx_instance_interrupt(instance, "enough"));
+        if (!getenv("DROP"))
+            await_end(processes[last - 1]);
+        CHECK(!shmemx_instance_abort());
+        SAY("went on\n");
+        return;
+    }
+    int status =
+        getenv("RECEIVE") ? shmemx_team_recv(WORLD, NULL, 0, last, 0, NULL, NULL) : await_failure();
+    CHECK_EQUAL(status, getenv("DROP") ? -ECONNABORTED : -EINTR);
+    CHECK(strstr(shmemx_instance_error_text(), getenv("DROP") ? "dropped" : "enough"));
+    CHECK(!shmemx_instance_has_left(instance, last, NULL));
+    go_on_without(last + 1);
+}
+
+LISTED_TEST(a_neighbours_failure_is_heard_without_the_hub)
+{
+    const char *cases[] = {NULL, "DROP=1", "RECEIVE=1"};
+    for (int i = 0; i < 6; i++)
+        assert_outlived(
+            job_run(4, "a_neighbour_fails_after_the_hub",
+                    WORDS(i < 3 ? "ISOMEM_NODE_SIZE=2" : "ISOMEM_NODE_SIZE=0", cases[i % 3])),
+            "went on", 2);
 }
 
 /* ---- A PE that has left ---- */
