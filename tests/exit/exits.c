@@ -229,7 +229,8 @@ static void read_slowly(void)
 {
     static int ends[2];
     pthread_t thread;
-    CHECK(!pipe(ends) && !pthread_create(&thread, NULL, write_late, &ends[1]));
+    CHECK(!pipe(ends));
+    CHECK(!pthread_create(&thread, NULL, write_late, &ends[1]));
     CHECK(read(ends[0], &(char){0}, 1) == 1);
     pthread_join(thread, NULL);
 }
