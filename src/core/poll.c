@@ -17,13 +17,18 @@
 /* Without a sleep, the rest of the time went to other threads. This much is then work, since it is
  * more than giving up the core costs. */
 #define WORK_LEAST (50 * MICROSECOND)
+/* A round of the loop may have many polls, so a sample goes on to the first gap that is longer than
+ * all the polling before it. It finds the loop idle once that has taken this much processor time.
+ */
+#define POLLING_MOST (300 * MICROSECOND)
 #define FETCH_BITS 6
 
 static THREAD_LOCAL struct loop {
     int64_t since, latest; /* the first is 0 if there is no loop */
     int64_t sampled;
-    int64_t used; /* processor time at the latest poll if that was sampled, and otherwise 0 */
-    long sleeps;  /* up to then */
+    int64_t used;       /* processor time at the latest poll during a sample, and otherwise 0 */
+    int64_t used_first; /* at the sample's start */
+    long sleeps;        /* up to the latest poll */
     int busy_samples;
     bool was_idle;       /* at the latest sample */
     bool any_pe_may_end; /* one of its polls has no dependencies */
@@ -51,8 +56,6 @@ static long count_sleeps(void)
 static bool has_computed(int64_t began, bool has_waited)
 {
     int64_t gap = began - loop.latest;
-    if (gap <= IDLE_GAP_MOST)
-        return false;
     int64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID) - loop.used;
     used -= has_waited ? clock_now() - began : 0;
     return used > gap / IDLE_PARTS || (used > WORK_LEAST && count_sleeps() == loop.sleeps);
@@ -72,13 +75,37 @@ static void tell_tool(struct instance *instance, const struct wait *wait, int64_
     OPS_EVENT(instance->ops, sleeping, instance, &whole, now);
 }
 
+static void end_sample(bool was_idle)
+{
+    loop.was_idle = was_idle;
+    loop.busy_samples = was_idle ? 0 : loop.busy_samples + 1;
+    loop.used = 0;
+}
+
 static void judge_gap(int64_t began, bool has_waited)
 {
-    if (loop.used && loop_reaches(began)) {
-        loop.was_idle = !has_computed(began, has_waited);
-        loop.busy_samples = loop.was_idle ? 0 : loop.busy_samples + 1;
-    }
-    loop.used = 0;
+    int64_t gap = began - loop.latest;
+    if (loop.used && loop_reaches(began) && gap > IDLE_GAP_MOST &&
+        gap > loop.used - loop.used_first)
+        end_sample(!has_computed(began, has_waited));
+}
+
+static void read_usage(void)
+{
+    loop.sleeps = count_sleeps();
+    loop.used = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    loop.latest = clock_now();
+}
+
+/* In a short time the thread has not lost its core, which saves the system calls. */
+static void extend_sample(int64_t elapsed)
+{
+    if (elapsed <= IDLE_GAP_MOST)
+        loop.used += elapsed;
+    else
+        read_usage();
+    if (loop.used - loop.used_first > POLLING_MOST)
+        end_sample(true);
 }
 
 static void note(struct instance *instance, const struct wait *wait, int64_t began, int64_t now)
@@ -87,16 +114,20 @@ static void note(struct instance *instance, const struct wait *wait, int64_t beg
     if (!loop_reaches(began) || loop.busy_samples == BUSY_SAMPLES)
         loop = (struct loop){.since = began, .sampled = began};
     loop.any_pe_may_end |= !wait->depends;
+    int64_t elapsed = now - loop.latest;
     loop.latest = now;
+    if (UNLIKELY(loop.used))
+        extend_sample(elapsed);
     if (LIKELY(now - loop.sampled < SAMPLE_PERIOD))
         return;
     /* On a busy machine a few polls may take very long, which alone says nothing of the loop. */
     if (loop.was_idle)
         tell_tool(instance, wait, now);
     loop.sampled = now;
-    loop.sleeps = count_sleeps();
-    loop.used = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    loop.latest = clock_now();
+    bool is_open = loop.used;
+    read_usage();
+    if (!is_open)
+        loop.used_first = loop.used;
 }
 
 void poll_failed(struct instance *instance, const struct wait *wait)

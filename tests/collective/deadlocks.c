@@ -451,16 +451,23 @@ SCENARIO(tests_while_computing)
     static int stop;
     start();
     for (clock_t end = clock() + CLOCKS_PER_SEC / 2; clock() < end;) {
-        CHECK(!shmem_int_test(&stop, SHMEM_CMP_NE, 0));
-        for (clock_t piece = clock() + CLOCKS_PER_SEC / 10000; clock() < piece;) {}
+        for (long i = number_in("TESTS"); i > 0; i--)
+            CHECK(!shmem_int_test(&stop, SHMEM_CMP_NE, 0));
+        for (clock_t piece = clock() + number_in("WORK") * CLOCKS_PER_SEC / 1000000;
+             clock() < piece;) {}
     }
     shmem_finalize();
 }
 
 LISTED_TEST(tests_between_pieces_of_work_are_no_wait)
 {
-    assert_clean(job_run(1, "tests_while_computing",
-                         WORDS("ISOMEM_HANG_TIMEOUT=0.3", "ISOMEM_HANG_ABORT=on")));
+    /* The work between two rounds of tests is in microseconds. */
+    const char *const rounds[][2] = {
+        {"TESTS=1", "WORK=100"}, {"TESTS=2", "WORK=20000"}, {"TESTS=4", "WORK=2000"}};
+    for (size_t i = 0; i < sizeof rounds / sizeof *rounds; i++)
+        assert_clean(job_run(
+            1, "tests_while_computing",
+            WORDS("ISOMEM_HANG_TIMEOUT=0.3", "ISOMEM_HANG_ABORT=on", rounds[i][0], rounds[i][1])));
 }
 
 /* Each piece of work takes longer than the timeout, as a short one may on a busy machine. */
