@@ -98,7 +98,7 @@ SCENARIO(works_amid_faults)
     SAY("%s; the longest waits were %.2f and %.2f s\n", status > 0 ? "finished" : "out", longest[0],
         longest[1]);
     CHECK(longest[0] < WAIT_TIMEOUT + SLACK && longest[1] < SHRINK_MOST);
-    if (status > 0 && !shmemx_instance_status())
+    if (status > 0)
         shmemx_instance_abort();
 }
 
