@@ -110,10 +110,15 @@ static void block_handled_signals(void)
 
 void exit_obey(void)
 {
+    if (requested && !exit_is_claimed() && exit_is_under_way())
+        exit_note_begun();
+    exit_obey_blindly();
+}
+
+void exit_obey_blindly(void)
+{
     if (claimant == pthread_self())
         return;
-    if (requested && !exiting && exit_is_under_way())
-        exit_note_begun();
     for (; has_begun_recently(); clock_sleep(MILLISECOND))
         if (exiting == pthread_self())
             return;

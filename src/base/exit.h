@@ -22,6 +22,9 @@ void exit_await_begun(void);
  * exit handlers may still call us. Any other would go on with results that never came. */
 void exit_obey(void);
 
+/* The same for a caller that knows that this thread is not in exit(), or must not ask. */
+void exit_obey_blindly(void);
+
 /* After exit_request(), for a program that makes no call: has one of its threads obey, wherever
  * that is, unless it is in exit(). Returns once the exit counts as claimed, or when all have
  * blocked signals for 2 s. */
@@ -42,7 +45,8 @@ void exit_alarm(int64_t span, void (*handler)(void));
  */
 _Noreturn void exit_now(int status);
 
-/* True if this thread is in exit(). */
+/* True if this thread is in exit(). The first call must come once before it. */
+void exit_prepare(void);
 bool exit_is_under_way(void);
 
 /* True in a signal handler. */

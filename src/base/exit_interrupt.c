@@ -6,8 +6,10 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -15,13 +17,18 @@
 /* Debuggers pass this one on in silence, and it does not queue up while it is blocked. */
 #define SIGNAL SIGURG
 #define PERIOD (200 * MICROSECOND)
-/* A thread that is found in the runtime libraries so often is in a long call such as memcpy(). */
+/* A thread that is found in the runtime libraries so often in a row, with the same stack pointer,
+ * is in a long call such as memcpy(). */
 #define REFUSALS_MOST 1000
-/* One that seldom runs, or seldom takes signals, may refuse only for this long. */
+/* Any other may refuse only for this long. */
 #define REFUSAL_TIME (3 * SECOND)
 /* The signal counts as blocked if it goes unanswered for this long. */
 #define PATIENCE SECOND
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's end of the code that holds ours. */
+extern const char _etext[] __attribute__((visibility("hidden")));
+
+static THREAD_LOCAL sigjmp_buf *volatile stack_look;
 static _Atomic int refusals, job_status;
 static _Atomic int64_t refusals_end;
 
@@ -31,6 +38,9 @@ static bool is_in_runtime(uintptr_t code)
 {
     static const char *const names[] = {"/libc.",      "/libc-",    "/libc++", "/libstdc++", "/ld-",
                                         "/libpthread", "/libgcc_s", "malloc.", "/libisomem"};
+    /* A static program has no loader, and the linker has put the runtime behind our code. */
+    if (!getauxval(AT_BASE) && code >= (uintptr_t)is_in_runtime && code < (uintptr_t)_etext)
+        return true;
     Dl_info object;
     if (!dladdr((void *)code, &object) || !object.dli_fname)
         return false;
@@ -47,6 +57,20 @@ static uintptr_t next_instruction(const ucontext_t *context)
 #else
     return context->uc_mcontext.pc;
 #endif
+}
+
+static bool is_in_long_call(const ucontext_t *context)
+{
+    static THREAD_LOCAL uintptr_t latest;
+    static THREAD_LOCAL int repeats;
+#if defined(__x86_64__)
+    uintptr_t stack = (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+#else
+    uintptr_t stack = context->uc_mcontext.sp;
+#endif
+    repeats = stack == latest ? repeats + 1 : 0;
+    latest = stack;
+    return repeats >= REFUSALS_MOST;
 }
 
 /* This is where a thread goes on whose sleep is restarted. */
@@ -72,6 +96,8 @@ static bool can_exit_at(const ucontext_t *context)
 static void on_fault(int number)
 {
     (void)number;
+    if (stack_look)
+        siglongjmp(*stack_look, 1);
     while (!exit_claim())
         pause();
     error_print("an exit handler or a destructor crashed after shmem_global_exit had interrupted "
@@ -81,21 +107,38 @@ static void on_fault(int number)
 
 static void handle_signal(int flags);
 
+/* The unwinder may crash where the signal has met hand-written code. */
+static bool seems_in_exit(void)
+{
+    sigjmp_buf back;
+    if (sigsetjmp(back, true)) {
+        stack_look = NULL;
+        return false;
+    }
+    stack_look = &back;
+    bool is_in_exit = exit_is_under_way();
+    stack_look = NULL;
+    return is_in_exit;
+}
+
 /* A thread that is in exit() already goes on with its handler. So that its reads and writes do not
- * fail, they are restarted until a look at the stack has shown that it is not. */
+ * fail, they are restarted until a look at the stack has shown that it is not. Amid the runtime's
+ * work there is no such look, since the unwinder's own lock may be held. */
 static void answer(const ucontext_t *context)
 {
-    bool must_exit =
-        can_exit_at(context) || ++refusals > REFUSALS_MOST || clock_now() > refusals_end;
-    if (!must_exit && !is_system_call(next_instruction(context)))
+    bool can_exit = can_exit_at(context);
+    bool can_look = can_exit || is_system_call(next_instruction(context));
+    bool must_exit = can_exit || is_in_long_call(context) || clock_now() > refusals_end;
+    refusals += !must_exit;
+    if (!can_look && !must_exit)
         return;
     static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);
-    if (exit_is_under_way())
+    if (can_look && seems_in_exit())
         exit_note_begun();
     else if (must_exit)
-        exit_obey();
+        exit_obey_blindly();
     else
         handle_signal(0);
 }

@@ -2,6 +2,7 @@
  * interrupted. */
 #include "base/exit.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <unwind.h>
 
@@ -10,32 +11,50 @@ extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _etext[] __attribute__((visibility("hidden")));
 /* NOLINTEND(bugprone-reserved-identifier) */
 
+enum frame_kind { FRAME_EXIT, FRAME_INTERRUPTED, FRAME_INTERRUPTED_LIBRARY };
+
 struct stack_walk {
-    bool below_handler, in_library, in_exit;
+    enum frame_kind wanted;
+    bool below_handler, found;
 };
 
+static uintptr_t exit_code;
+
+/* The walk goes no further than it must, since the unwinder may crash on hand-written code. */
 static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *argument)
 {
     struct stack_walk *walk = argument;
     int was_interrupted = 0;
     uintptr_t code = _Unwind_GetIPInfo(frame, &was_interrupted);
     walk->below_handler |= was_interrupted;
-    walk->in_library |=
-        walk->below_handler && code >= (uintptr_t)__ehdr_start && code < (uintptr_t)_etext;
-    walk->in_exit |= _Unwind_GetRegionStart(frame) == (uintptr_t)exit;
-    return walk->in_library && walk->in_exit ? _URC_END_OF_STACK : _URC_NO_REASON;
+    switch (walk->wanted) {
+    case FRAME_EXIT: walk->found = _Unwind_GetRegionStart(frame) == exit_code; break;
+    case FRAME_INTERRUPTED: walk->found = walk->below_handler; break;
+    case FRAME_INTERRUPTED_LIBRARY:
+        walk->found =
+            walk->below_handler && code >= (uintptr_t)__ehdr_start && code < (uintptr_t)_etext;
+    }
+    return walk->found ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-static struct stack_walk walk_stack(void)
+static bool stack_has(enum frame_kind wanted)
 {
-    struct stack_walk walk = {false, false, false};
+    struct stack_walk walk = {wanted, false, false};
     /* The unwinder aborts if it has no tables. A program that was linked with -static, and without
      * --eh-frame-hdr, drops them before its last destructors run. */
     if (_Unwind_FindEnclosingFunction(__builtin_return_address(0)))
         _Unwind_Backtrace(look_at_frame, &walk);
-    return walk;
+    return walk.found;
 }
 
-bool exit_is_under_way(void) { return walk_stack().in_exit; }
-bool exit_is_in_handler(void) { return walk_stack().below_handler; }
-bool exit_interrupts_library(void) { return walk_stack().in_library; }
+void exit_prepare(void)
+{
+    /* In a program that is not position-independent, exit's address may be that of a stub. */
+    exit_code = (uintptr_t)dlsym(RTLD_NEXT, "exit") ?: (uintptr_t)exit;
+    /* In a static program the first walk allocates, which a signal handler must not. */
+    stack_has(FRAME_EXIT);
+}
+
+bool exit_is_under_way(void) { return stack_has(FRAME_EXIT); }
+bool exit_is_in_handler(void) { return stack_has(FRAME_INTERRUPTED); }
+bool exit_interrupts_library(void) { return stack_has(FRAME_INTERRUPTED_LIBRARY); }

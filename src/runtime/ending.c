@@ -481,7 +481,7 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
                                                     : LATE_EXIT_GUARDS;
     for (int i = 0; i < guards; i++)
         on_exit(on_late_exit, NULL);
-    bool interrupted = has_instance && exit_interrupts_library();
+    bool interrupted = has_instance && !ending.job_ended && exit_interrupts_library();
     if (has_instance)
         flush_in_exit();
     if (has_instance && !ending.job_ended)
@@ -543,8 +543,7 @@ static void in_forked_child(void)
 static void install_once(void)
 {
     our_process = getpid();
-    /* In a static program the first look at a stack allocates, which a signal handler must not. */
-    exit_is_under_way();
+    exit_prepare();
     on_exit(on_exit_begun, NULL);
     process_on_fork(FORK_STATE, in_forked_child);
 }

@@ -52,6 +52,18 @@ void end_by_global_exit(const char *path)
             sum = sum + table[i];
 }
 
+// This moves the stack pointer behind the unwinder's back, which then finds nonsense.
+[[gnu::noinline]] void compute_by_hand(long count)
+{
+#if defined(__x86_64__)
+    asm volatile("sub $128, %%rsp; push %0; 1: dec %0; jnz 1b; pop %0; add $128, %%rsp"
+                 : "+r"(count)::"memory");
+#else
+    asm volatile("stp %0, %0, [sp, -16]!; 1: subs %0, %0, 1; b.ne 1b; add sp, sp, 16"
+                 : "+r"(count)::"memory", "cc");
+#endif
+}
+
 // Like a thread on a crowded machine, this takes few signals, and all of them in the C library.
 void starve()
 {
@@ -89,6 +101,8 @@ void interrupt_by_global_exit(const char *path, const std::string &work)
             copy = std::vector<long>(size_t(line % 5000));
         if (work == "copy")
             copy = table;
+        if (work == "assembly")
+            compute_by_hand(100000000);
         if (work == "starve")
             starve();
         if (work == "sleep" && sleep(100))

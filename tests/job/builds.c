@@ -135,6 +135,17 @@ LISTED_TEST(a_static_executable_may_end_without_finalize)
     }
 }
 
+LISTED_TEST(a_global_exit_lets_a_static_executable_come_out_of_malloc)
+{
+    SKIP_IF(*SANITIZE, "sanitizers cannot be linked statically");
+    BUILD("-static", SOURCE("allocates.c"), "-o", "allocates");
+    for (int i = 0; i < 3; i++) {
+        struct process *job = RUN("./allocates");
+        assert_clean(job);
+        assert_int_equal(count_text(job->out, "[handler]"), 3);
+    }
+}
+
 LISTED_TEST(a_global_exit_waits_for_the_destructors_of_later_libraries)
 {
     BUILD("-c", "-fPIC", SOURCE("slow_library.c"), "-o", "slow.o");
