@@ -14,13 +14,16 @@
 #define IDLE_GAP_MOST (5 * MICROSECOND)
 #define IDLE_PARTS 4
 #define BUSY_SAMPLES 3
-/* Without a sleep, the rest of the time went to other threads. This much is then work, since it is
- * more than giving up the core costs. */
+/* This is more than a sleep or the loss of the core costs. So less is no work after a sleep,
+ * however short. More is work without one, since the rest of the time then went to other threads.
+ */
 #define WORK_LEAST (50 * MICROSECOND)
 /* A round of the loop may have many polls, so a sample goes on to the first gap that is longer than
  * all the polling before it. It finds the loop idle once that has taken this much processor time.
  */
 #define POLLING_MOST (300 * MICROSECOND)
+/* A sleep costs far less than a quarter of this. */
+#define LONG_GAP (500 * MICROSECOND)
 #define FETCH_BITS 6
 
 static THREAD_LOCAL struct loop {
@@ -30,6 +33,9 @@ static THREAD_LOCAL struct loop {
     int64_t used_first; /* at the sample's start */
     long sleeps;        /* up to the latest poll */
     int busy_samples;
+    /* The processor time when the period began, the time that polls and short gaps have taken
+     * since, and the sum of what the earlier periods have used besides. */
+    int64_t period_used, polled, worked;
     bool was_idle;       /* at the latest sample */
     bool any_pe_may_end; /* one of its polls has no dependencies */
 } loop;
@@ -58,7 +64,10 @@ static bool has_computed(int64_t began, bool has_waited)
     int64_t gap = began - loop.latest;
     int64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID) - loop.used;
     used -= has_waited ? clock_now() - began : 0;
-    return used > gap / IDLE_PARTS || (used > WORK_LEAST && count_sleeps() == loop.sleeps);
+    bool has_slept = count_sleeps() != loop.sleeps;
+    if (used > gap / IDLE_PARTS)
+        return used > WORK_LEAST || !has_slept || has_waited;
+    return used > WORK_LEAST && !has_slept;
 }
 
 static void tell_tool(struct instance *instance, const struct wait *wait, int64_t now)
@@ -108,24 +117,38 @@ static void extend_sample(int64_t elapsed)
         end_sample(true);
 }
 
+/* Samples miss the work of a round that polls for long, or also sleeps. The sums show it. */
+static void end_period(int64_t now)
+{
+    int64_t worked = clock_read(CLOCK_THREAD_CPUTIME_ID) - loop.period_used - loop.polled;
+    if (loop.period_used && worked > 0)
+        loop.worked += worked;
+    loop.polled = 0;
+    if (loop.worked > (now - loop.since) / IDLE_PARTS)
+        loop = (struct loop){.since = now, .latest = now};
+}
+
 static void note(struct instance *instance, const struct wait *wait, int64_t began, int64_t now)
 {
     judge_gap(began, began < now);
     if (!loop_reaches(began) || loop.busy_samples == BUSY_SAMPLES)
-        loop = (struct loop){.since = began, .sampled = began};
+        loop = (struct loop){.since = began, .latest = began, .sampled = began};
     loop.any_pe_may_end |= !wait->depends;
     int64_t elapsed = now - loop.latest;
+    loop.polled += began - loop.latest > LONG_GAP ? now - began : elapsed;
     loop.latest = now;
     if (UNLIKELY(loop.used))
         extend_sample(elapsed);
     if (LIKELY(now - loop.sampled < SAMPLE_PERIOD))
         return;
+    end_period(now);
     /* On a busy machine a few polls may take very long, which alone says nothing of the loop. */
     if (loop.was_idle)
         tell_tool(instance, wait, now);
     loop.sampled = now;
     bool is_open = loop.used;
     read_usage();
+    loop.period_used = loop.used;
     if (!is_open)
         loop.used_first = loop.used;
 }

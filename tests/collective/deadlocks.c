@@ -470,6 +470,30 @@ LISTED_TEST(tests_between_pieces_of_work_are_no_wait)
             WORDS("ISOMEM_HANG_TIMEOUT=0.3", "ISOMEM_HANG_ABORT=on", rounds[i][0], rounds[i][1])));
 }
 
+SCENARIO(naps_and_computes)
+{
+    static int stop;
+    struct timespec began, ended;
+    start();
+    clock_gettime(CLOCK_MONOTONIC, &began);
+    for (int i = 0; i < 10; i++) {
+        for (int naps = 0; naps < 5; naps++)
+            CHECK((!naps || !usleep(100)) && !shmem_int_test(&stop, SHMEM_CMP_NE, 0));
+        for (clock_t piece = clock() + CLOCKS_PER_SEC / 20; clock() < piece;) {}
+    }
+    clock_gettime(CLOCK_MONOTONIC, &ended);
+    if ((ended.tv_sec - began.tv_sec) * 1000 + (ended.tv_nsec - began.tv_nsec) / 1000000 > 650)
+        puts("held up");
+    shmem_finalize();
+}
+
+LISTED_TEST(naps_between_tests_do_not_hide_the_work)
+{
+    struct process *job = job_run(1, "naps_and_computes", WORDS("ISOMEM_HANG_TIMEOUT=0.3"));
+    SKIP_IF(strstr(job->out, "held up"), "the machine is too busy for the work to fill the time");
+    assert_clean(job);
+}
+
 /* Each piece of work takes longer than the timeout, as a short one may on a busy machine. */
 SCENARIO(tests_seldom)
 {
