@@ -45,8 +45,14 @@ void exit_alarm(int64_t span, void (*handler)(void));
  */
 _Noreturn void exit_now(int status);
 
-/* True if this thread is in exit(). The first call must come once before it. */
+/* Comes once before the next two calls. */
 void exit_prepare(void);
+
+/* For a thread-local destructor: true if exit() runs it, and false if only the thread ends. */
+bool exit_ends_thread(void);
+
+/* True if this thread is in exit(). This survives a stack that cannot be walked, for which it
+ * borrows the handlers of faults, so it is only for a process that is ending. */
 bool exit_is_under_way(void);
 
 /* True in a signal handler. */

@@ -6,7 +6,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -28,9 +27,10 @@
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's end of the code that holds ours. */
 extern const char _etext[] __attribute__((visibility("hidden")));
 
-static THREAD_LOCAL sigjmp_buf *volatile stack_look;
 static _Atomic int refusals, job_status;
 static _Atomic int64_t refusals_end;
+
+static bool is_static(void) { return !getauxval(AT_BASE); }
 
 /* These may be halfway through an allocation or a stream's write, where exit() would deadlock or
  * write the same bytes again. */
@@ -38,8 +38,8 @@ static bool is_in_runtime(uintptr_t code)
 {
     static const char *const names[] = {"/libc.",      "/libc-",    "/libc++", "/libstdc++", "/ld-",
                                         "/libpthread", "/libgcc_s", "malloc.", "/libisomem"};
-    /* A static program has no loader, and the linker has put the runtime behind our code. */
-    if (!getauxval(AT_BASE) && code >= (uintptr_t)is_in_runtime && code < (uintptr_t)_etext)
+    /* In a static program, the linker has put the runtime behind our code. */
+    if (is_static() && code >= (uintptr_t)is_in_runtime && code < (uintptr_t)_etext)
         return true;
     Dl_info object;
     if (!dladdr((void *)code, &object) || !object.dli_fname)
@@ -96,8 +96,6 @@ static bool can_exit_at(const ucontext_t *context)
 static void on_fault(int number)
 {
     (void)number;
-    if (stack_look)
-        siglongjmp(*stack_look, 1);
     while (!exit_claim())
         pause();
     error_print("an exit handler or a destructor crashed after shmem_global_exit had interrupted "
@@ -107,39 +105,28 @@ static void on_fault(int number)
 
 static void handle_signal(int flags);
 
-/* The unwinder may crash where the signal has met hand-written code. */
-static bool seems_in_exit(void)
+static void obey_amid_faults(void)
 {
-    sigjmp_buf back;
-    if (sigsetjmp(back, true)) {
-        stack_look = NULL;
-        return false;
-    }
-    stack_look = &back;
-    bool is_in_exit = exit_is_under_way();
-    stack_look = NULL;
-    return is_in_exit;
-}
-
-/* A thread that is in exit() already goes on with its handler. So that its reads and writes do not
- * fail, they are restarted until a look at the stack has shown that it is not. Amid the runtime's
- * work there is no such look, since the unwinder's own lock may be held. */
-static void answer(const ucontext_t *context)
-{
-    bool can_exit = can_exit_at(context);
-    bool can_look = can_exit || is_system_call(next_instruction(context));
-    bool must_exit = can_exit || is_in_long_call(context) || clock_now() > refusals_end;
-    refusals += !must_exit;
-    if (!can_look && !must_exit)
-        return;
     static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);
-    if (can_look && seems_in_exit())
+    exit_obey_blindly();
+}
+
+/* A thread that is in exit() already goes on with its handler. So that its reads and writes do not
+ * fail, they are restarted until a look at the stack has shown that it is not. A static program
+ * shares our unwinder, whose lock it may hold at any other place. */
+static void answer(const ucontext_t *context)
+{
+    bool can_exit = can_exit_at(context) || is_in_long_call(context);
+    bool is_late = clock_now() > refusals_end;
+    bool sleeps = is_system_call(next_instruction(context));
+    refusals++;
+    if ((can_exit || sleeps || (is_late && !is_static())) && exit_is_under_way())
         exit_note_begun();
-    else if (must_exit)
-        exit_obey_blindly();
-    else
+    else if (can_exit || is_late)
+        obey_amid_faults();
+    else if (sleeps)
         handle_signal(0);
 }
 

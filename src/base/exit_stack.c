@@ -3,6 +3,9 @@
 #include "base/exit.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unwind.h>
 
@@ -50,11 +53,54 @@ static bool stack_has(enum frame_kind wanted)
 void exit_prepare(void)
 {
     /* In a program that is not position-independent, exit's address may be that of a stub. */
-    exit_code = (uintptr_t)dlsym(RTLD_NEXT, "exit") ?: (uintptr_t)exit;
+    if (!(exit_code = (uintptr_t)dlsym(RTLD_NEXT, "exit"))) {
+        exit_code = (uintptr_t)exit;
+        dlerror();
+    }
     /* In a static program the first walk allocates, which a signal handler must not. */
     stack_has(FRAME_EXIT);
 }
 
-bool exit_is_under_way(void) { return stack_has(FRAME_EXIT); }
+static THREAD_LOCAL sigjmp_buf *volatile careful_walk;
+
+/* Another thread repeats its fault, until the program's handler is back. */
+static void end_careful_walk(int number)
+{
+    (void)number;
+    if (careful_walk)
+        siglongjmp(*careful_walk, 1);
+}
+
+static bool walk_until_fault(void)
+{
+    sigjmp_buf back;
+    if (sigsetjmp(back, true))
+        return false;
+    careful_walk = &back;
+    return stack_has(FRAME_EXIT);
+}
+
+bool exit_is_under_way(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct sigaction ours = {.sa_handler = end_careful_walk}, on_segv, on_bus;
+    sigset_t others, before;
+    sigfillset(&others);
+    sigdelset(&others, SIGSEGV);
+    sigdelset(&others, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &others, &before);
+    pthread_mutex_lock(&lock);
+    sigaction(SIGSEGV, &ours, &on_segv);
+    sigaction(SIGBUS, &ours, &on_bus);
+    bool found = walk_until_fault();
+    careful_walk = NULL;
+    sigaction(SIGSEGV, &on_segv, NULL);
+    sigaction(SIGBUS, &on_bus, NULL);
+    pthread_mutex_unlock(&lock);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return found;
+}
+
+bool exit_ends_thread(void) { return stack_has(FRAME_EXIT); }
 bool exit_is_in_handler(void) { return stack_has(FRAME_INTERRUPTED); }
 bool exit_interrupts_library(void) { return stack_has(FRAME_INTERRUPTED_LIBRARY); }

@@ -372,7 +372,7 @@ static void on_thread_end(void *unused)
 {
     (void)unused;
     is_watched = false;
-    if (getpid() == our_process && (syscall(SYS_gettid) == our_process || exit_is_under_way()))
+    if (getpid() == our_process && (syscall(SYS_gettid) == our_process || exit_ends_thread()))
         exit_note_begun();
 }
 

@@ -64,6 +64,17 @@ void end_by_global_exit(const char *path)
 #endif
 }
 
+// This calls the library from below such a place.
+[[gnu::noinline]] void wait_by_hand()
+{
+    void (*wait)() = [] { shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 2); };
+#if defined(__x86_64__)
+    asm volatile("and $-16, %%rsp; .rept 16; push $1; .endr; call *%0" ::"r"(wait) : "memory");
+#else
+    wait();
+#endif
+}
+
 // Like a thread on a crowded machine, this takes few signals, and all of them in the C library.
 void starve()
 {
@@ -103,6 +114,8 @@ void interrupt_by_global_exit(const char *path, const std::string &work)
             copy = table;
         if (work == "assembly")
             compute_by_hand(100000000);
+        if (work == "wait")
+            wait_by_hand();
         if (work == "starve")
             starve();
         if (work == "sleep" && sleep(100))

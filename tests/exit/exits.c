@@ -54,15 +54,15 @@ LISTED_TEST(a_global_exit_flushes_file_streams_whatever_a_pe_is_doing)
 {
     SKIP_UNLESS_HANDLERS_MAY_EXIT;
     static const char *const works[] = {"compute", "write", "allocate", "copy",
-                                        "sleep",   "join",  "assembly"};
+                                        "sleep",   "join",  "assembly", "wait"};
     const char *path = text_of("interrupted.%d.txt", getpid());
-    for (int i = 0; i < 2 * 7; i++) {
+    for (int i = 0; i < 2 * 8; i++) {
         /* The joined thread goes on to read a destroyed vector, which a sanitizer would report. */
-        if (*SANITIZE && !strcmp(works[i % 7], "join"))
+        if (*SANITIZE && !strcmp(works[i % 8], "join"))
             continue;
         struct process *job =
-            process_run(WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "interrupted", path, works[i % 7]),
-                        WORDS(PLACEMENT(i / 7)));
+            process_run(WORDS(OSHRUN, "-np", "2", CXX_PROGRAM, "interrupted", path, works[i % 8]),
+                        WORDS(PLACEMENT(i / 8)));
         assert_string_equal(job->err, "");
         assert_null(strstr(job->out, "went on"));
         assert_int_equal(job->status, 5);
