@@ -51,8 +51,7 @@ void exit_prepare(void);
 /* For a thread-local destructor: true if exit() runs it, and false if only the thread ends. */
 bool exit_ends_thread(void);
 
-/* True if this thread is in exit(). This survives a stack that cannot be walked, for which it
- * borrows the handlers of faults, so it is only for a process that is ending. */
+/* True if this thread is in exit(). */
 bool exit_is_under_way(void);
 
 /* True in a signal handler. */

@@ -4,9 +4,11 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <unwind.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's bounds of this library's code. */
@@ -23,7 +25,6 @@ struct stack_walk {
 
 static uintptr_t exit_code;
 
-/* The walk goes no further than it must, since the unwinder may crash on hand-written code. */
 static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *argument)
 {
     struct stack_walk *walk = argument;
@@ -57,8 +58,9 @@ void exit_prepare(void)
         exit_code = (uintptr_t)exit;
         dlerror();
     }
-    /* In a static program the first walk allocates, which a signal handler must not. */
-    stack_has(FRAME_EXIT);
+    /* In a static program the first look at the tables allocates, which a signal handler must not.
+     */
+    _Unwind_FindEnclosingFunction(__builtin_return_address(0));
 }
 
 static THREAD_LOCAL sigjmp_buf *volatile careful_walk;
@@ -71,36 +73,41 @@ static void end_careful_walk(int number)
         siglongjmp(*careful_walk, 1);
 }
 
-static bool walk_until_fault(void)
+static bool walk_until_fault(enum frame_kind wanted)
 {
     sigjmp_buf back;
     if (sigsetjmp(back, true))
         return false;
     careful_walk = &back;
-    return stack_has(FRAME_EXIT);
+    return stack_has(wanted);
 }
 
-bool exit_is_under_way(void)
+/* The unwinder may crash on hand-written code, so this borrows the handlers of faults. */
+static bool stack_seems_to_have(enum frame_kind wanted)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    struct sigaction ours = {.sa_handler = end_careful_walk}, on_segv, on_bus;
+    /* As a lock, a process id is free in a forked child. */
+    static _Atomic pid_t borrower;
+    struct sigaction ours = {.sa_handler = end_careful_walk, .sa_flags = SA_ONSTACK};
+    struct sigaction on_segv, on_bus;
     sigset_t others, before;
     sigfillset(&others);
     sigdelset(&others, SIGSEGV);
     sigdelset(&others, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &others, &before);
-    pthread_mutex_lock(&lock);
+    for (pid_t process = getpid(); atomic_exchange(&borrower, process) == process;)
+        sched_yield();
     sigaction(SIGSEGV, &ours, &on_segv);
     sigaction(SIGBUS, &ours, &on_bus);
-    bool found = walk_until_fault();
+    bool found = walk_until_fault(wanted);
     careful_walk = NULL;
     sigaction(SIGSEGV, &on_segv, NULL);
     sigaction(SIGBUS, &on_bus, NULL);
-    pthread_mutex_unlock(&lock);
+    borrower = 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return found;
 }
 
 bool exit_ends_thread(void) { return stack_has(FRAME_EXIT); }
-bool exit_is_in_handler(void) { return stack_has(FRAME_INTERRUPTED); }
-bool exit_interrupts_library(void) { return stack_has(FRAME_INTERRUPTED_LIBRARY); }
+bool exit_is_under_way(void) { return stack_seems_to_have(FRAME_EXIT); }
+bool exit_is_in_handler(void) { return stack_seems_to_have(FRAME_INTERRUPTED); }
+bool exit_interrupts_library(void) { return stack_seems_to_have(FRAME_INTERRUPTED_LIBRARY); }

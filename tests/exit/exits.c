@@ -81,6 +81,15 @@ LISTED_TEST(a_global_exit_flushes_the_file_streams_of_a_pe_that_seldom_runs)
     assert_string_equal(take_file(path), "0\n");
 }
 
+LISTED_TEST(a_pe_whose_stack_cannot_be_walked_ends_with_the_status_too)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    struct process *job = process_run(WORDS(OSHRUN, "-np", "2", "sh", "-c", "\"$@\"; echo $?", "sh",
+                                            CXX_PROGRAM, "interrupted", "/dev/null", "wait"),
+                                      NULL);
+    assert_string_equal(job->out, "5\n5\n");
+}
+
 LISTED_TEST(a_crash_in_an_interrupted_pe_leaves_the_status_alone)
 {
     SKIP_UNLESS_HANDLERS_MAY_EXIT;
