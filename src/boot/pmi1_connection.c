@@ -421,9 +421,13 @@ bool pmi1_pass_on(void)
     bool kept = !connection.broken && system_descriptor_is_ours(connection.socket) &&
                 pmi1_keeper_start(connection.socket);
     /* Slurm, which sets this variable, never answers a second "init". If an MPI program comes next,
-     * the wrong answer that we leave makes it fail instead of waiting for ever. */
-    if (kept && getenv("PMI_JOBID") && !line_send("cmd=get_maxes\n"))
+     * the wrong answer that we leave makes it abort instead of waiting for ever. Slurm overlooks
+     * that if it reads both requests at once, so a read that blocks gets a time limit too. */
+    if (kept && getenv("PMI_JOBID") && !line_send("cmd=get_maxes\n")) {
         poll(&(struct pollfd){connection.socket, POLLIN, 0}, 1, LEAVE_TIME / MILLISECOND);
+        setsockopt(connection.socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 2},
+                   sizeof(struct timeval));
+    }
     connection_unlock(0);
     return kept;
 }

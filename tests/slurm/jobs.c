@@ -165,8 +165,15 @@ LISTED_TEST(short_mpich_shares_the_connection_of_srun)
         assert_clean(job);
         assert_int_equal(count_text(job->out, " of 4\n"), 8);
     }
-    const char *then_mpi = SRUN_PMI2 "sh -c '\"$0\" where; \"$1\" MPI_Init' \"$1\" %s";
-    assert_int_not_equal(script_run(text_of(then_mpi, hybrid))->status, 0);
+    /* An MPI program that comes second fails, or may work if Slurm overlooks its abort. That
+     * happens while Slurm's daemon is stopped. */
+    const char *const pauses[] = {"", "kill -STOP $PPID; (sleep 1; kill -CONT $PPID) &"};
+    const char *then_mpi = "srun --mpi=pmi2 -N2 -n2 sh -c '\"$0\" where; %s \"$1\" MPI_Init mpi "
+                           "MPI_Finalize' \"$1\" %s";
+    for (int i = 0; i < 2; i++) {
+        struct process *job = script_run(text_of(then_mpi, pauses[i], hybrid));
+        assert_true(job->status || count_text(job->out, "a rank of 2\n") == 2);
+    }
 }
 
 LISTED_TEST(short_mpi_gets_its_ranks_or_fails_after_a_hand_over)
