@@ -1,93 +1,101 @@
+/* Decides which thread ends the process, when several want to. */
 #include "base/exit.h"
 
 #include "base/clock.h"
 #include "base/process.h"
-#include "base/sanitizer.h"
 #include "base/system.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <pthread.h>
-#include <setjmp.h>
+#include <gnu/libc-version.h>
+#include <linux/futex.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdio_ext.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 #include <unistd.h>
 
-/* A thread that is writing a line lets go of its stream well within this time, and one that opens
- * or closes a stream lets go of the list of all streams. */
-#define STREAM_LOCK_TIME (100 * MILLISECOND)
-/* This ends the wait for that list. Debuggers pass it on in silence, and a program that is ending
- * can do without it. */
-#define LIST_SIGNAL SIGWINCH
-/* Programs hardly use this one. valgrind keeps the highest for itself. */
-#define ALARM_SIGNAL (SIGRTMAX - 1)
-/* On a smaller signal stack, the alarm's frames might not fit on top of the program's. */
-#define ALARM_STACK (32 << 10)
-/* A handler that was running before a request may wait for another PE, or join a thread that does.
- * So it is cut short if a thread is still in our calls after this long. */
+/* An exit handler may wait for another PE, or for a thread that has stopped in a call of ours. So
+ * it is cut short once it has kept calling us, or has waited for a thread, for this long. */
 #define HANDLER_PATIENCE SECOND
+#define LOOK_PERIOD (5 * MILLISECOND)
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): glibc's streams and its own sigaction(),
- * and std::cout, std::clog and std::ostream::flush(). */
-void *_IO_iter_begin(void), *_IO_iter_end(void), *_IO_iter_next(void *at);
-FILE *_IO_iter_file(void *at);
-void _IO_list_lock(void), _IO_list_unlock(void);
-extern FILE _IO_2_1_stdout_; /* NOLINT(cert-fio38-c,misc-non-copyable-objects) */
-__typeof__(sigaction) __sigaction;
-extern void *_ZSt4cout __attribute__((weak, visibility("default")));
-extern void *_ZSt4clog __attribute__((weak, visibility("default")));
-void *_ZNSo5flushEv(void *stream) __attribute__((weak, visibility("default")));
-/* NOLINTEND(bugprone-reserved-identifier) */
-
-static _Atomic bool requested;
-static _Atomic int requested_status;
-static _Atomic int64_t patience_end;
+static _Atomic bool requested, claimant_calls_exit;
+static _Atomic int requested_status, claimant_status;
 static _Atomic pthread_t claimant, exiting; /* 0 while there is none */
-static int alarm_timer = -1;
-static void (*alarm_handler)(void);
+static _Atomic pid_t stopped;               /* a thread that is in exit(), and goes no further */
 
 bool exit_claim(void)
 {
     atomic_compare_exchange_strong(&claimant, &(pthread_t){0}, pthread_self());
-    if (claimant == pthread_self())
-        return true;
-    /* If this thread's exit had begun, it goes no further. */
-    atomic_compare_exchange_strong(&exiting, &(pthread_t){pthread_self()}, 0);
-    return false;
+    return claimant == pthread_self();
 }
 
-bool exit_is_claimed(void) { return claimant || (requested && exiting); }
+bool exit_is_claimed(void) { return claimant || exiting; }
+pthread_t exit_thread(void) { return claimant ?: exiting; }
+void exit_note_begun(void) { exiting = pthread_self(); }
 
 void exit_forget(void)
 {
     claimant = exiting = 0;
-    requested = false;
-    alarm_timer = -1;
-}
-
-void exit_note_begun(void)
-{
-    if (!claimant)
-        exiting = pthread_self();
+    stopped = 0;
+    requested = claimant_calls_exit = false;
+    exit_forget_alarm();
 }
 
 void exit_request(int status)
 {
     requested_status = status;
-    patience_end = clock_deadline(HANDLER_PATIENCE);
     requested = true;
 }
 
-static bool has_begun_recently(void) { return requested && exiting && clock_now() < patience_end; }
-
-void exit_await_begun(void)
+/* From this version on, glibc blocks every thread but the first that calls exit(). Before it, they
+ * share out the handlers, and the first to find none left ends the process. */
+static bool only_one_thread_can_exit(void)
 {
-    while (has_begun_recently() && exiting != pthread_self())
-        clock_sleep(MILLISECOND);
+    return strverscmp(gnu_get_libc_version(), "2.41") >= 0;
+}
+
+/* Returns the id of another thread that seems to be stuck in exit(), or 0 once none is in it. */
+static pid_t await_exit_of_others(void)
+{
+    for (int64_t deadline = clock_deadline(HANDLER_PATIENCE);; clock_sleep(LOOK_PERIOD)) {
+        pid_t other = exit_search(stopped);
+        if (other && exit_search_is_sure() && exit_thread_is_busy(other))
+            deadline = clock_deadline(HANDLER_PATIENCE);
+        if ((!other && (!exiting || exiting == pthread_self())) || clock_now() >= deadline)
+            return other;
+    }
+}
+
+void exit_await_latecomers(void)
+{
+    if (requested && !only_one_thread_can_exit())
+        await_exit_of_others();
+}
+
+void exit_as_claimant(int status)
+{
+    pid_t stuck = await_exit_of_others();
+    claimant_status = status;
+    claimant_calls_exit = true;
+    if (stuck && exit_search_is_sure())
+        exit_interrupt_handler(stuck);
+    exit(status);
+}
+
+void exit_give_way(bool is_in_exit)
+{
+    atomic_compare_exchange_strong(&exiting, &(pthread_t){pthread_self()}, 0);
+    if (is_in_exit)
+        stopped = process_thread_id();
+    if (is_in_exit && only_one_thread_can_exit()) {
+        while (!claimant_calls_exit)
+            clock_sleep(MILLISECOND);
+        claimant = pthread_self();
+        exit(claimant_status);
+    }
+    /* Unlike pause(), this looks like a wait for a thread. */
+    for (;;)
+        syscall(SYS_futex, &(int){0}, FUTEX_WAIT_PRIVATE, 0, NULL);
 }
 
 /* The program does not know that it is exiting. If one of its signal handlers called exit() as
@@ -110,189 +118,27 @@ static void block_handled_signals(void)
 
 void exit_obey(void)
 {
-    if (requested && !exit_is_claimed() && exit_is_under_way())
+    if (requested && claimant != pthread_self() && !exiting && exit_is_under_way())
         exit_note_begun();
     exit_obey_blindly();
 }
 
+static bool has_kept_calling(void)
+{
+    static THREAD_LOCAL int64_t since, latest;
+    int64_t now = clock_now();
+    since = now - latest > HANDLER_PATIENCE / 2 ? now : since;
+    latest = now;
+    return now - since > HANDLER_PATIENCE;
+}
+
 void exit_obey_blindly(void)
 {
-    if (claimant == pthread_self())
+    bool is_in_exit = exiting == pthread_self();
+    if (claimant == pthread_self() || (is_in_exit && !has_kept_calling()))
         return;
-    for (; has_begun_recently(); clock_sleep(MILLISECOND))
-        if (exiting == pthread_self())
-            return;
-    if (requested && !system_thread_is_ours() && exit_claim()) {
-        block_handled_signals();
-        exit(requested_status);
-    }
-    for (;;)
-        pause();
-}
-
-/* The C++ stream may write through the C one. Its first word is 0 until it is constructed. */
-static void flush_cxx_stream(void **cxx_stream, FILE *stream)
-{
-    if (!cxx_stream || !*cxx_stream || !_ZNSo5flushEv ||
-        !system_lock_stream(stream, STREAM_LOCK_TIME))
-        return;
-    _ZNSo5flushEv(cxx_stream);
-    funlockfile(stream);
-}
-
-bool exit_signal_woke_thread(const void *context)
-{
-    const mcontext_t *registers = &((const ucontext_t *)context)->uc_mcontext;
-#if defined(__x86_64__)
-    return registers->gregs[REG_RAX] == -EINTR;
-#else
-    return (long)registers->regs[0] == -EINTR;
-#endif
-}
-
-static THREAD_LOCAL sigjmp_buf *volatile list_wait;
-
-/* Only a thread that was asleep is sure to hold no part of the lock. */
-static void end_list_wait(int number, siginfo_t *unused, void *context)
-{
-    (void)number, (void)unused;
-    if (list_wait && exit_signal_woke_thread(context))
-        siglongjmp(*list_wait, 1);
-}
-
-static bool lock_list_until_signal(void)
-{
-    sigjmp_buf back;
-    if (sigsetjmp(back, true)) {
-        list_wait = NULL;
-        return false;
-    }
-    list_wait = &back;
-    _IO_list_lock();
-    list_wait = NULL;
-    return true;
-}
-
-/* Returns a timer that signals this thread, or -1. It is made by system calls, since before glibc
- * 2.34 its functions are in librt. `before` gets the thread's earlier mask. */
-static int timer_open(int number, void (*handler)(int, siginfo_t *, void *), int flags,
-                      sigset_t *before)
-{
-    int timer;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = number};
-    event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
-    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer))
-        return -1;
-    /* ThreadSanitizer would hold back the signal if it saw the handler being set. */
-    struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags};
-    __sigaction(number, &action, NULL);
-    sigset_t wanted;
-    sigemptyset(&wanted);
-    sigaddset(&wanted, number);
-    pthread_sigmask(SIG_UNBLOCK, &wanted, before);
-    return timer;
-}
-
-static bool timer_start(int timer, int64_t span)
-{
-    struct itimerspec times = {clock_timespec(span), clock_timespec(span)};
-    return !syscall(SYS_timer_settime, timer, 0, &times, NULL);
-}
-
-/* glibc has no timed form of this lock, and a thread that waited in our place would need malloc().
- * The handler stays, since another thread may be waiting here too. */
-static bool lock_list(void)
-{
-    sigset_t before;
-    int timer = timer_open(LIST_SIGNAL, end_list_wait, 0, &before);
-    if (timer < 0)
-        return false;
-    bool locked = timer_start(timer, STREAM_LOCK_TIME) && lock_list_until_signal();
-    syscall(SYS_timer_delete, timer);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return locked;
-}
-
-static void on_alarm(int number, siginfo_t *signal, void *unused)
-{
-    (void)number, (void)signal, (void)unused;
-    int saved = errno;
-    alarm_handler();
-    errno = saved;
-}
-
-void exit_alarm(int64_t span, void (*handler)(void))
-{
-    stack_t stack;
-    if (!sigaltstack(NULL, &stack) && stack.ss_flags & SS_ONSTACK && stack.ss_size < ALARM_STACK)
-        return;
-    alarm_handler = handler;
-    if (alarm_timer < 0)
-        alarm_timer = timer_open(ALARM_SIGNAL, on_alarm, SA_RESTART, NULL);
-    timer_start(alarm_timer, span);
-}
-
-/* fflush(NULL), and from glibc 2.38 on fcloseall() too, would wait for the lock of every stream. A
- * thread that is blocked in reading one holds that for good. If another then calls fflush(NULL), it
- * holds the list for good too, which keeps the list from changing just as well. */
-static bool find_stream(bool (*matches)(FILE *stream))
-{
-    bool has_list = lock_list(), found = false;
-    sanitizer_look_away(true); /* ThreadSanitizer does not see that lock. */
-    for (void *at = _IO_iter_begin(); !found && at != _IO_iter_end(); at = _IO_iter_next(at)) {
-        FILE *stream = _IO_iter_file(at);
-        /* A stream without a lock belongs to a call of dprintf() that is under way. */
-        found = stream->_lock && matches(stream);
-    }
-    sanitizer_look_away(false);
-    if (has_list)
-        _IO_list_unlock();
-    return found;
-}
-
-static bool flush_and_go_on(FILE *stream)
-{
-    if (!__fpending(stream))
-        return false;
-    bool locked = system_lock_stream(stream, STREAM_LOCK_TIME);
-    fflush_unlocked(stream);
-    if (locked)
-        funlockfile(stream);
-    return false;
-}
-
-void exit_flush(void)
-{
-    find_stream(flush_and_go_on);
-    flush_cxx_stream(&_ZSt4cout, stdout);
-    flush_cxx_stream(&_ZSt4clog, stderr);
-}
-
-/* What glibc keeps behind a stream's _lock. */
-struct stream_lock {
-    int word, depth;
-    pthread_t owner;
-};
-
-static bool keeps_claimant_waiting(FILE *stream)
-{
-    const volatile struct stream_lock *lock = (const void *)stream->_lock;
-    struct pollfd room = {stream->_fileno, POLLOUT, 0};
-    return lock->owner == (claimant ?: exiting) && __fwritable(stream) && room.fd >= 0 &&
-           !poll(&room, 1, 0);
-}
-
-/* fclose() takes a stream off the list before it flushes. The first stdout is never freed. */
-bool exit_awaits_reader(void)
-{
-    return keeps_claimant_waiting(&_IO_2_1_stdout_) || find_stream(keeps_claimant_waiting);
-}
-
-void exit_now(int status)
-{
-    exit_flush();
-    /* ThreadSanitizer's _exit() would wait for these two streams. */
-    if (process_has_thread_sanitizer() && (ftrylockfile(stdout) || ftrylockfile(stderr)))
-        syscall(SYS_exit_group, status);
-    _exit(status);
+    if (!requested || system_thread_is_ours() || !exit_claim())
+        exit_give_way(is_in_exit);
+    block_handled_signals();
+    exit_as_claimant(requested_status);
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/exit.h"
+#include "base/process.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -145,7 +146,8 @@ static void handle_signal(int flags)
               &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | flags}, NULL);
 }
 
-static void ask_while_answered(bool main_thread_only)
+/* With 0, any thread may answer. */
+static void ask_while_answered(pid_t thread)
 {
     int seen = refusals;
     for (int64_t deadline = clock_deadline(PATIENCE); !exit_is_claimed(); clock_sleep(PERIOD)) {
@@ -155,20 +157,42 @@ static void ask_while_answered(bool main_thread_only)
         } else if (clock_now() >= deadline) {
             return;
         }
-        if (main_thread_only)
-            syscall(SYS_tgkill, getpid(), getpid(), SIGNAL);
+        if (thread)
+            syscall(SYS_tgkill, getpid(), thread, SIGNAL);
         else
             kill(getpid(), SIGNAL);
     }
 }
 
-void exit_interrupt_program(int status)
+/* Unless the search is sure, the thread that it found is the one to ask. */
+bool exit_interrupt_program(int status)
 {
-    if (exit_is_claimed())
-        return;
+    pid_t exiting = exit_is_claimed() ? 0 : exit_search(0);
+    if (exit_is_claimed() || (exiting && exit_search_is_sure()))
+        return true;
     job_status = status;
     refusals_end = clock_deadline(REFUSAL_TIME);
     handle_signal(SA_RESTART);
-    ask_while_answered(true);
-    ask_while_answered(false);
+    ask_while_answered(exiting ?: getpid());
+    if (exiting)
+        return true;
+    ask_while_answered(0);
+    return exit_is_claimed();
+}
+
+static _Atomic pid_t stuck_thread;
+
+static void leave_handler(int number)
+{
+    (void)number;
+    if (process_thread_id() == stuck_thread)
+        exit_give_way(true);
+}
+
+void exit_interrupt_handler(pid_t thread)
+{
+    stuck_thread = thread;
+    sigaction(SIGNAL, &(struct sigaction){.sa_handler = leave_handler, .sa_flags = SA_RESTART},
+              NULL);
+    syscall(SYS_tgkill, getpid(), thread, SIGNAL);
 }

@@ -11,6 +11,11 @@
 #include <unistd.h>
 #include <unwind.h>
 
+/* exit() only calls another function. */
+#define EXIT_BYTES_MOST 128
+/* aarch64 may sign a return address in the other bits. */
+#define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's bounds of this library's code. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _etext[] __attribute__((visibility("hidden")));
@@ -24,6 +29,7 @@ struct stack_walk {
 };
 
 static uintptr_t exit_code;
+static _Atomic bool child_has_exited;
 
 static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *argument)
 {
@@ -51,16 +57,29 @@ static bool stack_has(enum frame_kind wanted)
     return walk.found;
 }
 
-void exit_prepare(void)
+/* In a program that is not position-independent, exit's own address may be that of a stub. */
+__attribute__((constructor(102))) static void find_exit(void)
 {
-    /* In a program that is not position-independent, exit's address may be that of a stub. */
-    if (!(exit_code = (uintptr_t)dlsym(RTLD_NEXT, "exit"))) {
-        exit_code = (uintptr_t)exit;
-        dlerror();
+    exit_code = (uintptr_t)dlsym(RTLD_NEXT, "exit") ?: (uintptr_t)exit;
+}
+
+/* In a static program the first look at the tables allocates, which a signal handler must not. */
+void exit_prepare(void) { _Unwind_FindEnclosingFunction(__builtin_return_address(0)); }
+
+void exit_note_vforked_child(void) { child_has_exited = true; }
+
+/* The addresses in a static program may be as small as its numbers. */
+bool exit_search_is_sure(void) { return exit_code > UINT32_MAX && !child_has_exited; }
+
+bool exit_returns_to_any(const uintptr_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t code = words[i] & ADDRESS_BITS;
+        if (code - exit_code < EXIT_BYTES_MOST &&
+            (uintptr_t)_Unwind_FindEnclosingFunction((void *)code) == exit_code)
+            return true;
     }
-    /* In a static program the first look at the tables allocates, which a signal handler must not.
-     */
-    _Unwind_FindEnclosingFunction(__builtin_return_address(0));
+    return false;
 }
 
 static THREAD_LOCAL sigjmp_buf *volatile careful_walk;
@@ -107,7 +126,6 @@ static bool stack_seems_to_have(enum frame_kind wanted)
     return found;
 }
 
-bool exit_ends_thread(void) { return stack_has(FRAME_EXIT); }
 bool exit_is_under_way(void) { return stack_seems_to_have(FRAME_EXIT); }
 bool exit_is_in_handler(void) { return stack_seems_to_have(FRAME_INTERRUPTED); }
 bool exit_interrupts_library(void) { return stack_seems_to_have(FRAME_INTERRUPTED_LIBRARY); }

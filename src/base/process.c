@@ -1,15 +1,18 @@
 #include "base/process.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/system.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define STAGES (FORK_STATE + 1)
@@ -183,25 +186,29 @@ int process_thread_count(void)
     return count < 0 ? 0 : (int)count;
 }
 
+pid_t process_thread_id(void) { return (pid_t)syscall(SYS_gettid); }
+
+/* opendir() would need malloc(). */
 int process_find_thread(bool (*matches)(long thread, void *user), void *user)
 {
-    DIR *threads = opendir("/proc/self/task");
-    if (!threads)
+    DEFER_CANCELLATION;
+    int threads = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (threads < 0)
         return -1;
     /* The caller is one of them, so a list without any is no answer. */
     int found = -1;
-    while (found < 1) {
-        errno = 0;
-        const struct dirent *entry = readdir(threads);
-        if (!entry) {
-            found = errno ? -1 : found;
-            break;
+    struct dirent64 room[4];
+    long bytes = 0;
+    while (found < 1 && (bytes = syscall(SYS_getdents64, threads, room, sizeof room)) > 0) {
+        for (const char *at = (char *)room; found < 1 && at < (char *)room + bytes;) {
+            const struct dirent64 *entry = (const void *)at;
+            if (*entry->d_name != '.')
+                found = matches(strtol(entry->d_name, NULL, 10), user);
+            at += entry->d_reclen;
         }
-        if (*entry->d_name != '.')
-            found = matches(strtol(entry->d_name, NULL, 10), user);
     }
-    closedir(threads);
-    return found;
+    close(threads);
+    return bytes < 0 ? -1 : found;
 }
 
 bool process_thread_field(long thread, const char *name, char value[FIELD_MAX])

@@ -39,6 +39,9 @@ bool process_has_thread_sanitizer(void);
 /* 0 if unknown. */
 int process_thread_count(void);
 
+/* The kernel's id of this thread. glibc has gettid() only from 2.30 on. */
+pid_t process_thread_id(void);
+
 /* Returns 1 if `matches` holds for the id of one of the process's threads, and 0 if for none.
  * Returns -1 if they cannot be listed. */
 int process_find_thread(bool (*matches)(long thread, void *user), void *user);

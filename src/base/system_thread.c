@@ -11,7 +11,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* How long a process may outlive the last thread of its program. */
@@ -85,6 +84,11 @@ bool system_thread_is_the_programs(long thread)
 /* The count at whose end glibc calls exit(). It shows this to debuggers from 2.34 on. */
 static _Atomic unsigned *glibc_thread_count;
 
+__attribute__((constructor(102))) static void find_thread_count(void)
+{
+    glibc_thread_count = dlsym(RTLD_DEFAULT, "__nptl_nthreads");
+}
+
 /* Counts the threads that have not ended, without a main thread that only sleeps. 0 if unknown. */
 static long live_threads(void)
 {
@@ -129,7 +133,7 @@ static void on_starter_exit(void *unused)
         else
             pthread_detach(thread);
     }
-    if (syscall(SYS_gettid) != getpid())
+    if (process_thread_id() != getpid())
         return;
     /* A plugin's libraries have threads that only /proc tells from the program's. */
     if (!awaiting || (!process_thread_count() && (!glibc_thread_count || plugin_any_is_loaded())))
@@ -203,8 +207,6 @@ static void forget_threads(void)
 
 static void keys_create(void)
 {
-    if (!(glibc_thread_count = dlsym(RTLD_DEFAULT, "__nptl_nthreads")))
-        dlerror();
     system_key_create(&counted_key, count_end);
     system_key_create(&starter_key, on_starter_exit);
     process_on_fork(FORK_STATE, forget_threads);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/process.h"
 #include "check/allocations.h"
 #include "check/probe.h"
 #include "core/block.h"
@@ -9,7 +10,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SHOWN_AFTER (200 * MILLISECOND)
@@ -173,7 +173,7 @@ void hang_print(struct checker *checker, const char *heading)
  * has expired and another takes it. */
 static struct hang_row *row_take(struct hang_pe *table, int64_t since, int64_t now)
 {
-    pid_t thread = (pid_t)syscall(SYS_gettid);
+    pid_t thread = process_thread_id();
     struct hang_row *own = hang_row_of(table, thread);
     if (own && own->since == since)
         return own;

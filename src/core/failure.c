@@ -70,19 +70,25 @@ bool failure_note_lost(struct instance *instance, int pe, bool has_ended)
     return is_lost;
 }
 
+/* The failure's lock is held. */
+static void adopt_cause_of_neighbour(struct instance *instance)
+{
+    if (!instance->bootstrap || !instance->live || instance->policy.status || instance->has_left ||
+        !bootstrap_hub_has_left(instance->bootstrap))
+        return;
+    const struct cause *cause = node_cause(&instance->node);
+    if (!cause)
+        return;
+    for (size_t i = 0; i < cause->lost_count; i++)
+        if (!instance_pe_has_left(instance, (int)cause->lost[i], NULL))
+            bootstrap_note_lost(instance->bootstrap, (int)cause->lost[i]);
+    failure_set(instance, cause->code, cause->text);
+}
+
 void failure_heed_neighbours(struct instance *instance)
 {
     pthread_mutex_lock(&instance->failure.lock);
-    struct bootstrap *bootstrap = instance->bootstrap;
-    const struct cause *cause = bootstrap && instance->live && !instance->policy.status &&
-                                        !instance->has_left && bootstrap_hub_has_left(bootstrap)
-                                    ? node_cause(&instance->node)
-                                    : NULL;
-    for (size_t i = 0; cause && i < cause->lost_count; i++)
-        if (!instance_pe_has_left(instance, (int)cause->lost[i], NULL))
-            bootstrap_note_lost(bootstrap, (int)cause->lost[i]);
-    if (cause)
-        failure_set(instance, cause->code, cause->text);
+    adopt_cause_of_neighbour(instance);
     pthread_mutex_unlock(&instance->failure.lock);
 }
 

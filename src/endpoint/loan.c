@@ -1,5 +1,6 @@
 #include "endpoint/loan.h"
 
+#include "base/process.h"
 #include "base/system.h"
 
 #include <string.h>
@@ -56,7 +57,7 @@ bool loan_take(struct loan *loan, pid_t writer, uint64_t writer_id, struct iovec
     parts[count] = (struct iovec){(void *)&loan->copier, sizeof loan->copier};
     /* Unlike C's atomics, this is a full barrier, which also holds back the kernel's plain loads.
      */
-    __sync_fetch_and_or((uint64_t *)&loan->copier, (uint64_t)syscall(SYS_gettid));
+    __sync_fetch_and_or((uint64_t *)&loan->copier, (uint64_t)process_thread_id());
     ssize_t got = process_vm_readv(writer, parts, count + 1, loan->parts, count + 1, 0);
     loan->copier = 0;
     return got == (ssize_t)(bytes + sizeof loan->copier);

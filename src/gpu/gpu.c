@@ -1,6 +1,7 @@
 #include "gpu/gpu.h"
 
 #include "base/cancel.h"
+#include "base/loader.h"
 #include "base/plugin.h"
 #include "collective/collective.h"
 #include "core/block.h"
@@ -129,6 +130,7 @@ static int open_device(struct gpu *gpu, int device, size_t heap_bytes)
 {
     if (heap_bytes > SIZE_MAX / 4)
         return error_set(ENOMEM, "a heap of %zu bytes is more than can be addressed", heap_bytes);
+    loader_await();
     /* `oshc++ --emulate` links the emulator into the program. */
     bool is_emulated = dlsym(RTLD_DEFAULT, "isomem_emulator_guard");
     if (!(gpu->driver = plugin_load(is_emulated ? "cuda_emulated" : "cuda")))

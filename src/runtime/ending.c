@@ -13,7 +13,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* After a global exit elsewhere, a thread of the program gets this long to reach the library, where
@@ -216,11 +215,9 @@ void ending_on_job_end(void *user, struct bootstrap *bootstrap, const struct job
     for (int64_t deadline = clock_deadline(OBEY_TIME);
          !ending.failed && !exit_is_claimed() && clock_now() < deadline;)
         clock_sleep(MILLISECOND);
-    if (!ending.failed) {
+    if (!ending.failed)
         bootstrap_note_exiting(bootstrap);
-        exit_interrupt_program(status);
-    }
-    if (exit_is_claimed() || !exit_claim()) {
+    if ((!ending.failed && exit_interrupt_program(status)) || !exit_claim()) {
         stop_other_threads();
         bootstrap_note_exiting(bootstrap);
         await_exit_handlers(limit);
@@ -259,7 +256,7 @@ void ending_exit_all(int status, const char *call)
     DEFER_CANCELLATION;
     const struct instance *instance = instance_current(call);
     if (!exit_claim())
-        wait_for_ever();
+        exit_give_way(exit_is_under_way());
     ending.asked = true;
     if (!(status & 0xff) && !ending.job_ended)
         report_failures(call);
@@ -278,8 +275,7 @@ void ending_exit_all(int status, const char *call)
     }
     ending.job_ended = true;
     stop_other_threads();
-    exit_await_begun();
-    exit(status);
+    exit_as_claimant(status);
 }
 
 bool ending_has_begun(void)
@@ -366,30 +362,6 @@ void ending_note_extra_finalize(const char *call)
 
 /* ---- exit() ---- */
 
-static THREAD_LOCAL bool is_watched;
-
-static void on_thread_end(void *unused)
-{
-    (void)unused;
-    is_watched = false;
-    if (getpid() == our_process && (syscall(SYS_gettid) == our_process || exit_ends_thread()))
-        exit_note_begun();
-}
-
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *module);
-extern void *__dso_handle __attribute__((visibility("hidden")));
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-
-/* exit() runs the destructors of its thread before any handler, and nothing else runs those of the
- * main thread. It then frees their records, which a sanitizer does not allow in a signal handler.
- */
-static void watch_thread(void)
-{
-    if (!is_watched && !process_has_sanitizer())
-        is_watched = !__cxa_thread_atexit_impl(on_thread_end, NULL, &__dso_handle);
-}
-
 /* Handlers that were registered before init run after this one, and may still finalize. So this
  * only tells the others of a failure, which they should not have to wait for. */
 static void on_exit_begun(int status, void *unused)
@@ -398,11 +370,14 @@ static void on_exit_begun(int status, void *unused)
     /* A child of vfork() shares its parent's memory, and would run the parent's destructors. */
     if (getpid() != our_process) {
         on_exit(on_exit_begun, NULL);
-        watch_thread();
+        exit_note_vforked_child();
         exit_now(status);
     }
-    if (!exit_claim())
-        wait_for_ever();
+    if (!exit_claim()) {
+        on_exit(on_exit_begun, NULL);
+        exit_give_way(true);
+    }
+    exit_await_latecomers();
     ending.exit_status = status & 0xff;
     FOR_LIVE_INSTANCES (instance)
         if (ending.exit_status && !ending.job_ended && !instance->failure.returns)
@@ -552,5 +527,4 @@ void ending_install(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_once);
-    watch_thread();
 }

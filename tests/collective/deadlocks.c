@@ -495,21 +495,11 @@ LISTED_TEST(naps_between_tests_do_not_hide_the_work)
 }
 
 /* Each piece of work takes longer than the timeout, as a short one may on a busy machine. */
-SCENARIO(tests_seldom)
-{
-    static int stop;
-    start();
-    for (int i = 0; i < 4; i++) {
-        CHECK(!shmem_int_test(&stop, SHMEM_CMP_NE, 0));
-        for (clock_t piece = clock() + CLOCKS_PER_SEC / 20; clock() < piece;) {}
-    }
-    shmem_finalize();
-}
-
 LISTED_TEST(a_loop_is_no_wait_until_it_has_been_seen_to_idle)
 {
-    assert_clean(
-        job_run(1, "tests_seldom", WORDS("ISOMEM_HANG_TIMEOUT=0.03", "ISOMEM_HANG_ABORT=on")));
+    assert_clean(job_run(
+        1, "tests_while_computing",
+        WORDS("ISOMEM_HANG_TIMEOUT=0.03", "ISOMEM_HANG_ABORT=on", "TESTS=1", "WORK=50000")));
 }
 
 /* ---- Mistakes that do not hang ---- */

@@ -175,6 +175,22 @@ LISTED_TEST(a_profiler_sees_inlined_calls)
     }
 }
 
+LISTED_TEST(a_constructor_may_wait_for_a_thread_that_calls_init_unless_that_needs_a_plugin)
+{
+    SKIP_IF(*SANITIZE, "a sanitizer's runtime needs the loader itself");
+    BUILD("-shared", "-fPIC", "-pthread", SOURCE("starter.c"), "-o", "starter.so");
+    BUILD("-Wl,--as-needed", SOURCE("opener.c"), "-ldl", "-o", "opener");
+    const char *const *command = WORDS("./opener", "./starter.so");
+    struct process *alone = process_run(command, NULL), *job = RUN("./opener", "./starter.so");
+    assert_clean(alone);
+    assert_string_equal(alone->out, "[started]");
+    assert_clean(job);
+    assert_int_equal(count_text(job->out, "[started]"), 3);
+    assert_reported(process_run(command, WORDS("ISOMEM_PROFILE=1", "ISOMEM_HANG_TIMEOUT=0.1",
+                                               "ISOMEM_HANG_ABORT=on")),
+                    "PE 0", "waited 0.1 s for the dynamic loader", "constructor");
+}
+
 LISTED_TEST(modules_loaded_later_share_one_state)
 {
     BUILD("-shared", "-fPIC", SOURCE("module.c"), "-o", "first.so");

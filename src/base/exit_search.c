@@ -1,0 +1,93 @@
+/* Looks for another thread that is in exit(), by the return address that exit() has left on its
+ * stack. A signal would give a sure answer, but also end the sleeps of all threads with EINTR. */
+#include "base/exit.h"
+#include "base/process.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+/* So much of each stack is read, a piece at a time. */
+#define DEPTH (1 << 20)
+#define PIECE 4096
+#define CALL_TEXT 256
+
+/* A thread of ours that has searched may have kept what it found on its own stack. */
+static _Atomic pid_t our_searcher;
+
+/* Gives "running", or a sleeping thread's system call with its arguments, the stack pointer and the
+ * next instruction. */
+static char *read_system_call(long thread, char text[CALL_TEXT])
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%ld/syscall", thread);
+    return system_read_file(path, text, CALL_TEXT);
+}
+
+bool exit_thread_is_busy(pid_t thread)
+{
+    char text[CALL_TEXT];
+    return *read_system_call(thread, text) && strtol(text, NULL, 10) != SYS_futex;
+}
+
+/* Returns 0 unless the thread is asleep. */
+static uintptr_t stack_pointer(long thread)
+{
+    char text[CALL_TEXT];
+    char *field = strrchr(read_system_call(thread, text), ' ');
+    field = field ? memrchr(text, ' ', (size_t)(field - text)) : NULL;
+    return field ? strtoul(field, NULL, 16) : 0;
+}
+
+/* The kernel keeps some random bytes above the main thread's stack, and glibc a list of mutexes
+ * above any other. Returns 0 if it is not known. */
+static uintptr_t stack_top(long thread)
+{
+    uintptr_t list = 0;
+    if (thread == getpid())
+        return getauxval(AT_RANDOM);
+    syscall(SYS_get_robust_list, thread, &list, &(size_t){0});
+    return list;
+}
+
+/* The kernel does the reading, as the thread may end and its stack go. */
+static bool stack_shows_exit(uintptr_t from, intptr_t step, size_t bytes)
+{
+    uintptr_t words[PIECE / sizeof(uintptr_t)];
+    long self = process_thread_id();
+    for (size_t done = 0; done < bytes; done += PIECE, from += (uintptr_t)step) {
+        long got = syscall(SYS_process_vm_readv, self, &(struct iovec){words, PIECE}, 1L,
+                           &(struct iovec){(void *)from, PIECE}, 1L, 0L);
+        if (got <= 0)
+            return false;
+        if (exit_returns_to_any(words, (size_t)got / sizeof *words))
+            return true;
+    }
+    return false;
+}
+
+struct thread_search {
+    pid_t passed_over, found;
+};
+
+static bool seems_to_be_in_exit(long thread, void *user)
+{
+    struct thread_search *search = user;
+    if (thread == search->passed_over || thread == our_searcher || thread == process_thread_id())
+        return false;
+    search->found = (pid_t)thread;
+    uintptr_t pointer = stack_pointer(thread), top = stack_top(thread);
+    if (pointer)
+        return stack_shows_exit(pointer, PIECE, size_min(top - pointer, DEPTH));
+    return top && stack_shows_exit(top - top % PIECE, -PIECE, DEPTH);
+}
+
+pid_t exit_search(pid_t passed_over)
+{
+    if (system_thread_is_ours())
+        our_searcher = process_thread_id();
+    struct thread_search search = {passed_over, 0};
+    return process_find_thread(seems_to_be_in_exit, &search) > 0 ? search.found : 0;
+}

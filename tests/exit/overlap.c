@@ -1,0 +1,231 @@
+/* A global exit meets a PE that is exiting by itself, and cuts none of its handlers short. */
+#include "exits.h"
+
+#include <gnu/libc-version.h>
+
+#define WHOLE "[handler ended][last]"
+
+static long counter;
+
+static void start_thread(void *(*run)(void *))
+{
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, run, NULL) && !pthread_detach(thread));
+}
+
+static void run_thread(void *(*run)(void *))
+{
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, run, NULL) && !pthread_join(thread, NULL));
+}
+
+/* Only the last PE returns. The other calls the global exit when it is told to. */
+static void start(void)
+{
+    CHECK(!shmem_init_thread(SHMEM_THREAD_MULTIPLE, &(int){0}));
+    if (shmem_my_pe() < shmem_n_pes() - 1) {
+        shmem_long_wait_until(&counter, SHMEM_CMP_EQ, 1);
+        shmem_global_exit(5);
+    }
+}
+
+static void ask_for_global_exit(void)
+{
+    shmem_long_atomic_set(&counter, 1, 0);
+    shmem_quiet();
+}
+
+static void *poll_for_ever(void *unused)
+{
+    while (shmem_long_atomic_fetch(&counter, shmem_my_pe()) >= 0) {}
+    return unused;
+}
+
+static void *exit_all(void *unused)
+{
+    shmem_global_exit(5);
+    return unused;
+}
+
+static void say_last_word(void) { printf("[last]"); }
+
+static int ends[2];
+
+static void *write_late(void *unused)
+{
+    usleep(300000);
+    CHECK(write(ends[1], "", 1) == 1);
+    return unused;
+}
+
+/* A signal that did not restart the read would make it fail. */
+static void read_slowly(void)
+{
+    CHECK(!pipe(ends));
+    start_thread(write_late);
+    CHECK(read(ends[0], &(char){0}, 1) == 1);
+}
+
+/* It takes longer than a PE may before a global exit interrupts it. */
+static void end_slowly(void)
+{
+    if (setting_is("ENDER", "thread"))
+        start_thread(exit_all);
+    else
+        ask_for_global_exit();
+    if (setting_is("HOW", "join"))
+        run_thread(poll_for_ever);
+    if (setting_is("HOW", "poll"))
+        poll_for_ever(NULL);
+    if (setting_is("HOW", "read"))
+        read_slowly();
+    if (setting_is("HOW", "sleep"))
+        CHECK(!usleep(300000));
+    /* This is longer than a handler may wait for a thread, or keep calling. */
+    if (setting_is("HOW", "linger")) {
+        CHECK(!usleep(2500000));
+        shmem_quiet();
+    }
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 3;
+         setting_is("HOW", "compute") && clock() < end;) {}
+    printf("[handler ended]");
+}
+
+static void *leave(void *unused)
+{
+    sigset_t all;
+    sigfillset(&all);
+    if (setting_is("WHO", "masked"))
+        pthread_sigmask(SIG_BLOCK, &all, NULL);
+    exit(0);
+    return unused;
+}
+
+/* The child leaves a return address in exit() so deep on its parent's stack that it lasts. */
+__attribute__((noinline)) static void exit_in_vforked_child(void)
+{
+    volatile char room[1 << 16];
+    room[0] = 0;
+    /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork) */
+    if (!vfork())
+        exit(room[0]); /* NOLINT(clang-analyzer-unix.Vfork) */
+}
+
+SCENARIO(exits_before_a_global_exit)
+{
+    start();
+    if (setting_is("WHO", "vforker"))
+        exit_in_vforked_child();
+    if (setting_is("ENDER", "poller"))
+        start_thread(poll_for_ever);
+    atexit(say_last_word);
+    atexit(end_slowly);
+    if (setting_is("WHO", "thread") || setting_is("WHO", "masked"))
+        run_thread(leave);
+    leave(NULL);
+}
+
+static void assert_prints(const char *expected, struct process *job)
+{
+    assert_string_equal(process_finish(job)->err, "");
+    assert_string_equal(job->out, expected);
+    assert_int_equal(job->status, 5);
+}
+
+static void assert_handlers_print(const char *expected, const char *who, const char *how,
+                                  const char *ender)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    struct process *jobs[PLACEMENTS];
+    for (int i = 0; i < PLACEMENTS; i++)
+        jobs[i] = job_start(2, "exits_before_a_global_exit", WORDS(who, how, ender, PLACEMENT(i)));
+    for (int i = 0; i < PLACEMENTS; i++)
+        assert_prints(expected, jobs[i]);
+}
+
+LISTED_TEST(a_running_handler_of_any_thread_goes_on)
+{
+    const char *const threads[] = {"WHO=main", "WHO=thread", "WHO=masked"};
+    for (int i = 0; i < 2 * 3; i++)
+        assert_handlers_print(WHOLE, threads[i / 2], i % 2 ? "HOW=compute" : "HOW=sleep",
+                              "ENDER=signal");
+    assert_handlers_print(WHOLE, "WHO=vforker", "HOW=read", "ENDER=signal");
+}
+
+LISTED_TEST(another_thread_of_the_pe_waits_for_a_running_handler)
+{
+    assert_handlers_print(WHOLE, "WHO=thread", "HOW=linger", "ENDER=poller");
+    for (int i = 0; i < 2; i++) {
+        const char *who = i ? "WHO=thread" : "WHO=main";
+        assert_handlers_print(WHOLE, who, "HOW=sleep", "ENDER=poller");
+        assert_handlers_print(WHOLE, who, "HOW=sleep", "ENDER=thread");
+        assert_prints(WHOLE, process_start(WORDS(self_path(), "exits_before_a_global_exit"),
+                                           WORDS(who, "HOW=sleep", "ENDER=thread")));
+    }
+}
+
+LISTED_TEST(a_handler_that_waits_for_another_pe_is_cut_short)
+{
+    assert_handlers_print("[last]", "WHO=main", "HOW=poll", "ENDER=signal");
+    assert_handlers_print("[last]", "WHO=thread", "HOW=poll", "ENDER=poller");
+}
+
+LISTED_TEST(a_handler_that_joins_a_waiting_thread_is_cut_short)
+{
+    assert_handlers_print("[last]", "WHO=main", "HOW=join", "ENDER=signal");
+}
+
+static _Atomic int handlers_begun;
+
+static void await_handlers(int count)
+{
+    while (handlers_begun < count)
+        usleep(1000);
+}
+
+static void wait_for_second_handler(void)
+{
+    handlers_begun++;
+    await_handlers(2);
+}
+
+static void be_second_handler(void)
+{
+    handlers_begun++;
+    CHECK(!usleep(300000));
+    printf("[handler ended]");
+}
+
+SCENARIO(exits_after_a_global_exit)
+{
+    start();
+    atexit(be_second_handler);
+    atexit(wait_for_second_handler);
+    start_thread(poll_for_ever);
+    ask_for_global_exit();
+    await_handlers(1);
+    exit(0);
+}
+
+LISTED_TEST(a_thread_that_exits_later_may_end_the_handler_that_it_has_taken)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    SKIP_IF(strverscmp(gnu_get_libc_version(), "2.41") >= 0,
+            "this glibc blocks a second thread that calls exit()");
+    assert_prints("[handler ended]", job_start(2, "exits_after_a_global_exit", NULL));
+}
+
+SCENARIO(only_seems_to_exit)
+{
+    start();
+    exit_in_vforked_child();
+    atexit(say_last_word);
+    ask_for_global_exit();
+    compute_for_ever();
+}
+
+LISTED_TEST(a_thread_that_only_seems_to_exit_ends_with_the_job)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    assert_prints("[last]", job_start(2, "only_seems_to_exit", NULL));
+}
