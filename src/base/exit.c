@@ -125,7 +125,7 @@ void exit_obey(void)
 
 static bool has_kept_calling(void)
 {
-    static THREAD_LOCAL int64_t since, latest;
+    static _Atomic int64_t since, latest;
     int64_t now = clock_now();
     since = now - latest > HANDLER_PATIENCE / 2 ? now : since;
     latest = now;

@@ -8,7 +8,7 @@
  * the fence that would make it exact. */
 #pragma once
 
-#include "base/exit.h"
+#include "base/mutex.h"
 #include "base/scheduler.h"
 
 #include <errno.h>
@@ -65,14 +65,15 @@ struct wait_policy {
     void (*on_last_sleeper)(struct wait_policy *policy);
 };
 
-/* The status of a policy whose job has ended. Only the thread that ends the process is given it. */
+/* The status of a policy whose job has ended. It is given only to the thread that ends the process,
+ * and under a mutex. */
 #define WAIT_JOB_ENDED (-ESHUTDOWN)
 
 static inline int wait_policy_status(const struct wait_policy *policy)
 {
     int status = atomic_load_explicit(&policy->status, memory_order_relaxed);
     if (UNLIKELY(status == WAIT_JOB_ENDED))
-        exit_obey();
+        mutex_obey_exit();
     return status;
 }
 

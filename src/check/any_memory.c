@@ -184,13 +184,13 @@ void any_memory_finalize(struct checker *checker)
 {
     struct requests *requests = checker->instance->requests;
     const struct request *request;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     LIST_FOREACH (request, &requests->handles, entry)
         if (request->tool)
             report_fault(checker, ((const struct use *)request->tool)->site,
                          "its request is still open at finalize; wait for it, or test it until it "
                          "is complete");
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
 }
 
 void any_memory_add_ops(struct instance_ops *ops)

@@ -15,22 +15,22 @@ struct checked_context *checked_context_open(struct checker *checker,
 {
     struct checked_context *context = error_calloc(1, sizeof *context, "check");
     *context = (struct checked_context){checker, *plan, .creator = check_thread_number()};
-    pthread_mutex_init(&context->lock, NULL);
-    pthread_mutex_lock(&checker->lock);
+    mutex_init(&context->lock);
+    mutex_lock(&checker->lock);
     int who[] = {checker->settings->check_seed, checker->pe, (int)checker->contexts_made++};
     context->random = hash_add(0, who, sizeof who);
     LIST_INSERT_HEAD(&checker->contexts, context, entry);
-    pthread_mutex_unlock(&checker->lock);
+    mutex_unlock(&checker->lock);
     return context;
 }
 
 void checked_context_close(struct checked_context *context)
 {
-    pthread_mutex_lock(&context->checker->lock);
+    mutex_lock(&context->checker->lock);
     LIST_REMOVE(context, entry);
-    pthread_mutex_unlock(&context->checker->lock);
+    mutex_unlock(&context->checker->lock);
     race_forget_context(context);
-    pthread_mutex_destroy(&context->lock);
+    mutex_destroy(&context->lock);
     free(context->users);
     free(context->unfinished);
     free(context);
@@ -68,11 +68,11 @@ void checked_context_issue(struct checked_context *context, const struct rma_op 
     usage_enter(context, op->site);
     bool races = checker->mode & CHECK_RACES;
     uint64_t signal = races ? race_issue(context, op) : 0;
-    pthread_mutex_lock(&context->lock);
+    mutex_lock(&context->lock);
     usage_issue(context, op);
     /* The race detector must learn at once what a fetch has seen. */
     bool held = delay_take(context, op, signal, !(races && op->fetched));
-    pthread_mutex_unlock(&context->lock);
+    mutex_unlock(&context->lock);
     if (races && op->fetched) {
         struct rma_op at_once = *op;
         at_once.nonblocking = false;
@@ -89,10 +89,10 @@ void checked_context_issue(struct checked_context *context, const struct rma_op 
 
 void checked_context_submit(struct checked_context *context)
 {
-    pthread_mutex_lock(&context->lock);
+    mutex_lock(&context->lock);
     if (context->batch_thread == check_thread_number())
         context->batch_site = 0;
-    pthread_mutex_unlock(&context->lock);
+    mutex_unlock(&context->lock);
 }
 
 void checked_context_fence(struct checked_context *context, unsigned site)
@@ -101,18 +101,18 @@ void checked_context_fence(struct checked_context *context, unsigned site)
         return;
     usage_enter(context, site);
     race_fence(context);
-    pthread_mutex_lock(&context->lock);
+    mutex_lock(&context->lock);
     context->fences++;
-    pthread_mutex_unlock(&context->lock);
+    mutex_unlock(&context->lock);
     usage_leave(context);
 }
 
 static void checked_context_complete(struct checked_context *context, int pe, unsigned site)
 {
-    pthread_mutex_lock(&context->lock);
+    mutex_lock(&context->lock);
     usage_complete(context, pe, site);
     delay_deliver(context, pe);
-    pthread_mutex_unlock(&context->lock);
+    mutex_unlock(&context->lock);
 }
 
 void checked_context_quiet(struct checked_context *context, int pe, unsigned site)

@@ -3,6 +3,7 @@
 
 #include "base/atomic.h"
 #include "base/copy.h"
+#include "base/mutex.h"
 #include "check/checker.h"
 #include "check/happens_before.h"
 #include "core/element.h"
@@ -67,7 +68,7 @@ struct checked_context {
     struct checker *checker;
     struct checked_context_plan plan;
     LIST_ENTRY(checked_context) entry;
-    pthread_mutex_t lock;
+    struct mutex lock;
 
     /* delay.c */
     struct held *held[HELD_MOST];

@@ -109,7 +109,7 @@ int checker_open(struct instance *instance)
                                 &instance->space,
                                 instance->local_ranks,
                                 .settings = &instance->settings};
-    pthread_mutex_init(&checker->lock, NULL);
+    mutex_init(&checker->lock);
     size_t count = (size_t)checker->space->count;
     checker->pes = instance->neighbours;
     checker->monitor_doorbells =
@@ -175,7 +175,7 @@ void checker_close(struct checker *checker)
     window_release(&checker->job_memory);
     free(checker->delay);
     free(checker->sites);
-    pthread_mutex_destroy(&checker->lock);
+    mutex_destroy(&checker->lock);
     free(checker);
 }
 

@@ -3,6 +3,7 @@
  * for it. */
 #pragma once
 
+#include "base/mutex.h"
 #include "core/instance.h"
 
 #include <sys/queue.h>
@@ -29,7 +30,7 @@ struct checker {
     struct allocations *allocations; /* these three need CHECK_FAULTS */
     struct delay *delay;
     struct usage *usage;
-    pthread_mutex_t lock;
+    struct mutex lock;
     LIST_HEAD(, checked_context) contexts;
     unsigned contexts_made;
     struct doorbell *monitor_doorbells; /* by local rank */

@@ -341,14 +341,14 @@ static bool deliver_all_due(struct checker *checker, int64_t now)
 {
     bool remain = false;
     struct checked_context *context;
-    pthread_mutex_lock(&checker->lock);
+    mutex_lock(&checker->lock);
     LIST_FOREACH (context, &checker->contexts, entry) {
-        pthread_mutex_lock(&context->lock);
+        mutex_lock(&context->lock);
         remain |= context->held_count > 0;
         deliver_due(context, now);
-        pthread_mutex_unlock(&context->lock);
+        mutex_unlock(&context->lock);
     }
-    pthread_mutex_unlock(&checker->lock);
+    mutex_unlock(&checker->lock);
     return remain;
 }
 

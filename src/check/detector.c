@@ -41,7 +41,7 @@ THREAD_LOCAL struct race_run *isomem_race_runs;
 THREAD_LOCAL struct race_private_runs *isomem_race_private_runs;
 
 /* Taken before the shared lock, so that its memory is not unmapped while a thread waits for it. */
-static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex process_lock = MUTEX_INITIALIZER;
 static uint64_t generation; /* counts the instances served */
 static struct thread *ended;
 static pthread_key_t thread_key;
@@ -86,10 +86,10 @@ static void thread_end(void *argument)
     isomem_race_release((const void *)pthread_self()); /* for whoever joins it */
     isomem_race_runs = NULL;
     isomem_race_private_runs = NULL;
-    pthread_mutex_lock(&process_lock);
+    mutex_lock(&process_lock);
     thread->next_ended = ended;
     ended = thread;
-    pthread_mutex_unlock(&process_lock);
+    mutex_unlock(&process_lock);
 }
 
 static void thread_track_private(struct thread *thread)
@@ -136,7 +136,7 @@ static struct thread *thread_prepare(void)
 
 static void forget_in_child(void)
 {
-    process_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    process_lock = (struct mutex)MUTEX_INITIALIZER;
     isomem_race = (struct isomem_race){0};
     detector.checker = NULL;
 }
@@ -158,7 +158,7 @@ void detector_open(struct checker *checker)
     shadow_open(&shadow, checker, hb);
     if (checker->pe == 0)
         system_robust_mutex_init(&control->lock);
-    pthread_mutex_lock(&process_lock);
+    mutex_lock(&process_lock);
     if (detector.checker) {
         /* What orders the PEs may now pass through either instance. */
         give_up("the process has started a second instance");
@@ -169,13 +169,13 @@ void detector_open(struct checker *checker)
         private_memory_reset();
         generation++;
     }
-    pthread_mutex_unlock(&process_lock);
+    mutex_unlock(&process_lock);
 }
 
 void detector_start(struct checker *checker)
 {
     const struct space *space = checker->space;
-    pthread_mutex_lock(&process_lock);
+    mutex_lock(&process_lock);
     if (detector.shadow.checker == checker) {
         detector.checker = checker;
         const struct segment *heap = &space->segments[SEGMENT_HEAP];
@@ -185,17 +185,17 @@ void detector_start(struct checker *checker)
                           globals->range,
                           {(uintptr_t)globals->window.start, globals->window.bytes}}};
     }
-    pthread_mutex_unlock(&process_lock);
+    mutex_unlock(&process_lock);
 }
 
 void detector_close(const struct checker *checker)
 {
-    pthread_mutex_lock(&process_lock);
+    mutex_lock(&process_lock);
     if (detector.shadow.checker == checker) {
         isomem_race = (struct isomem_race){0};
         detector.checker = detector.shadow.checker = NULL;
     }
-    pthread_mutex_unlock(&process_lock);
+    mutex_unlock(&process_lock);
 }
 
 bool detector_locate(uintptr_t address, int *pe, uint64_t *symaddr)
@@ -291,7 +291,7 @@ struct actor *detector_enter(const struct checker *checker)
     if (!detector.checker || inside)
         return NULL;
     inside = true;
-    pthread_mutex_lock(&process_lock);
+    mutex_lock(&process_lock);
     if (detector.checker && (!checker || checker == detector.checker)) {
         if (pthread_mutex_lock(&detector.control->lock) == EOWNERDEAD) {
             /* A PE died while it changed the tables, so they cannot be trusted. */
@@ -306,7 +306,7 @@ struct actor *detector_enter(const struct checker *checker)
         isomem_race = (struct isomem_race){0};
         pthread_mutex_unlock(&detector.control->lock);
     }
-    pthread_mutex_unlock(&process_lock);
+    mutex_unlock(&process_lock);
     inside = false;
     return NULL;
 }
@@ -314,7 +314,7 @@ struct actor *detector_enter(const struct checker *checker)
 void detector_leave(void)
 {
     pthread_mutex_unlock(&detector.control->lock);
-    pthread_mutex_unlock(&process_lock);
+    mutex_unlock(&process_lock);
     inside = false;
 }
 

@@ -57,7 +57,7 @@ enum phase { PHASE_OUT, PHASE_ASKED, PHASE_JOINED, PHASE_ANSWERED };
 struct search {
     struct checker *checker;
     struct messages *messages;
-    pthread_mutex_t lock; /* for a step, and these; it comes before all other locks */
+    struct mutex lock; /* for a step, and these; it comes before all other locks */
     uint64_t threads, moves, reported_threads;
     const struct hang_row *narrow_row; /* the wait of a narrow wave; `threads` is its version */
     uint64_t *asked;                   /* by PE: a hash of the latest question */
@@ -402,7 +402,7 @@ void probe_step(struct checker *checker, const struct wait *wait, struct hang_ro
     bool is_leaving = checker->instance->is_leaving;
     if (!is_stuck(&row->facts) || has_finalized(checker->instance))
         return;
-    pthread_mutex_lock(&search->lock);
+    mutex_lock(&search->lock);
     if (!is_leaving && now >= search->next_wave &&
         now - row->since >=
             patience(search, wait->polls ? FIRST_WAVE_OF_POLLS_AFTER : FIRST_WAVE_AFTER))
@@ -421,7 +421,7 @@ void probe_step(struct checker *checker, const struct wait *wait, struct hang_ro
         pay_answers(search, asking.waves);
     if (takes_part && search->phase == PHASE_JOINED)
         finish(search, asking.waves, wait, row);
-    pthread_mutex_unlock(&search->lock);
+    mutex_unlock(&search->lock);
 }
 
 void probe_open(struct checker *checker)
@@ -430,7 +430,7 @@ void probe_open(struct checker *checker)
     search->checker = checker;
     search->messages = checker->instance->messages;
     search->asked = error_calloc((size_t)checker->npes, sizeof *search->asked, "init");
-    pthread_mutex_init(&search->lock, NULL);
+    mutex_init(&search->lock);
     messages_handle_probes(search->messages, on_probe, search);
 }
 

@@ -206,9 +206,9 @@ static void report_unfinished(struct checked_context *context, int pe)
 void usage_end_kernel(struct checker *checker, uint64_t launch)
 {
     struct checked_context *context;
-    pthread_mutex_lock(&checker->lock);
+    mutex_lock(&checker->lock);
     LIST_FOREACH (context, &checker->contexts, entry) {
-        pthread_mutex_lock(&context->lock);
+        mutex_lock(&context->lock);
         for (int pe = 0; context->unfinished && context->launch == launch && pe < checker->npes;
              pe++) {
             check_batch(context);
@@ -216,9 +216,9 @@ void usage_end_kernel(struct checker *checker, uint64_t launch)
                 report_unfinished(context, pe);
             context->unfinished[pe] = 0;
         }
-        pthread_mutex_unlock(&context->lock);
+        mutex_unlock(&context->lock);
     }
-    pthread_mutex_unlock(&checker->lock);
+    mutex_unlock(&checker->lock);
 }
 
 static struct held_lock *lock_find(struct usage *usage, uint64_t symaddr)

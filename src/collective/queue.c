@@ -83,10 +83,10 @@ static const void *describe(const void *subject, char *text, size_t room)
 {
     const struct queued *queued = subject;
     struct requests *requests = queued->request.instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     if (!queued->request.done && !requests->instance->policy.status)
         describe_team(queued->call.operation.team, text, room);
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     return NULL;
 }
 
@@ -122,9 +122,9 @@ static int claim_dest(const struct prepared *prepared, struct request *request)
 int queue_check_dest(const struct prepared *prepared)
 {
     struct requests *requests = prepared->operation.team->instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     int status = claim_dest(prepared, NULL);
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     return status;
 }
 
@@ -148,7 +148,7 @@ int queue_start_direct(struct team *team, const struct collective *what, struct 
 {
     static const struct request_ops ops = {.describe = describe, .depends = depends};
     struct requests *requests = team->instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     struct queued *queued = request_make(
         requests, &ops, sizeof *queued + prepare_parts_needed(team, what) * sizeof(struct part),
         what->dest_parts ? (size_t)team->size : 1, what->call);
@@ -160,7 +160,7 @@ int queue_start_direct(struct team *team, const struct collective *what, struct 
         *request = &queued->request;
         enqueue(requests, team, queued);
     }
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     return status;
 }
 
@@ -209,9 +209,9 @@ static int start_custom(const struct custom_operation *custom, struct request **
 int queue_run_custom(const struct custom_operation *custom, struct request **request)
 {
     struct requests *requests = custom->operation.team->instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     int status = request ? start_custom(custom, request) : claim_custom(custom, NULL);
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     if (!request && !status)
         status = executor_run(&custom->operation);
     if (!request || status)

@@ -54,7 +54,7 @@ void context_open_default(struct instance *instance, const struct context_plan *
 struct context *context_create(struct instance *instance, const struct context_plan *plan)
 {
     struct context *context = NULL;
-    pthread_mutex_lock(&instance->lock);
+    mutex_lock(&instance->lock);
     if (instance->context_count < CONTEXTS_MAX && (context = malloc(sizeof *context))) {
         context_open(context, instance, plan);
         LIST_INSERT_HEAD(&instance->contexts, context, entry);
@@ -65,7 +65,7 @@ struct context *context_create(struct instance *instance, const struct context_p
         error_set(ENOSPC, "%d contexts exist, and no more can; destroy some",
                   instance->context_count);
     }
-    pthread_mutex_unlock(&instance->lock);
+    mutex_unlock(&instance->lock);
     return context;
 }
 
@@ -73,13 +73,13 @@ static void context_end(struct context *context, const char *call)
 {
     struct instance *instance = context->instance;
     context_quiet(context, call);
-    pthread_mutex_lock(&instance->lock);
+    mutex_lock(&instance->lock);
     LIST_REMOVE(context, entry);
     if (context->team)
         LIST_REMOVE(context, team_entry);
     context->instance->context_count--;
     context_close(context);
-    pthread_mutex_unlock(&instance->lock);
+    mutex_unlock(&instance->lock);
 }
 
 void context_destroy(struct context *context, const char *call)
@@ -129,11 +129,11 @@ int context_quiet_direct(struct context *context, int job_pe, const char *call)
 
 void context_quiet_all(struct instance *instance, const char *call)
 {
-    pthread_mutex_lock(&instance->lock);
+    mutex_lock(&instance->lock);
     struct context *context;
     LIST_FOREACH (context, &instance->contexts, entry)
         context_quiet(context, call);
-    pthread_mutex_unlock(&instance->lock);
+    mutex_unlock(&instance->lock);
     context_quiet(&instance->context, call);
 }
 

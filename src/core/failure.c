@@ -49,14 +49,14 @@ static bool failure_set(struct instance *instance, int code, const char *text)
 
 void failure_record(struct instance *instance, int code, const char *text)
 {
-    pthread_mutex_lock(&instance->failure.lock);
+    mutex_lock(&instance->failure.lock);
     failure_set(instance, code, text);
-    pthread_mutex_unlock(&instance->failure.lock);
+    mutex_unlock(&instance->failure.lock);
 }
 
 bool failure_note_lost(struct instance *instance, int pe, bool has_ended)
 {
-    pthread_mutex_lock(&instance->failure.lock);
+    mutex_lock(&instance->failure.lock);
     struct bootstrap *bootstrap = instance->bootstrap;
     uint64_t note = 0;
     /* One that only counts as lost may still die, and leave a cell of an inbox half written. */
@@ -66,7 +66,7 @@ bool failure_note_lost(struct instance *instance, int pe, bool has_ended)
         !(has_ended && instance->local_ranks[pe] < 0 && bootstrap_excuse_end(bootstrap, pe));
     if (is_lost)
         bootstrap_note_lost(bootstrap, pe);
-    pthread_mutex_unlock(&instance->failure.lock);
+    mutex_unlock(&instance->failure.lock);
     return is_lost;
 }
 
@@ -87,9 +87,9 @@ static void adopt_cause_of_neighbour(struct instance *instance)
 
 void failure_heed_neighbours(struct instance *instance)
 {
-    pthread_mutex_lock(&instance->failure.lock);
+    mutex_lock(&instance->failure.lock);
     adopt_cause_of_neighbour(instance);
-    pthread_mutex_unlock(&instance->failure.lock);
+    mutex_unlock(&instance->failure.lock);
 }
 
 static int raise_text(struct instance *instance, int code, const char *call, const char *text)
@@ -100,7 +100,7 @@ static int raise_text(struct instance *instance, int code, const char *call, con
 
     char line[ERROR_TEXT_MAX];
     snprintf(line, sizeof line, "PE %d: %s: %.900s", instance->pe, call, text);
-    pthread_mutex_lock(&failure->lock);
+    mutex_lock(&failure->lock);
     bool is_first = failure_set(instance, code, line);
     if (is_first && instance->outlives && instance->is_quitting) {
         /* Other machines learn of it when the connections close. */
@@ -109,7 +109,7 @@ static int raise_text(struct instance *instance, int code, const char *call, con
     } else if (is_first) {
         bootstrap_fail(instance->bootstrap, code, line);
     }
-    pthread_mutex_unlock(&failure->lock);
+    mutex_unlock(&failure->lock);
     return instance_status(instance);
 }
 
@@ -138,7 +138,10 @@ void failure_notice(struct instance *instance, enum failure_notice notice)
     while (before < notice &&
            !atomic_compare_exchange_weak(&instance->failure.notice, &before, notice)) {}
     int status = instance->policy.status;
-    if (notice >= FAILURE_RETURNED && status && status != WAIT_JOB_ENDED)
+    /* A request may have got the status of an ended job from another thread. */
+    if (notice >= FAILURE_RETURNED && status == WAIT_JOB_ENDED)
+        mutex_obey_exit();
+    else if (notice >= FAILURE_RETURNED && status)
         await_halt(instance);
 }
 

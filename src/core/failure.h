@@ -22,7 +22,7 @@ enum failure_notice {
 struct failure {
     bool returns;              /* the program asked that errors be returned */
     int64_t wait_timeout;      /* 0: a wait may take any time */
-    pthread_mutex_t lock;      /* also keeps the instance's bootstrap from being closed */
+    struct mutex lock;         /* also keeps the instance's bootstrap from being closed */
     char text[ERROR_TEXT_MAX]; /* the first reason; it holds still once the status is set */
     _Atomic enum failure_notice notice;
     _Atomic bool awaits_halt; /* the network may still use buffers while it tells of a failure */

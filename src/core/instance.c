@@ -41,8 +41,8 @@ struct instance *instance_reserve(void)
         memset(&instance->taken, 0, sizeof *instance - offsetof(struct instance, taken));
         instance->taken = true;
         instances_used += instance == instances + instances_used;
-        pthread_mutex_init(&instance->lock, NULL);
-        pthread_mutex_init(&instance->failure.lock, NULL);
+        mutex_init(&instance->lock);
+        mutex_init(&instance->failure.lock);
     } else {
         error_set(EMFILE, "a process can hold %d instances; finalize one first", INSTANCES_MAX);
         instance = NULL;
@@ -96,13 +96,13 @@ bool instance_has_existed(void) { return ever_started; }
 
 void instance_at_close(struct instance *instance, void (*run)(struct instance *instance))
 {
-    pthread_mutex_lock(&instance->lock);
+    mutex_lock(&instance->lock);
     size_t i = 0;
     while (i < COUNT_OF(instance->at_close) - 1 && instance->at_close[i] &&
            instance->at_close[i] != run)
         i++;
     instance->at_close[i] = run;
-    pthread_mutex_unlock(&instance->lock);
+    mutex_unlock(&instance->lock);
 }
 
 void instance_run_at_close(struct instance *instance)

@@ -4,6 +4,7 @@
 
 #include "base/call.h"
 #include "base/error.h"
+#include "base/mutex.h"
 #include "core/failure.h"
 #include "core/ops.h"
 #include "local/engine.h"
@@ -53,7 +54,7 @@ struct instance {
     int *no_local_ranks; /* all -1, for contexts that use the network even between neighbours */
     int *machines;       /* by PE: the first PE of its machine */
     int host_pes;        /* those on this host, whatever machines ISOMEM_NODE_SIZE pretends */
-    pthread_mutex_t lock;
+    struct mutex lock;
     LIST_HEAD(, context) contexts;
     int context_count;
     struct messages *messages;

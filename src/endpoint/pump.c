@@ -18,16 +18,16 @@
 
 void pump_lock(struct pump *pump)
 {
-    if (LIKELY(!pthread_mutex_trylock(&pump->lock)))
+    if (LIKELY(mutex_try(&pump->lock)))
         return;
     pump->contenders++;
-    pthread_mutex_lock(&pump->lock);
+    mutex_lock(&pump->lock);
     pump->contenders--;
 }
 
 bool pump_try_turn(struct pump *pump)
 {
-    if (pump->contenders || pthread_mutex_trylock(&pump->lock))
+    if (pump->contenders || !mutex_try(&pump->lock))
         return false;
     bool moved = pump->turn(pump);
     pump_unlock(pump);
@@ -171,7 +171,7 @@ void pump_drive_while(struct pump *pump, const _Atomic int *word, int value, int
 int pump_open(struct pump *pump, const struct link_plan *plan, bool (*turn)(struct pump *pump),
               const char *name, struct link_address *address)
 {
-    pthread_mutex_init(&pump->lock, NULL);
+    mutex_init(&pump->lock);
     pump->turn = turn;
     if ((pump->alarm = system_descriptor_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))) < 0)
         return error_set_errno("cannot create an endpoint");
@@ -199,5 +199,5 @@ void pump_close(struct pump *pump)
         wire_links_close(pump->wire);
     system_descriptor_close(pump->alarm);
     pool_clear(&pump->pool);
-    pthread_mutex_destroy(&pump->lock);
+    mutex_destroy(&pump->lock);
 }

@@ -13,7 +13,7 @@
 enum pump_state { PUMP_RUNS, PUMP_NAPS, PUMP_SLEEPS };
 
 struct pump {
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct wire *wire;
     struct pool pool;
     struct helper helper;
@@ -38,7 +38,7 @@ void pump_stop(struct pump *pump);
 void pump_close(struct pump *pump);
 
 void pump_lock(struct pump *pump);
-static inline void pump_unlock(struct pump *pump) { pthread_mutex_unlock(&pump->lock); }
+static inline void pump_unlock(struct pump *pump) { mutex_unlock(&pump->lock); }
 
 /* Takes one turn, unless another thread is doing so. Returns true if anything happened. */
 bool pump_try_turn(struct pump *pump);

@@ -245,13 +245,13 @@ static void context_opened(struct context *context, const struct context_plan *p
 static void use_tables(struct instance *instance, const struct instance_ops *ops,
                        const struct context_ops *for_contexts)
 {
-    pthread_mutex_lock(&instance->lock);
+    mutex_lock(&instance->lock);
     instance->ops = ops;
     instance->context.ops = for_contexts;
     struct context *context;
     LIST_FOREACH (context, &instance->contexts, entry)
         context->ops = for_contexts;
-    pthread_mutex_unlock(&instance->lock);
+    mutex_unlock(&instance->lock);
 }
 
 void host_ops_install(struct instance *instance)

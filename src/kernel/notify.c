@@ -54,12 +54,12 @@ static int notify_flush(const struct notify *notify, const char *call)
         return 0;
     if (context == &instance->context)
         return transport_flush(context->network, TRANSPORT_ALL_PES, call);
-    pthread_mutex_lock(&instance->lock);
+    mutex_lock(&instance->lock);
     LIST_FOREACH (live, &instance->contexts, entry)
         if (live == context)
             break;
     int status = live ? transport_flush(live->network, TRANSPORT_ALL_PES, call) : 0;
-    pthread_mutex_unlock(&instance->lock);
+    mutex_unlock(&instance->lock);
     return status;
 }
 

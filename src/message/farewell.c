@@ -168,11 +168,11 @@ bool farewell_mend_inbox(struct messages *messages)
 {
     struct instance *instance = messages->instance;
     if (inbox_has_reached(&messages->inboxes, inbox_end(&messages->inboxes)) ||
-        pthread_mutex_trylock(&messages->lock))
+        !mutex_try(&messages->lock))
         return false;
     bool was_stuck =
         !instance->policy.status &&
         inbox_skip_unfinished(&messages->inboxes, instance->space.count, has_died, instance);
-    pthread_mutex_unlock(&messages->lock);
+    mutex_unlock(&messages->lock);
     return was_stuck;
 }

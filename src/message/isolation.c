@@ -60,10 +60,10 @@ struct isolation *isolation_enter(struct messages *messages, uint64_t key, const
 
 void isolation_leave(struct isolation *isolation)
 {
-    pthread_mutex_lock(&isolation->messages->lock);
+    mutex_lock(&isolation->messages->lock);
     isolation->pes = NULL;
     isolation->size = 0;
-    pthread_mutex_unlock(&isolation->messages->lock);
+    mutex_unlock(&isolation->messages->lock);
 }
 
 void isolation_listen(struct isolation *isolation)

@@ -309,10 +309,10 @@ static bool read_cell(struct messages *messages, const struct inbox_cell *cell)
 
 int messages_lock(struct messages *messages)
 {
-    pthread_mutex_lock(&messages->lock);
+    mutex_lock(&messages->lock);
     if (LIKELY(!instance_status(messages->instance)))
         return 0;
-    pthread_mutex_unlock(&messages->lock);
+    mutex_unlock(&messages->lock);
     return messages_halt(messages);
 }
 
@@ -322,7 +322,7 @@ void messages_unlock(struct messages *messages)
         messages->must_dispatch = false;
         transport_dispatch(messages->instance->transport);
     }
-    pthread_mutex_unlock(&messages->lock);
+    mutex_unlock(&messages->lock);
     if (UNLIKELY(messages_have_backlog(messages)))
         requests_stir(messages->instance->requests);
 }
@@ -331,8 +331,8 @@ int messages_halt(struct messages *messages)
 {
     if (messages->instance->transport)
         transport_progress(messages->instance->transport);
-    pthread_mutex_lock(&messages->lock);
-    pthread_mutex_unlock(&messages->lock);
+    mutex_lock(&messages->lock);
+    mutex_unlock(&messages->lock);
     return instance_status(messages->instance);
 }
 
@@ -361,7 +361,7 @@ static bool do_work(struct messages *messages)
 
 __attribute__((noinline)) static bool take_turn(struct messages *messages)
 {
-    if (pthread_mutex_trylock(&messages->lock))
+    if (!mutex_try(&messages->lock))
         return false;
     /* One cell may be all that the caller needs, and the next may have no receive yet. */
     const struct inbox_cell *cell = inbox_peek(&messages->inboxes);
@@ -427,10 +427,10 @@ size_t messages_describe_unmatched(struct messages *messages, char *text, size_t
 
 void messages_handle_probes(struct messages *messages, probe_handler *handler, void *user)
 {
-    pthread_mutex_lock(&messages->lock);
+    mutex_lock(&messages->lock);
     messages->on_probe = handler;
     messages->probe_user = user;
-    pthread_mutex_unlock(&messages->lock);
+    mutex_unlock(&messages->lock);
 }
 
 void messages_send_probe(struct messages *messages, int pe, const void *probe, size_t bytes)
@@ -452,7 +452,7 @@ size_t messages_control_bytes(int local_ranks) { return inboxes_control_bytes(lo
 void messages_open(struct instance *instance, struct transport_plan *plan)
 {
     struct messages *messages = instance->messages = error_calloc(1, sizeof *messages, "init");
-    pthread_mutex_init(&messages->lock, NULL);
+    mutex_init(&messages->lock);
     messages->instance = instance;
     messages->keepable = INBOX_NO_BUFFER;
     TAILQ_INIT(&messages->reading);

@@ -12,6 +12,7 @@
  * for each send that is still waiting there. */
 #pragma once
 
+#include "base/mutex.h"
 #include "message/inbox.h"
 #include "message/match.h"
 
@@ -76,7 +77,7 @@ struct correspondent {
 };
 
 struct messages {
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct instance *instance;
     struct inboxes inboxes;
     struct matcher matcher;

@@ -27,13 +27,13 @@ static bool advance(struct requests *requests)
     if (UNLIKELY(atomic_load_explicit(&requests->instance->has_outlived, memory_order_relaxed)))
         moved = moved || farewell_mend_inbox(requests->instance->messages);
     if (LIKELY(!atomic_load_explicit(&requests->queued, memory_order_relaxed)) ||
-        pthread_mutex_trylock(&requests->lock))
+        !mutex_try(&requests->lock))
         return moved;
     if (!instance_status(requests->instance) && requests->queues->advance(requests)) {
         requests->moves++;
         moved = true;
     }
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     return moved;
 }
 
@@ -145,7 +145,7 @@ void requests_open(struct instance *instance)
 {
     struct requests *requests = instance->requests = error_calloc(1, sizeof *requests, "init");
     requests->instance = instance;
-    pthread_mutex_init(&requests->lock, NULL);
+    mutex_init(&requests->lock);
     pthread_mutex_init(&requests->starting, NULL);
     instance->help = help;
     instance->policy.on_last_sleeper = on_last_sleeper;
@@ -192,12 +192,12 @@ void requests_close(struct instance *instance)
 
 uint64_t requests_activity(struct requests *requests, struct dependencies *dependencies)
 {
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     bool has_queues = requests->queued && !requests->instance->policy.status;
     uint64_t moves = requests->moves += has_queues && requests->queues->advance(requests);
     if (has_queues && dependencies && !requests->instance->policy.status)
         requests->queues->depends(requests, dependencies);
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     return moves;
 }
 
@@ -240,7 +240,7 @@ int request_claim(struct requests *requests, struct request *request, const void
 int requests_check_free(struct requests *requests, const void *block, size_t bytes,
                         const char *call)
 {
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     const struct claim_node *claim =
         claims_find(requests->claims, (uintptr_t)block, (uintptr_t)block + bytes, NULL);
     const struct request *user = claim ? claim->request : NULL, *request;
@@ -249,7 +249,7 @@ int requests_check_free(struct requests *requests, const void *block, size_t byt
             buffers_overlap(block, bytes, (void *)request->source.start, request->source.bytes))
             user = request;
     const char *user_call = user ? user->call : NULL;
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     return !user_call ? 0
                       : failure_raise(requests->instance, EINVAL, call,
                                       "the block %p holds the %s of an open request of %s; wait "
@@ -304,11 +304,11 @@ static bool is_over(struct request *request)
 static int give_up(struct request *request)
 {
     struct requests *requests = request->instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     int status = messages_halt(request->instance->messages);
     if (!request->done)
         request_complete(request, status);
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     return request->status;
 }
 
@@ -316,10 +316,10 @@ static void request_depends(const void *subject, struct dependencies *dependenci
 {
     const struct request *request = subject;
     struct requests *requests = request->instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     if (!request->done && !request->instance->policy.status)
         request->ops->depends(request, dependencies);
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
 }
 
 /* A loop that polls one request may poll any of the others too. */
@@ -327,11 +327,11 @@ static void poll_depends(const void *subject, struct dependencies *dependencies)
 {
     const struct request *request = subject;
     struct requests *requests = request->instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     LIST_FOREACH (request, &requests->handles, entry)
         if (!request->done && !request->instance->policy.status)
             request->ops->depends(request, dependencies);
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
 }
 
 static struct wait wait_for(struct request *request, int64_t timeout, const char *call)
@@ -411,12 +411,12 @@ int request_finish_direct(struct request **handle, int64_t timeout, const char *
     *handle = NULL;
     struct instance *instance = request->instance;
     release(request);
-    pthread_mutex_lock(&instance->requests->lock);
+    mutex_lock(&instance->requests->lock);
     unlist(instance->requests, request);
     /* A tool may keep the address from being used again. */
     if (!instance->ops->retire_handle)
         pool_give(&instance->requests->pool, request, request->record_bytes);
-    pthread_mutex_unlock(&instance->requests->lock);
+    mutex_unlock(&instance->requests->lock);
     OPS_EVENT(instance->ops, retire_handle, instance, request, "request", call);
     return status;
 }

@@ -3,6 +3,7 @@
  * with the first request. */
 #pragma once
 
+#include "base/mutex.h"
 #include "base/pool.h"
 #include "message/claims.h"
 #include "message/isolation.h"
@@ -64,7 +65,7 @@ struct requests {
     struct instance *instance;
     /* Guards the handles and the teams' queues, and is taken before the lock of messages. Once the
      * instance has failed no queue is read again, so a request may then go without leaving it. */
-    pthread_mutex_t lock;
+    struct mutex lock;
     LIST_HEAD(, request) handles;
     struct claim_node *_Atomic claims;
     struct pool pool;

@@ -42,10 +42,10 @@ static struct bootstrap *dismantle(struct instance *instance)
     if (instance->outlives && instance->messages)
         messages_halt(instance->messages);
     /* From here on no thread can fail the instance, so its doorbell may go. */
-    pthread_mutex_lock(&instance->failure.lock);
+    mutex_lock(&instance->failure.lock);
     struct bootstrap *bootstrap = instance->bootstrap;
     instance->bootstrap = NULL;
-    pthread_mutex_unlock(&instance->failure.lock);
+    mutex_unlock(&instance->failure.lock);
     assemble_dismantle(instance);
     return bootstrap;
 }

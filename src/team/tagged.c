@@ -186,7 +186,7 @@ static bool run_now(struct team *team, const struct message_call *what)
 static int claim(struct team *team, const struct message_call *what, struct tagged **handle)
 {
     struct requests *requests = team->instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     struct request *request =
         what->request ? request_make(requests, &ops, sizeof **handle, 1, what->call) : NULL;
     int status = what->is_send ? 0
@@ -198,7 +198,7 @@ static int claim(struct team *team, const struct message_call *what, struct tagg
         request->source = (struct range){(uintptr_t)what->buffer, what->is_send ? what->bytes : 0};
         fill((struct tagged *)request, team, what);
     }
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     *handle = (struct tagged *)request;
     return status;
 }

@@ -235,14 +235,14 @@ static const void *describe_turn(const void *subject, char *text, size_t room)
 {
     const struct team *team = subject;
     struct requests *requests = team->instance->requests;
-    pthread_mutex_lock(&requests->lock);
+    mutex_lock(&requests->lock);
     if (team->queued && !team->instance->policy.status) {
         int used = snprintf(text, room, "an earlier request of the team: ");
         requests->queues->describe(team, text + used, room - (size_t)used);
     } else if (team->sync.found < team->sync.count) {
         sync_describe(&team->sync, text, room);
     }
-    pthread_mutex_unlock(&requests->lock);
+    mutex_unlock(&requests->lock);
     return NULL;
 }
 
@@ -286,9 +286,9 @@ static int team_leave(struct team *team, const char *call)
 /* The lock waits for a thread that is asking what those requests depend on. */
 static bool has_open_messages(const struct team *team)
 {
-    pthread_mutex_lock(&team->instance->requests->lock);
+    mutex_lock(&team->instance->requests->lock);
     bool has_any = team->messages;
-    pthread_mutex_unlock(&team->instance->requests->lock);
+    mutex_unlock(&team->instance->requests->lock);
     return has_any;
 }
 

@@ -57,10 +57,10 @@ int packets_halt(struct packets *packets)
 {
     DEFER_CANCELLATION;
     int status = packets_status(packets);
-    pthread_mutex_lock(packets->lock);
+    mutex_lock(packets->lock);
     if (packets->wire)
         drop_traffic(packets);
-    pthread_mutex_unlock(packets->lock);
+    mutex_unlock(packets->lock);
     return status;
 }
 

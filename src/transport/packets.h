@@ -11,6 +11,7 @@
 #pragma once
 
 #include "base/copy.h"
+#include "base/mutex.h"
 #include "base/pool.h"
 #include "transport/burst.h"
 #include "transport/packet.h"
@@ -107,7 +108,7 @@ enum thread_state { THREAD_NAPS, THREAD_WATCHES, THREAD_SLEEPS };
 struct packets {
     struct transport base;
     struct transport_context context;
-    pthread_mutex_t *lock;
+    struct mutex *lock;
     struct transport_receiver receivers[PORTS];
     struct pool pool;
     const struct wire_operations *operations;

@@ -141,11 +141,11 @@ static void note_losses(struct packets *packets)
 void packets_report_loss(struct packets *packets)
 {
     const struct transport_plan *plan = &packets->base.plan;
-    pthread_mutex_lock(packets->lock);
+    mutex_lock(packets->lock);
     if (is_without_hub(packets))
         note_losses(packets);
     bool is_explained = packets->peers[packets->lost.pe]->has_failed;
-    pthread_mutex_unlock(packets->lock);
+    mutex_unlock(packets->lock);
     if (is_explained)
         plan->failed(plan->user, packets->heard.code, packets->heard.text);
     else

@@ -22,10 +22,10 @@
 
 int packets_lock(struct packets *packets)
 {
-    pthread_mutex_lock(packets->lock);
+    mutex_lock(packets->lock);
     if (LIKELY(!packets_status(packets)))
         return 0;
-    pthread_mutex_unlock(packets->lock);
+    mutex_unlock(packets->lock);
     return packets_halt(packets);
 }
 
@@ -33,7 +33,7 @@ void packets_unlock(struct packets *packets)
 {
     if (!TAILQ_EMPTY(&packets->ready))
         packets_dispatch(packets);
-    pthread_mutex_unlock(packets->lock);
+    mutex_unlock(packets->lock);
     if (UNLIKELY(packets->state == THREAD_SLEEPS))
         packets_remind(packets);
 }
@@ -57,12 +57,12 @@ static bool turn(struct packets *packets, bool push)
 static bool take_turn(struct packets *packets, bool is_waiting)
 {
     atomic_store_explicit(&packets->polled, true, memory_order_relaxed);
-    if (pthread_mutex_trylock(packets->lock))
+    if (!mutex_try(packets->lock))
         return false;
     bool moved = turn(packets, is_waiting);
     if (!is_waiting && packets->burst.since)
         packets->burst.since = clock_now(); /* this time was ours, and is no pause */
-    pthread_mutex_unlock(packets->lock);
+    mutex_unlock(packets->lock);
     /* Whatever we left half done, the thread must get to see. */
     if (UNLIKELY(moved && packets->state == THREAD_SLEEPS))
         packets_remind(packets);
@@ -132,7 +132,7 @@ static bool attend(struct packets *packets, bool recently_busy, int *descriptor)
 {
     if (packets_status(packets))
         packets_halt(packets);
-    pthread_mutex_lock(packets->lock);
+    mutex_lock(packets->lock);
     sanitizer_serve_network(true);
     bool busy = turn(packets, true);
     sanitizer_serve_network(false);
@@ -144,7 +144,7 @@ static bool attend(struct packets *packets, bool recently_busy, int *descriptor)
     packets->state = busy || recently_busy || lost || needs_polls || packets->backlog
                          ? THREAD_WATCHES
                          : THREAD_SLEEPS;
-    pthread_mutex_unlock(packets->lock);
+    mutex_unlock(packets->lock);
     if (lost && clock_now() >= lost && !packets->on_trial)
         packets_report_loss(packets);
     return !busy;

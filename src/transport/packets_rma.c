@@ -27,14 +27,14 @@ static const void *describe_backlog(const void *subject, char *text, size_t room
 {
     struct packets *packets = (struct packets *)subject;
     int pe = -1;
-    pthread_mutex_lock(packets->lock);
+    mutex_lock(packets->lock);
     const struct peer *peer;
     LIST_FOREACH (peer, &packets->open, open)
         if (!STAILQ_EMPTY(&peer->replies))
             pe = peer->pe;
     if (!TAILQ_EMPTY(&packets->in_flight))
         pe = TAILQ_FIRST(&packets->in_flight)->pe;
-    pthread_mutex_unlock(packets->lock);
+    mutex_unlock(packets->lock);
     if (pe >= 0)
         return packets_describe_target(&pe, text, room);
     snprintf(text, room, "the network is busy");
@@ -336,9 +336,9 @@ int packets_flush(struct transport_context *context, int pe, const char *call)
     for (size_t i = 0; i < count && !status; i++)
         status = await_completion(packets, goals[i].peer, goals[i].number, call);
     if (goals != few) {
-        pthread_mutex_lock(packets->lock);
+        mutex_lock(packets->lock);
         pool_give(&packets->pool, goals, open * sizeof *goals);
-        pthread_mutex_unlock(packets->lock);
+        mutex_unlock(packets->lock);
     }
     return status;
 }
@@ -356,7 +356,7 @@ int packets_try(struct transport *transport, int pe, int64_t deadline)
     while (peer->completed < number && !packets->lost.due && clock_now() < deadline) {
         packets_unlock(packets);
         clock_sleep(200 * MICROSECOND);
-        pthread_mutex_lock(packets->lock);
+        mutex_lock(packets->lock);
     }
     if (peer->completed < number)
         status = error_set(EHOSTUNREACH, "does not reach PE %d: %s", pe,

@@ -9,6 +9,7 @@
  *   rdma_regions.c  registers our own memory, and serves its keys */
 #pragma once
 
+#include "base/mutex.h"
 #include "transport/rdma_device.h"
 #include "transport/transport.h"
 
@@ -131,7 +132,7 @@ struct rdma_worker {
     _Atomic uint64_t epoch, last_packet, fenced, flushed;
     _Atomic unsigned tiny; /* operations since the last flush or wait */
 
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct ucx_worker *handle; /* NULL until it is needed, and once halted */
     TAILQ_HEAD(transfers, rdma_transfer) transfers, spare;
     SLIST_HEAD(, rdma_peer) written;
@@ -242,10 +243,7 @@ void worker_halt(struct rdma_worker *worker);
 /* Takes the lock and returns 0; or, if the instance has failed, halts and returns its status. */
 int worker_lock(struct rdma_worker *worker);
 
-static inline void worker_unlock(struct rdma_worker *worker)
-{
-    pthread_mutex_unlock(&worker->lock);
-}
+static inline void worker_unlock(struct rdma_worker *worker) { mutex_unlock(&worker->lock); }
 
 /* Does nothing if another thread has the lock. Returns true if anything happened. */
 bool worker_progress(struct rdma_worker *worker);

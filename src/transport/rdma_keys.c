@@ -117,9 +117,9 @@ static int ask(struct rdma *rdma, int pe, const struct key_request *request,
     struct wait wait = wait_begin(rdma->base.plan.policy, call);
     wait_describe(&wait, packets_describe_target, &pe);
     int status = WAIT_UNTIL(&wait, asked.is_answered);
-    pthread_mutex_lock(packets->lock);
+    mutex_lock(packets->lock);
     LIST_REMOVE(&asked, entry);
-    pthread_mutex_unlock(packets->lock);
+    mutex_unlock(packets->lock);
     return rdma_checked(rdma, status);
 }
 

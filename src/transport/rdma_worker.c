@@ -17,7 +17,7 @@ struct rdma_worker *worker_create(struct rdma *rdma, size_t index)
     worker->index = index;
     worker->peers = error_calloc((size_t)rdma->base.plan.npes, sizeof *worker->peers, "network");
     worker->epoch = 1;
-    pthread_mutex_init(&worker->lock, NULL);
+    mutex_init(&worker->lock);
     TAILQ_INIT(&worker->transfers);
     TAILQ_INIT(&worker->spare);
     return worker;
@@ -25,7 +25,7 @@ struct rdma_worker *worker_create(struct rdma *rdma, size_t index)
 
 int worker_lock(struct rdma_worker *worker)
 {
-    pthread_mutex_lock(&worker->lock);
+    mutex_lock(&worker->lock);
     if (LIKELY(!rdma_status(worker->rdma)))
         return 0;
     worker_unlock(worker);
@@ -161,7 +161,7 @@ void worker_halt(struct rdma_worker *worker)
 {
     DEFER_CANCELLATION;
     const struct rdma_operations *operations = worker->rdma->operations;
-    pthread_mutex_lock(&worker->lock);
+    mutex_lock(&worker->lock);
     if (worker->handle) {
         operations->worker_disconnect(worker->handle);
         keys_drop(worker);
@@ -183,7 +183,7 @@ void worker_destroy(struct rdma_worker *worker)
         next = TAILQ_NEXT(at, entry);
         free(at);
     }
-    pthread_mutex_destroy(&worker->lock);
+    mutex_destroy(&worker->lock);
     free(worker->peers);
     free(worker);
 }
@@ -243,7 +243,7 @@ static bool take_turn(struct rdma_worker *worker)
                          NULL);
         rdma_note_packet(worker, pe);
         transport_push(rdma->packets);
-        pthread_mutex_lock(&worker->lock);
+        mutex_lock(&worker->lock);
         if (rdma_status(rdma))
             break; /* A halt retires the transfer, and may have already. */
         transfer_retire(transfer);
@@ -253,7 +253,7 @@ static bool take_turn(struct rdma_worker *worker)
 
 bool worker_progress(struct rdma_worker *worker)
 {
-    if (pthread_mutex_trylock(&worker->lock))
+    if (!mutex_try(&worker->lock))
         return false;
     bool moved = take_turn(worker);
     worker_unlock(worker);
@@ -270,7 +270,7 @@ struct rdma_goal {
 static bool goal_is_reached(struct rdma_goal *goal)
 {
     struct rdma_worker *worker = goal->worker;
-    pthread_mutex_lock(&worker->lock);
+    mutex_lock(&worker->lock);
     take_turn(worker);
     /* A halt empties the list without completing anything. */
     bool reached = !rdma_status(worker->rdma);

@@ -46,7 +46,7 @@ TAILQ_HEAD(delayed_queue, delayed);
 struct shuffle {
     struct transport base, *inner;
     bool ignores_fences;
-    pthread_mutex_t lock;
+    struct mutex lock;
     unsigned seed;
     struct delayed_queue queue;
     _Atomic size_t queued;
@@ -118,14 +118,14 @@ static int issue(struct shuffle *shuffle, const struct delayed *op)
     case DELAYED_FENCE: return transport_fence(inner, op->pe, op->call);
     default: break;
     }
-    pthread_mutex_lock(shuffle->base.plan.lock);
+    mutex_lock(shuffle->base.plan.lock);
     if (!shuffle_status(shuffle)) {
         transport_send(shuffle->inner,
                        &(struct transport_packet){op->pe, op + 1, op->local, op->copied, op->bytes,
                                                   op->cookie});
         transport_dispatch(shuffle->inner);
     }
-    pthread_mutex_unlock(shuffle->base.plan.lock);
+    mutex_unlock(shuffle->base.plan.lock);
     return 0;
 }
 
@@ -145,38 +145,38 @@ static bool advance(struct shuffle *shuffle, struct delayed *op)
     for (struct delayed *earlier; (earlier = first_due(shuffle, op));)
         op = earlier;
     shuffle->issuing = op;
-    pthread_mutex_unlock(&shuffle->lock);
+    mutex_unlock(&shuffle->lock);
     if (!shuffle_status(shuffle))
         issue(shuffle, op);
     transport_push(shuffle->inner);
-    pthread_mutex_lock(&shuffle->lock);
+    mutex_lock(&shuffle->lock);
     shuffle->issuing = NULL;
     dequeue(shuffle, op);
-    pthread_mutex_unlock(&shuffle->lock);
+    mutex_unlock(&shuffle->lock);
     doorbell_ring(shuffle->base.plan.policy->doorbell);
-    pthread_mutex_lock(&shuffle->lock);
+    mutex_lock(&shuffle->lock);
     return true;
 }
 
 /* Returns true when nothing that `later` follows is queued; or, if that is NULL, there is room. */
 static bool try_to_clear(struct shuffle *shuffle, const struct delayed *later)
 {
-    pthread_mutex_lock(&shuffle->lock);
+    mutex_lock(&shuffle->lock);
     struct delayed *op;
     do
         op = later || shuffle->queued >= QUEUED_MOST ? first_due(shuffle, later) : NULL;
     while (op && advance(shuffle, op));
-    pthread_mutex_unlock(&shuffle->lock);
+    mutex_unlock(&shuffle->lock);
     return !op;
 }
 
 /* After a failure, the inner transport's next call reports it. */
 static void clear_way(struct shuffle *shuffle, struct delayed *later, const char *call)
 {
-    pthread_mutex_lock(&shuffle->lock);
+    mutex_lock(&shuffle->lock);
     if (later)
         later->number = shuffle->numbers++;
-    pthread_mutex_unlock(&shuffle->lock);
+    mutex_unlock(&shuffle->lock);
     struct wait wait = wait_begin(shuffle->base.plan.policy, call);
     wait.outlasts_failure = true;
     WAIT_UNTIL(&wait, try_to_clear(shuffle, later));
@@ -190,7 +190,7 @@ static void enqueue(struct shuffle *shuffle, const struct delayed *model, const 
         memcpy(op + 1, data, op->copied);
     if (op->copied && op->kind != DELAYED_SEND)
         op->local = (char *)(op + 1);
-    pthread_mutex_lock(&shuffle->lock);
+    mutex_lock(&shuffle->lock);
     op->number = shuffle->numbers++;
     op->due =
         clock_now() +
@@ -200,7 +200,7 @@ static void enqueue(struct shuffle *shuffle, const struct delayed *model, const 
     TAILQ_INSERT_TAIL(&shuffle->queue, op, entry);
     if (!shuffle->queued++)
         pthread_cond_signal(&shuffle->changed);
-    pthread_mutex_unlock(&shuffle->lock);
+    mutex_unlock(&shuffle->lock);
 }
 
 /* Delays the operation, unless the caller waits for its result. */
@@ -324,29 +324,29 @@ static bool issue_what_is_due(struct shuffle *shuffle)
 static bool shuffle_progress(struct transport *transport)
 {
     struct shuffle *shuffle = shuffle_of(transport);
-    pthread_mutex_lock(&shuffle->lock);
+    mutex_lock(&shuffle->lock);
     bool any = issue_what_is_due(shuffle);
-    pthread_mutex_unlock(&shuffle->lock);
+    mutex_unlock(&shuffle->lock);
     return transport_progress(shuffle->inner) || any;
 }
 
 static void *shuffle_run(void *argument)
 {
     struct shuffle *shuffle = argument;
-    pthread_mutex_lock(&shuffle->lock);
+    mutex_lock(&shuffle->lock);
     while (shuffle->running) {
         if (!shuffle->queued) {
-            pthread_cond_wait(&shuffle->changed, &shuffle->lock);
+            pthread_cond_wait(&shuffle->changed, &shuffle->lock.plain);
             continue;
         }
-        pthread_mutex_unlock(&shuffle->lock);
+        mutex_unlock(&shuffle->lock);
         struct timespec pause = clock_timespec(DELAY_MOST);
         nanosleep(&pause, NULL);
-        pthread_mutex_lock(&shuffle->lock);
+        mutex_lock(&shuffle->lock);
         if (issue_what_is_due(shuffle))
             transport_hand_over(shuffle->inner);
     }
-    pthread_mutex_unlock(&shuffle->lock);
+    mutex_unlock(&shuffle->lock);
     return NULL;
 }
 
@@ -380,11 +380,11 @@ static void shuffle_context_close(struct transport_context *context)
 static void shuffle_stop(struct transport *transport)
 {
     struct shuffle *shuffle = shuffle_of(transport);
-    pthread_mutex_lock(&shuffle->lock);
+    mutex_lock(&shuffle->lock);
     bool was_running = shuffle->running;
     shuffle->running = false;
     pthread_cond_signal(&shuffle->changed);
-    pthread_mutex_unlock(&shuffle->lock);
+    mutex_unlock(&shuffle->lock);
     if (was_running)
         pthread_join(shuffle->thread, NULL);
     transport_stop(shuffle->inner);
@@ -427,7 +427,7 @@ int shuffle_open(struct transport **transport, unsigned seed, bool ignores_fence
         (struct shuffle){.base = {&ops, inner->plan},
                          .inner = inner,
                          .ignores_fences = ignores_fences,
-                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                         .lock = MUTEX_INITIALIZER,
                          .seed = seed * (unsigned)inner->plan.npes + (unsigned)inner->plan.pe,
                          .changed = PTHREAD_COND_INITIALIZER,
                          .running = true};

@@ -59,7 +59,7 @@ struct transport_plan {
     bool returns_errors;
     bool connects_all; /* during the start, since the hub that has the addresses may go early */
     /* The receiver shares the transport's lock, so that it can answer a packet as it arrives. */
-    pthread_mutex_t *lock;
+    struct mutex *lock;
     struct transport_receiver receiver;
     /* Called with no lock held when a PE cannot be reached. It ends the job, or sets the policy's
      * status; otherwise it is called again. */

@@ -25,7 +25,7 @@ static void open_packets(void)
     static struct space space;
     static struct doorbell doorbell;
     static struct wait_policy policy = {.doorbell = &doorbell};
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct mutex lock = MUTEX_INITIALIZER;
     packets = packets_create(
         &(struct transport_plan){.npes = PES, .space = &space, .policy = &policy, .lock = &lock});
     packets->operations = &operations;

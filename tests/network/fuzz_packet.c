@@ -62,7 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct wire_operations operations = {.send = send_nowhere, .close = close_nothing};
     struct space space = {.segments[SEGMENT_HEAP].range = {(uintptr_t)memory + GUARD, HEAP}};
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct mutex lock = MUTEX_INITIALIZER;
     struct wait_policy policy = {0};
     packets = packets_create(&(struct transport_plan){.npes = 2,
                                                       .space = &space,

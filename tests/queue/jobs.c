@@ -61,10 +61,10 @@ static void pass_on(shmemx_queue_t queue, const void *items, size_t count, void 
     else
         CHECK(!shmemx_queue_push(queue, items, count * sizeof(long), me + 1));
     int open = 0;
-    pthread_mutex_lock(&inside->messages->lock);
+    pthread_mutex_lock(&inside->messages->lock.plain);
     for (int level = 0; level < LEVELS; level++)
         open += inside->backlogs[level];
-    pthread_mutex_unlock(&inside->messages->lock);
+    pthread_mutex_unlock(&inside->messages->lock.plain);
     *most_open = open > *most_open ? open : *most_open;
 }
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX_INITIALIZER;
 
 /* Newest first, so a launch finds its schedule before the channels that it was built on. */
 static LIST_HEAD(, registered) objects;
@@ -11,8 +11,8 @@ static LIST_HEAD(, registered) objects;
 /* Far from the small numbers that get passed by mistake, such as a PE. */
 static uint64_t last_handle = UINT64_C(0xcc0) << 32;
 
-void registry_lock(void) { pthread_mutex_lock(&lock); }
-void registry_unlock(void) { pthread_mutex_unlock(&lock); }
+void registry_lock(void) { mutex_lock(&lock); }
+void registry_unlock(void) { mutex_unlock(&lock); }
 
 /* Releases what an instance leaves behind. None of its launches is running. */
 static void registry_close(struct instance *instance)

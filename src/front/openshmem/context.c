@@ -1,5 +1,6 @@
 /* Contexts, the operations that take one, and ordering. */
 #include "front/openshmem/define.h"
+#include "runtime/ending.h"
 
 #include <errno.h>
 
@@ -39,6 +40,9 @@ ROUTINE(void, shmem_ctx_destroy, (shmem_ctx_t ctx))
 {
     if (ctx == SHMEM_CTX_DEFAULT)
         error_fatal(CALL, "the default context cannot be destroyed; finalize does that");
+    /* After a global exit, threads that have not stopped yet may still use it. */
+    if (ending_has_begun())
+        return;
     if (context_is_stale(ctx))
         stale_free(ctx);
     else if (ctx != SHMEM_CTX_INVALID)
