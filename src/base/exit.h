@@ -58,6 +58,10 @@ bool exit_awaits_reader(void);
  * small signal stack. */
 void exit_alarm(int64_t span, void (*handler)(void));
 
+/* Runs `step`, and abandons it if it sleeps on a lock for long. Returns true in that case. Where
+ * there are no timers, it does nothing. */
+bool exit_step_blocks(void (*step)(void *), void *argument);
+
 /* Flushes and leaves. Exit handlers do not run, since other threads may still use what they free.
  */
 _Noreturn void exit_now(int status);
@@ -89,9 +93,6 @@ bool exit_is_in_handler(void);
 /* True in a signal handler that has interrupted the library, whose locks may then be held for good.
  * A program with the static library cannot tell its own code from ours, so any handler counts. */
 bool exit_interrupts_library(void);
-
-/* True if the signal whose handler got this `context` has ended a sleep in a system call. */
-bool exit_signal_woke_thread(const void *context);
 
 /* For a forked child. */
 void exit_forget(void);

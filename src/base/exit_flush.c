@@ -2,6 +2,7 @@
  * ever. */
 #include "base/clock.h"
 #include "base/exit.h"
+#include "base/interrupted.h"
 #include "base/process.h"
 #include "base/sanitizer.h"
 #include "base/system.h"
@@ -13,15 +14,14 @@
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 /* A thread that is writing a line lets go of its stream well within this time, and one that opens
  * or closes a stream lets go of the list of all streams. */
-#define STREAM_LOCK_TIME (100 * MILLISECOND)
-/* This ends the wait for that list. Debuggers pass it on in silence, and a program that is ending
+#define LOCK_TIME (100 * MILLISECOND)
+/* This ends a longer wait. Debuggers pass it on in silence, and a program that is ending
  * can do without it. */
-#define LIST_SIGNAL SIGWINCH
+#define ATTEMPT_SIGNAL SIGWINCH
 /* Programs hardly use this one. valgrind keeps the highest for itself. */
 #define ALARM_SIGNAL (SIGRTMAX - 1)
 /* On a smaller signal stack, the alarm's frames might not fit on top of the program's. */
@@ -41,50 +41,40 @@ void *_ZNSo5flushEv(void *stream) __attribute__((weak, visibility("default")));
 
 static int alarm_timer = -1;
 static void (*alarm_handler)(void);
+static const void *alarm_context; /* while that runs */
 
 void exit_forget_alarm(void) { alarm_timer = -1; }
 
 /* The C++ stream may write through the C one. Its first word is 0 until it is constructed. */
 static void flush_cxx_stream(void **cxx_stream, FILE *stream)
 {
-    if (!cxx_stream || !*cxx_stream || !_ZNSo5flushEv ||
-        !system_lock_stream(stream, STREAM_LOCK_TIME))
+    if (!cxx_stream || !*cxx_stream || !_ZNSo5flushEv || !system_lock_stream(stream, LOCK_TIME))
         return;
     _ZNSo5flushEv(cxx_stream);
     funlockfile(stream);
 }
 
-bool exit_signal_woke_thread(const void *context)
-{
-    const mcontext_t *registers = &((const ucontext_t *)context)->uc_mcontext;
-#if defined(__x86_64__)
-    return registers->gregs[REG_RAX] == -EINTR;
-#else
-    return (long)registers->regs[0] == -EINTR;
-#endif
-}
+static THREAD_LOCAL sigjmp_buf *volatile attempt;
 
-static THREAD_LOCAL sigjmp_buf *volatile list_wait;
-
-/* Only a thread that was asleep is sure to hold no part of the lock. */
-static void end_list_wait(int number, siginfo_t *unused, void *context)
+/* Only a thread that was asleep is sure to hold no part of a lock. */
+static void end_attempt(int number, siginfo_t *unused, void *context)
 {
     (void)number, (void)unused;
-    if (list_wait && exit_signal_woke_thread(context))
-        siglongjmp(*list_wait, 1);
+    if (attempt && interrupted_sleep_has_ended(context))
+        siglongjmp(*attempt, 1);
 }
 
-static bool lock_list_until_signal(void)
+static bool sleeps_until_signal(void (*step)(void *), void *argument)
 {
     sigjmp_buf back;
     if (sigsetjmp(back, true)) {
-        list_wait = NULL;
-        return false;
+        attempt = NULL;
+        return true;
     }
-    list_wait = &back;
-    _IO_list_lock();
-    list_wait = NULL;
-    return true;
+    attempt = &back;
+    step(argument);
+    attempt = NULL;
+    return false;
 }
 
 /* Returns a timer that signals this thread, or -1. It is made by system calls, since before glibc
@@ -113,25 +103,27 @@ static bool timer_start(int timer, int64_t span)
     return !syscall(SYS_timer_settime, timer, 0, &times, NULL);
 }
 
-/* glibc has no timed form of this lock, and a thread that waited in our place would need malloc().
+/* glibc has no timed form of its locks, and a thread that waited in our place would need malloc().
  * The handler stays, since another thread may be waiting here too. */
-static bool lock_list(void)
+bool exit_step_blocks(void (*step)(void *), void *argument)
 {
     sigset_t before;
-    int timer = timer_open(LIST_SIGNAL, end_list_wait, 0, &before);
+    int timer = timer_open(ATTEMPT_SIGNAL, end_attempt, 0, &before);
     if (timer < 0)
         return false;
-    bool locked = timer_start(timer, STREAM_LOCK_TIME) && lock_list_until_signal();
+    bool blocks = timer_start(timer, LOCK_TIME) && sleeps_until_signal(step, argument);
     syscall(SYS_timer_delete, timer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return locked;
+    return blocks;
 }
 
-static void on_alarm(int number, siginfo_t *signal, void *unused)
+static void on_alarm(int number, siginfo_t *signal, void *context)
 {
-    (void)number, (void)signal, (void)unused;
+    (void)number, (void)signal;
     int saved = errno;
+    alarm_context = context;
     alarm_handler();
+    alarm_context = NULL;
     errno = saved;
 }
 
@@ -146,12 +138,19 @@ void exit_alarm(int64_t span, void (*handler)(void))
     timer_start(alarm_timer, span);
 }
 
+static void lock_list(void *has_list)
+{
+    _IO_list_lock();
+    *(bool *)has_list = true;
+}
+
 /* fflush(NULL), and from glibc 2.38 on fcloseall() too, would wait for the lock of every stream. A
  * thread that is blocked in reading one holds that for good. If another then calls fflush(NULL), it
  * holds the list for good too, which keeps the list from changing just as well. */
 static bool find_stream(bool (*matches)(FILE *stream))
 {
-    bool has_list = lock_list(), found = false;
+    bool has_list = false, found = false;
+    exit_step_blocks(lock_list, &has_list);
     sanitizer_look_away(true); /* ThreadSanitizer does not see that lock. */
     for (void *at = _IO_iter_begin(); !found && at != _IO_iter_end(); at = _IO_iter_next(at)) {
         FILE *stream = _IO_iter_file(at);
@@ -168,7 +167,7 @@ static bool flush_and_go_on(FILE *stream)
 {
     if (!__fpending(stream))
         return false;
-    bool locked = system_lock_stream(stream, STREAM_LOCK_TIME);
+    bool locked = system_lock_stream(stream, LOCK_TIME);
     fflush_unlocked(stream);
     if (locked)
         funlockfile(stream);
@@ -188,13 +187,15 @@ struct stream_lock {
     pthread_t owner;
 };
 
-/* If only a search has found the exiting thread, it may be any. */
+/* If only a search has found the exiting thread, it may be any. In a process with one thread, newer
+ * versions of glibc take no lock. */
 static bool keeps_claimant_waiting(FILE *stream)
 {
     pthread_t owner = ((const volatile struct stream_lock *)stream->_lock)->owner;
     struct pollfd room = {stream->_fileno, POLLOUT, 0};
-    return owner && owner == (exit_thread() ?: owner) && __fwritable(stream) && room.fd >= 0 &&
-           !poll(&room, 1, 0);
+    bool is_writing = (owner && owner == (exit_thread() ?: owner)) ||
+                      (alarm_context && interrupted_write(alarm_context, room.fd));
+    return is_writing && __fwritable(stream) && room.fd >= 0 && !poll(&room, 1, 0);
 }
 
 /* fclose() takes a stream off the list before it flushes. The first stdout is never freed. */

@@ -3,15 +3,16 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/exit.h"
+#include "base/interrupted.h"
 #include "base/process.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 /* Debuggers pass this one on in silence, and it does not queue up while it is blocked. */
@@ -20,18 +21,18 @@
 /* A thread that is found in the runtime libraries so often in a row, with the same stack pointer,
  * is in a long call such as memcpy(). */
 #define REFUSALS_MOST 1000
-/* Any other may refuse only for this long. */
+/* Any other may refuse only for this long, or twice as long while it holds a lock. */
 #define REFUSAL_TIME (3 * SECOND)
 /* The signal counts as blocked if it goes unanswered for this long. */
 #define PATIENCE SECOND
+/* malloc() takes its lock for so much. */
+#define UNCACHED_BYTES 4096
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's end of the code that holds ours. */
 extern const char _etext[] __attribute__((visibility("hidden")));
 
 static _Atomic int refusals, job_status;
 static _Atomic int64_t refusals_end;
-
-static bool is_static(void) { return !getauxval(AT_BASE); }
 
 /* These may be halfway through an allocation or a stream's write, where exit() would deadlock or
  * write the same bytes again. */
@@ -40,7 +41,7 @@ static bool is_in_runtime(uintptr_t code)
     static const char *const names[] = {"/libc.",      "/libc-",    "/libc++", "/libstdc++", "/ld-",
                                         "/libpthread", "/libgcc_s", "malloc.", "/libisomem"};
     /* In a static program, the linker has put the runtime behind our code. */
-    if (is_static() && code >= (uintptr_t)is_in_runtime && code < (uintptr_t)_etext)
+    if (!getauxval(AT_BASE) && code >= (uintptr_t)is_in_runtime && code < (uintptr_t)_etext)
         return true;
     Dl_info object;
     if (!dladdr((void *)code, &object) || !object.dli_fname)
@@ -51,45 +52,45 @@ static bool is_in_runtime(uintptr_t code)
     return false;
 }
 
-static uintptr_t next_instruction(const ucontext_t *context)
-{
-#if defined(__x86_64__)
-    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
-#else
-    return context->uc_mcontext.pc;
-#endif
-}
-
-static bool is_in_long_call(const ucontext_t *context)
+static bool is_in_long_call(const void *context)
 {
     static THREAD_LOCAL uintptr_t latest;
     static THREAD_LOCAL int repeats;
-#if defined(__x86_64__)
-    uintptr_t stack = (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
-#else
-    uintptr_t stack = context->uc_mcontext.sp;
-#endif
+    uintptr_t stack = interrupted_stack(context);
     repeats = stack == latest ? repeats + 1 : 0;
     latest = stack;
     return repeats >= REFUSALS_MOST;
 }
 
-/* This is where a thread goes on whose sleep is restarted. */
-static bool is_system_call(uintptr_t code)
-{
-#if defined(__x86_64__)
-    const uint8_t *bytes = (const uint8_t *)code;
-    return bytes[0] == 0x0f && bytes[1] == 0x05;
-#else
-    return *(const uint32_t *)code == 0xd4000001;
-#endif
-}
-
 /* A thread that was asleep in a system call can exit too. It must, or it would see the call fail.
  */
-static bool can_exit_at(const ucontext_t *context)
+static bool can_exit_at(const void *context)
 {
-    return exit_signal_woke_thread(context) || !is_in_runtime(next_instruction(context));
+    return interrupted_sleep_has_ended(context) || !is_in_runtime(interrupted_code(context));
+}
+
+/* These take the locks that exit() needs, and that a thread cannot take twice. */
+static void use_unwinder_and_allocator(void *unused)
+{
+    (void)unused;
+    exit_prepare();
+    void *volatile block = malloc(UNCACHED_BYTES);
+    free(block);
+}
+
+static bool must_exit_at(const void *context)
+{
+    int64_t overdue = clock_now() - refusals_end;
+    if (!is_in_long_call(context) && overdue < 0)
+        return false;
+    if (overdue > REFUSAL_TIME || !exit_step_blocks(use_unwinder_and_allocator, NULL))
+        return true;
+    /* The signal that has come meanwhile would find the thread at the same place. */
+    sigset_t ours;
+    sigemptyset(&ours);
+    sigaddset(&ours, SIGNAL);
+    sigtimedwait(&ours, NULL, &(struct timespec){0});
+    return false;
 }
 
 /* The destructors may meet data that was being changed, and other threads data that is gone. The
@@ -115,19 +116,18 @@ static void obey_amid_faults(void)
 }
 
 /* A thread that is in exit() already goes on with its handler. So that its reads and writes do not
- * fail, they are restarted until a look at the stack has shown that it is not. A static program
- * shares our unwinder, whose lock it may hold at any other place. */
-static void answer(const ucontext_t *context)
+ * fail, they are restarted until a look at the stack has shown that it is not. */
+static void answer(const void *context)
 {
-    bool can_exit = can_exit_at(context) || is_in_long_call(context);
-    bool is_late = clock_now() > refusals_end;
-    bool sleeps = is_system_call(next_instruction(context));
     refusals++;
-    if ((can_exit || sleeps || (is_late && !is_static())) && exit_is_under_way())
+    bool can_exit = can_exit_at(context) || must_exit_at(context);
+    if (!can_exit && !interrupted_sleep_goes_on(context))
+        return;
+    if (exit_is_under_way())
         exit_note_begun();
-    else if (can_exit || is_late)
+    else if (can_exit)
         obey_amid_faults();
-    else if (sleeps)
+    else
         handle_signal(0);
 }
 

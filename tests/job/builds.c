@@ -135,7 +135,7 @@ LISTED_TEST(a_static_executable_may_end_without_finalize)
     }
 }
 
-LISTED_TEST(a_global_exit_lets_a_static_executable_come_out_of_malloc)
+LISTED_TEST(a_global_exit_lets_a_static_executable_come_out_of_its_locks)
 {
     SKIP_IF(*SANITIZE, "sanitizers cannot be linked statically");
     BUILD("-static", SOURCE("allocates.c"), "-o", "allocates");
@@ -144,6 +144,9 @@ LISTED_TEST(a_global_exit_lets_a_static_executable_come_out_of_malloc)
         assert_clean(job);
         assert_int_equal(count_text(job->out, "[handler]"), 3);
     }
+    struct process *job = process_run(WORDS(OSHRUN, "-np", "6", "./allocates", "unwind"), NULL);
+    assert_clean(job);
+    assert_int_equal(count_text(job->out, "[handler]"), 6);
 }
 
 LISTED_TEST(a_global_exit_waits_for_the_destructors_of_later_libraries)
