@@ -1,4 +1,4 @@
-/* Decides which thread ends the process, when several want to. */
+/* Decides which thread ends the process, when several want to, and stops the others. */
 #include "base/exit.h"
 
 #include "base/clock.h"
@@ -6,37 +6,55 @@
 #include "base/system.h"
 
 #include <gnu/libc-version.h>
-#include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* An exit handler may wait for another PE, or for a thread that has stopped in a call of ours. So
- * it is cut short once it has kept calling us, or has waited for a thread, for this long. */
+/* An exit handler that keeps calling us for so long is taken to wait for another PE. The handler of
+ * a second exit() gets this long too, as it may wait for the first. */
 #define HANDLER_PATIENCE SECOND
-#define LOOK_PERIOD (5 * MILLISECOND)
+/* Destructors may join any thread but the main one, which therefore gets this long to obey first.
+ * That includes the time until a signal interrupts it. */
+#define MAIN_THREAD_LEAD (300 * MILLISECOND)
+#define LOOK_PERIOD (10 * MILLISECOND)
 
 static _Atomic bool requested, claimant_calls_exit;
 static _Atomic int requested_status, claimant_status;
-static _Atomic pthread_t claimant, exiting; /* 0 while there is none */
-static _Atomic pid_t stopped;               /* a thread that is in exit(), and goes no further */
+/* Each is 0 while there is none. A thread may be in exit() long before it claims. */
+static _Atomic pthread_t claimant, exiting, volunteer;
+static _Atomic pid_t runs_handlers; /* as far as is known */
+static _Atomic pid_t stopped_in_exit;
 
-bool exit_claim(void)
+static bool become(_Atomic pthread_t *role)
 {
-    atomic_compare_exchange_strong(&claimant, &(pthread_t){0}, pthread_self());
-    return claimant == pthread_self();
+    atomic_compare_exchange_strong(role, &(pthread_t){0}, pthread_self());
+    return *role == pthread_self();
 }
 
-bool exit_is_claimed(void) { return claimant || exiting; }
+static bool become_handlers_thread(_Atomic pthread_t *role)
+{
+    if (!become(role))
+        return false;
+    runs_handlers = process_thread_id();
+    return true;
+}
+
+bool exit_claim(void) { return become_handlers_thread(&claimant); }
+bool exit_note_begun(void) { return become_handlers_thread(&exiting); }
+bool exit_volunteer(void) { return become(&volunteer); }
+
+bool exit_is_claimed(void) { return claimant || (requested && exiting); }
+bool exit_is_seen_to(void) { return exit_is_claimed() || volunteer; }
+bool exit_is_requested(void) { return requested; }
+int exit_requested_status(void) { return requested_status; }
 pthread_t exit_thread(void) { return claimant ?: exiting; }
-void exit_note_begun(void) { exiting = pthread_self(); }
 
 void exit_forget(void)
 {
-    claimant = exiting = 0;
-    stopped = 0;
+    claimant = exiting = volunteer = 0;
+    runs_handlers = stopped_in_exit = 0;
     requested = claimant_calls_exit = false;
     exit_forget_alarm();
 }
@@ -54,48 +72,51 @@ static bool only_one_thread_can_exit(void)
     return strverscmp(gnu_get_libc_version(), "2.41") >= 0;
 }
 
-/* Returns the id of another thread that seems to be stuck in exit(), or 0 once none is in it. */
-static pid_t await_exit_of_others(void)
+void exit_await_latecomer(void)
 {
-    for (int64_t deadline = clock_deadline(HANDLER_PATIENCE);; clock_sleep(LOOK_PERIOD)) {
-        pid_t other = exit_search(stopped);
-        if (other && exit_search_is_sure() && exit_thread_is_busy(other))
-            deadline = clock_deadline(HANDLER_PATIENCE);
-        if ((!other && (!exiting || exiting == pthread_self())) || clock_now() >= deadline)
-            return other;
-    }
-}
-
-void exit_await_latecomers(void)
-{
-    if (requested && !only_one_thread_can_exit())
-        await_exit_of_others();
-}
-
-void exit_as_claimant(int status)
-{
-    pid_t stuck = await_exit_of_others();
-    claimant_status = status;
-    claimant_calls_exit = true;
-    if (stuck && exit_search_is_sure())
-        exit_interrupt_handler(stuck);
-    exit(status);
+    if (!requested || only_one_thread_can_exit())
+        return;
+    for (int64_t deadline = clock_deadline(HANDLER_PATIENCE);
+         exit_search(stopped_in_exit) && clock_now() < deadline;)
+        clock_sleep(LOOK_PERIOD);
 }
 
 void exit_give_way(bool is_in_exit)
 {
     atomic_compare_exchange_strong(&exiting, &(pthread_t){pthread_self()}, 0);
     if (is_in_exit)
-        stopped = process_thread_id();
-    if (is_in_exit && only_one_thread_can_exit()) {
-        while (!claimant_calls_exit)
-            clock_sleep(MILLISECOND);
-        claimant = pthread_self();
-        exit(claimant_status);
+        stopped_in_exit = process_thread_id();
+    for (bool takes_over = is_in_exit && only_one_thread_can_exit();; clock_sleep(LOOK_PERIOD)) {
+        if (takes_over && claimant_calls_exit) {
+            claimant = pthread_self();
+            runs_handlers = process_thread_id();
+            exit(claimant_status);
+        }
+        /* pthread_exit() would unwind through frames that may not allow it. */
+        if (exit_is_joined_by(runs_handlers))
+            syscall(SYS_exit, 0);
     }
-    /* Unlike pause(), this looks like a wait for a thread. */
-    for (;;)
-        syscall(SYS_futex, &(int){0}, FUTEX_WAIT_PRIVATE, 0, NULL);
+}
+
+static bool another_is_exiting(void)
+{
+    if (exit_thread())
+        return true;
+    pid_t other = exit_search(0);
+    if (!other || !(exit_search_is_sure() || exit_confirm(other)))
+        return false;
+    runs_handlers = other;
+    return true;
+}
+
+void exit_unless_another_does(int status, bool is_in_exit)
+{
+    is_in_exit |= exit_thread() == pthread_self();
+    if ((!is_in_exit && (another_is_exiting() || !exit_note_begun())) || !exit_claim())
+        exit_give_way(is_in_exit);
+    claimant_status = status;
+    claimant_calls_exit = true;
+    exit(status);
 }
 
 /* The program does not know that it is exiting. If one of its signal handlers called exit() as
@@ -116,13 +137,6 @@ static void block_handled_signals(void)
     pthread_sigmask(SIG_BLOCK, &handled, NULL);
 }
 
-void exit_obey(void)
-{
-    if (requested && claimant != pthread_self() && !exiting && exit_is_under_way())
-        exit_note_begun();
-    exit_obey_blindly();
-}
-
 static bool has_kept_calling(void)
 {
     static _Atomic int64_t since, latest;
@@ -132,13 +146,29 @@ static bool has_kept_calling(void)
     return now - since > HANDLER_PATIENCE;
 }
 
-void exit_obey_blindly(void)
+static void obey(bool is_in_exit)
 {
-    bool is_in_exit = exiting == pthread_self();
-    if (claimant == pthread_self() || (is_in_exit && !has_kept_calling()))
+    if (claimant == pthread_self() || (requested && is_in_exit && !has_kept_calling()))
         return;
-    if (!requested || system_thread_is_ours() || !exit_claim())
+    if (!requested || system_thread_is_ours() || !(is_in_exit || exit_volunteer()))
         exit_give_way(is_in_exit);
     block_handled_signals();
-    exit_as_claimant(requested_status);
+    exit_unless_another_does(requested_status, is_in_exit);
+}
+
+void exit_obey_blindly(void) { obey(false); }
+
+/* ThreadSanitizer would hold back the signal to the main thread, or report its exit. */
+void exit_obey(void)
+{
+    if (claimant == pthread_self())
+        return;
+    bool is_in_exit = exiting == pthread_self() || (requested && exit_is_under_way());
+    if (is_in_exit)
+        exit_note_begun();
+    else if (requested && process_thread_id() != getpid() && !process_has_thread_sanitizer())
+        for (int64_t end = clock_deadline(MAIN_THREAD_LEAD);
+             !exit_is_seen_to() && clock_now() < end;)
+            clock_sleep(LOOK_PERIOD);
+    obey(is_in_exit);
 }

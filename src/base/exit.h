@@ -9,43 +9,63 @@
 /* True if this thread is the one that ends the process, from now on or already. */
 bool exit_claim(void);
 
-/* After a request, a thread that has found itself in exit() counts as the claimant in these two.
- * The second gives 0 if there is none. */
-bool exit_is_claimed(void);
-pthread_t exit_thread(void);
+/* Says that this thread is in exit(), and may be in a handler that a second call would cut short.
+ * Returns false if another has said so first. */
+bool exit_note_begun(void);
 
-/* Says, after a request, that this thread is in exit(). It may be in a handler that a second call
- * would cut short. */
-void exit_note_begun(void);
+/* True for the first thread that offers to call exit(), which must then call
+ * exit_unless_another_does(). */
+bool exit_volunteer(void);
+
+/* After a request, a thread whose exit has begun counts as the claimant in the first, and a
+ * volunteer too in the second. */
+bool exit_is_claimed(void);
+bool exit_is_seen_to(void);
+
+/* The claimant, or else the thread whose exit has begun, or else 0. */
+pthread_t exit_thread(void);
 
 /* Asks that the next thread of the program to reach exit_obey() call exit(). */
 void exit_request(int status);
+bool exit_is_requested(void);
+int exit_requested_status(void);
 
-/* exit(), once no other thread is in it, or the one that is seems stuck. */
-_Noreturn void exit_as_claimant(int status);
+/* Calls exit(), or gives way to another thread that is in it. */
+_Noreturn void exit_unless_another_does(int status, bool is_in_exit);
 
-/* For the claimant, once the program's handlers have run: waits likewise for any thread that has
- * called exit() meanwhile, and taken one of them. */
-void exit_await_latecomers(void);
+/* For the thread that ends the process: gives a second to any other that has called exit() since a
+ * request, and taken one of the handlers. */
+void exit_await_latecomer(void);
 
-/* For a thread whose claim has failed. It stops, or exits in the claimant's place if glibc lets no
- * other thread do so. */
+/* For a thread that is not the one to end the process. It stops, and ends if an exit handler joins
+ * it. It exits in the claimant's place if glibc lets no other thread do so. */
 _Noreturn void exit_give_way(bool is_in_exit);
 
 /* For a thread that finds the job ended. It returns only in the thread that ends the process, whose
  * exit handlers may still call us. Any other would go on with results that never came. */
 void exit_obey(void);
 
-/* The same for a caller that knows that this thread is not in exit(), or must not ask. */
+/* exit_obey() after a request. Returns true in the exit handlers then, which should free nothing
+ * that other threads may still use, and wait for none of ours. */
+static inline bool exit_runs_handlers(void)
+{
+    if (!exit_is_requested())
+        return false;
+    exit_obey();
+    return true;
+}
+
+/* exit_obey() for a caller that knows that this thread is not in exit(), or must not ask. */
 void exit_obey_blindly(void);
 
 /* After exit_request(), for a program that makes no call: has one of its threads obey, wherever
  * that is, unless it is in exit(). Returns true once a thread is exiting, and false when all
  * have blocked signals for 2 s. */
-bool exit_interrupt_program(int status);
+bool exit_interrupt_program(void);
 
-/* Has a thread that is stuck in an exit handler give way. */
-void exit_interrupt_handler(pid_t thread);
+/* For a volunteer: asks a thread whether it is in exit(). One that is not gives way. One that
+ * blocks signals is taken to be. */
+bool exit_confirm(pid_t thread);
 
 /* Writes out the C streams and C++'s standard ones, without waiting for a thread that holds one. */
 void exit_flush(void);
@@ -78,8 +98,8 @@ bool exit_search_is_sure(void);
 /* Says that a child of vfork() has called exit() on its parent's stack. */
 void exit_note_vforked_child(void);
 
-/* True if the thread is known not to wait for another thread. */
-bool exit_thread_is_busy(pid_t thread);
+/* True if that thread is known to be in pthread_join() for this one. */
+bool exit_is_joined_by(pid_t thread);
 
 /* True if one of these words is a return address in exit(). */
 bool exit_returns_to_any(const uintptr_t *words, size_t count);

@@ -31,7 +31,8 @@
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's end of the code that holds ours. */
 extern const char _etext[] __attribute__((visibility("hidden")));
 
-static _Atomic int refusals, job_status;
+static _Atomic int refusals;
+static _Atomic pid_t suspect, obeyed;
 static _Atomic int64_t refusals_end;
 
 /* These may be halfway through an allocation or a stream's write, where exit() would deadlock or
@@ -102,7 +103,7 @@ static void on_fault(int number)
         pause();
     error_print("an exit handler or a destructor crashed after shmem_global_exit had interrupted "
                 "the program; C++ file streams may lack their last lines");
-    exit_now(job_status);
+    exit_now(exit_requested_status());
 }
 
 static void handle_signal(int flags);
@@ -112,6 +113,7 @@ static void obey_amid_faults(void)
     static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);
+    obeyed = process_thread_id();
     exit_obey_blindly();
 }
 
@@ -146,53 +148,44 @@ static void handle_signal(int flags)
               &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | flags}, NULL);
 }
 
-/* With 0, any thread may answer. */
-static void ask_while_answered(pid_t thread)
+/* Returns false if the signal goes unanswered before `is_done` holds. With 0, any thread may
+ * answer.
+ */
+static bool ask(pid_t thread, bool (*is_done)(void))
 {
     int seen = refusals;
-    for (int64_t deadline = clock_deadline(PATIENCE); !exit_is_claimed(); clock_sleep(PERIOD)) {
+    refusals_end = clock_deadline(REFUSAL_TIME);
+    for (int64_t deadline = clock_deadline(PATIENCE); !is_done(); clock_sleep(PERIOD)) {
         if (seen != refusals) {
             seen = refusals;
             deadline = clock_deadline(PATIENCE);
         } else if (clock_now() >= deadline) {
-            return;
+            return false;
         }
         if (thread)
             syscall(SYS_tgkill, getpid(), thread, SIGNAL);
         else
             kill(getpid(), SIGNAL);
     }
+    return true;
+}
+
+static bool suspect_has_answered(void) { return exit_is_claimed() || obeyed == suspect; }
+
+bool exit_confirm(pid_t thread)
+{
+    suspect = thread;
+    handle_signal(SA_RESTART);
+    ask(thread, suspect_has_answered);
+    return obeyed != thread;
 }
 
 /* Unless the search is sure, the thread that it found is the one to ask. */
-bool exit_interrupt_program(int status)
+bool exit_interrupt_program(void)
 {
-    pid_t exiting = exit_is_claimed() ? 0 : exit_search(0);
-    if (exit_is_claimed() || (exiting && exit_search_is_sure()))
+    pid_t exiting = exit_is_seen_to() ? 0 : exit_search(0);
+    if (exit_is_seen_to() || (exiting && exit_search_is_sure()))
         return true;
-    job_status = status;
-    refusals_end = clock_deadline(REFUSAL_TIME);
     handle_signal(SA_RESTART);
-    ask_while_answered(exiting ?: getpid());
-    if (exiting)
-        return true;
-    ask_while_answered(0);
-    return exit_is_claimed();
-}
-
-static _Atomic pid_t stuck_thread;
-
-static void leave_handler(int number)
-{
-    (void)number;
-    if (process_thread_id() == stuck_thread)
-        exit_give_way(true);
-}
-
-void exit_interrupt_handler(pid_t thread)
-{
-    stuck_thread = thread;
-    sigaction(SIGNAL, &(struct sigaction){.sa_handler = leave_handler, .sa_flags = SA_RESTART},
-              NULL);
-    syscall(SYS_tgkill, getpid(), thread, SIGNAL);
+    return ask(exiting ?: getpid(), exit_is_seen_to) || exiting || ask(0, exit_is_seen_to);
 }

@@ -13,6 +13,7 @@
 #define DEPTH (1 << 20)
 #define PIECE 4096
 #define CALL_TEXT 256
+#define THREAD_RECORD_BYTES 1024
 
 /* A thread of ours that has searched may have kept what it found on its own stack. */
 static _Atomic pid_t our_searcher;
@@ -26,10 +27,12 @@ static char *read_system_call(long thread, char text[CALL_TEXT])
     return system_read_file(path, text, CALL_TEXT);
 }
 
-bool exit_thread_is_busy(pid_t thread)
+/* pthread_join() sleeps on a word in glibc's record of the thread. */
+bool exit_is_joined_by(pid_t thread)
 {
-    char text[CALL_TEXT];
-    return *read_system_call(thread, text) && strtol(text, NULL, 10) != SYS_futex;
+    char text[CALL_TEXT], *rest;
+    return thread && strtol(read_system_call(thread, text), &rest, 10) == SYS_futex &&
+           strtoul(rest, NULL, 16) - pthread_self() < THREAD_RECORD_BYTES;
 }
 
 /* Returns 0 unless the thread is asleep. */

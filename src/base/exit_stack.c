@@ -11,7 +11,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
-/* exit() only calls another function. */
+/* exit() and quick_exit() only call another function. */
 #define EXIT_BYTES_MOST 128
 /* aarch64 may sign a return address in the other bits. */
 #define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
@@ -28,8 +28,13 @@ struct stack_walk {
     bool below_handler, found;
 };
 
-static uintptr_t exit_code;
+static uintptr_t exit_code, quick_exit_code;
 static _Atomic bool child_has_exited;
+
+static bool is_exit(uintptr_t function)
+{
+    return function && (function == exit_code || function == quick_exit_code);
+}
 
 static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *argument)
 {
@@ -38,7 +43,7 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *ar
     uintptr_t code = _Unwind_GetIPInfo(frame, &was_interrupted);
     walk->below_handler |= was_interrupted;
     switch (walk->wanted) {
-    case FRAME_EXIT: walk->found = _Unwind_GetRegionStart(frame) == exit_code; break;
+    case FRAME_EXIT: walk->found = is_exit(_Unwind_GetRegionStart(frame)); break;
     case FRAME_INTERRUPTED: walk->found = walk->below_handler; break;
     case FRAME_INTERRUPTED_LIBRARY:
         walk->found =
@@ -61,6 +66,7 @@ static bool stack_has(enum frame_kind wanted)
 __attribute__((constructor(102))) static void find_exit(void)
 {
     exit_code = (uintptr_t)dlsym(RTLD_NEXT, "exit") ?: (uintptr_t)exit;
+    quick_exit_code = (uintptr_t)dlsym(RTLD_NEXT, "quick_exit") ?: (uintptr_t)quick_exit;
 }
 
 /* In a static program the first look at the tables allocates, which a signal handler must not. */
@@ -75,8 +81,8 @@ bool exit_returns_to_any(const uintptr_t *words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         uintptr_t code = words[i] & ADDRESS_BITS;
-        if (code - exit_code < EXIT_BYTES_MOST &&
-            (uintptr_t)_Unwind_FindEnclosingFunction((void *)code) == exit_code)
+        if ((code - exit_code < EXIT_BYTES_MOST || code - quick_exit_code < EXIT_BYTES_MOST) &&
+            is_exit((uintptr_t)_Unwind_FindEnclosingFunction((void *)code)))
             return true;
     }
     return false;

@@ -10,7 +10,7 @@ static struct checked_call collective_begin(struct team *team, const char *call)
 {
     struct checked_call checked = checked_call_begin(team->instance, call);
     unsigned other = atomic_exchange(&team->meeting_site, checked.site + 1);
-    if (other)
+    if (other && !exit_runs_handlers())
         error_fatal(call,
                     "another thread is in %s on this team, at %s; let threads take turns, or "
                     "give each a team of its own",

@@ -37,7 +37,8 @@ int block_sync_direct(const char *call)
 
 void block_refuse(const char *call)
 {
-    if (block_current)
+    /* A global exit may have begun in a block. */
+    if (block_current && !exit_runs_handlers())
         error_fatal(call, "called in block %d of a kernel; call it from host code",
                     block_current->index);
 }

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 
 #define QUEUED_MOST 65536
+/* A global exit stops the stream's thread, which then wakes nobody. */
+#define EXIT_LOOK_PERIOD SECOND
 
 struct task {
     STAILQ_ENTRY(task) entry;
@@ -76,8 +78,9 @@ int stream_create(struct stream **created)
 static void stream_await(struct stream *stream, uint64_t finished, const char *call)
 {
     struct wait_policy policy = wait_policy_sleepy(&stream->progress);
+    policy.longest_sleep = EXIT_LOOK_PERIOD;
     struct wait wait = wait_begin(&policy, call);
-    WAIT_UNTIL(&wait, stream->finished >= finished);
+    WAIT_UNTIL(&wait, stream->finished >= finished || exit_runs_handlers());
 }
 
 void stream_launch(struct stream *stream, int blocks, void (*kernel)(void *), const void *arguments,
@@ -92,6 +95,8 @@ void stream_launch(struct stream *stream, int blocks, void (*kernel)(void *), co
     if (bytes > STREAM_ARGUMENTS_MAX)
         error_fatal(call, "%zu bytes of arguments are more than %zu; pass a pointer to them", bytes,
                     STREAM_ARGUMENTS_MAX);
+    if (exit_runs_handlers())
+        return;
 
     struct task *task = error_calloc(1, sizeof *task + bytes, call);
     void *copy = bytes ? memcpy(task->copy, arguments, bytes) : (void *)arguments;
@@ -123,6 +128,8 @@ int stream_synchronize(struct stream *stream, const char *call)
     }
     block_refuse(call);
     stream_await(stream, stream->launched, call);
+    if (exit_runs_handlers())
+        return WAIT_JOB_ENDED;
     void (*acquire)(const void *object) = stream->acquire;
     if (acquire)
         acquire(stream);
@@ -135,6 +142,8 @@ int stream_destroy(struct stream *stream, const char *call)
     if (!stream)
         return 0;
     int status = stream_synchronize(stream, call);
+    if (status == WAIT_JOB_ENDED)
+        return status;
     stream->stopping = true;
     doorbell_ring_surely(&stream->work);
     pthread_join(stream->thread, NULL);

@@ -23,7 +23,7 @@ static int next_generation(const queue_batch *batch)
 
 int queue_refuse_handler(struct team *team, const char *call)
 {
-    return handler_generation
+    return handler_generation && !exit_runs_handlers()
                ? queue_refuse(team, call, "a handler has called this; let it return first")
                : 0;
 }

@@ -213,11 +213,11 @@ void ending_on_job_end(void *user, struct bootstrap *bootstrap, const struct job
     if (!ending.failed || exit_is_claimed())
         stop_other_threads();
     for (int64_t deadline = clock_deadline(OBEY_TIME);
-         !ending.failed && !exit_is_claimed() && clock_now() < deadline;)
+         !ending.failed && !exit_is_seen_to() && clock_now() < deadline;)
         clock_sleep(MILLISECOND);
     if (!ending.failed)
         bootstrap_note_exiting(bootstrap);
-    if ((!ending.failed && exit_interrupt_program(status)) || !exit_claim()) {
+    if ((!ending.failed && exit_interrupt_program()) || !exit_claim()) {
         stop_other_threads();
         bootstrap_note_exiting(bootstrap);
         await_exit_handlers(limit);
@@ -255,8 +255,9 @@ void ending_exit_all(int status, const char *call)
 {
     DEFER_CANCELLATION;
     const struct instance *instance = instance_current(call);
-    if (!exit_claim())
-        exit_give_way(exit_is_under_way());
+    bool is_in_exit = exit_is_under_way();
+    if (!exit_volunteer() && !is_in_exit && exit_thread() != pthread_self())
+        exit_give_way(false);
     ending.asked = true;
     if (!(status & 0xff) && !ending.job_ended)
         report_failures(call);
@@ -275,7 +276,7 @@ void ending_exit_all(int status, const char *call)
     }
     ending.job_ended = true;
     stop_other_threads();
-    exit_as_claimant(status);
+    exit_unless_another_does(status, is_in_exit);
 }
 
 bool ending_has_begun(void)
@@ -362,6 +363,33 @@ void ending_note_extra_finalize(const char *call)
 
 /* ---- exit() ---- */
 
+static _Atomic pthread_t watched_thread;
+static _Atomic bool watch_is_set;
+
+static void on_main_thread_exit(void *unused)
+{
+    (void)unused;
+    watch_is_set = false;
+    if (getpid() == our_process && !exit_note_begun())
+        exit_give_way(true);
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *module);
+extern void *__dso_handle __attribute__((visibility("hidden")));
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* exit() runs the destructors of its thread before any handler, and nothing else runs those of the
+ * main thread. It then frees their records, which a sanitizer does not allow in a signal handler.
+ * This takes the loader's lock, which a constructor may hold while it waits for any other thread.
+ */
+static void watch_main_thread(void)
+{
+    watched_thread = pthread_self();
+    if (!watch_is_set && !process_has_sanitizer())
+        watch_is_set = !__cxa_thread_atexit_impl(on_main_thread_exit, NULL, &__dso_handle);
+}
+
 /* Handlers that were registered before init run after this one, and may still finalize. So this
  * only tells the others of a failure, which they should not have to wait for. */
 static void on_exit_begun(int status, void *unused)
@@ -370,6 +398,8 @@ static void on_exit_begun(int status, void *unused)
     /* A child of vfork() shares its parent's memory, and would run the parent's destructors. */
     if (getpid() != our_process) {
         on_exit(on_exit_begun, NULL);
+        if (watched_thread == pthread_self())
+            watch_main_thread();
         exit_note_vforked_child();
         exit_now(status);
     }
@@ -377,7 +407,7 @@ static void on_exit_begun(int status, void *unused)
         on_exit(on_exit_begun, NULL);
         exit_give_way(true);
     }
-    exit_await_latecomers();
+    exit_await_latecomer();
     ending.exit_status = status & 0xff;
     FOR_LIVE_INSTANCES (instance)
         if (ending.exit_status && !ending.job_ended && !instance->failure.returns)
@@ -429,10 +459,10 @@ static void flush_in_exit(void)
  * find none left ends the process. This holds them back while one waits for the other PEs. */
 static void on_late_exit(int status, void *unused)
 {
-    (void)status, (void)unused;
+    (void)unused;
     if (!runs_destructors) {
         on_exit(on_late_exit, NULL);
-        wait_for_ever();
+        exit_give_way(true);
     }
     if (ending.done_at)
         return;
@@ -441,6 +471,9 @@ static void on_late_exit(int status, void *unused)
     ending.done_at = clock_now();
     if (ending.is_unwatched)
         exit_alarm(LAST_STEPS_TIME, on_exit_alarm);
+    /* The program's own exit may have come before a global one. */
+    if (!status && ending.job_status)
+        exit(ending.job_status);
 }
 
 /* This runs after the program's exit handlers and destructors, and before those of the plugins,
@@ -456,6 +489,7 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
                                                     : LATE_EXIT_GUARDS;
     for (int i = 0; i < guards; i++)
         on_exit(on_late_exit, NULL);
+    exit_await_latecomer();
     bool interrupted = has_instance && !ending.job_ended && exit_interrupts_library();
     if (has_instance)
         flush_in_exit();
@@ -468,7 +502,7 @@ __attribute__((destructor(102))) static void on_exit_nearly_done(void)
         has_network |= instance->transport != NULL;
     /* UCX's destructors must not run while a thread may be inside it. */
     if (status != ending.exit_status || (has_network && (interrupted || ending.job_ended)))
-        leave_now(status);
+        leave_now(status ?: ending.job_status);
     FOR_LIVE_INSTANCES (instance) {
         if (instance->transport) {
             profile_stop(instance);
@@ -494,8 +528,8 @@ static void on_quick_exit(void *unused, int status)
         abandon_profiles();
         leave_launcher();
     }
-    if (ending.reported && !(status & 0xff))
-        _exit(EXIT_FAILURE);
+    if ((ending.reported || ending.job_status) && !(status & 0xff))
+        _exit(ending.job_status ?: EXIT_FAILURE);
 }
 
 /* What glibc's at_quick_exit() is made of. It gives the handler the status too. */
@@ -527,4 +561,6 @@ void ending_install(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_once);
+    if (process_thread_id() == our_process)
+        watch_main_thread();
 }

@@ -11,6 +11,7 @@ static long counter, box[WORDS_SENT];
 static int other;
 static shmem_ctx_t context;
 static shmem_team_t team;
+static shmemx_stream_t stream;
 static void *block;
 
 /* No thread but the exiting one may come back from a call with what it has not done. */
@@ -50,6 +51,12 @@ static void *reduce(void *unused)
     return unused;
 }
 
+static void wait_in_kernel(void *unused)
+{
+    (void)unused;
+    shmem_long_wait_until(&counter, SHMEM_CMP_EQ, -1);
+}
+
 static void clean_up(void)
 {
     static long spare;
@@ -66,6 +73,8 @@ static void clean_up(void)
     shmemx_team_send(WORLD, &spare, sizeof spare, other, 1, NULL);
     shmemx_team_recv(WORLD, &spare, sizeof spare, other, 1, NULL, NULL);
     shmem_barrier_all();
+    shmemx_launch(NULL, 2, wait_in_kernel, NULL, 0);
+    shmemx_stream_destroy(stream);
     shmem_ctx_destroy(context);
     shmem_team_destroy(team);
     shmem_free(block);
@@ -77,8 +86,10 @@ SCENARIO(ends_amid_traffic)
 {
     CHECK(!shmem_init_thread(SHMEM_THREAD_MULTIPLE, &(int){0}));
     other = 1 - shmem_my_pe();
-    CHECK(!shmem_ctx_create(0, &context));
-    CHECK(!shmem_team_split_strided(WORLD, 0, 1, 2, NULL, 0, &team));
+    CHECK(!shmem_team_split_strided(WORLD, 0, 1, 2, &(shmem_team_config_t){.num_contexts = 1},
+                                    SHMEM_TEAM_NUM_CONTEXTS, &team));
+    CHECK(!shmem_team_create_ctx(team, 0, &context));
+    CHECK(!shmemx_stream_create(&stream));
     atexit(clean_up);
     block = shmem_malloc(8);
     void *(*const works[])(void *) = {transfer, exchange, reduce};
@@ -89,7 +100,8 @@ SCENARIO(ends_amid_traffic)
     usleep(10000);
     if (other == 1)
         shmem_global_exit(5);
-    shmem_long_wait_until(&counter, SHMEM_CMP_EQ, -1);
+    shmemx_launch(stream, 1, wait_in_kernel, NULL, 0);
+    shmemx_launch(NULL, 1, wait_in_kernel, NULL, 0);
 }
 
 LISTED_TEST(a_handler_may_clean_up_amid_threads_that_have_stopped)

@@ -81,9 +81,9 @@ static void end_slowly(void)
         read_slowly();
     if (setting_is("HOW", "sleep"))
         CHECK(!usleep(300000));
-    /* This is longer than a handler may wait for a thread, or keep calling. */
+    /* This is longer than a handler may keep calling. */
     if (setting_is("HOW", "linger")) {
-        CHECK(!usleep(2500000));
+        CHECK(!usleep(1500000));
         shmem_quiet();
     }
     for (clock_t end = clock() + CLOCKS_PER_SEC / 3;
@@ -97,6 +97,12 @@ static void *leave(void *unused)
     sigfillset(&all);
     if (setting_is("WHO", "masked"))
         pthread_sigmask(SIG_BLOCK, &all, NULL);
+    if (setting_is("WHO", "quick")) {
+        setbuf(stdout, NULL);
+        at_quick_exit(say_last_word);
+        at_quick_exit(end_slowly);
+        quick_exit(0);
+    }
     exit(0);
     return unused;
 }
@@ -150,6 +156,7 @@ LISTED_TEST(a_running_handler_of_any_thread_goes_on)
         assert_handlers_print(WHOLE, threads[i / 2], i % 2 ? "HOW=compute" : "HOW=sleep",
                               "ENDER=signal");
     assert_handlers_print(WHOLE, "WHO=vforker", "HOW=read", "ENDER=signal");
+    assert_handlers_print(WHOLE, "WHO=quick", "HOW=sleep", "ENDER=signal");
 }
 
 LISTED_TEST(another_thread_of_the_pe_waits_for_a_running_handler)
@@ -170,9 +177,58 @@ LISTED_TEST(a_handler_that_waits_for_another_pe_is_cut_short)
     assert_handlers_print("[last]", "WHO=thread", "HOW=poll", "ENDER=poller");
 }
 
-LISTED_TEST(a_handler_that_joins_a_waiting_thread_is_cut_short)
+LISTED_TEST(a_handler_may_join_a_thread_that_has_stopped)
 {
-    assert_handlers_print("[last]", "WHO=main", "HOW=join", "ENDER=signal");
+    assert_handlers_print(WHOLE, "WHO=main", "HOW=join", "ENDER=signal");
+    assert_handlers_print(WHOLE, "WHO=masked", "HOW=join", "ENDER=signal");
+}
+
+static pthread_t worker;
+
+static void join_worker(void)
+{
+    CHECK(!pthread_join(worker, NULL));
+    say_last_word();
+}
+
+/* The worker is the first to hear of the end, and could not join itself. */
+SCENARIO(has_a_worker_to_join)
+{
+    start();
+    CHECK(!pthread_create(&worker, NULL, poll_for_ever, NULL));
+    atexit(join_worker);
+    ask_for_global_exit();
+    compute_for_ever();
+}
+
+LISTED_TEST(the_main_thread_runs_the_handlers_and_may_join_the_others)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    assert_prints("[last]", job_start(2, "has_a_worker_to_join", NULL));
+}
+
+static void finalize_with_watchdog(void)
+{
+    if (shmem_my_pe() == 0)
+        return;
+    start_thread(exit_all);
+    shmem_finalize();
+    say_last_word();
+}
+
+SCENARIO(ends_the_job_amid_its_last_handler)
+{
+    atexit(finalize_with_watchdog);
+    CHECK(!shmem_init_thread(SHMEM_THREAD_MULTIPLE, &(int){0}));
+    if (shmem_my_pe() == 0)
+        compute_for_ever();
+    exit(0);
+}
+
+LISTED_TEST(a_global_exit_counts_while_its_own_pe_is_exiting)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    assert_prints("[last]", job_start(2, "ends_the_job_amid_its_last_handler", NULL));
 }
 
 static _Atomic int handlers_begun;
@@ -196,15 +252,28 @@ static void be_second_handler(void)
     printf("[handler ended]");
 }
 
-SCENARIO(exits_after_a_global_exit)
+static void *exit_second(void *unused)
 {
-    start();
-    atexit(be_second_handler);
-    atexit(wait_for_second_handler);
-    start_thread(poll_for_ever);
-    ask_for_global_exit();
     await_handlers(1);
     exit(0);
+    return unused;
+}
+
+/* Handlers that were registered before init run after the library's first. */
+SCENARIO(exits_after_a_global_exit)
+{
+    if (setting_is("HOW", "after init"))
+        start();
+    atexit(be_second_handler);
+    atexit(wait_for_second_handler);
+    if (!setting_is("HOW", "after init")) {
+        CHECK(!shmem_init_thread(SHMEM_THREAD_MULTIPLE, &(int){0}));
+        handlers_begun = shmem_my_pe() ? 0 : 2;
+        start();
+    }
+    start_thread(exit_second);
+    ask_for_global_exit();
+    poll_for_ever(NULL);
 }
 
 LISTED_TEST(a_thread_that_exits_later_may_end_the_handler_that_it_has_taken)
@@ -212,7 +281,10 @@ LISTED_TEST(a_thread_that_exits_later_may_end_the_handler_that_it_has_taken)
     SKIP_UNLESS_HANDLERS_MAY_EXIT;
     SKIP_IF(strverscmp(gnu_get_libc_version(), "2.41") >= 0,
             "this glibc blocks a second thread that calls exit()");
-    assert_prints("[handler ended]", job_start(2, "exits_after_a_global_exit", NULL));
+    assert_prints("[handler ended]",
+                  job_start(2, "exits_after_a_global_exit", WORDS("HOW=after init")));
+    struct process *job = job_run(2, "exits_after_a_global_exit", WORDS("HOW=before init"));
+    assert_int_equal(count_text(job->out, "[handler ended]"), 2);
 }
 
 SCENARIO(only_seems_to_exit)

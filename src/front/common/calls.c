@@ -249,6 +249,8 @@ int call_team_translate(shmem_team_t from, int pe, shmem_team_t to, const char *
 
 void call_team_destroy(shmem_team_t team, const char *call)
 {
+    if (exit_runs_handlers())
+        return;
     if (team_is_stale(team))
         stale_free(team);
     else if (team_or_null(team, call))

@@ -1,6 +1,5 @@
 /* Contexts, the operations that take one, and ordering. */
 #include "front/openshmem/define.h"
-#include "runtime/ending.h"
 
 #include <errno.h>
 
@@ -40,8 +39,7 @@ ROUTINE(void, shmem_ctx_destroy, (shmem_ctx_t ctx))
 {
     if (ctx == SHMEM_CTX_DEFAULT)
         error_fatal(CALL, "the default context cannot be destroyed; finalize does that");
-    /* After a global exit, threads that have not stopped yet may still use it. */
-    if (ending_has_begun())
+    if (exit_runs_handlers())
         return;
     if (context_is_stale(ctx))
         stale_free(ctx);

@@ -17,7 +17,7 @@ int shmemx_moe_create(shmem_team_t team, const shmemx_moe_attr_t *attr, shmemx_m
 
 void shmemx_moe_destroy(shmemx_moe_t moe)
 {
-    if (moe)
+    if (moe && !exit_runs_handlers())
         moe_release(moe);
 }
 
@@ -50,7 +50,7 @@ int shmemx_moe_route(shmemx_moe_t moe, const int64_t *experts, const float *weig
 
 void shmemx_routing_destroy(shmemx_routing_t routing)
 {
-    if (routing)
+    if (routing && !exit_runs_handlers())
         routing_release((struct routing *)routing);
 }
 

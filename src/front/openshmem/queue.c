@@ -21,10 +21,12 @@ int shmemx_queue_create(shmem_team_t team, const shmemx_queue_attr_t *attr, shme
 
 void shmemx_queue_destroy(shmemx_queue_t queue)
 {
-    if (queue && !queue->n_pes)
-        stale_free(queue);
-    else if (queue)
+    if (!queue || exit_runs_handlers())
+        return;
+    if (queue->n_pes)
         queue_destroy((struct queue *)queue, CALL);
+    else
+        stale_free(queue);
 }
 
 static int check_handle(shmemx_queue_t queue, const char *call)

@@ -24,9 +24,10 @@ static int unwind(int depth) /* NOLINT(misc-no-recursion) */
 {
     static void *frames[DEPTH];
     volatile int found = depth ? unwind(depth - 1) : 0;
-    while (!depth)
+    if (depth)
+        return found;
+    for (;;)
         backtrace(frames, DEPTH);
-    return found;
 }
 
 int main(int argc, char **argv)
