@@ -9,15 +9,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* An exit handler that keeps calling us for so long is taken to wait for another PE. The handler of
  * a second exit() gets this long too, as it may wait for the first. */
 #define HANDLER_PATIENCE SECOND
-/* Destructors may join any thread but the main one, which therefore gets this long to obey first.
- * That includes the time until a signal interrupts it. */
-#define MAIN_THREAD_LEAD (300 * MILLISECOND)
+/* Calls count as keeping on once they have come in so many parts of that time. */
+#define CALLING_PARTS 3
 #define LOOK_PERIOD (10 * MILLISECOND)
 
 static _Atomic bool requested, claimant_calls_exit;
@@ -49,6 +47,7 @@ bool exit_is_claimed(void) { return claimant || (requested && exiting); }
 bool exit_is_seen_to(void) { return exit_is_claimed() || volunteer; }
 bool exit_is_requested(void) { return requested; }
 int exit_requested_status(void) { return requested_status; }
+pid_t exit_handlers_thread(void) { return runs_handlers; }
 pthread_t exit_thread(void) { return claimant ?: exiting; }
 
 void exit_forget(void)
@@ -86,16 +85,12 @@ void exit_give_way(bool is_in_exit)
     atomic_compare_exchange_strong(&exiting, &(pthread_t){pthread_self()}, 0);
     if (is_in_exit)
         stopped_in_exit = process_thread_id();
-    for (bool takes_over = is_in_exit && only_one_thread_can_exit();; clock_sleep(LOOK_PERIOD)) {
-        if (takes_over && claimant_calls_exit) {
-            claimant = pthread_self();
-            runs_handlers = process_thread_id();
-            exit(claimant_status);
-        }
-        /* pthread_exit() would unwind through frames that may not allow it. */
-        if (exit_is_joined_by(runs_handlers))
-            syscall(SYS_exit, 0);
-    }
+    bool takes_over = is_in_exit && only_one_thread_can_exit();
+    while (!takes_over || !claimant_calls_exit)
+        exit_stay_stopped(LOOK_PERIOD);
+    claimant = pthread_self();
+    runs_handlers = process_thread_id();
+    exit(claimant_status);
 }
 
 static bool another_is_exiting(void)
@@ -139,26 +134,38 @@ static void block_handled_signals(void)
 
 static bool has_kept_calling(void)
 {
-    static _Atomic int64_t since, latest;
-    int64_t now = clock_now();
-    since = now - latest > HANDLER_PATIENCE / 2 ? now : since;
-    latest = now;
-    return now - since > HANDLER_PATIENCE;
+    static _Atomic int64_t part_end;
+    static _Atomic int parts;
+    if (clock_now() >= part_end) {
+        part_end = clock_deadline(HANDLER_PATIENCE / CALLING_PARTS);
+        parts++;
+    }
+    return parts > CALLING_PARTS;
 }
 
-static void obey(bool is_in_exit)
+static void *exit_for_volunteer(void *unused)
+{
+    (void)unused;
+    exit_unless_another_does(requested_status, false);
+}
+
+static void obey(bool is_in_exit, bool may_start_thread)
 {
     if (claimant == pthread_self() || (requested && is_in_exit && !has_kept_calling()))
         return;
     if (!requested || system_thread_is_ours() || !(is_in_exit || exit_volunteer()))
         exit_give_way(is_in_exit);
     block_handled_signals();
+    /* A destructor may join any thread but the main one, and so must not run on it. */
+    pthread_t deputy;
+    if (may_start_thread && !is_in_exit && process_thread_id() != getpid() &&
+        !pthread_create(&deputy, NULL, exit_for_volunteer, NULL))
+        exit_give_way(false);
     exit_unless_another_does(requested_status, is_in_exit);
 }
 
-void exit_obey_blindly(void) { obey(false); }
+void exit_obey_blindly(void) { obey(false, false); }
 
-/* ThreadSanitizer would hold back the signal to the main thread, or report its exit. */
 void exit_obey(void)
 {
     if (claimant == pthread_self())
@@ -166,9 +173,5 @@ void exit_obey(void)
     bool is_in_exit = exiting == pthread_self() || (requested && exit_is_under_way());
     if (is_in_exit)
         exit_note_begun();
-    else if (requested && process_thread_id() != getpid() && !process_has_thread_sanitizer())
-        for (int64_t end = clock_deadline(MAIN_THREAD_LEAD);
-             !exit_is_seen_to() && clock_now() < end;)
-            clock_sleep(LOOK_PERIOD);
-    obey(is_in_exit);
+    obey(is_in_exit, true);
 }

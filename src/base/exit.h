@@ -13,8 +13,8 @@ bool exit_claim(void);
  * Returns false if another has said so first. */
 bool exit_note_begun(void);
 
-/* True for the first thread that offers to call exit(), which must then call
- * exit_unless_another_does(). */
+/* True for the first thread that offers to call exit(), which must then see to it that
+ * exit_unless_another_does() is called. */
 bool exit_volunteer(void);
 
 /* After a request, a thread whose exit has begun counts as the claimant in the first, and a
@@ -24,6 +24,9 @@ bool exit_is_seen_to(void);
 
 /* The claimant, or else the thread whose exit has begun, or else 0. */
 pthread_t exit_thread(void);
+
+/* The id of the thread that is known to run the exit handlers, or 0. */
+pid_t exit_handlers_thread(void);
 
 /* Asks that the next thread of the program to reach exit_obey() call exit(). */
 void exit_request(int status);
@@ -40,6 +43,14 @@ void exit_await_latecomer(void);
 /* For a thread that is not the one to end the process. It stops, and ends if an exit handler joins
  * it. It exits in the claimant's place if glibc lets no other thread do so. */
 _Noreturn void exit_give_way(bool is_in_exit);
+
+/* One turn of a thread that has given way. */
+void exit_stay_stopped(int64_t span);
+
+/* Cuts short a handler that no thread can wake. Any thread that waits for the exit calls this
+ * often.
+ */
+void exit_break_deadlock(void);
 
 /* For a thread that finds the job ended. It returns only in the thread that ends the process, whose
  * exit handlers may still call us. Any other would go on with results that never came. */
@@ -97,9 +108,6 @@ bool exit_search_is_sure(void);
 
 /* Says that a child of vfork() has called exit() on its parent's stack. */
 void exit_note_vforked_child(void);
-
-/* True if that thread is known to be in pthread_join() for this one. */
-bool exit_is_joined_by(pid_t thread);
 
 /* True if one of these words is a return address in exit(). */
 bool exit_returns_to_any(const uintptr_t *words, size_t count);

@@ -3,46 +3,16 @@
 #include "base/exit.h"
 #include "base/process.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-/* So much of each stack is read, a piece at a time. */
+/* So much of each stack is read, a piece at a time. The reader may be on a small signal stack. */
 #define DEPTH (1 << 20)
-#define PIECE 4096
-#define CALL_TEXT 256
-#define THREAD_RECORD_BYTES 1024
+#define PIECE 512
 
 /* A thread of ours that has searched may have kept what it found on its own stack. */
 static _Atomic pid_t our_searcher;
-
-/* Gives "running", or a sleeping thread's system call with its arguments, the stack pointer and the
- * next instruction. */
-static char *read_system_call(long thread, char text[CALL_TEXT])
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/task/%ld/syscall", thread);
-    return system_read_file(path, text, CALL_TEXT);
-}
-
-/* pthread_join() sleeps on a word in glibc's record of the thread. */
-bool exit_is_joined_by(pid_t thread)
-{
-    char text[CALL_TEXT], *rest;
-    return thread && strtol(read_system_call(thread, text), &rest, 10) == SYS_futex &&
-           strtoul(rest, NULL, 16) - pthread_self() < THREAD_RECORD_BYTES;
-}
-
-/* Returns 0 unless the thread is asleep. */
-static uintptr_t stack_pointer(long thread)
-{
-    char text[CALL_TEXT];
-    char *field = strrchr(read_system_call(thread, text), ' ');
-    field = field ? memrchr(text, ' ', (size_t)(field - text)) : NULL;
-    return field ? strtoul(field, NULL, 16) : 0;
-}
 
 /* The kernel keeps some random bytes above the main thread's stack, and glibc a list of mutexes
  * above any other. Returns 0 if it is not known. */
@@ -81,9 +51,10 @@ static bool seems_to_be_in_exit(long thread, void *user)
     if (thread == search->passed_over || thread == our_searcher || thread == process_thread_id())
         return false;
     search->found = (pid_t)thread;
-    uintptr_t pointer = stack_pointer(thread), top = stack_top(thread);
-    if (pointer)
-        return stack_shows_exit(pointer, PIECE, size_min(top - pointer, DEPTH));
+    struct system_call call;
+    uintptr_t top = stack_top(thread);
+    if (process_thread_call(thread, &call))
+        return stack_shows_exit(call.stack, PIECE, size_min(top - call.stack, DEPTH));
     return top && stack_shows_exit(top - top % PIECE, -PIECE, DEPTH);
 }
 

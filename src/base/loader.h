@@ -2,5 +2,6 @@
  * a thread that needs the loader, neither goes on. */
 #pragma once
 
-/* Returns once the loader is free. A long wait is reported like any other. */
+/* Returns once the loader is free. A long wait is reported like any other. This starts a
+ * thread, so it is for the steps of init. */
 void loader_await(void);

@@ -1,7 +1,6 @@
 #include "base/plugin.h"
 
 #include "base/error.h"
-#include "base/loader.h"
 #include "base/system.h"
 
 #include <dlfcn.h>
@@ -56,7 +55,6 @@ const void *plugin_load(const char *name)
 {
     char path[PLUGIN_PATH_MAX], file[NAME_MAX];
     snprintf(file, sizeof file, "%s.so", name);
-    loader_await();
     if (!plugin_find(path, file)) {
         error_set(ENOENT, "the %s plugin is not installed beside the library, or as %s", name,
                   path);

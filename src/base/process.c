@@ -197,7 +197,7 @@ int process_find_thread(bool (*matches)(long thread, void *user), void *user)
         return -1;
     /* The caller is one of them, so a list without any is no answer. */
     int found = -1;
-    struct dirent64 room[4];
+    struct dirent64 room[2];
     long bytes = 0;
     while (found < 1 && (bytes = syscall(SYS_getdents64, threads, room, sizeof room)) > 0) {
         for (const char *at = (char *)room; found < 1 && at < (char *)room + bytes;) {
@@ -209,6 +209,17 @@ int process_find_thread(bool (*matches)(long thread, void *user), void *user)
     }
     close(threads);
     return bytes < 0 ? -1 : found;
+}
+
+bool process_thread_call(long thread, struct system_call *call)
+{
+    char path[64], text[256], *rest;
+    snprintf(path, sizeof path, "/proc/self/task/%ld/syscall", thread);
+    call->number = strtol(system_read_file(path, text, sizeof text), &rest, 10);
+    for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
+        call->arguments[i] = strtoul(rest, &rest, 16);
+    call->stack = strtoul(rest, NULL, 16);
+    return call->stack;
 }
 
 bool process_thread_field(long thread, const char *name, char value[FIELD_MAX])

@@ -46,5 +46,13 @@ pid_t process_thread_id(void);
  * Returns -1 if they cannot be listed. */
 int process_find_thread(bool (*matches)(long thread, void *user), void *user);
 
+struct system_call {
+    long number;
+    uintptr_t arguments[6], stack;
+};
+
+/* Returns false unless the thread is known to be asleep in a system call. It needs no malloc(). */
+bool process_thread_call(long thread, struct system_call *call);
+
 /* system_read_field(), for a thread's status in /proc. */
 bool process_thread_field(long thread, const char *name, char value[FIELD_MAX]);

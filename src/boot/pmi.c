@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/loader.h"
 #include "base/plugin.h"
 #include "base/system.h"
 #include "boot/client.h"
@@ -105,6 +106,7 @@ static int pmi_count_starts(void)
 
 static int pmi_open(enum pmi_kind kind, int64_t timeout)
 {
+    loader_await();
     if (!(pmi.ops = kind == PMI_KIND_PMI1 ? &pmi1_ops : plugin_load("pmix")))
         return error_set(ENOTSUP,
                          "this launcher offers PMIx, but %s; install PMIx with its headers and "

@@ -7,7 +7,6 @@
 #include "base/cancel.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/loader.h"
 #include "base/settings.h"
 #include "base/system.h"
 #include "boot/pmi1_keeper.h"
@@ -370,7 +369,6 @@ static int note_mpi_library(struct dl_phdr_info *object, size_t size, void *path
 static bool mpi_has_started(void)
 {
     const char *path = NULL;
-    loader_await();
     dl_iterate_phdr(note_mpi_library, &path);
     void *library = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     int (*initialized)(int *) = dlsym(library ?: RTLD_DEFAULT, "PMPI_Initialized");

@@ -3,6 +3,7 @@
 #include "base/cancel.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/loader.h"
 #include "base/plugin.h"
 #include "check/caller.h"
 
@@ -136,6 +137,7 @@ static const struct source_operations *source_get(void)
 
 void site_prepare_lines(void)
 {
+    loader_await();
     pthread_mutex_lock(&source_lock);
     source_get();
     pthread_mutex_unlock(&source_lock);

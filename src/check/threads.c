@@ -12,17 +12,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static void thread_read(long thread, const char *file, char *text, size_t room)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/task/%ld/%s", thread, file);
-    system_read_file(path, text, room);
-}
-
 static bool thread_is_called(long thread, const char *start)
 {
-    char name[32];
-    thread_read(thread, "comm", name, sizeof name);
+    char path[64], name[32];
+    snprintf(path, sizeof path, "/proc/self/task/%ld/comm", thread);
+    system_read_file(path, name, sizeof name);
     return !strncmp(name, start, strlen(start));
 }
 
@@ -72,14 +66,11 @@ static bool handler_may_wake(long thread)
 /* Asleep until another thread of this process acts: in a mutex, a join or an idle stream. */
 static bool thread_needs_another(long thread)
 {
-    enum { NUMBER, ADDRESS, OPERATION, VALUE, TIMEOUT, UNUSED, TAG, WORDS };
-    char text[256], *next = text;
-    unsigned long words[WORDS];
-    thread_read(thread, "syscall", text, sizeof text);
-    for (int i = 0; i < WORDS; i++)
-        words[i] = strtoul(next, &next, 0);
-    if (words[NUMBER] != SYS_futex)
+    enum { ADDRESS, OPERATION, VALUE, TIMEOUT, UNUSED, TAG };
+    struct system_call call;
+    if (!process_thread_call(thread, &call) || call.number != SYS_futex)
         return false;
+    const uintptr_t *words = call.arguments;
     if ((uint32_t)words[TAG] == WAIT_TAG_IDLE)
         return true;
     bool joins = (pid_t)words[VALUE] > 0 && !syscall(SYS_tgkill, getpid(), (pid_t)words[VALUE], 0);

@@ -183,6 +183,7 @@ static void await_exit_handlers(int64_t limit)
 {
     bool is_done = false;
     for (int64_t deadline = clock_deadline(limit); !ending.at_once; clock_sleep(5 * MILLISECOND)) {
+        exit_break_deadlock();
         int64_t done_at = ending.done_at, now = clock_now();
         if (done_at && !is_done) {
             is_done = true;

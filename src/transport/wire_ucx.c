@@ -2,6 +2,7 @@
 #include "transport/wire.h"
 
 #include "base/error.h"
+#include "base/loader.h"
 #include "base/plugin.h"
 #include "base/process.h"
 #include "base/settings.h"
@@ -30,6 +31,7 @@ static const void *load_ucx(void)
         /* UCX's hook of madvise() would enter the sanitizer on a thread that it has torn down. */
         if (process_has_thread_sanitizer() && !getenv("UCX_MEM_EVENTS"))
             settings_export("UCX_MEM_EVENTS", "no");
+        loader_await();
         loaded = plugin_load("ucx");
         system_keep_main_thread();
         bool keeps_faults = getenv("UCX_HANDLE_ERRORS") || getenv("UCX_ERROR_SIGNALS");

@@ -77,6 +77,8 @@ static void end_slowly(void)
         run_thread(poll_for_ever);
     if (setting_is("HOW", "poll"))
         poll_for_ever(NULL);
+    while (setting_is("HOW", "poll slowly") && !shmem_long_g(&counter, 1))
+        usleep(600000);
     if (setting_is("HOW", "read"))
         read_slowly();
     if (setting_is("HOW", "sleep"))
@@ -174,7 +176,7 @@ LISTED_TEST(another_thread_of_the_pe_waits_for_a_running_handler)
 LISTED_TEST(a_handler_that_waits_for_another_pe_is_cut_short)
 {
     assert_handlers_print("[last]", "WHO=main", "HOW=poll", "ENDER=signal");
-    assert_handlers_print("[last]", "WHO=thread", "HOW=poll", "ENDER=poller");
+    assert_handlers_print("[last]", "WHO=thread", "HOW=poll slowly", "ENDER=poller");
 }
 
 LISTED_TEST(a_handler_may_join_a_thread_that_has_stopped)
@@ -201,10 +203,49 @@ SCENARIO(has_a_worker_to_join)
     compute_for_ever();
 }
 
-LISTED_TEST(the_main_thread_runs_the_handlers_and_may_join_the_others)
+LISTED_TEST(a_handler_may_join_the_thread_that_has_obeyed)
 {
     SKIP_UNLESS_HANDLERS_MAY_EXIT;
     assert_prints("[last]", job_start(2, "has_a_worker_to_join", NULL));
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_lock(void) { pthread_mutex_lock(&lock); }
+
+static void *poll_with_lock(void *unused)
+{
+    take_lock();
+    shmem_long_atomic_set(&counter, 1, 0);
+    return poll_for_ever(unused);
+}
+
+SCENARIO(needs_a_lock_that_is_held_for_good)
+{
+    start();
+    atexit(say_last_word);
+    atexit(take_lock);
+    if (shmem_n_pes() == 1) {
+        start_thread(poll_with_lock);
+        shmem_long_wait_until(&counter, SHMEM_CMP_EQ, 1);
+        shmem_global_exit(5);
+    }
+    take_lock();
+    ask_for_global_exit();
+    compute_for_ever();
+}
+
+LISTED_TEST(a_handler_that_nobody_can_wake_is_cut_short_and_named)
+{
+    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    const char *scenario = "needs_a_lock_that_is_held_for_good";
+    struct process *jobs[] = {job_start(2, scenario, NULL),
+                              process_start(WORDS(self_path(), scenario), NULL)};
+    for (int i = 0; i < 2; i++) {
+        assert_reported(process_finish(jobs[i]), "is cut short", "shmem_global_exit");
+        assert_string_equal(jobs[i]->out, "[last]");
+        assert_int_equal(jobs[i]->status, 5);
+    }
 }
 
 static void finalize_with_watchdog(void)
