@@ -14,13 +14,14 @@
 /* An exit handler that keeps calling us for so long is taken to wait for another PE. The handler of
  * a second exit() gets this long too, as it may wait for the first. */
 #define HANDLER_PATIENCE SECOND
-/* Calls count as keeping on once they have come in so many parts of that time. */
+/* That time has so many parts, and the handler must call in each, however long it pauses. */
 #define CALLING_PARTS 3
 #define LOOK_PERIOD (10 * MILLISECOND)
 
 static _Atomic bool requested, claimant_calls_exit;
 static _Atomic int requested_status, claimant_status;
-/* Each is 0 while there is none. A thread may be in exit() long before it claims. */
+/* Each is 0 while there is none. The claimant ends the process. A thread may be in exit() long
+ * before it claims. The volunteer is the one thread that may begin an exit after a request. */
 static _Atomic pthread_t claimant, exiting, volunteer;
 static _Atomic pid_t runs_handlers; /* as far as is known */
 static _Atomic pid_t stopped_in_exit;

@@ -47,9 +47,7 @@ _Noreturn void exit_give_way(bool is_in_exit);
 /* One turn of a thread that has given way. */
 void exit_stay_stopped(int64_t span);
 
-/* Cuts short a handler that no thread can wake. Any thread that waits for the exit calls this
- * often.
- */
+/* Cuts short a handler that no thread can wake. Threads that wait for the exit keep calling it. */
 void exit_break_deadlock(void);
 
 /* For a thread that finds the job ended. It returns only in the thread that ends the process, whose

@@ -34,8 +34,8 @@ void exit_stay_stopped(int64_t span)
 {
     struct timespec timeout = clock_timespec(span);
     syscall(SYS_futex, &stopped, FUTEX_WAIT_PRIVATE, 0, &timeout);
-    /* Any other that joins it would take its work to be done. pthread_exit() would unwind through
-     * frames that may not allow it. */
+    /* Only a handler may join this thread, as any other would take its work to be done.
+     * pthread_exit() would unwind through frames that may not allow it. */
     pid_t runs_handlers = exit_handlers_thread();
     if (joins_this_thread(runs_handlers, NULL) &&
         !process_find_thread(joins_this_thread, &runs_handlers))

@@ -148,8 +148,7 @@ static void handle_signal(int flags)
               &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | flags}, NULL);
 }
 
-/* Returns false if the signal goes unanswered before `is_done` holds. With 0, any thread may
- * answer.
+/* Returns false if the signal goes unanswered before `is_done` holds. With 0, it asks any thread.
  */
 static bool ask(pid_t thread, bool (*is_done)(void))
 {
