@@ -179,8 +179,12 @@ LISTED_TEST(a_handler_that_waits_for_another_pe_is_cut_short)
     assert_handlers_print("[last]", "WHO=thread", "HOW=poll slowly", "ENDER=poller");
 }
 
+#define SKIP_UNLESS_THREADS_MAY_END_UNSEEN                                                         \
+    SKIP_IF(*SANITIZE, "the leak checker misses the end of the thread, and says so")
+
 LISTED_TEST(a_handler_may_join_a_thread_that_has_stopped)
 {
+    SKIP_UNLESS_THREADS_MAY_END_UNSEEN;
     assert_handlers_print(WHOLE, "WHO=main", "HOW=join", "ENDER=signal");
     assert_handlers_print(WHOLE, "WHO=masked", "HOW=join", "ENDER=signal");
 }
@@ -205,7 +209,7 @@ SCENARIO(has_a_worker_to_join)
 
 LISTED_TEST(a_handler_may_join_the_thread_that_has_obeyed)
 {
-    SKIP_UNLESS_HANDLERS_MAY_EXIT;
+    SKIP_UNLESS_THREADS_MAY_END_UNSEEN;
     assert_prints("[last]", job_start(2, "has_a_worker_to_join", NULL));
 }
 
