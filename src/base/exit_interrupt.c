@@ -39,8 +39,9 @@ static _Atomic int64_t refusals_end;
  * write the same bytes again. */
 static bool is_in_runtime(uintptr_t code)
 {
-    static const char *const names[] = {"/libc.",      "/libc-",    "/libc++", "/libstdc++", "/ld-",
-                                        "/libpthread", "/libgcc_s", "malloc.", "/libisomem"};
+    static const char *const names[] = {"/libc.",     "/libc-",      "/libc++",   "/libstdc++",
+                                        "/ld-",       "/libpthread", "/libgcc_s", "malloc.",
+                                        "/libisomem", "san.so"};
     /* In a static program, the linker has put the runtime behind our code. */
     if (!getauxval(AT_BASE) && code >= (uintptr_t)is_in_runtime && code < (uintptr_t)_etext)
         return true;
